@@ -1,0 +1,28 @@
+//! The benchmarks. `cargo bench` runs them all, and `cargo bench -- NAME` those whose name contains NAME.
+
+#[path = "../tests/support/mod.rs"]
+pub mod support;
+
+mod chips;
+mod console;
+mod cpu;
+mod project;
+mod symbols;
+
+const BENCHMARKS: [(&str, fn()); 5] = [
+    ("chips", chips::run),
+    ("console", console::run),
+    ("cpu", cpu::run),
+    ("project", project::run),
+    ("symbols", symbols::run),
+];
+
+fn main() {
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let chosen: Vec<_> = BENCHMARKS.iter().filter(|(name, _)| name.contains(&filter)).collect();
+    assert!(!chosen.is_empty(), "no benchmark is called `{filter}`");
+    for (name, run) in chosen {
+        println!("\n## {name}\n");
+        run();
+    }
+}

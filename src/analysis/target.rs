@@ -1,0 +1,20 @@
+//! The one view of a core that analysis has.
+
+use crate::chip::cortex_m::CoreRegister;
+use crate::host::Result;
+
+/// A core's memory and registers, live or from a dump.
+pub trait Target {
+    /// Fills `buffer` from `address`. Memory that faults, or that a dump lacks, is `MEMORY_UNREADABLE`; any other
+    /// code means that the link failed, and must be passed on instead of being shown as a missing value.
+    fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()>;
+
+    /// A core register. `TARGET_RUNNING` unless the core is halted; `REGISTER_UNAVAILABLE` if it has no such one.
+    fn register(&mut self, register: CoreRegister) -> Result<u32>;
+
+    fn read_u32(&mut self, address: u32) -> Result<u32> {
+        let mut bytes = [0; 4];
+        self.read(address, &mut bytes)?;
+        Ok(u32::from_le_bytes(bytes))
+    }
+}

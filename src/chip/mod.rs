@@ -1,0 +1,3 @@
+//! Part names, memory maps, registers and pins.
+
+pub mod cortex_m;

@@ -1,0 +1,6 @@
+//! Debug sessions: flash, run control and consoles.
+
+pub mod console;
+pub mod registers;
+pub mod sample;
+pub mod trace;

@@ -1,0 +1,54 @@
+//! Every limit on input, each set above real use. `docs/limits.md` states them.
+
+use std::time::Duration;
+
+use super::{Error, ErrorCode, Result};
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+// Calls
+
+/// The longest that a caller may ask to wait.
+pub const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+/// No result is larger.
+pub const MAX_RESULT_BYTES: usize = 64 * KIB;
+/// Calls that may be at work at once.
+pub const MAX_RUNNING_JOBS: usize = 64;
+/// Finished jobs whose results are kept.
+pub const KEPT_JOBS: usize = 32;
+
+// Sessions
+
+/// One `memory_read` or `memory_write`.
+pub const MAX_MEMORY_ACCESS_BYTES: usize = 16 * KIB;
+
+// Firmware and expressions
+
+/// An ELF, HEX or BIN file, or a dump.
+pub const MAX_IMAGE_BYTES: usize = 256 * MIB;
+
+// Diagnosis
+
+// Chips
+
+// Consoles and sampling
+
+// Projects
+
+/// A project file, `.ioc`, SVD or source file.
+pub const MAX_TEXT_FILE_BYTES: usize = 32 * MIB;
+
+// CubeMX
+
+// Bench
+
+/// A wait that a caller gave in milliseconds.
+pub fn wait_from_ms(milliseconds: u64) -> Result<Duration> {
+    let wait = Duration::from_millis(milliseconds);
+    if wait > MAX_WAIT {
+        let message = format!("a wait of {milliseconds} ms is over the limit of {} ms", MAX_WAIT.as_millis());
+        return Err(Error::new(ErrorCode::LimitExceeded, message));
+    }
+    Ok(wait)
+}

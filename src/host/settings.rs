@@ -1,0 +1,175 @@
+//! The operator's settings. Each is a flag and an `STM32_MCP_*` variable.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+
+use super::{AddressRange, Error, Policy, Result, Right, Roots, limits};
+
+/// A group of tools that is listed, or not, as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Toolset {
+    Debug,
+    Project,
+    Cubemx,
+    Source,
+    Trace,
+    Vendor,
+    Bench,
+    All,
+}
+
+/// The settings as typed.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Settings")]
+pub struct SettingsArgs {
+    /// Folder that tools may use; repeat for more [default: the working directory] [env: STM32_MCP_ROOT]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub root: Vec<PathBuf>,
+    /// Tools to offer [default: debug,project,cubemx]
+    #[arg(long, global = true, env = "STM32_MCP_TOOLSETS", value_delimiter = ',', value_name = "LIST")]
+    pub toolsets: Vec<Toolset>,
+    /// A serial number, VID:PID[:serial], sim, tcp://host:port or benchpod://host:port; repeat for more
+    #[arg(long, global = true, env = "STM32_MCP_PROBE")]
+    pub probe: Vec<String>,
+    /// Chip or board, such as STM32F401RE or NUCLEO-G431RB [default: the project's, else detected]
+    #[arg(long, global = true, env = "STM32_MCP_DEVICE")]
+    pub device: Option<String>,
+    /// Change nothing and never stop the core
+    #[arg(long, global = true, env = "STM32_MCP_READ_ONLY", value_parser = BoolishValueParser::new())]
+    pub read_only: bool,
+    /// Never stop the core
+    #[arg(long, global = true, env = "STM32_MCP_NO_HALT", value_parser = BoolishValueParser::new())]
+    pub no_halt: bool,
+    /// Addresses never to write or erase, such as 0x08000000..0x08004000
+    #[arg(long, global = true, env = "STM32_MCP_PROTECT", value_delimiter = ',', value_name = "RANGE")]
+    pub protect: Vec<AddressRange>,
+    /// Rights to grant
+    #[arg(long, global = true, env = "STM32_MCP_ALLOW", value_delimiter = ',', value_name = "LIST")]
+    pub allow: Vec<Right>,
+    /// Release a probe that has been idle this long, unless its target is halted or has breakpoints
+    #[arg(long, global = true, env = "STM32_MCP_IDLE_TIMEOUT", value_parser = seconds, value_name = "SECONDS")]
+    pub idle_timeout: Option<Duration>,
+    /// Wait this long for a probe that another process holds
+    #[arg(long, global = true, env = "STM32_MCP_LEASE_WAIT", value_parser = seconds, value_name = "SECONDS")]
+    pub lease_wait: Option<Duration>,
+    /// Extra probe-rs target file (YAML); repeat for more
+    #[arg(long, global = true, env = "STM32_MCP_TARGET_FILE", value_name = "FILE")]
+    pub target_file: Vec<PathBuf>,
+    /// Turn off batching, caching and target-side checksums, and flash with probe-rs's own loader
+    #[arg(long, global = true, env = "STM32_MCP_CONSERVATIVE", value_parser = BoolishValueParser::new())]
+    pub conservative: bool,
+}
+
+/// The settings in force.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub roots: Roots,
+    pub policy: Policy,
+    /// Empty when the operator chose none.
+    pub toolsets: Vec<Toolset>,
+    /// The first is the default. These are the only network addresses that a call may name.
+    pub probes: Vec<String>,
+    pub device: Option<String>,
+    pub frequency_khz: Option<u32>,
+    pub max_sessions: usize,
+    pub idle_timeout: Option<Duration>,
+    pub lease_wait: Duration,
+    pub target_files: Vec<PathBuf>,
+    pub conservative: bool,
+}
+
+impl SettingsArgs {
+    /// Adds the variables of the servers that this one replaces, and checks the roots.
+    pub fn resolve(self) -> Result<Settings> {
+        let mut allow = self.allow;
+        for (name, right) in [
+            ("STMCP_ALLOW_FLASH_ERASE", Right::Erase),
+            ("STMCP_ALLOW_FLASH_ADDRESS_WRITE", Right::FlashWrite),
+            ("CUBEMX_MCP_ALLOW_UNVALIDATED_APPLY", Right::UnvalidatedApply),
+        ] {
+            allow.extend(switch(name)?.and_then(|on| on.then_some(right)));
+        }
+        let mut probes: Vec<String> =
+            self.probe.iter().flat_map(|list| list.split_whitespace()).map(Into::into).collect();
+        if probes.is_empty() {
+            probes.extend(variable(&["STMCP_STLINK_SERIAL"]));
+        }
+        Ok(Settings {
+            roots: Roots::new(&if self.root.is_empty() { roots_from_environment() } else { self.root })?,
+            policy: Policy {
+                read_only: self.read_only,
+                no_halt: self.no_halt,
+                no_memory_write: switch("STMCP_ALLOW_MEMORY_WRITE")? == Some(false),
+                allow,
+                protect: self.protect,
+            },
+            toolsets: self.toolsets,
+            probes,
+            device: self.device.or_else(|| variable(&["STMCP_DEFAULT_DEVICE"])),
+            frequency_khz: number(&["STM32_MCP_FREQUENCY_KHZ", "STMCP_DEFAULT_FREQUENCY_KHZ"])?,
+            max_sessions: number(&["STM32_MCP_MAX_SESSIONS", "STMCP_MAX_SESSIONS"])?.unwrap_or(16),
+            idle_timeout: self.idle_timeout,
+            lease_wait: self.lease_wait.unwrap_or_default(),
+            target_files: self.target_file,
+            conservative: self.conservative,
+        })
+    }
+}
+
+impl Settings {
+    /// The settings with no flags given, for callers that have no command line.
+    pub fn from_environment() -> Result<Self> {
+        use clap::{Args, FromArgMatches};
+        SettingsArgs::augment_args(clap::Command::new("stm32-mcp"))
+            .try_get_matches_from(["stm32-mcp"])
+            .and_then(|matches| SettingsArgs::from_arg_matches(&matches))
+            .map_err(|cause| Error::invalid_argument(cause.to_string()).hint("Correct the STM32_MCP_* variable."))?
+            .resolve()
+    }
+}
+
+/// The first of these environment variables that is set and not empty.
+pub fn variable(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
+}
+
+fn roots_from_environment() -> Vec<PathBuf> {
+    if let Some(list) = variable(&["STM32_MCP_ROOT", "CUBEMX_MCP_ALLOWED_ROOTS"]) {
+        return std::env::split_paths(&list).collect();
+    }
+    variable(&["STMCP_ALLOWED_FILE_PATHS"])
+        .iter()
+        .flat_map(|list| list.split(','))
+        .map(|path| path.trim().into())
+        .collect()
+}
+
+fn switch(name: &str) -> Result<Option<bool>> {
+    variable(&[name])
+        .map(|value| match value.trim().to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(true),
+            "0" | "false" | "no" | "off" => Ok(false),
+            _ => Err(Error::invalid_argument(format!("{name} is `{value}`")).hint("Set it to true or false.")),
+        })
+        .transpose()
+}
+
+fn number<T: FromStr>(names: &[&str]) -> Result<Option<T>> {
+    let refuse = |value: &str| {
+        Error::invalid_argument(format!("{} is `{value}`", names.join(" or "))).hint("Set it to a number.")
+    };
+    variable(names).map(|value| value.trim().parse().map_err(|_| refuse(&value))).transpose()
+}
+
+/// Reads a time in seconds from the command line.
+pub fn seconds(text: &str) -> Result<Duration> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .filter(|duration| *duration <= limits::MAX_WAIT)
+        .ok_or_else(|| Error::invalid_argument(format!("not a number of seconds up to {}", limits::MAX_WAIT.as_secs())))
+}

@@ -1,0 +1,4 @@
+//! Byte links to equipment other than a debug probe.
+
+pub mod pod;
+pub mod serial;

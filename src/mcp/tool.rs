@@ -1,0 +1,66 @@
+//! A tool: a typed function, with what a client needs to know about it.
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Call;
+use crate::host::{Error, ErrorCode, Result};
+
+/// What a tool may do, for its annotations. Each tool still checks the policy itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    ReadOnly,
+    /// Changes state, but loses nothing.
+    Changes,
+    /// May overwrite or erase something.
+    Destructive,
+}
+
+type Handler = Box<dyn Fn(&Call, Value) -> Result<Value> + Send + Sync>;
+
+pub struct Tool {
+    pub name: &'static str,
+    pub effect: Effect,
+    pub description: &'static str,
+    pub(super) input: fn(&mut SchemaGenerator) -> Schema,
+    pub(super) output: fn(&mut SchemaGenerator) -> Schema,
+    pub(super) handler: Handler,
+}
+
+impl Tool {
+    /// `Args` and `Output` are structs. Before `Args` is read, arguments are fitted to its schema: camelCase names are
+    /// renamed, unknown ones refused, nulls dropped, and numbers, text and stringified objects converted.
+    pub fn new<Args, Output>(
+        name: &'static str,
+        effect: Effect,
+        description: &'static str,
+        function: fn(&Call, Args) -> Result<Output>,
+    ) -> Self
+    where
+        Args: DeserializeOwned + JsonSchema + 'static,
+        Output: Serialize + JsonSchema + 'static,
+    {
+        let handler = move |call: &Call, arguments: Value| {
+            let arguments = serde_path_to_error::deserialize(arguments).map_err(unreadable_argument)?;
+            serde_json::to_value(function(call, arguments)?)
+                .map_err(|cause| Error::new(ErrorCode::Internal, cause.to_string()))
+        };
+        Self {
+            name,
+            effect,
+            description,
+            input: Args::json_schema,
+            output: Output::json_schema,
+            handler: Box::new(handler),
+        }
+    }
+}
+
+fn unreadable_argument(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
+    match error.path().to_string().as_str() {
+        "." => Error::invalid_argument(error.inner().to_string().replace("field", "argument")),
+        path => Error::invalid_argument(format!("`{path}`: {}", error.inner())),
+    }
+}

@@ -1,0 +1,7 @@
+//! Tools.
+
+use crate::mcp::Tool;
+
+pub fn tools() -> Vec<Tool> {
+    vec![]
+}

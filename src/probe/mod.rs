@@ -1,0 +1,1 @@
+//! Opening and leasing debug probes.

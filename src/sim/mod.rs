@@ -1,0 +1,4 @@
+//! The simulated board.
+
+pub mod bench;
+pub mod cpu;

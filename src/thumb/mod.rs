@@ -1,0 +1,1 @@
+//! The Thumb instruction decoder and printer.

@@ -1,0 +1,15 @@
+//! Tests that need Rust alone.
+
+#[path = "../support/mod.rs"]
+pub mod support;
+
+mod bench;
+mod board;
+mod chips;
+mod console;
+mod cpu;
+mod cubemx;
+mod faults;
+mod project;
+mod server;
+mod symbols;

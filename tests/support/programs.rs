@@ -1,0 +1,75 @@
+//! Our programs, our test firmware and outside programs.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+/// A path in the checkout.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A committed image, such as `image("demo")`.
+pub fn image(name: &str) -> PathBuf {
+    repository(&format!("hil/firmware/images/{name}.elf"))
+}
+
+/// The number of the one line of a file under `hil/firmware/` that contains `marker`.
+pub fn line_of(file: &str, marker: &str) -> u64 {
+    let source = std::fs::read_to_string(repository("hil/firmware").join(file)).unwrap();
+    let lines: Vec<u64> = (1..).zip(source.lines()).filter(|(_, line)| line.contains(marker)).map(|(n, _)| n).collect();
+    assert_eq!(lines.len(), 1, "`{marker}` should be on one line of {file}");
+    lines[0]
+}
+
+/// Builds firmware with `hil/firmware/build.sh`, which needs the cross compiler. Paths in `arguments` start there.
+pub fn compile(output: &Path, chip: &str, arguments: &[&str]) {
+    output_of(Command::new("bash").arg(repository("hil/firmware/build.sh")).arg(output).arg(chip).args(arguments));
+}
+
+/// The standard output of a program that must exist and succeed.
+pub fn output_of(command: &mut Command) -> String {
+    let output =
+        command.stdin(Stdio::null()).output().unwrap_or_else(|cause| panic!("cannot run {command:?}: {cause}"));
+    let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    assert!(output.status.success(), "{command:?}: {}\n{stdout}\n{stderr}", output.status);
+    stdout.into_owned()
+}
+
+/// Our binary, with its state kept out of the user's own and no probe chosen by the environment.
+pub fn stm32_mcp() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_stm32-mcp"));
+    command.env("STM32_MCP_STATE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("state"));
+    command.env_remove("STM32_MCP_PROBE").env_remove("STM32_MCP_DEVICE");
+    command
+}
+
+/// `stm32-mcp sim` on a free loopback port, until dropped.
+pub struct SimServer {
+    child: Child,
+    /// `host:port`.
+    pub address: String,
+}
+
+impl SimServer {
+    pub fn start(device: &str, arguments: &[&str]) -> Self {
+        let mut command = stm32_mcp();
+        command.args(["sim", "--device", device, "--listen", "127.0.0.1:0"]).args(arguments);
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut address = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut address).unwrap();
+        assert!(address.contains(':'), "the simulator did not start");
+        Self { child, address: address.trim().into() }
+    }
+
+    pub fn probe(&self) -> String {
+        format!("tcp://{}", self.address)
+    }
+}
+
+impl Drop for SimServer {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
