@@ -34,6 +34,27 @@ pub const MAX_IMAGE_BYTES: usize = 256 * MIB;
 
 // Consoles and sampling
 
+/// A session's console keeps this much, on disk; then the oldest text goes.
+pub const CONSOLE_SPOOL_BYTES: usize = 64 * MIB;
+/// The longest match of `until` that is sure to be found.
+pub const CONSOLE_MATCH_BYTES: usize = 8 * KIB;
+/// Up channels, and down channels, in an RTT control block.
+pub const MAX_RTT_CHANNELS: usize = 64;
+/// One read of an RTT channel.
+pub const MAX_RTT_READ_BYTES: usize = 32 * KIB;
+/// One defmt frame, and the message that it decodes to.
+pub const MAX_DEFMT_FRAME_BYTES: usize = 64 * KIB;
+/// One semihosting write, and the input queued for semihosting reads.
+pub const MAX_SEMIHOSTING_BYTES: usize = 64 * KIB;
+/// One `console_write`.
+pub const MAX_CONSOLE_WRITE_BYTES: usize = 64 * KIB;
+/// Expressions in one `debug_sample`.
+pub const MAX_SAMPLED_EXPRESSIONS: usize = 16;
+/// Rounds of one `debug_sample`.
+pub const MAX_SAMPLES: usize = 200_000;
+/// Instructions that a trace keeps.
+pub const TRACE_DEPTH: usize = 65_536;
+
 // Projects
 
 /// A project file, `.ioc`, SVD or source file.

@@ -1,0 +1,42 @@
+//! What is known about RTT, for results.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::host::Address;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RttState {
+    /// The firmware has no RTT.
+    #[default]
+    Absent,
+    Scanning,
+    /// The firmware has not set its control block up yet.
+    Waiting,
+    /// A scan found several control blocks.
+    Ambiguous,
+    Corrupt,
+    Attached,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct ChannelStatus {
+    pub number: u8,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    pub size: u32,
+    pub blocking: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct RttStatus {
+    pub state: RttState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<Address>,
+    /// The up channels.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub channels: Vec<ChannelStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
