@@ -22,6 +22,16 @@ pub enum Toolset {
     All,
 }
 
+/// Which ways of saving probe round trips are in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Savings {
+    None,
+    /// Those that work through probe-rs's drivers, which is all that a USB probe gets.
+    AboveDriver,
+    /// Also many accesses in one packet, through our own CMSIS-DAP client.
+    All,
+}
+
 /// The settings as typed.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Settings")]
@@ -56,6 +66,21 @@ pub struct SettingsArgs {
     /// Wait this long for a probe that another process holds
     #[arg(long, global = true, env = "STM32_MCP_LEASE_WAIT", value_parser = seconds, value_name = "SECONDS")]
     pub lease_wait: Option<Duration>,
+    /// Answer with a job_id when a call takes longer than this [default: 45]
+    #[arg(long, global = true, env = "STM32_MCP_JOB_AFTER", value_parser = seconds, value_name = "SECONDS")]
+    pub job_after: Option<Duration>,
+    /// Serial port of the board's UART, or `none` [default: the probe's own]
+    #[arg(long, global = true, env = "STM32_MCP_UART", value_name = "PORT")]
+    pub uart: Option<String>,
+    /// Baud rate of that port [default: 115200]
+    #[arg(long, global = true, env = "STM32_MCP_BAUD")]
+    pub baud: Option<u32>,
+    /// Read SWO, from a core that runs at this clock
+    #[arg(long, global = true, env = "STM32_MCP_SWO_CLOCK_HZ", value_name = "HZ")]
+    pub swo_clock_hz: Option<u32>,
+    /// Let watchdogs and motor-control timers run while the core is halted
+    #[arg(long, global = true, env = "STM32_MCP_NO_FREEZE", value_parser = BoolishValueParser::new())]
+    pub no_freeze: bool,
     /// Extra probe-rs target file (YAML); repeat for more
     #[arg(long, global = true, env = "STM32_MCP_TARGET_FILE", value_name = "FILE")]
     pub target_file: Vec<PathBuf>,
@@ -78,8 +103,13 @@ pub struct Settings {
     pub max_sessions: usize,
     pub idle_timeout: Option<Duration>,
     pub lease_wait: Duration,
+    pub job_after: Duration,
+    pub uart: Option<String>,
+    pub baud: u32,
+    pub swo_clock_hz: Option<u32>,
+    pub no_freeze: bool,
     pub target_files: Vec<PathBuf>,
-    pub conservative: bool,
+    pub savings: Savings,
 }
 
 impl SettingsArgs {
@@ -115,7 +145,12 @@ impl SettingsArgs {
             idle_timeout: self.idle_timeout,
             lease_wait: self.lease_wait.unwrap_or_default(),
             target_files: self.target_file,
-            conservative: self.conservative,
+            job_after: self.job_after.unwrap_or(Duration::from_secs(45)),
+            uart: self.uart,
+            baud: self.baud.unwrap_or(115_200),
+            swo_clock_hz: self.swo_clock_hz,
+            no_freeze: self.no_freeze,
+            savings: if self.conservative { Savings::None } else { Savings::All },
         })
     }
 }
