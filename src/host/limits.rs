@@ -22,6 +22,10 @@ pub const KEPT_JOBS: usize = 32;
 
 /// One `memory_read` or `memory_write`.
 pub const MAX_MEMORY_ACCESS_BYTES: usize = 16 * KIB;
+/// Simulated boards in one process.
+pub const MAX_SIMULATED_BOARDS: usize = 256;
+/// Breakpoints, log points and watchpoints in one session, disabled ones included.
+pub const MAX_BREAKPOINTS: usize = 64;
 
 // Firmware and expressions
 
