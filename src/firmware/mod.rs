@@ -1,1 +1,29 @@
 //! Firmware images and their debug information.
+
+mod breakpoints;
+mod dwarf;
+mod elf;
+mod function;
+mod location;
+mod lookup;
+mod names;
+mod paths;
+mod program;
+mod programs;
+mod prologue;
+mod range_map;
+mod symbols;
+mod types;
+mod variable;
+
+pub use breakpoints::Resolved;
+pub use dwarf::{DwarfExpression, Language, LineSpan, Macro, Reader, SourceLine};
+pub use elf::Section;
+pub use function::{CallSite, Function};
+pub use location::Location;
+pub use lookup::{Global, Scope};
+pub use program::Program;
+pub use programs::Programs;
+pub use symbols::{Symbol, SymbolKind};
+pub use types::{Bits, Bound, Character, Enumeration, Length, Member, Pointer, Record, Type, TypeKind, Variants};
+pub use variable::{Storage, Variable};

@@ -81,6 +81,7 @@ error_codes! {
     NoSymbols, false, "Connect with elf_path, and build with -g.";
     SymbolNotFound, false, "Search for it with code_lookup.";
     InvalidExpression, false, "Correct the expression, which is read as C.";
+    ValueUnavailable, false, "Look at another line or frame, or build with -Og.";
 
     // Consoles
     ConsoleUnavailable, false, "console_read with no source shows what there is.";

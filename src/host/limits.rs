@@ -31,6 +31,24 @@ pub const MAX_BREAKPOINTS: usize = 64;
 
 /// An ELF, HEX or BIN file, or a dump.
 pub const MAX_IMAGE_BYTES: usize = 256 * MIB;
+/// ELF files that stay indexed while nothing uses them.
+pub const KEPT_PROGRAMS: usize = 3;
+/// Source files whose text is kept.
+pub const KEPT_SOURCE_FILES: usize = 32;
+/// A line of source in a result.
+pub const MAX_SOURCE_LINE_CHARS: usize = 160;
+/// Typedefs, scopes or includes inside one another.
+pub const MAX_DWARF_DEPTH: usize = 32;
+/// Anonymous members and bases that are searched for a member.
+pub const MAX_MEMBER_SEARCH: usize = 1024;
+/// Operations in one DWARF expression.
+pub const MAX_DWARF_OPERATIONS: u32 = 10_000;
+/// The text of an expression.
+pub const MAX_EXPRESSION_BYTES: usize = 4 * KIB;
+/// Brackets, operators and macros inside one another.
+pub const MAX_EXPRESSION_DEPTH: usize = 64;
+/// Tokens in an expression while its macros are expanded.
+pub const MAX_EXPRESSION_TOKENS: usize = 16_384;
 
 // Diagnosis
 

@@ -1,0 +1,157 @@
+//! DWARF as a tree of entries, hiding the forms and dialects that compilers choose between.
+
+mod die;
+mod expression;
+mod index;
+mod lines;
+mod macros;
+mod unit;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use gimli::{DebugInfoOffset, LittleEndian, Section as _, UnitHeader, UnitType};
+use parking_lot::Mutex;
+
+pub(super) use die::{Die, DieId};
+pub use expression::DwarfExpression;
+pub(super) use lines::Row;
+pub use lines::{LineSpan, SourceLine};
+pub use macros::Macro;
+pub use unit::Language;
+pub(super) use unit::Unit;
+
+use super::elf::Elf;
+use super::range_map::RangeMap;
+use super::types::TypeCache;
+
+pub type Reader = gimli::EndianArcSlice<LittleEndian>;
+
+pub(super) struct DebugInfo {
+    pub elf: Arc<Elf>,
+    pub types: TypeCache,
+    dwarf: gimli::Dwarf<Reader>,
+    /// Those of `.debug_info` in order, then those of `.debug_types`.
+    units: Vec<unit::UnitData>,
+    unreadable_headers: usize,
+    signatures: HashMap<u64, (usize, usize)>,
+    /// Keil's units all share one table.
+    abbreviations: Mutex<HashMap<usize, Arc<gimli::Abbreviations>>>,
+    stated_code: OnceLock<RangeMap<usize>>,
+    unstated_code: OnceLock<RangeMap<usize>>,
+    names: OnceLock<index::NameIndex>,
+}
+
+impl DebugInfo {
+    pub fn new(elf: Arc<Elf>) -> Self {
+        let empty = Reader::new(Arc::default(), LittleEndian);
+        let Ok(dwarf) = gimli::Dwarf::load(|id| {
+            Ok::<_, Infallible>(elf.section(id.name()).map_or(&empty, |section| &section.contents).clone())
+        });
+        let (mut headers, unreadable_headers) = unit_headers(&dwarf);
+        headers.extend(dwarf.type_units().map_while(Result::ok));
+        let signature = |(index, header): (usize, &UnitHeader<Reader>)| match header.type_() {
+            UnitType::Type { type_signature, type_offset } => Some((type_signature.0, (index, type_offset.0))),
+            _ => None,
+        };
+        Self {
+            elf,
+            types: TypeCache::default(),
+            dwarf,
+            unreadable_headers,
+            signatures: headers.iter().enumerate().filter_map(signature).collect(),
+            units: headers.into_iter().map(unit::UnitData::new).collect(),
+            abbreviations: Mutex::default(),
+            stated_code: OnceLock::new(),
+            unstated_code: OnceLock::new(),
+            names: OnceLock::new(),
+        }
+    }
+
+    pub fn units(self: &Arc<Self>) -> impl Iterator<Item = Unit> + '_ {
+        (0..self.units.len()).map(|index| Unit::new(self, index))
+    }
+
+    /// The units with code at `address`.
+    pub fn units_at(self: &Arc<Self>, address: u32) -> impl Iterator<Item = Unit> + '_ {
+        let mut found: Vec<_> = self.stated_code.get_or_init(|| self.read_stated_code()).at(address).collect();
+        if found.is_empty() {
+            found.extend(self.unstated_code.get_or_init(|| self.read_unstated_code()).at(address));
+        }
+        found.into_iter().map(|index| Unit::new(self, *index))
+    }
+
+    pub fn damaged_units(self: &Arc<Self>) -> usize {
+        self.unreadable_headers + self.units().filter(Unit::is_damaged).count()
+    }
+
+    /// `.debug_aranges` spares parsing the units that it lists.
+    fn read_stated_code(self: &Arc<Self>) -> RangeMap<usize> {
+        let (mut ranges, mut listed) = (Vec::new(), HashSet::new());
+        let mut headers = self.dwarf.debug_aranges.headers();
+        while let Ok(Some(header)) = headers.next() {
+            let Some((index, 0)) = self.locate(header.debug_info_offset()) else { continue };
+            let mut entries = header.entries();
+            // Raw, since a pair of zeros left by discarded code would otherwise end the list.
+            while let Ok(Some(entry)) = entries.next_raw() {
+                let end = entry.address().saturating_add(entry.length());
+                ranges.extend(self.live_range(entry.address(), end).map(|range| (range, index)));
+                listed.insert(index);
+            }
+        }
+        for unit in self.units().filter(|unit| !listed.contains(&unit.index()) && !unit.holds_only_types()) {
+            ranges.extend(unit.stated_ranges().into_iter().map(|range| (range, unit.index())));
+        }
+        ranges.into_iter().collect()
+    }
+
+    /// Strict DWARF 2 cannot state the ranges of a unit whose functions are in separate sections.
+    fn read_unstated_code(self: &Arc<Self>) -> RangeMap<usize> {
+        let stated: HashSet<_> = self.stated_code.get().into_iter().flat_map(RangeMap::values).collect();
+        let others = self.units().filter(|unit| !stated.contains(&unit.index()) && !unit.holds_only_types());
+        others.flat_map(|unit| unit.line_ranges().into_iter().map(move |range| (range, unit.index()))).collect()
+    }
+
+    fn live_range(&self, start: u64, end: u64) -> Option<Range<u32>> {
+        let (start, end) = (u32::try_from(start).ok()?, u32::try_from(end).ok()?);
+        let range = self.elf.code_address(start)..self.elf.code_address(end);
+        self.elf.is_live_code(range.start, range.end).then_some(range)
+    }
+
+    /// The index of the unit that holds `offset`, and the offset within it.
+    fn locate(&self, offset: DebugInfoOffset) -> Option<(usize, usize)> {
+        let start = |unit: &unit::UnitData| unit.header.debug_info_offset().filter(|start| start.0 <= offset.0);
+        let index = self.units.partition_point(|unit| start(unit).is_some()).checked_sub(1)?;
+        Some((index, offset.0 - start(self.units.get(index)?)?.0))
+    }
+}
+
+/// The readable headers and the number of others. After a damaged length, `.debug_aranges` leads back to a unit.
+fn unit_headers(dwarf: &gimli::Dwarf<Reader>) -> (Vec<UnitHeader<Reader>>, usize) {
+    let section = dwarf.debug_info.reader().bytes();
+    let listed = dwarf.debug_aranges.headers().map_while(Result::ok).map(|header| header.debug_info_offset().0);
+    let mut found = BTreeMap::new();
+    for mut offset in std::iter::once(0).chain(listed) {
+        while let Some(length) = section.get(offset..).and_then(<[u8]>::first_chunk).map(|b| u32::from_le_bytes(*b)) {
+            if length == 0 || found.contains_key(&offset) {
+                break;
+            }
+            let header = dwarf.unit_header(DebugInfoOffset(offset)).ok();
+            let size = header.as_ref().map_or((length as usize).saturating_add(4), UnitHeader::length_including_self);
+            found.insert(offset, header);
+            offset = offset.saturating_add(size);
+        }
+    }
+    let unreadable = found.values().filter(|header| header.is_none()).count();
+    (found.into_values().flatten().collect(), unreadable)
+}
+
+/// Compilers on Windows write names in the system's code page.
+fn text(bytes: &Reader) -> String {
+    match std::str::from_utf8(bytes.bytes()) {
+        Ok(text) => text.to_owned(),
+        Err(_) => crate::host::text::decode(bytes.bytes()).0,
+    }
+}

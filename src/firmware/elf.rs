@@ -1,0 +1,110 @@
+//! What an ELF file says without its debug information: sections, symbols and what is really code.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use gimli::LittleEndian;
+use object::{Architecture, Object, ObjectKind, ObjectSection, SectionFlags, elf};
+
+use super::dwarf::Reader;
+use super::symbols::{SymbolKind, SymbolTable};
+use crate::host::limits::MAX_IMAGE_BYTES;
+
+#[derive(Clone)]
+pub struct Section {
+    pub name: String,
+    /// Where it runs, which for initialised data is not where it is stored.
+    pub address: u32,
+    pub size: u32,
+    pub allocated: bool,
+    pub executable: bool,
+    pub writable: bool,
+    pub has_contents: bool,
+    pub(super) contents: Reader,
+}
+
+impl Section {
+    pub fn holds(&self, address: u32) -> bool {
+        self.allocated && address.checked_sub(self.address).is_some_and(|offset| offset < self.size)
+    }
+}
+
+pub(super) struct Elf {
+    pub is_arm: bool,
+    pub build_id: Option<Vec<u8>>,
+    pub sections: Vec<Section>,
+    pub symbols: SymbolTable,
+}
+
+impl Elf {
+    /// The error says what is wrong with the file.
+    pub fn read(bytes: &Arc<[u8]>) -> Result<Self, String> {
+        if !bytes.starts_with(&elf::ELFMAG) {
+            return Err("it is not an ELF file".into());
+        }
+        let file = object::File::parse(&**bytes).map_err(|cause| format!("it is damaged or cut short ({cause})"))?;
+        if !file.is_little_endian() {
+            return Err("it is big-endian".into());
+        }
+        if file.kind() == ObjectKind::Relocatable {
+            return Err("it is an object file that has not been linked".into());
+        }
+        let sections: Vec<_> = file.sections().filter_map(|section| read_section(&section, bytes)).collect();
+        Ok(Self {
+            is_arm: file.architecture() == Architecture::Arm,
+            build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
+            symbols: SymbolTable::read(&file, &sections),
+            sections,
+        })
+    }
+
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name)
+    }
+
+    pub fn is_code(&self, address: u32) -> bool {
+        self.sections.iter().any(|section| section.executable && section.holds(address))
+    }
+
+    /// `address` without Arm's Thumb bit.
+    pub fn code_address(&self, address: u32) -> u32 {
+        if self.is_arm { address & !1 } else { address }
+    }
+
+    /// Linkers leave the records of discarded code at address 0. Real code may be there too (flash on nRF, ITCM on
+    /// STM32H7), and then it begins and ends with a function symbol.
+    pub fn is_live_code(&self, start: u32, end: u32) -> bool {
+        let is_function = |symbol: &super::Symbol| symbol.kind == SymbolKind::Function;
+        let ends_a_function = || {
+            let last = self.symbols.covering(end.saturating_sub(1));
+            last.is_some_and(|(symbol, symbol_end)| is_function(symbol) && symbol_end == end)
+        };
+        start < end
+            && self.is_code(start)
+            && (start > 1 || (self.symbols.starting_at(0).any(is_function) && ends_a_function()))
+    }
+}
+
+fn read_section(section: &object::Section, file: &Arc<[u8]>) -> Option<Section> {
+    let SectionFlags::Elf { sh_flags } = section.flags() else { return None };
+    let has = |flag: u32| sh_flags & u64::from(flag) != 0;
+    let compressed = section.compressed_data().ok().filter(|data| data.uncompressed_size <= MAX_IMAGE_BYTES as u64);
+    let contents = match (compressed.and_then(|data| data.decompress().ok()), section.file_range()) {
+        (Some(Cow::Owned(bytes)), _) => Reader::new(bytes.into(), LittleEndian),
+        (Some(Cow::Borrowed(bytes)), Some((offset, _))) if !bytes.is_empty() => {
+            let start = usize::try_from(offset).ok()?;
+            Reader::new(file.clone(), LittleEndian).range(start..start + bytes.len())
+        }
+        _ => Reader::new(Arc::default(), LittleEndian),
+    };
+    Some(Section {
+        name: String::from_utf8_lossy(section.name_bytes().ok()?).replace(".zdebug_", ".debug_"),
+        address: section.address().try_into().ok()?,
+        size: section.size().try_into().ok()?,
+        allocated: has(elf::SHF_ALLOC),
+        executable: has(elf::SHF_EXECINSTR),
+        writable: has(elf::SHF_WRITE),
+        has_contents: !contents.bytes().is_empty(),
+        contents,
+    })
+}

@@ -1,0 +1,199 @@
+//! Functions, real and inlined: their code, the variables in scope, and the calls that they make.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Range;
+
+use gimli::{Operation, constants as dw};
+
+use super::dwarf::Die;
+use super::{DwarfExpression, Language, SourceLine, Symbol, Type, Variable, names};
+use crate::host::limits::MAX_DWARF_DEPTH;
+
+/// One copy of a function's code. Two are equal when they are the same copy.
+#[derive(Clone, PartialEq)]
+pub struct Function {
+    pub name: String,
+    pub entry: u32,
+    pub ranges: Vec<Range<u32>>,
+    pub inlined: bool,
+    /// The line that an inlined copy stands in for.
+    pub call_site: Option<SourceLine>,
+    /// `None` when only the symbol table knows the function.
+    pub(super) die: Option<Die>,
+}
+
+impl Function {
+    /// `None` if `die` has no live code.
+    pub(super) fn new(die: &Die) -> Option<Self> {
+        let ranges = die.live_ranges();
+        let first = ranges.first()?.start;
+        let stated_entry = die.address(dw::DW_AT_entry_pc).filter(|pc| ranges.iter().any(|range| range.contains(pc)));
+        let from_symbols = || Some(die.unit.debug.elf.symbols.covering(first)?.0.name.clone());
+        let inlined = die.tag() == dw::DW_TAG_inlined_subroutine;
+        Some(Self {
+            name: Self::name_of(die).or_else(from_symbols).unwrap_or_else(|| "??".into()),
+            entry: stated_entry.unwrap_or(first),
+            ranges,
+            inlined,
+            call_site: die.called_at().filter(|_| inlined),
+            die: Some(die.clone()),
+        })
+    }
+
+    pub(super) fn of_symbol(symbol: &Symbol, end: u32) -> Self {
+        let (name, entry) = (symbol.name.clone(), symbol.address);
+        Self { name, entry, ranges: std::iter::once(entry..end).collect(), inlined: false, call_site: None, die: None }
+    }
+
+    /// Rust's linkage name says `Sensor::read` where its scopes say `{impl#0}::read`.
+    pub(super) fn name_of(die: &Die) -> Option<String> {
+        let demangled = || die.linkage_name().map(|name| names::demangle(&name).into_owned());
+        let is_rust = die.language() == Language::Rust;
+        is_rust.then(demangled).flatten().or_else(|| die.qualified_name()).or_else(demangled)
+    }
+
+    /// `real` and the copies inlined into it at `address`, innermost first.
+    pub(super) fn chain(real: &Die, address: u32) -> Vec<Self> {
+        let scopes = nested_scopes(real, address, true);
+        scopes.iter().rev().filter(|die| die.tag() != dw::DW_TAG_lexical_block).filter_map(Self::new).collect()
+    }
+
+    pub fn contains(&self, address: u32) -> bool {
+        self.ranges.iter().any(|range| range.contains(&address))
+    }
+
+    /// Whether an inlined copy is entered at `address`, so that none of that call has run yet.
+    pub fn begins_at(&self, address: u32) -> bool {
+        self.inlined && (self.entry == address || (self.contains(address) && !self.contains(address.wrapping_sub(1))))
+    }
+
+    pub fn size(&self) -> u32 {
+        self.ranges.iter().fold(0, |size, range| size.saturating_add(range.end - range.start))
+    }
+
+    pub fn has_debug_info(&self) -> bool {
+        self.die.is_some()
+    }
+
+    /// `None` for `void`, and without debug information.
+    pub fn return_type(&self) -> Option<Type> {
+        self.die.as_ref()?.type_die().map(|die| Type::of(Some(&die)))
+    }
+
+    pub fn ty(&self) -> Type {
+        self.die.as_ref().map_or_else(Type::unknown_function, |die| Type::of(Some(die)))
+    }
+
+    pub fn declared_at(&self) -> Option<SourceLine> {
+        self.die.as_ref()?.declared_at()
+    }
+
+    /// The parameters and variables in scope at `pc`, innermost block first.
+    pub fn variables(&self, pc: u32) -> Vec<Variable> {
+        let Some(die) = &self.die else { return Vec::new() };
+        let is_variable = |die: &Die| matches!(die.tag(), dw::DW_TAG_variable | dw::DW_TAG_formal_parameter);
+        let described: HashSet<_> = die.descendants().filter(is_variable).map(|die| die.origin().id()).collect();
+        let mut variables = Vec::new();
+        for scope in nested_scopes(die, pc, false).iter().rev() {
+            let mut dies: Vec<_> = scope_members(scope, 0).into_iter().filter(is_variable).collect();
+            // A copy lists only what survived in it, in any order. Its origin has the rest, static variables too.
+            let mut listed = described.clone();
+            for origin in scope.lineage().skip(1).filter(|origin| !origin.has(dw::DW_AT_declaration)) {
+                dies.extend(origin.children().filter(|die| is_variable(die) && listed.insert(die.origin().id())));
+                dies.sort_by_cached_key(|die| die.origin().id());
+            }
+            let is_defined = |die: &Die| !die.has(dw::DW_AT_declaration) && die.name().is_some();
+            variables.extend(dies.into_iter().filter(is_defined).map(Variable::new));
+        }
+        variables
+    }
+
+    pub fn frame_base(&self, pc: u32) -> Option<DwarfExpression> {
+        self.die.as_ref()?.enclosing_function()?.expression_at(dw::DW_AT_frame_base, Some(pc))
+    }
+
+    /// The compiler's record of the call that returns to `return_address`.
+    pub fn call_returning_to(&self, return_address: u32) -> Option<CallSite> {
+        let returns_there = |site: &CallSite| {
+            site.0.address(dw::DW_AT_call_return_pc).or_else(|| site.0.address(dw::DW_AT_low_pc))
+                == Some(return_address)
+        };
+        self.calls().find(|site| !site.is_tail_call() && returns_there(site))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = CallSite> + '_ {
+        let is_call = |die: &Die| matches!(die.tag(), dw::DW_TAG_call_site | dw::DW_TAG_GNU_call_site);
+        self.die.iter().flat_map(Die::descendants).filter(is_call).map(CallSite)
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at {:x?}", self.name, self.ranges)
+    }
+}
+
+/// The children of a scope, with those of any block in it that states no code of its own.
+fn scope_members(scope: &Die, depth: usize) -> Vec<Die> {
+    let is_transparent = |die: &Die| die.tag() == dw::DW_TAG_lexical_block && !die.states_code();
+    let members = |die: Die| match is_transparent(&die) && depth < MAX_DWARF_DEPTH {
+        true => scope_members(&die, depth + 1),
+        false => vec![die],
+    };
+    scope.children().flat_map(members).collect()
+}
+
+/// `outer` and the blocks within it that hold `address`, outermost first.
+pub(super) fn nested_scopes(outer: &Die, address: u32, enter_inlined: bool) -> Vec<Die> {
+    let is_scope = |die: &Die| {
+        die.tag() == dw::DW_TAG_lexical_block || (enter_inlined && die.tag() == dw::DW_TAG_inlined_subroutine)
+    };
+    let inner = |scope: &Die| scope_members(scope, 0).into_iter().find(|die| is_scope(die) && die.covers(address));
+    std::iter::successors(Some(outer.clone()), inner).collect()
+}
+
+/// A call, and what the compiler knows of the arguments that it passes.
+pub struct CallSite(Die);
+
+impl CallSite {
+    pub fn is_tail_call(&self) -> bool {
+        self.0.has(dw::DW_AT_call_tail_call) || self.0.has(dw::DW_AT_GNU_tail_call)
+    }
+
+    /// For a direct call, the address that it goes to, if that is known.
+    pub fn callee(&self) -> Option<u32> {
+        let callee = self.0.reference(dw::DW_AT_call_origin).or_else(|| self.0.reference(dw::DW_AT_abstract_origin))?;
+        let by_name = || {
+            let name = callee.linkage_name().or_else(|| callee.name())?;
+            Some(callee.unit.debug.elf.symbols.named(&name)?.address)
+        };
+        callee.live_ranges().first().map(|range| range.start).or_else(by_name)
+    }
+
+    /// For an indirect call, how the caller can compute where it went.
+    pub fn computed_callee(&self) -> Option<DwarfExpression> {
+        self.0.expression(dw::DW_AT_call_target).or_else(|| self.0.expression(dw::DW_AT_GNU_call_site_target))
+    }
+
+    /// How the caller can compute what it passed in the register with this DWARF number.
+    pub fn value_in(&self, number: u16) -> Option<DwarfExpression> {
+        self.value_of(|parameter| {
+            let location = parameter.expression(dw::DW_AT_location).and_then(|location| location.only_operation());
+            matches!(location, Some(Operation::Register { register }) if register.0 == number)
+        })
+    }
+
+    /// How the caller can compute a parameter that was optimised out of the call.
+    pub fn value_for(&self, wanted: &Variable) -> Option<DwarfExpression> {
+        self.value_of(|parameter| {
+            let named = parameter.reference(dw::DW_AT_call_parameter).unwrap_or_else(|| parameter.clone());
+            named.origin() == wanted.die.origin()
+        })
+    }
+
+    fn value_of(&self, is_wanted: impl Fn(&Die) -> bool) -> Option<DwarfExpression> {
+        let parameter = self.0.children().find(is_wanted)?;
+        parameter.expression(dw::DW_AT_call_value).or_else(|| parameter.expression(dw::DW_AT_GNU_call_site_value))
+    }
+}
