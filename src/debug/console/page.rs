@@ -28,11 +28,12 @@ pub struct Page {
 impl Console {
     /// The oldest text after `from`.
     pub fn read(&self, from: Cursor, filter: Filter, max_bytes: usize) -> Result<Page> {
-        let mut draft = Draft::default();
-        draft.gather(self, from, self.end(), filter, |draft| draft.cost() <= max_bytes)?;
+        let (mut draft, end) = (Draft::default(), self.end());
+        draft.gather(self, from, end, filter, |draft| draft.cost() <= max_bytes)?;
         if draft.cost() > max_bytes {
             draft.keep_oldest(max_bytes);
         }
+        draft.page.more = draft.page.cursor < end;
         Ok(draft.finish())
     }
 
@@ -74,7 +75,7 @@ impl Draft {
             }
             for record in records {
                 self.page.dropped_bytes += record.start.bytes_since(self.page.cursor);
-                // A cursor inside a character leaves an empty record, which must not stall the reader.
+                // An end inside a character leaves an empty record, which must not stall the reader.
                 self.page.cursor = record.end().max(self.page.cursor.plus(1));
                 self.add(record, filter);
                 if !go_on(self) {
@@ -91,7 +92,7 @@ impl Draft {
             self.page.warnings.push(record.text);
             self.page.warnings.drain(..self.page.warnings.len().saturating_sub(MAX_WARNINGS));
         } else if record.source == Source::Note {
-            self.bytes += record.text.len() + LABEL_BYTES;
+            self.bytes += size_of_piece(&record);
             self.pieces.push_back(record);
         } else if record.is_from(filter) {
             self.sources.insert(record.source);
@@ -113,10 +114,6 @@ impl Draft {
         if self.sources.len() > 1 { LABEL_BYTES + 2 } else { 2 }
     }
 
-    fn uncount(&mut self, piece: &Record) {
-        self.bytes -= piece.text.len() + if piece.source == Source::Note { LABEL_BYTES } else { 0 };
-    }
-
     fn keep_oldest(&mut self, max_bytes: usize) {
         let ends_line = |piece: &Record| piece.source == Source::Note || piece.text.ends_with('\n');
         while self.pieces.len() > 1 && self.cost() > max_bytes {
@@ -129,15 +126,13 @@ impl Draft {
             let length = only.text.floor_char_boundary(max_bytes).max(only.text.ceil_char_boundary(1));
             only.clip(only.start..only.start.plus(length));
             self.page.cursor = only.end();
-            self.page.more = true;
         }
     }
 
     fn give_back_last(&mut self) {
         if let Some(piece) = self.pieces.pop_back() {
-            self.uncount(&piece);
+            self.bytes -= size_of_piece(&piece);
             self.page.cursor = piece.start;
-            self.page.more = true;
         }
     }
 
@@ -145,12 +140,12 @@ impl Draft {
         while self.cost() > max_bytes
             && let Some(mut piece) = self.pieces.pop_front()
         {
-            self.uncount(&piece);
+            self.bytes -= size_of_piece(&piece);
             self.page.omitted_bytes += piece.text.len() as u64;
             if self.pieces.is_empty() {
                 piece.clip(Cursor(piece.end().0.saturating_sub(max_bytes as u64))..piece.end());
                 self.page.omitted_bytes -= piece.text.len() as u64;
-                self.bytes += piece.text.len() + if piece.source == Source::Note { LABEL_BYTES } else { 0 };
+                self.bytes += size_of_piece(&piece);
                 self.pieces.push_back(piece);
                 return;
             }
@@ -164,6 +159,10 @@ impl Draft {
         lines.end_all();
         Page { text: lines.text, sources: sources.into_iter().collect(), ..self.page }
     }
+}
+
+fn size_of_piece(piece: &Record) -> usize {
+    piece.text.len() + if piece.source == Source::Note { LABEL_BYTES } else { 0 }
 }
 
 /// Puts each source's lines together again where another source cut in.

@@ -129,14 +129,14 @@ impl Record {
         }
     }
 
-    /// Keeps the whole characters that lie in `range`. A note is kept whole if any of it does.
+    /// Keeps the characters whose last byte is in `range`. A note is kept whole if any of it does.
     pub(super) fn clip(&mut self, range: Range<Cursor>) {
         if self.source == Source::Note {
             return;
         }
         let offset = |cursor: Cursor| cursor.bytes_since(self.start).min(self.text.len() as u64) as usize;
         let end = self.text.floor_char_boundary(offset(range.end));
-        let start = self.text.ceil_char_boundary(offset(range.start)).min(end);
+        let start = self.text.floor_char_boundary(offset(range.start)).min(end);
         self.text.truncate(end);
         self.text.drain(..start);
         self.start = self.start.plus(start);
