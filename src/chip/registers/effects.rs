@@ -1,0 +1,144 @@
+//! What reading or writing a register does besides the obvious.
+//!
+//! ST's SVD files do not say, so these rules go by name, for the built-in table and SVD files alike. Where a file does
+//! say, it is believed too.
+
+use std::fmt;
+
+use super::{FieldRef, PERIPHERALS, RegisterRef};
+use crate::chip::pattern::fits;
+use crate::chip::{Access, Chip, OnWrite};
+use crate::host::AddressRange;
+
+/// Peripherals, registers, and what a read does. The first rule that fits decides.
+const READS: [(&str, &str, Option<ReadEffect>); 13] = [
+    ("RTC", "TR SSR", Some(ReadEffect::FreezesCalendar)),
+    ("RTC BKP CRC DTS LPTIM# GPIO? RAMCFG*", "*", None),
+    ("TIM#", "CCR[1234] CCR_DITHER#", Some(ReadEffect::ClearsCapture)),
+    ("I2C#", "SR2", Some(ReadEffect::ClearsFlags)),
+    ("SYSTICK STK SYST", "CTRL CSR", Some(ReadEffect::ClearsFlags)),
+    ("FDCAN#", "ECR PSR", Some(ReadEffect::ClearsFlags)),
+    ("ETH*", "*MFBOCR *PMTCSR *PCSR *MMC* *TSSR *LCSR *MPOCR *MFCR MAC*ISR *RXTXSR", Some(ReadEffect::ClearsFlags)),
+    ("DSI*", "ISR[01]", Some(ReadEffect::ClearsFlags)),
+    ("HSEM", "RLR#", Some(ReadEffect::TakesLock)),
+    ("I3C#", "SR RDWR", Some(ReadEffect::TakesData)),
+    ("SPDIFRX#", "CSR FMT*DR DR*", Some(ReadEffect::TakesData)),
+    ("JPEG AES# SAES CRYP", "DOR DOUT DOUTR", Some(ReadEffect::TakesData)),
+    (
+        "*",
+        "DR DR[AB] [AB]DR RDR RXDR JDR# CDR# DMAR FIFO# FIFOR# *GRXSTSP* RDATA *[JR]DATAR *DFLT#DR GPDR",
+        Some(ReadEffect::TakesData),
+    ),
+];
+
+/// Peripherals, registers, and what a write does to their fields. The first rule that fits decides.
+const WRITES: [(&str, &str, OnWrite); 15] = [
+    ("TIM# U*ART# SPI# I2S# ADC# WWDG#", "SR", OnWrite::ZeroClears),
+    ("I2C#", "SR1", OnWrite::ZeroClears),
+    ("ADC# ADF# MDF#", "ISR", OnWrite::OneClears),
+    ("EXTI", "PR# [RF]PR# C#PR# CPUPR#", OnWrite::OneClears),
+    ("CAN#", "MSR TSR RF#R", OnWrite::OneClears),
+    ("FDCAN#", "IR", OnWrite::OneClears),
+    ("DAC#", "SR", OnWrite::OneClears),
+    ("SCB", "CFSR HFSR DFSR AFSR", OnWrite::OneClears),
+    ("SCB NVIC", "ICSR I[SC][EP]R#", OnWrite::OneActs),
+    ("RTC TAMP PWR", "SCR", OnWrite::OneActs),
+    (
+        "*",
+        "BSRR EGR RQR SWTR*GR SWIER# ICR# TIM?ICR MICR C#ICR *IFCR *ICFR CICR *CLRFR C#FCR WUSCR WKUPCR",
+        OnWrite::OneActs,
+    ),
+    ("GPIO?", "BRR", OnWrite::OneActs),
+    // Flags beside settings, bits that toggle, or a key.
+    ("USB* SCB RTC", "EP#R CHEP#R AIRCR ICSR", OnWrite::Unknown),
+    ("*", "SR# ISR# ISTR *INT# *INTSTS *HPRT *STATUS *STAT DMA*SR", OnWrite::Unknown),
+    ("*", "*", OnWrite::Stores),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadEffect {
+    TakesData,
+    ClearsFlags,
+    /// Only while the timer's channel is an input.
+    ClearsCapture,
+    FreezesCalendar,
+    TakesLock,
+    /// The SVD file gives a `readAction`.
+    Declared,
+}
+
+impl fmt::Display for ReadEffect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TakesData => "reading it takes data that the firmware would get",
+            Self::ClearsFlags => "reading it clears flags or counters",
+            Self::ClearsCapture => "reading it clears the channel's capture flag",
+            Self::FreezesCalendar => "reading it freezes the calendar registers until DR is read",
+            Self::TakesLock => "reading it takes the semaphore",
+            Self::Declared => "reading it changes the peripheral",
+        })
+    }
+}
+
+/// A register that a read would disturb.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SideEffect {
+    pub register: String,
+    pub address: u32,
+    pub effect: ReadEffect,
+}
+
+impl RegisterRef<'_> {
+    pub fn read_effect(self) -> Option<ReadEffect> {
+        let by_rule = READS.iter().find(|(peripherals, registers, _)| self.is(peripherals, registers));
+        by_rule.and_then(|(.., effect)| *effect).or(self.changed_by_reading.then_some(ReadEffect::Declared))
+    }
+
+    fn on_write_by_rule(self) -> OnWrite {
+        let rule = WRITES.iter().find(|(peripherals, registers, _)| self.is(peripherals, registers));
+        rule.map_or(OnWrite::Stores, |(.., effect)| *effect)
+    }
+
+    /// What a write does to the register as a whole: what it does to the first field that is not ordinary.
+    pub fn on_write(self) -> OnWrite {
+        let special =
+            self.fields().map(FieldRef::on_write).find(|effect| ![OnWrite::Stores, OnWrite::Nothing].contains(effect));
+        special.unwrap_or_else(|| if self.fields.is_empty() { self.on_write_by_rule() } else { OnWrite::Stores })
+    }
+
+    fn is(self, peripherals: &str, registers: &str) -> bool {
+        let peripheral = self.peripheral.name.to_ascii_uppercase();
+        let register = self.peripheral.unprefixed(&self.name).to_ascii_uppercase().replace(['[', ']'], "");
+        fits(peripherals, peripheral.trim_start_matches("SEC_")) && fits(registers, &register)
+    }
+}
+
+impl FieldRef<'_> {
+    pub fn on_write(self) -> OnWrite {
+        let by_rule = self.register.on_write_by_rule();
+        let declared =
+            self.register.fields.iter().any(|field| ![OnWrite::Stores, OnWrite::Nothing].contains(&field.on_write));
+        match self.field.on_write {
+            _ if self.register.access == Access::ReadOnly => OnWrite::Nothing,
+            OnWrite::Stores if !declared => by_rule,
+            own => own,
+        }
+    }
+}
+
+impl Chip {
+    /// The first register in `range` that a read would disturb.
+    pub fn read_side_effect(&self, range: AddressRange) -> Option<SideEffect> {
+        if range.end() <= PERIPHERALS.into() {
+            return None;
+        }
+        let range = self.plain_range(range);
+        self.register_maps().flat_map(|map| map.registers_in(range)).find_map(|register| {
+            Some(SideEffect {
+                effect: register.read_effect()?,
+                register: register.to_string(),
+                address: register.address(),
+            })
+        })
+    }
+}

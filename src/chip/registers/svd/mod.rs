@@ -1,0 +1,135 @@
+//! Reads a user's SVD file, leniently: a malformed peripheral is left out, and the rest is used.
+
+mod flatten;
+
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use svd_parser::svd::Device;
+use svd_parser::{Config, ValidateLevel};
+
+use super::RegisterMap;
+use crate::chip::{Interrupt, Sources, targets};
+use crate::host::{Error, ErrorCode, Result, files};
+
+const MAX_SVD_ITEMS: usize = 2_000_000;
+const MAX_SVD_DEPTH: usize = 16;
+
+pub struct Svd {
+    pub path: PathBuf,
+    pub device: String,
+    pub registers: RegisterMap,
+    pub interrupts: Vec<Interrupt>,
+    /// What was left out, and why.
+    pub problems: Vec<String>,
+}
+
+impl Svd {
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(path, &files::read_text(path)?)
+    }
+
+    pub fn parse(path: &Path, xml: &str) -> Result<Self> {
+        let invalid = |cause: String| {
+            Error::new(ErrorCode::InvalidFile, format!("{} is not a usable SVD file: {cause}", path.display()))
+                .hint("Check the file, or leave `svd` out to use the built-in registers.")
+        };
+        let mut problems = Vec::new();
+        let device = read_device(xml.trim_start(), &mut problems).map_err(invalid)?;
+        let (peripherals, interrupts) = flatten::device(&device, &mut problems);
+        if peripherals.is_empty() {
+            return Err(invalid(problems.into_iter().next().unwrap_or_else(|| "it has no peripherals".into())));
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            device: device.name,
+            registers: RegisterMap { peripherals },
+            interrupts,
+            problems,
+        })
+    }
+}
+
+fn read_device(xml: &str, problems: &mut Vec<String>) -> Result<Device, String> {
+    check_index_ranges(xml)?;
+    if let Ok(device) = parse(xml) {
+        return Ok(device);
+    }
+    // Each peripheral by itself, under only as much of the heading as registers inherit.
+    let document = roxmltree::Document::parse(xml).map_err(|cause| cause.to_string())?;
+    let root = document.root_element();
+    let text_of = |node: roxmltree::Node| xml.get(node.range()).unwrap_or_default();
+    let heading: String =
+        root.children().filter(|node| ["size", "access"].contains(&node.tag_name().name())).map(text_of).collect();
+    let name_of = |node: roxmltree::Node| {
+        node.children().find(|child| child.has_tag_name("name")).and_then(|name| name.text()).unwrap_or("?").to_owned()
+    };
+    let mut device: Option<Device> = None;
+    for node in root.descendants().filter(|node| node.has_tag_name("peripheral")) {
+        match (
+            parse(&format!("<device><name>D</name>{heading}<peripherals>{}</peripherals></device>", text_of(node))),
+            &mut device,
+        ) {
+            (Ok(mut one), Some(all)) => all.peripherals.append(&mut one.peripherals),
+            (Ok(one), None) => device = Some(one),
+            (Err(cause), _) => problems.push(format!("{} was left out: {cause}", name_of(node))),
+        }
+    }
+    let mut device =
+        device.ok_or_else(|| problems.first().cloned().unwrap_or_else(|| "it has no peripherals".into()))?;
+    device.name = name_of(root);
+    Ok(device)
+}
+
+fn parse(xml: &str) -> Result<Device, String> {
+    let config = Config::default().validate_level(ValidateLevel::Disabled);
+    // The library does unchecked arithmetic on what it reads.
+    let parsed = panic::catch_unwind(AssertUnwindSafe(|| svd_parser::parse_with_config(xml, &config)));
+    parsed.map_err(|_| "it holds an impossible number".to_owned())?.map_err(|cause| cause.root_cause().to_string())
+}
+
+/// The library would make a string for each index of `0-4000000000`.
+fn check_index_ranges(xml: &str) -> Result<(), String> {
+    let last_index = |text: &str| text.split('<').next()?.split_once('-')?.1.trim().parse::<usize>().ok();
+    let indices = xml.split("<dimIndex>").skip(1).filter_map(last_index).fold(0, usize::saturating_add);
+    if indices > MAX_SVD_ITEMS {
+        return Err(format!("its dimIndex ranges hold over {} elements", MAX_SVD_ITEMS));
+    }
+    Ok(())
+}
+
+/// A file that was named is read at once, so that its errors are seen. An installed one waits until it is needed.
+pub(in crate::chip) struct LazySvd {
+    installed: Option<PathBuf>,
+    loaded: OnceLock<Option<Svd>>,
+}
+
+impl LazySvd {
+    pub fn new(sources: &Sources, part: Option<&str>) -> Result<Self> {
+        Ok(match &sources.svd {
+            Some(path) => Self { installed: None, loaded: Some(Svd::load(path)?).into() },
+            None => {
+                Self { installed: part.and_then(|part| installed(&sources.svd_folders, part)), loaded: OnceLock::new() }
+            }
+        })
+    }
+
+    pub fn get(&self) -> Option<&Svd> {
+        let load = |path: &PathBuf| Svd::load(path).inspect_err(|error| tracing::warn!("{error}")).ok();
+        self.loaded.get_or_init(|| self.installed.as_ref().and_then(load)).as_ref()
+    }
+}
+
+/// The most exact of the files named like `STM32F401.svd`, `STM32L4x6.svd` or `STM32G431xx.svd`.
+fn installed(folders: &[PathBuf], part: &str) -> Option<PathBuf> {
+    let exactness = |path: &Path| {
+        let stem = path.file_stem()?.to_str()?.to_ascii_uppercase();
+        let pattern = stem.strip_prefix("STM32")?.trim_end_matches('X');
+        let fits = pattern.len() <= part.len()
+            && pattern.bytes().zip(part.bytes()).all(|(own, its)| own == b'X' || own == its);
+        fits.then(|| pattern.bytes().filter(|byte| *byte != b'X').count()).filter(|letters| *letters >= 3)
+    };
+    let files = folders.iter().flat_map(|folder| targets::files_in(folder, &["svd"]));
+    files.filter_map(|path| Some((exactness(&path)?, path))).max().map(|(_, path)| path)
+}
