@@ -81,6 +81,34 @@ pub const TRACE_DEPTH: usize = 65_536;
 
 /// A project file, `.ioc`, SVD or source file.
 pub const MAX_TEXT_FILE_BYTES: usize = 32 * MIB;
+/// Levels of elements in a project file, and of files that include each other.
+pub const MAX_PROJECT_DEPTH: usize = 64;
+/// Files that one CMake or Make project includes.
+pub const MAX_INCLUDED_FILES: usize = 512;
+/// The value of one CMake or Make variable.
+pub const MAX_VARIABLE_BYTES: usize = 256 * KIB;
+/// Files and folders looked at in one search.
+pub const MAX_WALKED_FILES: usize = 200_000;
+/// A build log that is read, or kept.
+pub const MAX_LOG_BYTES: usize = 1024 * MIB;
+/// What is read of one line of a program's output.
+pub const MAX_LINE_BYTES: usize = 256 * KIB;
+/// What is held of the output of a program other than a build.
+pub const MAX_PROGRAM_OUTPUT_BYTES: usize = MIB;
+/// For a build or a vendor's program, unless the call says otherwise.
+pub const DEFAULT_PROGRAM_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// Build logs kept in the state folder.
+pub const KEPT_LOGS: usize = 50;
+/// Distinct errors kept of one log, and as many warnings. All are counted.
+pub const KEPT_DIAGNOSTICS: usize = 200;
+pub const DIAGNOSTIC_MESSAGE_BYTES: usize = 500;
+/// A quoted line of source, or a note.
+pub const DIAGNOSTIC_SOURCE_BYTES: usize = 200;
+pub const LOG_TAIL_LINES: usize = 10;
+/// Rows kept of the linker's memory table.
+pub const LOG_REGIONS: usize = 16;
+/// Values that one `vendor_debug` reads, and steps that it takes.
+pub const MAX_VENDOR_DEBUG_ITEMS: usize = 100;
 
 // CubeMX
 

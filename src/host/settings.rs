@@ -87,6 +87,28 @@ pub struct SettingsArgs {
     /// Turn off batching, caching and target-side checksums, and flash with probe-rs's own loader
     #[arg(long, global = true, env = "STM32_MCP_CONSERVATIVE", value_parser = BoolishValueParser::new())]
     pub conservative: bool,
+    #[command(flatten)]
+    pub tool_paths: ToolPaths,
+}
+
+/// The vendors' programs, where they are not in their usual places. Each is the program or its installation.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct ToolPaths {
+    /// STM32CubeMX
+    #[arg(long, global = true, env = "STM32_MCP_CUBEMX_PATH", value_name = "PATH")]
+    pub cubemx_path: Option<PathBuf>,
+    /// STM32CubeIDE
+    #[arg(long, global = true, env = "STM32_MCP_CUBEIDE_PATH", value_name = "PATH")]
+    pub cubeide_path: Option<PathBuf>,
+    /// STM32CubeProgrammer
+    #[arg(long, global = true, env = "STM32_MCP_CUBEPROGRAMMER_PATH", value_name = "PATH")]
+    pub cubeprogrammer_path: Option<PathBuf>,
+    /// Keil's UV4.exe
+    #[arg(long, global = true, env = "STM32_MCP_UV4_PATH", value_name = "PATH")]
+    pub uv4_path: Option<PathBuf>,
+    /// IAR Embedded Workbench
+    #[arg(long, global = true, env = "STM32_MCP_IAR_PATH", value_name = "PATH")]
+    pub iar_path: Option<PathBuf>,
 }
 
 /// The settings in force.
@@ -110,6 +132,7 @@ pub struct Settings {
     pub no_freeze: bool,
     pub target_files: Vec<PathBuf>,
     pub savings: Savings,
+    pub tool_paths: ToolPaths,
 }
 
 impl SettingsArgs {
@@ -151,6 +174,7 @@ impl SettingsArgs {
             swo_clock_hz: self.swo_clock_hz,
             no_freeze: self.no_freeze,
             savings: if self.conservative { Savings::None } else { Savings::All },
+            tool_paths: self.tool_paths,
         })
     }
 }

@@ -1,1 +1,5 @@
-//! Project files, builds and build logs.
+//! Projects: finding, reading, building and editing them.
+
+pub mod log;
+pub mod paths;
+pub mod toolchain;

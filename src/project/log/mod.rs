@@ -1,0 +1,274 @@
+//! Reads the output of GCC, clang, Arm's and IAR's compilers, rustc, their linkers and the tools that drive them.
+//!
+//! A log is read once, a line at a time, in bounded memory: every diagnostic is counted and the first ones are kept.
+
+mod explain;
+mod grammar;
+mod summary;
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::host::limits;
+use crate::host::process::{Lines, decode_line};
+use crate::host::text::TextEncoding;
+pub use explain::{Explanation, explain, explain_all};
+use grammar::{Line, Parsed};
+pub use summary::{Region, Size, Summary};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct Diagnostic {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    pub message: String,
+    /// The line of source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The tool's first remark on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// How often it came again, as one in a header does.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub repeats: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// The diagnostics of one severity.
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Diagnostics {
+    /// All of them, repeats included.
+    pub count: u64,
+    /// The first distinct ones.
+    pub kept: Vec<Diagnostic>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Log {
+    pub errors: Diagnostics,
+    pub warnings: Diagnostics,
+    pub summary: Summary,
+    /// The last lines, for a failure that nothing explains.
+    pub tail: VecDeque<String>,
+    /// The first line that would explain a failure if no error did.
+    suspect: Option<String>,
+    open: Option<Open>,
+    /// Known only once rustc's next lines have given its place and label.
+    unsettled: Option<(Severity, Diagnostic)>,
+}
+
+/// What the lines after a diagnostic may add to it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Open {
+    wraps: bool,
+    quotes_source: bool,
+}
+
+impl Log {
+    /// Reads a whole log in any encoding.
+    pub fn read(mut input: impl Read, mut go_on: impl FnMut() -> bool) -> io::Result<Self> {
+        let (mut log, mut lines) = (Self::default(), Lines::default());
+        let mut chunk = Vec::new();
+        let mut next = |chunk: &mut Vec<u8>| {
+            chunk.clear();
+            input.by_ref().take(256 * limits::KIB as u64).read_to_end(chunk)
+        };
+        next(&mut chunk)?;
+        let saved_as = TextEncoding::detect(&chunk);
+        let mut wide = (!saved_as.encoding.is_ascii_compatible()).then(|| saved_as.encoding.new_decoder());
+        if chunk.starts_with("\u{feff}".as_bytes()) {
+            chunk.drain(..3);
+        }
+        while !chunk.is_empty() && go_on() {
+            if let Some(decoder) = &mut wide {
+                let mut text = String::with_capacity(chunk.len() * 2 + 16);
+                let _ = decoder.decode_to_string(&chunk, &mut text, false);
+                chunk = text.into_bytes();
+            }
+            lines.push(&chunk, |line| log.push(&decode_line(line)));
+            next(&mut chunk)?;
+        }
+        lines.finish(|line| log.push(&decode_line(line)));
+        log.settle();
+        if log.summary.says_failed {
+            log.blame_suspect();
+        }
+        Ok(log)
+    }
+
+    /// Takes in the next line. Call [`Log::settle`] after the last.
+    pub fn push(&mut self, text: &str) {
+        let text = text.trim_end();
+        let line = text.trim_start();
+        if line.is_empty() || is_licence_line(line) {
+            return;
+        }
+        self.remember(line);
+        if let Some((number, quoted)) = gutter(line) {
+            return self.quote(number, quoted);
+        }
+        let indented = line.len() < text.len();
+        match grammar::parse(text) {
+            Some(Line::Diagnostic(severity, parsed)) => self.begin(severity, &parsed),
+            Some(Line::Note(note)) => self.note(note),
+            Some(Line::Consequence(line)) => {
+                self.settle();
+                self.summary.says_failed = true;
+                self.suspect.get_or_insert_with(|| cut(line, limits::DIAGNOSTIC_MESSAGE_BYTES));
+            }
+            None if self.summary.read(line) => self.settle(),
+            None if self.follow(line, indented) => {}
+            None => {
+                self.settle();
+                if self.suspect.is_none() && grammar::is_missing_program(line) {
+                    self.suspect = Some(cut(line, limits::DIAGNOSTIC_MESSAGE_BYTES));
+                }
+            }
+        }
+    }
+
+    /// Files the diagnostic that is still being read.
+    pub fn settle(&mut self) {
+        self.open = None;
+        let Some((severity, new)) = self.unsettled.take() else { return };
+        let kept = &mut self.of(severity).kept;
+        let same = |old: &&mut Diagnostic| {
+            old.line == new.line && old.column == new.column && old.message == new.message && old.file == new.file
+        };
+        if let Some(old) = kept.iter_mut().find(same) {
+            old.repeats += 1;
+        } else if kept.len() < limits::KEPT_DIAGNOSTICS {
+            kept.push(new);
+        }
+    }
+
+    /// For a failed build with no error: reports the line that comes nearest to being one.
+    pub fn blame_suspect(&mut self) {
+        if let Some(message) = self.suspect.take().filter(|_| self.errors.count == 0) {
+            self.errors = Diagnostics { count: 1, kept: vec![Diagnostic { message, ..Diagnostic::default() }] };
+        }
+    }
+
+    /// `None` when the log does not say.
+    pub fn succeeded(&self) -> Option<bool> {
+        let failed = self.errors.count > 0 || self.summary.says_failed;
+        (failed || self.summary.says_succeeded).then_some(!failed)
+    }
+
+    fn of(&mut self, severity: Severity) -> &mut Diagnostics {
+        match severity {
+            Severity::Error => &mut self.errors,
+            Severity::Warning => &mut self.warnings,
+        }
+    }
+
+    fn begin(&mut self, severity: Severity, parsed: &Parsed) {
+        self.settle();
+        self.of(severity).count += 1;
+        let diagnostic = Diagnostic {
+            file: parsed.place.file.map(|file| cut(file, limits::DIAGNOSTIC_MESSAGE_BYTES)),
+            line: parsed.place.line,
+            column: parsed.place.column,
+            code: parsed.code.map(|code| cut(code, limits::DIAGNOSTIC_SOURCE_BYTES)),
+            message: without_markup(cut(parsed.message, limits::DIAGNOSTIC_MESSAGE_BYTES)),
+            ..Diagnostic::default()
+        };
+        self.open = Some(Open { wraps: parsed.wraps, quotes_source: !parsed.wraps && parsed.place.line.is_some() });
+        self.unsettled = Some((severity, diagnostic));
+    }
+
+    fn note(&mut self, note: &str) {
+        if let (Some((_, diagnostic)), Some(open)) = (&mut self.unsettled, &mut self.open) {
+            diagnostic.note.get_or_insert_with(|| cut(note, limits::DIAGNOSTIC_SOURCE_BYTES));
+            open.quotes_source = false;
+        }
+    }
+
+    /// A line behind `12 |` or `|`.
+    fn quote(&mut self, number: Option<u32>, quoted: &str) {
+        let (Some((_, diagnostic)), Some(open)) = (&mut self.unsettled, &self.open) else { return };
+        if number.is_some() && number == diagnostic.line && open.quotes_source {
+            diagnostic.source.get_or_insert_with(|| cut(quoted, limits::DIAGNOSTIC_SOURCE_BYTES));
+        } else if number.is_none()
+            && let Some((_, label)) = quoted.split_once("^ ")
+            && label.contains(char::is_alphabetic)
+        {
+            diagnostic.note.get_or_insert_with(|| cut(label.trim(), limits::DIAGNOSTIC_SOURCE_BYTES));
+        }
+    }
+
+    /// Adds `line` to the diagnostic before it, if it belongs there.
+    fn follow(&mut self, line: &str, indented: bool) -> bool {
+        let (Some((_, diagnostic)), Some(open)) = (&mut self.unsettled, &mut self.open) else { return false };
+        if let Some(head) = line.strip_prefix("--> ").or_else(|| line.strip_prefix(">>> referenced by ")) {
+            let place = grammar::place(head.split_once(" (").map_or(head, |(short, _)| short));
+            if diagnostic.file.is_none() && place.line.is_some() {
+                diagnostic.file = place.file.map(|file| cut(file, limits::DIAGNOSTIC_MESSAGE_BYTES));
+                (diagnostic.line, diagnostic.column, open.quotes_source) = (place.line, place.column, true);
+            }
+        } else if line == "Caused by:" {
+            open.wraps = true;
+        } else if !indented {
+            return line.starts_with(">>>") || line == "...";
+        } else if line.starts_with("searched:") || line.starts_with('^') {
+            (open.wraps, open.quotes_source) = (false, false);
+        } else if open.wraps && diagnostic.message.len() < limits::DIAGNOSTIC_MESSAGE_BYTES {
+            let longer = format!("{} {line}", diagnostic.message);
+            diagnostic.message = without_markup(cut(longer.trim_start(), limits::DIAGNOSTIC_MESSAGE_BYTES));
+        } else if open.quotes_source {
+            diagnostic.source.get_or_insert_with(|| cut(line, limits::DIAGNOSTIC_SOURCE_BYTES));
+        }
+        true
+    }
+
+    fn remember(&mut self, line: &str) {
+        let reusable = (self.tail.len() >= limits::LOG_TAIL_LINES).then(|| self.tail.pop_front());
+        let mut slot = reusable.flatten().unwrap_or_default();
+        slot.clear();
+        slot.push_str(&line[..line.floor_char_boundary(limits::DIAGNOSTIC_SOURCE_BYTES)]);
+        self.tail.push_back(slot);
+    }
+}
+
+/// The line of µVision's log that holds the owner's name and licence id. It is never shown.
+pub fn is_licence_line(line: &str) -> bool {
+    line.trim_start().starts_with("License Information:")
+}
+
+/// Splits the margin that GCC, clang and rustc put before quoted source.
+fn gutter(line: &str) -> Option<(Option<u32>, &str)> {
+    let rest = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let quoted = rest.trim_start().strip_prefix('|')?;
+    Some((line[..line.len() - rest.len()].parse().ok(), quoted.trim_start()))
+}
+
+/// `text`, or its start with a mark that there was more.
+pub fn cut(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes { text.to_owned() } else { format!("{}…", &text[..text.floor_char_boundary(bytes)]) }
+}
+
+/// Removes the `<SRCREF ...>` links that IAR's IDE puts in a message.
+fn without_markup(mut message: String) -> String {
+    while let Some(start) = message.find("<SRCREF ").or_else(|| message.find("</SRCREF>")) {
+        let Some(length) = message[start..].find('>') else { break };
+        message.replace_range(start..=start + length, "");
+    }
+    message
+}
