@@ -1,0 +1,212 @@
+//! The paths from an instruction or the debugger to memory: alignment, protection, watchpoints, bit-banding, buses.
+
+use super::exception::Fault;
+use super::ppb::{self, Intent};
+use super::{Access, Bus, BusError, Cpu, Master, Size};
+
+/// How long after a buffered store its error arrives: an instruction or two.
+const WRITE_BUFFER_CYCLES: u64 = 2;
+
+/// The regions of the default memory map from which instructions may be fetched.
+pub fn is_executable_by_default(address: u32) -> bool {
+    matches!(address >> 29, 0 | 1 | 3 | 4)
+}
+
+impl Cpu {
+    /// A read through the MEM-AP, of any address.
+    pub fn debug_read(&mut self, bus: &mut dyn Bus, address: u32, size: Size) -> Result<u32, BusError> {
+        self.route_read(bus, debugger_access(address, size))
+    }
+
+    /// A write through the MEM-AP, to any address. A halt or a step that it asks for is complete on return.
+    pub fn debug_write(&mut self, bus: &mut dyn Bus, address: u32, size: Size, value: u32) -> Result<(), BusError> {
+        self.route_write(bus, debugger_access(address, size), value & size.mask())?;
+        if ppb::contains(address) {
+            self.obey_debugger(bus);
+        }
+        Ok(())
+    }
+
+    /// Loads `BYTES` bytes, zero-extended.
+    #[inline(always)]
+    pub(super) fn load<const BYTES: u32>(&mut self, bus: &mut dyn Bus, address: u32) -> Result<u32, Fault> {
+        match self.port.memory.load_directly::<BYTES>(address) {
+            Some(value) => Ok(value),
+            None => self.load_as(bus, address, Size::of(BYTES as u8), self.regs.is_privileged()),
+        }
+    }
+
+    /// Stores the low `BYTES` bytes.
+    #[inline(always)]
+    pub(super) fn store<const BYTES: u32>(&mut self, bus: &mut dyn Bus, address: u32, value: u32) -> Result<(), Fault> {
+        if self.port.memory.store_directly::<BYTES>(address, value) {
+            return Ok(());
+        }
+        self.store_as(bus, address, Size::of(BYTES as u8), value, self.regs.is_privileged())
+    }
+
+    /// A load with every check.
+    #[inline(never)]
+    pub(super) fn load_as(
+        &mut self,
+        bus: &mut dyn Bus,
+        address: u32,
+        size: Size,
+        privileged: bool,
+    ) -> Result<u32, Fault> {
+        if self.must_split(address, size)? {
+            return (0..size.bytes()).try_fold(0, |value, index| {
+                Ok(value | self.load_as(bus, address.wrapping_add(index), Size::Byte, privileged)? << (8 * index))
+            });
+        }
+        self.check_data(address, Intent::Read, privileged)?;
+        let access = self.core_access(address, size);
+        let result = if self.ppb_admits(address, privileged) { self.route_read(bus, access) } else { Err(BusError) };
+        let Ok(value) = result else { return self.precise_bus_fault(address).map(|()| 0) };
+        self.watch_data(access, Intent::Read, value);
+        Ok(value)
+    }
+
+    /// A store with every check. The write buffer may delay its bus error.
+    #[inline(never)]
+    pub(super) fn store_as(
+        &mut self,
+        bus: &mut dyn Bus,
+        address: u32,
+        size: Size,
+        value: u32,
+        privileged: bool,
+    ) -> Result<(), Fault> {
+        if self.must_split(address, size)? {
+            return (0..size.bytes()).try_for_each(|index| {
+                self.store_as(bus, address.wrapping_add(index), Size::Byte, value >> (8 * index), privileged)
+            });
+        }
+        match self.store_unbuffered(bus, address, size, value, privileged) {
+            Err(fault) if fault.is_bus_error() && self.is_buffered(address) => {
+                self.buffered_fault_due.get_or_insert(self.port.cycles + WRITE_BUFFER_CYCLES);
+                self.port.attend();
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    /// An aligned store that waits for the bus.
+    pub(super) fn store_unbuffered(
+        &mut self,
+        bus: &mut dyn Bus,
+        address: u32,
+        size: Size,
+        value: u32,
+        privileged: bool,
+    ) -> Result<(), Fault> {
+        self.check_data(address, Intent::Write, privileged)?;
+        let (access, value) = (self.core_access(address, size), value & size.mask());
+        if !self.ppb_admits(address, privileged) || self.route_write(bus, access, value).is_err() {
+            return self.precise_bus_fault(address);
+        }
+        self.watch_data(access, Intent::Write, value);
+        Ok(())
+    }
+
+    pub(super) fn fetch_halfword(&mut self, bus: &mut dyn Bus, address: u32) -> Result<u16, Fault> {
+        self.check_execute(address)?;
+        let access = self.core_access(address, Size::Half);
+        self.route_read(bus, access).map(|halfword| halfword as u16).map_err(|BusError| Fault::INSTRUCTION_BUS_ERROR)
+    }
+
+    /// Vector reads ignore the MPU.
+    pub(super) fn fetch_vector(&mut self, bus: &mut dyn Bus, address: u32) -> Result<u32, BusError> {
+        let access = self.core_access(address, Size::Word);
+        self.route_read(bus, access)
+    }
+
+    pub(super) fn check_execute(&self, address: u32) -> Result<(), Fault> {
+        let verdict = if self.mpu_applies(address) {
+            self.mpu.permits(address, Intent::Execute, self.regs.is_privileged())
+        } else {
+            None
+        };
+        let allowed = verdict.unwrap_or(is_executable_by_default(address)) && address < ppb::START;
+        if allowed { Ok(()) } else { Err(Fault::INSTRUCTION_ACCESS_VIOLATION) }
+    }
+
+    fn check_data(&self, address: u32, intent: Intent, privileged: bool) -> Result<(), Fault> {
+        if self.mpu_applies(address) && self.mpu.permits(address, intent, privileged) == Some(false) {
+            return Err(Fault::data_access_violation(address));
+        }
+        Ok(())
+    }
+
+    fn mpu_applies(&self, address: u32) -> bool {
+        self.mpu.is_enabled()
+            && !ppb::contains(address)
+            && (self.mpu.covers_fault_handlers() || !self.is_above_faults())
+    }
+
+    fn must_split(&self, address: u32, size: Size) -> Result<bool, Fault> {
+        let unaligned = address & (size.bytes() - 1) != 0;
+        if unaligned && self.scb.traps_unaligned() { Err(Fault::UNALIGNED) } else { Ok(unaligned) }
+    }
+
+    fn is_buffered(&self, address: u32) -> bool {
+        let strongly_ordered = ppb::contains(address) || self.mpu_applies(address) && self.mpu.orders_strongly(address);
+        !self.is_v6m() && self.scb.buffers_writes() && !strongly_ordered
+    }
+
+    /// CCR.BFHFNMIGN lets a fault handler probe addresses: the error is then only recorded.
+    fn precise_bus_fault(&mut self, address: u32) -> Result<(), Fault> {
+        let fault = Fault::precise_bus_error(address);
+        if self.scb.ignores_bus_faults_in_handlers() && self.is_above_faults() {
+            self.scb.record(fault);
+            return Ok(());
+        }
+        Err(fault)
+    }
+
+    fn core_access(&mut self, address: u32, size: Size) -> Access {
+        self.port.instruction_address = self.regs.current_address();
+        Access { address, size, master: Master::Core }
+    }
+
+    /// For an address in a bit-band alias: the access that holds its bit, and the bit's position there.
+    fn bit_band(&self, access: Access) -> Option<(Access, u32)> {
+        if !matches!(access.address >> 25, 0x11 | 0x21) || self.is_v6m() {
+            return None;
+        }
+        let bit = (access.address & 0x01FF_FFFF) >> 2;
+        let address = access.address & 0xF000_0000 | bit >> 3 & !(access.size.bytes() - 1);
+        Some((Access { address, ..access }, bit % (8 * access.size.bytes())))
+    }
+
+    fn route_read(&mut self, bus: &mut dyn Bus, access: Access) -> Result<u32, BusError> {
+        if ppb::contains(access.address) && !ppb::belongs_to_chip(access.address) {
+            Ok(self.read_ppb(access))
+        } else if let Some((target, position)) = self.bit_band(access) {
+            Ok(self.route_read(bus, target)? >> position & 1)
+        } else if let Some(value) = self.port.memory.read(access.address, access.size) {
+            Ok(value)
+        } else {
+            Ok(bus.read(&mut self.port, access)? & access.size.mask())
+        }
+    }
+
+    fn route_write(&mut self, bus: &mut dyn Bus, access: Access, value: u32) -> Result<(), BusError> {
+        if ppb::contains(access.address) && !ppb::belongs_to_chip(access.address) {
+            self.write_ppb(access, value);
+            Ok(())
+        } else if let Some((target, position)) = self.bit_band(access) {
+            let others = self.route_read(bus, target)? & !(1 << position);
+            self.route_write(bus, target, others | (value & 1) << position)
+        } else if self.port.memory.write(access.address, access.size, value) {
+            Ok(())
+        } else {
+            bus.write(&mut self.port, access, value)
+        }
+    }
+}
+
+fn debugger_access(address: u32, size: Size) -> Access {
+    Access { address: address & !(size.bytes() - 1), size, master: Master::Debugger }
+}
