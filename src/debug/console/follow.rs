@@ -1,11 +1,31 @@
 //! Reads the console of another process, which holds the probe.
 
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
 
 use super::spool::Header;
 use super::{Console, Cursor};
 use crate::host::limits::MIB;
+
+/// A shared lock for each console that this process has shared, held until it ends.
+static PRESENCE: Mutex<BTreeMap<PathBuf, File>> = Mutex::new(BTreeMap::new());
+
+fn presence_file(console: &Path) -> Option<File> {
+    File::options().read(true).write(true).create(true).truncate(false).open(console.with_extension("owner")).ok()
+}
+
+/// Tells followers that this process may want the probe again, for as long as it lives.
+pub fn announce_owner(console: &Path) {
+    let mut presence = PRESENCE.lock();
+    if !presence.contains_key(console) {
+        presence.extend(
+            presence_file(console).filter(|file| file.lock_shared().is_ok()).map(|file| (console.into(), file)),
+        );
+    }
+}
 
 pub struct Follower {
     path: PathBuf,
@@ -17,6 +37,11 @@ impl Follower {
     /// Follows whichever console is shared at `path`, from the last time that its owner started the firmware.
     pub fn new(path: PathBuf) -> Self {
         Self { path, place: None }
+    }
+
+    /// Whether a process that has held the probe still runs. An agent lets go between sessions, and then comes back.
+    pub fn owner_is_alive(&self) -> bool {
+        presence_file(&self.path).is_some_and(|file| file.try_lock().is_err())
     }
 
     /// Copies new records into `console`, and says whether there were any.

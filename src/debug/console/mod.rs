@@ -20,7 +20,7 @@ mod stream;
 mod swo;
 mod uart;
 
-pub use follow::Follower;
+pub use follow::{Follower, announce_owner};
 pub use link::Link;
 pub use log::{Console, Waited};
 pub use page::Page;

@@ -130,7 +130,7 @@ impl Record {
     }
 
     /// Keeps the characters whose last byte is in `range`. A note is kept whole if any of it does.
-    pub(super) fn clip(&mut self, range: Range<Cursor>) {
+    pub fn clip(&mut self, range: Range<Cursor>) {
         if self.source == Source::Note {
             return;
         }

@@ -36,8 +36,10 @@ pub struct SwoOptions {
 }
 
 impl SwoOptions {
-    /// Every ST-Link can receive this.
-    pub const DEFAULT_BAUD: u32 = 2_000_000;
+    /// At a rate that every ST-Link can receive.
+    pub fn at_clock(trace_clock_hz: u32) -> Self {
+        Self { trace_clock_hz, baud: 2_000_000 }
+    }
 }
 
 pub(super) struct Swo {
