@@ -4,6 +4,7 @@
 
 mod explain;
 mod grammar;
+mod report;
 mod summary;
 
 use std::collections::VecDeque;
@@ -17,6 +18,7 @@ use crate::host::process::{Lines, decode_line};
 use crate::host::text::TextEncoding;
 pub use explain::{Explanation, explain, explain_all};
 use grammar::{Line, Parsed};
+pub use report::Report;
 pub use summary::{Region, Size, Summary};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

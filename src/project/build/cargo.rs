@@ -1,0 +1,40 @@
+//! Cargo.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::{Action, Build, Verdict, expect_success};
+use crate::host::Result;
+use crate::project::toolchain::{self, Tool};
+
+/// One of the lines of JSON among Cargo's output.
+#[derive(Deserialize)]
+struct Message {
+    executable: Option<PathBuf>,
+}
+
+pub(super) fn build(build: &mut Build) -> Result<Verdict> {
+    let cargo = build.program(toolchain::require(Tool::Cargo, build.settings)?).env("CARGO_TERM_COLOR", "never");
+    let profile = format!("--profile={}", build.configuration.name);
+    if build.action != Action::Build {
+        let cleaned = build.step(cargo.clone().args(["clean", &profile]))?;
+        if cleaned.is_err() || build.action == Action::Clean {
+            return Ok(cleaned);
+        }
+    }
+    let program = cargo.args(["build", &profile, "--message-format=json-render-diagnostics"]);
+    let mut images = Vec::new();
+    let ending = build.recorder.run(&program, |line| {
+        let is_message = line.starts_with("{\"reason\":");
+        if is_message && let Ok(message) = serde_json::from_str::<Message>(line) {
+            images.extend(message.executable);
+        }
+        !is_message
+    })?;
+    let expected = build.images.first().and_then(|image| image.file_name());
+    let principal = images.iter().find(|image| image.file_name() == expected).cloned();
+    build.has_no_image = images.is_empty();
+    build.images = principal.map_or(images, |image| vec![image]);
+    Ok(expect_success(&program, ending))
+}

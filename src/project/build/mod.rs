@@ -1,0 +1,260 @@
+//! Builds a project with its own tool, and judges the result by more than the exit code.
+
+mod cargo;
+mod gnu;
+mod recorder;
+mod report;
+pub mod uv4;
+mod vendor;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::log::{self, Diagnostic, Log};
+use super::{Configuration, Kind, Opened, Project, paths};
+use crate::host::process::{Ending, Program};
+use crate::host::{Error, ErrorCode, Job, Result, Roots, Settings, files, limits};
+pub use recorder::{Recorder, roots_with_logs};
+pub use report::Report;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    Build,
+    Rebuild,
+    Clean,
+}
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub configuration: Option<String>,
+    pub action: Action,
+    pub timeout: Duration,
+}
+
+impl Action {
+    pub fn from_flags(clean: bool, rebuild: bool) -> Self {
+        match (clean, rebuild) {
+            (_, true) => Self::Rebuild,
+            (true, false) => Self::Clean,
+            (false, false) => Self::Build,
+        }
+    }
+}
+
+impl Request {
+    pub fn incremental(configuration: Option<&str>) -> Self {
+        let configuration = configuration.map(Into::into);
+        Self { configuration, action: Action::Build, timeout: limits::DEFAULT_PROGRAM_TIMEOUT }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    pub project: PathBuf,
+    pub configuration: String,
+    /// Why the build failed, or `None`.
+    pub failure: Option<String>,
+    pub log: Log,
+    pub log_path: PathBuf,
+    /// What a successful build made, or found up to date. Several when nothing says which is the firmware.
+    pub images: Vec<PathBuf>,
+    pub duration: Duration,
+}
+
+impl Outcome {
+    pub fn artifact(&self) -> Option<&Path> {
+        self.images.first().filter(|_| self.images.len() == 1).map(PathBuf::as_path)
+    }
+
+    /// The image to flash, after a successful build.
+    pub fn firmware(&self, roots: &Roots) -> Result<PathBuf> {
+        self.artifact().map(|image| roots.readable(image)).unwrap_or_else(|| {
+            let names: Vec<String> = self.images.iter().take(10).map(|image| roots.display(image)).collect();
+            Err(Error::invalid_argument(format!("the build made {} images: {}", names.len(), names.join(", ")))
+                .hint("Pass the one to use as `file`, or set `image` in stm32-mcp.toml."))
+        })
+    }
+}
+
+/// What an adapter is given.
+struct Build<'a> {
+    project: &'a Project,
+    configuration: &'a Configuration,
+    action: Action,
+    settings: &'a Settings,
+    recorder: Recorder<'a>,
+    /// Where the image is expected. An adapter replaces this when its tool says better.
+    images: Vec<PathBuf>,
+    /// The tool said that the project has only libraries.
+    has_no_image: bool,
+}
+
+/// An adapter's judgement: `Err` is why the build failed.
+type Verdict = std::result::Result<(), String>;
+
+/// Builds a project, or each project of a workspace up to the first that fails.
+pub fn build_all(opened: Opened, request: &Request, settings: &Settings, job: &Job) -> Result<Vec<Outcome>> {
+    let steps = opened.expand(request.configuration.as_deref(), &settings.roots)?;
+    for (project, configuration) in &steps {
+        project.configuration(configuration.as_deref())?;
+    }
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    for (project, configuration) in steps {
+        if outcomes.last().is_none_or(|last| last.failure.is_none()) {
+            outcomes.push(build(&project, &Request { configuration, ..request.clone() }, settings, job)?);
+        }
+    }
+    Ok(outcomes)
+}
+
+pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Job) -> Result<Outcome> {
+    settings.policy.check_change("building")?;
+    let (roots, started) = (&settings.roots, Instant::now());
+    roots.writable(project.folder())?;
+    let configuration = project.configuration(request.configuration.as_deref())?;
+    let _turn = take_turn(project, request.timeout, job)?;
+    let stated = project.stated_defaults(&configuration.name, roots)?.image;
+    let before = configuration.output.as_deref().and_then(changed);
+    let mut build = Build {
+        project,
+        configuration,
+        action: request.action,
+        settings,
+        recorder: Recorder::new(&project.name, configuration.sources.len(), request.timeout, job)?,
+        images: configuration.output.iter().cloned().collect(),
+        has_no_image: false,
+    };
+    let verdict = match project.kind {
+        Kind::Cmake => gnu::cmake(&mut build),
+        Kind::Make => gnu::make(&mut build),
+        Kind::Cargo => cargo::build(&mut build),
+        Kind::CubeIde => vendor::cubeide(&mut build),
+        Kind::Keil => vendor::keil(&mut build),
+        Kind::Iar => vendor::iar(&mut build),
+    }?;
+    let Build { recorder, images, has_no_image, .. } = build;
+    let (mut log, log_path) = recorder.finish();
+    let images = stated.map_or(images, |image| vec![image]);
+    let untouched = before.is_some() && configuration.output.as_deref().and_then(changed) == before;
+    // The vendors' tools can exit with 0 having done nothing, and an old image would pass for a new one.
+    let is_silent = matches!(project.kind, Kind::CubeIde | Kind::Keil | Kind::Iar) && log.succeeded().is_none();
+    let verdict = verdict.and_then(|()| match (request.action, images.iter().find(|image| !image.is_file())) {
+        _ if log.succeeded() == Some(false) => Err("the log reports errors".into()),
+        (Action::Clean, _) if untouched && project.kind == Kind::Keil => Err("the image is still there".into()),
+        (Action::Clean, _) => Ok(()),
+        (_, Some(missing)) => Err(format!("the build did not make {}", roots.display(missing))),
+        _ if images.is_empty() && !has_no_image => {
+            Err("no image was found after the build; set `image` in stm32-mcp.toml".into())
+        }
+        (Action::Rebuild, _) if untouched && images.first() == configuration.output.as_ref() => {
+            Err("the image was not rebuilt".into())
+        }
+        _ if is_silent && untouched => Err("the tool neither built anything nor said that it was up to date".into()),
+        _ => Ok(()),
+    });
+    if verdict.is_err() {
+        log.blame_suspect();
+    }
+    let folders = source_folders(project, configuration);
+    let mut quoted = (PathBuf::new(), String::new());
+    for diagnostic in log.errors.kept.iter_mut().chain(&mut log.warnings.kept) {
+        locate(diagnostic, &folders, &mut quoted, roots);
+    }
+    Ok(Outcome {
+        project: project.path.clone(),
+        configuration: configuration.name.clone(),
+        images: if verdict.is_ok() && request.action != Action::Clean { images } else { Vec::new() },
+        failure: verdict.err(),
+        log,
+        log_path,
+        duration: started.elapsed(),
+    })
+}
+
+impl Build<'_> {
+    /// Runs one step, for which only exit code 0 is good.
+    fn step(&mut self, program: Program) -> Result<Verdict> {
+        let ending = self.recorder.run(&program, |_| true)?;
+        Ok(expect_success(&program, ending))
+    }
+
+    /// A program to run in the project's folder, with the GNU tools at hand and its messages in English.
+    fn program(&self, path: PathBuf) -> Program {
+        let program = Program::new(path).current_dir(self.project.folder()).env("LC_ALL", "C");
+        super::toolchain::folders_off_path(self.settings).into_iter().fold(program, Program::path_first)
+    }
+}
+
+fn expect_success(program: &Program, ending: Ending) -> Verdict {
+    if ending == Ending::Exited(0) { Ok(()) } else { Err(format!("{} {ending}", paths::stem(program.path()))) }
+}
+
+fn changed(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|metadata| metadata.modified()).ok()
+}
+
+/// Waits until no other thread or process of ours works in the project's folder. Dropping the file ends the turn.
+pub fn take_turn(project: &Project, patience: Duration, job: &Job) -> Result<File> {
+    let path = files::state_folder("builds")?.join(key(project.folder()));
+    let file = File::create(&path).map_err(|cause| Error::io("create", &path, &cause))?;
+    let started = Instant::now();
+    while let Err(std::fs::TryLockError::WouldBlock) = file.try_lock() {
+        if started.elapsed() > patience {
+            return Err(Error::new(ErrorCode::Timeout, format!("another build of {} is still running", project.name)));
+        }
+        job.report("waiting for another build of this project", 0, None);
+        job.sleep(Duration::from_millis(200))?;
+    }
+    Ok(file)
+}
+
+/// A file name that stands for `path`.
+fn key(path: &Path) -> String {
+    files::sha256_hex(path.as_os_str().as_encoded_bytes())[..16].into()
+}
+
+/// The Arm executables that lie in a project's build folder, for a project that does not say what it makes.
+pub(super) fn existing_images(project: &Project, configuration: &Configuration, roots: &Roots) -> Vec<PathBuf> {
+    let Ok(folder) = paths::readable(configuration.build_folder.as_deref().unwrap_or(project.folder()), roots) else {
+        return Vec::new();
+    };
+    let is_firmware = |path: &PathBuf| {
+        let mut header = [0; 20];
+        ["elf", "axf", "out", ""].contains(&paths::extension(path).as_str())
+            && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
+            && matches!(header, [0x7f, b'E', b'L', b'F', .., 2, 0, 40, 0])
+    };
+    let is_own = |inner: &Path| !["CMakeFiles", "deps"].iter().any(|name| inner.ends_with(name));
+    paths::walk(&folder, is_own).filter(is_firmware).collect()
+}
+
+/// Where the paths in a log may start.
+fn source_folders(project: &Project, configuration: &Configuration) -> Vec<PathBuf> {
+    let own = project.folder();
+    match project.kind {
+        Kind::Cmake | Kind::CubeIde => configuration.build_folder.iter().cloned().chain([own.into()]).collect(),
+        // rustc runs at the top of the workspace.
+        Kind::Cargo => own.ancestors().map(Into::into).collect(),
+        _ => vec![own.into()],
+    }
+}
+
+/// Makes the file of a diagnostic one that other tools accept, and quotes its line. `quoted` is the last file read.
+fn locate(diagnostic: &mut Diagnostic, folders: &[PathBuf], quoted: &mut (PathBuf, String), roots: &Roots) {
+    let Some(printed) = &diagnostic.file else { return };
+    let Some(path) = folders.iter().find_map(|folder| paths::readable(&paths::join(folder, printed), roots).ok())
+    else {
+        return;
+    };
+    diagnostic.file = Some(roots.display(&path));
+    if let (Some(number), None) = (diagnostic.line, &diagnostic.source) {
+        if quoted.0 != path {
+            *quoted = (path.clone(), files::read_text(&path).unwrap_or_default());
+        }
+        let line = (number as usize).checked_sub(1).and_then(|index| quoted.1.lines().nth(index)).map(str::trim);
+        let line = line.filter(|line| !line.is_empty() && !log::is_licence_line(line));
+        diagnostic.source = line.map(|line| log::cut(line, limits::DIAGNOSTIC_SOURCE_BYTES));
+    }
+}

@@ -1,0 +1,116 @@
+//! Takes the output of a run three ways: to a log file, to the parser, and to whoever watches the progress.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use crate::host::process::{Ending, Program, decode_line};
+use crate::host::{Error, Job, Result, Roots, files, limits};
+use crate::project::log::{self, Log};
+use crate::project::paths;
+
+pub struct Recorder<'a> {
+    pub job: &'a Job,
+    pub log: Log,
+    file: BufWriter<File>,
+    path: PathBuf,
+    written: usize,
+    deadline: Instant,
+    compiled: u64,
+    sources: u64,
+}
+
+const LOG_FOLDER: &str = "build-logs";
+
+/// `roots`, and the logs of the latest runs for reading.
+pub fn roots_with_logs(roots: &Roots) -> Roots {
+    let mut roots = roots.clone();
+    if let Ok(folder) = files::state_folder(LOG_FOLDER) {
+        roots.allow_reading(&folder);
+    }
+    roots
+}
+
+impl<'a> Recorder<'a> {
+    /// `timeout` is for all the programs of the run together.
+    pub fn new(name: &str, sources: usize, timeout: Duration, job: &'a Job) -> Result<Self> {
+        let folder = files::state_folder(LOG_FOLDER)?;
+        let mut old = paths::glob(&folder, "*.log");
+        old.truncate(old.len().saturating_sub(limits::KEPT_LOGS - 1));
+        for path in old {
+            let _ = std::fs::remove_file(path);
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
+        let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
+        let created = tempfile::Builder::new().prefix(&format!("{now}-{name}-")).suffix(".log").tempfile_in(&folder);
+        let (file, path) =
+            created.and_then(|file| Ok(file.keep()?)).map_err(|cause| Error::io("write in", &folder, &cause))?;
+        let (file, deadline) = (BufWriter::new(file), Instant::now() + timeout.min(limits::MAX_WAIT));
+        Ok(Self { job, log: Log::default(), file, path, written: 0, deadline, compiled: 0, sources: sources as u64 })
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// Records each line of `program` that `keep` agrees to.
+    pub fn run(&mut self, program: &Program, mut keep: impl FnMut(&str) -> bool) -> Result<Ending> {
+        let ending = program.clone().timeout(self.time_left()).run(self.job, |bytes| {
+            let line = decode_line(bytes);
+            if keep(&line) {
+                self.record(&line);
+            }
+        });
+        self.log.settle();
+        ending
+    }
+
+    pub fn record(&mut self, line: &str) {
+        if log::is_licence_line(line) {
+            return;
+        }
+        self.written = self.written.saturating_add(line.len() + 1);
+        if self.written < limits::MAX_LOG_BYTES {
+            // A full disk costs the copy of the log, not the result.
+            let _ = writeln!(self.file, "{line}");
+        }
+        self.log.push(line);
+        self.report_progress(line.trim());
+    }
+
+    pub fn finish(mut self) -> (Log, PathBuf) {
+        self.log.settle();
+        let _ = self.file.flush();
+        (self.log, self.path)
+    }
+
+    fn report_progress(&mut self, line: &str) {
+        if let Some((done, total, step)) = counted_step(line) {
+            self.job.report(log::cut(step, 80), done, Some(total));
+        } else if let Some(file) = compiled_file(line) {
+            self.compiled += 1;
+            // The count of sources is an estimate, and the link is still to come.
+            let total = (self.sources > 0).then(|| self.sources.max(self.compiled) + 1);
+            self.job.report(log::cut(file, 80), self.compiled, total);
+        }
+    }
+}
+
+/// Ninja's `[3/20] step`, or `[ 45%] step` from CMake's makefiles.
+fn counted_step(line: &str) -> Option<(u64, u64, &str)> {
+    let (count, step) = line.strip_prefix('[')?.split_once("] ")?;
+    let (done, total) = count.split_once('/').or_else(|| Some((count.strip_suffix('%')?, "100")))?;
+    Some((done.trim().parse().ok()?, total.parse().ok()?, step))
+}
+
+fn compiled_file(line: &str) -> Option<&str> {
+    let is_source = |word: &&str| paths::is_source(word.as_ref());
+    let announced = ["compiling ", "assembling ", "Compiling "].iter().find_map(|verb| line.strip_prefix(verb));
+    match announced {
+        Some(file) => Some(file.trim_end_matches('.')),
+        None if line.contains(" -c ") => line.split([' ', '"']).find(is_source),
+        // iarbuild prints the name alone.
+        None => Some(line).filter(|line| !line.contains(' ')).filter(is_source),
+    }
+}

@@ -1,0 +1,56 @@
+//! The outcome of a build, as a result shows it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Outcome;
+use crate::host::Roots;
+use crate::project::log::{self, Region, Size};
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Report {
+    pub ok: bool,
+    pub project: String,
+    pub configuration: String,
+    /// Why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(flatten)]
+    pub diagnostics: log::Report,
+    /// The end of the log, when no error explains a failure.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub log_tail: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub artifact: Option<String>,
+    /// When there are several images, and nothing says which is the firmware.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<Region>,
+    pub duration_ms: u64,
+    pub log_path: String,
+}
+
+impl Report {
+    pub fn new(outcome: &Outcome, roots: &Roots) -> Self {
+        let (log, ok) = (&outcome.log, outcome.failure.is_none());
+        let is_unexplained = !ok && log.errors.kept.iter().all(|error| error.line.is_none() && error.code.is_none());
+        let several = outcome.images.iter().filter(|_| outcome.images.len() > 1).take(20);
+        Self {
+            ok,
+            project: roots.display(&outcome.project),
+            configuration: outcome.configuration.clone(),
+            reason: outcome.failure.clone(),
+            diagnostics: log::Report::new(log, 0),
+            log_tail: log.tail.iter().filter(|_| is_unexplained && log.errors.count <= 1).cloned().collect(),
+            artifact: outcome.artifact().map(|image| roots.display(image)),
+            artifacts: several.map(|image| roots.display(image)).collect(),
+            size: log.summary.size.clone().filter(|_| ok),
+            regions: log.summary.regions.clone(),
+            duration_ms: outcome.duration.as_millis() as u64,
+            log_path: roots.display(&outcome.log_path),
+        }
+    }
+}

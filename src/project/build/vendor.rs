@@ -1,0 +1,99 @@
+//! STM32CubeIDE, Keil µVision and IAR Embedded Workbench, whose exit codes each mislead in their own way.
+
+use super::uv4::{self, Command};
+use super::{Action, Build, Verdict, expect_success, gnu, key};
+use crate::host::process::{Ending, Program};
+use crate::host::{Error, Result, files};
+use crate::project::paths;
+use crate::project::read::cubeide::percent_encoded;
+use crate::project::toolchain::{self, Tool};
+
+/// With these, Eclipse builds nothing and may still exit with 0.
+const ECLIPSE_REFUSALS: &[&str] = &[
+    "No Project matched",
+    "No Config matched",
+    "Workspace already in use",
+    "Could not obtain lock for workspace",
+    "already exists in the workspace",
+];
+
+pub(super) fn cubeide(build: &mut Build) -> Result<Verdict> {
+    let (project, configuration) = (build.project, build.configuration);
+    if build.action == Action::Clean {
+        // The headless builder cannot clean without building, but the makefile that it wrote can.
+        return match configuration.build_folder.as_ref().filter(|folder| folder.join("makefile").exists()) {
+            Some(folder) => {
+                let folder = build.settings.roots.writable(folder)?;
+                build.step(gnu::make_program(build)?.current_dir(folder).arg("clean"))
+            }
+            None => Ok(Ok(())),
+        };
+    }
+    // The user's own workspace may be open, and one inside the project is refused.
+    let workspace = files::state_folder("cubeide")?.join(key(&project.folder().join(&project.name)));
+    let location = percent_encoded(&project.folder().to_string_lossy().replace('\\', "/"));
+    let literal = |name: &str| format!("\\Q{}\\E", name.replace("\\E", "\\E\\\\E\\Q"));
+    let program = Program::new(toolchain::require(Tool::CubeIde, build.settings)?)
+        .current_dir(project.folder())
+        .args(["--launcher.suppressErrors", "-nosplash", "-application"])
+        .args(["org.eclipse.cdt.managedbuilder.core.headlessbuild", "-data"])
+        .arg(workspace)
+        .args(["-import", &format!("file:///{}", location.strip_prefix('/').unwrap_or(&location)), "-no-indexer"])
+        .arg(if build.action == Action::Rebuild { "-cleanBuild" } else { "-build" })
+        .arg(format!("{}/{}", literal(&project.name), literal(&configuration.name)));
+    let mut refusal = None;
+    let ending = build.recorder.run(&program, |line| {
+        if ECLIPSE_REFUSALS.iter().any(|phrase| line.contains(phrase)) {
+            refusal = Some(crate::project::log::cut(line.trim(), 300));
+        }
+        true
+    })?;
+    Ok(refusal.map_or_else(|| expect_success(&program, ending), Err))
+}
+
+pub(super) fn keil(build: &mut Build) -> Result<Verdict> {
+    let command = match build.action {
+        Action::Build => Command::Build,
+        Action::Rebuild => Command::Rebuild,
+        Action::Clean => Command::Clean,
+    };
+    let (project, target) = (build.project, &build.configuration.name);
+    let ending = uv4::run(command, project, target, build.settings, &mut build.recorder, |_| {})?;
+    let summary = &build.recorder.log.summary;
+    if let Some(image) = &summary.image {
+        let image = paths::join(project.folder(), image);
+        // A name that the log's code page has mangled leads nowhere.
+        if let Ok(image) = paths::readable(&image, &build.settings.roots) {
+            build.images = vec![image];
+        }
+    }
+    Ok(match &summary.target {
+        // 1 means warnings.
+        _ if !matches!(ending, Ending::Exited(0 | 1)) => Err(uv4::describe(ending)),
+        _ if command == Command::Clean => Ok(()),
+        Some(built) if built != target && target.is_ascii() => Err(format!("UV4 built `{built}`, not `{target}`")),
+        _ if summary.reported_errors.is_none() => Err("UV4's log has no closing summary".into()),
+        _ => Ok(()),
+    })
+}
+
+pub(super) fn iar(build: &mut Build) -> Result<Verdict> {
+    let (project, name) = (build.project, &build.configuration.name);
+    if name.starts_with('-') || name.contains([',', '*']) {
+        return Err(Error::invalid_argument(format!("iarbuild would not take `{name}` for one configuration"))
+            .hint("Rename the configuration."));
+    }
+    let action = match build.action {
+        Action::Build => "-make",
+        Action::Rebuild => "-build",
+        Action::Clean => "-clean",
+    };
+    let mut program = Program::new(toolchain::require(Tool::IarBuild, build.settings)?)
+        .current_dir(project.folder())
+        .arg(&project.path)
+        .args([action, name, "-log", "info", "-parallel", &gnu::jobs()]);
+    if let Some(variables) = &project.variables_file {
+        program = program.arg("-varfile").arg(variables);
+    }
+    build.step(program)
+}

@@ -1,0 +1,64 @@
+//! The chip, image and SVD that a project or a folder stands for.
+
+use std::path::{Path, PathBuf};
+
+use super::manifest::Manifest;
+use super::{Project, build, paths};
+use crate::chip::Chip;
+use crate::host::{Result, Roots};
+
+/// Paths have not been checked against the roots, and the image may not have been built yet.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Defaults {
+    pub device: Option<String>,
+    pub image: Option<PathBuf>,
+    pub svd: Option<PathBuf>,
+}
+
+impl Defaults {
+    /// What the nearest `stm32-mcp.toml` says.
+    pub fn of_folder(folder: &Path, roots: &Roots) -> Result<Self> {
+        Ok(Manifest::find(folder, roots)?.map(Self::from).unwrap_or_default())
+    }
+
+    /// The real path of the SVD.
+    pub fn readable_svd(&self, roots: &Roots) -> Result<Option<PathBuf>> {
+        self.svd.as_deref().map(|svd| paths::readable(svd, roots)).transpose()
+    }
+}
+
+impl From<Manifest> for Defaults {
+    fn from(manifest: Manifest) -> Self {
+        Self { device: manifest.device, image: manifest.image, svd: manifest.svd }
+    }
+}
+
+impl Project {
+    /// What `stm32-mcp.toml` says, and for the rest what the project's own files say.
+    pub fn defaults(&self, configuration: Option<&str>, roots: &Roots) -> Result<Defaults> {
+        let chosen = self.configuration(configuration)?;
+        let stated = self.stated_defaults(&chosen.name, roots)?;
+        let found = || match build::existing_images(self, chosen, roots).as_slice() {
+            [only] => Some(only.clone()),
+            _ => None,
+        };
+        Ok(Defaults {
+            device: stated.device.or_else(|| chosen.device.clone().filter(|device| is_known(device))),
+            image: stated.image.or_else(|| chosen.output.clone()).or_else(found),
+            svd: stated.svd,
+        })
+    }
+
+    /// The stated image belongs to the default configuration: another one must not be credited with it.
+    pub(super) fn stated_defaults(&self, configuration: &str, roots: &Roots) -> Result<Defaults> {
+        let mut stated = Manifest::of(&self.path, roots)?.map(Defaults::from).unwrap_or_default();
+        let is_default = self.configuration(None).is_ok_and(|default| default.name == configuration);
+        stated.image = stated.image.filter(|_| is_default);
+        Ok(stated)
+    }
+}
+
+/// Projects also name bare cores and placeholders, for which the chip is better detected.
+fn is_known(device: &str) -> bool {
+    Chip::named(device).is_ok()
+}

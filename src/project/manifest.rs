@@ -1,0 +1,102 @@
+//! `stm32-mcp.toml`: a project's defaults. It can grant no right, and name no program and no network address.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::paths;
+use crate::host::{Error, ErrorCode, Result, Roots};
+
+pub const FILE_NAME: &str = "stm32-mcp.toml";
+/// Raised when a file's meaning changes. Files of every earlier format stay readable.
+const FORMAT: i64 = 1;
+
+/// Paths start at the file's folder, and have not been checked against the roots.
+#[derive(Debug, Clone)]
+pub struct Manifest {
+    pub path: PathBuf,
+    pub project: Option<PathBuf>,
+    pub configuration: Option<String>,
+    pub device: Option<String>,
+    pub image: Option<PathBuf>,
+    pub svd: Option<PathBuf>,
+    wiring: Option<toml::Table>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored {
+    #[serde(rename = "format")]
+    _format: Option<i64>,
+    project: Option<String>,
+    configuration: Option<String>,
+    device: Option<String>,
+    image: Option<String>,
+    svd: Option<String>,
+    wiring: Option<toml::Table>,
+}
+
+impl Manifest {
+    /// The nearest one at or above `folder`, within the roots.
+    pub fn find(folder: &Path, roots: &Roots) -> Result<Option<Self>> {
+        let mut allowed = folder.ancestors().take_while(|folder| roots.readable(folder).is_ok());
+        allowed.find_map(|folder| Self::in_folder(folder, roots).transpose()).transpose()
+    }
+
+    /// The nearest one, less what it says of another project than the one whose main file is `project`.
+    pub(super) fn of(project: &Path, roots: &Roots) -> Result<Option<Self>> {
+        let Some(manifest) = Self::find(paths::folder_of(project), roots)? else { return Ok(None) };
+        let meant = super::discover::locate(paths::folder_of(&manifest.path), roots);
+        let is_beside = manifest.project.is_none() && manifest.path.parent() == project.parent();
+        let is_meant = meant.is_ok_and(|meant| {
+            meant == project || (super::discover::is_workspace(&meant) && meant.parent() == project.parent())
+        });
+        Ok(Some(if is_beside || is_meant { manifest } else { Self { image: None, configuration: None, ..manifest } }))
+    }
+
+    pub(super) fn in_folder(folder: &Path, roots: &Roots) -> Result<Option<Self>> {
+        let path = folder.join(FILE_NAME);
+        if !path.exists() {
+            return Ok(None);
+        }
+        Self::parse(&path, &paths::read_text(&path, roots)?).map(Some)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let table: toml::Table = toml::from_str(text).map_err(|cause| {
+            invalid(path, cause).hint("Correct the line. Write Windows paths with / or in 'single quotes'.")
+        })?;
+        if let Some(format) = table.get("format").filter(|format| format.as_integer() != Some(FORMAT)) {
+            return Err(invalid(path, format!("it has format {format}, and this version reads format {FORMAT}"))
+                .hint("Update stm32-mcp."));
+        }
+        let stored: Stored = table.try_into().map_err(|cause| {
+            invalid(path, cause).hint("Correct the key. Rights, programs and probes come from flags, never this file.")
+        })?;
+        let resolve = |written: Option<String>| written.map(|written| paths::join(paths::folder_of(path), &written));
+        Ok(Self {
+            path: path.into(),
+            project: resolve(stored.project),
+            configuration: stored.configuration,
+            device: stored.device,
+            image: resolve(stored.image),
+            svd: resolve(stored.svd),
+            wiring: stored.wiring,
+        })
+    }
+
+    /// The `[wiring]` table, if there is one.
+    pub fn wiring<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let read =
+            |table: toml::Table| table.try_into().map_err(|cause| invalid(&self.path, cause).context("[wiring]"));
+        self.wiring.clone().map(read).transpose()
+    }
+}
+
+fn invalid(path: &Path, cause: impl ToString) -> Error {
+    Error::new(
+        ErrorCode::InvalidFile,
+        format!("{}: {}", path.display(), super::log::cut(cause.to_string().trim(), 500)),
+    )
+}

@@ -1,0 +1,87 @@
+//! A CMake project: its presets, and its targets as CMake last reported them or, before that, as its scripts read.
+
+mod presets;
+pub mod reply;
+mod script;
+
+use std::path::{Path, PathBuf};
+
+use super::{distinct, implied_device, read_flags, wildcard};
+use crate::host::{Result, Roots};
+use crate::project::{Configuration, Kind, Project, paths};
+use presets::Preset;
+use script::Script;
+
+pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project> {
+    let folder = paths::folder_of(path);
+    let mut presets = presets::read(folder, roots)?;
+    if presets.is_empty() {
+        let toolchain = implied_toolchain(folder, text, roots);
+        presets = ["Debug", "Release"].map(|name| Preset::plain(name, folder, toolchain.clone())).into();
+    }
+    let mut project = Project::new(Kind::Cmake, path, paths::file_name(folder), Vec::new());
+    let mut estimated = false;
+    for preset in presets {
+        let script = Script::run(folder, text, &preset, roots);
+        project.name = script.project_name().unwrap_or(project.name);
+        let mut configuration = script.configuration;
+        let reported = reply::targets(&preset.build_folder, preset.build_type.as_deref(), roots);
+        match reported.filter(|_| reply::is_newer_than(&preset.build_folder, &script.files)) {
+            Some(targets) => describe(&targets, folder, &preset.build_folder, &project.name, &mut configuration),
+            None => estimated = true,
+        }
+        configuration.device = implied_device(folder, &configuration, roots);
+        let Preset { name, build_folder, build_type, configure, build, .. } = preset;
+        project.configurations.push(Configuration {
+            name,
+            build_folder: Some(build_folder),
+            build_type,
+            configure,
+            build,
+            ..configuration
+        });
+    }
+    if estimated {
+        project.notes.push("Until a configuration has been built, its lists are estimated from the scripts.".into());
+    }
+    Ok(project)
+}
+
+/// Replaces the estimates with what CMake reported.
+fn describe(targets: &[reply::Target], folder: &Path, build_folder: &Path, name: &str, into: &mut Configuration) {
+    let groups = || targets.iter().flat_map(|target| &target.compile_groups);
+    let sources = targets.iter().flat_map(|target| &target.sources).filter(|each| each.compile_group_index.is_some());
+    into.sources = distinct(sources.map(|source| paths::join(folder, &source.path)));
+    into.defines = groups().flat_map(|group| &group.defines).map(|each| each.define.clone()).collect();
+    into.include_paths =
+        groups().flat_map(|group| &group.includes).map(|each| paths::join(folder, &each.path)).collect();
+    let fragments = targets.iter().flat_map(|target| &target.link).flat_map(|link| &link.command_fragments);
+    let flags: Vec<String> = fragments.flat_map(|each| super::words(&each.fragment, &[])).collect();
+    read_flags(flags.iter().map(|flag| flag.trim_matches('"')), build_folder, into);
+    into.output = principal(reply::images(targets, build_folder), name);
+}
+
+/// The only image, or the one named after the project.
+fn principal(mut images: Vec<PathBuf>, project: &str) -> Option<PathBuf> {
+    if images.len() > 1 {
+        images.retain(|image| paths::stem(image) == project);
+    }
+    images.pop()
+}
+
+/// The one toolchain file that lies in a project with no presets, unless its script sets up the compiler itself.
+fn implied_toolchain(folder: &Path, script: &str, roots: &Roots) -> Option<PathBuf> {
+    let code = || script.lines().map(|line| line.split('#').next().unwrap_or(""));
+    if code().any(|line| line.contains("CMAKE_TOOLCHAIN_FILE") || line.contains("CMAKE_SYSTEM_NAME")) {
+        return None;
+    }
+    let mut found = [wildcard(folder, "*.cmake", roots), wildcard(folder, "cmake/*.cmake", roots)].concat();
+    found.retain(|file| {
+        paths::read_text(file, roots)
+            .is_ok_and(|text| text.contains("CMAKE_SYSTEM_NAME") && text.contains("arm-none-eabi"))
+    });
+    if found.len() > 1 {
+        found.retain(|file| paths::file_name(file).contains("gcc"));
+    }
+    found.pop().filter(|file| found.is_empty() && !code().any(|line| line.contains(&paths::file_name(file))))
+}

@@ -1,0 +1,121 @@
+//! Reads each kind of project from its files alone. Nothing is run.
+
+mod cargo;
+pub(super) mod cmake;
+pub(super) mod cubeide;
+pub(super) mod iar;
+pub mod keil;
+pub(super) mod make;
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Configuration, Kind, Opened, discover, paths};
+use crate::host::{Error, ErrorCode, Result, Roots};
+
+/// Reads the project or workspace at `path`, which has been checked against the roots.
+pub(super) fn file(path: &Path, roots: &Roots) -> Result<Opened> {
+    open(path, None, roots)
+}
+
+pub(super) fn file_in_workspace(path: &Path, workspace: &Path, roots: &Roots) -> Result<Opened> {
+    open(path, Some(workspace), roots)
+}
+
+fn open(path: &Path, workspace: Option<&Path>, roots: &Roots) -> Result<Opened> {
+    let kind = discover::kind_of(path).ok_or_else(|| {
+        Error::new(ErrorCode::ProjectNotFound, format!("{} is not a project file", path.display())).hint(
+            "Pass a CMakeLists.txt, Makefile, Cargo.toml, .cproject, .uvprojx, .uvproj, .uvmpw, .ewp or .eww, or its folder.",
+        )
+    })?;
+    let text = paths::read_text(path, roots)?;
+    let opened = match (kind, discover::is_workspace(path)) {
+        (Kind::Keil, true) => Opened::Workspace(keil::workspace(path, &text)?),
+        (Kind::Iar, true) => Opened::Workspace(iar::workspace(path, &text)?),
+        (Kind::Keil, _) => Opened::Project(keil::project(path, &text, roots)?),
+        (Kind::Iar, _) => Opened::Project(iar::project(path, &text, workspace, roots)?),
+        (Kind::CubeIde, _) => Opened::Project(cubeide::project(path, &text, roots)?),
+        (Kind::Cmake, _) => Opened::Project(cmake::project(path, &text, roots)?),
+        (Kind::Make, _) => Opened::Project(make::project(path, &text, roots)),
+        (Kind::Cargo, _) => Opened::Project(cargo::project(path, &text, roots)?),
+    };
+    match &opened {
+        Opened::Project(project) if project.configurations.is_empty() => Err(invalid(path, "it has no configuration")),
+        Opened::Workspace(workspace) if workspace.members.is_empty() => Err(invalid(path, "it lists no project")),
+        _ => Ok(opened),
+    }
+}
+
+fn invalid(path: &Path, why: impl ToString) -> Error {
+    let why = super::log::cut(why.to_string().trim(), 500);
+    Error::new(ErrorCode::InvalidFile, format!("{}: {why}", path.display()))
+}
+
+fn non_empty(text: &str) -> Option<String> {
+    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+/// Keeps the first of each.
+fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = std::collections::HashSet::new();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+/// What exists of a build script's wildcard, within the roots.
+fn wildcard(folder: &Path, pattern: &str, roots: &Roots) -> Vec<PathBuf> {
+    let pattern = paths::join(folder, pattern).to_string_lossy().replace('\\', "/");
+    let fixed = pattern.split('*').next().and_then(|start| start.rsplit_once('/')).map_or("", |(fixed, _)| fixed);
+    if paths::readable(Path::new(fixed), roots).is_err() {
+        return Vec::new();
+    }
+    paths::glob(folder, &pattern).into_iter().filter(|path| roots.readable(path).is_ok()).collect()
+}
+
+/// CMake and Make projects name no device, but CubeMX leaves it in the `.ioc`, the linker script's name and a define.
+fn implied_device(folder: &Path, configuration: &Configuration, roots: &Roots) -> Option<String> {
+    static PART: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^STM32[A-Z]{1,3}[0-9][0-9A-Zx]{3,}").expect("the pattern is valid"));
+    let part = |text: &str| PART.find(text).map(|found| found.as_str().to_owned());
+    let from_ioc = || match wildcard(folder, "*.ioc", roots).as_slice() {
+        [only] => {
+            paths::read_text(only, roots).ok()?.lines().find_map(|line| part(line.strip_prefix("Mcu.UserName=")?))
+        }
+        _ => None,
+    };
+    // `STM32F401XX_FLASH.ld` names no single part.
+    let from_script = || part(&paths::stem(configuration.linker_script.as_ref()?)).filter(|name| !name.ends_with("XX"));
+    from_ioc().or_else(from_script).or_else(|| configuration.defines.iter().find_map(|define| part(define)))
+}
+
+/// Takes what a GCC command line says of defines, include paths and the linker script.
+fn read_flags<'a>(words: impl IntoIterator<Item = &'a str>, folder: &Path, into: &mut Configuration) {
+    let mut words = words.into_iter().flat_map(|word| match word.strip_prefix("-Wl,") {
+        Some(list) => list.split(',').collect(),
+        None => vec![word],
+    });
+    while let Some(word) = words.next() {
+        let Some((flag @ ("-D" | "-I" | "-T"), joined)) = word.split_at_checked(2) else { continue };
+        let value = if joined.is_empty() { words.next().unwrap_or("") } else { joined };
+        match flag {
+            _ if value.is_empty() || value.contains('$') => {}
+            "-D" => into.defines.push(value.into()),
+            "-I" => into.include_paths.push(paths::join(folder, value)),
+            _ if value.contains('.') => into.linker_script = Some(paths::join(folder, value)),
+            _ => {}
+        }
+    }
+    into.defines = distinct(std::mem::take(&mut into.defines));
+    into.include_paths = distinct(std::mem::take(&mut into.include_paths));
+}
+
+/// Splits at white space outside double quotes.
+pub(super) fn words(text: &str, also: &[char]) -> Vec<String> {
+    let mut quoted = false;
+    let is_gap = |c: char| {
+        quoted ^= c == '"';
+        !quoted && (c.is_whitespace() || also.contains(&c))
+    };
+    text.split(is_gap).filter(|word| !word.is_empty()).map(Into::into).collect()
+}
