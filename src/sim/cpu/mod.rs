@@ -173,7 +173,7 @@ impl Cpu {
         self.clocked_in_sleep = on;
     }
 
-    /// Instructions completed, counting those that failed their condition.
+    /// Instructions completed, counting those that failed their condition. A branch to itself counts once per wait.
     pub fn instructions(&self) -> u64 {
         self.instructions
     }

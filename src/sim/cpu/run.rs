@@ -43,12 +43,25 @@ impl Cpu {
     /// Cycles until the core has work to do, or `None` if only something outside it can give it any.
     pub fn idle_cycles(&self) -> Option<u64> {
         match self.state {
+            State::Running if self.is_spinning() => self.cycles_to_timed_event(),
             State::Running => Some(0),
             State::Halted | State::InReset => None,
             State::LockedUp => self.preempting_exception(true).map(|_| 0),
             State::Sleeping | State::DeepSleep if self.has_wake_up_event() => Some(0),
             State::Sleeping | State::DeepSleep => self.cycles_to_timed_event(),
         }
+    }
+
+    /// Whether the core is in a loop of one branch, with no exception about to take it out.
+    pub(super) fn is_spinning(&self) -> bool {
+        let entry = &self.port.memory.code.entries[code_cache::slot(self.regs.pc)];
+        self.state == State::Running
+            && (entry.key, entry.role) == (self.regs.pc, Role::Spin)
+            && self.regs.thumb
+            && !self.regs.it.is_inside()
+            && self.check_execute(self.regs.pc).is_ok()
+            && !self.debug.dwt.watches_execution()
+            && self.preempting_exception(true).is_none()
     }
 
     /// One instruction, or one exception entry, for a debugger's step.
@@ -225,7 +238,7 @@ impl Cpu {
                 (_, None) => TraceKind::Skipped,
                 (_, Some(Role::Call)) => TraceKind::Call { target: self.regs.pc },
                 (_, Some(Role::Return)) => TraceKind::Return { target: self.regs.pc },
-                (_, Some(Role::Plain | Role::Breakpoint)) => TraceKind::Plain,
+                (_, Some(Role::Plain | Role::Spin | Role::Breakpoint)) => TraceKind::Plain,
             };
             trace.record(TraceEntry { address, kind });
         }

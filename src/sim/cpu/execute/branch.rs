@@ -11,6 +11,7 @@ const EXCEPTION_RETURN: u32 = 0xF000_0000;
 pub fn specialise(instruction: &Instruction, in_it: bool) -> Option<(Handler, Operands)> {
     let with = |n, constant| Operands { n, constant, ..Operands::default() };
     Some(match instruction.operation {
+        _ if is_spin(instruction, in_it) => (spin, with(0, instruction.address)),
         Operation::Branch { link: true, target } => (call, with(0, target)),
         Operation::Branch { target, .. } => {
             macro_rules! handlers {
@@ -25,6 +26,11 @@ pub fn specialise(instruction: &Instruction, in_it: bool) -> Option<(Handler, Op
         Operation::IfThen(block) if !in_it => (if_then, with(block.0, 0)),
         _ => return None,
     })
+}
+
+pub fn is_spin(instruction: &Instruction, in_it: bool) -> bool {
+    let to_itself = Operation::Branch { link: false, target: instruction.address };
+    instruction.operation == to_itself && !instruction.is_conditional() && !in_it
 }
 
 impl Cpu {
@@ -58,6 +64,14 @@ impl Cpu {
 fn branch<const CONDITION: u8>(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
     if cpu.regs.holds(CONDITION) {
         cpu.branch_to(o.constant);
+    }
+}
+
+/// Nothing can change before the deadline, so the time until then passes at once.
+fn spin(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+    cpu.branch_to(o.constant);
+    if !cpu.debug.dwt.watches_execution() {
+        cpu.port.cycles = cpu.port.cycles.max(cpu.port.deadline);
     }
 }
 

@@ -43,6 +43,7 @@ impl Decoded {
             .unwrap_or_else(|| general::handler(instruction));
         let role = match (operation, instruction.flow()) {
             (Operation::Breakpoint(_), _) => Role::Breakpoint,
+            _ if branch::is_spin(instruction, in_it) => Role::Spin,
             (_, Flow::Call(_)) => Role::Call,
             (_, Flow::Return) => Role::Return,
             _ => Role::Plain,

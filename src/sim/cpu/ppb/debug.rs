@@ -183,6 +183,7 @@ impl Cpu {
     }
 
     pub(super) fn read_debug(&mut self, offset: u32) -> u32 {
+        let spinning = self.is_spinning();
         let debug = &mut self.debug;
         match offset {
             DFSR => debug.causes,
@@ -194,7 +195,7 @@ impl Cpu {
                     | flag(self.state == State::Halted, 17)
                     | flag(matches!(self.state, State::Sleeping | State::DeepSleep), 18)
                     | flag(self.state == State::LockedUp, 19)
-                    | flag(retired, 24)
+                    | flag(retired || spinning, 24)
                     | flag(was_reset, 25)
             }
             DCRDR => debug.data,
