@@ -168,10 +168,20 @@ impl Programs {
         Ok(functions.iter().map(place).collect())
     }
 
+    /// Whether the debug information knows the function `name`, with or without code.
+    pub fn describes_function(&self, name: &str) -> bool {
+        !self.function_dies(name).is_empty()
+    }
+
+    /// Says why `name` has no address.
     pub fn unknown_function(&self, name: &str) -> Error {
         let dies = self.function_dies(name);
         if dies.iter().any(|die| die.tag() == dw::DW_TAG_subprogram && die.states_code()) {
             return discarded(&format!("`{name}`"));
+        }
+        if self.functions_named(name).iter().any(|function| function.inlined) {
+            return not_found(format!("`{name}` is inlined wherever it is used, so it has no address of its own"))
+                .hint("code_lookup lists its copies, and a breakpoint on its name stops in each.");
         }
         if !dies.is_empty() {
             return not_found(format!(

@@ -7,7 +7,7 @@ use gimli::constants as dw;
 use super::dwarf::{Die, Unit};
 use super::paths::same_file;
 use super::{Function, Language, Macro, Programs, Storage, SymbolKind, Type, TypeKind, Variable, names, paths};
-use crate::host::{Error, ErrorCode, Result};
+use crate::host::{Address, Error, ErrorCode, Result};
 
 /// The point of view from which names are looked up.
 #[derive(Clone, Default)]
@@ -174,6 +174,28 @@ impl Programs {
             [(global, _)] => Ok(Some(global.clone())),
             several => Err(ambiguous(name, several.iter().map(|(_, die)| with_file(die)))),
         }
+    }
+
+    /// The function that `name` means in `scope`, if it has an address. It is an error if several fit equally well.
+    pub fn find_function(&self, name: &str, scope: &Scope) -> Result<Option<Function>> {
+        let rank = |function: Function| match &function.die {
+            Some(die) => {
+                let is_external = die.holder_of(dw::DW_AT_external).is_some();
+                // The optimiser's `f.part.0` and `f.constprop.0` are not what `&f` means.
+                let is_clone = self.symbol_at(function.entry).is_some_and(|(symbol, _)| symbol.linkage_name.contains('.'));
+                let rank = (scope.nearness(name, die), scope.owns(die) && !is_external, is_external, !is_clone);
+                scope.admits(die).then_some((rank, function))
+            }
+            None => scope.file.is_none().then_some((Default::default(), function)),
+        };
+        let real = self.functions_named(name).into_iter().filter(|function| !function.inlined);
+        let mut found = best(real.filter_map(rank));
+        // A bootloader has its own `main`.
+        let home = |function: &Function| self.iter().position(|program| program.is_code(function.entry));
+        let first = found.iter().map(home).min().flatten();
+        found.retain(|function| home(function) == first);
+        let describe = |it: &Function| format!("{} at {}", it.die.as_ref().map_or(it.name.clone(), with_file), Address(it.entry));
+        if found.len() > 1 { Err(ambiguous(name, found.iter().map(describe))) } else { Ok(found.pop()) }
     }
 
     /// A type by its name, such as `TCB_t` or `struct ring`.

@@ -43,10 +43,12 @@ pub const MAX_DWARF_DEPTH: usize = 32;
 pub const MAX_MEMBER_SEARCH: usize = 1024;
 /// Operations in one DWARF expression.
 pub const MAX_DWARF_OPERATIONS: u32 = 10_000;
+/// A string that is read to compare it or to name something.
+pub const MAX_STRING_BYTES: usize = KIB;
 /// The text of an expression.
 pub const MAX_EXPRESSION_BYTES: usize = 4 * KIB;
 /// Brackets, operators and macros inside one another.
-pub const MAX_EXPRESSION_DEPTH: usize = 64;
+pub const MAX_EXPRESSION_DEPTH: usize = 100;
 /// Tokens in an expression while its macros are expanded.
 pub const MAX_EXPRESSION_TOKENS: usize = 16_384;
 

@@ -148,6 +148,12 @@ impl Type {
         self.route_where(|member| member.name.as_deref() == Some(name))
     }
 
+    /// The bases that lead to the class `base`, and last that one.
+    pub fn route_to_base(&self, base: &Self) -> Option<Vec<Member>> {
+        let name = base.peeled().to_string();
+        self.route_where(|member| member.is_base && member.ty.peeled().to_string() == name)
+    }
+
     pub fn route_where(&self, is_wanted: impl Fn(&Member) -> bool) -> Option<Vec<Member>> {
         let mut pending = std::collections::VecDeque::from([(self.clone(), Vec::new())]);
         for _ in 0..MAX_MEMBER_SEARCH {

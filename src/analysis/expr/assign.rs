@@ -1,0 +1,54 @@
+//! Turning an assignment into writes. A value that would not survive being stored is refused.
+
+use super::arithmetic::is_function_pointer;
+use super::evaluate::{decayed, is_text_literal};
+use super::{Write, invalid};
+use crate::analysis::value::{Context, Number, Value};
+use crate::firmware::TypeKind;
+use crate::host::Result;
+use crate::host::limits::MAX_MEMORY_ACCESS_BYTES;
+
+pub(super) fn writes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<Write>> {
+    let is_copy = place.ty().peeled().to_string() == value.ty().peeled().to_string() && place.ty().size() == value.ty().size();
+    if is_copy && !place.ty().is_scalar() {
+        return place.writes(&value.to_bytes(cx)?, cx);
+    }
+    let place = place.unwrapped(cx)?;
+    let ty = place.ty();
+    let bytes = match ty.array_len().map(|length| length as usize) {
+        _ if ty.is_scalar() => scalar_bytes(&place, &decayed(value, cx)?, cx)?,
+        Some(length @ ..=MAX_MEMORY_ACCESS_BYTES) if is_text_literal(value) && ty.size() == ty.array_len() => {
+            let mut bytes = value.to_bytes(cx)?;
+            if bytes.len() > length {
+                return Err(invalid(format!("the string needs {} bytes with its terminator, and {ty} has {length}", bytes.len())));
+            }
+            bytes.resize(length, 0);
+            bytes
+        }
+        _ => return Err(invalid(format!("cannot assign {} to {ty}", value.ty())).hint("Assign its members or elements one at a time.")),
+    };
+    place.writes(&bytes, cx)
+}
+
+fn scalar_bytes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<u8>> {
+    let (ty, number) = (place.ty(), value.to_number(cx)?);
+    if matches!(ty.kind(), TypeKind::Float | TypeKind::Bool) {
+        let mut bytes = Value::of_number(ty.clone(), number).to_bytes(cx)?;
+        bytes.resize(16, 0);
+        return Ok(bytes);
+    }
+    let width = place.bit_width().unwrap_or(ty.size().unwrap_or(4).saturating_mul(8)).clamp(1, 128);
+    let mut integer = number.to_i128();
+    // Either reading of the bits will do, so that -1 and 0xff both fill a byte.
+    let fits = width >= 127 || (-(1 << (width - 1))..1 << width).contains(&integer);
+    if !fits || matches!(number, Number::Float(float) if float != integer as f64) {
+        let shown = if let Number::Float(float) = number { float.to_string() } else { integer.to_string() };
+        return Err(invalid(format!("{shown} does not fit in {width} bits of {ty}")).hint("Cast it if it is meant to be cut."));
+    }
+    // A call to an even address would fault.
+    if (is_function_pointer(ty) || is_function_pointer(value.ty())) && integer != 0 && cx.programs.is_code(integer as u32) {
+        integer |= 1;
+    }
+    let top = integer << (128 - width);
+    Ok(if ty.is_signed() { top >> (128 - width) } else { (top.cast_unsigned() >> (128 - width)).cast_signed() }.to_le_bytes().into())
+}

@@ -1,0 +1,146 @@
+//! What the names in an expression mean at one place in the program.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use super::arithmetic::int;
+use super::tree::{Node, Operation};
+use super::type_name::{is_keyword, well_known};
+use crate::analysis::value::{FrameContext, Number, Value};
+use crate::firmware::{Global, Length, Macro, Programs, Scope, Symbol, SymbolKind, Type, Variable};
+use crate::host::{Error, ErrorCode, Result};
+
+pub(super) struct Names<'a> {
+    programs: &'a Programs,
+    scope: Scope,
+    has_frame: bool,
+    locals: Vec<Variable>,
+    /// Those of the functions that this one is inlined into, which are tried last.
+    outer_locals: Vec<Variable>,
+    macros: RefCell<HashMap<String, Option<Macro>>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(programs: &'a Programs, frame: Option<&FrameContext>) -> Self {
+        let functions = frame.map(|frame| frame.functions(programs)).unwrap_or_default();
+        let mut variables = functions.iter().map(|function| function.variables(frame.map_or(0, FrameContext::lookup_pc)));
+        Self {
+            programs,
+            scope: frame.map(|frame| frame.scope(programs)).unwrap_or_default(),
+            has_frame: frame.is_some(),
+            locals: variables.next().unwrap_or_default(),
+            outer_locals: variables.flatten().collect(),
+            macros: RefCell::default(),
+        }
+    }
+
+    fn local(&self, name: &str) -> Option<&Variable> {
+        self.locals.iter().find(|variable| variable.name() == name)
+    }
+
+    /// `this`, if `name` is one of its members.
+    fn owner(&self, name: &str) -> Option<&Variable> {
+        self.local("this").filter(|this| this.ty().pointee().is_some_and(|class| class.route_to(name).is_some()))
+    }
+
+    /// A macro of the file that is running hides everything but a local. Another file's hides nothing.
+    pub fn macro_named(&self, name: &str) -> Result<Option<Macro>> {
+        if let Some(known) = self.macros.borrow().get(name) {
+            return Ok(known.clone());
+        }
+        let is_declared = || {
+            !matches!(self.programs.find_global(name, &self.scope), Ok(None))
+                || self.programs.symbol(name).is_some()
+                || !matches!(self.type_named(name), Ok(None))
+        };
+        let found = match is_keyword(name) || self.local(name).or_else(|| self.owner(name)).is_some() {
+            true => None,
+            false => match self.scope.own_macro(name) {
+                None if !is_declared() => self.programs.find_macro(name)?,
+                own => own,
+            },
+        };
+        self.macros.borrow_mut().insert(name.into(), found.clone());
+        Ok(found)
+    }
+
+    pub fn type_named(&self, name: &str) -> Result<Option<Type>> {
+        // In C, `struct timer timer;` is legal, and `(timer)` is then the variable.
+        let is_value = || self.local(name).or_else(|| self.owner(name)).is_some() || self.programs.symbol(name).is_some();
+        if is_value() {
+            return Ok(None);
+        }
+        Ok(self.programs.find_type_in(name, &self.scope)?.or_else(|| well_known(name)))
+    }
+
+    pub fn value(&self, file: Option<&str>, name: &str, column: usize) -> Result<Operation> {
+        if let Some(file) = file {
+            let scope = Scope::of_file(self.programs.find_file(file)?);
+            let missing = || self.suggest(Error::new(ErrorCode::SymbolNotFound, format!("{file} defines no `{name}`")), name);
+            return self.defined(name, &scope)?.ok_or_else(missing);
+        }
+        if let Some(local) = self.local(name) {
+            return Ok(Operation::Variable(local.clone()));
+        }
+        if let Some(this) = self.owner(name) {
+            return Ok(Operation::Member(Node::new(Operation::Variable(this.clone()), column)?, name.into()));
+        }
+        let outer = || self.outer_locals.iter().find(|variable| variable.name() == name).cloned().map(Operation::Variable);
+        let untyped = || self.programs.symbol(name).map(|symbol| Operation::Untyped(untyped(symbol)));
+        let found = self.defined(name, &self.scope)?.or_else(untyped).or_else(outer).or_else(|| constant(name).map(Operation::Known));
+        found.ok_or_else(|| self.unknown(name))
+    }
+
+    fn defined(&self, name: &str, scope: &Scope) -> Result<Option<Operation>> {
+        Ok(match self.programs.find_global(name, scope)? {
+            Some(Global::Variable(variable)) => Some(Operation::Variable(variable)),
+            Some(Global::Enumerator(ty, value)) => Some(Operation::Known(Value::of_number(ty, Number::Integer(value)))),
+            None => self.programs.find_function(name, scope)?.map(|function| Operation::Known(Value::at(function.ty(), function.entry))),
+        })
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        if let Err(no_program) = self.programs.require(name) {
+            return no_program;
+        }
+        if let Ok(Some(ty)) = self.type_named(name) {
+            return super::invalid(format!("{ty} is a type, not a value")).hint("code_lookup shows its members.");
+        }
+        if self.programs.describes_function(name) {
+            return self.programs.unknown_function(name);
+        }
+        let has_debug_info = self.programs.iter().any(|program| program.has_debug_info());
+        let (place, hint) = match (has_debug_info, self.has_frame) {
+            (false, _) => ("among the symbols, and the image has no debug information", "Build with -g."),
+            _ if !name.contains(char::is_lowercase) => ("here", "If it is a macro, build with -g3, or use register_read."),
+            (true, true) => ("in this frame", "Give another `frame`, or search with code_lookup."),
+            (true, false) => ("among the globals", "A local needs a halted core. Otherwise search with code_lookup."),
+        };
+        self.suggest(Error::new(ErrorCode::SymbolNotFound, format!("there is no `{name}` {place}")).hint(hint), name)
+    }
+
+    pub fn suggest(&self, error: Error, name: &str) -> Error {
+        let general = error.hint.clone();
+        let error = error.suggest(name, self.locals.iter().map(Variable::name).chain(self.programs.global_names()));
+        if error.hint == general { error } else { Error { hint: format!("{} {general}", error.hint), ..error } }
+    }
+}
+
+fn constant(name: &str) -> Option<Value> {
+    match name {
+        "true" | "false" => Some(Value::of_number(Type::boolean(), Number::Integer((name == "true").into()))),
+        "NULL" | "nullptr" => Some(int(0).retyped(Type::void().pointer_to())),
+        _ => None,
+    }
+}
+
+/// Without a type, data is shown as unsigned, and says so.
+fn untyped(symbol: &Symbol) -> Value {
+    let ty = match (symbol.kind, symbol.size) {
+        (SymbolKind::Function, _) => return Value::at(Type::unknown_function(), symbol.address),
+        (_, 0) => Type::void().named("<address without debug information>"),
+        (_, size @ (1 | 2 | 4 | 8)) => Type::integer(&format!("<{size} bytes without debug information>"), size, false),
+        (_, size) => Type::integer("uint8_t", 1, false).array_of(Length::Fixed(size)).named(&format!("<{size} bytes without debug information>")),
+    };
+    Value::at(ty, symbol.address)
+}

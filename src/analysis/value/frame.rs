@@ -1,0 +1,78 @@
+//! One frame of a stack, as far as reading its variables needs it.
+
+use std::sync::Arc;
+
+use crate::firmware::{Function, Programs, Scope};
+
+#[derive(Clone, Debug, Default)]
+pub struct FrameContext {
+    pub pc: u32,
+    /// True in a caller, whose scopes are those of the call before `pc`.
+    pub is_return_address: bool,
+    /// Which of the functions at `pc` this frame is; 0 is the innermost inlined one.
+    pub inline_depth: usize,
+    pub registers: FrameRegisters,
+    pub cfa: Option<u32>,
+    /// The real frame that called this one. `None` across an exception.
+    pub caller: Option<Arc<FrameContext>>,
+}
+
+/// `None` is a register whose value in this frame is lost.
+#[derive(Clone, Debug, Default)]
+pub struct FrameRegisters {
+    pub core: [Option<Slot>; 16],
+    pub fpu: [Option<Slot>; 32],
+    pub xpsr: Option<Slot>,
+    /// Bit `n` says that `s<n>` is still in the core, and can be read when it is needed.
+    pub fpu_is_live: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub value: u32,
+    pub home: Home,
+}
+
+/// Where a frame's register is now, and so where a new value must go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Home {
+    Live,
+    Memory(u32),
+    Computed,
+}
+
+impl Slot {
+    pub fn live(value: u32) -> Self {
+        Self { value, home: Home::Live }
+    }
+
+    pub fn saved(value: u32, address: u32) -> Self {
+        Self { value, home: Home::Memory(address) }
+    }
+
+    pub fn computed(value: u32) -> Self {
+        Self { value, home: Home::Computed }
+    }
+}
+
+impl FrameContext {
+    /// The address whose scopes and locations hold in this frame.
+    pub fn lookup_pc(&self) -> u32 {
+        (self.pc & !1).saturating_sub(self.is_return_address.into())
+    }
+
+    /// This frame's function, then those that it is inlined into.
+    pub fn functions(&self, programs: &Programs) -> Vec<Function> {
+        programs.inline_chain(self.lookup_pc()).into_iter().skip(self.inline_depth).collect()
+    }
+
+    pub fn scope(&self, programs: &Programs) -> Scope {
+        let chain = programs.inline_chain(self.lookup_pc());
+        let source = match self.inline_depth.checked_sub(1) {
+            Some(inner) => chain.get(inner).and_then(|inner| inner.call_site.clone()),
+            None => programs.line_at(self.lookup_pc()).map(|span| span.source),
+        };
+        let within = |function| Scope::within(function, source.map(|source| source.line));
+        chain.get(self.inline_depth).map(within).unwrap_or_default()
+    }
+}
