@@ -15,6 +15,8 @@ pub struct Section {
     pub name: String,
     /// Where it runs, which for initialised data is not where it is stored.
     pub address: u32,
+    /// Where its contents are stored, if it has any.
+    pub load_address: Option<u32>,
     pub size: u32,
     pub allocated: bool,
     pub executable: bool,
@@ -49,7 +51,7 @@ impl Elf {
         if file.kind() == ObjectKind::Relocatable {
             return Err("it is an object file that has not been linked".into());
         }
-        let sections: Vec<_> = file.sections().filter_map(|section| read_section(&section, bytes)).collect();
+        let sections: Vec<_> = file.sections().filter_map(|section| read_section(&section, &file, bytes)).collect();
         Ok(Self {
             is_arm: file.architecture() == Architecture::Arm,
             build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
@@ -85,7 +87,19 @@ impl Elf {
     }
 }
 
-fn read_section(section: &object::Section, file: &Arc<[u8]>) -> Option<Section> {
+/// Keil's one segment says nothing of where its sections run, so the offset in the file decides.
+fn load_address(section: &object::Section, parsed: &object::File) -> Option<u32> {
+    let (offset, _) = section.file_range()?;
+    let object::File::Elf32(file) = parsed else { return section.address().try_into().ok() };
+    let endian = file.endian();
+    let mut segments = file.elf_program_headers().iter().filter(|segment| segment.p_type.get(endian) == elf::PT_LOAD);
+    segments.find_map(|segment| {
+        let within = u32::try_from(offset).ok()?.checked_sub(segment.p_offset.get(endian))?;
+        segment.p_paddr.get(endian).checked_add(within).filter(|_| within < segment.p_filesz.get(endian))
+    })
+}
+
+fn read_section(section: &object::Section, parsed: &object::File, file: &Arc<[u8]>) -> Option<Section> {
     let SectionFlags::Elf { sh_flags } = section.flags() else { return None };
     let has = |flag: u32| sh_flags & u64::from(flag) != 0;
     let compressed = section.compressed_data().ok().filter(|data| data.uncompressed_size <= MAX_IMAGE_BYTES as u64);
@@ -100,6 +114,7 @@ fn read_section(section: &object::Section, file: &Arc<[u8]>) -> Option<Section> 
     Some(Section {
         name: String::from_utf8_lossy(section.name_bytes().ok()?).replace(".zdebug_", ".debug_"),
         address: section.address().try_into().ok()?,
+        load_address: load_address(section, parsed),
         size: section.size().try_into().ok()?,
         allocated: has(elf::SHF_ALLOC),
         executable: has(elf::SHF_EXECINSTR),

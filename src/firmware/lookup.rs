@@ -182,7 +182,8 @@ impl Programs {
             Some(die) => {
                 let is_external = die.holder_of(dw::DW_AT_external).is_some();
                 // The optimiser's `f.part.0` and `f.constprop.0` are not what `&f` means.
-                let is_clone = self.symbol_at(function.entry).is_some_and(|(symbol, _)| symbol.linkage_name.contains('.'));
+                let is_clone =
+                    self.symbol_at(function.entry).is_some_and(|(symbol, _)| symbol.linkage_name.contains('.'));
                 let rank = (scope.nearness(name, die), scope.owns(die) && !is_external, is_external, !is_clone);
                 scope.admits(die).then_some((rank, function))
             }
@@ -194,7 +195,8 @@ impl Programs {
         let home = |function: &Function| self.iter().position(|program| program.is_code(function.entry));
         let first = found.iter().map(home).min().flatten();
         found.retain(|function| home(function) == first);
-        let describe = |it: &Function| format!("{} at {}", it.die.as_ref().map_or(it.name.clone(), with_file), Address(it.entry));
+        let describe =
+            |it: &Function| format!("{} at {}", it.die.as_ref().map_or(it.name.clone(), with_file), Address(it.entry));
         if found.len() > 1 { Err(ambiguous(name, found.iter().map(describe))) } else { Ok(found.pop()) }
     }
 

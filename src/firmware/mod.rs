@@ -14,6 +14,7 @@ mod prologue;
 mod range_map;
 mod symbols;
 mod types;
+mod usage;
 mod variable;
 
 pub use breakpoints::Resolved;
@@ -26,4 +27,5 @@ pub use program::Program;
 pub use programs::Programs;
 pub use symbols::{Symbol, SymbolKind};
 pub use types::{Bits, Bound, Character, Enumeration, Length, Member, Pointer, Record, Type, TypeKind, Variants};
+pub use usage::{Footprint, Usage};
 pub use variable::{Storage, Variable};

@@ -62,7 +62,11 @@ pub(super) fn promoted(value: &Value) -> Result<Type> {
     let width = value.bit_width().unwrap_or(size.saturating_mul(8));
     match ty.kind() {
         TypeKind::Float => Ok(if size > 4 { Type::float("double", 8) } else { Type::float("float", 4) }),
-        TypeKind::Enum(enumeration) if size <= 4 && enumeration.enumerators.iter().all(|(_, value)| i32::try_from(*value).is_ok()) => Ok(integer(4, true)),
+        TypeKind::Enum(enumeration)
+            if size <= 4 && enumeration.enumerators.iter().all(|(_, value)| i32::try_from(*value).is_ok()) =>
+        {
+            Ok(integer(4, true))
+        }
         TypeKind::Bool | TypeKind::Int { .. } | TypeKind::Enum(_) if width < 32 => Ok(integer(4, true)),
         TypeKind::Bool | TypeKind::Int { .. } | TypeKind::Enum(_) => Ok(integer(size.clamp(4, 16), ty.is_signed())),
         _ => Err(value.absence().unwrap_or_else(|| invalid(format!("this operator does not take {ty}")))),
@@ -126,7 +130,10 @@ pub(super) fn binary(operator: Binary, left: &Value, right: &Value, cx: &mut Con
                 Binary::Subtract => a - b,
                 Binary::Multiply => a * b,
                 Binary::Divide => a / b,
-                _ => return comparison(operator, a.partial_cmp(&b)).ok_or_else(|| invalid("this operator takes integers")),
+                _ => {
+                    return comparison(operator, a.partial_cmp(&b))
+                        .ok_or_else(|| invalid("this operator takes integers"));
+                }
             };
             return Ok(Value::of_number(ty, Number::Float(result)));
         }

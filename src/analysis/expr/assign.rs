@@ -9,7 +9,8 @@ use crate::host::Result;
 use crate::host::limits::MAX_MEMORY_ACCESS_BYTES;
 
 pub(super) fn writes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<Write>> {
-    let is_copy = place.ty().peeled().to_string() == value.ty().peeled().to_string() && place.ty().size() == value.ty().size();
+    let is_copy =
+        place.ty().peeled().to_string() == value.ty().peeled().to_string() && place.ty().size() == value.ty().size();
     if is_copy && !place.ty().is_scalar() {
         return place.writes(&value.to_bytes(cx)?, cx);
     }
@@ -20,12 +21,18 @@ pub(super) fn writes(place: &Value, value: &Value, cx: &mut Context) -> Result<V
         Some(length @ ..=MAX_MEMORY_ACCESS_BYTES) if is_text_literal(value) && ty.size() == ty.array_len() => {
             let mut bytes = value.to_bytes(cx)?;
             if bytes.len() > length {
-                return Err(invalid(format!("the string needs {} bytes with its terminator, and {ty} has {length}", bytes.len())));
+                return Err(invalid(format!(
+                    "the string needs {} bytes with its terminator, and {ty} has {length}",
+                    bytes.len()
+                )));
             }
             bytes.resize(length, 0);
             bytes
         }
-        _ => return Err(invalid(format!("cannot assign {} to {ty}", value.ty())).hint("Assign its members or elements one at a time.")),
+        _ => {
+            return Err(invalid(format!("cannot assign {} to {ty}", value.ty()))
+                .hint("Assign its members or elements one at a time."));
+        }
     };
     place.writes(&bytes, cx)
 }
@@ -43,12 +50,19 @@ fn scalar_bytes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<u8
     let fits = width >= 127 || (-(1 << (width - 1))..1 << width).contains(&integer);
     if !fits || matches!(number, Number::Float(float) if float != integer as f64) {
         let shown = if let Number::Float(float) = number { float.to_string() } else { integer.to_string() };
-        return Err(invalid(format!("{shown} does not fit in {width} bits of {ty}")).hint("Cast it if it is meant to be cut."));
+        return Err(
+            invalid(format!("{shown} does not fit in {width} bits of {ty}")).hint("Cast it if it is meant to be cut.")
+        );
     }
     // A call to an even address would fault.
-    if (is_function_pointer(ty) || is_function_pointer(value.ty())) && integer != 0 && cx.programs.is_code(integer as u32) {
+    if (is_function_pointer(ty) || is_function_pointer(value.ty()))
+        && integer != 0
+        && cx.programs.is_code(integer as u32)
+    {
         integer |= 1;
     }
     let top = integer << (128 - width);
-    Ok(if ty.is_signed() { top >> (128 - width) } else { (top.cast_unsigned() >> (128 - width)).cast_signed() }.to_le_bytes().into())
+    Ok(if ty.is_signed() { top >> (128 - width) } else { (top.cast_unsigned() >> (128 - width)).cast_signed() }
+        .to_le_bytes()
+        .into())
 }

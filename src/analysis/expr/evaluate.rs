@@ -28,16 +28,24 @@ impl Node {
                 let is_decided = first == (*operator == Binary::Or);
                 Ok(int(if is_decided { first } else { right.evaluate(cx)?.is_true(cx)? }.into()))
             }
-            Operation::Binary(operator, left, right) => binary(*operator, &left.evaluate(cx)?, &right.evaluate(cx)?, cx),
+            Operation::Binary(operator, left, right) => {
+                binary(*operator, &left.evaluate(cx)?, &right.evaluate(cx)?, cx)
+            }
             Operation::Member(operand, name) => member(operand.evaluate(cx)?, name, cx),
             Operation::Cast(ty, operand) => match &*operand.operation {
-                Operation::Untyped(data) if data.ty().is_scalar() || ty.pointee().is_none() => Ok(data.retyped(ty.clone())),
+                Operation::Untyped(data) if data.ty().is_scalar() || ty.pointee().is_none() => {
+                    Ok(data.retyped(ty.clone()))
+                }
                 _ => cast(&operand.evaluate(cx)?, ty, cx),
             },
             Operation::Choice { condition, then, otherwise } => {
-                let (chosen, other) = if condition.evaluate(cx)?.is_true(cx)? { (then, otherwise) } else { (otherwise, then) };
+                let (chosen, other) =
+                    if condition.evaluate(cx)?.is_true(cx)? { (then, otherwise) } else { (otherwise, then) };
                 let value = chosen.evaluate(cx)?;
-                let other = cx.dry(|cx| other.evaluate(cx)).ok().filter(|other| other.ty().to_string() != value.ty().to_string());
+                let other = cx
+                    .dry(|cx| other.evaluate(cx))
+                    .ok()
+                    .filter(|other| other.ty().to_string() != value.ty().to_string());
                 match other.and_then(|other| arithmetic::common_type(&value, &other).ok()) {
                     Some(common) => convert(&value, &common, cx),
                     None => Ok(value),
@@ -82,7 +90,9 @@ fn unary(operator: Unary, value: &Value, cx: &mut Context) -> Result<Value> {
             (Some(array), _) => Ok(array),
             // As in GDB, a bare address is read as a word.
             (_, TypeKind::Int { .. }) => Ok(Value::at(Type::integer("uint32_t", 4, false), value.to_u32(cx)?)),
-            (_, TypeKind::Pointer(to)) if matches!(to.target().kind(), TypeKind::Void) && to.target().language() != Language::Rust => {
+            (_, TypeKind::Pointer(to))
+                if matches!(to.target().kind(), TypeKind::Void) && to.target().language() != Language::Rust =>
+            {
                 Err(invalid(format!("{} points to no type", value.ty())).hint("Cast it first, as in *(uint32_t *)p."))
             }
             _ => value.unwrapped(cx)?.deref(cx),
@@ -116,7 +126,10 @@ fn member(mut value: Value, name: &str, cx: &mut Context) -> Result<Value> {
 fn cast(value: &Value, ty: &Type, cx: &mut Context) -> Result<Value> {
     if !ty.is_scalar() {
         let fits = value.bit_width().is_none() && (value.address().is_some() || value.ty().size() == ty.size());
-        let refused = || invalid(format!("cannot cast {} to {ty}", value.ty())).hint("To read an address as a type, write *(type *)address.");
+        let refused = || {
+            invalid(format!("cannot cast {} to {ty}", value.ty()))
+                .hint("To read an address as a type, write *(type *)address.")
+        };
         return value.base(ty, cx)?.or_else(|| fits.then(|| value.retyped(ty.clone()))).ok_or_else(refused);
     }
     let value = decayed(value, cx)?;
@@ -126,7 +139,8 @@ fn cast(value: &Value, ty: &Type, cx: &mut Context) -> Result<Value> {
         && let address @ 1.. = value.to_u32(cx)?
     {
         let up = Value::at(from.clone(), address).base(&to, cx)?.and_then(|base| base.address());
-        let down = to.route_to_base(&from).map(|route| route.iter().fold(address, |at, base| at.wrapping_sub(base.offset)));
+        let down =
+            to.route_to_base(&from).map(|route| route.iter().fold(address, |at, base| at.wrapping_sub(base.offset)));
         return Ok(pointer(&to, up.or(down).unwrap_or(address)).retyped(ty.clone()));
     }
     convert(&value, ty, cx)
@@ -157,7 +171,9 @@ fn element(base: &Value, index: &Value, cx: &mut Context) -> Result<Value> {
     };
     match base.ty().kind() {
         TypeKind::Array { .. } => {
-            if let Some(length) = base.ty().array_len().filter(|length| *length > 0 && !(0..i128::from(*length)).contains(&position)) {
+            if let Some(length) =
+                base.ty().array_len().filter(|length| *length > 0 && !(0..i128::from(*length)).contains(&position))
+            {
                 cx.note(format!("index {position} is outside an array of {length}"));
             }
             base.index(position as u32)
@@ -182,7 +198,9 @@ fn repeated(first: &Value, count: &Value, cx: &mut Context) -> Result<Value> {
 
 /// A string literal, which has no address on the target.
 pub(super) fn is_text_literal(value: &Value) -> bool {
-    value.address().is_none() && value.absence().is_none() && value.ty().element().is_some_and(|element| element.to_string() == "char")
+    value.address().is_none()
+        && value.absence().is_none()
+        && value.ty().element().is_some_and(|element| element.to_string() == "char")
 }
 
 fn binary(operator: Binary, left: &Value, right: &Value, cx: &mut Context) -> Result<Value> {
@@ -214,7 +232,8 @@ fn binary(operator: Binary, left: &Value, right: &Value, cx: &mut Context) -> Re
             let mask = if is_function_pointer(left.ty()) || is_function_pointer(right.ty()) { !1 } else { !0 };
             let order = (left.to_u32(cx)? & mask).cmp(&(right.to_u32(cx)? & mask));
             comparison(operator, Some(order)).ok_or_else(|| {
-                invalid(format!("this operator does not take {} and {}", left.ty(), right.ty())).hint("Cast the pointer to uint32_t first.")
+                invalid(format!("this operator does not take {} and {}", left.ty(), right.ty()))
+                    .hint("Cast the pointer to uint32_t first.")
             })
         }
     }

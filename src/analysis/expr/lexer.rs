@@ -48,8 +48,10 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token>> {
         rest = rest.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         let column = text[..text.len() - rest.len()].chars().count() + 1;
         let after_dot = tokens.last().is_some_and(|last| last.is("."));
-        let follows_operand = tokens.last().is_some_and(|last| last.kind != Kind::Symbol || last.is(")") || last.is("]"));
-        let (kind, content, length) = next(rest, after_dot, follows_operand).map_err(|error| at_column(error, column))?;
+        let follows_operand =
+            tokens.last().is_some_and(|last| last.kind != Kind::Symbol || last.is(")") || last.is("]"));
+        let (kind, content, length) =
+            next(rest, after_dot, follows_operand).map_err(|error| at_column(error, column))?;
         tokens.push(Token { kind, text: content.into(), column });
         if kind == Kind::End {
             return Ok(tokens);
@@ -60,7 +62,9 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token>> {
 
 /// The first token's kind and content, and the bytes that it takes.
 fn next(text: &str, after_dot: bool, follows_operand: bool) -> Result<(Kind, &str, usize)> {
-    let run = |from: usize, belongs: &dyn Fn(char) -> bool| from + text[from..].find(|c| !belongs(c)).unwrap_or(text.len() - from);
+    let run = |from: usize, belongs: &dyn Fn(char) -> bool| {
+        from + text[from..].find(|c| !belongs(c)).unwrap_or(text.len() - from)
+    };
     let whole = |kind, length| Ok((kind, &text[..length], length));
     let Some(first) = text.chars().next() else { return whole(Kind::End, 0) };
     let path = run(0, &|c| is_word(c) || "./\\-".contains(c));
@@ -71,11 +75,17 @@ fn next(text: &str, after_dot: bool, follows_operand: bool) -> Result<(Kind, &st
         // A field of a Rust tuple.
         '0'..='9' if after_dot => whole(Kind::Name, run(0, &is_word)),
         '0'..='9' => whole(Kind::Number, number_length(text)),
-        '.' if !follows_operand && text[1..].starts_with(|c: char| c.is_ascii_digit()) => whole(Kind::Number, number_length(text)),
+        '.' if !follows_operand && text[1..].starts_with(|c: char| c.is_ascii_digit()) => {
+            whole(Kind::Number, number_length(text))
+        }
         '$' => Ok((Kind::Register, &text[1..run(1, &is_word)], run(1, &is_word))),
         '"' | '\'' => {
             let mut is_escaped = false;
-            let closes = |c| !std::mem::replace(&mut is_escaped, c == '\\' && !is_escaped) && c == first;
+            let closes = |c| {
+                let is_plain = !is_escaped;
+                is_escaped = is_plain && c == '\\';
+                is_plain && c == first
+            };
             let end = 1 + text[1..].find(closes).ok_or_else(|| invalid(format!("this {first} is never closed")))?;
             let content = &text[1..end];
             Ok(match first {
@@ -112,7 +122,12 @@ pub(super) fn unescape(content: &str) -> Result<Vec<u8>> {
         bytes.extend(plain.bytes());
         let (digits, radix, most) = escape.strip_prefix('x').map_or((escape, 8, 3), |digits| (digits, 16, 2));
         let count = digits.chars().take(most).take_while(|c| c.is_digit(radix)).count();
-        let named = || "\\\\''\"\"??n\nr\rt\ta\x07b\x08f\x0cv\x0be\x1b".as_bytes().chunks(2).find(|pair| escape.as_bytes().first() == pair.first());
+        let named = || {
+            "\\\\''\"\"??n\nr\rt\ta\x07b\x08f\x0cv\x0be\x1b"
+                .as_bytes()
+                .chunks(2)
+                .find(|pair| escape.as_bytes().first() == pair.first())
+        };
         (rest, _) = match (u8::from_str_radix(&digits[..count], radix), named()) {
             (Ok(byte), _) => (&digits[count..], bytes.push(byte)),
             (_, Some([_, byte])) => (&escape[1..], bytes.push(*byte)),

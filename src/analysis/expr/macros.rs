@@ -20,7 +20,12 @@ struct Expander<'a> {
 
 impl Expander<'_> {
     fn spend(&mut self, tokens: usize) -> Result<()> {
-        let too_long = || Error::new(ErrorCode::LimitExceeded, format!("its macros expand to more than {MAX_EXPRESSION_TOKENS} tokens"));
+        let too_long = || {
+            Error::new(
+                ErrorCode::LimitExceeded,
+                format!("its macros expand to more than {MAX_EXPRESSION_TOKENS} tokens"),
+            )
+        };
         self.left = self.left.checked_sub(tokens).ok_or_else(too_long)?;
         Ok(())
     }
@@ -32,14 +37,18 @@ impl Expander<'_> {
         let (mut output, mut rest): (Vec<Token>, _) = (Vec::new(), tokens);
         while let Some((token, after)) = rest.split_first() {
             rest = after;
-            let is_qualified = output.last().is_some_and(|last| last.kind == Kind::File || [".", "->", "::"].iter().any(|s| last.is(s)));
+            let is_qualified = output
+                .last()
+                .is_some_and(|last| last.kind == Kind::File || [".", "->", "::"].iter().any(|s| last.is(s)));
             let is_free = token.kind == Kind::Name && !is_qualified && !rest.first().is_some_and(|next| next.is("::"));
             let located = |error| at_column(error, token.column);
             let definition = match is_free && !self.active.contains(&token.text) {
                 true => self.names.macro_named(&token.text).map_err(located)?,
                 false => None,
             };
-            match definition.filter(|definition| definition.parameters.is_none() || rest.first().is_some_and(|next| next.is("("))) {
+            match definition
+                .filter(|definition| definition.parameters.is_none() || rest.first().is_some_and(|next| next.is("(")))
+            {
                 Some(definition) => output.extend(self.replace(token, &definition, &mut rest, depth).map_err(located)?),
                 None => output.push(token.clone()),
             }
@@ -48,9 +57,13 @@ impl Expander<'_> {
     }
 
     fn replace(&mut self, name: &Token, definition: &Macro, rest: &mut &[Token], depth: usize) -> Result<Vec<Token>> {
-        let not_an_expression = || invalid(format!("the macro {} is not an expression: {:.200}", name.text, definition.body));
+        let not_an_expression =
+            || invalid(format!("the macro {} is not an expression: {:.200}", name.text, definition.body));
         let relex = |text: &str| {
-            let tokens = lexer::tokens(text).map_err(|_| not_an_expression())?.into_iter().filter(|token| token.kind != Kind::End);
+            let tokens = lexer::tokens(text)
+                .map_err(|_| not_an_expression())?
+                .into_iter()
+                .filter(|token| token.kind != Kind::End);
             Ok::<Vec<_>, Error>(tokens.map(|token| Token { column: name.column, ..token }).collect())
         };
         let parameters = definition.parameters.as_deref().unwrap_or_default();
@@ -61,7 +74,8 @@ impl Expander<'_> {
         self.spend(definition.body.len() / 16)?;
         let (body, mut replaced): (_, Vec<Token>) = (relex(&definition.body)?, Vec::new());
         for (index, token) in body.iter().enumerate().filter(|(_, token)| !token.is("##")) {
-            let is_paste = |index: Option<usize>| index.and_then(|index| body.get(index)).is_some_and(|token| token.is("##"));
+            let is_paste =
+                |index: Option<usize>| index.and_then(|index| body.get(index)).is_some_and(|token| token.is("##"));
             let joins_last = is_paste(index.checked_sub(1));
             let position = parameters.iter().position(|parameter| token.kind == Kind::Name && *parameter == token.text);
             let mut tokens = match position.and_then(|position| arguments.get(position)) {

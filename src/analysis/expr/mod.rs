@@ -60,7 +60,9 @@ impl Expression {
     fn bind(&self, programs: &Programs, frame: Option<&FrameContext>) -> Result<Arc<Node>> {
         let place = frame.map(|frame| (frame.lookup_pc(), frame.inline_depth));
         let mut bound = self.0.bound.lock();
-        let is_current = |bound: &&Bound| bound.place == place && bound.programs.iter().map(Weak::as_ptr).eq(programs.iter().map(Arc::as_ptr));
+        let is_current = |bound: &&Bound| {
+            bound.place == place && bound.programs.iter().map(Weak::as_ptr).eq(programs.iter().map(Arc::as_ptr))
+        };
         if let Some(bound) = bound.as_ref().filter(is_current) {
             return Ok(bound.tree.clone());
         }
@@ -82,7 +84,8 @@ impl Expression {
     /// Numbers and pointers give their value; arrays, records and functions their address.
     pub fn address(&self, cx: &mut Context) -> Result<u32> {
         let value = self.evaluate(cx)?;
-        let not_an_address = || Error::new(ErrorCode::InvalidExpression, format!("`{}` is not a 32-bit address", self.text()));
+        let not_an_address =
+            || Error::new(ErrorCode::InvalidExpression, format!("`{}` is not a 32-bit address", self.text()));
         match value.ty().kind() {
             TypeKind::Float => Err(not_an_address()),
             _ if value.ty().is_scalar() => {
@@ -95,7 +98,8 @@ impl Expression {
 
     /// The writes that would give it the value of `new_value`. Nothing is written here.
     pub fn assignment(&self, new_value: &Self, cx: &mut Context) -> Result<Vec<Write>> {
-        let (place, value) = (self.evaluate(cx)?, new_value.evaluate(cx).map_err(|error| error.context("in `assign`"))?);
+        let (place, value) =
+            (self.evaluate(cx)?, new_value.evaluate(cx).map_err(|error| error.context("in `assign`"))?);
         assign::writes(&place, &value, cx)
     }
 }
@@ -117,5 +121,6 @@ fn at_column(error: Error, column: usize) -> Error {
 
 fn too_deep() -> Error {
     let limit = crate::host::limits::MAX_EXPRESSION_DEPTH;
-    Error::new(ErrorCode::LimitExceeded, format!("the expression is nested more than {limit} deep")).hint("Split it up.")
+    Error::new(ErrorCode::LimitExceeded, format!("the expression is nested more than {limit} deep"))
+        .hint("Split it up.")
 }

@@ -23,7 +23,8 @@ pub(super) struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(programs: &'a Programs, frame: Option<&FrameContext>) -> Self {
         let functions = frame.map(|frame| frame.functions(programs)).unwrap_or_default();
-        let mut variables = functions.iter().map(|function| function.variables(frame.map_or(0, FrameContext::lookup_pc)));
+        let mut variables =
+            functions.iter().map(|function| function.variables(frame.map_or(0, FrameContext::lookup_pc)));
         Self {
             programs,
             scope: frame.map(|frame| frame.scope(programs)).unwrap_or_default(),
@@ -66,7 +67,8 @@ impl<'a> Names<'a> {
 
     pub fn type_named(&self, name: &str) -> Result<Option<Type>> {
         // In C, `struct timer timer;` is legal, and `(timer)` is then the variable.
-        let is_value = || self.local(name).or_else(|| self.owner(name)).is_some() || self.programs.symbol(name).is_some();
+        let is_value =
+            || self.local(name).or_else(|| self.owner(name)).is_some() || self.programs.symbol(name).is_some();
         if is_value() {
             return Ok(None);
         }
@@ -76,7 +78,8 @@ impl<'a> Names<'a> {
     pub fn value(&self, file: Option<&str>, name: &str, column: usize) -> Result<Operation> {
         if let Some(file) = file {
             let scope = Scope::of_file(self.programs.find_file(file)?);
-            let missing = || self.suggest(Error::new(ErrorCode::SymbolNotFound, format!("{file} defines no `{name}`")), name);
+            let missing =
+                || self.suggest(Error::new(ErrorCode::SymbolNotFound, format!("{file} defines no `{name}`")), name);
             return self.defined(name, &scope)?.ok_or_else(missing);
         }
         if let Some(local) = self.local(name) {
@@ -85,9 +88,14 @@ impl<'a> Names<'a> {
         if let Some(this) = self.owner(name) {
             return Ok(Operation::Member(Node::new(Operation::Variable(this.clone()), column)?, name.into()));
         }
-        let outer = || self.outer_locals.iter().find(|variable| variable.name() == name).cloned().map(Operation::Variable);
+        let outer =
+            || self.outer_locals.iter().find(|variable| variable.name() == name).cloned().map(Operation::Variable);
         let untyped = || self.programs.symbol(name).map(|symbol| Operation::Untyped(untyped(symbol)));
-        let found = self.defined(name, &self.scope)?.or_else(untyped).or_else(outer).or_else(|| constant(name).map(Operation::Known));
+        let found = self
+            .defined(name, &self.scope)?
+            .or_else(untyped)
+            .or_else(outer)
+            .or_else(|| constant(name).map(Operation::Known));
         found.ok_or_else(|| self.unknown(name))
     }
 
@@ -95,7 +103,10 @@ impl<'a> Names<'a> {
         Ok(match self.programs.find_global(name, scope)? {
             Some(Global::Variable(variable)) => Some(Operation::Variable(variable)),
             Some(Global::Enumerator(ty, value)) => Some(Operation::Known(Value::of_number(ty, Number::Integer(value)))),
-            None => self.programs.find_function(name, scope)?.map(|function| Operation::Known(Value::at(function.ty(), function.entry))),
+            None => self
+                .programs
+                .find_function(name, scope)?
+                .map(|function| Operation::Known(Value::at(function.ty(), function.entry))),
         })
     }
 
@@ -112,7 +123,9 @@ impl<'a> Names<'a> {
         let has_debug_info = self.programs.iter().any(|program| program.has_debug_info());
         let (place, hint) = match (has_debug_info, self.has_frame) {
             (false, _) => ("among the symbols, and the image has no debug information", "Build with -g."),
-            _ if !name.contains(char::is_lowercase) => ("here", "If it is a macro, build with -g3, or use register_read."),
+            _ if !name.contains(char::is_lowercase) => {
+                ("here", "If it is a macro, build with -g3, or use register_read.")
+            }
             (true, true) => ("in this frame", "Give another `frame`, or search with code_lookup."),
             (true, false) => ("among the globals", "A local needs a halted core. Otherwise search with code_lookup."),
         };
@@ -140,7 +153,9 @@ fn untyped(symbol: &Symbol) -> Value {
         (SymbolKind::Function, _) => return Value::at(Type::unknown_function(), symbol.address),
         (_, 0) => Type::void().named("<address without debug information>"),
         (_, size @ (1 | 2 | 4 | 8)) => Type::integer(&format!("<{size} bytes without debug information>"), size, false),
-        (_, size) => Type::integer("uint8_t", 1, false).array_of(Length::Fixed(size)).named(&format!("<{size} bytes without debug information>")),
+        (_, size) => Type::integer("uint8_t", 1, false)
+            .array_of(Length::Fixed(size))
+            .named(&format!("<{size} bytes without debug information>")),
     };
     Value::at(ty, symbol.address)
 }

@@ -26,8 +26,14 @@ const BINARY: [&[(&str, Binary)]; 11] = [
     &[("*", Binary::Multiply), ("/", Binary::Divide), ("%", Binary::Remainder)],
 ];
 
-const UNARY: [(&str, Unary); 6] =
-    [("+", Unary::Plus), ("-", Unary::Minus), ("~", Unary::Complement), ("!", Unary::Not), ("*", Unary::Deref), ("&", Unary::AddressOf)];
+const UNARY: [(&str, Unary); 6] = [
+    ("+", Unary::Plus),
+    ("-", Unary::Minus),
+    ("~", Unary::Complement),
+    ("!", Unary::Not),
+    ("*", Unary::Deref),
+    ("&", Unary::AddressOf),
+];
 
 pub(super) fn parse(tokens: &[Token], names: Option<&Names>) -> Result<Node> {
     let mut parser = Parser { tokens, position: 0, depth: 0, names };
@@ -70,8 +76,9 @@ impl<'a> Parser<'a> {
         let is_comparison = ["==", "!=", "<=", ">="].iter().any(|symbol| token.is(symbol));
         let error = match token.kind {
             Kind::End => invalid(format!("expected {what}, but the expression ends")),
-            _ if changes && !is_comparison => invalid(format!("`{}` would change the target", token.text))
-                .hint("To compare, write ==. To change a variable, give evaluate_expression the new value as `assign`."),
+            _ if changes && !is_comparison => invalid(format!("`{}` would change the target", token.text)).hint(
+                "To compare, write ==. To change a variable, give evaluate_expression the new value as `assign`.",
+            ),
             _ => invalid(format!("expected {what}, not `{}`", token.text)),
         };
         at_column(error, token.column)
@@ -103,7 +110,8 @@ impl<'a> Parser<'a> {
         loop {
             let token = self.peek();
             let mut levels = BINARY.iter().enumerate().skip(loosest);
-            let found = levels.find_map(|(level, row)| Some((level, row.iter().find(|(symbol, _)| token.is(symbol))?.1)));
+            let found =
+                levels.find_map(|(level, row)| Some((level, row.iter().find(|(symbol, _)| token.is(symbol))?.1)));
             let Some((level, operator)) = found else { return Ok(left) };
             self.take();
             let right = self.nested(|parser| parser.binary(level + 1))?;
@@ -136,9 +144,13 @@ impl<'a> Parser<'a> {
         let start = self.position;
         let ty = if self.accept("(") { self.type_name()?.filter(|_| self.accept(")")) } else { None };
         let next = self.peek();
-        let is_operand = !matches!(next.kind, Kind::Symbol | Kind::End) || next.is("(") || next.is("::") || UNARY.iter().any(|(symbol, _)| next.is(symbol));
+        let is_operand = !matches!(next.kind, Kind::Symbol | Kind::End)
+            || next.is("(")
+            || next.is("::")
+            || UNARY.iter().any(|(symbol, _)| next.is(symbol));
         // Any name may be a type while names are unknown, so what follows must decide.
-        let is_plain_value = self.names.is_none() && if needs_operand { !is_operand } else { [".", "->", "["].iter().any(|s| next.is(s)) };
+        let is_plain_value = self.names.is_none()
+            && if needs_operand { !is_operand } else { [".", "->", "["].iter().any(|s| next.is(s)) };
         if ty.is_none() || is_plain_value {
             self.position = start;
             return Ok(None);
@@ -173,7 +185,8 @@ impl<'a> Parser<'a> {
     /// What looks like a call is good syntax, since it may be a macro. Once macros are expanded it is not.
     fn arguments(&mut self, column: usize) -> Result<()> {
         if self.names.is_some() {
-            let error = invalid("functions cannot be called, since that would run the target").hint("Read the variables that it would use.");
+            let error = invalid("functions cannot be called, since that would run the target")
+                .hint("Read the variables that it would use.");
             return Err(at_column(error, column));
         }
         let mut depth = 1usize;
@@ -241,13 +254,23 @@ fn quoted(token: &Token) -> Result<Value> {
 }
 
 fn register(name: &str) -> Result<Operation> {
-    if let Some(number) = name.strip_prefix('d').and_then(|number| number.parse::<u8>().ok()).filter(|number| *number < 16) {
-        return Ok(Operation::Registers(Type::float("double", 8), vec![CoreRegister::S(2 * number), CoreRegister::S(2 * number + 1)]));
+    if let Some(number) =
+        name.strip_prefix('d').and_then(|number| number.parse::<u8>().ok()).filter(|number| *number < 16)
+    {
+        return Ok(Operation::Registers(
+            Type::float("double", 8),
+            vec![CoreRegister::S(2 * number), CoreRegister::S(2 * number + 1)],
+        ));
     }
-    let unknown = || invalid(format!("there is no register ${name}")).suggest(name, CoreRegister::all().map(|register| register.to_string()));
+    let unknown = || {
+        invalid(format!("there is no register ${name}"))
+            .suggest(name, CoreRegister::all().map(|register| register.to_string()))
+    };
     let register = CoreRegister::from_name(name).ok_or_else(unknown)?;
     let ty = match register {
-        CoreRegister::R(13..) | CoreRegister::Msp | CoreRegister::Psp | CoreRegister::Msplim | CoreRegister::Psplim => Type::void().pointer_to(),
+        CoreRegister::R(13..) | CoreRegister::Msp | CoreRegister::Psp | CoreRegister::Msplim | CoreRegister::Psplim => {
+            Type::void().pointer_to()
+        }
         CoreRegister::S(_) => Type::float("float", 4),
         _ => Type::integer("uint32_t", 4, false),
     };

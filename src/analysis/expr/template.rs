@@ -22,9 +22,13 @@ impl Template {
                 text = rest;
                 continue;
             }
-            let unclosed = || invalid("a { in the message is never closed").hint("Write {expression}, and {{ for a brace.");
+            let unclosed =
+                || invalid("a { in the message is never closed").hint("Write {expression}, and {{ for a brace.");
             let (source, rest) = after.split_once('}').ok_or_else(unclosed)?;
-            parts.push((before, Some(Expression::parse(source).map_err(|error| error.context(format!("in {{{source}}}")))?)));
+            parts.push((
+                before,
+                Some(Expression::parse(source).map_err(|error| error.context(format!("in {{{source}}}")))?),
+            ));
             text = rest;
         }
         parts.push((text.replace("}}", "}"), None));
@@ -34,7 +38,8 @@ impl Template {
     /// Fails unless the names in its expressions are known at `pc`.
     pub fn check(&self, programs: &Programs, pc: Option<u32>) -> Result<()> {
         let mut expressions = self.parts.iter().filter_map(|(_, expression)| expression.as_ref());
-        expressions.try_for_each(|it| it.check(programs, pc).map_err(|error| error.context(format!("in {{{}}}", it.text()))))
+        expressions
+            .try_for_each(|it| it.check(programs, pc).map_err(|error| error.context(format!("in {{{}}}", it.text()))))
     }
 
     /// An expression that fails shows why, in place of its value.

@@ -24,7 +24,11 @@ pub(super) enum Operation {
     Binary(Binary, Node, Node),
     Member(Node, String),
     Cast(Type, Node),
-    Choice { condition: Node, then: Node, otherwise: Node },
+    Choice {
+        condition: Node,
+        then: Node,
+        otherwise: Node,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,7 +72,9 @@ impl Node {
     pub fn new(operation: Operation, column: usize) -> Result<Self> {
         let below = match &operation {
             Operation::Known(_) | Operation::Untyped(_) | Operation::Variable(_) | Operation::Registers(..) => 0,
-            Operation::Unary(_, operand) | Operation::Member(operand, _) | Operation::Cast(_, operand) => operand.height,
+            Operation::Unary(_, operand) | Operation::Member(operand, _) | Operation::Cast(_, operand) => {
+                operand.height
+            }
             Operation::Binary(_, left, right) => left.height.max(right.height),
             Operation::Choice { condition, then, otherwise } => condition.height.max(then.height).max(otherwise.height),
         };

@@ -9,7 +9,8 @@ use crate::host::{Result, parse_number};
 
 const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "__restrict"];
 const TAGS: [&str; 4] = ["struct", "union", "enum", "class"];
-const SPECIFIERS: [&str; 10] = ["void", "_Bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"];
+const SPECIFIERS: [&str; 10] =
+    ["void", "_Bool", "char", "short", "int", "long", "float", "double", "signed", "unsigned"];
 
 pub(super) fn is_keyword(name: &str) -> bool {
     name == "sizeof" || QUALIFIERS.iter().chain(&TAGS).chain(&SPECIFIERS).any(|keyword| *keyword == name)
@@ -17,7 +18,10 @@ pub(super) fn is_keyword(name: &str) -> bool {
 
 /// Types that people cast to whether or not the image happens to describe them.
 pub(super) fn well_known(name: &str) -> Option<Type> {
-    let sized = |bits: &str, signed| matches!(bits, "8" | "16" | "32" | "64" | "128").then(|| Type::integer(name, bits.parse::<u32>().unwrap_or(8) / 8, signed));
+    let sized = |bits: &str, signed| {
+        matches!(bits, "8" | "16" | "32" | "64" | "128")
+            .then(|| Type::integer(name, bits.parse::<u32>().unwrap_or(8) / 8, signed))
+    };
     match name {
         "bool" => Some(Type::boolean()),
         "size_t" | "uintptr_t" | "usize" => sized("32", false),
@@ -118,7 +122,9 @@ impl<'a> Parser<'a> {
         };
         let name = tag.map_or(path.clone(), |tag| format!("{tag} {path}"));
         match names.type_named(&name).map_err(|error| at_column(error, column))? {
-            None if tag.is_some() => Err(at_column(names.suggest(invalid(format!("there is no type `{name}`")), &path), column)),
+            None if tag.is_some() => {
+                Err(at_column(names.suggest(invalid(format!("there is no type `{name}`")), &path), column))
+            }
             ty => Ok(ty),
         }
     }

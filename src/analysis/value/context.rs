@@ -81,7 +81,8 @@ impl<'a> Context<'a> {
         let Some(frame) = self.frame else { return Vec::new() };
         let Some(function) = frame.functions(self.programs).into_iter().next() else { return Vec::new() };
         let mut seen = HashSet::new();
-        let wanted = function.variables(frame.lookup_pc()).into_iter().filter(|v| is_wanted(v) && seen.insert(v.name()));
+        let wanted =
+            function.variables(frame.lookup_pc()).into_iter().filter(|v| is_wanted(v) && seen.insert(v.name()));
         wanted.map(|variable| NamedValue { name: variable.name(), value: self.variable(&variable) }).collect()
     }
 
@@ -98,18 +99,23 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
-        let copied = self.window.as_ref().and_then(|(start, bytes)| {
-            bytes.get(address.checked_sub(*start)? as usize..)?.get(..buffer.len())
-        });
+        let copied = self
+            .window
+            .as_ref()
+            .and_then(|(start, bytes)| bytes.get(address.checked_sub(*start)? as usize..)?.get(..buffer.len()));
         if let Some(bytes) = copied {
             buffer.copy_from_slice(bytes);
             return Ok(());
         }
         let range = AddressRange::new(address, buffer.len() as u32);
         if range.end() > 1 << 32 {
-            return Err(Error::new(ErrorCode::MemoryUnreadable, format!("{} is at the end of memory", Address(address))));
+            return Err(Error::new(
+                ErrorCode::MemoryUnreadable,
+                format!("{} is at the end of memory", Address(address)),
+            ));
         }
-        if let Some(effect) = self.side_effects.filter(|_| self.is_peripheral(address)).and_then(|effect| effect(range)) {
+        if let Some(effect) = self.side_effects.filter(|_| self.is_peripheral(address)).and_then(|effect| effect(range))
+        {
             self.note(effect);
         }
         self.target.read(address, buffer)
@@ -122,7 +128,9 @@ impl<'a> Context<'a> {
             return self.target.register(register).map(Slot::live);
         };
         let known = match register {
-            CoreRegister::R(number) => return registers.core.get(usize::from(number)).copied().flatten().ok_or_else(lost),
+            CoreRegister::R(number) => {
+                return registers.core.get(usize::from(number)).copied().flatten().ok_or_else(lost);
+            }
             CoreRegister::Xpsr => return registers.xpsr.ok_or_else(lost),
             CoreRegister::S(number) => match registers.fpu.get(usize::from(number)) {
                 Some(None) if registers.fpu_is_live >> number & 1 == 1 => None,

@@ -13,7 +13,9 @@ impl Context<'_> {
     pub(super) fn entry_value(&mut self, inner: &DwarfExpression, site: Site) -> Result<gimli::Value> {
         let (register, value_type) = match inner.only_operation() {
             Some(Operation::Register { register }) => (register, Some(ValueType::Generic)),
-            Some(Operation::RegisterOffset { register, offset: 0, base_type }) => (register, inner.value_type(base_type)),
+            Some(Operation::RegisterOffset { register, offset: 0, base_type }) => {
+                (register, inner.value_type(base_type))
+            }
             _ => return Err(optimized_out()),
         };
         let value_type = value_type.ok_or_else(optimized_out)?;
@@ -35,7 +37,8 @@ impl Context<'_> {
         let caller = frame.caller.as_deref().ok_or_else(optimized_out)?;
         let in_caller = site.nested(caller)?;
         let function = self.programs.function_at(frame.lookup_pc()).ok_or_else(optimized_out)?;
-        let call = self.programs.function_at(caller.lookup_pc()).and_then(|calling| calling.call_returning_to(caller.pc & !1));
+        let call =
+            self.programs.function_at(caller.lookup_pc()).and_then(|calling| calling.call_returning_to(caller.pc & !1));
         let call = call.ok_or_else(optimized_out)?;
         let callee = match call.computed_callee() {
             Some(callee) => Some(self.run_to_number(&callee, None, in_caller)? & !1),

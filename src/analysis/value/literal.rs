@@ -32,7 +32,11 @@ pub(super) fn scalar(ty: &Type, number: Number) -> Shown {
         Number::Float(value) => {
             // The shortest digits that give the same `float` again.
             let text = if ty.size() == Some(8) { format!("{value:?}") } else { format!("{:?}", value as f32) };
-            let datum = text.parse().ok().filter(|value: &f64| value.is_finite()).map_or_else(|| Datum::Text(text.clone()), Datum::Float);
+            let datum = text
+                .parse()
+                .ok()
+                .filter(|value: &f64| value.is_finite())
+                .map_or_else(|| Datum::Text(text.clone()), Datum::Float);
             return (datum, text);
         }
     };
@@ -46,7 +50,8 @@ pub(super) fn scalar(ty: &Type, number: Number) -> Shown {
             None => (datum, flags(enumeration, value).unwrap_or(text)),
         },
         TypeKind::Int { character: Character::Text | Character::Unicode, .. } => {
-            let character = u32::try_from(value).ok().and_then(char::from_u32).filter(|c| c.is_ascii() || ty.size() > Some(1));
+            let character =
+                u32::try_from(value).ok().and_then(char::from_u32).filter(|c| c.is_ascii() || ty.size() > Some(1));
             (datum, character.map_or(text.clone(), |character| format!("{text} {character:?}")))
         }
         _ => (datum, text),

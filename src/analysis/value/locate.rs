@@ -23,11 +23,14 @@ pub(super) struct Site<'f> {
 
 impl<'f> Site<'f> {
     pub fn frame(self) -> Result<&'f FrameContext> {
-        self.frame.ok_or_else(|| Error::new(ErrorCode::TargetRunning, "this value is in a frame, and the core is running"))
+        self.frame
+            .ok_or_else(|| Error::new(ErrorCode::TargetRunning, "this value is in a frame, and the core is running"))
     }
 
     pub fn nested(self, frame: &'f FrameContext) -> Result<Self> {
-        (self.nesting < MAX_NESTING).then_some(Self { frame: Some(frame), nesting: self.nesting + 1 }).ok_or_else(optimized_out)
+        (self.nesting < MAX_NESTING)
+            .then_some(Self { frame: Some(frame), nesting: self.nesting + 1 })
+            .ok_or_else(optimized_out)
     }
 }
 
@@ -68,7 +71,10 @@ impl Context<'_> {
     }
 
     fn awaits_prologue(&self, expression: &DwarfExpression, site: Site) -> bool {
-        let is_in_frame = matches!(expression.operations().next(), Some(Operation::FrameOffset { .. } | Operation::RegisterOffset { .. }));
+        let is_in_frame = matches!(
+            expression.operations().next(),
+            Some(Operation::FrameOffset { .. } | Operation::RegisterOffset { .. })
+        );
         let Some(frame) = site.frame.filter(|frame| is_in_frame && !frame.is_return_address) else { return false };
         let function = self.programs.function_at(frame.pc);
         function.is_some_and(|function| (function.entry..self.programs.after_prologue(&function)).contains(&frame.pc))
@@ -84,7 +90,9 @@ impl Context<'_> {
             Length::Variable { bound, extra } => {
                 let bound = match bound {
                     Bound::Computed(expression) => self.run_to_number(expression, None, site),
-                    Bound::Held(variable) => self.place_of(variable, &variable.ty(), site).and_then(|place| Value::new(variable.ty(), place).to_u32(self)),
+                    Bound::Held(variable) => self
+                        .place_of(variable, &variable.ty(), site)
+                        .and_then(|place| Value::new(variable.ty(), place).to_u32(self)),
                 };
                 bound.map_or(Length::Unknown, |bound| Length::Fixed(bound.wrapping_add(*extra)))
             }
@@ -99,7 +107,9 @@ impl Context<'_> {
         let (mut start, mut rest) = (expression.bytes().clone(), expression.bytes().clone());
         while !rest.bytes().is_empty() {
             let length = start.bytes().len() - rest.bytes().len();
-            if let Operation::Piece { size_in_bits, bit_offset } = Operation::parse(&mut rest, expression.encoding()).map_err(not_understood)? {
+            if let Operation::Piece { size_in_bits, bit_offset } =
+                Operation::parse(&mut rest, expression.encoding()).map_err(not_understood)?
+            {
                 let (skip, width) = (bit_offset.unwrap_or(0).min(Piece::ENDLESS), size_in_bits.min(Piece::ENDLESS));
                 let place = self.whole_place(&expression.part(start.range_to(..length)), skip + width, site);
                 pieces.extend(place.unwrap_or_else(|reason| Place::of(Source::Absent(reason))).pieces(skip, width));
@@ -108,7 +118,9 @@ impl Context<'_> {
         }
         match &pieces[..] {
             [] => self.whole_place(expression, width, site),
-            [Piece { source: Source::Memory(address), skip: 0, width: only }] if *only >= width => Ok(Place::Memory(*address)),
+            [Piece { source: Source::Memory(address), skip: 0, width: only }] if *only >= width => {
+                Ok(Place::Memory(*address))
+            }
             _ => Ok(Place::Pieces(pieces.into(), 0)),
         }
     }
@@ -130,7 +142,8 @@ impl Context<'_> {
         let frame = site.frame()?;
         let registers = registers_from(number)?.into_iter().take(width.div_ceil(32).max(1) as usize);
         let piece = |register| {
-            let source = self.slot(Some(frame), register).map_or_else(Source::Absent, |slot| Source::Register(register, slot));
+            let source =
+                self.slot(Some(frame), register).map_or_else(Source::Absent, |slot| Source::Register(register, slot));
             Piece { source, skip: 0, width: 32 }
         };
         Ok(Place::Pieces(registers.map(piece).collect(), 0))
@@ -143,14 +156,26 @@ impl Context<'_> {
     }
 
     /// Runs an expression that gives an address or a number.
-    pub(super) fn run_to_number(&mut self, expression: &DwarfExpression, object: Option<u32>, site: Site) -> Result<u32> {
+    pub(super) fn run_to_number(
+        &mut self,
+        expression: &DwarfExpression,
+        object: Option<u32>,
+        site: Site,
+    ) -> Result<u32> {
         Ok(bits_of(self.run_to_value(expression, object, site)?) as u32)
     }
 
-    pub(super) fn run_to_value(&mut self, expression: &DwarfExpression, object: Option<u32>, site: Site) -> Result<gimli::Value> {
+    pub(super) fn run_to_value(
+        &mut self,
+        expression: &DwarfExpression,
+        object: Option<u32>,
+        site: Site,
+    ) -> Result<gimli::Value> {
         // What is left on the stack is wanted as it is, though gimli would insist that it be an address.
-        let ends_as_location = matches!(expression.operations().last(), Some(Operation::Register { .. } | Operation::StackValue));
-        let closed = [expression.bytes().bytes(), if ends_as_location { &[] } else { &[gimli::DW_OP_stack_value.0] }].concat();
+        let ends_as_location =
+            matches!(expression.operations().last(), Some(Operation::Register { .. } | Operation::StackValue));
+        let closed =
+            [expression.bytes().bytes(), if ends_as_location { &[] } else { &[gimli::DW_OP_stack_value.0] }].concat();
         match self.run(&expression.part(Reader::new(closed.into(), gimli::LittleEndian)), object, site)? {
             Location::Value { value } => Ok(value),
             Location::Register { register } => {
@@ -162,7 +187,9 @@ impl Context<'_> {
     }
 
     fn run(&mut self, expression: &DwarfExpression, object: Option<u32>, site: Site) -> Result<Location<Reader>> {
-        if expression.bytes().bytes().is_empty() || expression.operations().any(|op| matches!(op, Operation::Uninitialized)) {
+        if expression.bytes().bytes().is_empty()
+            || expression.operations().any(|op| matches!(op, Operation::Uninitialized))
+        {
             return Ok(Location::Empty);
         }
         let mut evaluation = gimli::Evaluation::new(expression.bytes().clone(), expression.encoding());
@@ -175,13 +202,19 @@ impl Context<'_> {
         let mut needs = evaluation.evaluate();
         loop {
             needs = match needs {
-                Ok(Needs::Complete) => return Ok(evaluation.result().pop().map_or(Location::Empty, |piece| piece.location)),
+                Ok(Needs::Complete) => {
+                    return Ok(evaluation.result().pop().map_or(Location::Empty, |piece| piece.location));
+                }
                 Ok(Needs::RequiresMemory { address, size, base_type, .. }) => {
                     // The compiler's way to recompute a variable must not consume a peripheral's data.
                     if self.is_peripheral(address as u32) {
                         return Err(optimized_out());
                     }
-                    evaluation.resume_with_memory(self.typed_read(&Place::Memory(address as u32), size.into(), value_type(base_type)?)?)
+                    evaluation.resume_with_memory(self.typed_read(
+                        &Place::Memory(address as u32),
+                        size.into(),
+                        value_type(base_type)?,
+                    )?)
                 }
                 Ok(Needs::RequiresRegister { register, base_type }) => {
                     let value_type = value_type(base_type)?;
@@ -194,14 +227,19 @@ impl Context<'_> {
                     let cfa = site.frame()?.cfa.ok_or_else(|| unavailable("unknown: the frame cannot be unwound"))?;
                     evaluation.resume_with_call_frame_cfa(cfa.into())
                 }
-                Ok(Needs::RequiresEntryValue(inner)) => evaluation.resume_with_entry_value(self.entry_value(&expression.part(inner.0), site)?),
+                Ok(Needs::RequiresEntryValue(inner)) => {
+                    evaluation.resume_with_entry_value(self.entry_value(&expression.part(inner.0), site)?)
+                }
                 Ok(Needs::RequiresParameterRef(offset)) => {
                     let parameter = expression.local_variable(offset).ok_or_else(optimized_out)?;
                     evaluation.resume_with_parameter_ref(bits_of(self.dropped_parameter(&parameter, site)?))
                 }
-                Ok(Needs::RequiresRelocatedAddress(address)) => evaluation.resume_with_relocated_address(linked(address)?),
+                Ok(Needs::RequiresRelocatedAddress(address)) => {
+                    evaluation.resume_with_relocated_address(linked(address)?)
+                }
                 Ok(Needs::RequiresIndexedAddress { index, relocate }) => {
-                    let address = expression.indexed_address(index).ok_or_else(|| not_understood("an address index"))?;
+                    let address =
+                        expression.indexed_address(index).ok_or_else(|| not_understood("an address index"))?;
                     evaluation.resume_with_indexed_address(if relocate { linked(address)? } else { address })
                 }
                 Ok(Needs::RequiresBaseType(offset)) => evaluation.resume_with_base_type(value_type(offset)?),

@@ -64,7 +64,9 @@ impl Piece {
             }
             Source::Register(_, slot) => part(&slot.value.to_le_bytes()).ok_or_else(optimized_out),
             Source::Bytes(bytes) => part(bytes).ok_or_else(optimized_out),
-            Source::PointerTo(..) => Err(unavailable("synthetic pointer").hint("It has no address, but * can follow it.")),
+            Source::PointerTo(..) => {
+                Err(unavailable("synthetic pointer").hint("It has no address, but * can follow it."))
+            }
             Source::Absent(reason) => Err(reason.clone()),
         }
     }

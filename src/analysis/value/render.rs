@@ -83,7 +83,9 @@ impl Renderer<'_, '_> {
 
     /// A member or element, whose failure leaves the rest to be shown.
     fn inner(&mut self, value: Result<Value>) -> Result<Shown> {
-        if self.depth >= self.limits.depth && !value.as_ref().is_ok_and(|value| value.ty().record().is_none() && value.ty().element().is_none()) {
+        if self.depth >= self.limits.depth
+            && !value.as_ref().is_ok_and(|value| value.ty().record().is_none() && value.ty().element().is_none())
+        {
             self.spend("...");
             return Ok(self.cut());
         }
@@ -101,7 +103,9 @@ impl Renderer<'_, '_> {
 
     /// A register that was not named is read only if the chip's description says that reading does nothing.
     fn check_harmless(&self, value: &Value) -> Result<()> {
-        let Some(address) = value.address().filter(|at| value.ty().is_scalar() && self.cx.is_peripheral(*at)) else { return Ok(()) };
+        let Some(address) = value.address().filter(|at| value.ty().is_scalar() && self.cx.is_peripheral(*at)) else {
+            return Ok(());
+        };
         let range = AddressRange::new(address, value.ty().size().unwrap_or(4));
         match self.cx.side_effects.is_some_and(|effect| effect(range).is_none()) {
             true => Ok(()),
@@ -121,12 +125,17 @@ impl Renderer<'_, '_> {
                 return self.inner(referent);
             }
             TypeKind::Pointer(pointer) => self.pointer(value, &pointer.target())?,
-            TypeKind::Void if ty.size() == Some(0) && ty.language() == Language::Rust => (Datum::List(Vec::new()), "()".into()),
+            TypeKind::Void if ty.size() == Some(0) && ty.language() == Language::Rust => {
+                (Datum::List(Vec::new()), "()".into())
+            }
             TypeKind::Void | TypeKind::Function(_) => match value.address() {
                 Some(address) => (Datum::Text(Address(address).to_string()), self.address(address)),
                 None => (Datum::Null, "void".into()),
             },
-            TypeKind::Unknown => return Err(unavailable(format!("values of type {ty} are not supported")).hint("Read its bytes with memory_read.")),
+            TypeKind::Unknown => {
+                return Err(unavailable(format!("values of type {ty} are not supported"))
+                    .hint("Read its bytes with memory_read."));
+            }
             _ => scalar(ty, value.to_number(self.cx)?),
         };
         self.spend(&shown.1);
@@ -150,7 +159,8 @@ impl Renderer<'_, '_> {
             return Ok(function.map_or(plain.clone(), |(function, _)| (Datum::Text(function.name.clone()), plain.1)));
         }
         let character = character_of(target);
-        let holds_text = character == Character::Text || (character == Character::Byte && value.ty().language() != Language::Rust);
+        let holds_text =
+            character == Character::Text || (character == Character::Byte && value.ty().language() != Language::Rust);
         if !holds_text || !self.cx.is_plain_memory(address) {
             return Ok(plain);
         }
@@ -191,8 +201,11 @@ impl Renderer<'_, '_> {
     /// Reads the value's memory in one go, then shows it.
     fn aggregate(&mut self, value: &Value) -> Result<Shown> {
         let size = value.ty().size().unwrap_or(0).min(2 * self.limits.bytes as u32);
-        let is_copied = |address: &u32| self.cx.window.as_ref().is_some_and(|(start, bytes)| (address.wrapping_sub(*start) as usize) < bytes.len());
-        let Some(address) = value.address().filter(|at| size > 0 && !is_copied(at) && !self.cx.is_peripheral(*at)) else {
+        let is_copied = |address: &u32| {
+            self.cx.window.as_ref().is_some_and(|(start, bytes)| (address.wrapping_sub(*start) as usize) < bytes.len())
+        };
+        let Some(address) = value.address().filter(|at| size > 0 && !is_copied(at) && !self.cx.is_peripheral(*at))
+        else {
             return self.members_or_elements(value);
         };
         let mut bytes = vec![0; size as usize];
@@ -219,7 +232,12 @@ impl Renderer<'_, '_> {
         }
         if let Some(element) = slice_element(ty) {
             return match value.slice(self.cx)? {
-                Some(array) if array.ty().array_len() == Some(0) || array.address().is_none_or(|at| self.cx.is_plain_memory(at)) => self.array(&array, &element, true),
+                Some(array)
+                    if array.ty().array_len() == Some(0)
+                        || array.address().is_none_or(|at| self.cx.is_plain_memory(at)) =>
+                {
+                    self.array(&array, &element, true)
+                }
                 _ => self.record(value, None),
             };
         }
@@ -266,15 +284,23 @@ impl Renderer<'_, '_> {
             texts.push(text);
             items.push(datum);
         }
-        let mut runs: Vec<_> = texts.chunk_by(String::eq).map(|run| match run {
-            [text, ..] if run.len() >= 10 => format!("{text} <repeats {} times>", run.len()),
-            _ => run.join(", "),
-        }).collect();
+        let mut runs: Vec<_> = texts
+            .chunk_by(String::eq)
+            .map(|run| match run {
+                [text, ..] if run.len() >= 10 => format!("{text} <repeats {} times>", run.len()),
+                _ => run.join(", "),
+            })
+            .collect();
         runs.extend((items.len() < length as usize).then(|| format!("... {} more", length as usize - items.len())));
         let mut display = if is_rust { format!("[{}]", runs.join(", ")) } else { format!("{{{}}}", runs.join(", ")) };
-        let bytes = items.iter().map_while(|item| if let Datum::Unsigned(byte @ 1..128) = item { Some(*byte as u8) } else { None });
+        let bytes = items
+            .iter()
+            .map_while(|item| if let Datum::Unsigned(byte @ 1..128) = item { Some(*byte as u8) } else { None });
         let bytes: Vec<_> = bytes.collect();
-        if character_of(element) == Character::Byte && is_prose(&bytes) && matches!(items.get(bytes.len()), None | Some(Datum::Unsigned(0))) {
+        if character_of(element) == Character::Byte
+            && is_prose(&bytes)
+            && matches!(items.get(bytes.len()), None | Some(Datum::Unsigned(0)))
+        {
             display += &format!(" \"{}\"", escaped(&bytes));
         }
         Ok((Datum::List(items), display))
@@ -296,7 +322,9 @@ impl Renderer<'_, '_> {
                 (Some(name), field) => {
                     // A derived class's member hides a base's, which comes first.
                     if let Some((hidden, _)) = found.iter_mut().find(|(earlier, _)| earlier == name) {
-                        let base = ty.route_where(|base| base.is_base && base.ty.member(name).is_some()).and_then(|mut route| route.pop());
+                        let base = ty
+                            .route_where(|base| base.is_base && base.ty.member(name).is_some())
+                            .and_then(|mut route| route.pop());
                         *hidden = format!("{}::{name}", base.map_or_else(|| "base".into(), |base| base.ty.to_string()));
                     }
                     self.spend(name);
@@ -322,7 +350,8 @@ impl Renderer<'_, '_> {
             false => format!("{name}{} {text}", if is_rust { ":" } else { " =" }),
         };
         let list = members.iter().map(listed).collect::<Vec<_>>().join(", ");
-        let name = case.map(str::to_owned).or_else(|| value.ty().record()?.name()).filter(|_| is_rust).unwrap_or_default();
+        let name =
+            case.map(str::to_owned).or_else(|| value.ty().record()?.name()).filter(|_| is_rust).unwrap_or_default();
         let name = name.split(['<', '(']).next().unwrap_or_default();
         self.spend(name);
         let display = match (is_rust, is_tuple) {
@@ -332,7 +361,9 @@ impl Renderer<'_, '_> {
             (true, true) => format!("{name}({list})"),
         };
         let data = members.into_iter().map(|(name, (datum, _))| (name, datum));
-        Ok((if is_tuple { Datum::List(data.map(|(_, datum)| datum).collect()) } else { Datum::Object(data.collect()) }, display))
+        Ok((
+            if is_tuple { Datum::List(data.map(|(_, datum)| datum).collect()) } else { Datum::Object(data.collect()) },
+            display,
+        ))
     }
 }
-

@@ -17,11 +17,15 @@ impl Value {
         cx.is_dry = was_dry;
         let found = found?.map(|number| number.to_i128());
         let with = |wanted: Option<i128>| {
-            variants.cases.iter().find(|(value, _)| value.map(|value| value << unused) == wanted.map(|wanted| wanted << unused))
+            variants
+                .cases
+                .iter()
+                .find(|(value, _)| value.map(|value| value << unused) == wanted.map(|wanted| wanted << unused))
         };
         let only = || variants.cases.first().filter(|_| found.is_none());
         let (_, case) = with(found).or_else(|| with(None)).or_else(only).ok_or_else(|| {
-            unavailable(format!("invalid discriminant {}", found.unwrap_or(0))).hint("It is not initialised yet, or was overwritten.")
+            unavailable(format!("invalid discriminant {}", found.unwrap_or(0)))
+                .hint("It is not initialised yet, or was overwritten.")
         })?;
         Ok(Some((case.name.clone().unwrap_or_default(), self.field(case, cx)?)))
     }

@@ -117,7 +117,11 @@ impl Value {
     pub(super) fn text(&self, cx: &mut Context, limit: usize) -> Result<Text> {
         let value = self.slice(cx)?.unwrap_or_else(|| self.clone());
         let ty = value.ty();
-        if ty.element().or_else(|| ty.pointee()).is_none_or(|unit| character_of(&unit) == Character::No || unit.size() != Some(1)) {
+        if ty
+            .element()
+            .or_else(|| ty.pointee())
+            .is_none_or(|unit| character_of(&unit) == Character::No || unit.size() != Some(1))
+        {
             return Err(misuse(format!("{ty} is not a string")));
         }
         if let Some(length) = ty.array_len().map(|length| length as usize) {

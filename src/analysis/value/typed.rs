@@ -113,7 +113,11 @@ impl Value {
     /// Like `member`, and also one of a virtual base, of a Rust tuple, or of the case that a Rust enum has now.
     pub fn select(&self, name: &str, cx: &mut Context) -> Result<Self> {
         if let Some((case, fields)) = self.active_case(cx)? {
-            return if case == name { Ok(fields) } else { fields.own_member(name, cx).map_err(|e| e.context(format!("it is {case}"))) };
+            return if case == name {
+                Ok(fields)
+            } else {
+                fields.own_member(name, cx).map_err(|e| e.context(format!("it is {case}")))
+            };
         }
         self.own_member(name, cx)
     }
@@ -162,7 +166,9 @@ impl Value {
             TypeKind::Pointer(pointer) => pointer.target(),
             TypeKind::Array { .. } => return self.index(0),
             TypeKind::Function(_) => return Ok(self.clone()),
-            _ => return Err(misuse(format!("{} is not a pointer", self.ty)).hint("Cast it first, as in *(uint32_t *)x.")),
+            _ => {
+                return Err(misuse(format!("{} is not a pointer", self.ty)).hint("Cast it first, as in *(uint32_t *)x."));
+            }
         };
         if let [Piece { source: Source::PointerTo(variable, offset), .. }] = &self.pieces()[..] {
             return Ok(cx.variable(variable).part(target, *offset as u32));
@@ -203,8 +209,10 @@ impl Value {
     /// The writes that give it these bytes, of which an integer has more than it needs, extended by its sign.
     pub fn writes(&self, bytes: &[u8], cx: &mut Context) -> Result<Vec<Write>> {
         if self.bits.is_some() && self.address().is_some_and(|address| cx.is_peripheral(address)) {
-            return Err(misuse("writing one field would write the whole register back, which may clear its flags".into())
-                .hint("Use register_write, or assign the whole register."));
+            return Err(misuse(
+                "writing one field would write the whole register back, which may clear its flags".into(),
+            )
+            .hint("Use register_write, or assign the whole register."));
         }
         let (start, width) = self.extent();
         // Compilers keep a narrow variable extended to the whole of its register.
