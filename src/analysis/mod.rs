@@ -3,6 +3,7 @@
 pub mod dump;
 pub mod expr;
 pub mod fault;
+mod library;
 pub mod rtos;
 mod target;
 pub mod unwind;

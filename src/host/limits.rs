@@ -54,6 +54,19 @@ pub const MAX_EXPRESSION_TOKENS: usize = 16_384;
 
 // Diagnosis
 
+/// Real frames in one stack.
+pub const MAX_FRAMES: usize = 4096;
+/// Instructions followed to work out one function's use of the stack.
+pub const MAX_FOLLOWED_INSTRUCTIONS: usize = 8192;
+/// How far above a locked-up handler's stack pointer its exception frame is sought.
+pub const MAX_HANDLER_STACK_BYTES: u32 = 1024;
+/// How much of one stack is searched, for its high-water mark or for frames that survived an overflow.
+pub const MAX_STACK_SEARCH_BYTES: u32 = 512 * 1024;
+/// Tasks of one kernel, and its priorities.
+pub const MAX_TASKS: usize = 256;
+/// A panic message.
+pub const MAX_PANIC_MESSAGE_BYTES: usize = 400;
+
 // Chips
 
 // Consoles and sampling

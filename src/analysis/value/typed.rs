@@ -167,7 +167,9 @@ impl Value {
             TypeKind::Array { .. } => return self.index(0),
             TypeKind::Function(_) => return Ok(self.clone()),
             _ => {
-                return Err(misuse(format!("{} is not a pointer", self.ty)).hint("Cast it first, as in *(uint32_t *)x."));
+                return Err(
+                    misuse(format!("{} is not a pointer", self.ty)).hint("Cast it first, as in *(uint32_t *)x.")
+                );
             }
         };
         if let [Piece { source: Source::PointerTo(variable, offset), .. }] = &self.pieces()[..] {

@@ -1,0 +1,51 @@
+/* One configuration for every port that the tests build. The kernel itself is fetched when they run. */
+#pragma once
+
+#define configCPU_CLOCK_HZ 16000000
+#define configTICK_RATE_HZ 1000
+#define configTICK_TYPE_WIDTH_IN_BITS TICK_TYPE_WIDTH_32_BITS
+#define configUSE_PREEMPTION 1
+#define configMAX_PRIORITIES 5
+#define configMINIMAL_STACK_SIZE 128
+#define configTOTAL_HEAP_SIZE 12288
+#define configUSE_MUTEXES 1
+#define configUSE_RECURSIVE_MUTEXES 1
+#define configUSE_COUNTING_SEMAPHORES 1
+#define configUSE_IDLE_HOOK 0
+#define configUSE_TICK_HOOK 0
+#define configUSE_MALLOC_FAILED_HOOK 1
+#define configCHECK_FOR_STACK_OVERFLOW 2
+#define configCHECK_HANDLER_INSTALLATION 0
+#define configQUEUE_REGISTRY_SIZE 4
+#define configKERNEL_INTERRUPT_PRIORITY 0xF0
+#define configMAX_SYSCALL_INTERRUPT_PRIORITY 0x50
+#define INCLUDE_vTaskDelay 1
+#define INCLUDE_vTaskDelete 1
+#define INCLUDE_vTaskSuspend 1
+#define INCLUDE_uxTaskGetStackHighWaterMark 1
+
+/* Changes the layout of tasks and queues. */
+#ifdef WIDE_LAYOUT
+#define configUSE_TRACE_FACILITY 1
+#define configRECORD_STACK_HIGH_ADDRESS 1
+#define configUSE_LIST_DATA_INTEGRITY_CHECK_BYTES 1
+#define configMAX_TASK_NAME_LEN 24
+#endif
+
+/* For the Armv6-M and Armv8-M ports. */
+#define configENABLE_MPU 0
+#define configENABLE_TRUSTZONE 0
+#define configRUN_FREERTOS_SECURE_ONLY 1
+#ifdef __ARM_FP
+#define configENABLE_FPU 1
+#else
+#define configENABLE_FPU 0
+#endif
+
+#define configASSERT(condition) if (!(condition)) { taskDISABLE_INTERRUPTS(); for (;;) {} }
+
+#if __ARM_ARCH == 7
+#define vPortSVCHandler SVC_Handler
+#define xPortPendSVHandler PendSV_Handler
+#define xPortSysTickHandler SysTick_Handler
+#endif

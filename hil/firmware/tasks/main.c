@@ -1,0 +1,128 @@
+/* FreeRTOS tasks in every state, two of them deadlocked. `settled` is called once they all are. */
+#include "FreeRTOS.h"
+#include "event_groups.h"
+#include "queue.h"
+#include "semphr.h"
+#include "task.h"
+
+#define OPAQUE __attribute__((noipa))
+
+SemaphoreHandle_t spi_lock, i2c_lock, data_ready;
+EventGroupHandle_t link_events;
+TaskHandle_t filter_task;
+volatile uint32_t sink;
+
+/* The kernel's own answers, to compare with. */
+volatile uint32_t filter_words_free, heap_bytes_free;
+
+OPAQUE static void take_both(SemaphoreHandle_t first, SemaphoreHandle_t second)
+{
+    xSemaphoreTake(first, portMAX_DELAY);
+    vTaskDelay(1);
+    xSemaphoreTake(second, portMAX_DELAY); /* waits: second lock */
+    sink++;
+}
+
+static void sensor(void *unused)
+{
+    take_both(i2c_lock, spi_lock);
+    vTaskDelete(unused);
+}
+
+static void display(void *unused)
+{
+    take_both(spi_lock, i2c_lock);
+    vTaskDelete(unused);
+}
+
+static void logger(void *queue)
+{
+    for (uint32_t line;;) {
+        xQueueReceive(queue, &line, portMAX_DELAY); /* waits: logger */
+    }
+}
+
+/* Keeps a float across the switch, so that its saved context is the long kind. */
+OPAQUE static void smooth(uint32_t window)
+{
+    float level = (float)window * 0.5f;
+    xSemaphoreTake(data_ready, 1000000); /* waits: filter */
+    sink = (uint32_t)(level * (float)sink) + window;
+}
+
+static void filter(void *unused)
+{
+    smooth(5);
+    vTaskDelete(unused);
+}
+
+static void network(void *unused)
+{
+    xEventGroupWaitBits(link_events, 4, pdTRUE, pdTRUE, portMAX_DELAY);
+    vTaskDelete(unused);
+}
+
+static void button(void *unused)
+{
+    ulTaskNotifyTake(pdTRUE, portMAX_DELAY);
+    vTaskDelete(unused);
+}
+
+static void paused(void *unused)
+{
+    vTaskSuspend(NULL);
+    vTaskDelete(unused);
+}
+
+static void sleeper(void *unused)
+{
+    vTaskDelay(1000000);
+    vTaskDelete(unused);
+}
+
+OPAQUE void settled(void)
+{
+    for (;;) {
+        __asm volatile("wfi");
+    }
+}
+
+static void monitor(void *unused)
+{
+    vTaskDelay(4);
+    filter_words_free = uxTaskGetStackHighWaterMark(filter_task);
+    heap_bytes_free = xPortGetFreeHeapSize();
+    settled();
+    vTaskDelete(unused);
+}
+
+void vApplicationStackOverflowHook(TaskHandle_t task, char *name)
+{
+    configASSERT(task == NULL && name == NULL);
+}
+
+void vApplicationMallocFailedHook(void)
+{
+    configASSERT(0);
+}
+
+int main(void)
+{
+    spi_lock = xSemaphoreCreateMutex();
+    i2c_lock = xSemaphoreCreateMutex();
+    data_ready = xSemaphoreCreateBinary();
+    link_events = xEventGroupCreate();
+    QueueHandle_t lines = xQueueCreate(4, sizeof(uint32_t));
+    vQueueAddToRegistry(lines, "log lines");
+
+    xTaskCreate(sensor, "sensor", 160, NULL, 2, NULL);
+    xTaskCreate(display, "display", 160, NULL, 2, NULL);
+    xTaskCreate(logger, "logger", 160, lines, 3, NULL);
+    xTaskCreate(filter, "filter", 200, NULL, 3, &filter_task);
+    xTaskCreate(network, "network", 160, NULL, 2, NULL);
+    xTaskCreate(button, "button", 160, NULL, 4, NULL);
+    xTaskCreate(paused, "paused", 160, NULL, 2, NULL);
+    xTaskCreate(sleeper, "sleeper", 160, NULL, 2, NULL);
+    xTaskCreate(monitor, "monitor", 160, NULL, 1, NULL);
+    vTaskStartScheduler();
+}

@@ -1,0 +1,218 @@
+//! Choosing what goes into a dump, and reading it without disturbing the target.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use object::read::elf::{ElfFile32, ProgramHeader};
+use object::{LittleEndian, elf};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::elf_core::{self, Thread};
+use super::{Description, FORMAT_VERSION, ImageIdentity, Segment};
+use crate::analysis::Target;
+use crate::analysis::unwind::{self, Exception, Frame, Machine, Reached};
+use crate::chip::cortex_m::CoreRegister;
+use crate::chip::{Access, Chip, Region, RegionKind, unless_unreadable};
+use crate::firmware::{Program, Programs};
+use crate::host::limits::{MAX_FRAMES, MAX_IMAGE_BYTES};
+use crate::host::{AddressRange, Error, ErrorCode, Job, Result, files};
+
+const CHUNK_BYTES: u32 = 8192;
+/// The vector table as the core sees it after reset, mirrored from the boot memory.
+const BOOT_VECTORS: AddressRange = AddressRange::new(0, 0x400);
+/// The System Control Block with the fault registers; CPACR; MPU_TYPE and MPU_CTRL; SFSR and SFAR; FPCCR and FPCAR.
+const SYSTEM_REGISTERS: [AddressRange; 5] = [
+    AddressRange::new(0xE000_ED00, 0x40),
+    AddressRange::new(0xE000_ED88, 4),
+    AddressRange::new(0xE000_ED90, 8),
+    AddressRange::new(0xE000_EDE4, 8),
+    AddressRange::new(0xE000_EF34, 8),
+];
+/// Reading these would take news of resets and register transfers away from the debugger itself.
+const DEBUG_REGISTERS: AddressRange = AddressRange::new(0xE000_EDF0, 0x10);
+
+pub struct Request<'a> {
+    pub path: &'a Path,
+    pub simulated: bool,
+    /// More memory, such as external RAM or flash that the programs do not use.
+    pub extra: &'a [AddressRange],
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Written {
+    pub file_bytes: usize,
+    pub regions: Vec<Saved>,
+    pub peripheral_registers: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unreadable: Vec<AddressRange>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Saved {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(flatten)]
+    pub range: AddressRange,
+}
+
+/// Dumps a halted core.
+pub fn write(
+    target: &mut dyn Target,
+    programs: &Programs,
+    chip: &Chip,
+    request: &Request,
+    job: &Job,
+) -> Result<Written> {
+    let memory = memory_ranges(programs, chip, request.extra)?;
+    let mut description = Description {
+        version: FORMAT_VERSION,
+        device: Some(chip.name().into()),
+        core: Some(chip.core().name.to_string()),
+        simulated: request.simulated,
+        images: programs.iter().map(|program| identity(program)).collect(),
+        ..Description::default()
+    };
+    for register in CoreRegister::all() {
+        let value = Machine::new(target, programs).register(register)?;
+        description.registers.extend(value.map(|value| (register.to_string(), value)));
+    }
+    let threads = threads(target, programs)?;
+
+    let total: u64 = memory.iter().map(|range| u64::from(range.length)).sum();
+    let (mut segments, mut unreadable, mut done) = (Vec::new(), Vec::new(), 0);
+    for range in memory {
+        for offset in (0..range.length).step_by(CHUNK_BYTES as usize) {
+            job.check()?;
+            job.report("reading memory", done, Some(total));
+            let chunk = AddressRange::new(range.start() + offset, CHUNK_BYTES.min(range.length - offset));
+            if !append(target, &mut segments, chunk)? {
+                unreadable.push(chunk);
+            }
+            done += u64::from(chunk.length);
+        }
+    }
+    let name = |segment: &Segment| chip.region_at(segment.address).map(|region| region.name.clone());
+    let regions = segments
+        .iter()
+        .map(|it| Saved { name: name(it), range: AddressRange::new(it.address, it.bytes.len() as u32) })
+        .collect();
+
+    if chip.region_at(0).is_none() {
+        append(target, &mut segments, BOOT_VECTORS)?;
+    }
+    let mut peripheral_registers = 0;
+    for run in register_runs(target, chip)? {
+        job.check()?;
+        if append(target, &mut segments, run)? {
+            peripheral_registers += run.length as usize / 4;
+            continue;
+        }
+        for offset in (0..run.length).step_by(4) {
+            peripheral_registers +=
+                usize::from(append(target, &mut segments, AddressRange::new(run.start() + offset, 4))?);
+        }
+    }
+    let file = elf_core::write(&description, &threads, &segments)?;
+    files::write_atomically(request.path, &file)?;
+    Ok(Written { file_bytes: file.len(), regions, peripheral_registers, unreadable: joined(unreadable) })
+}
+
+/// False if the range cannot be read.
+fn append(target: &mut dyn Target, segments: &mut Vec<Segment>, range: AddressRange) -> Result<bool> {
+    let mut bytes = vec![0; range.length as usize];
+    if unless_unreadable(target.read(range.start(), &mut bytes))?.is_none() {
+        return Ok(false);
+    }
+    match segments.last_mut().filter(|last| last.address.wrapping_add(last.bytes.len() as u32) == range.start()) {
+        Some(last) => last.bytes.extend(bytes),
+        None => segments.push(Segment { address: range.start(), bytes }),
+    }
+    Ok(true)
+}
+
+fn identity(program: &Program) -> ImageIdentity {
+    ImageIdentity {
+        file: program.path().file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        sha256: files::sha256_hex(program.bytes()),
+        build_id: program.build_id().map(hex::encode),
+    }
+}
+
+/// The core's registers. A core file cannot tell GDB the process stack pointer, so code that was interrupted on that
+/// stack is given as a second thread.
+fn threads(target: &mut dyn Target, programs: &Programs) -> Result<Vec<Thread>> {
+    let stack = unwind::unwind(target, programs, MAX_FRAMES)?;
+    let on_process_stack = |frame: &&Frame| {
+        matches!(frame.reached, Reached::Interrupted { exc_return, .. } if exc_return.uses_process_stack())
+            && frame.exception == Exception::THREAD
+    };
+    let frames = stack.frames.first().into_iter().chain(stack.frames.iter().find(on_process_stack));
+    Ok(frames
+        .map(|frame| std::array::from_fn(|n| if n < 16 { frame.register(n) } else { frame.xpsr() }.unwrap_or(0)))
+        .collect())
+}
+
+fn memory_ranges(programs: &Programs, chip: &Chip, extra: &[AddressRange]) -> Result<Vec<AddressRange>> {
+    if let Some(effect) = extra.iter().find_map(|range| chip.read_side_effect(*range)) {
+        return Err(Error::invalid_argument(format!("cannot dump {}: {}", effect.register, effect.effect)));
+    }
+    let used: Vec<_> = programs.iter().flat_map(|program| load_ranges(program)).collect();
+    let wanted = |region: &Region| match region.kind {
+        RegionKind::Flash if !programs.is_empty() => {
+            used.iter().filter_map(|range| range.intersection(region.range)).collect()
+        }
+        RegionKind::Flash if region.alias => Vec::new(),
+        RegionKind::Flash | RegionKind::Ram | RegionKind::Eeprom => vec![region.range],
+        _ => Vec::new(),
+    };
+    let ranges = joined(chip.memory().iter().flat_map(wanted).chain(extra.iter().copied()).collect());
+    let total: u64 = ranges.iter().map(|range| u64::from(range.length)).sum();
+    if total > MAX_IMAGE_BYTES as u64 / 2 {
+        let message = format!("{total} bytes are too many for one dump; the limit is {}", MAX_IMAGE_BYTES / 2);
+        return Err(Error::new(ErrorCode::LimitExceeded, message));
+    }
+    Ok(ranges)
+}
+
+/// Where a program is stored, initial values of variables included, in whole words.
+fn load_ranges(program: &Program) -> Vec<AddressRange> {
+    let Ok(file) = ElfFile32::<LittleEndian>::parse(program.bytes()) else { return Vec::new() };
+    let loaded = file.elf_program_headers().iter().filter(|header| header.p_type(LittleEndian) == elf::PT_LOAD);
+    let range = |header: &elf::ProgramHeader32<LittleEndian>| {
+        let (start, length) = (header.p_paddr(LittleEndian), header.p_filesz(LittleEndian));
+        AddressRange::new(start & !3, length.saturating_add(3 + (start & 3)) & !3)
+    };
+    loaded.map(range).collect()
+}
+
+/// Sorted, with those that touch made one.
+fn joined(mut ranges: Vec<AddressRange>) -> Vec<AddressRange> {
+    ranges.sort_unstable();
+    let mut joined: Vec<AddressRange> = Vec::new();
+    for range in ranges.into_iter().filter(|range| range.length > 0) {
+        match joined.last_mut().filter(|last| last.end() >= range.start().into()) {
+            Some(last) => {
+                last.length = (last.end().max(range.end()) - u64::from(last.start())).min(u32::MAX.into()) as u32
+            }
+            None => joined.push(range),
+        }
+    }
+    joined
+}
+
+/// The registers that are clocked and that reading does not change.
+fn register_runs(target: &mut dyn Target, chip: &Chip) -> Result<Vec<AddressRange>> {
+    let (mut words, mut disturbed) = (BTreeSet::new(), BTreeSet::new());
+    for peripheral in chip.register_maps().flat_map(|map| map.peripherals()) {
+        if chip.clock_is_on(peripheral.address, &mut |address| target.read_u32(address))? == Some(false) {
+            continue;
+        }
+        for register in peripheral.registers().filter(|register| register.access != Access::WriteOnly) {
+            let is_safe = register.read_effect().is_none() && !DEBUG_REGISTERS.contains(register.address());
+            if is_safe { &mut words } else { &mut disturbed }.insert(register.address() & !3);
+        }
+    }
+    let safe = words.difference(&disturbed).map(|address| AddressRange::new(*address, 4));
+    Ok(joined(safe.chain(SYSTEM_REGISTERS).collect()))
+}

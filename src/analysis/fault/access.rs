@@ -1,0 +1,237 @@
+//! Loads and stores that failed, and what their addresses mean.
+
+use super::Cause;
+use super::case::{Case, Finding, NULL_PAGE};
+use super::pointer::{self, Source};
+use super::status::Flag;
+use crate::analysis::unwind::{Exception, Frame, Listing};
+use crate::chip::RegionKind;
+use crate::host::{Address, Result};
+use crate::thumb::{Direction, Flow, Instruction, MemoryAccess};
+
+const SYSTEM_REGISTERS: std::ops::Range<u32> = 0xE000_0000..0xE010_0000;
+const EXTERNAL_MEMORY: std::ops::Range<u32> = 0x6000_0000..0xE000_0000;
+const MPU_CTRL: u32 = 0xE000_ED94;
+/// An address this close to the end of RAM probably walked off it.
+const NEARBY: u32 = 0x1000;
+/// A write buffer holds a store for no longer than a few instructions.
+const MAX_STORE_DELAY: usize = 12;
+
+fn access_of(instruction: &Instruction, frame: &Frame) -> Option<MemoryAccess> {
+    instruction.access(&std::array::from_fn(|number| frame.register(number).unwrap_or(0)))
+}
+
+/// A fault raised by the access of `instruction` itself.
+pub fn precise(case: &mut Case, frame: &Frame, instruction: &Instruction) -> Result<Option<Finding>> {
+    let Some(access) = access_of(instruction, frame) else { return Ok(None) };
+    let status = &case.status;
+    let unrecorded = status.cfsr.is_none();
+    let own = |recorded: Option<u32>| recorded.filter(|at| at.wrapping_sub(access.address) < access.length);
+    let natural = access.length.min(4);
+    let needed = if status.is_baseline || status.has(Flag::UNALIGNED) { natural } else { access.alignment };
+
+    let (cause, address) =
+        if !access.address.is_multiple_of(needed.max(1)) && (unrecorded || status.has(Flag::UNALIGNED)) {
+            (Cause::UnalignedAccess, access.address)
+        } else if let Some(address) = own(status.mmfar) {
+            (Cause::MpuViolation, address)
+        } else if let Some(address) = own(status.bfar) {
+            (Cause::BadAddress, address)
+        } else if unrecorded || status.has_any(&[Flag::PRECISERR, Flag::DACCVIOL]) {
+            // Without an address of its own, as when a second fault has replaced it, the access must look wrong.
+            let by_mpu = status.has(Flag::DACCVIOL) || (unrecorded && mpu_is_on(case)?);
+            if by_mpu && exists(case, access.address, Direction::Load) {
+                (Cause::MpuViolation, access.address)
+            } else if unrecorded || !exists(case, access.address, access.direction) {
+                (Cause::BadAddress, access.address)
+            } else {
+                return Ok(None);
+            }
+        } else {
+            return Ok(None);
+        };
+    describe(case, frame, instruction, &access, cause, address).map(Some)
+}
+
+fn mpu_is_on(case: &mut Case) -> Result<bool> {
+    Ok(case.machine.device_word(MPU_CTRL)?.is_some_and(|control| control & 1 != 0))
+}
+
+/// Whether the chip has anything at `address` that takes such an access.
+fn exists(case: &Case, address: u32, direction: Direction) -> bool {
+    let is_peripheral = case.chip.and_then(|chip| chip.describe_address(address)).is_some();
+    match case.region_kind(address) {
+        Some(kind) => kind == RegionKind::Ram || direction == Direction::Load,
+        None if address < NULL_PAGE => direction == Direction::Load,
+        None if case.chip.is_none() => case.machine.programs.program_at(address).is_some(),
+        None => is_peripheral || SYSTEM_REGISTERS.contains(&address),
+    }
+}
+
+fn describe(
+    case: &mut Case,
+    frame: &Frame,
+    instruction: &Instruction,
+    access: &MemoryAccess,
+    cause: Cause,
+    address: u32,
+) -> Result<Finding> {
+    let source = pointer::source_of_access(case, frame, instruction, access)?;
+    let action = if access.direction == Direction::Load { "read" } else { "write" };
+    let preposition = if access.direction == Direction::Load { "from" } else { "to" };
+    if address < NULL_PAGE && cause != Cause::UnalignedAccess && !matches!(source, Some(Source::Array { .. })) {
+        let what = match &source {
+            Some(Source::Variable(pointer)) => match pointer.member_at(address) {
+                Some(member) => format!("{action} of `{member}` through the null pointer `{}`", pointer.name),
+                None => format!("{action} through the null pointer `{}`", pointer.name),
+            },
+            _ => format!("{action} through a null pointer, at offset {address},"),
+        };
+        let hint = "Find where the pointer should have been set, or check it before use.";
+        return Ok(Finding::new(Cause::NullPointer, what).at_address(address).hint(hint));
+    }
+
+    let route = match &source {
+        Some(Source::Variable(pointer)) => format!(" through `{}`", pointer.name),
+        Some(Source::Array { name, range }) if !range.contains(&address) => {
+            format!(", out of the bounds of `{name}` ({} bytes at {}),", range.len(), Address(range.start))
+        }
+        _ => String::new(),
+    };
+    let access_text = format!("{action} {preposition} {}{route}", name_address(case, address));
+    let mut finding = match cause {
+        Cause::UnalignedAccess => Finding::new(cause, format!("unaligned {}-byte {access_text}", access.length))
+            .hint("Copy the bytes with memcpy, or use a packed struct, instead of casting a byte pointer."),
+        Cause::MpuViolation => Finding::new(cause, format!("the MPU refused a {access_text}"))
+            .hint("Either the address is wrong, or the MPU region that covers it forbids this access."),
+        Cause::BadAddress if SYSTEM_REGISTERS.contains(&address) => {
+            Finding::new(Cause::UnprivilegedAccess, format!("unprivileged {access_text}"))
+                .hint("System registers need privilege: use them before setting CONTROL.nPRIV, or from a handler.")
+        }
+        _ => Finding::new(cause, format!("bus error on a {access_text}")),
+    };
+    if cause == Cause::BadAddress && !matches!(source, Some(Source::Array { .. })) {
+        finding.hints.extend(address_hint(case, address)?);
+    }
+    if finding.hints.is_empty() {
+        finding.hints.push("Check the index or pointer; a watchpoint on it shows where it goes wrong.".into());
+    }
+    Ok(finding.at_address(address))
+}
+
+/// The address, with what is or is not there.
+pub fn name_address(case: &Case, address: u32) -> String {
+    let programs = case.machine.programs;
+    let past_ram = case.ram().iter().filter_map(|ram| address.checked_sub(ram.end)).find(|past| *past < NEARBY);
+    let meaning = match case.region_kind(address) {
+        Some(RegionKind::Ram) => programs.describe_data(address).map(|name| format!("`{name}`")).or(Some("RAM".into())),
+        Some(RegionKind::Flash) => Some(match programs.describe_data(address) {
+            Some(name) => format!("`{name}`, in flash"),
+            None => "flash".into(),
+        }),
+        Some(_) => Some("system memory".into()),
+        None => case.chip.and_then(|chip| chip.describe_address(address)).or_else(|| match past_ram {
+            Some(0) => Some("just past the end of RAM".into()),
+            Some(bytes) => Some(format!("{bytes} bytes past the end of RAM")),
+            None if SYSTEM_REGISTERS.contains(&address) => Some("a system register".into()),
+            None => as_text(address).map(|text| format!("the text \"{text}\"")),
+        }),
+    };
+    meaning.map_or_else(|| Address(address).to_string(), |meaning| format!("{} ({meaning})", Address(address)))
+}
+
+pub fn as_text(word: u32) -> Option<String> {
+    let bytes = word.to_le_bytes();
+    let is_text = bytes.iter().all(|byte| byte.is_ascii_alphanumeric() || b" .,-_/:".contains(byte));
+    is_text.then(|| bytes.map(char::from).iter().collect())
+}
+
+/// Memory that an allocator or a kernel has filled, to catch use after free or before initialisation.
+pub fn fill_pattern_hint(address: u32) -> Option<String> {
+    let [_, second, third, top] = address.to_le_bytes();
+    let is_fill = (second == third && third == top && top != 0) || address >> 8 == 0xDE_ADBE;
+    is_fill.then(|| "That value is a fill pattern: the pointer came from freed, erased or uninitialised memory.".into())
+}
+
+fn address_hint(case: &mut Case, address: u32) -> Result<Option<String>> {
+    if case.ram().iter().any(|ram| address.wrapping_sub(ram.end) < NEARBY) {
+        let is_initial_sp = case.machine.vector(Exception::THREAD)?.is_some_and(|top| top.abs_diff(address) < 64);
+        return Ok(Some(match pointer::array_passed(case)? {
+            Some(name) => format!("The caller passed `{name}`, so a count or length probably overruns that variable."),
+            None if is_initial_sp => "That is about the initial stack pointer, which a read through a null pointer \
+                                      yields. Look for one a step earlier, or for a loop that ran off the end of RAM."
+                .into(),
+            None => "A loop or copy probably ran off the end of its buffer: check its count.".into(),
+        }));
+    }
+    if let Some(chip) = case.chip
+        && chip.clock_is_on(address, &mut |at| case.machine.target.read_u32(at))? == Some(false)
+    {
+        return Ok(Some("That peripheral's clock is off. Enable it in RCC first.".into()));
+    }
+    Ok(match case.region_kind(address) {
+        Some(RegionKind::Flash) => Some("Flash is written only through its controller. Is the data const?".into()),
+        _ if as_text(address).is_some() => {
+            Some("Text has overwritten the pointer: look for a buffer before it.".into())
+        }
+        _ => fill_pattern_hint(address).or_else(|| {
+            let hint = "That range is for external memory, which answers only once FMC or QUADSPI is set up.";
+            EXTERNAL_MEMORY.contains(&address).then(|| hint.into())
+        }),
+    })
+}
+
+/// A buffered store, which faulted after the core had moved on.
+pub fn imprecise(case: &mut Case, frame: &Frame) -> Result<Finding> {
+    let programs = case.machine.programs;
+    let hint = if case.status.is_cortex_m7 {
+        "ABFSR (0xE000EFA8) names the bus. Marking the range strongly ordered in the MPU makes the fault precise."
+    } else {
+        "To make it precise, set ACTLR.DISDEFWBUF (write 2 to 0xE000E008) after reset and run it again."
+    };
+    let Some((store, access)) = failed_store(case, frame)? else {
+        let what = format!(
+            "imprecise bus fault: a write failed some time before the core reached {}, so its line and address are \
+             unknown",
+            programs.location(frame.pc)
+        );
+        return Ok(Finding::new(Cause::ImpreciseBusFault, what).hint(hint));
+    };
+    let what = format!("imprecise bus fault, from the earlier write to {}", name_address(case, access.address));
+    let mut finding = Finding::new(Cause::ImpreciseBusFault, what).at_address(access.address).inferred(true);
+    finding.hints.extend(address_hint(case, access.address)?);
+    if let Some(innermost) = case.stack.frames.first_mut() {
+        innermost.pc = store.address;
+    }
+    let finding = case.blame(finding.hint(hint), 0);
+    if let Some(innermost) = case.stack.frames.first_mut() {
+        innermost.pc = frame.pc;
+    }
+    Ok(finding)
+}
+
+/// The latest store that must have run, and whose address can still be worked out and is bad.
+fn failed_store(case: &mut Case, frame: &Frame) -> Result<Option<(Instruction, MemoryAccess)>> {
+    let Some(listing) = Listing::around(&mut case.machine, frame.pc)? else { return Ok(None) };
+    let mut changed = 0;
+    let mut suspects = Vec::new();
+    for earlier in listing.history(frame.pc).into_iter().take(MAX_STORE_DELAY) {
+        if matches!(earlier.flow(), Flow::Call(_)) {
+            break;
+        }
+        changed |= earlier.written_registers();
+        let Some(access) = access_of(&earlier, frame).filter(|access| access.direction == Direction::Store) else {
+            continue;
+        };
+        // The address is still known if it does not depend on a register that has changed since.
+        let disturbed =
+            std::array::from_fn(|n| frame.register(n).unwrap_or(0) ^ if changed >> n & 1 == 1 { 0x100 } else { 0 });
+        let is_known = earlier.access(&disturbed).is_some_and(|other| other.address == access.address);
+        if is_known && !earlier.is_conditional() && !exists(case, access.address, Direction::Store) {
+            suspects.push((earlier, access));
+        }
+    }
+    let line = |(store, _): &(Instruction, MemoryAccess)| case.machine.programs.location(store.address).line;
+    let on_one_line = suspects.iter().all(|suspect| suspects.first().map(line) == Some(line(suspect)));
+    Ok(suspects.pop().filter(|_| on_one_line))
+}

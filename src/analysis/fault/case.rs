@@ -1,0 +1,141 @@
+//! The evidence under study, and what is concluded from it.
+
+use super::Cause;
+use super::status::Status;
+use crate::analysis::library;
+use crate::analysis::rtos::{self, RunningTask};
+use crate::analysis::unwind::{Exception, Machine, Stack};
+use crate::chip::{Chip, RegionKind};
+use crate::firmware::Location;
+use crate::host::Result;
+
+/// Addresses this low are a null pointer plus an offset.
+pub const NULL_PAGE: u32 = 0x1000;
+const EXTERNAL_MEMORY: u32 = 0x6000_0000;
+const LOWEST_RAM: u32 = 0x1000_0000;
+
+pub struct Case<'a> {
+    pub machine: Machine<'a>,
+    pub chip: Option<&'a Chip>,
+    pub status: Status,
+    /// From the frame that faulted, or else from the innermost. It is empty if that frame is lost.
+    pub stack: Stack,
+    pub thread_on_process_stack: bool,
+    pub task: Option<RunningTask>,
+}
+
+pub struct Finding {
+    /// `None` when nothing is wrong.
+    pub cause: Option<Cause>,
+    /// A clause that the place can be added to.
+    pub what: String,
+    pub blame: Option<Location>,
+    pub address: Option<u32>,
+    pub inferred: bool,
+    /// The exception, or thread mode, that it happened in. That of the innermost frame if `None`.
+    pub context: Option<Exception>,
+    pub hints: Vec<String>,
+}
+
+impl Finding {
+    pub fn new(cause: impl Into<Option<Cause>>, what: impl Into<String>) -> Self {
+        let (cause, what) = (cause.into(), what.into());
+        Self { cause, what, blame: None, address: None, inferred: false, context: None, hints: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    #[must_use]
+    pub fn at_address(self, address: u32) -> Self {
+        Self { address: Some(address), ..self }
+    }
+
+    #[must_use]
+    pub fn inferred(self, inferred: bool) -> Self {
+        Self { inferred: self.inferred || inferred, ..self }
+    }
+}
+
+/// A function's activation, inlined or real.
+#[derive(Clone)]
+pub struct Place {
+    /// The index of its real frame.
+    pub frame: usize,
+    pub inline_depth: usize,
+    pub location: Location,
+}
+
+impl Place {
+    pub fn function(&self) -> &str {
+        self.location.function.as_deref().unwrap_or("")
+    }
+}
+
+impl<'a> Case<'a> {
+    pub fn new(mut machine: Machine<'a>, chip: Option<&'a Chip>, status: Status, stack: Stack) -> Result<Self> {
+        let thread_on_process_stack = stack.thread_uses_process_stack(&mut machine)?;
+        let task = if thread_on_process_stack { rtos::running_task(&mut machine)? } else { None };
+        Ok(Self { machine, chip, status, stack, thread_on_process_stack, task })
+    }
+
+    /// From the real frame `first` out to where its handler or thread began.
+    pub fn places_from(&self, first: usize) -> impl Iterator<Item = Place> {
+        let exception = self.stack.frames.get(first).map(|frame| frame.exception);
+        let frames = self.stack.frames.iter().enumerate().skip(first);
+        frames.take_while(move |(_, frame)| Some(frame.exception) == exception).flat_map(|(index, frame)| {
+            let locations = frame.locations(self.machine.programs).into_iter().enumerate();
+            locations.map(move |(inline_depth, location)| Place { frame: index, inline_depth, location })
+        })
+    }
+
+    /// The first of `places` in the project's own code, or else the first of all.
+    pub fn culprit(places: impl Iterator<Item = Place>) -> Option<Place> {
+        let mut places = places.peekable();
+        let first = places.peek().cloned();
+        places.find(|place| !library::holds(&place.location)).or(first)
+    }
+
+    /// Blames the real frame `index`, or the project's call that led there if it is in a library.
+    pub fn blame(&self, mut finding: Finding, index: usize) -> Finding {
+        let Some(culprit) = Self::culprit(self.places_from(index)) else { return finding };
+        let is_inside = |place: &Place| (place.frame, place.inline_depth) < (culprit.frame, culprit.inline_depth);
+        if let Some(called) = self.places_from(index).take_while(is_inside).last().and_then(|at| at.location.function) {
+            finding.what += &format!(", inside {called}, called");
+            finding.hints.push(format!("Check what that line passes to {called}."));
+        }
+        finding.context = self.stack.frames.get(index).map(|frame| frame.exception);
+        Finding { blame: Some(culprit.location), ..finding }
+    }
+
+    pub fn region_kind(&self, address: u32) -> Option<RegionKind> {
+        self.chip?.region_at(address).map(|region| region.kind)
+    }
+
+    /// External memory, and the memory of an unknown chip, are taken for RAM if they answer.
+    pub fn is_ram(&mut self, address: u32) -> Result<bool> {
+        Ok(match self.region_kind(address) {
+            Some(kind) => kind == RegionKind::Ram,
+            None if address >= EXTERNAL_MEMORY || self.chip.is_none() => {
+                address >= LOWEST_RAM && self.machine.word(address & !3)?.is_some()
+            }
+            None => false,
+        })
+    }
+
+    /// The chip's stretches of RAM, with adjoining banks joined.
+    pub fn ram(&self) -> Vec<std::ops::Range<u32>> {
+        let mut stretches: Vec<std::ops::Range<u32>> = Vec::new();
+        for region in self.chip.map_or(&[][..], Chip::memory).iter().filter(|region| region.kind == RegionKind::Ram) {
+            let (start, Ok(end)) = (region.range.start(), region.range.end().try_into()) else { continue };
+            match stretches.last_mut().filter(|last| last.end >= start) {
+                Some(last) => last.end = last.end.max(end),
+                None => stretches.push(start..end),
+            }
+        }
+        stretches
+    }
+}

@@ -1,0 +1,138 @@
+//! Matches the fault flags with the instruction that faulted.
+//!
+//! A flag counts only if the instruction could have raised it, since flags outlive their faults. Where there are no
+//! flags, as on Cortex-M0, the instruction and the registers are all the evidence.
+
+use super::case::{Case, Finding};
+use super::status::Flag;
+use super::{Cause, access, control, pointer};
+use crate::analysis::unwind::Frame;
+use crate::host::{Address, Result};
+use crate::thumb::{Instruction, ItState, Operation};
+
+pub const SEMIHOSTING: u8 = 0xAB;
+const CPACR: u32 = 0xE000_ED88;
+const FPU_ACCESS: u32 = 0xF << 20;
+/// GCC writes this `udf` where it has proved that a pointer is null, and for `__builtin_trap`.
+const GCC_TRAP: u16 = 0xFF;
+
+pub fn explain(case: &mut Case, frame: &Frame) -> Result<Finding> {
+    if let Some(finding) = control::explain(case, frame)? {
+        return Ok(finding);
+    }
+    let instruction = case.machine.instruction(frame.pc, ItState::from_xpsr(frame.xpsr().unwrap_or(0)))?;
+    let unrecorded = case.status.cfsr.is_none();
+    if case.status.cfsr.unwrap_or(0) == 0
+        && let Some(finding) = blocked_supervisor_call(case, frame)?
+    {
+        return Ok(finding.inferred(unrecorded));
+    }
+    if let Some(instruction) = &instruction {
+        if let Some(finding) = usage_fault(case, frame, instruction)? {
+            return Ok(case.blame(finding.inferred(unrecorded), 0));
+        }
+        if let Some(finding) = access::precise(case, frame, instruction)? {
+            return Ok(case.blame(finding.inferred(unrecorded), 0));
+        }
+    }
+    if case.status.has(Flag::IMPRECISERR) {
+        return access::imprecise(case, frame);
+    }
+    Ok(from_flags_alone(case, frame, instruction.as_ref()))
+}
+
+/// The core stacks the address after an `svc`.
+fn blocked_supervisor_call(case: &mut Case, frame: &Frame) -> Result<Option<Finding>> {
+    let before = case.machine.instruction(frame.pc.wrapping_sub(2), ItState::OUTSIDE)?;
+    let Some(Instruction { operation: Operation::SupervisorCall(_), address, .. }) = before else { return Ok(None) };
+    let what = "an svc instruction could not be taken, because interrupts were masked or a handler of at least its \
+                priority was running,";
+    let finding = Finding::new(Cause::BlockedSupervisorCall, what)
+        .hint("Make supervisor and kernel calls only with interrupts enabled, and not from interrupt handlers.");
+    if let Some(innermost) = case.stack.frames.first_mut() {
+        innermost.pc = address;
+    }
+    Ok(Some(case.blame(finding, 0)))
+}
+
+fn usage_fault(case: &mut Case, frame: &Frame, instruction: &Instruction) -> Result<Option<Finding>> {
+    let may_be = |flag| case.status.has(flag) || case.status.cfsr.is_none();
+    Ok(Some(match instruction.operation {
+        Operation::Divide { rm, .. } if may_be(Flag::DIVBYZERO) && frame.register(rm.index()) == Some(0) => {
+            let divisor = pointer::variable_in(case, frame, 0, instruction.address, rm)?;
+            let named = divisor.map_or(String::new(), |name| format!(", as `{name}` is 0,"));
+            Finding::new(Cause::DivideByZero, format!("division by zero{named}")).hint("Check the divisor first.")
+        }
+        Operation::Float(_) if case.status.is_baseline || case.status.has(Flag::NOCP) => fpu_disabled(case)?,
+        Operation::PermanentlyUndefined(code) if may_be(Flag::UNDEFINSTR) => {
+            let finding = Finding::new(Cause::Trap, "the program reached a trap instruction (udf)");
+            finding.hint(if code == GCC_TRAP {
+                "GCC emits it for __builtin_trap, and on paths that must use a null pointer or divide by zero."
+            } else {
+                "Compilers emit it for deliberate traps, and where control should never arrive."
+            })
+        }
+        Operation::Breakpoint(code) if case.status.cfsr.unwrap_or(0) == 0 => breakpoint(code),
+        Operation::Undefined | Operation::Coprocessor if may_be(Flag::UNDEFINSTR) || may_be(Flag::NOCP) => {
+            undefined(instruction)
+        }
+        _ => return Ok(None),
+    }))
+}
+
+pub fn breakpoint(code: u8) -> Finding {
+    let (what, hint) = match code {
+        SEMIHOSTING => ("a semihosting call found no debugger", "Build without semihosting, or attach before reset."),
+        _ => ("the program reached a bkpt instruction", "Remove it: with no debugger attached it is a HardFault."),
+    };
+    Finding::new(Cause::BreakpointInstruction, what).hint(hint)
+}
+
+fn fpu_disabled(case: &mut Case) -> Result<Finding> {
+    let is_on = case.machine.device_word(CPACR)?.is_some_and(|access| access & FPU_ACCESS == FPU_ACCESS);
+    let hint = if is_on {
+        "CPACR allows the FPU now, so it was enabled too late, or for the other security state only."
+    } else {
+        "Set SCB->CPACR |= 0xF << 20 before any floating-point code, as SystemInit does. If the chip has no FPU, \
+         build with -mfloat-abi=soft."
+    };
+    Ok(Finding::new(Cause::FpuDisabled, "a floating-point instruction ran with the FPU off").hint(hint))
+}
+
+fn undefined(instruction: &Instruction) -> Finding {
+    let what = format!("this core has no instruction {:#x} (`{instruction}`)", instruction.encoding);
+    Finding::new(Cause::UndefinedInstruction, what)
+        .hint("Check that -mcpu and -mfpu suit the chip, for libraries too, and that flash holds this build.")
+}
+
+/// No flag fits the instruction, so its line is blamed only if the instruction is unknown to us or to the core.
+fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction>) -> Finding {
+    let status = &case.status;
+    if let Some(instruction) = instruction.filter(|_| status.has(Flag::UNDEFINSTR)) {
+        return case.blame(undefined(instruction), 0);
+    }
+    let meanings = [
+        (Flag::DACCVIOL, Cause::MpuViolation, "the MPU refused a data access"),
+        (Flag::PRECISERR, Cause::BadAddress, "a data access got a bus error"),
+        (Flag::UNALIGNED, Cause::UnalignedAccess, "an access was unaligned"),
+        (Flag::DIVBYZERO, Cause::DivideByZero, "something was divided by zero"),
+        (Flag::NOCP, Cause::FpuDisabled, "the FPU or a coprocessor was used while off"),
+        (Flag::UNDEFINSTR, Cause::UndefinedInstruction, "an instruction was undefined"),
+        (Flag::LSPERR, Cause::BadStackPointer, "the FPU's registers could not be saved on the stack"),
+        (Flag::MLSPERR, Cause::BadStackPointer, "the MPU refused to let the FPU's registers be saved on the stack"),
+    ];
+    let (cause, what) = match meanings.iter().find(|(flag, ..)| status.has(*flag)) {
+        Some(&(_, cause, what)) => (cause, what),
+        None if status.sfsr.is_some() => (Cause::SecurityViolation, "a TrustZone boundary was crossed illegally"),
+        None => (Cause::Unknown, "neither the fault registers nor the instruction show a cause"),
+    };
+    let mut finding = Finding { address: status.mmfar.or(status.bfar), ..Finding::new(cause, what) };
+    if let Some(address) = finding.address {
+        finding.what += &format!(" for {}", Address(address));
+    }
+    if instruction.is_none() || cause == Cause::SecurityViolation {
+        return case.blame(finding, 0);
+    }
+    finding.what += &format!("; the core was at {}", case.machine.programs.location(frame.pc));
+    finding.hint("The instruction there does not explain it. Check with flash_verify that flash holds this build.")
+}

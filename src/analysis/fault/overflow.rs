@@ -1,0 +1,133 @@
+//! Stack overflow: of the main stack, of a task's, or past a limit register or an MPU guard.
+
+use std::ops::Range;
+
+use super::Cause;
+use super::case::{Case, Finding};
+use super::status::Flag;
+use crate::analysis::unwind::{End, Exception, Frame, Stack, search};
+use crate::analysis::value::FrameContext;
+use crate::chip::cortex_m::CoreRegister;
+use crate::firmware::SymbolKind;
+use crate::host::limits::MAX_STACK_SEARCH_BYTES;
+use crate::host::{Address, Result};
+use crate::thumb::{ItState, Register};
+
+/// A stack pointer further than this below RAM did not get there by growing.
+const MAX_OVERSHOOT: u32 = 0x10_0000;
+/// A smaller frame is ordinary, however little stack is left.
+const MIN_HOG_BYTES: u32 = 256;
+
+/// `whole` still has the fault handler's frames, which is all there is when stacking failed.
+pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
+    let innermost = case.stack.frames.first().cloned();
+    let in_thread = innermost.as_ref().is_none_or(|frame| frame.exception == Exception::THREAD);
+    let (sp, on_process_stack) = match (&innermost, case.stack.end) {
+        (Some(frame), _) => (frame.sp(), in_thread && case.thread_on_process_stack),
+        (None, End::StackingFailed { sp, exc_return }) => (Some(sp), exc_return.uses_process_stack()),
+        (None, _) => (whole.frames.last().and_then(Frame::sp), false),
+    };
+    let Some(sp) = sp else { return Ok(None) };
+    let task = case.task.clone().filter(|_| on_process_stack);
+    let stack = match &task {
+        Some(task) => format!("the stack of task \"{}\"", task.name),
+        None => format!("the {} stack", if on_process_stack { "process" } else { "main" }),
+    };
+
+    let ram = case.ram();
+    let ram_above = ram.iter().find(|ram| ram.start.wrapping_sub(sp).wrapping_sub(1) < MAX_OVERSHOOT);
+    let ram_around =
+        ram.iter().find(|ram| ram.contains(&sp)).map_or(sp.saturating_add(MAX_STACK_SEARCH_BYTES), |ram| ram.end);
+    let is_suspect = innermost.is_none() || case.region_kind(sp).is_some();
+    // The stack pointer of an empty stack is just past it.
+    let left_ram = is_suspect && !case.is_ram(sp)? && (innermost.is_none() || !case.is_ram(sp.wrapping_sub(4))?);
+    let (how, searched) = if case.status.has(Flag::STKOF) {
+        let limit = if on_process_stack { CoreRegister::Psplim } else { CoreRegister::Msplim };
+        (format!("reached its limit, {}", limit.to_string().to_uppercase()), sp..ram_around)
+    } else if let Some(ram) = ram_above.filter(|_| left_ram) {
+        (format!("ran off the start of RAM at {}", Address(ram.start)), ram.clone())
+    } else if left_ram && case.chip.is_some() {
+        let what = format!("the pointer of {stack} is {}, which is not in RAM", Address(sp));
+        return Ok(Some(Finding::new(Cause::BadStackPointer, what).hint(
+            "Check the initial stack pointer (_estack) against this chip's RAM. Otherwise a saved stack or frame \
+             pointer was overwritten.",
+        )));
+    } else if case.status.has(Flag::MSTKERR) || pushed_into_guard(case, innermost.as_ref())? {
+        ("ran into an MPU guard region".into(), sp..ram_around)
+    } else if case.status.has(Flag::STKERR) {
+        (format!("ran out of memory at {}", Address(sp)), sp..ram_around)
+    } else if let Some(task) = task.as_ref().filter(|task| sp < task.stack_base) {
+        (format!("is {} bytes past its end", task.stack_base - sp), sp..ram_around)
+    } else if let Some(victim) = overrun_variable(case, sp)?.filter(|_| !on_process_stack) {
+        (format!("has grown down into the variable `{victim}`"), sp..ram_around)
+    } else {
+        return Ok(None);
+    };
+
+    let finding = Finding::new(Cause::StackOverflow, format!("stack overflow: {stack} {how}"));
+    let finding = if innermost.is_some() { find_hog(case, finding, None) } else { recover(case, finding, searched)? };
+    Ok(Some(finding))
+}
+
+fn pushed_into_guard(case: &mut Case, frame: Option<&Frame>) -> Result<bool> {
+    let Some(frame) = frame.filter(|_| case.status.has(Flag::DACCVIOL)) else { return Ok(false) };
+    let instruction = case.machine.instruction(frame.pc, ItState::OUTSIDE)?;
+    Ok(instruction.and_then(|it| it.access(&[0; 16])).is_some_and(|access| access.base == Register::SP))
+}
+
+/// A variable that lies between the main stack's pointer and its top.
+fn overrun_variable(case: &mut Case, sp: u32) -> Result<Option<String>> {
+    let Some(top) = case.machine.vector(Exception::THREAD)? else { return Ok(None) };
+    let programs = case.machine.programs;
+    let is_stack = |name: &str| name.to_ascii_lowercase().contains("stack");
+    let on_one_stretch = case.ram().iter().any(|ram| ram.contains(&sp) && top <= ram.end);
+    if !on_one_stretch || programs.symbol_at(sp).is_some_and(|(symbol, _)| symbol.size > 0 && is_stack(&symbol.name)) {
+        return Ok(None);
+    }
+    let running = case.stack.frames.iter().find_map(|frame| programs.program_at(frame.lookup_pc()));
+    let symbols = running.into_iter().flat_map(|program| program.symbols());
+    let overrun = symbols.filter(|symbol| {
+        let end = symbol.address.saturating_add(symbol.size);
+        symbol.kind == SymbolKind::Data && symbol.size > 0 && end > sp && end < top
+    });
+    Ok(overrun.min_by_key(|symbol| symbol.address).map(|symbol| symbol.name.clone()))
+}
+
+/// The faulting frame was never saved, so looks for the calls that led to it in what is left of the stack.
+fn recover(case: &mut Case, finding: Finding, stack: Range<u32>) -> Result<Finding> {
+    let Some(survivors) = search::survivors(&mut case.machine, stack, Exception::HARD_FAULT)? else {
+        return Ok(Finding { what: finding.what + "; the faulting line was not saved", ..finding }
+            .hint("Look for deep recursion and large local arrays (-fstack-usage lists them), or enlarge the stack."));
+    };
+    case.stack = survivors.callers;
+    let finding = find_hog(case, finding, Some((survivors.entry, survivors.frame_bytes)));
+    let inferred = finding.blame.is_some();
+    // The search does not learn which handler, if any, these frames belong to.
+    let finding = Finding { context: Some(Exception::THREAD), ..finding.inferred(inferred) };
+    Ok(finding.hint("The core could not save the faulting frame; the frames shown were found in what is left."))
+}
+
+/// Blames a recursion, or one function that takes most of the stack. `lost` is the entry and size of an unsaved frame.
+pub fn find_hog(case: &mut Case, mut finding: Finding, lost: Option<(u32, u32)>) -> Finding {
+    let programs = case.machine.programs;
+    if let Some((cycle, turns)) = case.stack.recursion() {
+        finding.what += &format!(", after {turns} levels of recursion");
+        return case.blame(finding.hint("Give the recursion an end, or make it a loop."), cycle.start);
+    }
+    let exception = case.stack.frames.first().map(|frame| frame.exception);
+    let frames = case.stack.frames.iter().take_while(|frame| Some(frame.exception) == exception);
+    let sizes = frames.filter_map(|frame| Some((frame.lookup_pc(), frame.cfa?.checked_sub(frame.sp()?)?)));
+    let sizes: Vec<(u32, u32)> = lost.into_iter().chain(sizes).collect();
+    let total: u64 = sizes.iter().map(|(_, bytes)| u64::from(*bytes)).sum();
+    let hog = sizes.iter().find(|(_, bytes)| u64::from(*bytes) * 2 > total && *bytes >= MIN_HOG_BYTES);
+    let Some((function, bytes)) = hog.and_then(|(pc, bytes)| Some((programs.function_at(*pc)?, bytes))) else {
+        return finding.hint("No single function or recursion stands out, so enlarge the stack.");
+    };
+    let scope = FrameContext { pc: programs.after_prologue(&function), ..FrameContext::default() };
+    let locals = case.machine.context(Some(&scope)).locals();
+    let largest = locals.iter().find(|local| local.value.ty().size().is_some_and(|size| size > bytes / 2));
+    let mostly = largest.map_or(String::new(), |local| format!(", mostly for `{}`,", local.name));
+    finding.what += &format!(", as one function takes {bytes} bytes{mostly}");
+    finding.blame = programs.frame_locations(function.entry, false).pop();
+    finding.hint("Make its large locals static, or enlarge the stack.")
+}

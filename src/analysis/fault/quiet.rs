@@ -1,0 +1,124 @@
+//! A core that has not faulted: it may still be stuck, deadlocked or just out of a watchdog reset.
+
+use super::case::{Case, Finding};
+use super::{Cause, instruction, overflow, stops};
+use crate::analysis::rtos;
+use crate::analysis::unwind::{Exception, Frame};
+use crate::chip::{Family, RegionKind};
+use crate::host::Result;
+use crate::thumb::{Hint, Instruction, ItState, Operation};
+
+const DEFAULT_HANDLERS: [&str; 3] = ["Default_Handler", "DefaultHandler", "DefaultHandler_"];
+
+pub fn explain(case: &mut Case) -> Result<Finding> {
+    let reset = reset_cause(case)?;
+    let mut finding = match (stuck(case)?, &reset) {
+        (Some(finding), _) => finding,
+        (None, Some((cause, how))) => {
+            let place = case.places_from(0).next().map_or(String::new(), |place| place.location.to_string());
+            Finding::new(*cause, format!("no fault, but RCC records a reset by {how}; the core is now at {place}"))
+        }
+        (None, None) => whereabouts(case)?,
+    };
+    if let Some((cause, how)) = reset {
+        let advice = match cause {
+            Cause::WatchdogReset => "Something kept the firmware from refreshing it in time.",
+            _ => "Check the supply voltage under load.",
+        };
+        finding.hints.push(format!("A reset by {how} happened since RCC's flags were last cleared. {advice}"));
+    }
+    if case.status.cfsr.unwrap_or(0) | case.status.hfsr.unwrap_or(0) != 0 {
+        finding.hints.push("The flags are left from an earlier fault, whose handler returned.".into());
+    }
+    Ok(finding)
+}
+
+fn stuck(case: &mut Case) -> Result<Option<Finding>> {
+    if let Some(finding) = stops::explain(case)? {
+        return Ok(Some(finding));
+    }
+    let Some(frame) = case.stack.frames.first().cloned() else { return Ok(None) };
+    if let Some(Instruction { operation: Operation::Breakpoint(code), .. }) =
+        case.machine.instruction(frame.pc, ItState::OUTSIDE)?
+        && code != instruction::SEMIHOSTING
+        && case.machine.programs.is_code(frame.pc)
+    {
+        return Ok(Some(case.blame(instruction::breakpoint(code), 0)));
+    }
+    for (index, frame) in case.stack.frames.clone().iter().enumerate().filter(|(_, frame)| !frame.is_caller()) {
+        if let Some(finding) = unhandled_interrupt(case, frame)? {
+            let context = case.stack.frames.iter().skip(index).map(|it| it.exception).find(|it| *it != frame.exception);
+            return Ok(Some(Finding { context: context.or(Some(Exception::THREAD)), ..finding }));
+        }
+    }
+    let whole = case.stack.clone();
+    if let Some(finding) = overflow::explain(case, &whole)? {
+        return Ok(Some(finding));
+    }
+    let deadlock = rtos::describe_deadlock(&mut case.machine)?;
+    Ok(deadlock.map(|what| {
+        case.task = None;
+        let finding = Finding { context: Some(Exception::THREAD), ..Finding::new(Cause::Deadlock, what) };
+        finding.hint("task_list shows where each task waits. Take mutexes in one order everywhere.")
+    }))
+}
+
+fn unhandled_interrupt(case: &mut Case, frame: &Frame) -> Result<Option<Finding>> {
+    if frame.exception == Exception::THREAD {
+        return Ok(None);
+    }
+    let programs = case.machine.programs;
+    let Some(handler) = case.machine.vector(frame.exception)?.map(|vector| vector & !1) else { return Ok(None) };
+    let is_default = programs.symbols_at(handler).iter().any(|symbol| DEFAULT_HANDLERS.contains(&symbol.name.as_str()));
+    // Vendors' start-up files have a weak handler that only loops, and CubeMX writes one for NMI.
+    let only_loops = frame.pc.wrapping_sub(handler) <= 6 && stops::endless_loop(case, frame)?.is_some();
+    let is_inside = programs.function_at(frame.pc).is_some_and(|function| function.entry == handler);
+    if !(only_loops || is_default && is_inside) {
+        return Ok(None);
+    }
+    let what =
+        format!("{} fired but has no handler, so the core loops in the default one", frame.exception.name(case.chip));
+    let hint = match (frame.exception.irq().and_then(|irq| case.chip?.interrupt_name(irq)), frame.exception) {
+        (Some(name), _) => format!(
+            "Define {name}_IRQHandler as the vector table spells it (extern \"C\" in C++), or leave the interrupt off."
+        ),
+        (_, Exception::NMI) => {
+            "On an STM32, NMI means a failed crystal (CSS), or a flash ECC or RAM parity error.".into()
+        }
+        _ => "Define its handler with the name that the vector table uses (extern \"C\" in C++).".into(),
+    };
+    Ok(Some(Finding::new(Cause::UnhandledInterrupt, what).hint(hint)))
+}
+
+fn reset_cause(case: &mut Case) -> Result<Option<(Cause, &'static str)>> {
+    let Some(chip) = case.chip else { return Ok(None) };
+    let flags = chip.reset_flags(&mut |address| case.machine.target.read_u32(address))?.unwrap_or_default();
+    let has = |part: &str| flags.iter().any(|flag| flag.contains(part));
+    // Elsewhere every power-up sets the brown-out flag, and no other flag tells the two apart.
+    let flags_power_on = matches!(chip.family(), Some(Family::F2 | Family::F4 | Family::F7 | Family::H7));
+    Ok(if has("WWDG") {
+        Some((Cause::WatchdogReset, "the window watchdog"))
+    } else if has("WDG") {
+        Some((Cause::WatchdogReset, "the independent watchdog"))
+    } else {
+        (flags_power_on && has("BOR") && !has("POR")).then_some((Cause::BrownOutReset, "a brown-out"))
+    })
+}
+
+fn whereabouts(case: &mut Case) -> Result<Finding> {
+    let Some(frame) = case.stack.frames.first().cloned() else { return Ok(Finding::new(None, "no fault")) };
+    if case.region_kind(frame.pc) == Some(RegionKind::SystemRom) {
+        let finding = Finding::new(None, "no fault, but the core is running ST's ROM bootloader");
+        return Ok(finding.hint("Check BOOT0. After programming a blank chip, switch it off and on."));
+    }
+    let before = case.machine.instruction(frame.pc.wrapping_sub(2), ItState::OUTSIDE)?;
+    let doing = if before.is_some_and(|it| matches!(it.operation, Operation::Hint(Hint::Wfi | Hint::Wfe))) {
+        " waiting for an interrupt"
+    } else if stops::endless_loop(case, &frame)?.is_some() {
+        " in an endless loop"
+    } else {
+        ""
+    };
+    let finding = case.blame(Finding::new(None, format!("no fault: the core is{doing}")), 0);
+    Ok(Finding { hints: Vec::new(), what: finding.what.replace("is, inside", "is inside"), ..finding })
+}

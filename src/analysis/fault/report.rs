@@ -1,0 +1,190 @@
+//! The diagnosis as it is handed out.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::case::{Case, Finding};
+use crate::analysis::unwind::{Detail, End, Exception, Frame, Trace, TraceFrame};
+use crate::firmware::Location;
+use crate::host::{Address, text};
+
+/// The whole stays under 4 KB, with room for what a caller adds.
+const DIAGNOSIS_BYTES: usize = 3700;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(with = "String")]
+pub enum Cause {
+    NullCall,
+    WildCall,
+    ExecuteNever,
+    StackSmashed,
+    StackOverflow,
+    BadStackPointer,
+    BadVector,
+    BadExceptionReturn,
+    NullPointer,
+    BadAddress,
+    ImpreciseBusFault,
+    MpuViolation,
+    UnprivilegedAccess,
+    UnalignedAccess,
+    DivideByZero,
+    FpuDisabled,
+    UndefinedInstruction,
+    Trap,
+    BreakpointInstruction,
+    BlockedSupervisorCall,
+    SecurityViolation,
+    UnhandledInterrupt,
+    ErrorHandler,
+    Assertion,
+    Abort,
+    Exit,
+    Panic,
+    OutOfMemory,
+    TaskReturned,
+    Deadlock,
+    WatchdogReset,
+    BrownOutReset,
+    Unknown,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Diagnosis {
+    /// The core took a fault exception. A failed assertion, for one, has a `cause` but is no fault.
+    pub faulted: bool,
+    /// Absent when nothing is wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    pub summary: String,
+    /// The cause or the line was deduced, where the hardware recorded too little.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inferred: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub locked_up: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exception: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    pub registers: Registers,
+    pub flags: Vec<&'static str>,
+    /// Of the bad access.
+    pub address: Option<Address>,
+    /// The line to blame, or where a healthy core is. Null when the evidence names no line.
+    pub location: Option<Location>,
+    pub frames: Vec<TraceFrame>,
+    /// Why `frames` ends before the outermost one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frames_end: Option<String>,
+    pub hints: Vec<String>,
+}
+
+/// The fault status registers, and the core registers as they were at the fault.
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Registers {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cfsr: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hfsr: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sfsr: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mmfar: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bfar: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pc: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lr: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sp: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xpsr: Option<Address>,
+}
+
+impl Diagnosis {
+    pub(super) fn new(mut case: Case, finding: Finding, fault: Option<Exception>, locked_up: bool) -> Self {
+        let context = finding.context.or(case.stack.frames.first().map(|frame| frame.exception));
+        let in_thread = context.is_none_or(|exception| exception == Exception::THREAD);
+        let task = case.task.take().map(|task| task.name).filter(|_| in_thread);
+        let exception = fault.map(|fault| fault.name(case.chip));
+
+        let mut summary = exception.as_ref().map_or(String::new(), |name| format!("{name}: ")) + &finding.what;
+        if let Some(location) = &finding.blame {
+            summary += &format!(" at {location}");
+        }
+        match (&task, context) {
+            (Some(task), _) if !summary.contains(&format!("\"{task}\"")) => summary += &format!(", in task \"{task}\""),
+            (_, Some(handler)) if !in_thread => summary += &format!(", in the handler of {}", handler.name(case.chip)),
+            _ => {}
+        }
+        summary += if finding.inferred { " (an inference)." } else { "." };
+        if let Some(first) = summary.get_mut(..1) {
+            first.make_ascii_uppercase();
+        }
+
+        let (status, innermost) = (&case.status, case.stack.frames.first().filter(|frame| !frame.is_caller()));
+        let core = |read: fn(&Frame) -> Option<u32>| innermost.and_then(read).map(Address);
+        let mut diagnosis = Self {
+            faulted: fault.is_some(),
+            cause: finding.cause,
+            summary,
+            inferred: finding.inferred,
+            locked_up,
+            exception,
+            task,
+            registers: Registers {
+                cfsr: status.cfsr.map(Address),
+                hfsr: status.hfsr.map(Address),
+                sfsr: status.sfsr.map(Address),
+                mmfar: status.mmfar.map(Address),
+                bfar: status.bfar.map(Address),
+                pc: core(|frame| Some(frame.pc)),
+                lr: core(Frame::lr),
+                sp: core(Frame::sp),
+                xpsr: core(Frame::xpsr),
+            },
+            flags: status.names(),
+            address: finding.address.map(Address),
+            location: finding.blame,
+            frames: Vec::new(),
+            frames_end: (case.stack.end != End::Outermost).then(|| case.stack.end.to_string()),
+            hints: finding.hints,
+        };
+        if case.machine.programs.is_empty() {
+            diagnosis.hints.push("Connect with elf_path to see functions and lines.".into());
+        }
+
+        let budget = DIAGNOSIS_BYTES.saturating_sub(serde_json::to_string(&diagnosis).map_or(0, |json| json.len()));
+        let detail = Detail { arguments: true, locals: false, source: false, hidden: 0, start: 0, budget };
+        let trace = Trace::new(&mut case.machine, case.chip, &case.stack, detail);
+        if trace.next.is_some() {
+            diagnosis.frames_end = Some("cut for length; stack_trace has the rest".into());
+        }
+        // Numbers count from the innermost frame of all, which is the handler's.
+        diagnosis.frames = trace.frames.into_iter().map(|frame| TraceFrame { frame: None, ..frame }).collect();
+        diagnosis
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines = vec![self.summary.clone()];
+        if let Some(Location { line: Some(line), source: Some(source), .. }) = &self.location {
+            lines.push(format!("  {line} | {}", source.trim()));
+        }
+        if !self.flags.is_empty() {
+            lines.push(format!("Flags: {}", self.flags.join(" ")));
+        }
+        if !self.frames.is_empty() {
+            lines.push("Stack, innermost first:".into());
+            lines.extend(self.frames.iter().map(|frame| format!("  {frame}")));
+            lines.extend(self.frames_end.iter().map(|end| format!("  ({end})")));
+        }
+        lines.extend(self.hints.iter().map(|hint| format!("Hint: {hint}")));
+        f.write_str(&text::for_terminal(&lines.join("\n")))
+    }
+}

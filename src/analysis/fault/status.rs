@@ -1,0 +1,91 @@
+//! The fault status registers. Their bits accumulate until software clears them, so one may be from an older fault.
+
+use crate::analysis::unwind::Machine;
+use crate::host::Result;
+
+const CPUID: u32 = 0xE000_ED00;
+const CFSR: u32 = 0xE000_ED28;
+const HFSR: u32 = 0xE000_ED2C;
+const MMFAR: u32 = 0xE000_ED34;
+const BFAR: u32 = 0xE000_ED38;
+const SFSR: u32 = 0xE000_EDE4;
+const BASELINE_ARCHITECTURE: u32 = 0xC;
+const CORTEX_M7: u32 = 0xC27;
+const FIRST_ARMV8M_PART: u32 = 0xD00;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Register {
+    Configurable,
+    Hard,
+    Secure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Flag {
+    register: Register,
+    bit: u32,
+    pub name: &'static str,
+}
+
+macro_rules! flags {
+    ($($register:ident: $($name:ident $bit:literal),*;)*) => {
+        impl Flag {
+            $($(pub const $name: Self = Self { register: Register::$register, bit: $bit, name: stringify!($name) };)*)*
+            const ALL: &[Self] = &[$($(Self::$name,)*)*];
+        }
+    };
+}
+
+flags! {
+    Configurable: IACCVIOL 0, DACCVIOL 1, MUNSTKERR 3, MSTKERR 4, MLSPERR 5, MMARVALID 7;
+    Configurable: IBUSERR 8, PRECISERR 9, IMPRECISERR 10, UNSTKERR 11, STKERR 12, LSPERR 13, BFARVALID 15;
+    Configurable: UNDEFINSTR 16, INVSTATE 17, INVPC 18, NOCP 19, STKOF 20, UNALIGNED 24, DIVBYZERO 25;
+    Hard: VECTTBL 1, FORCED 30, DEBUGEVT 31;
+    Secure: INVEP 0, INVIS 1, INVER 2, AUVIOL 3, INVTRAN 4, SECURE_LSPERR 5, SFARVALID 6, LSERR 7;
+}
+
+/// A register is `None` if the core or the dump lacks it, and an address also if its valid bit is clear.
+#[derive(Default)]
+pub struct Status {
+    pub cfsr: Option<u32>,
+    pub hfsr: Option<u32>,
+    pub sfsr: Option<u32>,
+    pub mmfar: Option<u32>,
+    pub bfar: Option<u32>,
+    /// Cortex-M0, M0+ or M23, which record nothing about a fault.
+    pub is_baseline: bool,
+    pub is_cortex_m7: bool,
+}
+
+impl Status {
+    pub fn read(machine: &mut Machine) -> Result<Self> {
+        let cpuid = machine.device_word(CPUID)?.unwrap_or(0);
+        let part = cpuid >> 4 & 0xFFF;
+        let is_baseline = cpuid >> 16 & 0xF == BASELINE_ARCHITECTURE;
+        let mut status = Self { is_baseline, is_cortex_m7: part == CORTEX_M7, ..Self::default() };
+        let mut read_if = |wanted: bool, address| if wanted { machine.device_word(address) } else { Ok(None) };
+        status.cfsr = read_if(!is_baseline, CFSR)?;
+        status.hfsr = read_if(!is_baseline, HFSR)?;
+        status.sfsr = read_if(!is_baseline && part >= FIRST_ARMV8M_PART, SFSR)?.filter(|bits| *bits != 0);
+        status.mmfar = read_if(status.has(Flag::MMARVALID), MMFAR)?;
+        status.bfar = read_if(status.has(Flag::BFARVALID), BFAR)?;
+        Ok(status)
+    }
+
+    pub fn has(&self, flag: Flag) -> bool {
+        let bits = match flag.register {
+            Register::Configurable => self.cfsr,
+            Register::Hard => self.hfsr,
+            Register::Secure => self.sfsr,
+        };
+        bits.is_some_and(|bits| bits >> flag.bit & 1 != 0)
+    }
+
+    pub fn has_any(&self, flags: &[Flag]) -> bool {
+        flags.iter().any(|flag| self.has(*flag))
+    }
+
+    pub fn names(&self) -> Vec<&'static str> {
+        Flag::ALL.iter().filter(|flag| self.has(**flag)).map(|flag| flag.name).collect()
+    }
+}

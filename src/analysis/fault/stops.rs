@@ -1,0 +1,209 @@
+//! Firmware that gave up on purpose: `Error_Handler`, assertions, `abort`, panics and a kernel's hooks.
+
+use super::case::{Case, Finding, Place};
+use super::{Cause, control, overflow, panic};
+use crate::analysis::library;
+use crate::analysis::unwind::{Exception, Frame, Listing};
+use crate::chip::cortex_m::CoreRegister;
+use crate::host::Result;
+use crate::thumb::{Destination, Flow, Hint, Instruction, ItState, Operation};
+
+/// Functions that never return, with what reaching one means. A name that ends in `::` stands for a whole module.
+const DEAD_ENDS: [(&[&str], Cause, &str); 9] = [
+    (&["Error_Handler", "_Error_Handler"], Cause::ErrorHandler, "Error_Handler was called"),
+    (
+        &["__assert_func", "__assert", "__assert_fail", "__aeabi_assert", "assert_failed", "vAssertCalled"],
+        Cause::Assertion,
+        "an assertion failed",
+    ),
+    (&["abort", "std::terminate", "__cxa_pure_virtual"], Cause::Abort, "the program aborted"),
+    (&["exit", "_exit", "_Exit", "_sys_exit"], Cause::Exit, "the program exited"),
+    (&["rust_begin_unwind", "__rustc::rust_begin_unwind", "core::panicking::"], Cause::Panic, "Rust panicked"),
+    (&["__stack_chk_fail"], Cause::StackSmashed, "the stack protector found its canary overwritten"),
+    (&["vApplicationStackOverflowHook"], Cause::StackOverflow, "stack overflow"),
+    (&["vApplicationMallocFailedHook"], Cause::OutOfMemory, "the FreeRTOS heap ran out"),
+    (&["prvTaskExitError"], Cause::TaskReturned, "a task's function returned"),
+];
+/// Dead ends are near the top of a stack.
+const PLACES_SEARCHED: usize = 48;
+/// The most instructions that set up a call's arguments, and the most candidate lines listed.
+const CALL_SETUP: usize = 8;
+
+/// Looks at the innermost code and at all that it interrupted, since a tick may well fire in an endless loop.
+pub fn explain(case: &mut Case) -> Result<Option<Finding>> {
+    let starts = case.stack.frames.iter().enumerate().filter(|(_, frame)| !frame.is_caller());
+    for start in starts.map(|(index, _)| index).collect::<Vec<_>>() {
+        let places: Vec<Place> = case.places_from(start).take(PLACES_SEARCHED).collect();
+        let dead_end = places.iter().enumerate().rev().find_map(|(at, place)| Some((at, dead_end_at(case, place)?)));
+        let finding = match dead_end {
+            Some((at, (cause, what))) => Some(reached(case, Finding::new(cause, what), &places, at)?),
+            None => looping_assertion(case, start, &places)?,
+        };
+        if let Some(finding) = finding {
+            let context = finding.context.or(case.stack.frames.get(start).map(|frame| frame.exception));
+            return Ok(Some(Finding { context, ..finding }));
+        }
+    }
+    Ok(None)
+}
+
+fn dead_end_at(case: &Case, place: &Place) -> Option<(Cause, &'static str)> {
+    // A Rust panic handler keeps its own name in DWARF, so the symbol counts too.
+    let pc = case.stack.frames.get(place.frame)?.lookup_pc();
+    let symbol = case.machine.programs.symbol_at(pc).map(|(symbol, _)| symbol.name.as_str());
+    let names = [Some(place.function()), symbol.filter(|name| name.contains("rust_") || name.contains("::"))];
+    let is_called = |known: &&str| {
+        names.iter().flatten().any(|name| name == known || (known.ends_with("::") && name.starts_with(known)))
+    };
+    DEAD_ENDS.iter().find(|(known, ..)| known.iter().any(is_called)).map(|(_, cause, what)| (*cause, *what))
+}
+
+/// `places[at]` is the outermost dead end.
+fn reached(case: &mut Case, mut finding: Finding, places: &[Place], at: usize) -> Result<Finding> {
+    let (inside, callers) = places.split_at(at + 1);
+    let caller = callers.first().and_then(|place| case.stack.frames.get(place.frame)).cloned();
+    let hint = match finding.cause {
+        Some(Cause::StackOverflow) => return task_overflowed(case),
+        Some(Cause::StackSmashed) => return canary_overwritten(case, finding, caller),
+        Some(Cause::TaskReturned) => {
+            return Ok(finding.hint("A task must loop for ever, or end with vTaskDelete(NULL)."));
+        }
+        Some(Cause::Panic) => {
+            let panic = panic::read(case, inside)?;
+            finding.what.extend(panic.iter().map(|panic| format!(" with {:?}", panic.message)));
+            // The panic's own record of its place is right even where the optimiser has merged calls.
+            if let Some(location) = panic.and_then(|panic| panic.among(callers)) {
+                return Ok(Finding { blame: Some(location), ..finding });
+            }
+            None
+        }
+        Some(Cause::ErrorHandler) => {
+            Some("The call tested just before it failed: see its status and its handle's ErrorCode.")
+        }
+        Some(Cause::OutOfMemory) => {
+            Some("Raise configTOTAL_HEAP_SIZE, or look for a leak; task_list shows what is left.")
+        }
+        _ => None,
+    };
+    finding.hints.extend(hint.map(String::from));
+    let Some(culprit) = Case::culprit(callers.iter().cloned()) else { return Ok(finding) };
+    if let Some(first) = callers.first().filter(|first| first.location.function != culprit.location.function) {
+        finding.what += &format!(" in {}, called", first.function());
+    } else if let Some(call) = caller.filter(Frame::is_caller).map(|frame| case.machine.call_before(frame.pc | 1)) {
+        let lines = call?.map(|call| merged_lines(case, &call)).transpose()?.unwrap_or_default();
+        if lines.len() > 1 {
+            return Ok(ambiguous(finding, &culprit, &lines));
+        }
+    }
+    Ok(Finding { blame: Some(culprit.location), ..finding })
+}
+
+/// The lines of the tests that lead to `end`. Several mean that the optimiser merged several calls or loops.
+fn merged_lines(case: &mut Case, end: &Instruction) -> Result<Vec<u32>> {
+    let Some(listing) = Listing::around(&mut case.machine, end.address)?.filter(|it| !it.keeps_frame_pointer()) else {
+        return Ok(Vec::new());
+    };
+    let programs = case.machine.programs;
+    let scope = programs.inline_chain(end.address);
+    let (mut pending, mut lines) = (vec![(end.address, 0)], Vec::new());
+    while let Some((address, steps)) = pending.pop() {
+        for earlier in listing.ways_into(address).into_iter().filter(|earlier| earlier.address != end.address) {
+            match earlier.flow() {
+                Flow::Branch(_) | Flow::Return if earlier.is_conditional() => {
+                    // The line in the innermost function that both belong to.
+                    let chain = programs.inline_chain(earlier.address);
+                    let depth = chain.iter().position(|function| scope.contains(function)).unwrap_or(0);
+                    lines.extend(programs.frame_locations(earlier.address, false).get(depth).and_then(|at| at.line));
+                }
+                Flow::Call(_) => {}
+                _ if steps < CALL_SETUP => pending.push((earlier.address, steps + 1)),
+                _ => {}
+            }
+        }
+    }
+    lines.sort_unstable();
+    lines.dedup();
+    Ok(lines)
+}
+
+fn ambiguous(mut finding: Finding, place: &Place, lines: &[u32]) -> Finding {
+    let mut listed: Vec<String> = lines.iter().take(CALL_SETUP * 2).map(u32::to_string).collect();
+    listed.extend((lines.len() > listed.len()).then(|| "...".into()));
+    let file = place.location.file.as_deref().unwrap_or("?");
+    finding.what +=
+        &format!(" in {}, after one of the tests on lines {} of {file}", place.function(), listed.join(", "));
+    finding.hint("The optimiser merged these paths, so the frame's line may be any of them. Build with -Og to tell.")
+}
+
+fn task_overflowed(case: &mut Case) -> Result<Finding> {
+    let task = case.task.clone();
+    let name = task.as_ref().map_or("a task".into(), |task| format!("task \"{}\"", task.name));
+    let finding =
+        Finding::new(Cause::StackOverflow, format!("stack overflow: FreeRTOS found that {name} overran its stack"));
+    let thread = case.stack.frames.iter().position(|frame| frame.exception == Exception::THREAD);
+    if let Some(index) = thread {
+        case.stack = case.stack.outward_from(index);
+    }
+    let sp = case.stack.frames.first().and_then(Frame::sp);
+    Ok(if thread.is_some() && task.zip(sp).is_some_and(|(task, sp)| sp < task.stack_base) {
+        overflow::find_hog(case, finding, None)
+    } else {
+        finding.hint("The calls that went deepest may have returned since, so no line is blamed. Enlarge its stack.")
+    })
+}
+
+fn canary_overwritten(case: &mut Case, mut finding: Finding, caller: Option<Frame>) -> Result<Finding> {
+    let Some(caller) = caller else { return Ok(finding) };
+    let Some(listing) = Listing::around(&mut case.machine, caller.lookup_pc())? else { return Ok(finding) };
+    finding.what += &format!(" in {}", listing.function.name);
+    Ok(match control::overrun_buffer(case, &caller, &listing)? {
+        Some(overrun) => Finding { what: format!("{}, because {}", finding.what, overrun.what), ..overrun },
+        None => {
+            finding.hint("One of its local arrays is overrun, by a line that is unknown. Watch the word past its end.")
+        }
+    })
+}
+
+/// The instruction that `frame` is at, if it branches to itself.
+pub fn endless_loop(case: &mut Case, frame: &Frame) -> Result<Option<Instruction>> {
+    let mut address = frame.pc;
+    // Unoptimised code has a `nop` in the loop.
+    for _ in 0..2 {
+        let Some(instruction) = case.machine.instruction(address, ItState::OUTSIDE)? else { break };
+        match instruction.flow() {
+            Flow::Branch(Destination::Address(to)) if !instruction.is_conditional() => {
+                return Ok((to <= frame.pc && instruction.address.wrapping_sub(to) <= 2).then_some(instruction));
+            }
+            _ if matches!(instruction.operation, Operation::Hint(Hint::Nop)) => address = instruction.end(),
+            _ => break,
+        }
+    }
+    Ok(None)
+}
+
+/// `configASSERT` and its kind are macros that mask interrupts and loop.
+fn looping_assertion(case: &mut Case, start: usize, places: &[Place]) -> Result<Option<Finding>> {
+    let Some((frame, place)) = case.stack.frames.get(start).cloned().zip(places.first()) else { return Ok(None) };
+    let Some(branch) = endless_loop(case, &frame)? else { return Ok(None) };
+    let mut is_masked = false;
+    for mask in [CoreRegister::Primask, CoreRegister::Basepri] {
+        is_masked |= case.machine.register(mask)?.is_some_and(|value| value != 0);
+    }
+    let source = place.location.source.as_deref().map(str::trim);
+    let says_assert = source.is_some_and(|text| text.to_ascii_lowercase().contains("assert"));
+    let has_kernel = case.machine.programs.symbol("pxCurrentTCB").is_some();
+    if !(says_assert || source.is_none() && is_masked && has_kernel) {
+        return Ok(None);
+    }
+    let what = match source {
+        Some(text) if library::holds(&place.location) => format!("the assertion `{text}` failed"),
+        Some(_) => "an assertion failed".into(),
+        None => "an assertion failed, as the core loops with interrupts masked like configASSERT".into(),
+    };
+    let finding = Finding::new(Cause::Assertion, what).inferred(!says_assert);
+    let lines = merged_lines(case, &branch)?;
+    if lines.len() > 1 && !library::holds(&place.location) {
+        return Ok(Some(ambiguous(finding, place, &lines)));
+    }
+    Ok(Some(case.blame(finding, start)))
+}

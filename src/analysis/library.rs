@@ -1,0 +1,41 @@
+//! Telling a project's own code from the libraries that it calls, which are seldom to blame.
+
+use crate::firmware::Location;
+
+/// Functions of the C library that write through a pointer without knowing how much room there is.
+const BUFFER_WRITERS: [&str; 14] = [
+    "memcpy", "memmove", "memset", "strcpy", "strncpy", "stpcpy", "strcat", "strncat", "sprintf", "siprintf",
+    "vsprintf", "snprintf", "sscanf", "gets",
+];
+const FOLDERS: [&str; 9] = [
+    "/newlib",
+    "/libgcc/",
+    "/libstdc++",
+    "/include/c++/",
+    "/picolibc",
+    "/rustc/",
+    "/rustlib/src/",
+    "_hal_driver/",
+    "/cmsis/include/",
+];
+/// Within a path, a kernel's name alone says little: people name projects after it.
+const KERNEL_FOLDERS: [&str; 3] = ["/freertos/source/", "/freertos-kernel/", "/cmsis_rtos"];
+const KERNEL_FILES: [&str; 8] =
+    ["tasks.c", "queue.c", "list.c", "timers.c", "event_groups.c", "port.c", "portmacro.h", "heap_4.c"];
+const KERNEL_PREFIXES: [&str; 11] =
+    ["xTask", "vTask", "ulTask", "xQueue", "vList", "uxList", "xEventGroup", "xTimer", "vPort", "pvPort", "prv"];
+
+pub fn writes_buffers(function: &str) -> bool {
+    BUFFER_WRITERS.contains(&function) || function.starts_with("__aeabi_mem")
+}
+
+/// Code without line information counts as library code.
+pub fn holds(location: &Location) -> bool {
+    let (Some(file), Some(_)) = (&location.file, location.line) else { return true };
+    let function = location.function.as_deref().unwrap_or("");
+    let path = format!("/{}", file.replace('\\', "/").to_ascii_lowercase());
+    let is_kernel_file = path.rsplit('/').next().is_some_and(|name| KERNEL_FILES.contains(&name));
+    FOLDERS.iter().chain(&KERNEL_FOLDERS).any(|folder| path.contains(folder))
+        || (is_kernel_file && KERNEL_PREFIXES.iter().any(|prefix| function.starts_with(prefix)))
+        || writes_buffers(function)
+}

@@ -1,0 +1,214 @@
+//! Exceptions, and the frames that the core stacks on entering one.
+
+use super::{End, Frame, Machine, Reached};
+use crate::analysis::value::{FrameRegisters, Slot};
+use crate::chip::Chip;
+use crate::chip::cortex_m::CoreRegister;
+use crate::host::Result;
+
+const CFSR: u32 = 0xE000_ED28;
+const STACKING_ERRORS: u32 = 1 << 4 | 1 << 12;
+const STACK_LIMIT_HIT: u32 = 1 << 20;
+const FPCCR: u32 = 0xE000_EF34;
+const LAZY_STATE_PENDING: u32 = 1;
+const SECURE_FPU: u32 = 1 << 26;
+const FPCAR: u32 = 0xE000_EF38;
+
+/// The registers of the basic frame, which ends with xPSR.
+const STACKED: [usize; 7] = [0, 1, 2, 3, 12, 14, 15];
+const BASIC_BYTES: u32 = 32;
+const FPU_BYTES: u32 = 72;
+/// Armv8-M may put a signature, a spare word and r4 to r11 below the basic frame.
+const CALLEE_BYTES: u32 = 40;
+const WAS_PADDED: u32 = 1 << 9;
+const XPSR_RESERVED: u32 = 0x00D0_0000;
+
+/// An exception number, as in IPSR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exception(pub u16);
+
+impl Exception {
+    pub const THREAD: Self = Self(0);
+    pub const RESET: Self = Self(1);
+    pub const NMI: Self = Self(2);
+    pub const HARD_FAULT: Self = Self(3);
+    pub const PEND_SV: Self = Self(14);
+
+    pub fn from_xpsr(xpsr: u32) -> Self {
+        Self((xpsr & 0x1FF) as u16)
+    }
+
+    pub fn is_fault(self) -> bool {
+        (3..=7).contains(&self.0)
+    }
+
+    pub fn irq(self) -> Option<u32> {
+        self.0.checked_sub(16).map(u32::from)
+    }
+
+    /// Such as "HardFault", or "USART2 (IRQ 38)".
+    pub fn name(self, chip: Option<&Chip>) -> String {
+        const FROM_RESET: [&str; 7] =
+            ["Reset", "NMI", "HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault"];
+        match (self.0, self.irq()) {
+            (_, Some(irq)) => match chip.and_then(|chip| chip.interrupt_name(irq)) {
+                Some(name) => format!("{name} (IRQ {irq})"),
+                None => format!("IRQ {irq}"),
+            },
+            (number @ 1..=7, _) => FROM_RESET[usize::from(number) - 1].into(),
+            (11, _) => "SVCall".into(),
+            (12, _) => "DebugMonitor".into(),
+            (14, _) => "PendSV".into(),
+            (15, _) => "SysTick".into(),
+            (number, _) => format!("exception {number}"),
+        }
+    }
+}
+
+/// What a handler finds in the link register: where the interrupted registers are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ExcReturn(u32);
+
+impl ExcReturn {
+    pub fn new(link: u32) -> Option<Self> {
+        // Bit 1 is reserved, which rules out the link register's reset value.
+        (link & 0xFFFF_FF82 == 0xFFFF_FF80).then_some(Self(link))
+    }
+
+    /// For a basic frame on the process stack.
+    pub const fn to_task() -> Self {
+        Self(0xFFFF_FFFD)
+    }
+
+    /// The value for the frame at `address`, once a handler has lost the real one. FPCAR tells the frame's size.
+    pub(super) fn deduce(machine: &mut Machine, address: u32, process_stack: bool) -> Result<Self> {
+        let has_fpu_state = machine.device_word(FPCAR)? == Some(address.wrapping_add(BASIC_BYTES));
+        Ok(Self(0xFFFF_FFE9 | u32::from(process_stack) << 2 | u32::from(!has_fpu_state) << 4))
+    }
+
+    pub fn uses_process_stack(self) -> bool {
+        self.0 & 1 << 2 != 0
+    }
+
+    pub fn has_fpu_state(self) -> bool {
+        self.0 & 1 << 4 == 0
+    }
+
+    fn has_callee_state(self) -> bool {
+        self.0 & 1 << 5 == 0
+    }
+
+    fn on_secure_stack(self) -> bool {
+        self.0 & 1 << 6 != 0
+    }
+
+    pub fn crosses_security_state(self) -> bool {
+        self.on_secure_stack() != (self.0 & 1 != 0)
+    }
+
+    /// The size of the stacked frame, without padding.
+    pub fn frame_bytes(self) -> u32 {
+        BASIC_BYTES + FPU_BYTES * u32::from(self.has_fpu_state()) + CALLEE_BYTES * u32::from(self.has_callee_state())
+    }
+}
+
+impl Frame {
+    /// The frame that the core stacked at `address`. `preserved` gives the registers that it does not stack.
+    pub fn unstacked(
+        machine: &mut Machine,
+        address: u32,
+        exc_return: ExcReturn,
+        preserved: FrameRegisters,
+    ) -> Result<Option<Self>> {
+        let mut registers = preserved;
+        let Some(words) = machine.words(address, exc_return.frame_bytes() / 4)? else { return Ok(None) };
+        let mut slots = (address..).step_by(4).zip(words).map(|(home, value)| Slot::saved(value, home));
+        if exc_return.has_callee_state() {
+            for (number, slot) in (4..12).zip(slots.by_ref().skip(2)) {
+                registers.core[number] = Some(slot);
+            }
+        }
+        for number in STACKED {
+            registers.core[number] = slots.next();
+        }
+        registers.xpsr = slots.next();
+        let (Some(pc), Some(xpsr)) = (&registers.core[15], &registers.xpsr) else { return Ok(None) };
+        let (pc, xpsr) = (pc.value, xpsr.value);
+
+        let mut size = exc_return.frame_bytes() + if xpsr & WAS_PADDED == 0 { 0 } else { 4 };
+        registers.fpu[..16].fill(None);
+        registers.fpu_is_live &= 0xFFFF_0000;
+        if exc_return.has_fpu_state()
+            && let Some(control) = machine.device_word(FPCCR)?
+        {
+            let reserved_at = address + exc_return.frame_bytes() - FPU_BYTES;
+            if control & LAZY_STATE_PENDING != 0 && machine.device_word(FPCAR)? == Some(reserved_at) {
+                registers.fpu_is_live |= 0xFFFF;
+            } else {
+                registers.fpu[..16].fill_with(|| slots.next());
+            }
+            if control & SECURE_FPU != 0 && exc_return.on_secure_stack() {
+                size += 16 * 4;
+            }
+        }
+        registers.core[13] = Some(Slot::computed(address + size));
+        let exception = Exception::from_xpsr(xpsr);
+        Ok(Some(Self { pc: pc & !1, reached: Reached::Stopped, cfa: None, registers, exception }))
+    }
+
+    /// Whether what was unstacked has a status register that the core could have written.
+    pub fn has_possible_status(&self) -> bool {
+        self.xpsr().is_some_and(|xpsr| xpsr & XPSR_RESERVED == 0) && !matches!(self.exception.0, 1 | 8..=10 | 13)
+    }
+
+    /// Whether what was unstacked looks like running code, and not like other data.
+    pub fn looks_interrupted(&self, machine: &Machine) -> bool {
+        let pc_is_even = self.register(15).is_some_and(|pc| pc & 1 == 0);
+        self.has_possible_status() && !self.left_thumb_state() && pc_is_even && machine.is_code(self.pc)
+    }
+}
+
+/// The frame that a handler interrupted. `entry` is the state in which the handler began.
+pub(super) fn interrupted(machine: &mut Machine, entry: &Frame, exc_return: ExcReturn) -> Result<Result<Frame, End>> {
+    if exc_return.crosses_security_state() {
+        return Ok(Err(End::OtherSecurityState));
+    }
+    let process = exc_return.uses_process_stack();
+    let Some(sp) = (if process { machine.register(CoreRegister::Psp)? } else { entry.sp() }) else {
+        return Ok(Err(End::ReturnAddressLost));
+    };
+    let failed = End::StackingFailed { sp, exc_return };
+    if entry.exception.is_fault() && stacking_failed(machine, sp, process)? {
+        return Ok(Err(failed));
+    }
+    Ok(match Frame::unstacked(machine, sp, exc_return, entry.registers.clone())? {
+        Some(frame) if frame.has_possible_status() => {
+            Ok(Frame { reached: Reached::Interrupted { by: entry.exception, exc_return }, ..frame })
+        }
+        _ => Err(failed),
+    })
+}
+
+/// Like [`interrupted`], for a handler in assembler that overwrote the link register with a call.
+pub(super) fn interrupted_without_link(machine: &mut Machine, entry: &Frame) -> Result<Result<Frame, End>> {
+    for (process, sp) in [(false, entry.sp()), (true, machine.register(CoreRegister::Psp)?)] {
+        let Some(sp) = sp else { continue };
+        let exc_return = ExcReturn::deduce(machine, sp, process)?;
+        if let Ok(frame) = interrupted(machine, entry, exc_return)?
+            && (frame.looks_interrupted(machine) || super::Arrival::of(machine, &frame)?.is_explained())
+        {
+            return Ok(Ok(frame));
+        }
+    }
+    Ok(Err(End::ReturnAddressLost))
+}
+
+fn stacking_failed(machine: &mut Machine, sp: u32, process: bool) -> Result<bool> {
+    let status = machine.device_word(CFSR)?.unwrap_or(0);
+    if status & STACK_LIMIT_HIT != 0 {
+        // When the frame does not fit either, the core leaves the stack pointer at its limit.
+        let limit = machine.register(if process { CoreRegister::Psplim } else { CoreRegister::Msplim })?;
+        return Ok(limit.is_none_or(|limit| sp <= limit));
+    }
+    Ok(status & STACKING_ERRORS != 0)
+}

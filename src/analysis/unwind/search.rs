@@ -1,0 +1,125 @@
+//! Picking a stack up again beyond a gap that lockup or an overflow left.
+//!
+//! Stacks are littered with stale return addresses and exception frames, so a find counts only if it unwinds all the
+//! way out. Even then it is an inference, and `stack_trace` does not use it.
+
+use std::ops::Range;
+
+use super::recipe::{LR, Recipe, Rule, SP};
+use super::{End, ExcReturn, Exception, Frame, Machine, Reached, Stack, exception, prologue};
+use crate::analysis::value::{FrameRegisters, Slot};
+use crate::host::Result;
+use crate::host::limits::{MAX_FRAMES, MAX_HANDLER_STACK_BYTES, MAX_STACK_SEARCH_BYTES};
+use crate::thumb::{Destination, Flow};
+
+const CHUNK_BYTES: u32 = 1024;
+/// What did not fit may have been a callee's push, with an exception frame under it.
+const LAST_PUSH_BYTES: u32 = 160;
+/// Each costs a walk of the stack.
+const MAX_CANDIDATES: usize = 64;
+
+fn blank_frame(sp: u32, exception: Exception) -> Frame {
+    let mut registers = FrameRegisters::default();
+    registers.core[SP] = Some(Slot::computed(sp));
+    Frame { pc: 0, reached: Reached::Call, cfa: None, registers, exception }
+}
+
+/// The stack that a handler interrupted, when its frames cannot be unwound beyond `last`.
+pub fn interrupted_stack(machine: &mut Machine, last: &Frame) -> Result<Option<Result<Stack, End>>> {
+    let Some(sp) = last.sp() else { return Ok(None) };
+    let live_link = last.lr().and_then(ExcReturn::new);
+    if let Some(exc_return) = live_link
+        && (exc_return.uses_process_stack() || machine.word(sp)?.is_none())
+    {
+        return Ok(Some(match exception::interrupted(machine, &blank_frame(sp, last.exception), exc_return)? {
+            Ok(frame) => Ok(Stack::from_frame(machine, frame, MAX_FRAMES)?),
+            Err(end) => Err(end),
+        }));
+    }
+    let mut below = None;
+    for entry_sp in (sp..sp.saturating_add(MAX_HANDLER_STACK_BYTES)).step_by(4) {
+        // A handler pushes its link register first, just under the state in which it began.
+        if let Some(exc_return) = below.and_then(ExcReturn::new).or(live_link) {
+            let is_pushed = below.and_then(ExcReturn::new).is_some();
+            match exception::interrupted(machine, &blank_frame(entry_sp, last.exception), exc_return)? {
+                Ok(frame) => {
+                    let stack = Stack::from_frame(machine, frame, MAX_FRAMES)?;
+                    if stack.end == End::Outermost || (is_pushed && matches!(stack.end, End::OutsideCode(_))) {
+                        return Ok(Some(Ok(stack)));
+                    }
+                }
+                Err(end) if is_pushed && exc_return.uses_process_stack() => return Ok(Some(Err(end))),
+                Err(_) => {}
+            }
+        }
+        below = machine.word(entry_sp)?;
+        if below.is_none() {
+            break;
+        }
+    }
+    Ok(None)
+}
+
+/// The function whose frame crossed the end of a stack, and the frames that called it.
+pub struct Survivors {
+    pub entry: u32,
+    pub frame_bytes: u32,
+    pub callers: Stack,
+}
+
+/// Searches `stack` upwards from its low end for the return address of a function whose frame reaches that end.
+pub fn survivors(machine: &mut Machine, stack: Range<u32>, exception: Exception) -> Result<Option<Survivors>> {
+    let end = stack.end.min(stack.start.saturating_add(MAX_STACK_SEARCH_BYTES));
+    let mut candidates = 0;
+    for chunk in (stack.start..end).step_by(CHUNK_BYTES as usize) {
+        let Some(words) = machine.words(chunk, CHUNK_BYTES.min(end - chunk) / 4)? else { break };
+        for (slot, link) in (chunk..).step_by(4).zip(words) {
+            if link & 1 == 0 || !machine.is_code(link - 1) {
+                continue;
+            }
+            let Some(Flow::Call(Destination::Address(entry))) = machine.call_before(link)?.map(|call| call.flow())
+            else {
+                continue;
+            };
+            let Some((frame_bytes, recipe)) = deepest_point(machine, entry)? else { continue };
+            let Rule::Saved(offset) = recipe.core[LR] else { continue };
+            let cfa = slot.wrapping_sub(offset as u32);
+            if cfa.saturating_sub(frame_bytes) > stack.start.saturating_add(LAST_PUSH_BYTES) {
+                continue;
+            }
+            let Ok(entered) = recipe.entry_state(machine, &blank_frame(slot, exception), cfa)? else { continue };
+            let Ok(caller) = entered.into_caller(machine)? else { continue };
+            if let Some(callers) = complete_stack(machine, caller)? {
+                return Ok(Some(Survivors { entry, frame_bytes, callers }));
+            }
+            candidates += 1;
+            if candidates == MAX_CANDIDATES {
+                return Ok(None);
+            }
+        }
+    }
+    Ok(None)
+}
+
+/// Whether the lost code was a handler is not known either, so both are tried.
+fn complete_stack(machine: &mut Machine, frame: Frame) -> Result<Option<Stack>> {
+    for exception in [Exception::THREAD, frame.exception] {
+        let stack = Stack::from_frame(machine, Frame { exception, ..frame.clone() }, MAX_FRAMES)?;
+        if matches!(stack.end, End::Outermost | End::FrameLimit) {
+            return Ok(Some(stack));
+        }
+    }
+    Ok(None)
+}
+
+/// The most stack that the function at `entry` takes for itself, and its recipe there.
+fn deepest_point(machine: &mut Machine, entry: u32) -> Result<Option<(u32, Recipe)>> {
+    let mut deepest: Option<prologue::Progress> = None;
+    prologue::follow::<()>(machine, entry, |_, progress| {
+        if progress.depth() > deepest.and_then(|deepest| deepest.depth()) {
+            deepest = Some(*progress);
+        }
+        None
+    })?;
+    Ok(deepest.and_then(|deepest| Some((deepest.depth()?.try_into().ok()?, deepest.recipe()?))))
+}

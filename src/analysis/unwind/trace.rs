@@ -1,0 +1,176 @@
+//! A stack as people read it: inlined functions as frames, recursion folded, with variables, and within a budget.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Machine, Reached, Stack};
+use crate::analysis::value::{Context, Limits, NamedValue};
+use crate::chip::Chip;
+use crate::firmware::Location;
+
+/// The longest cycle of calls that is folded, and how often it must occur.
+const MAX_CYCLE: usize = 8;
+const MIN_REPEATS: usize = 4;
+const MAX_VARIABLES: usize = 32;
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct TraceFrame {
+    /// The frame's number in `evaluate_expression`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frame: Option<usize>,
+    #[serde(flatten)]
+    pub location: Location,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inlined: bool,
+    /// The exception whose handler is the frame before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interrupted_by: Option<String>,
+    /// How many frames of the same recursion are left out after this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated_frames: Option<usize>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<Variable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub locals: Vec<Variable>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Variable {
+    pub name: String,
+    pub value: String,
+}
+
+/// How much of a stack to show.
+#[derive(Clone, Copy)]
+pub struct Detail {
+    pub arguments: bool,
+    pub locals: bool,
+    pub source: bool,
+    /// Innermost inlined calls that have not been entered yet, and so are neither shown nor counted.
+    pub hidden: usize,
+    /// The number of the first frame.
+    pub start: usize,
+    /// About how many bytes of JSON the frames may take. The first is always shown.
+    pub budget: usize,
+}
+
+pub struct Trace {
+    pub frames: Vec<TraceFrame>,
+    /// The number of the first frame that did not fit.
+    pub next: Option<usize>,
+}
+
+impl TraceFrame {
+    pub fn at(location: Location) -> Self {
+        let (arguments, locals) = Default::default();
+        Self { frame: None, location, inlined: false, interrupted_by: None, repeated_frames: None, arguments, locals }
+    }
+}
+
+impl Trace {
+    pub fn new(machine: &mut Machine, chip: Option<&Chip>, stack: &Stack, detail: Detail) -> Self {
+        let mut trace = Self { frames: Vec::new(), next: None };
+        let (mut number, mut room) = (0, detail.budget);
+        let mut folded = 0..0;
+        for (index, frame) in stack.frames.iter().enumerate() {
+            if index >= folded.end && number >= detail.start {
+                folded = repetition(stack, index).unwrap_or(folded);
+            }
+            let locations = frame.locations(machine.programs);
+            let count = locations.len();
+            for (depth, mut location) in
+                locations.into_iter().enumerate().skip(if index == 0 { detail.hidden } else { 0 })
+            {
+                number += 1;
+                if number <= detail.start {
+                    continue;
+                }
+                if let Some(last) = trace.frames.last_mut().filter(|_| folded.contains(&index)) {
+                    *last.repeated_frames.get_or_insert(0) += 1;
+                    continue;
+                }
+                if !detail.source {
+                    (location.source, location.source_is_newer) = (None, false);
+                }
+                let mut shown =
+                    TraceFrame { frame: Some(number - 1), inlined: depth + 1 < count, ..TraceFrame::at(location) };
+                if let (Reached::Interrupted { by, .. }, 0) = (frame.reached, depth) {
+                    shown.interrupted_by = Some(by.name(chip));
+                }
+                if let Some(frame) = stack.context(index, depth).filter(|_| !frame.has_strayed(machine)) {
+                    let mut context = machine.context(Some(&frame));
+                    if detail.arguments {
+                        shown.arguments = rendered(context.arguments(), &mut context);
+                    }
+                    if detail.locals {
+                        shown.locals = rendered(context.locals(), &mut context);
+                    }
+                }
+                if !trace.add(shown, &mut room) {
+                    return trace;
+                }
+            }
+        }
+        trace
+    }
+
+    /// As many of `frames` from the number `start` on as fit in `budget` bytes.
+    pub fn page(frames: Vec<TraceFrame>, start: usize, mut budget: usize) -> Self {
+        let mut trace = Self { frames: Vec::new(), next: None };
+        frames.into_iter().skip(start).all(|frame| trace.add(frame, &mut budget));
+        trace
+    }
+
+    fn add(&mut self, frame: TraceFrame, room: &mut usize) -> bool {
+        let size = serde_json::to_string(&frame).map_or(0, |json| json.len() + 1);
+        if size > *room && !self.frames.is_empty() {
+            self.next = frame.frame;
+            return false;
+        }
+        *room = room.saturating_sub(size);
+        self.frames.push(frame);
+        true
+    }
+}
+
+fn rendered(values: Vec<NamedValue>, context: &mut Context) -> Vec<Variable> {
+    let hidden = values.len().checked_sub(MAX_VARIABLES).filter(|count| *count > 0);
+    let show =
+        |named: NamedValue| Variable { value: named.value.render(context, Limits::BRIEF).display, name: named.name };
+    let shown = values.into_iter().take(MAX_VARIABLES).map(show);
+    shown.chain(hidden.map(|count| Variable { name: "...".into(), value: format!("{count} more") })).collect()
+}
+
+/// The frames that only repeat the cycle which begins at `first`.
+pub(super) fn repetition(stack: &Stack, first: usize) -> Option<std::ops::Range<usize>> {
+    let frames = stack.frames.get(first..)?;
+    (1..=MAX_CYCLE).find_map(|cycle| {
+        let alike = frames.iter().zip(frames.get(cycle..)?).take_while(|(inner, outer)| inner.pc == outer.pc).count();
+        (alike / cycle + 1 >= MIN_REPEATS).then(|| first + cycle..first + cycle + alike / cycle * cycle)
+    })
+}
+
+impl Stack {
+    /// The frames of one turn of the first deep recursion, and how many turns there are.
+    pub fn recursion(&self) -> Option<(std::ops::Range<usize>, usize)> {
+        (0..self.frames.len().min(MAX_CYCLE * 2)).find_map(|first| {
+            let repeats = repetition(self, first)?;
+            Some((first..repeats.start, (repeats.end - first) / (repeats.start - first)))
+        })
+    }
+}
+
+impl fmt::Display for TraceFrame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.location)?;
+        for (index, Variable { name, value }) in self.arguments.iter().enumerate() {
+            write!(f, "{} {name} = {value}", if index == 0 { " with" } else { "," })?;
+        }
+        if let Some(exception) = &self.interrupted_by {
+            write!(f, " [interrupted by {exception}]")?;
+        }
+        self.repeated_frames.map_or(Ok(()), |count| write!(f, " [{count} more frames of this recursion]"))
+    }
+}

@@ -1,0 +1,186 @@
+//! Stepping from a frame to the one outside it.
+
+use std::collections::HashMap;
+
+use super::recipe::{LR, Recipe};
+use super::{Arrival, End, ExcReturn, Exception, Frame, Machine, Reached, Stack};
+use super::{debug_frame, exception, exidx, prologue};
+use crate::analysis::value::Slot;
+use crate::host::Result;
+
+/// What the program counter reads as in lockup, on Armv7-M and on Armv8-M.
+const LOCKUP_ADDRESSES: [u32; 2] = [0xFFFF_FFFE, 0xEFFF_FFFE];
+const RETURN_TO_SECURE_CALLER: u32 = 0xFEFF_FFFE;
+/// Kernels plant these as the return address of a task.
+const TASK_EXITS: [&str; 4] = ["prvTaskExitError", "osThreadExit", "osRtxThreadExit", "OS_TaskReturn"];
+const RESET_HANDLERS: [&str; 3] = ["Reset_Handler", "Reset", "__iar_program_start"];
+
+impl Stack {
+    /// Unwinds from `innermost`.
+    pub fn from_frame(machine: &mut Machine, innermost: Frame, max_frames: usize) -> Result<Self> {
+        let mut walker = Walker { machine, recipes: HashMap::new() };
+        let mut frames: Vec<Frame> = Vec::new();
+        let mut frame = innermost;
+        loop {
+            let outer = walker.step(&mut frame)?;
+            frames.push(frame);
+            match outer {
+                Ok(outer) if frames.len() < max_frames => frame = outer,
+                Ok(_) => return Ok(Self { frames, end: End::FrameLimit }),
+                Err(end) => return Ok(Self { frames, end }),
+            }
+        }
+    }
+}
+
+impl Frame {
+    pub fn is_locked_up(&self) -> bool {
+        self.reached == Reached::Stopped && LOCKUP_ADDRESSES.contains(&self.pc)
+    }
+
+    /// Whether the program counter is somewhere that no instruction can run.
+    pub fn has_strayed(&self, machine: &Machine) -> bool {
+        !matches!(self.reached, Reached::Call | Reached::Jump) && (self.left_thumb_state() || !machine.is_code(self.pc))
+    }
+
+    /// The caller that a function entered in this state returns to, if its link register follows a call.
+    pub(super) fn into_caller(mut self, machine: &mut Machine) -> Result<Result<Self, End>> {
+        let Some(link) = self.lr() else { return Ok(Err(End::ReturnAddressLost)) };
+        let starts_exit = |(symbol, offset): (&crate::firmware::Symbol, u32)| {
+            offset <= 2 && TASK_EXITS.contains(&symbol.name.as_str())
+        };
+        if link == u32::MAX || machine.programs.symbol_at(link & !1).is_some_and(starts_exit) {
+            return Ok(Err(End::Outermost));
+        }
+        if link & !1 == RETURN_TO_SECURE_CALLER {
+            return Ok(Err(End::OtherSecurityState));
+        }
+        if machine.call_before(link)?.is_none() {
+            return Ok(Err(End::BadReturnAddress(link)));
+        }
+        self.pc = link & !1;
+        self.registers.core[15] = Some(Slot::computed(self.pc));
+        self.registers.core[LR] = None;
+        Ok(Ok(self))
+    }
+}
+
+struct Walker<'m, 'a> {
+    machine: &'m mut Machine<'a>,
+    /// By lookup address, since recursion asks for the same ones again and again.
+    recipes: HashMap<u32, Recipe>,
+}
+
+impl Walker<'_, '_> {
+    /// Fills in the CFA of `frame`, and finds the frame outside it.
+    fn step(&mut self, frame: &mut Frame) -> Result<Result<Frame, End>> {
+        if frame.is_locked_up() {
+            return Ok(Err(End::LockedUp));
+        }
+        let recipe = if frame.has_strayed(self.machine) {
+            match Arrival::of(self.machine, frame)? {
+                Arrival::Jump(jump) => {
+                    frame.cfa = frame.sp();
+                    let mut jumper = Frame { pc: jump.address, reached: Reached::Jump, ..frame.clone() };
+                    jumper.registers.core[15] = Some(Slot::computed(jump.address));
+                    return Ok(Ok(jumper));
+                }
+                Arrival::Call { target, .. } if target != frame.pc => {
+                    prologue::recipe(self.machine, target, frame.pc, false)?
+                }
+                Arrival::Call { .. } => Some(Recipe::on_entry()),
+                Arrival::Vector => self.follow_handler(frame)?.or(Some(Recipe::on_entry())),
+                Arrival::Unknown { .. } => match self.follow_handler(frame)? {
+                    None => return Ok(Err(End::OutsideCode(frame.pc))),
+                    recipe => recipe,
+                },
+            }
+        } else {
+            self.recipe(frame)?
+        };
+        frame.cfa = recipe.as_ref().map(|recipe| recipe.cfa(self.machine, frame)).transpose()?.flatten();
+        if self.is_in_reset_handler(frame) || recipe.as_ref().is_some_and(|recipe| self.ends_stack(recipe, frame)) {
+            return Ok(Err(End::Outermost));
+        }
+        let (Some(recipe), Some(cfa)) = (recipe, frame.cfa) else {
+            return Ok(Err(End::NoUnwindInformation(frame.pc)));
+        };
+        if frame.sp().is_some_and(|sp| cfa < sp) {
+            return Ok(Err(End::StackOutOfOrder));
+        }
+        let entry = match recipe.entry_state(self.machine, frame, cfa)? {
+            Ok(entry) => entry,
+            Err(end) => return Ok(Err(end)),
+        };
+        if frame.exception != Exception::THREAD {
+            if let Some(exc_return) = entry.lr().and_then(ExcReturn::new) {
+                return exception::interrupted(self.machine, &entry, exc_return);
+            }
+            if entry.lr().is_none() && self.follow_handler(frame)?.is_some() {
+                return exception::interrupted_without_link(self.machine, &entry);
+            }
+        }
+        entry.into_caller(self.machine)
+    }
+
+    /// Keil also marks the return address of its assembler handlers as undefined, but those have a frame outside them.
+    fn ends_stack(&self, recipe: &Recipe, frame: &Frame) -> bool {
+        recipe.is_outermost && frame.exception == Exception::THREAD
+    }
+
+    fn is_in_reset_handler(&self, frame: &Frame) -> bool {
+        let symbol = self.machine.programs.symbol_at(frame.lookup_pc());
+        symbol.is_some_and(|(symbol, _)| RESET_HANDLERS.contains(&symbol.name.as_str()))
+    }
+
+    fn recipe(&mut self, frame: &Frame) -> Result<Option<Recipe>> {
+        let cached = self.recipes.get(&frame.lookup_pc()).cloned();
+        if let Some(recipe) = cached
+            && recipe.cfa(self.machine, frame)?.is_some()
+        {
+            return Ok(Some(recipe));
+        }
+        let recipe = self.best_recipe(frame)?;
+        self.recipes.extend(recipe.clone().map(|recipe| (frame.lookup_pc(), recipe)));
+        Ok(recipe)
+    }
+
+    fn best_recipe(&mut self, frame: &Frame) -> Result<Option<Recipe>> {
+        let pc = frame.lookup_pc();
+        let programs = self.machine.programs;
+        let Some(program) = programs.program_at(pc) else { return self.follow_handler(frame) };
+        let described = debug_frame::find(program, pc);
+        let entry = match &described {
+            Some(described) => Some(described.function_start),
+            None => programs.function_at(pc).map(|function| function.entry),
+        };
+        let is_blank = described.as_ref().is_some_and(|described| described.is_blank);
+        let mut table = match described {
+            Some(described) => Some(described.recipe),
+            None => exidx::find(program, pc).filter(|_| frame.is_caller() || entry.is_none()),
+        };
+        if let Some(recipe) = &table
+            && recipe.cfa(self.machine, frame)?.is_none()
+        {
+            table = None;
+        }
+        let is_trusted = |recipe: &Recipe| !is_blank && (!recipe.is_outermost || self.ends_stack(recipe, frame));
+        if table.as_ref().is_some_and(is_trusted) && (entry.is_some() || frame.is_caller()) {
+            return Ok(table);
+        }
+        let followed = match entry {
+            Some(entry) => prologue::recipe(self.machine, entry, frame.pc, frame.is_caller())?,
+            None => self.follow_handler(frame)?,
+        };
+        Ok(followed.or(table))
+    }
+
+    /// The recipe for `frame` if it belongs to the function that the vector table names for its exception.
+    fn follow_handler(&mut self, frame: &Frame) -> Result<Option<Recipe>> {
+        if frame.exception == Exception::THREAD {
+            return Ok(None);
+        }
+        let Some(handler) = self.machine.vector(frame.exception)? else { return Ok(None) };
+        prologue::recipe(self.machine, handler & !1, frame.pc, frame.is_caller())
+    }
+}
