@@ -69,6 +69,15 @@ pub const MAX_PANIC_MESSAGE_BYTES: usize = 400;
 
 // Chips
 
+/// Registers, fields and enumerated values of an SVD file, once its arrays are expanded.
+pub const MAX_SVD_ITEMS: usize = 2_000_000;
+/// Clusters within clusters, or links in a chain of `derivedFrom`.
+pub const MAX_SVD_DEPTH: usize = 16;
+/// Names in one `register_read`.
+pub const MAX_REGISTER_NAMES: usize = 64;
+/// The lists of registers and pins in a result are cut after about this much.
+pub const REGISTER_LIST_BYTES: usize = 7 * KIB;
+
 // Consoles and sampling
 
 /// A session's console keeps this much, on disk; then the oldest text goes.
