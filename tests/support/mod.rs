@@ -1,7 +1,9 @@
 //! What the tests and benchmarks share.
 
+mod bare_core;
 mod client;
 mod programs;
 
+pub use bare_core::{BareCore, Dice, EmptyBus};
 pub use client::{Client, ClientBuilder};
 pub use programs::{SimServer, compile, image, line_of, output_of, repository, stm32_mcp};

@@ -132,6 +132,17 @@ impl Cpu {
         if allowed { Ok(()) } else { Err(Fault::INSTRUCTION_ACCESS_VIOLATION) }
     }
 
+    /// Like `check_execute` with the MPU on, but remembers the last 32 bytes that the MPU allowed.
+    #[inline(always)]
+    pub(super) fn check_cached_code(&mut self, address: u32) -> Result<(), Fault> {
+        let granule = address >> 5 << 1 | self.regs.is_privileged() as u32;
+        if !matches!(self.mpu.last_executable, Some(last) if last == granule) {
+            self.check_execute(address)?;
+            self.mpu.last_executable = self.mpu_applies(address).then_some(granule);
+        }
+        Ok(())
+    }
+
     fn check_data(&self, address: u32, intent: Intent, privileged: bool) -> Result<(), Fault> {
         if self.mpu_applies(address) && self.mpu.permits(address, intent, privileged) == Some(false) {
             return Err(Fault::data_access_violation(address));

@@ -22,6 +22,10 @@ impl Cpu {
         let start = self.port.cycles;
         let end = start + budget.min(LONGEST_RUN);
         self.port.run_ended = false;
+        if self.debug.wants_step() {
+            // C_STEP has outlasted a reset.
+            self.obey_debugger(bus);
+        }
         while self.port.cycles < end && !self.port.run_ended {
             self.deliver_timed_events();
             if self.take_pending_exception(bus) || self.port.run_ended {
@@ -265,7 +269,8 @@ impl Cpu {
         }
         self.port.cycles += entry.cycles as u64;
         (entry.run)(self, bus, entry.operands);
-        if self.is_abandoned() {
+        // An IT instruction runs its block, and must not undo what a fault in there has restored.
+        if it.0 != 0 && self.is_abandoned() {
             self.regs.it = it;
         }
         Some(entry.role)
@@ -284,10 +289,10 @@ impl Cpu {
             return self.decode(bus, pc, in_it);
         }
         if self.mpu.is_enabled() {
-            self.check_execute(pc)?;
+            self.check_cached_code(pc)?;
             // A region's edge may cut an instruction in two.
             if entry.length == 4 && pc & 31 == 30 {
-                self.check_execute(pc + 2)?;
+                self.check_cached_code(pc + 2)?;
             }
         }
         Ok(entry)

@@ -18,9 +18,13 @@ pub(super) fn decode(bits: Bits, pc: u32) -> Option<Operation> {
     }
     let special = bits.byte(0, 8);
     Some(match bits.field(20, 7) {
+        0x7F if bits.is_set(13) => {
+            Operation::PermanentlyUndefined((bits.field(16, 4) << 12 | bits.field(0, 12)) as u16)
+        }
+        _ if bits.is_set(13) => return None,
         0x38 => Operation::WriteSpecial { rn: bits.register(16), special, mask: bits.byte(10, 2) },
-        0x3A if bits.field(8, 3) == 0 => hint(bits.byte(0, 8)),
-        0x3B => match bits.field(4, 4) {
+        0x3A if bits.0 >> 8 == 0xF3_AF80 => hint(bits.byte(0, 8)),
+        0x3B if bits.0 >> 8 == 0xF3_BF8F => match bits.field(4, 4) {
             2 => Operation::ClearExclusive,
             4 => Operation::Barrier { kind: Barrier::Dsb, option: bits.byte(0, 4) },
             5 => Operation::Barrier { kind: Barrier::Dmb, option: bits.byte(0, 4) },
@@ -28,9 +32,6 @@ pub(super) fn decode(bits: Bits, pc: u32) -> Option<Operation> {
             _ => return None,
         },
         0x3E => Operation::ReadSpecial { rd: bits.destination()?, special },
-        0x7F if bits.is_set(13) => {
-            Operation::PermanentlyUndefined((bits.field(16, 4) << 12 | bits.field(0, 12)) as u16)
-        }
         _ => return None,
     })
 }

@@ -124,7 +124,7 @@ fn miscellaneous(bits: Bits, pc: u32) -> Option<Operation> {
         }
         14 => Operation::Breakpoint(bits.byte(0, 8)),
         15 if bits.field(0, 4) == 0 => control::hint(bits.byte(4, 4)),
-        15 => Operation::IfThen(ItState(bits.byte(0, 8))),
+        15 if bits.field(4, 4) != 15 => Operation::IfThen(ItState(bits.byte(0, 8))),
         _ => return None,
     })
 }

@@ -99,6 +99,8 @@ impl DebugBlocks {
     pub fn note_reset(&mut self) {
         self.was_reset = true;
         self.arriving = 0;
+        // Only a vector catch keeps a core halted through a reset.
+        self.control &= !C_HALT;
         self.exceptions &= !MONITOR_BITS;
     }
 
@@ -109,6 +111,10 @@ impl DebugBlocks {
 
     pub fn masks_interrupts(&self) -> bool {
         self.control & C_MASKINTS != 0
+    }
+
+    pub fn wants_step(&self) -> bool {
+        self.control & (C_HALT | C_STEP) == C_STEP
     }
 
     pub(super) fn can_halt(&self) -> bool {
@@ -130,7 +136,7 @@ impl Cpu {
         if self.state == State::Halted && self.debug.control & C_HALT == 0 {
             self.state = State::Running;
         }
-        if self.debug.control & (C_HALT | C_STEP) == C_STEP && self.state != State::InReset {
+        if self.debug.wants_step() && self.state != State::InReset {
             self.single_step(bus);
             self.debug.arriving |= if self.state == State::Halted { 0 } else { HALTED };
         }

@@ -44,6 +44,8 @@ pub struct Mpu {
     control: u32,
     selected: usize,
     regions: [Region; REGIONS],
+    /// The core's note of code that it need not ask about again. Any write drops it.
+    pub last_executable: Option<u32>,
 }
 
 impl Mpu {
@@ -91,6 +93,7 @@ impl Mpu {
     }
 
     pub(super) fn write(&mut self, Write { offset, value, lanes }: Write) {
+        self.last_executable = None;
         match offset {
             TYPE => {}
             CTRL => self.control = value & (ENABLE | HFNMIENA | PRIVDEFENA),
