@@ -8,6 +8,7 @@ mod family;
 mod identity;
 mod memory;
 mod names;
+mod overview;
 mod pattern;
 mod pinout;
 mod protection;
@@ -17,7 +18,7 @@ mod targets;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use probe_rs::config::{CoreType, Target};
 
@@ -26,6 +27,7 @@ pub use debug_support::{DebugBits, Purpose};
 pub use family::{Core, CoreKind, Family};
 pub use identity::{Identity, Verdict};
 pub use memory::{Region, RegionKind};
+pub use overview::{FieldInfo, PeripheralInfo, PinInfo, RegisterInfo};
 pub use pattern::fits;
 pub use pinout::{DebugRole, Function, Pin, Pinout, debug_role, pin_name};
 pub use protection::{Forbidden, OptionBytes, ReadProtection};
@@ -33,7 +35,7 @@ pub use registers::{
     FieldRef, FieldValue, Peripheral, ReadEffect, Reading, RegisterMap, RegisterRef, Selection, SideEffect, Svd,
 };
 pub use table::model::{
-    Access, DmaChannel, DmaRoute, DmaVia, Field, FieldName, Interrupt, KernelClock, OnWrite, Register,
+    Access, DmaChannel, DmaRoute, DmaVia, Field, FieldName, Interrupt, KernelClock, OnWrite, PinRoute, Register,
 };
 
 use crate::host::{Error, ErrorCode, Result};
@@ -63,6 +65,7 @@ struct Inner {
     core: usize,
     memory: Vec<Region>,
     registers: RegisterMap,
+    secure_registers: OnceLock<RegisterMap>,
     interrupts: Vec<Interrupt>,
     dma_channels: Vec<DmaChannel>,
     pins: Vec<String>,
@@ -250,7 +253,18 @@ impl Origin {
         };
         let table::Description { peripherals, interrupts, dma_channels, pins, .. } = description;
         let registers = RegisterMap::built_in(peripherals);
-        Ok(Chip(Arc::new(Inner { origin: self, cores, core, memory, registers, interrupts, dma_channels, pins })))
+        let secure_registers = OnceLock::new();
+        Ok(Chip(Arc::new(Inner {
+            origin: self,
+            cores,
+            core,
+            memory,
+            registers,
+            secure_registers,
+            interrupts,
+            dma_channels,
+            pins,
+        })))
     }
 }
 

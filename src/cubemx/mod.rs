@@ -1,1 +1,3 @@
 //! CubeMX projects.
+
+pub mod ioc;

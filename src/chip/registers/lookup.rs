@@ -1,8 +1,8 @@
 //! Finds peripherals, registers and fields by name, however the manual or the header spells it.
 
 use super::{FieldRef, Peripheral, RegisterMap, RegisterRef};
-use crate::chip::Chip;
-use crate::host::{Error, ErrorCode, Result};
+use crate::chip::{Chip, CoreKind};
+use crate::host::{Address, AddressRange, Error, ErrorCode, Result};
 
 const OTHER_PERIPHERAL_NAMES: [(&str, &str); 6] = [
     ("DBG", "DBGMCU"),
@@ -54,8 +54,13 @@ impl RegisterMap {
         self.peripheral(peripheral)?.register(register)?.field(field)
     }
 
-    /// Also takes `USART2->SR` and `RCC_CR`.
+    /// Also takes `USART2->SR`, `RCC_CR` and an address.
     pub fn resolve(&self, path: &str) -> Result<Selection<'_>> {
+        if let Ok(address) = path.parse::<Address>() {
+            let found = self.registers_in(AddressRange::new(address.0, 1)).next().map(Selection::Register);
+            let unknown = || Error::new(ErrorCode::UnknownRegister, format!("no known register is at {address}"));
+            return found.ok_or_else(|| unknown().hint("memory_read takes any address."));
+        }
         let path = path.trim().replace("->", ".");
         let (head, rest) = path.split_once('.').unwrap_or((&path, ""));
         let joined = || {
@@ -141,7 +146,11 @@ impl FieldRef<'_> {
 impl Chip {
     /// Looks in the SVD file first. What that lacks may still be in the built-in table.
     pub fn resolve(&self, path: &str) -> Result<Selection<'_>> {
-        let built_in = self.built_in_registers().resolve(path);
+        let secure = matches!(self.core().kind, CoreKind::M33 | CoreKind::M55)
+            && path.trim().to_ascii_uppercase().starts_with("SEC_");
+        let plain = self.built_in_registers();
+        let built_in =
+            if secure { self.0.secure_registers.get_or_init(|| plain.secure_view()) } else { plain }.resolve(path);
         match self.svd().map(|svd| svd.registers.resolve(path)) {
             Some(Err(error)) => built_in.or(Err(error)),
             Some(found) => found,

@@ -57,6 +57,18 @@ impl RegisterMap {
         Self { peripherals: instances.into_iter().map(peripheral).collect() }
     }
 
+    /// The same peripherals at their secure addresses, under the `SEC_` names of ST's SVD files.
+    pub(super) fn secure_view(&self) -> Self {
+        let secure = |one: &Peripheral| Instance {
+            name: format!("SEC_{}", one.name),
+            address: one.address | SECURE_PERIPHERALS,
+            ..one.instance.clone()
+        };
+        Self::built_in(
+            self.peripherals.iter().filter(|one| one.address >> 28 == PERIPHERALS >> 28).map(secure).collect(),
+        )
+    }
+
     pub fn peripherals(&self) -> &[Peripheral] {
         &self.peripherals
     }
@@ -73,7 +85,8 @@ impl RegisterMap {
             let length = if one.address >> 29 == PERIPHERALS >> 29 { one.size.max(SLOT_BYTES) } else { one.size };
             AddressRange::new(one.address, length).contains(address)
         };
-        self.peripherals.iter().filter(holds).max_by_key(|one| one.address)
+        // Small peripherals share a slot, and some without registers share an address.
+        self.peripherals.iter().filter(holds).max_by_key(|one| (address - one.address < one.size, one.address))
     }
 }
 
@@ -216,7 +229,10 @@ impl Chip {
             self.built_in_registers().peripheral_at(self.plain_range(AddressRange::new(address, 1)).start())?;
         let gate = self.rcc_field(peripheral.clock.as_ref()?.enable.as_ref()?)?;
         // These stop what the peripheral does, and leave its registers within a debugger's reach.
-        (!fits("FLASH DBGMCU", &peripheral.name) && gate.name != "RTCEN").then_some(gate)
+        let reachable = fits("FLASH DBGMCU", &peripheral.name) || gate.name == "RTCEN";
+        // The table gives every part of these families a bit that only their latest have.
+        let doubtful = gate.name == "RTCAPBEN" && self.part().is_some_and(|part| fits("F4* F7* L4*", part));
+        (!reachable && !doubtful).then_some(gate)
     }
 
     /// Whether the peripheral at `address` has its clock. `None` if it has no gate, or that cannot be read.

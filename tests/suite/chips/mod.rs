@@ -1,9 +1,13 @@
 //! Chips: names, the built-in table, SVD files, registers and the peripheral check.
 
+mod families;
 mod identity;
+mod ioc;
 mod names;
+mod svd;
 mod table;
 
+use proptest::test_runner::{Config, RngSeed};
 use stm32_mcp::internals::chip::Chip;
 use stm32_mcp::internals::host::{Error, ErrorCode, Result};
 
@@ -19,7 +23,8 @@ fn memory(words: &[(u32, u32)]) -> impl FnMut(u32) -> Result<u32> {
     }
 }
 
-/// How many cases a property test runs: `PROPTEST_CASES`, or else `quick`.
-fn cases(quick: u32) -> u32 {
-    std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(quick)
+/// Repeatable property tests of `quick` cases, or `PROPTEST_CASES`.
+fn seeded(quick: u32) -> Config {
+    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(quick);
+    Config { cases, rng_seed: RngSeed::Fixed(32), failure_persistence: None, ..Config::default() }
 }

@@ -1,7 +1,6 @@
 //! Every way of naming a chip.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use stm32_mcp::internals::chip::{Board, Chip, CoreKind, RegionKind, Sources};
 use stm32_mcp::internals::host::ErrorCode;
 
@@ -112,7 +111,7 @@ fn other_makers_chips_come_from_probe_rs_and_from_target_files() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::with_cases(crate::chips::cases(48)) })]
+    #![proptest_config(super::seeded(48))]
 
     #[test]
     fn a_damaged_name_is_found_or_refused(at in 5usize..17, junk in "[-_()xXé0-9A-Z ]{0,3}", removed in 0usize..3) {

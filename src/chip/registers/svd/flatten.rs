@@ -9,10 +9,10 @@ use svd_parser::svd::{
     RegisterProperties, Usage,
 };
 
-use super::{MAX_SVD_DEPTH, MAX_SVD_ITEMS};
 use crate::chip::registers::Peripheral;
 use crate::chip::table::model::{Instance, bit_mask};
 use crate::chip::{Access, Field, Interrupt, OnWrite, Register};
+use crate::host::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS};
 
 type Outcome<T> = Result<T, String>;
 

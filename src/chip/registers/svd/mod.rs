@@ -11,10 +11,8 @@ use svd_parser::{Config, ValidateLevel};
 
 use super::RegisterMap;
 use crate::chip::{Interrupt, Sources, targets};
+use crate::host::limits::MAX_SVD_ITEMS;
 use crate::host::{Error, ErrorCode, Result, files};
-
-const MAX_SVD_ITEMS: usize = 2_000_000;
-const MAX_SVD_DEPTH: usize = 16;
 
 pub struct Svd {
     pub path: PathBuf,
@@ -30,12 +28,21 @@ impl Svd {
         Self::parse(path, &files::read_text(path)?)
     }
 
+    /// The first of the problems, and how many more there are.
+    pub fn problem_summary(&self) -> Option<String> {
+        let (first, rest) = self.problems.split_first()?;
+        let more = if rest.is_empty() { String::new() } else { format!(" (and {} more peripherals)", rest.len()) };
+        Some(format!("in the SVD file, {first}{more}"))
+    }
+
     pub fn parse(path: &Path, xml: &str) -> Result<Self> {
         let invalid = |cause: String| {
             Error::new(ErrorCode::InvalidFile, format!("{} is not a usable SVD file: {cause}", path.display()))
                 .hint("Check the file, or leave `svd` out to use the built-in registers.")
         };
         let mut problems = Vec::new();
+        // Nordic's files spell this access in a way that the library refuses.
+        let xml = xml.replace("writeonce<", "writeOnce<");
         let device = read_device(xml.trim_start(), &mut problems).map_err(invalid)?;
         let (peripherals, interrupts) = flatten::device(&device, &mut problems);
         if peripherals.is_empty() {
