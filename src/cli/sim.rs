@@ -1,11 +1,29 @@
-//! The `sim` command.
+//! The `sim` command: serves a simulated board over TCP.
+
+use std::io::Write;
 
 use crate::cli::report::Exit;
-use crate::host::{Error, ErrorCode, Result, Settings};
+use crate::host::{Result, Settings};
+use crate::sim::{Board, Server};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Where to serve CMSIS-DAP; port 0 takes any free port
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:4441")]
+    listen: String,
+    /// How the board is built and misbehaves, such as lock-step,packet=64,no-nrst
+    #[arg(long = "option", value_name = "LIST")]
+    options: Vec<String>,
+}
 
-pub fn run(_args: Args, _settings: Settings) -> Result<Exit> {
-    Err(Error::new(ErrorCode::Unsupported, "this command is not built yet"))
+pub fn run(args: Args, settings: Settings) -> Result<Exit> {
+    let board = Board::new(settings.device.as_deref(), args.options.join(",").parse()?)?;
+    let device = board.device();
+    let server = Server::start(board, &args.listen)?;
+    let address = server.address();
+    // The board is of use even if nobody reads this.
+    let _ = writeln!(std::io::stdout(), "{address}");
+    let _ = writeln!(std::io::stderr(), "A simulated {device} is ready: --probe tcp://{address}");
+    server.wait();
+    Ok(Exit::Success)
 }

@@ -1,0 +1,67 @@
+//! The CRC unit: fixed CRC-32 on the F1 and F4, programmable on the G0 and G4.
+
+use super::{Context, Peripheral, Registers, Write, field, is_set};
+
+const DR: u32 = 0x00;
+const IDR: u32 = 0x04;
+const CR: u32 = 0x08;
+const INIT: u32 = 0x10;
+const POL: u32 = 0x14;
+
+pub struct Crc {
+    is_programmable: bool,
+    registers: Registers,
+    remainder: u32,
+}
+
+impl Crc {
+    pub fn new(is_programmable: bool) -> Crc {
+        let settable = if is_programmable { !0 } else { 0 };
+        let rows =
+            [(IDR, 0, settable | 0xFF), (CR, 0, settable & 0xF8), (INIT, !0, settable), (POL, 0x04C1_1DB7, settable)];
+        Crc { is_programmable, registers: Registers::new(&rows), remainder: !0 }
+    }
+
+    fn width(&self) -> u32 {
+        [32, 16, 8, 7][field(self.registers.get(CR), 3, 2) as usize]
+    }
+
+    fn feed(&mut self, data: Write) {
+        let (value, bits) = match self.is_programmable {
+            true => (data.value >> data.lanes.trailing_zeros(), data.lanes.count_ones()),
+            false => (data.value, 32),
+        };
+        // REV_IN reverses the bits within each byte, half-word or word.
+        let group = [1, 8, 16, 32][field(self.registers.get(CR), 5, 2) as usize].min(bits);
+        let (width, polynomial) = (self.width(), self.registers.get(POL));
+        for bit in (0..bits).rev() {
+            let carries = is_set(self.remainder, width - 1) != is_set(value, bit ^ (group - 1));
+            self.remainder = self.remainder << 1 ^ if carries { polynomial } else { 0 };
+        }
+    }
+}
+
+impl Peripheral for Crc {
+    fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
+        let unused = 32 - self.width();
+        match offset {
+            DR if is_set(self.registers.get(CR), 7) => (self.remainder << unused).reverse_bits(),
+            DR => self.remainder << unused >> unused,
+            INIT | POL if !self.is_programmable => 0,
+            _ => self.registers.get(offset),
+        }
+    }
+
+    fn write(&mut self, offset: u32, data: Write, _cx: &mut Context) {
+        self.registers.write(offset, data);
+        if offset == DR {
+            self.feed(data);
+        } else if offset == CR && is_set(data.value, 0) || offset == INIT && self.is_programmable {
+            self.remainder = self.registers.get(INIT);
+        }
+    }
+
+    fn reset(&mut self, _cx: &mut Context) {
+        *self = Crc::new(self.is_programmable);
+    }
+}

@@ -1,0 +1,53 @@
+//! Registers that only hold what is written, and bit-field helpers.
+
+use super::Write;
+
+pub fn field(value: u32, shift: u32, width: u32) -> u32 {
+    value >> shift & ((1 << width) - 1)
+}
+
+pub fn is_set(value: u32, bit: u32) -> bool {
+    value >> bit & 1 == 1
+}
+
+/// A block of plain registers. Offsets that it was not given read as zero and ignore writes.
+#[derive(Clone, Default)]
+pub struct Registers {
+    values: Vec<u32>,
+    writable: Vec<u32>,
+}
+
+impl Registers {
+    /// Each row is an offset, the reset value and the mask of writable bits.
+    pub fn new(rows: &[(u32, u32, u32)]) -> Registers {
+        let words = rows.iter().map(|&(offset, ..)| offset as usize / 4 + 1).max().unwrap_or(0);
+        let mut registers = Registers { values: vec![0; words], writable: vec![0; words] };
+        for &(offset, reset, writable) in rows {
+            registers.values[offset as usize / 4] = reset;
+            registers.writable[offset as usize / 4] = writable;
+        }
+        registers
+    }
+
+    pub fn get(&self, offset: u32) -> u32 {
+        self.values.get(offset as usize / 4).copied().unwrap_or(0)
+    }
+
+    /// A change by the hardware, which may touch any bit.
+    pub fn set(&mut self, offset: u32, value: u32) {
+        if let Some(register) = self.values.get_mut(offset as usize / 4) {
+            *register = value;
+        }
+    }
+
+    pub fn set_bit(&mut self, offset: u32, bit: u32, on: bool) {
+        self.set(offset, self.get(offset) & !(1 << bit) | u32::from(on) << bit);
+    }
+
+    /// A store by software.
+    pub fn write(&mut self, offset: u32, data: Write) {
+        let writable = self.writable.get(offset as usize / 4).copied().unwrap_or(0);
+        let old = self.get(offset);
+        self.set(offset, old & !writable | data.merge(old) & writable);
+    }
+}

@@ -1,0 +1,146 @@
+//! The chip's pins over virtual time: driven from inside by GPIO or a peripheral, and from outside by the bench.
+
+mod names;
+mod observe;
+mod routing;
+mod serial;
+mod track;
+
+use std::collections::VecDeque;
+
+pub use names::{Pin, Signal};
+pub use observe::{Edge, Listener};
+pub use serial::{Parity, SerialFormat, misheard};
+pub use track::{Pulses, Wave};
+
+use self::observe::Observed;
+use self::routing::Line;
+use self::track::Track;
+use super::time::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pull {
+    #[default]
+    None,
+    Up,
+    Down,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Input,
+    Output,
+    Alternate(u8),
+    Analog,
+}
+
+/// What a GPIO port's registers say about one pin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PadConfig {
+    pub mode: Mode,
+    pub open_drain: bool,
+    pub pull: Pull,
+    pub output: bool,
+}
+
+#[derive(Default)]
+struct Pad {
+    config: PadConfig,
+    /// Indices of the peripheral lines routed here.
+    lines: Vec<usize>,
+    outside: Track,
+    outside_pull: Pull,
+    serial_ends: Time,
+}
+
+#[derive(Default)]
+pub struct Pins {
+    now: Time,
+    pads: Vec<Pad>,
+    lines: Vec<Line>,
+    rerouted: bool,
+    observed: Vec<Observed>,
+    next_change: Option<Time>,
+    next_notice: Option<Time>,
+    notices: VecDeque<(Listener, Edge)>,
+    edges: Vec<Edge>,
+    edges_lost: u64,
+}
+
+impl Pins {
+    pub(super) fn new(functions: &'static str) -> Pins {
+        let pads = (0..usize::from(names::PORTS) * 16).map(|_| Pad::default()).collect();
+        Pins { pads, lines: routing::parse_functions(functions), ..Pins::default() }
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// Drivers are wired-AND. With no driver an outside resistor decides, then the chip's; a floating pin reads low.
+    pub fn level(&self, pin: Pin) -> bool {
+        let Some(pad) = self.pads.get(pin.index()) else { return false };
+        match (self.chip_drive(pin), pad.outside.level(self.now)) {
+            (Some(chip), Some(outside)) => chip && outside,
+            (Some(high), None) | (None, Some(high)) => high,
+            (None, None) if pad.outside_pull != Pull::None => pad.outside_pull == Pull::Up,
+            (None, None) => pad.config.pull == Pull::Up,
+        }
+    }
+
+    /// The level that the chip drives, or `None` where it leaves the pin floating.
+    pub fn chip_drive(&self, pin: Pin) -> Option<bool> {
+        let pad = self.pads.get(pin.index())?;
+        let high = match pad.config.mode {
+            Mode::Output => pad.config.output,
+            Mode::Alternate(_) => pad.lines.iter().find_map(|&line| self.lines[line].track.level(self.now))?,
+            Mode::Input | Mode::Analog => return None,
+        };
+        (!high || !pad.config.open_drain).then_some(high)
+    }
+
+    pub fn mode(&self, pin: Pin) -> Mode {
+        self.pads.get(pin.index()).map_or(Mode::Input, |pad| pad.config.mode)
+    }
+
+    pub fn is_analog(&self, pin: Pin) -> bool {
+        self.mode(pin) == Mode::Analog
+    }
+
+    /// Drives or releases a pin from outside.
+    pub fn drive(&mut self, pin: Pin, level: Option<bool>) {
+        self.drive_at(pin, level, self.now);
+    }
+
+    pub fn drive_at(&mut self, pin: Pin, level: Option<bool>, at: Time) {
+        if let Some(pad) = self.pads.get_mut(pin.index()) {
+            pad.outside.plan(level.into(), at, self.now);
+            self.sample();
+        }
+    }
+
+    /// Fits or removes an outside resistor.
+    pub fn set_pull(&mut self, pin: Pin, pull: Pull) {
+        if let Some(pad) = self.pads.get_mut(pin.index()) {
+            pad.outside_pull = pull;
+            self.sample();
+        }
+    }
+
+    /// Applies a GPIO port's registers to the pins chosen by the mask `numbers`.
+    pub(super) fn configure(&mut self, port: u8, numbers: u32, config_of: impl Fn(u8) -> PadConfig) {
+        let mut modes_changed = false;
+        for number in (0..16).filter(|number| numbers >> number & 1 == 1) {
+            if let Some(pad) = self.pads.get_mut(Pin::new(port, number).index()) {
+                let config = config_of(number);
+                modes_changed |= config.mode != pad.config.mode;
+                pad.config = config;
+            }
+        }
+        if modes_changed {
+            self.reroute();
+        }
+        self.sample();
+    }
+}

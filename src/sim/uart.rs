@@ -1,0 +1,127 @@
+//! A terminal on the board's serial pins.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::board::Board;
+use super::pins::{Pin, SerialFormat, Signal, misheard};
+
+const KEPT_BYTES: usize = 256 * 1024;
+/// How far two baud rates may differ, in percent, before bytes are garbled.
+const BAUD_TOLERANCE: u64 = 4;
+
+/// A byte as a receiver gets it.
+pub(super) fn heard(byte: u8, sent_at: u32, heard_at: u32) -> u8 {
+    let is_close = u64::from(sent_at.abs_diff(heard_at)) * 100 <= u64::from(heard_at) * BAUD_TOLERANCE;
+    if is_close { byte } else { misheard(byte, sent_at, heard_at) }
+}
+
+struct Sent {
+    unit: &'static str,
+    pin: Pin,
+    byte: u8,
+    baud: u32,
+}
+
+/// The latest bytes that left the chip, and the receivers that are listening.
+#[derive(Default)]
+pub struct SerialLog {
+    sent: VecDeque<Sent>,
+    forgotten: u64,
+    receivers: BTreeMap<&'static str, SerialFormat>,
+}
+
+impl SerialLog {
+    pub fn push(&mut self, unit: &'static str, pin: Pin, byte: u8, baud: u32) {
+        if self.sent.len() == KEPT_BYTES {
+            self.sent.pop_front();
+            self.forgotten += 1;
+        }
+        self.sent.push_back(Sent { unit, pin, byte, baud });
+    }
+
+    pub fn set_receiver(&mut self, unit: &'static str, format: Option<SerialFormat>) {
+        match format {
+            Some(format) => self.receivers.insert(unit, format),
+            None => self.receivers.remove(unit),
+        };
+    }
+
+    fn end(&self) -> u64 {
+        self.forgotten + self.sent.len() as u64
+    }
+}
+
+/// What a terminal is attached to.
+#[derive(Clone, Copy)]
+pub(super) enum Attachment {
+    Everything,
+    Unit(&'static str),
+    TxPin(Pin),
+}
+
+/// Each terminal reads at its own pace, starting from the oldest byte kept.
+pub struct Uart {
+    board: Board,
+    attachment: Attachment,
+    baud: Option<u32>,
+    cursor: u64,
+    dropped: u64,
+}
+
+impl Uart {
+    pub(super) fn new(board: Board, attachment: Attachment) -> Uart {
+        let cursor = board.with_machine(|machine| machine.soc.wires.serial.forgotten);
+        Uart { board, attachment, baud: None, cursor, dropped: 0 }
+    }
+
+    /// With a rate of its own, the terminal garbles bytes at any other. With `None` it follows the chip.
+    pub fn set_baud(&mut self, baud: Option<u32>) {
+        self.baud = baud;
+    }
+
+    /// The bytes that have arrived since the last call.
+    pub fn read(&mut self) -> Vec<u8> {
+        self.board.with_machine(|machine| {
+            let log = &machine.soc.wires.serial;
+            self.dropped += log.forgotten.saturating_sub(self.cursor);
+            let unread = log.sent.range(self.cursor.saturating_sub(log.forgotten) as usize..);
+            self.cursor = log.end();
+            let is_attached = |sent: &&Sent| match self.attachment {
+                Attachment::Everything => true,
+                Attachment::Unit(unit) => sent.unit == unit,
+                Attachment::TxPin(pin) => sent.pin == pin,
+            };
+            unread.filter(is_attached).map(|sent| heard(sent.byte, sent.baud, self.baud.unwrap_or(sent.baud))).collect()
+        })
+    }
+
+    /// The bytes, on any port, that were forgotten before this terminal read them.
+    pub fn dropped(&self) -> u64 {
+        self.dropped
+    }
+
+    pub fn skip_to_end(&mut self) {
+        self.cursor = self.board.with_machine(|machine| machine.soc.wires.serial.end());
+    }
+
+    /// Sends bytes to the RX pin, and says how many it took: none while no receiver is listening on a pin.
+    /// A terminal on every port writes to the board's console port, or else to the first that listens.
+    pub fn write(&self, bytes: &[u8]) -> usize {
+        self.board.with_machine(|machine| {
+            let console = machine.device().console;
+            let soc = &mut machine.soc;
+            let is_attached = |unit: &'static str| match self.attachment {
+                Attachment::Everything => true,
+                Attachment::Unit(attached) => unit == attached,
+                Attachment::TxPin(pin) => soc.pins.routed(Signal::new(unit, "TX")) == Some(pin),
+            };
+            let listening = soc.wires.serial.receivers.iter().filter(|(unit, _)| is_attached(unit));
+            let routed = listening
+                .filter_map(|(&unit, &format)| Some((unit, soc.pins.routed(Signal::new(unit, "RX"))?, format)));
+            let Some((_, pin, format)) = routed.min_by_key(|&(unit, ..)| unit != console) else { return 0 };
+            let sent = soc.pins.send_frames(pin, self.baud.map_or(format, SerialFormat::plain), bytes);
+            soc.settle(&mut machine.cpu.port);
+            sent
+        })
+    }
+}
