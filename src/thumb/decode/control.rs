@@ -25,7 +25,7 @@ pub(super) fn decode(bits: Bits, pc: u32) -> Option<Operation> {
         0x38 => Operation::WriteSpecial { rn: bits.register(16), special, mask: bits.byte(10, 2) },
         0x3A if bits.0 >> 8 == 0xF3_AF80 => hint(bits.byte(0, 8)),
         0x3B if bits.0 >> 8 == 0xF3_BF8F => match bits.field(4, 4) {
-            2 => Operation::ClearExclusive,
+            2 if bits.field(0, 4) == 15 => Operation::ClearExclusive,
             4 => Operation::Barrier { kind: Barrier::Dsb, option: bits.byte(0, 4) },
             5 => Operation::Barrier { kind: Barrier::Dmb, option: bits.byte(0, 4) },
             6 => Operation::Barrier { kind: Barrier::Isb, option: bits.byte(0, 4) },

@@ -46,7 +46,7 @@ fn value(dice: &mut Dice) -> u32 {
 /// Random instructions, most of them defined, in flash and in RAM, under a table of random handlers.
 fn random_core(dice: &mut Dice) -> BareCore {
     let mut flash = STACK.to_le_bytes().to_vec();
-    flash.extend((1..64).flat_map(|_| (0x100 + dice.below(0x300) | 1).to_le_bytes()));
+    flash.extend((1..64).flat_map(|_| ((0x100 + dice.below(0x300)) | 1).to_le_bytes()));
     while flash.len() < 0x400 {
         let bytes = (dice.word() | dice.pick(&[0, 0, 0xE800, 0x0A00_EE00, 0xF000_FA00])).to_le_bytes();
         let instruction = thumb::decode(0, &bytes, thumb::ItState::OUTSIDE).unwrap();
@@ -105,6 +105,7 @@ proptest! {
             act(&mut twin, &mut twin_dice);
             prop_assert_eq!(snapshot(&core), snapshot(&twin));
         }
+        prop_assert!(core.cpu.instructions() > 0);
     }
 
     #[test]
