@@ -202,7 +202,6 @@ impl Cpu {
 
     /// The inner loop.
     fn run_cached(&mut self, bus: &mut dyn Bus) {
-        let mut count = 0;
         while self.port.cycles < self.port.deadline {
             let pc = self.regs.pc;
             let entry = &self.port.memory.code.entries[code_cache::slot(pc)];
@@ -214,10 +213,9 @@ impl Cpu {
             self.regs.r[PC] = pc + 4;
             self.regs.pc = pc + entry.length as u32;
             self.port.cycles += entry.cycles as u64;
-            count += 1;
+            self.instructions += 1;
             (entry.run)(self, bus, entry.operands);
         }
-        self.instructions += count;
     }
 
     /// Runs the rest of an IT block without leaving the inner loop.

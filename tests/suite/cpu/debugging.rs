@@ -222,6 +222,13 @@ fn each_core_identifies_itself() {
 }
 
 #[test]
+fn firmware_that_polls_the_dhcsr_sees_its_own_instructions_retire() {
+    let mut core = boot(Model::M4F, [DHCSR, 0], &[LDR_R1_AT_R0, LOOP_BACK], &[]);
+    core.run(100);
+    assert_eq!(core.cpu.register(1) >> 24, 1);
+}
+
+#[test]
 fn firmware_sees_the_debugger_except_on_an_m0() {
     for (model, seen) in [(Model::M0Plus, 0), (Model::M4F, 1)] {
         let mut core = debugged(boot(model, [DHCSR, 0], &[LDR_R1_AT_R0], &[]));
