@@ -1,13 +1,17 @@
 //! The commands that people type.
 
 mod build;
+mod demo;
+mod doctor;
 mod report;
 mod rtt;
+mod run;
+mod serve;
 mod sim;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::host::{Result, SettingsArgs};
 use report::Exit;
@@ -17,13 +21,25 @@ use report::Exit;
 #[command(name = "stm32-mcp", version)]
 struct Stm32Mcp {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
     #[command(flatten)]
     settings: SettingsArgs,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Serve the tools over MCP
+    Serve(serve::ServeArgs),
+    /// Flash, run, stop and diagnose a crash on the simulated board
+    Demo,
+    /// Check probes, compilers and vendor tools
+    Doctor(doctor::Args),
+    /// Flash and run firmware, show its log and explain a crash. Also a cargo runner
+    Run(run::Args),
+    /// Call any tool once, and print its result
+    Call(serve::CallArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Build a project
     Build(build::Args),
     /// Show a running board's log
@@ -44,7 +60,7 @@ struct Rtt {
 
 pub fn main() -> ExitCode {
     let Stm32Mcp { command, settings } = Stm32Mcp::parse();
-    report::finish(run(command, settings))
+    report::finish(run(command.unwrap_or(Command::Serve(serve::ServeArgs::default())), settings))
 }
 
 pub fn rtt_main() -> ExitCode {
@@ -53,8 +69,21 @@ pub fn rtt_main() -> ExitCode {
 }
 
 fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
+    report::start_logging();
     let settings = settings.resolve()?;
     match command {
+        Command::Serve(args) => serve::serve(args, settings),
+        Command::Demo => demo::run(settings),
+        Command::Doctor(args) => doctor::run(args, settings),
+        Command::Run(args) => run::run(args, settings),
+        Command::Call(args) => serve::call(args, settings),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Stm32Mcp::command(), "stm32-mcp", &mut script);
+            clap_complete::generate(shell, &mut Rtt::command(), "rtt", &mut script);
+            report::print(&String::from_utf8_lossy(&script));
+            Ok(Exit::Success)
+        }
         Command::Build(args) => build::run(args, settings),
         Command::Rtt(args) => rtt::run(args, settings),
         Command::Sim(args) => sim::run(args, settings),

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::host::{ErrorCode, Job, Result, text};
+use crate::host::{ErrorCode, Job, Result, text, variable};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub fn finish(result: Result<Exit>) -> ExitCode {
     })
 }
 
-fn exit_for(code: ErrorCode) -> Exit {
+pub fn exit_for(code: ErrorCode) -> Exit {
     use ErrorCode::*;
     match code {
         ProbeNotFound | ProbeOpenFailed | DeviceBusy | ProbeLost | TargetUnreachable | DeviceMismatch
@@ -46,6 +46,33 @@ fn exit_for(code: ErrorCode) -> Exit {
         | FileNotFound | ProbeAmbiguous | UnknownDevice | ProjectNotFound | LimitExceeded => Exit::Usage,
         _ => Exit::Failed,
     }
+}
+
+/// Writes to standard output at once. False means that nobody is reading it any more.
+pub fn print(text: &str) -> bool {
+    let mut stdout = std::io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).is_ok()
+}
+
+/// Writes a line of our own to standard error, away from the firmware's log.
+pub fn tell(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", text::for_terminal(line.trim_end()));
+}
+
+/// Sends our log, and probe-rs's if a level is chosen, to standard error or a file. Never to standard output.
+pub fn start_logging() {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::fmt::writer::BoxMakeWriter;
+    use tracing_subscriber::prelude::*;
+    let level = variable(&["STM32_MCP_LOG", "STMCP_LOG_LEVEL"]).and_then(|level| level.parse::<LevelFilter>().ok());
+    let targets = Targets::new()
+        .with_default(level.unwrap_or(LevelFilter::OFF))
+        .with_target("stm32_mcp", level.unwrap_or(LevelFilter::WARN));
+    let file = variable(&["STM32_MCP_LOG_FILE", "STMCP_LOG_FILE"])
+        .and_then(|path| std::fs::File::options().create(true).append(true).open(path).ok());
+    let writer =
+        file.map_or(BoxMakeWriter::new(std::io::stderr), |file| BoxMakeWriter::new(std::sync::Mutex::new(file)));
+    tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_writer(writer)).with(targets).init();
 }
 
 /// The job of a command: a signal cancels it, and on a terminal its progress is a bar.

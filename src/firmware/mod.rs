@@ -4,6 +4,7 @@ mod breakpoints;
 mod dwarf;
 mod elf;
 mod function;
+pub mod image;
 mod location;
 mod lookup;
 mod names;

@@ -35,6 +35,12 @@ impl Error {
         Self::new(code, format!("cannot {action} {}: {cause}", path.display()))
     }
 
+    /// What a caught panic said.
+    pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
+        let said = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::new(ErrorCode::Internal, format!("panic: {}", said.unwrap_or("no message")))
+    }
+
     #[must_use]
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = hint.into();

@@ -17,6 +17,8 @@ pub const MAX_RESULT_BYTES: usize = 64 * KIB;
 pub const MAX_RUNNING_JOBS: usize = 64;
 /// Finished jobs whose results are kept.
 pub const KEPT_JOBS: usize = 32;
+/// One HTTP request.
+pub const MAX_HTTP_BODY_BYTES: usize = 4 * MIB;
 
 // Sessions
 

@@ -27,6 +27,12 @@ impl Roots {
         Ok(Self { base, folders, read_only_folders: Vec::new() })
     }
 
+    /// Allows `folder` alone, and starts relative paths there.
+    pub fn only(folder: &Path) -> Result<Self> {
+        let roots = Self::new(&[folder.into()])?;
+        Ok(Self { base: roots.folders[0].clone(), ..roots })
+    }
+
     pub fn folders(&self) -> &[PathBuf] {
         &self.folders
     }

@@ -180,6 +180,13 @@ impl SettingsArgs {
 }
 
 impl Settings {
+    pub fn offers(&self, toolset: Toolset) -> bool {
+        match self.toolsets.as_slice() {
+            [] => matches!(toolset, Toolset::Debug | Toolset::Project | Toolset::Cubemx),
+            chosen => chosen.contains(&toolset) || chosen.contains(&Toolset::All),
+        }
+    }
+
     /// The settings with no flags given, for callers that have no command line.
     pub fn from_environment() -> Result<Self> {
         use clap::{Args, FromArgMatches};

@@ -5,23 +5,69 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::host::{Error, ErrorCode, Job, Result, Settings};
+use super::Toolbox;
+use crate::debug::{Debugger, SessionHandle};
+use crate::host::{Job, Result, Settings};
+
+/// Asks the person behind the client a question, and fails unless they agree.
+pub type Approver = Box<dyn Fn(&str) -> Result<()> + Send + Sync>;
 
 /// One call of one tool.
 pub struct Call {
     pub settings: Arc<Settings>,
     pub job: Job,
+    pub toolbox: Arc<Toolbox>,
+    approver: Option<Approver>,
     images: Mutex<Vec<Vec<u8>>>,
+    /// The session that the result is about.
+    session: Mutex<Option<SessionHandle>>,
 }
 
 impl Call {
+    pub fn new(toolbox: &Arc<Toolbox>, job: Job, approver: Option<Approver>) -> Self {
+        let (settings, toolbox) = (toolbox.settings.clone(), toolbox.clone());
+        Self { settings, job, toolbox, approver, images: Mutex::default(), session: Mutex::default() }
+    }
+
+    pub fn debugger(&self) -> &Debugger {
+        &self.toolbox.debugger
+    }
+
+    /// The session called `id`, or the only one.
+    pub fn session(&self, id: &Option<String>) -> Result<SessionHandle> {
+        self.debugger().session(id.as_deref()).inspect(|session| self.concerns(session))
+    }
+
+    /// Makes the result say whether `session` is simulated, and carry its warning.
+    pub fn concerns(&self, session: &SessionHandle) {
+        *self.session.lock() = Some(session.clone());
+    }
+
     /// Adds a picture to the result.
     pub fn attach_png(&self, png: Vec<u8>) {
         self.images.lock().push(png);
     }
 
-    /// Calls another tool as a client would, under the same policy and toolsets.
-    pub fn invoke(&self, tool: &str, _arguments: Value) -> Result<Value> {
-        Err(Error::new(ErrorCode::UnknownTool, format!("there is no tool called `{tool}`")))
+    /// Asks the person too, where the client can.
+    pub fn approve(&self, question: &str) -> Result<()> {
+        self.approver.as_ref().map_or(Ok(()), |ask| ask(question))
+    }
+
+    /// Calls a tool as a client would, under the same policy and toolsets.
+    pub fn invoke(&self, tool: &str, arguments: Value) -> Result<Value> {
+        let mut result = self.toolbox.dispatch(self, tool, arguments)?;
+        if let (Some(session), Some(fields)) = (self.session.lock().as_ref(), result.as_object_mut()) {
+            if session.is_simulated() {
+                fields.insert("simulated".into(), true.into());
+            }
+            if let Some(warning) = session.status().warning {
+                fields.entry("warning").or_insert(warning.into());
+            }
+        }
+        Ok(result)
+    }
+
+    pub(super) fn take_images(&self) -> Vec<Vec<u8>> {
+        std::mem::take(&mut self.images.lock())
     }
 }

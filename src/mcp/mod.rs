@@ -1,12 +1,23 @@
 //! The MCP front door. Only this layer knows the protocol and JSON.
 
 pub mod aliases;
+mod approval;
+mod arguments;
 mod call;
+mod http;
+mod jobs;
+mod schema;
+mod server;
+mod stdio;
 mod tool;
+mod toolbox;
 pub mod tools;
 
 pub use call::Call;
+pub use http::serve as serve_http;
+pub use stdio::serve as serve_stdio;
 pub use tool::{Effect, Tool};
+pub use toolbox::Toolbox;
 
 /// A call's arguments.
 pub type Arguments = serde_json::Map<String, serde_json::Value>;

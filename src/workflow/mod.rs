@@ -1,4 +1,6 @@
 //! Jobs that join several areas.
 
+pub mod doctor;
 pub mod peripheral_check;
+pub mod run;
 pub mod vendor;

@@ -1,11 +1,18 @@
 //! The tools, by area. Each only parses, calls and shapes.
 
 pub mod bench;
+mod breakpoints;
 mod chips;
+mod control;
 mod cubemx;
 mod diagnosis;
+mod flash;
+mod jobs;
+mod memory;
 mod observe;
 mod project;
+mod run;
+mod session;
 mod source;
 mod symbols;
 mod vendor;
@@ -16,10 +23,17 @@ use crate::host::Toolset;
 /// Every tool, in the order that clients see.
 pub fn all() -> Vec<(Toolset, Tool)> {
     [
+        (Toolset::Debug, session::tools()),
+        (Toolset::Debug, run::tools()),
+        (Toolset::Debug, flash::tools()),
+        (Toolset::Debug, control::tools()),
+        (Toolset::Debug, breakpoints::tools()),
+        (Toolset::Debug, memory::tools()),
         (Toolset::Debug, symbols::tools()),
         (Toolset::Debug, diagnosis::tools()),
         (Toolset::Debug, observe::tools()),
         (Toolset::Debug, chips::tools()),
+        (Toolset::All, jobs::tools()),
         (Toolset::Project, project::tools()),
         (Toolset::Cubemx, cubemx::tools()),
         (Toolset::Source, source::tools()),

@@ -1,0 +1,67 @@
+//! The `demo` command: the whole loop on the simulated board, with nothing to install.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use console::style;
+
+use super::report::{self, Exit};
+use super::run::{flash, follow};
+use crate::debug::flash::Start;
+use crate::debug::{ConnectRequest, Debugger, breakpoints};
+use crate::firmware::image::Image;
+use crate::host::{Error, Policy, Result, Roots, Settings, files};
+use crate::workflow::run::Outcome;
+
+const ELF: &[u8] = include_bytes!("../../hil/firmware/images/demo.elf");
+const SOURCE: &str = include_str!("../../hil/firmware/demo/main.c");
+/// Where the ELF says that its source is.
+const SOURCE_PATH: &str = "hil/firmware/demo/main.c";
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub fn run(settings: Settings) -> Result<Exit> {
+    let folder = tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), &cause))?;
+    let elf = folder.path().join("demo.elf");
+    files::write_atomically(&elf, ELF)?;
+    files::write_atomically(&folder.path().join(Path::new(SOURCE_PATH)), SOURCE.as_bytes())?;
+    // Nothing here is real, so the user's own probe and limits do not apply.
+    let settings = Settings {
+        roots: Roots::only(folder.path())?,
+        policy: Policy::default(),
+        probes: Vec::new(),
+        uart: None,
+        ..settings
+    };
+    let (debugger, (job, _bar)) = (Debugger::new(Arc::new(settings)), report::foreground_job());
+    let heading = |text: &str| report::print(&format!("{}\n", style(text).cyan().bold()));
+
+    let request =
+        ConnectRequest { probe: Some("sim".into()), device: Some("STM32F401RE".into()), ..ConnectRequest::default() };
+    let handle = debugger.connect(request, &job)?;
+    let mut from = flash(&handle, Image::load(&elf, None)?, Start::Halt, &job)?;
+
+    heading("Running, with a breakpoint on raise_alarm");
+    handle.run(&job, |session| {
+        session.set_breakpoint(breakpoints::Request { location: "raise_alarm".into(), ..Default::default() })?;
+        session.resume()
+    })?;
+    let stopped = follow(&handle, &mut from, None, PATIENCE, &job)?;
+    let Some(location) =
+        stopped.status.stop.and_then(|stop| stop.location).filter(|_| stopped.outcome == Outcome::Stopped)
+    else {
+        report::tell("the firmware did not reach the breakpoint");
+        return Ok(Exit::Failed);
+    };
+    heading(&format!("Stopped at the breakpoint in {location}; running on"));
+
+    handle.run(&job, |session| session.resume())?;
+    let crashed = follow(&handle, &mut from, None, PATIENCE, &job)?;
+    let Some(diagnosis) = crashed.diagnosis.filter(|diagnosis| diagnosis.faulted) else {
+        report::tell("the firmware did not crash as it should");
+        return Ok(Exit::Failed);
+    };
+    heading("Crashed");
+    report::print(&format!("{}\n", diagnosis.to_string().trim_end()));
+    Ok(Exit::Success)
+}

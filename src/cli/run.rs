@@ -1,0 +1,119 @@
+//! The `run` command, which also serves as a cargo runner.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use console::style;
+use regex::Regex;
+
+use super::report::{self, Exit};
+use crate::debug::console::{Cursor, Filter};
+use crate::debug::flash::Start;
+use crate::debug::{ConnectRequest, Debugger, SessionHandle};
+use crate::firmware::image::Image;
+use crate::host::{Address, ErrorCode, Job, Result, Settings, limits, seconds, text};
+use crate::workflow::run::{self, Outcome, Ran};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An ELF, HEX or BIN file
+    file: PathBuf,
+    /// Succeed as soon as the log matches this
+    #[arg(long, value_name = "REGEX")]
+    until: Option<String>,
+    /// Stop waiting after this long [default: never]
+    #[arg(long, value_parser = seconds, value_name = "SECONDS")]
+    timeout: Option<Duration>,
+    /// Where a BIN file goes
+    #[arg(long)]
+    address: Option<Address>,
+    /// Hold NRST while connecting
+    #[arg(long)]
+    under_reset: bool,
+}
+
+pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
+    settings.roots.allow(&args.file);
+    settings.policy.check_halt("flashing")?;
+    let pattern = args.until.as_deref().map(text::pattern).transpose()?;
+    let image = Image::load(
+        &settings.roots.readable(std::path::absolute(&args.file).unwrap_or(args.file))?,
+        args.address.map(|Address(at)| at),
+    )?;
+    let (debugger, (job, _bar)) = (Debugger::new(Arc::new(settings)), report::foreground_job());
+    let request = ConnectRequest { under_reset: args.under_reset, halt: args.under_reset, ..ConnectRequest::default() };
+    let handle = debugger.connect(request, &job)?;
+    let mut from = flash(&handle, image, Start::Run, &job)?;
+    let ran = loop {
+        match follow(&handle, &mut from, pattern.as_ref(), args.timeout.unwrap_or(limits::MAX_WAIT), &job) {
+            Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),
+            Ok(ran) if ran.outcome == Outcome::Timeout && args.timeout.is_none() => {}
+            result => break result?,
+        }
+    };
+    let exit_code = ran.status.stop.as_ref().and_then(|stop| stop.exit_code);
+    match (&ran.diagnosis, ran.outcome) {
+        (Some(diagnosis), Outcome::Fault) => {
+            report::tell(&format!("{} {diagnosis}", style("crashed:").for_stderr().red().bold()))
+        }
+        (Some(diagnosis), Outcome::Timeout) if pattern.is_some() => {
+            report::tell(&format!("timed out: {}", diagnosis.summary))
+        }
+        (Some(diagnosis), Outcome::Stopped) => report::tell(&format!("stopped: {}", diagnosis.summary)),
+        (_, Outcome::Exited) if pattern.is_some() => report::tell("the firmware exited before the log matched"),
+        _ => {}
+    }
+    Ok(match exit_code.filter(|code| *code != 0) {
+        // A code that a byte cannot hold must not wrap round to success.
+        Some(code) if ran.outcome != Outcome::Matched => Exit::Firmware(u8::try_from(code).unwrap_or(1)),
+        _ if ran.is_ok(pattern.is_some()) && ran.outcome != Outcome::Stopped => Exit::Success,
+        _ => Exit::Failed,
+    })
+}
+
+/// Flashes, and says what was done.
+pub fn flash(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<Cursor> {
+    let bytes: usize = image.segments.iter().map(|segment| segment.bytes.len()).sum();
+    let (flashed, from) = run::flash(handle, image, start, job)?;
+    let board = format!("{}{}", if handle.is_simulated() { "the simulated " } else { "" }, handle.chip().name());
+    let done = if flashed.sectors_written == 0 { "already in" } else { "flashed to" };
+    report::tell(&format!("{} {bytes} bytes {done} {board}", style("verified:").for_stderr().green().bold()));
+    flashed.notes.iter().for_each(|note| report::tell(note));
+    Ok(from)
+}
+
+/// Prints the log as it comes, while waiting as `firmware_run` does.
+pub fn follow(
+    handle: &SessionHandle,
+    from: &mut Cursor,
+    pattern: Option<&Regex>,
+    timeout: Duration,
+    job: &Job,
+) -> Result<Ran> {
+    let (console, ended, start) = (handle.console(), AtomicBool::new(false), *from);
+    std::thread::scope(|scope| {
+        let printer = scope.spawn(|| -> Result<()> {
+            loop {
+                let is_last = ended.load(Ordering::SeqCst);
+                let page = console.read(*from, Filter::All, 64 * limits::KIB)?;
+                *from = page.cursor;
+                if !report::print(&text::for_terminal(&page.text)) {
+                    job.cancel();
+                    return Ok(());
+                }
+                if is_last && !page.more {
+                    return Ok(());
+                }
+                console.wait(*from, Filter::All, None, Duration::from_secs(1), || {
+                    ended.load(Ordering::SeqCst).then_some(())
+                })?;
+            }
+        });
+        let ran = run::until(handle, start, pattern, timeout, job);
+        ended.store(true, Ordering::SeqCst);
+        console.wake();
+        printer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(ran)
+    })
+}

@@ -1,0 +1,81 @@
+//! The `serve` and `call` commands.
+
+use std::io::Read;
+
+use super::report::{self, Exit};
+use crate::host::{Error, Result, Settings, Toolset};
+use crate::mcp::{self, Call, Toolbox};
+
+#[derive(Default, clap::Args)]
+pub struct ServeArgs {
+    /// Serve at http://ADDRESS/mcp instead of on stdio. Beyond loopback, STM32_MCP_TOKEN must be set
+    #[arg(long, env = "STM32_MCP_HTTP", value_name = "ADDRESS")]
+    http: Option<String>,
+    /// A name or address by which clients reach this machine
+    #[arg(long, env = "STM32_MCP_HTTP_HOST", value_delimiter = ',', value_name = "HOST")]
+    http_host: Vec<String>,
+}
+
+pub fn serve(args: ServeArgs, settings: Settings) -> Result<Exit> {
+    let toolbox = Toolbox::new(settings);
+    match args.http {
+        Some(address) => mcp::serve_http(toolbox, &address, &args.http_host)?,
+        None => mcp::serve_stdio(toolbox)?,
+    }
+    Ok(Exit::Success)
+}
+
+#[derive(clap::Args)]
+pub struct CallArgs {
+    tool: String,
+    /// The arguments as a JSON object, or - to read them from standard input
+    #[arg(default_value = "{}")]
+    json: String,
+    /// Open a session with this ELF first, for a tool that needs one. The core is not halted
+    #[arg(long)]
+    elf: Option<std::path::PathBuf>,
+}
+
+/// Prints the result or the error as JSON, exactly as a client would get it.
+pub fn call(args: CallArgs, mut settings: Settings) -> Result<Exit> {
+    let mut json = args.json;
+    if json == "-" {
+        json.clear();
+        std::io::stdin()
+            .read_to_string(&mut json)
+            .map_err(|cause| Error::io("read", "standard input".as_ref(), &cause))?;
+    }
+    let arguments = json5::from_str::<serde_json::Value>(json.trim_start_matches('\u{feff}')).map_err(|cause| {
+        Error::invalid_argument(format!("the arguments are not JSON: {cause}")).hint("Quote them for your shell.")
+    })?;
+    if settings.toolsets.is_empty() {
+        settings.toolsets.push(Toolset::All);
+    }
+    args.elf.iter().for_each(|elf| settings.roots.allow(elf));
+    let has_probe = !settings.probes.is_empty() || args.elf.is_some();
+    let (toolbox, (job, bar)) = (Toolbox::new(settings), report::foreground_job());
+    let call = Call::new(&toolbox, job, None);
+    let connect =
+        || Toolbox::run(&call, "debug_connect", serde_json::json!({"elf_path": args.elf, "halt_on_connect": false}));
+    let result = match args
+        .elf
+        .is_some()
+        .then(connect)
+        .transpose()
+        .and_then(|_| Toolbox::run(&call, &args.tool, arguments.clone()))
+    {
+        Err(error) if error.code == crate::host::ErrorCode::NoSession && has_probe => {
+            connect().and_then(|_| Toolbox::run(&call, &args.tool, arguments))
+        }
+        result => result,
+    };
+    bar.finish_and_clear();
+    toolbox.shut_down();
+    let (shown, exit) = match result {
+        Ok(value) if value["ok"] == false => (value, Exit::Failed),
+        Ok(value) => (value, Exit::Success),
+        Err(error) => (serde_json::json!({"error": error}), report::exit_for(error.code)),
+    };
+    report::print(&format!("{shown:#}\n"));
+    Ok(exit)
+}

@@ -1,0 +1,88 @@
+//! The console's view of a live core.
+
+use std::time::Duration;
+
+use probe_rs::architecture::arm::SwoConfig;
+
+use super::console::Link;
+use super::cortex::Core;
+use crate::chip::cortex_m::CoreRegister;
+use crate::host::{Error, ErrorCode, Result};
+use crate::sim::{Board, Uart};
+
+/// The USARTs of a simulated board, by number.
+pub struct BoardUarts {
+    uarts: Vec<(u8, Uart)>,
+    every: Option<Uart>,
+}
+
+impl BoardUarts {
+    pub fn new(board: &Board) -> Self {
+        let open = |number: u8| {
+            let mut uart =
+                ["USART", "UART"].iter().find_map(|kind| board.uart(Some(&format!("{kind}{number}"))).ok())?;
+            // A serial port does not replay what was sent before it was opened.
+            uart.skip_to_end();
+            Some((number, uart))
+        };
+        Self { uarts: (1..=8).filter_map(open).collect(), every: board.uart(None).ok() }
+    }
+}
+
+pub struct ConsoleLink<'a> {
+    pub core: &'a mut Core,
+    pub uarts: Option<&'a mut BoardUarts>,
+}
+
+impl Link for ConsoleLink<'_> {
+    fn read(&mut self, address: u32, into: &mut [u8]) -> Result<()> {
+        self.core.read(address, into)
+    }
+
+    fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()> {
+        self.core.write(address, bytes)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.core.flush()
+    }
+
+    fn core_register(&mut self, number: u8) -> Result<u32> {
+        self.core.register(CoreRegister::R(number))
+    }
+
+    fn set_core_register(&mut self, number: u8, value: u32) -> Result<()> {
+        self.core.set_register(CoreRegister::R(number), value)
+    }
+
+    fn start_swo(&mut self, baud: u32) -> Result<()> {
+        let config = SwoConfig::new(baud).set_baud(baud).set_mode_uart();
+        match self.core.port.with_interface(|interface| Ok(interface.enable_swo(&config)))? {
+            Ok(()) => Ok(()),
+            Err(cause) => {
+                Err(Error::new(ErrorCode::Unsupported, format!("the probe cannot read SWO at {baud} baud: {cause}")))
+            }
+        }
+    }
+
+    fn read_swo(&mut self) -> Result<Vec<u8>> {
+        self.core.port.with_interface(|interface| interface.read_swo_timeout(Duration::from_millis(1)))
+    }
+
+    fn read_board_uarts(&mut self) -> Vec<(u8, Vec<u8>)> {
+        self.uarts.iter_mut().flat_map(|board| &mut board.uarts).map(|(number, uart)| (*number, uart.read())).collect()
+    }
+
+    fn write_board_uart(&mut self, usart: Option<u8>, bytes: &[u8]) -> Option<Result<()>> {
+        let board = self.uarts.as_ref()?;
+        let uart = match usart {
+            Some(wanted) => board.uarts.iter().find(|(number, _)| *number == wanted).map(|(_, uart)| uart),
+            None => board.every.as_ref(),
+        };
+        Some(match uart.map(|uart| uart.write(bytes)) {
+            Some(taken) if taken == bytes.len() => Ok(()),
+            Some(taken) => Err(Error::new(ErrorCode::LimitExceeded, format!("the USART took only {taken} bytes"))),
+            None => Err(Error::new(ErrorCode::ConsoleUnavailable, "the simulated chip has no such USART")),
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! One board, or one dump, with everything that is known about it.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::breakpoints::Breakpoints;
+use super::console::{self, Console, Link, Reader};
+use super::console_link::{BoardUarts, ConsoleLink};
+use super::cortex::Core;
+use super::flash::Comparison;
+use super::status::{Published, Status};
+use super::step::Stepping;
+use crate::analysis::Target;
+use crate::analysis::dump::Dump;
+use crate::analysis::fault::{self, Diagnosis};
+use crate::chip::Chip;
+use crate::firmware::Programs;
+use crate::host::{Error, ErrorCode, Result, Settings};
+use crate::probe::{Claim, Wiring};
+
+/// How to leave the core when a session ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leave {
+    Running,
+    Halted,
+}
+
+pub struct Session {
+    pub chip: Chip,
+    pub programs: Programs,
+    pub settings: Arc<Settings>,
+    pub(super) backend: Backend,
+    pub(super) simulated: bool,
+    pub(super) console: Console,
+    pub(super) reader: Reader,
+    /// With no ELF, finding RTT means reading all of RAM, which waits until someone wants the console.
+    pub(super) console_wanted: bool,
+    pub(super) breakpoints: Breakpoints,
+    pub(super) stepping: Option<Stepping>,
+    pub(super) hidden_inline_frames: usize,
+    pub(super) comparison: Option<Comparison>,
+    /// Why this chip must not be flashed under its name.
+    pub(super) contradiction: Option<String>,
+    pub(super) image_is_partial: bool,
+    pub(super) frozen: Vec<String>,
+    pub(super) notes: Vec<String>,
+    pub(super) published: Arc<Published>,
+}
+
+pub(super) enum Backend {
+    Live(Box<Live>),
+    Dump(Box<Dump>),
+}
+
+pub(super) struct Live {
+    /// None while the link is lost or the probe is released. It goes before the claim, which must outlive it.
+    pub core: Option<Core>,
+    pub claim: Claim,
+    pub wiring: Wiring,
+    pub uarts: Option<BoardUarts>,
+}
+
+/// A session as `debug_connect` and `debug_session_status` show it.
+#[derive(Serialize, JsonSchema)]
+pub struct Description {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elf_path: Option<String>,
+    /// Whether flash holds the ELF. Absent if that is unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_matches: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_difference: Option<Comparison>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub frozen_while_halted: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub console: Option<console::Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl Session {
+    pub fn target(&mut self) -> &mut dyn Target {
+        self
+    }
+
+    pub fn is_dump(&self) -> bool {
+        matches!(self.backend, Backend::Dump(_))
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.simulated
+    }
+
+    /// Whether the core has stopped and stays so. A halt that we will resume by ourselves does not count.
+    pub fn is_halted(&self) -> bool {
+        match &self.backend {
+            Backend::Dump(_) => true,
+            Backend::Live(live) => live.core.as_ref().is_some_and(Core::is_halted) && self.status().stop.is_some(),
+        }
+    }
+
+    /// How many inlined calls start exactly here, and have not been stepped into yet.
+    pub fn hidden_inline_frames(&self) -> usize {
+        self.hidden_inline_frames
+    }
+
+    pub fn status(&self) -> Status {
+        self.published.status.lock().clone()
+    }
+
+    /// The memory operations that have gone through probe-rs's driver on this connection.
+    pub fn driver_operations(&mut self) -> Result<u64> {
+        Ok(self.core()?.port.operations())
+    }
+
+    pub fn describe(&self) -> Description {
+        let image_matches = match &self.backend {
+            Backend::Live(_) => self.comparison.as_ref().map(Comparison::is_equal),
+            Backend::Dump(dump) => dump.image_matches(&self.programs),
+        };
+        Description {
+            elf_path: self.programs.application().map(|program| self.settings.roots.display(program.path())),
+            image_matches,
+            image_difference: self.comparison.clone().filter(|comparison| !comparison.is_equal()),
+            frozen_while_halted: self.frozen.clone(),
+            console: (self.console_wanted && !self.is_dump()).then(|| self.reader.status()),
+            notes: self.notes.iter().chain(&self.contradiction).cloned().collect(),
+        }
+    }
+
+    pub fn diagnose(&mut self) -> Result<Diagnosis> {
+        let (programs, chip) = (self.programs.clone(), self.chip.clone());
+        self.paused(|session| fault::diagnose(session, &programs, &chip))
+    }
+
+    pub fn with_console<T>(&mut self, work: impl FnOnce(&mut Reader, &mut dyn Link) -> Result<T>) -> Result<T> {
+        self.console_wanted = true;
+        self.with_reader(work)
+    }
+
+    pub(super) fn with_reader<T>(&mut self, work: impl FnOnce(&mut Reader, &mut dyn Link) -> Result<T>) -> Result<T> {
+        let Live { core, uarts, .. } = self.backend.live()?;
+        let core = core.as_mut().ok_or_else(no_link)?;
+        work(&mut self.reader, &mut ConsoleLink { core, uarts: uarts.as_mut() })
+    }
+
+    pub(super) fn drain_console(&mut self) -> Result<()> {
+        if self.console_wanted { self.with_reader(|reader, link| reader.drain(link)) } else { Ok(()) }
+    }
+
+    pub(super) fn core(&mut self) -> Result<&mut Core> {
+        self.backend.core()
+    }
+
+    pub(super) fn publish(&self, change: impl FnOnce(&mut Status)) {
+        change(&mut self.published.status.lock());
+        self.published.changed.notify_all();
+        self.console.wake();
+    }
+}
+
+impl Backend {
+    pub fn live(&mut self) -> Result<&mut Live> {
+        match self {
+            Self::Live(live) => Ok(live),
+            Self::Dump(_) => Err(Error::new(ErrorCode::Unsupported, "this session is a dump, which can only be read")
+                .hint("Connect to the board to do this.")),
+        }
+    }
+
+    pub fn core(&mut self) -> Result<&mut Core> {
+        self.live()?.core.as_mut().ok_or_else(no_link)
+    }
+}
+
+fn no_link() -> Error {
+    Error::new(ErrorCode::ProbeLost, "the link to the board is down")
+}

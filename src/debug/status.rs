@@ -1,0 +1,80 @@
+//! What a session publishes about its core, for anyone to read without using the probe.
+
+use std::sync::atomic::AtomicUsize;
+
+use parking_lot::{Condvar, Mutex};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::breakpoints::Watched;
+use crate::firmware::Location;
+use crate::host::Error;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Halted,
+    #[default]
+    Running,
+    Sleeping,
+    LockedUp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    BreakpointHit,
+    Watchpoint,
+    Step,
+    Fault,
+    Exit,
+    Request,
+    Reset,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Stop {
+    pub reason: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breakpoint_number: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watch: Option<Watched>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Stop {
+    pub fn new(reason: Reason) -> Self {
+        Self { reason, location: None, breakpoint_number: None, watch: None, exit_code: None, note: None }
+    }
+
+    #[must_use]
+    pub fn noting(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Status {
+    pub state: State,
+    /// From a stop until the next resume. A fault that we may not halt for is a stop too.
+    pub stop: Option<Stop>,
+    /// Why the link is down, while it is. The rest is then only what was last seen.
+    pub lost: Option<Error>,
+    /// A reset that we did not ask for, since the last resume.
+    pub reset: Option<String>,
+    /// Why names and lines may be wrong.
+    pub warning: Option<String>,
+}
+
+#[derive(Default)]
+pub(super) struct Published {
+    pub status: Mutex<Status>,
+    pub changed: Condvar,
+    /// While anyone waits for a stop, the worker polls sooner.
+    pub waiters: AtomicUsize,
+}

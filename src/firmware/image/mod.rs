@@ -1,0 +1,153 @@
+//! What a firmware file puts in flash.
+
+mod elf;
+pub mod hex;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::Program;
+use crate::host::{Address, AddressRange, Error, ErrorCode, Result, files, limits, text};
+
+/// Where the flash of every STM32 starts.
+const FLASH_START: u32 = 0x0800_0000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub address: u32,
+    pub bytes: Vec<u8>,
+}
+
+impl Segment {
+    pub fn range(&self) -> AddressRange {
+        AddressRange::new(self.address, self.bytes.len() as u32)
+    }
+
+    /// The part that lies in `range`.
+    pub fn within(&self, range: AddressRange) -> Option<(u32, &[u8])> {
+        let shared = self.range().intersection(range)?;
+        Some((shared.start(), &self.bytes[(shared.start() - self.address) as usize..][..shared.length as usize]))
+    }
+}
+
+/// The least that a core must implement to run an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    V7M,
+    V7EM,
+    V8M,
+}
+
+#[derive(Clone)]
+pub enum Format {
+    Elf { program: Arc<Program>, architecture: Option<Architecture> },
+    Hex,
+    Binary { address_assumed: bool },
+}
+
+#[derive(Clone)]
+pub struct Image {
+    pub path: PathBuf,
+    pub format: Format,
+    /// In address order; none is empty, and none touches another.
+    pub segments: Vec<Segment>,
+}
+
+impl Image {
+    /// Reads an ELF, Intel HEX or raw binary file, whatever it is called. `address` places a raw binary.
+    pub fn load(path: &Path, address: Option<u32>) -> Result<Self> {
+        let mut head = Vec::new();
+        let file = files::open(path, limits::MAX_IMAGE_BYTES)?;
+        file.take(64).read_to_end(&mut head).map_err(|cause| Error::io("read", path, &cause))?;
+        let image = if head.starts_with(b"\x7fELF") {
+            let program = Program::load(path).map_err(|error| Error { code: ErrorCode::InvalidImage, ..error })?;
+            Self::of_program(&program)?
+        } else {
+            Self::without_symbols(path, files::read(path, limits::MAX_IMAGE_BYTES)?, &head, address)?
+        };
+        match (address, &image.format) {
+            (Some(address), Format::Elf { .. } | Format::Hex) if address != image.segments[0].address => {
+                let message =
+                    format!("{} has its own addresses, from {}", path.display(), Address(image.segments[0].address));
+                Err(Error::invalid_argument(message).hint("Leave `address` out. It only places a raw binary."))
+            }
+            _ => Ok(image),
+        }
+    }
+
+    pub fn of_program(program: &Arc<Program>) -> Result<Self> {
+        let (segments, architecture) =
+            elf::read(program.bytes()).map_err(|error| error.context(program.path().display()))?;
+        Self::new(program.path(), Format::Elf { program: program.clone(), architecture }, segments)
+    }
+
+    fn without_symbols(path: &Path, bytes: Vec<u8>, head: &[u8], address: Option<u32>) -> Result<Self> {
+        let refuse = |why: &str| Err(invalid(why).context(path.display()));
+        let start = text::decode(head).0;
+        let is_text = !start.chars().any(|c| c.is_control() && !c.is_whitespace());
+        let extension =
+            path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
+        match start.trim_start().as_bytes() {
+            [b':', digit, ..] if is_text && digit.is_ascii_hexdigit() => {
+                let segments = hex::read(&text::decode(&bytes).0).map_err(|error| error.context(path.display()))?;
+                Self::new(path, Format::Hex, segments)
+            }
+            _ if bytes.is_empty() => refuse("the file is empty"),
+            [b'S', b'0'..=b'3', ..] if is_text => refuse("S-records are not supported"),
+            _ if ["elf", "axf", "out", "hex", "ihex"].contains(&extension.as_str()) => {
+                refuse(&format!("the file is called .{extension}, but is neither ELF nor Intel HEX"))
+            }
+            _ => {
+                let segment = Segment { address: address.unwrap_or(FLASH_START), bytes };
+                Self::new(path, Format::Binary { address_assumed: address.is_none() }, vec![segment])
+            }
+        }
+    }
+
+    fn new(path: &Path, format: Format, segments: Vec<Segment>) -> Result<Self> {
+        let segments = join(segments).map_err(|error| error.context(path.display()))?;
+        if segments.is_empty() {
+            return Err(invalid("it holds nothing to load").context(path.display()));
+        }
+        Ok(Self { path: path.into(), format, segments })
+    }
+
+    pub fn program(&self) -> Option<&Arc<Program>> {
+        if let Format::Elf { program, .. } = &self.format { Some(program) } else { None }
+    }
+
+    /// The first two words: the initial stack pointer and the reset vector, if the image starts with a vector table.
+    pub fn vectors(&self) -> Option<(u32, u32)> {
+        let [stack, reset, ..] = self.segments[0].bytes.as_chunks().0 else { return None };
+        let (stack, reset) = (u32::from_le_bytes(*stack), u32::from_le_bytes(*reset));
+        (stack % 4 == 0 && (0x1000_0000..0x4000_0000).contains(&stack) && reset & 1 == 1).then_some((stack, reset & !1))
+    }
+}
+
+/// Sorts segments and joins those that touch. They may overlap only where they agree.
+pub fn join(mut segments: Vec<Segment>) -> Result<Vec<Segment>> {
+    segments.retain(|segment| !segment.bytes.is_empty());
+    segments.sort_by_key(|segment| segment.address);
+    let mut joined: Vec<Segment> = Vec::new();
+    for segment in segments {
+        if segment.range().end() > 1 << 32 {
+            return Err(invalid(&format!("data at {} runs past the end of memory", Address(segment.address))));
+        }
+        match joined.last_mut().filter(|last| last.range().end() >= segment.address.into()) {
+            None => joined.push(segment),
+            Some(last) => {
+                let shared = last.within(segment.range()).map_or(&[][..], |(_, bytes)| bytes);
+                let Some(rest) = segment.bytes.strip_prefix(shared) else {
+                    return Err(invalid(&format!("it has two different contents for {}", Address(segment.address))));
+                };
+                last.bytes.extend_from_slice(rest);
+            }
+        }
+    }
+    Ok(joined)
+}
+
+fn invalid(why: &str) -> Error {
+    Error::new(ErrorCode::InvalidImage, why)
+}

@@ -1,0 +1,70 @@
+//! Serving over streamable HTTP, so that the board can sit on another machine.
+
+use std::io::Write;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::{StatusCode, header};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::Toolbox;
+use super::server::Server;
+use super::stdio::run_until_signalled;
+use crate::host::{Error, ErrorCode, Result, limits, variable};
+
+/// `hosts` are the names that clients may use for this machine, besides loopback and the address itself.
+pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String]) -> Result<()> {
+    let resolved = address.to_socket_addrs().ok().and_then(Iterator::min);
+    let address: SocketAddr =
+        resolved.ok_or_else(|| Error::invalid_argument(format!("`{address}` is not a host:port")))?;
+    let token = variable(&["STM32_MCP_TOKEN"]);
+    if token.is_none() && !address.ip().is_loopback() {
+        return Err(Error::new(
+            ErrorCode::PermissionDenied,
+            format!("{address} can be reached from other machines, and there is no token"),
+        )
+        .hint("Set STM32_MCP_TOKEN to a long random secret, or listen on 127.0.0.1."));
+    }
+    let mut config = StreamableHttpServerConfig::default()
+        .enforce_origin_validation()
+        .with_max_request_body_bytes(limits::MAX_HTTP_BODY_BYTES);
+    config.allowed_hosts.extend(hosts.iter().cloned().chain([address.ip().to_string()]));
+    let server = Server(toolbox.clone());
+    run_until_signalled(&toolbox, async {
+        let failed = |cause| {
+            Error::new(ErrorCode::IoError, format!("cannot listen on {address}: {cause}")).hint("Choose another port.")
+        };
+        let listener = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
+        let _ = writeln!(std::io::stdout(), "http://{}/mcp", listener.local_addr().map_err(failed)?);
+        let service =
+            StreamableHttpService::new(move || Ok(server.clone()), Arc::new(LocalSessionManager::default()), config);
+        let router = axum::Router::new().route_service("/mcp", service);
+        axum::serve(listener, router.layer(from_fn(move |request, next| authorize(token.clone(), request, next))))
+            .await
+            .map_err(failed)
+    })
+}
+
+async fn authorize(token: Option<String>, request: Request, next: Next) -> Response {
+    let presented = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let presented =
+        presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
+    // Digests have one length, so that not even the token's length shows in the time taken.
+    if token
+        .is_none_or(|token| Sha256::digest(token.trim()).as_slice().ct_eq(Sha256::digest(presented).as_slice()).into())
+    {
+        return next.run(request).await;
+    }
+    (
+        StatusCode::UNAUTHORIZED,
+        [(header::WWW_AUTHENTICATE, "Bearer")],
+        "Send the server's STM32_MCP_TOKEN as a bearer token.",
+    )
+        .into_response()
+}

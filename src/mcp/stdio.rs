@@ -1,0 +1,74 @@
+//! Serving one client on standard input and output.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use rmcp::ServiceExt;
+use tokio::io::{AsyncRead, ReadBuf, Stdin};
+use tokio_util::sync::CancellationToken;
+
+use super::Toolbox;
+use super::server::Server;
+use crate::host::{Error, ErrorCode, Result};
+
+/// After its input ends, a client such as a shell pipe gets this long for the answers that it is still owed.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+
+pub fn serve(toolbox: Arc<Toolbox>) -> Result<()> {
+    let server = Server(toolbox.clone());
+    run_until_signalled(&toolbox, async {
+        let ended = CancellationToken::new();
+        let input = Input { stdin: tokio::io::stdin(), ended: ended.clone() };
+        let serving = async {
+            match server.serve((input, tokio::io::stdout())).await {
+                Ok(service) => drop(service.waiting().await),
+                Err(cause) if !ended.is_cancelled() => tracing::warn!("the client did not start properly: {cause}"),
+                Err(_) => {}
+            }
+        };
+        tokio::select! {
+            () = serving => {}
+            () = async { ended.cancelled().await; tokio::time::sleep(LAST_ANSWERS).await } => {}
+        }
+        Ok(())
+    })
+}
+
+/// Runs a transport until it ends or a signal comes, then lets go of every board.
+pub(super) fn run_until_signalled(toolbox: &Toolbox, transport: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(16 << 20).build();
+    let runtime =
+        runtime.map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start the server: {cause}")))?;
+    let signalled = CancellationToken::new();
+    let on_signal = signalled.clone();
+    crate::host::on_termination(move || on_signal.cancel());
+    let result = runtime.block_on(signalled.run_until_cancelled(transport));
+    toolbox.shut_down();
+    // A read of standard input cannot be interrupted, so its thread is not waited for.
+    runtime.shutdown_background();
+    result.unwrap_or(Ok(()))
+}
+
+/// Standard input, which tells when it has ended.
+struct Input {
+    stdin: Stdin,
+    ended: CancellationToken,
+}
+
+impl AsyncRead for Input {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let room = buffer.remaining();
+        let read = Pin::new(&mut self.stdin).poll_read(context, buffer);
+        if read.is_ready() && room > 0 && buffer.remaining() == room {
+            self.ended.cancel();
+        }
+        read
+    }
+}

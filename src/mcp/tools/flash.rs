@@ -1,0 +1,274 @@
+//! Programming, verifying and erasing flash.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::control::CoreState;
+use super::session::probe_of;
+use crate::debug::flash::{Comparison, Flashed, Plan, Start};
+use crate::debug::{ConnectRequest, Leave, SessionHandle};
+use crate::firmware::image::Image;
+use crate::host::{Address, AddressRange, Error, Result, Right};
+use crate::mcp::{Call, Effect, Tool};
+use crate::workflow::run;
+
+/// Firmware that takes the debug pins does so as it starts.
+const START_WATCH: Duration = Duration::from_millis(20);
+const LISTED_SECTORS: usize = 16;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "flash_program",
+            Effect::Destructive,
+            "Flash and verify an ELF, HEX or BIN. Rewrites only sectors that differ, and keeps their other bytes.",
+            program,
+        ),
+        Tool::new("flash_verify", Effect::ReadOnly, "Compare flash with a file, without halting.", verify),
+        Tool::new(
+            "flash_erase",
+            Effect::Destructive,
+            "Erase a range, or all flash. Needs the server's --allow erase.",
+            erase,
+        ),
+    ]
+}
+
+/// The board to use: an open session's, or else one that is connected to for this call.
+#[derive(Deserialize, JsonSchema)]
+pub struct Board {
+    session_id: Option<String>,
+    /// Chip or board; detected if left out
+    pub device: Option<String>,
+    /// Serial number, VID:PID or sim
+    probe: Option<String>,
+    serial: Option<String>,
+    frequency_khz: Option<u32>,
+    #[serde(default)]
+    under_reset: bool,
+}
+
+impl Board {
+    /// The session, and whether this call has opened it. Connecting disturbs nothing unless the call `may_reset`.
+    pub fn open(self, call: &Call, may_reset: bool, svd: Option<PathBuf>) -> Result<(SessionHandle, bool)> {
+        if self.session_id.is_some() {
+            return Ok((call.session(&self.session_id)?, false));
+        }
+        let request = ConnectRequest {
+            device: self.device,
+            probe: probe_of(self.probe, self.serial)?,
+            frequency_khz: self.frequency_khz,
+            under_reset: self.under_reset && may_reset,
+            halt: self.under_reset && may_reset,
+            svd,
+            ..ConnectRequest::default()
+        };
+        run::session(call.debugger(), request, &call.job).inspect(|(handle, _)| call.concerns(handle))
+    }
+
+    /// Runs `work` on the board, and ends a session that was opened for it, as `leave` says if `work` succeeded.
+    fn borrow<T>(
+        self,
+        call: &Call,
+        may_reset: bool,
+        leave: Leave,
+        work: impl FnOnce(&SessionHandle) -> Result<T>,
+    ) -> Result<T> {
+        let (handle, is_ours) = self.open(call, may_reset, None)?;
+        let result = work(&handle);
+        if is_ours {
+            // What was flashed stays flashed, whatever becomes of the link now.
+            let _ = call.debugger().disconnect(&handle, if result.is_ok() { leave } else { Leave::Running });
+        }
+        result
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct ShownPlan {
+    device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probe: Option<String>,
+    bytes: usize,
+    sector_count: usize,
+    /// Neighbours are joined when there are many.
+    sectors: Vec<AddressRange>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+}
+
+impl ShownPlan {
+    pub fn new(handle: &SessionHandle, plan: &Plan) -> Self {
+        let mut sectors: Vec<AddressRange> = plan.sectors.iter().map(|sector| sector.range).collect();
+        if sectors.len() > LISTED_SECTORS {
+            sectors.dedup_by(|next, run| {
+                (run.end() == u64::from(next.start())).then(|| run.length += next.length).is_some()
+            });
+        }
+        let (device, probe) = (handle.chip().name().into(), handle.probe_name().map(Into::into));
+        Self {
+            device,
+            probe,
+            bytes: plan.bytes(),
+            sector_count: plan.sectors.len(),
+            sectors,
+            notes: plan.notes.clone(),
+        }
+    }
+}
+
+pub const NEEDS_CONFIRM: &str = "Nothing was written. Call again with confirm: true.";
+
+#[derive(Serialize, JsonSchema)]
+struct Changed {
+    ok: bool,
+    plan: ShownPlan,
+    verified: bool,
+    #[serde(flatten)]
+    flashed: Flashed,
+    #[serde(flatten)]
+    core: Option<CoreState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<&'static str>,
+}
+
+impl Changed {
+    fn planned(plan: ShownPlan) -> Self {
+        Self { ok: false, plan, verified: false, flashed: Flashed::default(), core: None, next: Some(NEEDS_CONFIRM) }
+    }
+
+    fn done(plan: ShownPlan, flashed: Flashed, core: CoreState) -> Self {
+        Self {
+            ok: true,
+            plan: ShownPlan { notes: Vec::new(), ..plan },
+            verified: true,
+            flashed,
+            core: Some(core),
+            next: None,
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct File {
+    /// Default: the session's ELF
+    pub file: Option<PathBuf>,
+    /// Where a BIN goes
+    address: Option<String>,
+}
+
+impl File {
+    /// Reads the file before any probe is touched.
+    pub fn load(&self, call: &Call, board: &Board) -> Result<Image> {
+        let address = self.address.as_deref().map(str::parse).transpose()?.map(|Address(address)| address);
+        let path = match &self.file {
+            Some(file) => file.clone(),
+            None => {
+                let missing = || Error::invalid_argument("missing argument `file`");
+                let handle = call.session(&board.session_id).map_err(|_| missing())?;
+                handle
+                    .inspect(&call.job, |session| session.programs.application().map(|elf| elf.path().to_owned()))?
+                    .ok_or_else(missing)?
+            }
+        };
+        Image::load(&call.settings.roots.readable(path)?, address)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ProgramArgs {
+    #[serde(flatten)]
+    file: File,
+    #[serde(default)]
+    confirm: bool,
+    /// Default true; false halts at reset
+    run: Option<bool>,
+    #[serde(flatten)]
+    board: Board,
+}
+
+pub fn plan(call: &Call, handle: &SessionHandle, image: &Image) -> Result<ShownPlan> {
+    let image = image.clone();
+    Ok(ShownPlan::new(handle, &handle.run(&call.job, move |session| session.plan_flash(&image))?))
+}
+
+fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
+    if args.confirm {
+        call.settings.policy.check_halt("flashing")?;
+    }
+    let image = args.file.load(call, &args.board)?;
+    let (start, leave) = match args.run {
+        Some(false) if args.confirm => (Start::Halt, Leave::Halted),
+        _ => (Start::Run, Leave::Running),
+    };
+    args.board.borrow(call, args.confirm, leave, |handle| {
+        let plan = plan(call, handle, &image)?;
+        if !args.confirm {
+            return Ok(Changed::planned(plan));
+        }
+        let (flashed, _) = run::flash(handle, image, start, &call.job)?;
+        let status = handle.wait_for_stop(&call.job, START_WATCH).unwrap_or_else(|_| handle.status());
+        Ok(Changed::done(plan, flashed, status.into()))
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct VerifyArgs {
+    #[serde(flatten)]
+    file: File,
+    #[serde(flatten)]
+    board: Board,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Verified {
+    ok: bool,
+    verified: bool,
+    #[serde(flatten)]
+    difference: Option<Comparison>,
+}
+
+fn verify(call: &Call, args: VerifyArgs) -> Result<Verified> {
+    let (image, job) = (args.file.load(call, &args.board)?, call.job.clone());
+    let comparison = args.board.borrow(call, true, Leave::Running, |handle| {
+        handle.run(&call.job, move |session| session.verify(&image, &job))
+    })?;
+    let ok = comparison.is_equal();
+    Ok(Verified { ok, verified: ok, difference: (!ok).then_some(comparison) })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct EraseArgs {
+    address: Option<String>,
+    length: Option<u32>,
+    #[serde(default)]
+    confirm: bool,
+    #[serde(flatten)]
+    board: Board,
+}
+
+fn erase(call: &Call, args: EraseArgs) -> Result<Changed> {
+    let range = match (args.address.as_deref().map(str::parse).transpose()?, args.length) {
+        (Some(Address(start)), Some(length)) => Some(AddressRange::new(start, length)),
+        (None, None) => None,
+        _ => return Err(Error::invalid_argument("pass both `address` and `length`, or neither to erase all flash")),
+    };
+    if args.confirm {
+        call.settings.policy.check_right(Right::Erase, "erasing flash")?;
+        call.settings.policy.check_halt("erasing flash")?;
+    }
+    args.board.borrow(call, args.confirm, Leave::Running, |handle| {
+        let plan = ShownPlan::new(handle, &handle.run(&call.job, move |session| session.plan_erase(range))?);
+        if !args.confirm {
+            return Ok(Changed::planned(plan));
+        }
+        let what = range.map_or("all flash".into(), |range| range.to_string());
+        call.approve(&format!("Erase {what} of the {} on {}?", plan.device, handle.probe_name().unwrap_or_default()))?;
+        let job = call.job.clone();
+        let erased = handle.run(&call.job, move |session| session.erase(range, &job))?;
+        Ok(Changed::done(plan, erased, handle.status().into()))
+    })
+}

@@ -1,0 +1,116 @@
+//! The whole loop in one call.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::control::CoreState;
+use super::flash::{self, Board, File, NEEDS_CONFIRM, ShownPlan};
+use super::session::not_simulated;
+use crate::analysis::fault::Diagnosis;
+use crate::debug::Leave;
+use crate::debug::flash::Start;
+use crate::host::{Result, limits, text};
+use crate::mcp::{Call, Effect, Tool};
+use crate::workflow::run::{self, Outcome};
+
+pub fn tools() -> Vec<Tool> {
+    vec![Tool::new(
+        "firmware_run",
+        Effect::Destructive,
+        "Flash, run, and wait for log text, an exit or a crash. Returns the log and a diagnosis; the session stays open.",
+        firmware_run,
+    )]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Args {
+    #[serde(flatten)]
+    file: File,
+    /// Regex to wait for in the log
+    until: Option<String>,
+    /// Default 5000
+    timeout_ms: Option<u64>,
+    #[serde(default)]
+    confirm: bool,
+    #[serde(flatten)]
+    board: Board,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+struct Report {
+    ok: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    console: Option<String>,
+    /// Where `console_read` goes on from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cursor: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<Diagnosis>,
+    /// Where firmware that has not crashed was when the time ran out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<String>,
+    #[serde(flatten)]
+    core: Option<CoreState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plan: Option<ShownPlan>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_simulated: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+}
+
+fn firmware_run(call: &Call, args: Args) -> Result<Report> {
+    let pattern = args.until.as_deref().map(text::pattern).transpose()?;
+    let timeout = limits::wait_from_ms(args.timeout_ms.unwrap_or(5000))?;
+    if args.confirm {
+        call.settings.policy.check_halt("flashing")?;
+    }
+    let image = args.file.load(call, &args.board)?;
+    let (handle, is_ours) = args.board.open(call, args.confirm, None)?;
+    let close = || drop(is_ours.then(|| call.debugger().disconnect(&handle, Leave::Running)));
+    if !args.confirm {
+        let plan = flash::plan(call, &handle, &image);
+        close();
+        return Ok(Report { plan: Some(plan?), notes: vec![NEEDS_CONFIRM.into()], ..Report::default() });
+    }
+    let (flashed, from) = run::flash(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
+    call.job.report("running", 0, None);
+    let ran = run::until(&handle, from, pattern.as_ref(), timeout, &call.job)?;
+    let mut notes = [flashed.notes, ran.console.warnings.clone()].concat();
+    if ran.console.omitted_bytes > 0 {
+        notes.push(format!(
+            "{} earlier bytes are left out. console_read has them from cursor {}.",
+            ran.console.omitted_bytes, from.0
+        ));
+    }
+    if ran.outcome == Outcome::Timeout && ran.console.text.is_empty() {
+        notes.extend(handle.run(&call.job, |session| {
+            session.with_console(|reader, link| Ok(reader.explain_rtt_silence(link, false)))
+        })?);
+    }
+    let ok = ran.is_ok(pattern.is_some());
+    let (fault, calm) = match ran.diagnosis {
+        Some(diagnosis) if diagnosis.faulted => (Some(diagnosis), None),
+        other => (None, other.filter(|_| ran.outcome == Outcome::Timeout)),
+    };
+    Ok(Report {
+        ok,
+        outcome: Some(ran.outcome),
+        console: Some(ran.console.text),
+        cursor: Some(ran.console.cursor.0),
+        fault,
+        summary: calm.map(|diagnosis| diagnosis.summary),
+        core: Some(ran.status.into()),
+        session_id: Some(handle.id().into()),
+        device: Some(handle.chip().name().into()),
+        plan: None,
+        not_simulated: not_simulated(&handle),
+        notes,
+    })
+}

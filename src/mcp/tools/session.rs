@@ -1,0 +1,211 @@
+//! The machine, its probes, and opening and ending sessions.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::control::CoreState;
+use crate::debug::{ConnectRequest, Description, Leave, SessionHandle};
+use crate::host::{Error, Result};
+use crate::mcp::{Call, Effect, Tool};
+use crate::probe::Interface;
+use crate::probe::usb::{self, UsbProbe};
+use crate::workflow::doctor;
+
+pub fn tools() -> Vec<Tool> {
+    vec![
+        Tool::new(
+            "doctor",
+            Effect::ReadOnly,
+            "Check probes, compilers, vendor tools, roots and rights, and say how to fix problems.",
+            run_doctor,
+        ),
+        Tool::new("list_probes", Effect::ReadOnly, "List the debug probes on USB.", list_probes),
+        Tool::new(
+            "debug_connect",
+            Effect::Changes,
+            "Open a session on a board or a dump, without flashing or resetting. It lasts until debug_disconnect.",
+            connect,
+        ),
+        Tool::new("debug_disconnect", Effect::Changes, "End a session and leave the firmware running.", disconnect),
+        Tool::new("debug_session_status", Effect::ReadOnly, "The state of one session, or of all.", status),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NoArguments {}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SessionOnly {
+    pub session_id: Option<String>,
+}
+
+fn run_doctor(call: &Call, _: NoArguments) -> Result<doctor::Report> {
+    let in_use: Vec<String> =
+        call.debugger().sessions().iter().filter_map(|session| session.probe_name().map(Into::into)).collect();
+    Ok(doctor::examine(&call.settings, &in_use, &call.job))
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Probes {
+    probes: Vec<UsbProbe>,
+}
+
+fn list_probes(_: &Call, _: NoArguments) -> Result<Probes> {
+    Ok(Probes { probes: usb::list() })
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ConnectArgs {
+    /// Symbols: ELF, AXF or OUT
+    elf_path: Option<PathBuf>,
+    /// Such as a bootloader's
+    #[serde(default)]
+    extra_elf_paths: Vec<PathBuf>,
+    /// Chip or board; detected if left out
+    device: Option<String>,
+    /// Serial number, VID:PID or sim
+    probe: Option<String>,
+    serial: Option<String>,
+    interface: Option<Interface>,
+    frequency_khz: Option<u32>,
+    /// Default true
+    halt_on_connect: Option<bool>,
+    /// Hold NRST; restarts the firmware
+    #[serde(default)]
+    under_reset: bool,
+    /// Of a dual-core chip
+    core: Option<String>,
+    ap_id: Option<u8>,
+    svd: Option<PathBuf>,
+    /// Open this dump, not a board
+    dump: Option<PathBuf>,
+}
+
+/// `serial` is another name for `probe`.
+pub fn probe_of(probe: Option<String>, serial: Option<String>) -> Result<Option<String>> {
+    match (probe, serial) {
+        (Some(probe), Some(serial)) if probe != serial => {
+            Err(Error::invalid_argument("`probe` and `serial` name different probes"))
+        }
+        (probe, serial) => Ok(probe.or(serial)),
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct SessionState {
+    session_id: String,
+    device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probe: Option<String>,
+    simulated: bool,
+    #[serde(flatten)]
+    core: CoreState,
+    #[serde(flatten)]
+    description: Description,
+    /// Peripherals that the firmware has used and the simulated board lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_simulated: Vec<&'static str>,
+}
+
+pub fn not_simulated(handle: &SessionHandle) -> Vec<&'static str> {
+    handle.board().iter().flat_map(|board| board.unmodelled()).map(|access| access.peripheral).collect()
+}
+
+fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
+    Ok(SessionState {
+        session_id: handle.id().into(),
+        device: handle.chip().name().into(),
+        probe: handle.probe_name().map(Into::into),
+        simulated: handle.is_simulated(),
+        description: handle.inspect(&call.job, |session| session.describe())?,
+        core: handle.status().into(),
+        not_simulated: not_simulated(handle),
+    })
+}
+
+fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
+    let request = ConnectRequest {
+        elf: args.elf_path,
+        extra_elfs: args.extra_elf_paths,
+        device: args.device,
+        probe: probe_of(args.probe, args.serial)?,
+        interface: args.interface.unwrap_or_default(),
+        frequency_khz: args.frequency_khz,
+        halt: args.halt_on_connect.unwrap_or(call.settings.policy.may_halt()),
+        under_reset: args.under_reset,
+        core: args.core,
+        access_port: args.ap_id.filter(|port| *port != 0),
+        svd: args.svd,
+        dump: args.dump,
+        ..ConnectRequest::default()
+    };
+    let handle = call.debugger().connect(request, &call.job)?;
+    call.concerns(&handle);
+    state_of(call, &handle)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct DisconnectArgs {
+    session_id: Option<String>,
+    #[serde(default)]
+    leave_halted: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Disconnected {
+    session_id: String,
+    disconnected: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+}
+
+fn disconnect(call: &Call, args: DisconnectArgs) -> Result<Disconnected> {
+    let handle = call.session(&args.session_id)?;
+    if args.leave_halted {
+        call.settings.policy.check_halt("leaving the core halted")?;
+    }
+    let closed = call.debugger().disconnect(&handle, if args.leave_halted { Leave::Halted } else { Leave::Running });
+    let note = closed
+        .err()
+        .map(|error| format!("The probe is free, but the chip may still be halted or have breakpoints: {error}."));
+    Ok(Disconnected { session_id: handle.id().into(), disconnected: true, note })
+}
+
+/// The session that was asked for, or the only one, is also at the top.
+#[derive(Serialize, JsonSchema)]
+struct Sessions {
+    #[serde(flatten)]
+    only: Option<SessionState>,
+    sessions: Vec<Summary>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Summary {
+    session_id: String,
+    device: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    probe: Option<String>,
+    simulated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state: Option<crate::debug::State>,
+}
+
+fn status(call: &Call, args: SessionOnly) -> Result<Sessions> {
+    let all = call.debugger().sessions();
+    let chosen = if args.session_id.is_some() || all.len() == 1 { vec![call.session(&args.session_id)?] } else { all };
+    for handle in chosen.iter().filter(|handle| handle.status().lost.is_none()) {
+        // This brings the state up to date. A link that turns out to be lost is part of the answer.
+        let _ = handle.run(&call.job, |_| Ok(()));
+    }
+    let summary = |handle: &SessionHandle| Summary {
+        session_id: handle.id().into(),
+        device: handle.chip().name().into(),
+        probe: handle.probe_name().map(Into::into),
+        simulated: handle.is_simulated(),
+        state: CoreState::from(handle.status()).state,
+    };
+    let only = if let [only] = chosen.as_slice() { Some(state_of(call, only)?) } else { None };
+    Ok(Sessions { only, sessions: chosen.iter().map(summary).collect() })
+}

@@ -1,0 +1,173 @@
+//! A probe that has been found and leased, and can be opened again after it was unplugged.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use probe_rs::probe::{Probe, WireProtocol};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::dap::{self, Transport};
+use super::lease::{self, Lease};
+use super::{ProbeName, link_error, simulated, usb};
+use crate::host::{Error, ErrorCode, Job, Result, Settings};
+use crate::sim::Board;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Interface {
+    #[default]
+    Swd,
+    Jtag,
+}
+
+/// How the probe talks to the chip.
+#[derive(Clone, Copy, Debug)]
+pub struct Wiring {
+    pub interface: Interface,
+    pub frequency_khz: u32,
+}
+
+#[derive(Clone)]
+enum Place {
+    Usb(Box<usb::UsbProbe>),
+    Sim(String),
+    Tcp(SocketAddr),
+    Pod(SocketAddr),
+}
+
+pub struct Claim {
+    place: Place,
+    board: Option<Board>,
+    holder: String,
+    lease: Option<Lease>,
+}
+
+impl Claim {
+    /// Finds and leases the probe. `device` chooses the chip of a simulated board.
+    pub fn take(
+        name: &ProbeName,
+        device: Option<&str>,
+        holder: String,
+        settings: &Settings,
+        job: &Job,
+    ) -> Result<Self> {
+        let mut claim = Self { place: Place::of(name)?, board: None, holder, lease: None };
+        claim.hold(settings, job)?;
+        if let Place::Sim(name) = &claim.place {
+            claim.board = Some(simulated::board(name, device)?);
+        }
+        Ok(claim)
+    }
+
+    /// The same for every name of one physical probe.
+    pub fn identity_of(name: &ProbeName) -> Result<String> {
+        Ok(Place::of(name)?.identity())
+    }
+
+    pub fn identity(&self) -> String {
+        self.place.identity()
+    }
+
+    pub fn name(&self) -> ProbeName {
+        match &self.place {
+            Place::Usb(probe) => ProbeName::Usb(Some(probe.probe.clone())),
+            Place::Sim(name) => ProbeName::Sim(name.clone()),
+            Place::Tcp(address) => ProbeName::Tcp(address.to_string()),
+            Place::Pod(address) => ProbeName::Pod(address.to_string()),
+        }
+    }
+
+    /// The simulated board, when it is in this process.
+    pub fn board(&self) -> Option<&Board> {
+        self.board.as_ref()
+    }
+
+    pub fn usb_serial(&self) -> Option<&str> {
+        if let Place::Usb(probe) = &self.place { probe.serial.as_deref() } else { None }
+    }
+
+    /// A file that belongs to this probe, and that only its holder may write.
+    pub fn file(&self, extension: &str) -> Result<PathBuf> {
+        lease::path(&self.identity(), extension)
+    }
+
+    /// Takes the lease again after [`Claim::release`].
+    pub fn hold(&mut self, settings: &Settings, job: &Job) -> Result<()> {
+        if self.lease.is_none() {
+            let is_private = matches!(self.place, Place::Sim(_));
+            self.lease = Some(Lease::take(&self.identity(), is_private, &self.holder, settings.lease_wait, job)?);
+        }
+        Ok(())
+    }
+
+    pub fn release(&mut self) {
+        self.lease = None;
+    }
+
+    /// Opens the probe. The client comes with it when the probe speaks CMSIS-DAP through our own code.
+    pub fn open(&self, wiring: Wiring) -> Result<(Probe, Option<dap::SharedClient>)> {
+        let (mut probe, client) = match (&self.place, &self.board) {
+            (Place::Usb(known), _) => (usb::choose(usb::list(), Some(&known.probe))?.open()?, None),
+            (_, Some(board)) => self.open_dap(Box::new(board.clone()))?,
+            (Place::Tcp(address), _) => self.open_dap(Box::new(dap::Tcp::connect(*address)?))?,
+            _ => return Err(Error::new(ErrorCode::Unsupported, format!("{} cannot be opened", self.name()))),
+        };
+        let protocol = match wiring.interface {
+            Interface::Swd => WireProtocol::Swd,
+            Interface::Jtag => WireProtocol::Jtag,
+        };
+        probe.select_protocol(protocol).map_err(|_| {
+            Error::new(ErrorCode::Unsupported, format!("{} cannot use {protocol}", self.name()))
+                .hint("Use the other interface.")
+        })?;
+        probe.set_speed(wiring.frequency_khz).map_err(|cause| match link_error(&cause) {
+            lost if lost.code == ErrorCode::ProbeLost => lost,
+            _ => Error::invalid_argument(format!("{} cannot run at {} kHz", self.name(), wiring.frequency_khz)),
+        })?;
+        Ok((probe, client))
+    }
+
+    fn open_dap(&self, transport: Box<dyn Transport>) -> Result<(Probe, Option<dap::SharedClient>)> {
+        let client = dap::Client::open(transport).map_err(|cause| link_error(&cause).context(self.name()))?;
+        Ok((Probe::new(dap::Driver::new(client.clone())), Some(client)))
+    }
+}
+
+/// Where the holder of a probe keeps its console, so that another process can follow it.
+pub fn console_path(name: &ProbeName) -> Result<PathBuf> {
+    lease::path(&Claim::identity_of(name)?, "console")
+}
+
+impl Place {
+    fn of(name: &ProbeName) -> Result<Self> {
+        Ok(match name {
+            ProbeName::Usb(wanted) => Self::Usb(Box::new(usb::choose(usb::list(), wanted.as_deref())?)),
+            ProbeName::Sim(name) => Self::Sim(name.clone()),
+            ProbeName::Tcp(address) => Self::Tcp(resolve(address)?),
+            ProbeName::Pod(address) => Self::Pod(resolve(address)?),
+        })
+    }
+
+    fn identity(&self) -> String {
+        // With the start time, a later process with the same number does not inherit this one's files.
+        static THIS_PROCESS: LazyLock<String> =
+            LazyLock::new(|| format!("{} {:?}", std::process::id(), SystemTime::now()));
+        match self {
+            Self::Usb(probe) => probe.probe.clone(),
+            Self::Sim(name) => format!("{name} in {}", *THIS_PROCESS),
+            Self::Tcp(address) | Self::Pod(address) => address.to_string(),
+        }
+    }
+}
+
+/// One address for every spelling of a host: the lowest, which is IPv4 where there is one.
+fn resolve(address: &str) -> Result<SocketAddr> {
+    let unknown = |why: &dyn std::fmt::Display| {
+        Error::new(ErrorCode::ProbeNotFound, format!("cannot resolve `{address}`: {why}"))
+            .hint("Write it as host:port.")
+    };
+    address.to_socket_addrs().map_err(|cause| unknown(&cause))?.min().ok_or_else(|| unknown(&"it has no address"))
+}

@@ -1,0 +1,38 @@
+//! The simulated boards of this process. They outlive sessions, as a board on a desk does.
+
+use parking_lot::Mutex;
+
+use crate::host::{Error, ErrorCode, Result, limits};
+use crate::sim::{Board, Options};
+
+/// Each board with the probe name that it was made for. Of those that share a name, the last is plugged in.
+static BOARDS: Mutex<Vec<(String, Board)>> = Mutex::new(Vec::new());
+
+/// The board behind the probe `name`. Naming another `device` swaps boards; the old one keeps its flash.
+pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
+    let mut boards = BOARDS.lock();
+    let plugged_in = boards.iter().rfind(|(known, _)| known == name).map(|(_, board)| board.clone());
+    if let Some(board) = plugged_in.as_ref().filter(|board| device.is_none_or(|device| device == board.device())) {
+        return Ok(board.clone());
+    }
+    let mut wanted = Board::new(device, options_of(name)?)?;
+    match boards.iter().position(|(known, board)| known == name && board.device() == wanted.device()) {
+        Some(index) => wanted = boards.remove(index).1,
+        None if boards.len() >= limits::MAX_SIMULATED_BOARDS => {
+            let message = format!("this process already has {} simulated boards", boards.len());
+            return Err(Error::new(ErrorCode::LimitExceeded, message).hint("Use one of them, or restart the server."));
+        }
+        None => {}
+    }
+    if let Some(old) = plugged_in.filter(|old| old.device() != wanted.device()) {
+        old.set_power(false);
+        wanted.set_power(true);
+    }
+    boards.push((name.into(), wanted.clone()));
+    Ok(wanted)
+}
+
+fn options_of(name: &str) -> Result<Options> {
+    let unlabelled = name.split_once('#').map_or(name, |(before, _)| before);
+    unlabelled.split_once(':').map_or_else(|| Ok(Options::default()), |(_, options)| options.parse())
+}

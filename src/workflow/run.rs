@@ -1,0 +1,128 @@
+//! Flash, run, and wait for something to happen.
+
+use std::time::Duration;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::analysis::fault::Diagnosis;
+use crate::debug::console::{Cursor, Filter, Waited};
+use crate::debug::flash::{Flashed, Start};
+use crate::debug::{ConnectRequest, Debugger, Reason, SessionHandle, Status};
+use crate::firmware::image::Image;
+use crate::host::limits::KIB;
+use crate::host::{Job, Result};
+
+/// How much of the console's end a result carries.
+const CONSOLE_BYTES: usize = 3 * KIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Matched,
+    Exited,
+    Fault,
+    /// At a breakpoint, or by request.
+    Stopped,
+    Timeout,
+    BuildFailed,
+}
+
+pub struct Ran {
+    pub outcome: Outcome,
+    pub status: Status,
+    pub console: crate::debug::console::Page,
+    /// The crash, or after a timeout where the firmware is.
+    pub diagnosis: Option<Diagnosis>,
+}
+
+impl Ran {
+    /// With no pattern to wait for, firmware that is still running when the time is up has done nothing wrong.
+    pub fn is_ok(&self, awaited_pattern: bool) -> bool {
+        match self.outcome {
+            Outcome::Matched => true,
+            Outcome::Exited => {
+                !awaited_pattern && self.status.stop.as_ref().is_some_and(|stop| stop.exit_code == Some(0))
+            }
+            Outcome::Timeout | Outcome::Stopped => !awaited_pattern,
+            Outcome::Fault | Outcome::BuildFailed => false,
+        }
+    }
+}
+
+/// The session that holds the probe which `request` names, and whether it had to be opened.
+pub fn session(debugger: &Debugger, request: ConnectRequest, job: &Job) -> Result<(SessionHandle, bool)> {
+    match debugger.session_for(&request)? {
+        Some(open) => Ok((open, false)),
+        None => Ok((debugger.connect(request, job)?, true)),
+    }
+}
+
+/// Flashes `image`. The cursor is where the output of its first boot starts.
+pub fn flash(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<(Flashed, Cursor)> {
+    let (worker_job, console) = (job.clone(), handle.console().clone());
+    handle.run(job, move |session| {
+        let mut flashed = session.flash(&image, Start::Halt, &worker_job)?;
+        let from = console.end();
+        if start == Start::Run
+            && let Err(error) = session.resume()
+        {
+            flashed
+                .notes
+                .push(format!("The image is in flash, but the link failed as it started: {error}. {}", error.hint));
+            session.drop_broken_link();
+        }
+        Ok((flashed, from))
+    })
+}
+
+/// Waits until the console matches `pattern` after `from`, the core stops, or the time is up.
+pub fn until(
+    handle: &SessionHandle,
+    from: Cursor,
+    pattern: Option<&Regex>,
+    timeout: Duration,
+    job: &Job,
+) -> Result<Ran> {
+    let console = handle.console();
+    let has_ended = || {
+        let status = handle.status();
+        (status.stop.is_some() || status.lost.is_some() || job.is_cancelled()).then_some(())
+    };
+    let matched = match pattern {
+        Some(_) => matches!(
+            handle.awaiting(|| console.wait(from, Filter::All, pattern, timeout, has_ended))?,
+            Waited::Matched(_)
+        ),
+        None => handle.wait_for_stop(job, timeout).map(|_| false)?,
+    };
+    job.check()?;
+    let status = handle.status();
+    if let Some(lost) = status.lost.clone().filter(|_| !matched) {
+        return Err(lost.context("the firmware started, and then the link was lost"));
+    }
+    let outcome = match status.stop.as_ref().map(|stop| stop.reason) {
+        _ if matched => Outcome::Matched,
+        Some(Reason::Fault) => Outcome::Fault,
+        Some(Reason::Exit) => Outcome::Exited,
+        Some(_) => Outcome::Stopped,
+        None => Outcome::Timeout,
+    };
+    let has_crashed = status.stop.as_ref().is_some_and(|stop| stop.reason == Reason::Fault);
+    let has_failed = status.stop.as_ref().is_some_and(|stop| stop.exit_code.is_some_and(|code| code != 0));
+    let wants_diagnosis = has_crashed || has_failed || matches!(outcome, Outcome::Timeout | Outcome::Stopped);
+    let diagnosis = if wants_diagnosis { diagnosis(handle, job)? } else { None };
+    // Firmware that spins in a failed assertion or a panic has not faulted, but has crashed all the same.
+    let is_dead = diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.faulted);
+    let outcome = if is_dead && outcome != Outcome::Matched { Outcome::Fault } else { outcome };
+    Ok(Ran { outcome, status, console: console.tail(from, console.end(), Filter::All, CONSOLE_BYTES)?, diagnosis })
+}
+
+/// None where the core would have to be halted and may not be.
+pub fn diagnosis(handle: &SessionHandle, job: &Job) -> Result<Option<Diagnosis>> {
+    handle.run(job, |session| {
+        let is_possible = session.is_halted() || session.settings.policy.may_halt();
+        is_possible.then(|| session.diagnose()).transpose()
+    })
+}
