@@ -31,16 +31,13 @@ pub struct Server {
 
 impl Server {
     pub fn start(board: Board, address: &str) -> Result<Server> {
-        let failed = |cause: io::Error| {
-            Error::new(ErrorCode::InvalidArgument, format!("cannot listen on {address}: {cause}"))
-                .hint("Give a free HOST:PORT, such as 127.0.0.1:4441, or port 0 for any.")
-        };
-        let listener = TcpListener::bind(address).map_err(failed)?;
-        let address = listener.local_addr().map_err(failed)?;
+        let (listener, address) = listen(address)?;
         let control = Arc::new(Mutex::new(Control::default()));
         let shared = Arc::clone(&control);
         let thread = thread::Builder::new().name("simulator server".into());
-        let thread = thread.spawn(move || accept_clients(&listener, &board, &shared)).map_err(failed)?;
+        let thread = thread
+            .spawn(move || accept_clients(&listener, &board, &shared))
+            .map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start the server's thread: {cause}")))?;
         Ok(Server { address, control, thread: Some(thread) })
     }
 
@@ -71,6 +68,16 @@ impl Drop for Server {
             let _ = thread.join();
         }
     }
+}
+
+/// Also gives the address that was bound, with its port chosen.
+pub(super) fn listen(address: &str) -> Result<(TcpListener, SocketAddr)> {
+    TcpListener::bind(address).and_then(|listener| listener.local_addr().map(|bound| (listener, bound))).map_err(
+        |cause| {
+            Error::invalid_argument(format!("cannot listen on {address}: {cause}"))
+                .hint("Give a free HOST:PORT, such as 127.0.0.1:4441, or port 0 for any.")
+        },
+    )
 }
 
 fn accept_clients(listener: &TcpListener, board: &Board, control: &Mutex<Control>) {

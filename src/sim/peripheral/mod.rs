@@ -2,16 +2,20 @@
 //!
 //! A peripheral is not clocked. It catches up when it is touched, and names the next time at which it must run.
 
+pub(super) mod adc;
+pub(super) mod can;
 pub(super) mod crc;
 pub(super) mod dbgmcu;
 pub(super) mod dma;
 pub(super) mod exti;
 pub(super) mod flash;
 pub(super) mod gpio;
+pub(super) mod i2c;
 pub(super) mod power;
 pub(super) mod rcc;
 mod registers;
 mod slot;
+pub(super) mod spi;
 pub(super) mod syscfg;
 pub(super) mod timer;
 pub(super) mod unmodelled;
