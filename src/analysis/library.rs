@@ -7,7 +7,7 @@ const BUFFER_WRITERS: [&str; 14] = [
     "memcpy", "memmove", "memset", "strcpy", "strncpy", "stpcpy", "strcat", "strncat", "sprintf", "siprintf",
     "vsprintf", "snprintf", "sscanf", "gets",
 ];
-const FOLDERS: [&str; 9] = [
+const FOLDERS: [&str; 10] = [
     "/newlib",
     "/libgcc/",
     "/libstdc++",
@@ -15,6 +15,7 @@ const FOLDERS: [&str; 9] = [
     "/picolibc",
     "/rustc/",
     "/rustlib/src/",
+    "/.cargo/registry/",
     "_hal_driver/",
     "/cmsis/include/",
 ];

@@ -89,6 +89,13 @@ impl Session {
         matches!(self.backend, Backend::Dump(_))
     }
 
+    pub fn dump(&mut self) -> Option<&mut Dump> {
+        match &mut self.backend {
+            Backend::Dump(dump) => Some(dump),
+            Backend::Live(_) => None,
+        }
+    }
+
     pub fn is_simulated(&self) -> bool {
         self.simulated
     }

@@ -142,6 +142,14 @@ BUG endless_recursion(void)
     sink = walk(0);
 }
 
+#if __ARM_ARCH >= 8
+BUG recursion_with_stack_limit(void)
+{
+    __asm volatile("mov r0, sp\n sub r0, #4096\n msr msplim, r0" ::: "r0");
+    sink = walk(0);
+}
+#endif
+
 OPAQUE static uint32_t render(void) { /* guilty: huge_local_array. */
     volatile uint32_t frame_buffer[160 * 240];
     fill(frame_buffer, 4);

@@ -53,8 +53,7 @@ BUG task_returns(void)
     sink++;
 }
 
-OPAQUE static void format_report(void)
-{
+OPAQUE static void format_report(void) { /* guilty: task_stack_too_small. */
     volatile uint32_t report[150];
     for (unsigned n = 0; n < 150; n++) {
         report[n] = n;

@@ -149,8 +149,16 @@ pub fn as_text(word: u32) -> Option<String> {
 /// Memory that an allocator or a kernel has filled, to catch use after free or before initialisation.
 pub fn fill_pattern_hint(address: u32) -> Option<String> {
     let [_, second, third, top] = address.to_le_bytes();
-    let is_fill = (second == third && third == top && top != 0) || address >> 8 == 0xDE_ADBE;
-    is_fill.then(|| "That value is a fill pattern: the pointer came from freed, erased or uninitialised memory.".into())
+    let hint = match top {
+        0xFF if [second, third] == [top; 2] => {
+            "That value is about -1: an error code, erased flash, or null minus an offset."
+        }
+        1.. if [second, third] == [top; 2] || address >> 8 == 0xDE_ADBE => {
+            "That value is a fill pattern: the pointer came from freed or uninitialised memory."
+        }
+        _ => return None,
+    };
+    Some(hint.into())
 }
 
 fn address_hint(case: &mut Case, address: u32) -> Result<Option<String>> {

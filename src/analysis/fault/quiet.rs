@@ -76,8 +76,9 @@ fn unhandled_interrupt(case: &mut Case, frame: &Frame) -> Result<Option<Finding>
     if !(only_loops || is_default && is_inside) {
         return Ok(None);
     }
-    let what =
-        format!("{} fired but has no handler, so the core loops in the default one", frame.exception.name(case.chip));
+    let outcome =
+        if is_default { "has no handler, so the core loops in the default one" } else { "its handler only loops" };
+    let what = format!("{} fired but {outcome}", frame.exception.name(case.chip));
     let hint = match (frame.exception.irq().and_then(|irq| case.chip?.interrupt_name(irq)), frame.exception) {
         (Some(name), _) => format!(
             "Define {name}_IRQHandler as the vector table spells it (extern \"C\" in C++), or leave the interrupt off."

@@ -32,8 +32,10 @@ impl<M: MemoryInterface> Core<'_, M> {
 
 fn convert(number: usize, frame: StackFrame) -> TraceFrame {
     let source = frame.source_location.as_ref();
+    // Its own troubles are appended to the name.
+    let function = frame.function_name.split(" : ERROR").next();
     let location = Location {
-        function: Some(frame.function_name).filter(|name| !name.starts_with("<unknown")),
+        function: function.filter(|name| !name.starts_with("<unknown")).map(String::from),
         file: source.map(|source| source.path.to_string_lossy().into_owned()),
         line: source.and_then(|source| source.line?.try_into().ok()),
         address: Address(frame.pc.try_into().unwrap_or(0)),
