@@ -1,0 +1,129 @@
+//! CMake, Make and Cargo with the real cross compilers, from a broken source to running firmware.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::{Client, ClientBuilder, output_of, repository};
+
+fn copy(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap().flatten() {
+        match entry.path() {
+            folder if folder.is_dir() => copy(&folder, &to.join(entry.file_name())),
+            file => drop(std::fs::copy(file, to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
+/// A server with the fixture `name` in the folder `to`.
+fn with_fixture(name: &str, to: &str) -> ClientBuilder {
+    let builder = Client::builder().args(&["--toolsets", "all"]);
+    copy(&repository("tests/oracles/project/fixtures").join(name), &builder.folder().join(to));
+    if name == "c" {
+        copy(&repository("hil/firmware/common"), &builder.folder().join(to).join("common"));
+    }
+    builder
+}
+
+/// Rewrites the line that a diagnostic or a location names.
+fn fix(client: &Client, place: &Value, wrong: &str, right: &str) {
+    let source = place["source"].as_str().unwrap_or_else(|| panic!("no source in {place}"));
+    assert!(source.contains(wrong), "{place}");
+    let (line, new) = (&place["line"], source.replace(wrong, right));
+    client
+        .call("source_edit", json!({"file": place["file"], "start_line": line, "end_line": line, "new_content": new}));
+}
+
+/// Each mistake is the text to find on the line that we are pointed at, and the text to put in its place.
+fn the_whole_loop(client: &Client, project: &str, typo: [&str; 2], crash: [&str; 2]) {
+    let arguments =
+        json!({"project": project, "probe": "sim", "until": "hello", "timeout_ms": 60_000, "confirm": true});
+    let ran = client.call("firmware_run", arguments.clone());
+    assert_eq!((&ran["ok"], &ran["outcome"]), (&json!(false), &json!("build_failed")), "{ran}");
+    fix(client, &ran["build"]["errors"][0], typo[0], typo[1]);
+
+    let ran = client.call("firmware_run", arguments.clone());
+    assert_eq!(ran["outcome"], "fault", "{ran}");
+    fix(client, &ran["fault"]["location"], crash[0], crash[1]);
+
+    let ran = client.call("firmware_run", arguments);
+    assert_eq!((&ran["ok"], &ran["outcome"]), (&json!(true), &json!("matched")), "{ran}");
+
+    let built = client.call("project_build", json!({"project": project}));
+    let sizes = output_of(Command::new("arm-none-eabi-size").arg(client.path(built["artifact"].as_str().unwrap())));
+    let sizes: Vec<u64> = sizes.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    assert_eq!(
+        (&built["size"]["flash"], &built["size"]["ram"]),
+        (&json!(sizes[0] + sizes[1]), &json!(sizes[1] + sizes[2]))
+    );
+}
+
+fn the_loop_in_c(client: &Client, project: &str) {
+    the_whole_loop(client, project, ["on_redy", "on_ready"], ["on_ready();", "on_ready = announce; on_ready();"]);
+    let run = |flag: &str| client.call("project_build", json!({"project": project, flag: true}));
+    let rebuilt = run("rebuild");
+    assert_eq!((&rebuilt["ok"], &run("clean")["ok"]), (&json!(true), &json!(true)), "{rebuilt}");
+    assert!(!client.path(rebuilt["artifact"].as_str().unwrap()).exists());
+}
+
+#[test]
+fn cmake_with_presets() {
+    let client = with_fixture("c", "my 固件").start();
+    let project = json!({"project": "my 固件/CMakeLists.txt"});
+    let estimated = client.call("project_inspect", project.clone());
+    the_loop_in_c(&client, "my 固件/CMakeLists.txt");
+    // What was read from the scripts is what CMake has now reported.
+    let reported = client.call("project_inspect", project);
+    let sorted =
+        |list: &Value| list.as_array().unwrap().iter().map(Value::to_string).collect::<std::collections::BTreeSet<_>>();
+    for list in ["sources", "defines", "include_paths"] {
+        assert_eq!(sorted(&estimated[list]), sorted(&reported[list]));
+    }
+    assert_eq!(estimated["output"], reported["output"]);
+}
+
+#[test]
+fn make() {
+    the_loop_in_c(&with_fixture("c", "my 固件").start(), "my 固件/Makefile");
+}
+
+#[test]
+fn cargo() {
+    // The build folder outlives the test, so that `core` is compiled once.
+    let mut builder = with_fixture("rust", "rust")
+        .env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("greeter"))
+        .env("CARGO_TARGET_DIR", "target");
+    let libraries =
+        output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", "thumbv7em-none-eabi"]));
+    if !Path::new(libraries.trim()).exists() {
+        let source = std::env::var("RUST_SRC").expect("install the target thumbv7em-none-eabi, or set RUST_SRC");
+        builder = builder
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("CARGO_UNSTABLE_BUILD_STD", "core")
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+    }
+    the_whole_loop(&builder.start(), "rust", ["anounce", "announce"], ["0x3000_0000", "0x2000_0000"]);
+}
+
+#[test]
+fn cmake_without_presets_and_the_linkers_errors() {
+    let client = with_fixture("c", "c").start();
+    std::fs::remove_file(client.path("c/CMakePresets.json")).unwrap();
+    let build = |source: &str| {
+        std::fs::write(client.path("c/main.c"), source).unwrap();
+        client.call("project_build", json!({"project": "c/CMakeLists.txt"}))
+    };
+    let unlinked = build("void absent(void);\nint main(void)\n{\n    absent();\n}\n");
+    let expected =
+        json!({"file": "c/main.c", "line": 4, "message": "undefined reference to `absent'", "source": "absent();"});
+    assert_eq!(unlinked["errors"], json!([expected]), "{unlinked}");
+    let too_big = build("volatile char big[200000];\nint main(void) { return big[0]; }\n");
+    assert!(too_big["explanations"][0]["explanation"].as_str().unwrap().contains("does not fit"), "{too_big}");
+    let built = build("int main(void) { return 0; }\n");
+    assert_eq!(
+        (&built["artifact"], &built["regions"][0]["size"]),
+        (&json!("c/build/Debug/greeter.elf"), &json!(512 * 1024))
+    );
+}

@@ -1,0 +1,178 @@
+//! The vendors' build tools at their worst, played by the scripts in `stand_ins/`.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use super::processes::{assert_ends, wait_until};
+use super::{IDES, assert_mentions, home, lay_out, with_projects, write};
+use crate::support::{Client, image, repository, stm32_mcp};
+
+fn variables(work: &std::path::Path, mode: &str) -> Vec<(&'static str, std::ffi::OsString)> {
+    let stand_ins = repository("tests/suite/project/stand_ins");
+    vec![
+        ("WORK", work.into()),
+        ("MODE", mode.into()),
+        ("IMAGE", image("demo").into()),
+        ("KEIL_UV4_PATH", stand_ins.join("UV4").into()),
+        ("IAR_INSTALL_PATH", stand_ins.join("iar").into()),
+        ("STM32_MCP_CUBEIDE_PATH", stand_ins.clone().into()),
+        ("STM32_MCP_CUBEPROGRAMMER_PATH", stand_ins.into()),
+    ]
+}
+
+/// A server whose vendor tools behave as `mode` says, with an old image in each project unless that is `no-image`.
+pub fn start(mode: &str, arguments: &[&str]) -> Client {
+    let mut builder = with_projects().args(arguments);
+    for (name, value) in variables(builder.folder(), mode) {
+        builder = builder.env(name, value);
+    }
+    for old in
+        ["keil/out/app.axf", "iar/out/app.out", "cubeide/Debug/app (v1.0).elf"].iter().filter(|_| mode != "no-image")
+    {
+        let path = builder.folder().join(home(old));
+        write(&path, std::fs::read(image("demo")).unwrap());
+        std::fs::File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    builder.start()
+}
+
+/// What the last stand-in was given.
+pub fn arguments(client: &Client) -> Vec<String> {
+    std::fs::read_to_string(client.path("arguments")).unwrap().lines().map(Into::into).collect()
+}
+
+fn build(client: &Client, project: &str) -> Value {
+    let built = client.call("project_build", json!({"project": home(project)}));
+    assert!(!client.path("refusal").exists(), "{built}");
+    built
+}
+
+#[test]
+fn builds_rebuilds_and_cleans() {
+    let client = start("good", &[]);
+    for (ide, flags) in [("keil", ["-b", "-r"]), ("iar", ["-make", "-build"]), ("cubeide", ["-build", "-cleanBuild"])] {
+        let rebuilt = client.call("project_build", json!({"project": home(ide), "rebuild": true}));
+        assert!(rebuilt["ok"] == true && arguments(&client).contains(&flags[1].into()), "{rebuilt}");
+        let built = build(&client, ide);
+        assert!(built["ok"] == true && arguments(&client).contains(&flags[0].into()), "{built}");
+        assert!(client.path(built["artifact"].as_str().unwrap()).is_file());
+        let cleaned = client.call("project_build", json!({"project": home(ide), "clean": true}));
+        assert_eq!((&cleaned["ok"], cleaned.get("artifact")), (&json!(true), None), "{cleaned}");
+    }
+}
+
+#[test]
+fn keils_exit_code_1_and_late_log_are_a_success() {
+    let client = start("good", &[]);
+    let built = build(&client, "keil");
+    assert_eq!((&built["ok"], &built["warning_count"]), (&json!(true), &json!(1)), "{built}");
+    assert_eq!(client.call("build_explain", json!({"log_path": built["log_path"]}))["reported_warnings"], 1);
+}
+
+#[test]
+fn errors_fail_a_build_that_exits_with_0() {
+    let client = start("errors", &[]);
+    for ide in IDES {
+        let built = build(&client, ide);
+        assert_eq!((&built["ok"], built.get("artifact")), (&json!(false), None), "{built}");
+        let error = &built["errors"][0];
+        assert_eq!((&error["file"], &error["line"]), (&json!(home("src/main.c")), &json!(2)), "{built}");
+        assert_eq!(error["source"], "int main(void) { return speed; }");
+        assert_mentions(&built["explanations"], "not been declared");
+        assert!(!std::fs::read_to_string(built["log_path"].as_str().unwrap()).unwrap().contains("SECRET"));
+    }
+}
+
+#[test]
+fn doing_nothing_or_the_wrong_thing_is_no_success() {
+    for (mode, ides, reason) in [
+        ("silent", &["iar", "cubeide"][..], "neither built anything"),
+        ("silent", &["keil"], "no closing summary"),
+        ("no-image", &IDES, "did not make"),
+        ("no-match", &["cubeide"], "No Project matched"),
+        ("other-target", &["keil"], "built `Other`"),
+        ("unknown-device", &["keil"], "install its pack"),
+    ] {
+        let client = start(mode, &[]);
+        for ide in ides {
+            let built = build(&client, ide);
+            assert_eq!(built["ok"], false, "{ide} when {mode}");
+            assert_mentions(&built["reason"], reason);
+        }
+    }
+    let client = start("up-to-date", &[]);
+    assert_eq!(build(&client, "iar")["ok"], true);
+    assert_mentions(
+        &client.call("project_build", json!({"project": home("iar"), "rebuild": true}))["reason"],
+        "not rebuilt",
+    );
+}
+
+#[test]
+fn a_workspace_builds_its_batch_with_its_variables() {
+    let client = start("good", &[]);
+    let member = |name| format!("<member><project>app</project><configuration>{name}</configuration></member>");
+    let batch = format!(
+        "<batchBuild><batchDefinition><name>All</name>{}{}</batchDefinition></batchBuild>",
+        member("Debug"),
+        member("Release")
+    );
+    write(
+        &client.path(&home("all.eww")),
+        format!("<workspace><project><path>$WS_DIR$\\IAR\\app.ewp</path></project>{batch}</workspace>"),
+    );
+    write(&client.path(&home("all.custom_argvars")), "<iarUserArgVars/>");
+    let built = client.call("project_build", json!({"project": home("all.eww"), "configuration": "All"}));
+    assert_eq!((&built["configuration"], &built["built_before"]), (&json!("Release"), &json!([home("iar/app.ewp")])));
+    assert!(arguments(&client).last().unwrap().ends_with("all.custom_argvars"));
+}
+
+#[test]
+fn a_missing_tool_says_how_to_name_it() {
+    let client = with_projects().args(&["--uv4-path", "absent"]).start();
+    assert_mentions(&client.refused("project_build", json!({"project": home("keil")}), "TOOL_NOT_FOUND"), "--uv4-path");
+}
+
+fn surviving_child(folder: &std::path::Path) -> String {
+    wait_until("the stand-in has a child", || folder.join("child").exists());
+    std::fs::read_to_string(folder.join("child")).unwrap()
+}
+
+#[test]
+fn a_hang_ends_at_the_deadline() {
+    let client = start("hang", &[]);
+    let built = client.call("project_build", json!({"project": home("keil"), "timeout_seconds": 1}));
+    assert_eq!(built["ok"], false);
+    assert_mentions(&built["reason"], "hidden dialog");
+}
+
+#[test]
+fn a_running_build_is_a_job_whose_cancelling_ends_the_whole_tree() {
+    let client = start("hang", &["--job-after", "0.1"]);
+    let job = client.call_raw("project_build", json!({"project": home("cubeide")})).structured_content.unwrap();
+    let child = surviving_child(&client.path(""));
+    client.call("job_cancel", json!({"job_id": job["job_id"]}));
+    assert_ends(&child);
+}
+
+#[test]
+fn the_command_gives_exit_codes_and_its_children_die_with_it() {
+    let folder = tempfile::tempdir().unwrap();
+    lay_out(folder.path());
+    let command = |mode| {
+        let mut command = stm32_mcp();
+        command.arg("build").arg(folder.path().join("iar")).current_dir(&folder).envs(variables(folder.path(), mode));
+        command
+    };
+    let failed = command("errors").output().unwrap();
+    assert_eq!(failed.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&failed.stdout).contains("src/main.c:2: error Pe020: identifier"), "{failed:?}");
+    assert_eq!(command("good").output().unwrap().status.code(), Some(0));
+
+    let mut running = command("hang").stdout(Stdio::null()).spawn().unwrap();
+    let child = surviving_child(folder.path());
+    running.kill().unwrap();
+    running.wait().unwrap();
+    assert_ends(&child);
+}

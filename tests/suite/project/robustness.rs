@@ -1,0 +1,138 @@
+//! Damaged logs and project files never cause a panic or a hang.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use stm32_mcp::internals::host::Roots;
+use stm32_mcp::internals::project::Project;
+use stm32_mcp::internals::project::edit::{Change, Edit};
+use stm32_mcp::internals::project::launch::Launch;
+use stm32_mcp::internals::project::log::{Log, Report};
+use stm32_mcp::internals::project::manifest::Manifest;
+
+use super::{lay_out, write};
+use crate::support::repository;
+
+const LOG: &str = "\
+a.c(3): warning: In file included from...a.h(8): error:  #177-D: unused\n  int é;\n\
+\"a.c\",12  Error[Pe020]: <SRCREF line=5>x</SRCREF>\n   wrapped\n  4'000 bytes of readonly  code memory\n\
+/x/ld: a.o:a.c:7:(.text+0x4): undefined reference to `f'\nerror[E0308]: types\n --> a.rs:1:2\n1 | x\n  | ^ here\n\
+CMake Error at a.txt:5 (x):\nmake: *** [a] Error 1\n text data bss\n 1 2 3\n FLASH: 4320 B 64 KB 6.59%\n\
+Program Size: Code=1 RO-data=2 RW-data=3 ZI-data=4\n\"a.axf\" - 1 Error(s), 1 Warning(s).\n1:2 Build Failed. 3 errors, 0";
+
+const PIECES: &[&str] = &[
+    "",
+    "<",
+    ">",
+    "/>",
+    "</a>",
+    "<a>",
+    "\"",
+    "&",
+    "(",
+    ")",
+    "$",
+    "$(",
+    "${",
+    "}",
+    "[",
+    "]",
+    ":",
+    "=",
+    "\\",
+    "\n",
+    "\r",
+    "\t",
+    "#",
+    "%",
+    "é",
+    "界",
+    "\u{feff}",
+    "\x1b",
+    "\x1b[",
+    "\0",
+    "..",
+    "*",
+    "18446744073709551615",
+    " ",
+    "|",
+];
+
+/// Places, how much to remove at each, and what to put there.
+type Damage = Vec<(Index, usize, &'static str)>;
+
+fn damage() -> impl Strategy<Value = Damage> {
+    prop::collection::vec((any::<Index>(), 0usize..12, select(PIECES)), 1..6)
+}
+
+fn damaged(original: impl Into<Vec<u8>>, damage: &Damage) -> Vec<u8> {
+    let mut bytes = original.into();
+    for (place, removed, piece) in damage {
+        let start = place.index(bytes.len() + 1);
+        bytes.splice(start..(start + removed).min(bytes.len()), piece.bytes());
+    }
+    bytes
+}
+
+fn seeded(cases: u32) -> ProptestConfig {
+    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(cases);
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn logs(damage in damage()) {
+        let log = Log::read(damaged(LOG, &damage).as_slice(), || true).unwrap();
+        prop_assert!(Report::new(&log, 0).errors.len() as u64 <= log.errors.count);
+    }
+
+    #[test]
+    fn launch_entries_and_manifests(damage in damage()) {
+        let text = |original: &str| String::from_utf8_lossy(&damaged(original, &damage)).into_owned();
+        let launch = Launch::parse(&text(super::readers::LAUNCH), None, "/".as_ref());
+        prop_assert!(launch.ok().and_then(|launch| launch.probe_serial).is_none_or(|serial| !serial.contains(':')));
+        let manifest = Manifest::parse("a".as_ref(), &text("format = 1\nimage = 'a/b.elf'\n[wiring]\nled = 3\n"));
+        prop_assert!(manifest.err().is_none_or(|error| error.message.starts_with("a: ")));
+    }
+
+    #[test]
+    fn ide_projects(damage in damage(), file in select(&["keil/app.uvprojx", "iar/app.ewp", "cubeide/.cproject", "cubeide/.project"])) {
+        let folder = tempfile::tempdir().unwrap();
+        let (roots, path) = (Roots::new(&[folder.path().into()]).unwrap(), folder.path().join(file));
+        lay_out(folder.path());
+        write(&path, damaged(std::fs::read(&path).unwrap(), &damage));
+        let changes = [Change::AddDefine("A".into()), Change::AddSource { path: roots.base().join("src/extra.c"), group: None }];
+        let edit = Project::open(&path, &roots).and_then(|project| Edit::new(&project, None, &changes, &roots));
+        if let Ok(edit) = edit && edit.save(&edit.sha256(), &roots).is_ok() {
+            prop_assert!(Project::open(&path, &roots).is_ok(), "an edit broke the project");
+        }
+    }
+
+    #[test]
+    fn build_scripts(damage in damage(), file in select(&["c/Makefile", "c/CMakeLists.txt", "c/CMakePresets.json", "rust/Cargo.toml"])) {
+        let folder = tempfile::tempdir().unwrap();
+        let (roots, path) = (Roots::new(&[folder.path().into()]).unwrap(), folder.path().join(file));
+        write(&path.with_file_name("CMakeLists.txt"), "project(a)");
+        write(&path, damaged(std::fs::read(repository("tests/oracles/project/fixtures").join(file)).unwrap(), &damage));
+        prop_assert!(Project::open(&path, &roots).ok().is_none_or(|project| project.configuration(None).is_ok()));
+    }
+}
+
+#[test]
+fn scripts_that_explode_or_include_themselves_still_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let roots = Roots::new(&[folder.path().into()]).unwrap();
+    for (name, text) in [
+        ("Makefile", "include Makefile\nA = $(A) $(A) $(A)\nB = a.c".to_owned()),
+        (
+            "CMakeLists.txt",
+            format!("add_library(a a.c)\nset(A x)\n{}add_subdirectory(.)", "set(A \"${A}${A}\")\n".repeat(60)),
+        ),
+    ] {
+        write(&folder.path().join(name), text);
+        let project = Project::open(&folder.path().join(name), &roots).unwrap();
+        assert_eq!(project.configurations[0].sources.len(), 1, "{name}");
+    }
+}
