@@ -133,3 +133,11 @@ pub fn folder_of(file: &Path) -> &Path {
 pub fn is_source(path: &Path) -> bool {
     SOURCE_EXTENSIONS.contains(&extension(path).as_str())
 }
+
+/// The real path of the image that a project makes.
+pub fn built_image(image: &Path, roots: &Roots) -> Result<PathBuf> {
+    readable(image, roots).map_err(|error| match error.code {
+        ErrorCode::FileNotFound => error.hint("Build the project first, with project_build."),
+        _ => error,
+    })
+}

@@ -1,9 +1,12 @@
 //! The outcome of a build, as a result shows it.
 
+use std::path::Path;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Outcome;
+use crate::firmware::Program;
 use crate::host::Roots;
 use crate::project::log::{self, Region, Size};
 
@@ -47,10 +50,16 @@ impl Report {
             log_tail: log.tail.iter().filter(|_| is_unexplained && log.errors.count <= 1).cloned().collect(),
             artifact: outcome.artifact().map(|image| roots.display(image)),
             artifacts: several.map(|image| roots.display(image)).collect(),
-            size: log.summary.size.clone().filter(|_| ok),
+            size: outcome.artifact().and_then(|image| size_of_image(image, roots).or_else(|| log.summary.size.clone())),
             regions: log.summary.regions.clone(),
             duration_ms: outcome.duration.as_millis() as u64,
             log_path: roots.display(&outcome.log_path),
         }
     }
+}
+
+/// From the image itself, since a build that was up to date prints no sizes.
+fn size_of_image(image: &Path, roots: &Roots) -> Option<Size> {
+    let usage = Program::load(&roots.readable(image).ok()?).ok()?.usage();
+    Some(Size { flash: usage.flash_bytes, ram: usage.ram_bytes, ..Size::default() })
 }

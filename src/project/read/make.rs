@@ -206,9 +206,13 @@ impl<'a> Makefile<'a> {
     fn reference(&mut self, reference: &str, depth: usize) -> String {
         let Some((function, arguments)) = reference.split_once(' ') else {
             let name = self.expand(reference, depth);
-            let value =
-                if name.contains(':') { "$".into() } else { self.variables.get(&name).cloned().unwrap_or_default() };
-            return self.expand(&value, depth).trim().into();
+            // Taken out meanwhile, in case it refers to itself.
+            let Some(value) = self.variables.remove(&name) else {
+                return if name.contains(':') { "$".into() } else { String::new() };
+            };
+            let expanded = self.expand(&value, depth);
+            self.variables.insert(name, value);
+            return expanded.trim().into();
         };
         let arguments = self.expand(arguments, depth);
         let (first, list) = arguments.split_once(',').unwrap_or(("", &arguments));

@@ -111,7 +111,7 @@ fn read_flags<'a>(words: impl IntoIterator<Item = &'a str>, folder: &Path, into:
 }
 
 /// Splits at white space outside double quotes.
-pub(super) fn words(text: &str, also: &[char]) -> Vec<String> {
+pub fn words(text: &str, also: &[char]) -> Vec<String> {
     let mut quoted = false;
     let is_gap = |c: char| {
         quoted ^= c == '"';

@@ -11,6 +11,8 @@ mod robustness;
 mod sources;
 #[cfg(unix)]
 mod toolchains;
+#[cfg(unix)]
+mod vendors;
 
 use std::path::Path;
 
