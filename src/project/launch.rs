@@ -7,16 +7,14 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::paths;
+use super::{Defaults, paths};
 use crate::host::{Error, ErrorCode, Result, Roots};
 
 /// Paths have not been checked against the roots.
 #[derive(Debug, Default, PartialEq)]
 pub struct Launch {
-    pub image: Option<PathBuf>,
+    pub defaults: Defaults,
     pub extra_images: Vec<PathBuf>,
-    pub device: Option<String>,
-    pub svd: Option<PathBuf>,
     pub interface: Option<String>,
     pub probe_serial: Option<String>,
     /// Where a `launch` request runs to after a reset. An `attach` request has none.
@@ -142,9 +140,10 @@ impl Entry {
                 .filter_map(symbol_file)
                 .filter(|file| Some(file) != image.as_ref())
                 .collect(),
-            image,
+defaults: Defaults {            image,
             device: self.device.text().or(self.chip.text()).or_else(|| driver_option("--device=")).and_then(expand),
             svd: core.svd_file.text().or(self.svd_path.text()).and_then(path),
+},
             interface: self.interface.text().or_else(|| driver_option("--drv_interface=")).map(str::to_ascii_lowercase),
             // With a colon it could be read as a network address.
             probe_serial: (self.serial_number.text())

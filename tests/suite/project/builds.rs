@@ -157,7 +157,7 @@ fn a_running_build_is_a_job_whose_cancelling_ends_the_whole_tree() {
 }
 
 #[test]
-fn the_command_gives_exit_codes_and_its_children_die_with_it() {
+fn the_commands_give_exit_codes_and_children_die_with_them() {
     let folder = tempfile::tempdir().unwrap();
     lay_out(folder.path());
     let command = |mode| {
@@ -170,9 +170,52 @@ fn the_command_gives_exit_codes_and_its_children_die_with_it() {
     assert!(String::from_utf8_lossy(&failed.stdout).contains("src/main.c:2: error Pe020: identifier"), "{failed:?}");
     assert_eq!(command("good").output().unwrap().status.code(), Some(0));
 
+    for (mode, code) in [("errors", 1), ("good", 0)] {
+        let mut run = stm32_mcp();
+        run.args(["run", "iar", "--probe", "sim", "--until", "thermostat ready", "--timeout", "60"]);
+        let ran = run.current_dir(&folder).envs(variables(folder.path(), mode)).output().unwrap();
+        assert_eq!(ran.status.code(), Some(code), "{ran:?}");
+    }
+
     let mut running = command("hang").stdout(Stdio::null()).spawn().unwrap();
     let child = surviving_child(folder.path());
     running.kill().unwrap();
     running.wait().unwrap();
     assert_ends(&child);
+}
+
+#[test]
+fn a_project_stands_for_its_chip_and_image() {
+    let client = start("good", &["--probe", "sim"]);
+    let run = json!({"project": home("keil"), "until": "thermostat ready", "timeout_ms": 60_000, "confirm": true});
+    let ran = client.call("firmware_run", run.clone());
+    assert_eq!((&ran["outcome"], &ran["device"]), (&json!("matched"), &json!("STM32F401RE")), "{ran}");
+    assert_eq!(ran["build"]["warning_count"], 1);
+    assert_eq!(client.call("flash_verify", json!({"project": home("iar")}))["verified"], true);
+    write(&client.path(&home("stm32-mcp.toml")), "device = 'STM32G431RB'");
+    client.refused("firmware_run", run, "DEVICE_MISMATCH");
+    std::fs::remove_file(client.path(&home("stm32-mcp.toml"))).unwrap();
+    client.call("debug_disconnect", json!({}));
+
+    let connected = client.call("debug_connect", json!({"project": home("cubeide")}));
+    assert_eq!(connected["image_matches"], true, "{connected}");
+    client.call("debug_disconnect", json!({}));
+
+    write(&client.path("stm32-mcp.toml"), format!("format = 1\nimage = '{}'", home("iar/out/app.out")));
+    assert_eq!(client.call("debug_connect", json!({}))["image_matches"], true);
+    client.call("debug_disconnect", json!({}));
+
+    let entry = json!({"type": "cspy", "request": "launch", "program": "${workspaceFolder}/iar/out/app.out", "stopOnSymbol": "main"});
+    write(&client.path(&home(".vscode/launch.json")), json!({"configurations": [entry]}).to_string());
+    let launched = client.call("debug_connect", json!({"launch_json": home(".vscode/launch.json")}));
+    assert_eq!((&launched["state"], &launched["location"]["function"]), (&json!("halted"), &json!("main")), "{launched}");
+}
+
+#[test]
+fn a_failed_build_flashes_nothing() {
+    let client = start("errors", &["--probe", "sim"]);
+    let ran = client.call("firmware_run", json!({"project": home("iar"), "confirm": true}));
+    assert_eq!((&ran["outcome"], &ran["build"]["errors"][0]["code"]), (&json!("build_failed"), &json!("Pe020")), "{ran}");
+    assert_eq!(client.call("debug_session_status", json!({}))["sessions"], json!([]));
+    assert_mentions(&client.call("doctor", json!({}))["vendor_tools"], "iarbuild");
 }

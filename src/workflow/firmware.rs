@@ -1,0 +1,89 @@
+//! Which image and chip a caller means: those of a project, a `launch.json` entry or `stm32-mcp.toml`.
+
+use std::path::{Path, PathBuf};
+
+use crate::chip::Chip;
+use crate::debug::ConnectRequest;
+use crate::host::{Error, ErrorCode, Job, Result, Settings};
+use crate::probe::Interface;
+use crate::project::build::{self, Report, Request};
+use crate::project::launch::Launch;
+use crate::project::{Defaults, Project, paths};
+
+/// Those of `project`, or without one those of the working directory.
+pub fn defaults(project: Option<&Path>, configuration: Option<&str>, settings: &Settings) -> Result<Defaults> {
+    let roots = &settings.roots;
+    match project {
+        Some(path) => Project::open(path, roots)?.defaults(configuration, roots),
+        None => Defaults::of_folder(roots.base(), roots),
+    }
+}
+
+pub struct Built {
+    pub report: Report,
+    /// `None` when the build failed.
+    pub defaults: Option<Defaults>,
+}
+
+/// Builds `project`. The image of its defaults is the `chosen` one, or else the one that this build gave.
+pub fn build(
+    project: &Path,
+    configuration: Option<&str>,
+    chosen: Option<PathBuf>,
+    settings: &Settings,
+    job: &Job,
+) -> Result<Built> {
+    let roots = &settings.roots;
+    let project = Project::open(project, roots)?;
+    let outcome = build::build(&project, &Request::incremental(configuration), settings, job)?;
+    let defaults = outcome.failure.is_none().then(|| {
+        let image = chosen.map_or_else(|| outcome.firmware(roots), |file| roots.readable(file))?;
+        Ok(Defaults { image: Some(image), ..project.defaults(configuration, roots)? })
+    });
+    Ok(Built { report: Report::new(&outcome, roots), defaults: defaults.transpose()? })
+}
+
+/// Gives `request` the chip and SVD of `defaults`, where neither the caller nor the operator named one.
+pub fn complete(mut request: ConnectRequest, defaults: &Defaults, settings: &Settings) -> Result<ConnectRequest> {
+    if request.device.is_none() && settings.device.is_none() && request.dump.is_none() {
+        request.device.clone_from(&defaults.device);
+    }
+    if request.svd.is_none() {
+        request.svd = defaults.readable_svd(&settings.roots)?;
+    }
+    Ok(request)
+}
+
+/// For a session that was open already. A project may name only a group of parts, so only the family must agree.
+pub fn check_family(chip: &Chip, defaults: &Defaults) -> Result<()> {
+    match defaults.device.as_deref().and_then(|device| Chip::named(device).ok()) {
+        Some(meant) if meant.family() != chip.family() => {
+            let message = format!("the project is for {}, and the open session has {}", meant.name(), chip.name());
+            Err(Error::new(ErrorCode::DeviceMismatch, message).hint("End the session, or pass `device` to overrule."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Gives `request` what `launch` says, where the caller said nothing.
+pub fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -> Result<ConnectRequest> {
+    let has_probe = request.probe.is_some() || request.dump.is_some() || !settings.probes.is_empty();
+    if launch.is_for_simulator && !has_probe {
+        return Err(Error::new(ErrorCode::Unsupported, "the entry is for C-SPY's simulator")
+            .hint("Pass probe: \"sim\" for the simulated board, or use vendor_debug."));
+    }
+    let built = |image: &PathBuf| paths::built_image(image, &settings.roots);
+    if request.elf.is_none() {
+        request.elf = launch.defaults.image.as_ref().map(built).transpose()?;
+    }
+    if request.extra_elfs.is_empty() {
+        request.extra_elfs = launch.extra_images.iter().map(built).collect::<Result<_>>()?;
+    }
+    if !has_probe {
+        request.probe.clone_from(&launch.probe_serial);
+    }
+    if launch.interface.as_deref() == Some("jtag") {
+        request.interface = Interface::Jtag;
+    }
+    complete(request, &launch.defaults, settings)
+}
