@@ -1,13 +1,12 @@
 //! The `build` command.
 
 use std::fmt::Write as _;
-use std::io::Write as _;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use console::style;
 
-use crate::cli::report::{Exit, foreground_job};
+use crate::cli::report::{self, Exit, foreground_job};
 use crate::host::{Result, Settings, limits, seconds, text};
 use crate::project::build::{self, Action, Report, Request};
 use crate::project::{Opened, paths};
@@ -49,7 +48,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     for outcome in outcomes? {
         let report = Report::new(&outcome, &settings.roots);
         let shown = if args.json { serde_json::to_string(&report).unwrap_or_default() } else { describe(&report) };
-        let _ = writeln!(std::io::stdout(), "{shown}");
+        report::print(&(shown + "\n"));
         exit = if report.ok { exit } else { Exit::Failed };
     }
     Ok(exit)

@@ -8,18 +8,25 @@ use std::time::Duration;
 use console::style;
 use regex::Regex;
 
+use super::build;
 use super::report::{self, Exit};
 use crate::debug::console::{Cursor, Filter};
 use crate::debug::flash::Start;
 use crate::debug::{ConnectRequest, Debugger, SessionHandle};
 use crate::firmware::image::Image;
 use crate::host::{Address, ErrorCode, Job, Result, Settings, limits, seconds, text};
+use crate::project::{Defaults, discover};
+use crate::workflow::firmware;
 use crate::workflow::run::{self, Outcome, Ran};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An ELF, HEX or BIN file
+    /// An ELF, HEX or BIN file, or a project to build first
+    #[arg(default_value = ".", value_name = "FILE|PROJECT")]
     file: PathBuf,
+    /// The project's preset, profile, target or configuration
+    #[arg(long, short)]
+    configuration: Option<String>,
     /// Succeed as soon as the log matches this
     #[arg(long, value_name = "REGEX")]
     until: Option<String>,
@@ -35,15 +42,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
-    settings.roots.allow(&args.file);
     settings.policy.check_halt("flashing")?;
     let pattern = args.until.as_deref().map(text::pattern).transpose()?;
-    let image = Image::load(
-        &settings.roots.readable(std::path::absolute(&args.file).unwrap_or(args.file))?,
-        args.address.map(|Address(at)| at),
-    )?;
-    let (debugger, (job, _bar)) = (Debugger::new(Arc::new(settings)), report::foreground_job());
+    let (job, bar) = report::foreground_job();
+    let defaults = if args.file.is_dir() || discover::kind_of(&args.file).is_some() {
+        let project = build::allow_project(&args.file, &mut settings);
+        let built = firmware::build(&project, args.configuration.as_deref(), None, &settings, &job)?;
+        bar.suspend(|| report::tell(&build::describe(&built.report)));
+        let Some(defaults) = built.defaults else { return Ok(Exit::Failed) };
+        defaults
+    } else {
+        settings.roots.allow(&args.file);
+        Defaults { image: std::path::absolute(&args.file).ok(), ..firmware::defaults(None, None, &settings)? }
+    };
+    let file = settings.roots.readable(defaults.image.as_ref().unwrap_or(&args.file))?;
+    let image = Image::load(&file, args.address.map(|Address(at)| at))?;
     let request = ConnectRequest { under_reset: args.under_reset, halt: args.under_reset, ..ConnectRequest::default() };
+    let request = firmware::complete(request, &defaults, &settings)?;
+    let debugger = Debugger::new(Arc::new(settings));
     let handle = debugger.connect(request, &job)?;
     let mut from = flash(&handle, image, Start::Run, &job)?;
     let ran = loop {

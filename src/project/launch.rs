@@ -140,10 +140,11 @@ impl Entry {
                 .filter_map(symbol_file)
                 .filter(|file| Some(file) != image.as_ref())
                 .collect(),
-defaults: Defaults {            image,
-            device: self.device.text().or(self.chip.text()).or_else(|| driver_option("--device=")).and_then(expand),
-            svd: core.svd_file.text().or(self.svd_path.text()).and_then(path),
-},
+            defaults: Defaults {
+                image,
+                device: self.device.text().or(self.chip.text()).or_else(|| driver_option("--device=")).and_then(expand),
+                svd: core.svd_file.text().or(self.svd_path.text()).and_then(path),
+            },
             interface: self.interface.text().or_else(|| driver_option("--drv_interface=")).map(str::to_ascii_lowercase),
             // With a colon it could be read as a network address.
             probe_serial: (self.serial_number.text())

@@ -1,14 +1,18 @@
 //! Which image and chip a caller means: those of a project, a `launch.json` entry or `stm32-mcp.toml`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::chip::Chip;
-use crate::debug::ConnectRequest;
+use crate::debug::{ConnectRequest, SessionHandle};
 use crate::host::{Error, ErrorCode, Job, Result, Settings};
 use crate::probe::Interface;
 use crate::project::build::{self, Report, Request};
 use crate::project::launch::Launch;
 use crate::project::{Defaults, Project, paths};
+
+/// How long start-up code may take to reach where a `launch.json` entry stops.
+const START_UP: Duration = Duration::from_secs(10);
 
 /// Those of `project`, or without one those of the working directory.
 pub fn defaults(project: Option<&Path>, configuration: Option<&str>, settings: &Settings) -> Result<Defaults> {
@@ -65,8 +69,40 @@ pub fn check_family(chip: &Chip, defaults: &Defaults) -> Result<()> {
     }
 }
 
-/// Gives `request` what `launch` says, where the caller said nothing.
-pub fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -> Result<ConnectRequest> {
+/// Fills what the caller left out of `request` from `launch`, and then from `project` or the working directory.
+pub fn to_connect(
+    mut request: ConnectRequest,
+    launch: Option<&Launch>,
+    project: Option<&Path>,
+    configuration: Option<&str>,
+    settings: &Settings,
+) -> Result<ConnectRequest> {
+    if let Some(launch) = launch {
+        request = launched(request, launch, settings)?;
+    }
+    let defaults = defaults(project, configuration.filter(|_| launch.is_none()), settings)?;
+    // A folder's default image need not have been built, and has symbols only if it is an ELF.
+    let has_symbols = |image: &&PathBuf| !["hex", "bin"].contains(&paths::extension(image).as_str());
+    let image = defaults.image.as_ref().filter(has_symbols).filter(|image| project.is_some() || image.exists());
+    if request.elf.is_none() {
+        request.elf = image.map(|image| paths::built_image(image, &settings.roots)).transpose()?;
+    }
+    complete(request, &defaults, settings)
+}
+
+/// Resets and runs to `place`, unless the board holds another image, in which that place means nothing.
+pub fn restart_to(handle: &SessionHandle, place: String, job: &Job) -> Result<()> {
+    let started = handle.run(job, move |session| {
+        let is_ours = session.describe().image_matches == Some(true);
+        is_ours.then(|| session.reset(true).and_then(|()| session.run_to(&place))).transpose()
+    });
+    let waited = started.and_then(|started| started.map(|()| handle.wait_for_stop(job, START_UP)).transpose());
+    waited.map(drop).map_err(|error| {
+        error.context(format!("session {} is open, but did not run to the entry's symbol", handle.id()))
+    })
+}
+
+fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -> Result<ConnectRequest> {
     let has_probe = request.probe.is_some() || request.dump.is_some() || !settings.probes.is_empty();
     if launch.is_for_simulator && !has_probe {
         return Err(Error::new(ErrorCode::Unsupported, "the entry is for C-SPY's simulator")

@@ -1,6 +1,7 @@
 //! Jobs that join several areas.
 
 pub mod doctor;
+pub mod firmware;
 pub mod peripheral_check;
 pub mod run;
 pub mod vendor;

@@ -8,12 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use super::control::CoreState;
 use super::session::probe_of;
+use super::vendor::{self, Account};
+use crate::chip::Chip;
 use crate::debug::flash::{Comparison, Flashed, Plan, Start};
 use crate::debug::{ConnectRequest, Leave, SessionHandle};
 use crate::firmware::image::Image;
 use crate::host::{Address, AddressRange, Error, Result, Right};
 use crate::mcp::{Call, Effect, Tool};
-use crate::workflow::run;
+use crate::project::{Defaults, Project, paths};
+use crate::workflow::vendor::{Backend, DEFAULT_TIMEOUT, Request, Task};
+use crate::workflow::{firmware, run};
 
 /// Firmware that takes the debug pins does so as it starts.
 const START_WATCH: Duration = Duration::from_millis(20);
@@ -53,20 +57,26 @@ pub struct Board {
 
 impl Board {
     /// The session, and whether this call has opened it. Connecting disturbs nothing unless the call `may_reset`.
-    pub fn open(self, call: &Call, may_reset: bool, svd: Option<PathBuf>) -> Result<(SessionHandle, bool)> {
-        if self.session_id.is_some() {
-            return Ok((call.session(&self.session_id)?, false));
-        }
+    pub fn open(self, call: &Call, may_reset: bool, defaults: &Defaults) -> Result<(SessionHandle, bool)> {
         let request = ConnectRequest {
             device: self.device,
             probe: probe_of(self.probe, self.serial)?,
             frequency_khz: self.frequency_khz,
             under_reset: self.under_reset && may_reset,
             halt: self.under_reset && may_reset,
-            svd,
             ..ConnectRequest::default()
         };
-        run::session(call.debugger(), request, &call.job).inspect(|(handle, _)| call.concerns(handle))
+        let open = match self.session_id {
+            Some(_) => Some(call.session(&self.session_id)?),
+            None => call.debugger().session_for(&request)?,
+        };
+        let (handle, is_ours) = match open {
+            Some(handle) if request.device.is_some() || call.settings.device.is_some() => (handle, false),
+            Some(handle) => firmware::check_family(handle.chip(), defaults).map(|()| (handle, false))?,
+            None => (call.debugger().connect(firmware::complete(request, defaults, &call.settings)?, &call.job)?, true),
+        };
+        call.concerns(&handle);
+        Ok((handle, is_ours))
     }
 
     /// Runs `work` on the board, and ends a session that was opened for it, as `leave` says if `work` succeeded.
@@ -75,9 +85,10 @@ impl Board {
         call: &Call,
         may_reset: bool,
         leave: Leave,
+        defaults: &Defaults,
         work: impl FnOnce(&SessionHandle) -> Result<T>,
     ) -> Result<T> {
-        let (handle, is_ours) = self.open(call, may_reset, None)?;
+        let (handle, is_ours) = self.open(call, may_reset, defaults)?;
         let result = work(&handle);
         if is_ours {
             // What was flashed stays flashed, whatever becomes of the link now.
@@ -102,15 +113,18 @@ pub struct ShownPlan {
 
 impl ShownPlan {
     pub fn new(handle: &SessionHandle, plan: &Plan) -> Self {
+        Self::of(handle.chip(), handle.probe_name().map(Into::into), plan)
+    }
+
+    pub fn of(chip: &Chip, probe: Option<String>, plan: &Plan) -> Self {
         let mut sectors: Vec<AddressRange> = plan.sectors.iter().map(|sector| sector.range).collect();
         if sectors.len() > LISTED_SECTORS {
             sectors.dedup_by(|next, run| {
                 (run.end() == u64::from(next.start())).then(|| run.length += next.length).is_some()
             });
         }
-        let (device, probe) = (handle.chip().name().into(), handle.probe_name().map(Into::into));
         Self {
-            device,
+            device: chip.name().into(),
             probe,
             bytes: plan.bytes(),
             sector_count: plan.sectors.len(),
@@ -131,13 +145,23 @@ struct Changed {
     flashed: Flashed,
     #[serde(flatten)]
     core: Option<CoreState>,
+    #[serde(flatten)]
+    vendor: Option<Account>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<&'static str>,
 }
 
 impl Changed {
     fn planned(plan: ShownPlan) -> Self {
-        Self { ok: false, plan, verified: false, flashed: Flashed::default(), core: None, next: Some(NEEDS_CONFIRM) }
+        Self {
+            ok: false,
+            plan,
+            verified: false,
+            flashed: Flashed::default(),
+            core: None,
+            vendor: None,
+            next: Some(NEEDS_CONFIRM),
+        }
     }
 
     fn done(plan: ShownPlan, flashed: Flashed, core: CoreState) -> Self {
@@ -147,6 +171,7 @@ impl Changed {
             verified: true,
             flashed,
             core: Some(core),
+            vendor: None,
             next: None,
         }
     }
@@ -158,23 +183,33 @@ pub struct File {
     pub file: Option<PathBuf>,
     /// Where a BIN goes
     address: Option<String>,
+    /// Gives the file and device
+    pub project: Option<PathBuf>,
+    pub configuration: Option<String>,
 }
 
 impl File {
+    pub fn defaults(&self, call: &Call) -> Result<Defaults> {
+        firmware::defaults(self.project.as_deref(), self.configuration.as_deref(), &call.settings)
+    }
+
+    fn address(&self) -> Result<Option<u32>> {
+        Ok(self.address.as_deref().map(str::parse).transpose()?.map(|Address(address)| address))
+    }
+
     /// Reads the file before any probe is touched.
-    pub fn load(&self, call: &Call, board: &Board) -> Result<Image> {
-        let address = self.address.as_deref().map(str::parse).transpose()?.map(|Address(address)| address);
-        let path = match &self.file {
-            Some(file) => file.clone(),
-            None => {
-                let missing = || Error::invalid_argument("missing argument `file`");
-                let handle = call.session(&board.session_id).map_err(|_| missing())?;
-                handle
-                    .inspect(&call.job, |session| session.programs.application().map(|elf| elf.path().to_owned()))?
-                    .ok_or_else(missing)?
-            }
+    pub fn load(&self, call: &Call, board: &Board, defaults: &Defaults) -> Result<Image> {
+        let (roots, mut file) = (&call.settings.roots, self.file.clone());
+        if let (None, None, Ok(handle)) = (&file, &self.project, call.session(&board.session_id)) {
+            file =
+                handle.inspect(&call.job, |session| session.programs.application().map(|elf| elf.path().to_owned()))?;
+        }
+        let path = match (file, &defaults.image) {
+            (Some(file), _) => roots.readable(file)?,
+            (None, Some(image)) => paths::built_image(image, roots)?,
+            (None, None) => return Err(Error::invalid_argument("missing argument `file`")),
         };
-        Image::load(&call.settings.roots.readable(path)?, address)
+        Image::load(&path, self.address()?)
     }
 }
 
@@ -186,6 +221,8 @@ struct ProgramArgs {
     confirm: bool,
     /// Default true; false halts at reset
     run: Option<bool>,
+    /// A vendor's program; needs that toolset
+    backend: Option<Backend>,
     #[serde(flatten)]
     board: Board,
 }
@@ -195,16 +232,46 @@ pub fn plan(call: &Call, handle: &SessionHandle, image: &Image) -> Result<ShownP
     Ok(ShownPlan::new(handle, &handle.run(&call.job, move |session| session.plan_flash(&image))?))
 }
 
+fn program_with(backend: Backend, call: &Call, args: ProgramArgs) -> Result<Changed> {
+    let ProgramArgs { file, board, .. } = args;
+    let session = board.session_id.as_ref().map(|_| call.session(&board.session_id)).transpose()?;
+    let request = Request {
+        backend,
+        project: file.project.as_ref().map(|path| Project::open(path, &call.settings.roots)).transpose()?,
+        address: file.address()?,
+        configuration: file.configuration,
+        file: file.file,
+        device: board.device.or_else(|| Some(session.as_ref()?.chip().name().into())),
+        probe: probe_of(board.probe, board.serial)?.or_else(|| Some(session.as_ref()?.probe_name()?.into())),
+        timeout: DEFAULT_TIMEOUT,
+    };
+    let (plan, outcome) = vendor::run(call, request, Task::Flash { then_run: args.run != Some(false) }, args.confirm)?;
+    let mut changed = Changed::planned(plan.ok_or_else(|| Error::invalid_argument("there is no chip to flash"))?);
+    if let Some(outcome) = outcome {
+        let vendor = Some(Account::new(call, &outcome));
+        changed = Changed { ok: outcome.failure.is_none(), verified: outcome.verified, vendor, next: None, ..changed };
+    }
+    if changed.ok {
+        (changed.flashed.bytes_written, changed.flashed.sectors_written) =
+            (changed.plan.bytes as u32, changed.plan.sector_count);
+    }
+    Ok(changed)
+}
+
 fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
+    if let Some(backend) = args.backend {
+        return program_with(backend, call, args);
+    }
     if args.confirm {
         call.settings.policy.check_halt("flashing")?;
     }
-    let image = args.file.load(call, &args.board)?;
+    let defaults = args.file.defaults(call)?;
+    let image = args.file.load(call, &args.board, &defaults)?;
     let (start, leave) = match args.run {
         Some(false) if args.confirm => (Start::Halt, Leave::Halted),
         _ => (Start::Run, Leave::Running),
     };
-    args.board.borrow(call, args.confirm, leave, |handle| {
+    args.board.borrow(call, args.confirm, leave, &defaults, |handle| {
         let plan = plan(call, handle, &image)?;
         if !args.confirm {
             return Ok(Changed::planned(plan));
@@ -232,8 +299,9 @@ struct Verified {
 }
 
 fn verify(call: &Call, args: VerifyArgs) -> Result<Verified> {
-    let (image, job) = (args.file.load(call, &args.board)?, call.job.clone());
-    let comparison = args.board.borrow(call, true, Leave::Running, |handle| {
+    let defaults = args.file.defaults(call)?;
+    let (image, job) = (args.file.load(call, &args.board, &defaults)?, call.job.clone());
+    let comparison = args.board.borrow(call, true, Leave::Running, &defaults, |handle| {
         handle.run(&call.job, move |session| session.verify(&image, &job))
     })?;
     let ok = comparison.is_equal();
@@ -260,7 +328,8 @@ fn erase(call: &Call, args: EraseArgs) -> Result<Changed> {
         call.settings.policy.check_right(Right::Erase, "erasing flash")?;
         call.settings.policy.check_halt("erasing flash")?;
     }
-    args.board.borrow(call, args.confirm, Leave::Running, |handle| {
+    let defaults = firmware::defaults(None, None, &call.settings)?;
+    args.board.borrow(call, args.confirm, Leave::Running, &defaults, |handle| {
         let plan = ShownPlan::new(handle, &handle.run(&call.job, move |session| session.plan_erase(range))?);
         if !args.confirm {
             return Ok(Changed::planned(plan));

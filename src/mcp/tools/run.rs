@@ -11,13 +11,15 @@ use crate::debug::Leave;
 use crate::debug::flash::Start;
 use crate::host::{Result, limits, text};
 use crate::mcp::{Call, Effect, Tool};
+use crate::project::build;
+use crate::workflow::firmware::{self, Built};
 use crate::workflow::run::{self, Outcome};
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::new(
         "firmware_run",
         Effect::Destructive,
-        "Flash, run, and wait for log text, an exit or a crash. Returns the log and a diagnosis; the session stays open.",
+        "Build `project`, flash, run, and wait for log text, an exit or a crash. Gives the log and a diagnosis; the session stays open.",
         firmware_run,
     )]
 }
@@ -41,6 +43,8 @@ struct Report {
     ok: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Outcome>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    build: Option<build::Report>,
     #[serde(skip_serializing_if = "Option::is_none")]
     console: Option<String>,
     /// Where `console_read` goes on from.
@@ -71,13 +75,22 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     if args.confirm {
         call.settings.policy.check_halt("flashing")?;
     }
-    let image = args.file.load(call, &args.board)?;
-    let (handle, is_ours) = args.board.open(call, args.confirm, None)?;
+    let File { file, project, configuration, .. } = &args.file;
+    let built = |project| firmware::build(project, configuration.as_deref(), file.clone(), &call.settings, &call.job);
+    let (build, defaults) = match project.as_deref().map(built).transpose()? {
+        Some(Built { report, defaults: Some(defaults) }) => (Some(report.brief()), defaults),
+        Some(Built { report, defaults: None }) => {
+            return Ok(Report { outcome: Some(Outcome::BuildFailed), build: Some(report), ..Report::default() });
+        }
+        None => (None, args.file.defaults(call)?),
+    };
+    let image = args.file.load(call, &args.board, &defaults)?;
+    let (handle, is_ours) = args.board.open(call, args.confirm, &defaults)?;
     let close = || drop(is_ours.then(|| call.debugger().disconnect(&handle, Leave::Running)));
     if !args.confirm {
         let plan = flash::plan(call, &handle, &image);
         close();
-        return Ok(Report { plan: Some(plan?), notes: vec![NEEDS_CONFIRM.into()], ..Report::default() });
+        return Ok(Report { build, plan: Some(plan?), notes: vec![NEEDS_CONFIRM.into()], ..Report::default() });
     }
     let (flashed, from) = run::flash(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
     call.job.report("running", 0, None);
@@ -102,6 +115,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     Ok(Report {
         ok,
         outcome: Some(ran.outcome),
+        build,
         console: Some(ran.console.text),
         cursor: Some(ran.console.cursor.0),
         fault,

@@ -11,7 +11,8 @@ use crate::host::{Error, Result};
 use crate::mcp::{Call, Effect, Tool};
 use crate::probe::Interface;
 use crate::probe::usb::{self, UsbProbe};
-use crate::workflow::doctor;
+use crate::project::launch::Launch;
+use crate::workflow::{doctor, firmware};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -81,6 +82,12 @@ struct ConnectArgs {
     svd: Option<PathBuf>,
     /// Open this dump, not a board
     dump: Option<PathBuf>,
+    /// Gives elf_path and device
+    project: Option<PathBuf>,
+    /// VS Code's: path or text
+    launch_json: Option<String>,
+    /// Of the project or launch_json
+    configuration: Option<String>,
 }
 
 /// `serial` is another name for `probe`.
@@ -141,8 +148,15 @@ fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
         dump: args.dump,
         ..ConnectRequest::default()
     };
+    let (settings, name) = (&call.settings, args.configuration.as_deref());
+    let launch = args.launch_json.map(|source| Launch::read(&source, name, &settings.roots)).transpose()?;
+    let request = firmware::to_connect(request, launch.as_ref(), args.project.as_deref(), name, settings)?;
+    let may_reset = request.halt && request.dump.is_none();
     let handle = call.debugger().connect(request, &call.job)?;
     call.concerns(&handle);
+    if let Some(place) = launch.and_then(|launch| launch.stop_at).filter(|_| may_reset) {
+        firmware::restart_to(&handle, place, &call.job)?;
+    }
     state_of(call, &handle)
 }
 

@@ -56,6 +56,15 @@ impl Report {
             log_path: roots.display(&outcome.log_path),
         }
     }
+
+    /// For a good build that is one step of more: the warnings are counted, and left in the log.
+    pub fn brief(mut self) -> Self {
+        self.diagnostics.next_offset = (self.diagnostics.warning_count > 0).then_some(0);
+        self.diagnostics.warnings.clear();
+        self.diagnostics.explanations.clear();
+        self.regions.clear();
+        self
+    }
 }
 
 /// From the image itself, since a build that was up to date prints no sizes.

@@ -208,14 +208,22 @@ fn a_project_stands_for_its_chip_and_image() {
     let entry = json!({"type": "cspy", "request": "launch", "program": "${workspaceFolder}/iar/out/app.out", "stopOnSymbol": "main"});
     write(&client.path(&home(".vscode/launch.json")), json!({"configurations": [entry]}).to_string());
     let launched = client.call("debug_connect", json!({"launch_json": home(".vscode/launch.json")}));
-    assert_eq!((&launched["state"], &launched["location"]["function"]), (&json!("halted"), &json!("main")), "{launched}");
+    assert_eq!(
+        (&launched["state"], &launched["location"]["function"]),
+        (&json!("halted"), &json!("main")),
+        "{launched}"
+    );
 }
 
 #[test]
 fn a_failed_build_flashes_nothing() {
     let client = start("errors", &["--probe", "sim"]);
     let ran = client.call("firmware_run", json!({"project": home("iar"), "confirm": true}));
-    assert_eq!((&ran["outcome"], &ran["build"]["errors"][0]["code"]), (&json!("build_failed"), &json!("Pe020")), "{ran}");
+    assert_eq!(
+        (&ran["outcome"], &ran["build"]["errors"][0]["code"]),
+        (&json!("build_failed"), &json!("Pe020")),
+        "{ran}"
+    );
     assert_eq!(client.call("debug_session_status", json!({}))["sessions"], json!([]));
     assert_mentions(&client.call("doctor", json!({}))["vendor_tools"], "iarbuild");
 }

@@ -234,14 +234,20 @@ pub const LAUNCH: &str = r#"{
 fn launch_entries_give_the_firmware_and_chip_alone() {
     let top = std::env::temp_dir();
     let expected = Launch {
-defaults: Defaults { image: Some(top.join("fw/build/app.elf")),
-        device: Some("STM32F401RE".into()),
-        svd: Some(top.join("a.svd")),},
+        defaults: Defaults {
+            image: Some(top.join("fw/build/app.elf")),
+            device: Some("STM32F401RE".into()),
+            svd: Some(top.join("a.svd")),
+        },
         stop_at: Some("main".into()),
         ..Launch::default()
     };
     assert_eq!(Launch::parse(LAUNCH, None, &top).unwrap(), expected);
-    let expected = Launch { defaults: Defaults { device: Some("STM32G431RB".into()), ..Defaults::default() }, interface: Some("swd".into()), ..Launch::default() };
+    let expected = Launch {
+        defaults: Defaults { device: Some("STM32G431RB".into()), ..Defaults::default() },
+        interface: Some("swd".into()),
+        ..Launch::default()
+    };
     assert_eq!(Launch::parse(LAUNCH, Some("IAR"), &top).unwrap(), expected);
     assert!(Launch::parse(LAUNCH, Some("Host"), &top).unwrap_err().hint.contains("Board, IAR"));
     assert_eq!(Launch::parse(&"[".repeat(100_000), None, &top).unwrap_err().code, ErrorCode::InvalidFile);
