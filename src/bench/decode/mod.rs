@@ -1,0 +1,22 @@
+//! UART, I2C and SPI traffic from a logic capture. What may be wrong or cut off says so.
+
+mod i2c;
+mod spi;
+mod uart;
+
+pub use i2c::{I2cMessage, i2c};
+pub use spi::{SpiLines, SpiTransfer, spi};
+pub use uart::{Parity, UartFormat, UartTraffic, uart};
+
+use super::trace::Trace;
+use crate::host::{Error, Result};
+
+/// With one sample to a half period, whole pulses go missing and the bits that are left are wrong.
+fn check_clock(clock: &Trace) -> Result<()> {
+    let single = clock.pulses().filter(|&(length, _)| length == 1).count();
+    if single * 4 > clock.edges.len() {
+        return Err(Error::invalid_argument("the clock is too fast for this capture's sample rate")
+            .hint("Capture again at four times the clock's rate or more."));
+    }
+    Ok(())
+}
