@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Instruments;
 use crate::host::{Error, ErrorCode, Result, limits};
-use crate::link::pod::{CanFrame, CanMode, CanStatus, Readings, Role, SensorStatus, SpiSettings};
+use crate::link::pod::{CanFrame, CanMode, CanStatus, Readings, Role, SpiSettings};
 
 const CAN_POLL: Duration = Duration::from_millis(5);
 /// The pod's queue empties in so many reads.
@@ -37,7 +37,7 @@ pub type Backlog = VecDeque<ReceivedFrame>;
 
 impl Instruments<'_> {
     /// Replaces any other sensor, and pulls the bus up where the pod can.
-    pub fn start_sensor(&self, request: &SensorRequest) -> Result<SensorStatus> {
+    pub fn start_sensor(&self, request: &SensorRequest) -> Result<()> {
         let sensor = request.sensor.to_ascii_lowercase();
         self.check_readings(&sensor, &request.readings)?;
         let wiring = self.wired()?;
@@ -54,15 +54,14 @@ impl Instruments<'_> {
                 self.bench.note(format!("The pod cannot pull {pin} up, so the board must."));
             }
         }
-        self.commands.sensor_status()
+        Ok(())
     }
 
-    pub fn set_sensor(&self, readings: &Readings) -> Result<SensorStatus> {
+    pub fn set_sensor(&self, readings: &Readings) -> Result<()> {
         let sensor = self.commands.sensor_status()?.sensor;
         let sensor = sensor.ok_or_else(|| Error::invalid_argument("no sensor is running").hint("Start one first."))?;
         self.check_readings(&sensor, readings)?;
-        self.commands.set_sensor(readings)?;
-        self.commands.sensor_status()
+        self.commands.set_sensor(readings)
     }
 
     fn check_readings(&self, sensor: &str, readings: &Readings) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::trace::Trace;
 use crate::host::Result;
 use crate::host::plot::{Plot, Series, Style};
-use crate::link::pod::{Capture, Channel, Wiring};
+use crate::link::pod::{Capture, Channel, PowerProfile, Wiring};
 
 /// A PNG with a lane for the ADC and for each pin that changed.
 pub fn plot(capture: &Capture, wiring: &Wiring) -> Result<Vec<u8>> {
@@ -25,6 +25,12 @@ pub fn plot(capture: &Capture, wiring: &Wiring) -> Result<Vec<u8>> {
         series.push(Series { name: wiring.label(channel), points });
     }
     Plot { title: "Capture".into(), x_label: "seconds".into(), y_label: String::new(), style, series }.png()
+}
+
+pub fn plot_power(profile: &PowerProfile) -> Result<Vec<u8>> {
+    let points = profile.trace.iter().map(|&[time, current, _]| (time, current)).collect();
+    let series = vec![Series { name: "current".into(), points }];
+    Plot { title: "Supply".into(), x_label: "seconds".into(), y_label: "amperes".into(), style: Style::Lines, series }.png()
 }
 
 pub fn vcd(capture: &Capture, wiring: &Wiring) -> String {

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 pub use analog::{DacOutput, Fault, FaultKind, LoopReading, LoopRequest, Replay};
 pub use buses::{ReceivedFrame, SensorRequest};
 pub use captures::CaptureId;
-pub use export::{plot, vcd};
+pub use export::{plot, plot_power, vcd};
 pub use gpio::{Pin, PinLevels};
 pub use instruments::Instruments;
 pub use lines::{Lines, Received};

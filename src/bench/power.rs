@@ -29,7 +29,7 @@ impl Bench {
     }
 
     /// Switches the rail off for `off_time` and on again. `listen` is as for [`Bench::reset`].
-    pub fn power_cycle(self: &Arc<Self>, job: &Job, rail: Option<Rail>, off_time: Duration, listen: bool) -> Result<RailStatus> {
+    pub fn power_cycle(self: &Arc<Self>, job: &Job, rail: Option<Rail>, off_time: Duration, listen: bool) -> Result<()> {
         self.settings.policy.check_halt("switching the board off")?;
         let instruments = self.drive(job)?;
         // A UART that cannot be opened is found out while the board still has power.
@@ -53,8 +53,8 @@ impl Instruments<'_> {
         Ok(if rail == Rail::Usb { usb } else { external })
     }
 
-    /// Returns the rail as it is now, which with a `delay` is as it was.
-    pub fn switch_power(&self, rail: Option<Rail>, on: bool, delay: Duration) -> Result<RailStatus> {
+    /// With no `delay`, the rail is read back.
+    pub fn switch_power(&self, rail: Option<Rail>, on: bool, delay: Duration) -> Result<()> {
         if !on {
             self.bench.settings.policy.check_halt("switching the board off")?;
         }
@@ -65,7 +65,7 @@ impl Instruments<'_> {
             return Err(Error::new(ErrorCode::VerifyFailed, format!("rail {} was switched, but {cause}", status.efuse as u8))
                 .hint("Check the board for a short circuit, and the supply of the rail."));
         }
-        Ok(status)
+        Ok(())
     }
 
     pub fn hold_reset(&self, held: bool) -> Result<()> {

@@ -75,7 +75,7 @@ impl Bench {
         if hold.is_some() {
             return Ok(());
         }
-        let lease = self.is_shared.then(|| Lease::acquire(&format!("bench {}", self.name()), self.settings.lease_wait, instruments.job));
+        let lease = self.is_shared.then(|| Lease::take(&format!("instruments of {}", self.name()), "the bench", self.settings.lease_wait, instruments.job));
         let held = Hold { _lease: lease.transpose()? };
         instruments.make_safe()?;
         *hold = Some(held);

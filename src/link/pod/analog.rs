@@ -83,6 +83,13 @@ impl DacPath {
         Ok(code as u16)
     }
 
+    /// Brings a value that is out of range by no more than a hundredth of it to the nearest end.
+    pub fn nearly_within(self, value: f64) -> f64 {
+        let (low, high) = self.range().into_inner();
+        let within = value.clamp(low, high);
+        if (within - value).abs() <= (high - low) / 100.0 { within } else { value }
+    }
+
     pub fn value(self, code: u16) -> f64 {
         let (low, high) = self.range().into_inner();
         low + (high - low) * f64::from(code) / 65535.0

@@ -73,6 +73,14 @@ pub struct PowerProfile {
     pub trace: Vec<[f64; 3]>,
 }
 
+impl PowerProfile {
+    pub fn average_down_to(&mut self, points: usize) {
+        let groups = self.trace.chunks(self.trace.len().div_ceil(points.max(1)).max(1)).take(points);
+        let mean = |group: &[[f64; 3]], column: usize| group.iter().map(|point| point[column]).sum::<f64>() / group.len() as f64;
+        self.trace = groups.map(|group| [0, 1, 2].map(|column| (mean(group, column) * 1e6).round() / 1e6)).collect();
+    }
+}
+
 #[derive(Deserialize)]
 struct ProfileChunk {
     #[serde(default)]

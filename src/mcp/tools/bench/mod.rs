@@ -1,7 +1,145 @@
-//! Tools.
+//! The bench instruments' tools. Units are volts, amperes, seconds and hertz.
 
-use crate::mcp::Tool;
+mod analog;
+mod buses;
+mod capture;
+mod decode;
+mod gpio;
+mod power;
+pub mod resources;
+mod setup;
+mod uart;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::bench::Bench;
+use crate::host::{Error, Result, seconds};
+use crate::mcp::Effect::{Changes, Destructive, ReadOnly};
+use crate::mcp::{Call, Tool};
 
 pub fn tools() -> Vec<Tool> {
-    vec![]
+    vec![
+        Tool::new(
+            "bench_status",
+            ReadOnly,
+            "What the bench is and can do, its wiring, and what is switched on. Pins in bench tools are 1-14 or wiring \
+             names; units are V, A, s and Hz. Guide: resource benchpod://help.",
+            setup::status,
+        ),
+        Tool::new(
+            "bench_setup",
+            Changes,
+            "Choose the bench, its I/O voltage or its wiring profile, or release it. Not needed when the server was \
+             started with them.",
+            setup::setup,
+        ),
+        Tool::new(
+            "bench_power",
+            Destructive,
+            "Switch the board's supply or reset it. With until or timeout, returns what it then prints on the UART.",
+            power::power,
+        ),
+        Tool::new(
+            "bench_power_profile",
+            ReadOnly,
+            "Current, voltage and energy over a time, or between start and stop. Steps of 100 uA: too coarse for Stop \
+             or Standby.",
+            power::profile,
+        ),
+        Tool::new(
+            "bench_uart",
+            Changes,
+            "Read or write the board's UART. It opens on first use and keeps what comes between calls. A write with \
+             until or timeout also reads the answer.",
+            uart::uart,
+        ),
+        Tool::new("bench_gpio", Destructive, "Read, drive, wait for, pulse, pull or release the bench's pins.", gpio::gpio),
+        Tool::new(
+            "bench_capture",
+            Changes,
+            "Record all pins, the ADC or both, and get a summary. To catch something that you cause: arm with a \
+             trigger, cause it, collect. Then use bench_decode.",
+            capture::capture,
+        ),
+        Tool::new(
+            "bench_decode",
+            Changes,
+            "Decode a kept capture as UART, I2C or SPI, measure its timing, or save it as VCD. Pins default to the wiring.",
+            decode::decode,
+        ),
+        Tool::new(
+            "bench_sensor",
+            Changes,
+            "Be an I2C sensor for the firmware (bmp280, bme280, sht4x, mpu6050) and set what it reads.",
+            buses::sensor,
+        ),
+        Tool::new(
+            "bench_can",
+            Destructive,
+            "Be a node on the board's CAN bus: open it, write and read frames, or add a rule that answers one.",
+            buses::can,
+        ),
+        Tool::new("bench_spi", Destructive, "One SPI transfer with the bench as master. Not while debugging through the same pod.", buses::spi),
+        Tool::new(
+            "bench_analog",
+            Destructive,
+            "Read the ADC, or make the DAC hold a level, play a waveform or replay samples until off.",
+            analog::analog,
+        ),
+        Tool::new(
+            "bench_control_loop",
+            Destructive,
+            "Make the DAC follow a curve of the ADC in the pod's gateware, to emulate a source or a plant.",
+            analog::control_loop,
+        ),
+        Tool::new("bench_command", Destructive, "Send one raw BenchPod command. Needs --allow raw-bench.", setup::command),
+    ]
+}
+
+/// A result, with what the caller should also know.
+#[derive(Serialize, JsonSchema)]
+struct Report<T> {
+    #[serde(flatten)]
+    result: T,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    simulated: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+}
+
+impl<T> Report<T> {
+    fn new(bench: &Bench, result: T) -> Self {
+        Self { result, simulated: bench.is_simulated(), notes: bench.take_notes() }
+    }
+}
+
+fn bench(call: &Call) -> Result<Arc<Bench>> {
+    bench_named(call, None)
+}
+
+fn bench_named(call: &Call, name: Option<&str>) -> Result<Arc<Bench>> {
+    call.toolbox.bench.get(name, &call.settings, &call.debugger().sessions())
+}
+
+fn duration(name: &str, value: Option<f64>) -> Result<Option<Duration>> {
+    value.map(|value| seconds(&value.to_string()).map_err(|error| error.context(format!("`{name}`")))).transpose()
+}
+
+fn duration_or(name: &str, value: Option<f64>, default: f64) -> Result<Duration> {
+    Ok(duration(name, value)?.unwrap_or(Duration::from_secs_f64(default)))
+}
+
+/// An argument that this action cannot do without.
+fn needed<T>(name: &str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| Error::invalid_argument(format!("this action needs `{name}`")))
+}
+
+fn number<T: TryFrom<u64>>(name: &str, text: Option<&str>) -> Result<Option<T>> {
+    let refuse = || Error::invalid_argument(format!("`{name}` is not a number in range, such as 18 or \"0x12\""));
+    let parse = |text| crate::host::parse_number(text).and_then(|number| T::try_from(number).ok()).ok_or_else(refuse);
+    text.map(parse).transpose()
 }

@@ -1,0 +1,177 @@
+//! `bench_sensor`, `bench_can` and `bench_spi`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Report, bench, duration_or, needed, number};
+use crate::bench::{ReceivedFrame, SensorRequest};
+use crate::host::{Error, Result, limits};
+use crate::link::pod::{CanFrame, CanMode, CanStatus, Readings, SensorModel, SensorStatus};
+use crate::mcp::Call;
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SensorAction {
+    Start,
+    Set,
+    Status,
+    Registers,
+    Models,
+    Stop,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SensorArgs {
+    action: SensorAction,
+    /// Default bmp280
+    sensor: Option<String>,
+    /// Such as {"temperature_c": 21.5}; models lists them
+    #[serde(default)]
+    values: Readings,
+    address: Option<String>,
+    sda: Option<String>,
+    scl: Option<String>,
+    /// registers: the first
+    start: Option<String>,
+    length: Option<u16>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Sensor {
+    #[serde(flatten)]
+    status: SensorStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    registers_hex: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    models: Vec<SensorModel>,
+}
+
+pub(super) fn sensor(call: &Call, args: SensorArgs) -> Result<Report<Sensor>> {
+    let (bench, job) = (bench(call)?, &call.job);
+    let commands = bench.observe(job)?.commands;
+    let (mut registers_hex, mut models) = (None, Vec::new());
+    match args.action {
+        SensorAction::Start => bench.drive(job)?.start_sensor(&SensorRequest {
+            sensor: args.sensor.unwrap_or("bmp280".into()),
+            address: number("address", args.address.as_deref())?,
+            sda: args.sda,
+            scl: args.scl,
+            readings: args.values,
+        })?,
+        SensorAction::Set => bench.drive(job)?.set_sensor(needed("values", Some(&args.values).filter(|values| !values.is_empty()))?)?,
+        SensorAction::Stop => bench.drive(job)?.commands.stop_sensor()?,
+        SensorAction::Status => {}
+        SensorAction::Models => models = commands.sensor_models()?,
+        SensorAction::Registers => {
+            let start: u8 = number("start", args.start.as_deref())?.unwrap_or(0);
+            let length = args.length.unwrap_or(256).min(256 - u16::from(start));
+            registers_hex = Some(hex::encode(commands.sensor_registers(start, length)?));
+        }
+    }
+    Ok(Report::new(&bench, Sensor { status: commands.sensor_status()?, registers_hex, models }))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum CanAction {
+    Open,
+    Write,
+    Read,
+    Respond,
+    ClearRules,
+    Status,
+    Close,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CanArgs {
+    action: CanAction,
+    /// Default 500000
+    bitrate: Option<u32>,
+    /// internal and external are loopbacks
+    mode: Option<CanMode>,
+    /// Switch in 120 ohms
+    #[serde(default)]
+    term: bool,
+    /// To write, to wait for, or to answer
+    id: Option<String>,
+    /// 29-bit id
+    #[serde(default)]
+    ext: bool,
+    #[serde(default)]
+    rtr: bool,
+    /// Bytes to write, or of the answer
+    #[serde(default)]
+    data: Vec<u8>,
+    reply_id: Option<String>,
+    #[serde(default)]
+    reply_ext: bool,
+    /// read: default 1
+    timeout: Option<f64>,
+    max_frames: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Can {
+    /// False when a frame went unacknowledged, or none came.
+    ok: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    frames: Vec<ReceivedFrame>,
+    #[serde(flatten)]
+    status: CanStatus,
+}
+
+pub(super) fn can(call: &Call, args: CanArgs) -> Result<Report<Can>> {
+    let id = number("id", args.id.as_deref())?;
+    let frame = || Ok(CanFrame { id: needed("id", id)?, ext: args.ext, rtr: args.rtr, data: args.data.clone() });
+    let bench = bench(call)?;
+    let instruments = if args.action == CanAction::Status { bench.observe(&call.job)? } else { bench.drive(&call.job)? };
+    let (mut ok, mut frames) = (true, Vec::new());
+    match args.action {
+        CanAction::Open => instruments.open_can(args.bitrate.unwrap_or(500_000), args.mode.unwrap_or_default(), args.term)?,
+        CanAction::Write => ok = instruments.send_can(&frame()?)?,
+        CanAction::Read => {
+            let most = args.max_frames.unwrap_or(32).clamp(1, limits::MAX_LISTED_POINTS);
+            frames = instruments.receive_can(id, most, duration_or("timeout", args.timeout, 1.0)?)?;
+            ok = !frames.is_empty();
+        }
+        CanAction::Respond => {
+            let request: Result<CanFrame> = frame();
+            let id = needed("reply_id", number("reply_id", args.reply_id.as_deref())?)?;
+            instruments.commands.add_can_reply(&request?, &CanFrame { id, ext: args.reply_ext, rtr: false, data: args.data.clone() })?;
+        }
+        CanAction::ClearRules => instruments.commands.clear_can_replies()?,
+        CanAction::Close => instruments.close_can()?,
+        CanAction::Status => {}
+    }
+    Ok(Report::new(&bench, Can { ok, frames, status: instruments.commands.can_status()? }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SpiArgs {
+    tx_hex: String,
+    /// Default 1000000
+    hz: Option<u32>,
+    /// 0 or 3
+    mode: Option<u8>,
+    sck: Option<String>,
+    mosi: Option<String>,
+    miso: Option<String>,
+    cs: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Spi {
+    rx_hex: String,
+    /// The clock rate achieved.
+    hz: u32,
+}
+
+pub(super) fn spi(call: &Call, args: SpiArgs) -> Result<Report<Spi>> {
+    let digits: String = args.tx_hex.split_whitespace().map(|word| word.trim_start_matches("0x")).collect();
+    let bytes = hex::decode(digits).map_err(|cause| Error::invalid_argument(format!("`tx_hex`: {cause}")))?;
+    let pins = [&args.sck, &args.mosi, &args.miso, &args.cs].map(Option::as_deref);
+    let bench = bench(call)?;
+    let (received, hz) = bench.drive(&call.job)?.transfer_spi(pins, args.hz.unwrap_or(1_000_000), args.mode.unwrap_or(0), &bytes)?;
+    Ok(Report::new(&bench, Spi { rx_hex: hex::encode(received), hz }))
+}

@@ -1,0 +1,66 @@
+//! `bench_gpio`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Report, bench, duration, duration_or, needed};
+use crate::bench::PinLevels;
+use crate::host::{Error, Result};
+use crate::link::pod::GpioMode;
+use crate::mcp::Call;
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    Read,
+    Write,
+    Wait,
+    Pulse,
+    PullOn,
+    PullOff,
+    Release,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct GpioArgs {
+    action: Action,
+    /// read, release: default all. Pins 1-6 can pull up, 7-8 down
+    #[serde(default)]
+    pins: Vec<String>,
+    /// 0 or 1, as on the wire. pulse: that of dir_pin
+    level: Option<u8>,
+    /// write: default from the wiring
+    mode: Option<GpioMode>,
+    /// wait: default 5
+    timeout: Option<f64>,
+    /// pulse: time high, and low between
+    width: Option<f64>,
+    count: Option<u16>,
+    /// pulse: a stepper's direction pin
+    dir_pin: Option<String>,
+}
+
+pub(super) fn gpio(call: &Call, args: GpioArgs) -> Result<Report<PinLevels>> {
+    if args.level > Some(1) {
+        return Err(Error::invalid_argument("`level` is 0 or 1"));
+    }
+    let (bench, job, pins, high) = (bench(call)?, &call.job, &args.pins, args.level.map(|level| level == 1));
+    let levels = match args.action {
+        Action::Read => bench.observe(job)?.read_pins(pins)?,
+        Action::Wait => bench.observe(job)?.wait_for_pins(pins, high.unwrap_or(true), duration_or("timeout", args.timeout, 5.0)?)?,
+        Action::Write if args.mode.is_none() => bench.drive(job)?.write_pins(pins, None, Some(needed("level", high)?))?,
+        Action::Write => bench.drive(job)?.write_pins(pins, args.mode, high)?,
+        Action::PullOn => bench.drive(job)?.set_pulls(pins, true)?,
+        Action::PullOff => bench.drive(job)?.set_pulls(pins, false)?,
+        Action::Release => bench.drive(job)?.release_pins(pins)?,
+        Action::Pulse => {
+            let [pin] = &pins[..] else { return Err(Error::invalid_argument("pulses go to one pin")) };
+            let width = needed("width", duration("width", args.width)?)?;
+            let direction = args.dir_pin.as_deref().map(|pin| (pin, high.unwrap_or(false)));
+            let instruments = bench.drive(job)?;
+            instruments.pulse(pin, width, args.count.unwrap_or(1), direction)?;
+            instruments.read_pins(pins)?
+        }
+    };
+    Ok(Report::new(&bench, levels))
+}

@@ -1,0 +1,1 @@
+//! The bench's wiring and its guide, as resources.

@@ -1,0 +1,170 @@
+//! `bench_status`, `bench_setup` and `bench_command`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Report, bench, bench_named};
+use crate::bench::{Bench, Pin};
+use crate::host::{Result, Right};
+use crate::link::pod::{CanStatus, DacPath, Feature, IoVoltage, RailStatus, SensorStatus, UartSettings, Wiring};
+use crate::mcp::{Arguments, Call};
+
+/// What a pod may have beyond power, a UART, logic captures and a sensor.
+const CAPABILITIES: [(Feature, &str); 9] = [
+    (Feature::Reset, "reset"),
+    (Feature::PowerProfile, "power_profile"),
+    (Feature::Gpio, "gpio"),
+    (Feature::Trigger, "trigger"),
+    (Feature::Can, "can"),
+    (Feature::Spi, "spi"),
+    (Feature::Adc, "adc"),
+    (Feature::Dac, "dac"),
+    (Feature::LoopSources, "control_loop"),
+];
+
+/// An object with any keys, in the one form that every client takes.
+#[derive(Serialize, Deserialize)]
+pub struct Object(Arguments);
+
+impl JsonSchema for Object {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Object".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"type": "object"})
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct StatusArgs {}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Status {
+    /// A pod's address, `sim`, or a probe.
+    bench: String,
+    capabilities: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    firmware: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    la_voltage: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rails: Vec<RailStatus>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reset_held: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    safe_mode: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pins_in_use: Vec<Pin>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    uart: Option<UartSettings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sensor: Option<SensorStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    can: Option<CanStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dac_path: Option<DacPath>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wiring_source: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wiring: Option<Object>,
+    /// The file that the wiring was saved to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    saved: Option<String>,
+}
+
+pub(super) fn status(call: &Call, _: StatusArgs) -> Result<Report<Status>> {
+    let bench = bench(call)?;
+    Ok(Report::new(&bench, describe(call, &bench)?))
+}
+
+fn describe(call: &Call, bench: &Bench) -> Result<Status> {
+    if !bench.has_instruments() {
+        return Ok(Status { bench: bench.name(), capabilities: vec!["reset", "uart"], ..Status::default() });
+    }
+    let instruments = bench.observe(&call.job)?;
+    let commands = instruments.commands;
+    let (pod, wiring) = (commands.status()?, instruments.wiring()?);
+    let optional = CAPABILITIES.into_iter().filter(|(feature, _)| pod.has(*feature)).map(|(_, name)| name);
+    let mut pins_in_use = if pod.has(Feature::Gpio) { instruments.pin_table(&[])? } else { Vec::new() };
+    pins_in_use.retain(|pin| pin.owner.is_some() || pin.pull.is_some());
+    Ok(Status {
+        bench: bench.name(),
+        capabilities: ["power", "uart", "logic", "sensor"].into_iter().chain(optional).collect(),
+        la_voltage: pod.io_voltage().map(IoVoltage::volts),
+        rails: commands.rails()?.into(),
+        reset_held: pod.has(Feature::Reset) && commands.is_reset_held()?,
+        safe_mode: pod.safe_mode,
+        pins_in_use,
+        uart: instruments.uart(),
+        sensor: Some(commands.sensor_status()?).filter(|sensor| sensor.active),
+        can: pod.has(Feature::Can).then(|| commands.can_status()).transpose()?.filter(|can| can.open),
+        dac_path: instruments.dac_path(),
+        wiring: Some(Object(wiring.fields())),
+        wiring_source: Some(wiring.source),
+        firmware: Some(pod.firmware),
+        saved: None,
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct SetupArgs {
+    /// sim, probe, or a pod that the server was started with
+    connection: Option<String>,
+    /// The board's I/O voltage: 1.8 or 3.3
+    la_voltage: Option<f64>,
+    /// A whole profile, as bench_status shows it
+    wiring: Option<Object>,
+    /// Keep the wiring in a file
+    #[serde(default)]
+    save: bool,
+    /// Stop all outputs but the supply, and let others use the pod
+    #[serde(default)]
+    release: bool,
+}
+
+pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<Status>> {
+    let voltage = args.la_voltage.map(IoVoltage::from_volts).transpose()?;
+    let wiring = args.wiring.map(|profile| Wiring::from_fields(profile.0, "bench_setup")).transpose()?;
+    let bench = bench_named(call, args.connection.as_deref())?;
+    let mut saved = None;
+    if args.save {
+        let wiring = wiring.clone().map_or_else(|| bench.observe(&call.job)?.wiring(), Ok)?;
+        saved = Some(call.settings.roots.display(&wiring.save(&call.settings)?));
+    }
+    if let Some(wiring) = wiring {
+        // The wiring says which pins get driven, by the debugger too.
+        call.settings.policy.check_change("changing the wiring")?;
+        bench.observe(&call.job)?.choose_wiring(wiring);
+    }
+    if let Some(voltage) = voltage {
+        bench.drive(&call.job)?.commands.choose_io_voltage(&call.settings, voltage)?;
+    }
+    if args.release && bench.has_instruments() {
+        // Taking it first also clears up after a run that crashed.
+        bench.drive(&call.job)?;
+        bench.release()?;
+    }
+    Ok(Report::new(&bench, Status { saved, ..describe(call, &bench)? }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct CommandArgs {
+    /// With its verb in cmd
+    command: Object,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Replies {
+    replies: Vec<Object>,
+}
+
+pub(super) fn command(call: &Call, args: CommandArgs) -> Result<Report<Replies>> {
+    call.settings.policy.check_right(Right::RawBench, "a raw bench command")?;
+    call.settings.policy.check_halt("a raw bench command, which can reset the board,")?;
+    let bench = bench(call)?;
+    let lines = bench.drive(&call.job)?.commands.raw(&Value::Object(args.command.0))?;
+    let replies = lines.into_iter().filter_map(|line| line.as_object().cloned()).map(Object).collect();
+    Ok(Report::new(&bench, Replies { replies }))
+}

@@ -1,0 +1,105 @@
+//! Which bench goes with the board: the one that the operator named, else what the debug probe is part of.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::bench::{Bench, Lines, Received};
+use crate::debug::SessionHandle;
+use crate::debug::console::{Cursor, Filter, Source};
+use crate::host::{Error, ErrorCode, Job, Result, Settings, limits};
+use crate::link::pod;
+use crate::probe::{Claim, ProbeName, simulated};
+
+/// Names the reset line and UART of the debug session's probe.
+const PROBE: &str = "probe";
+
+/// The one bench of a server or a test.
+#[derive(Default)]
+pub struct BenchSlot(Mutex<Slot>);
+
+#[derive(Default)]
+struct Slot {
+    /// What a caller asked for. It holds until a caller asks for another.
+    asked: Option<String>,
+    /// The bench in use, and what tells it from any other.
+    open: Option<(String, Arc<Bench>)>,
+}
+
+impl BenchSlot {
+    /// `asked` is `sim`, `probe`, or the address of a pod that the operator named. A bench that is left is made safe.
+    pub fn get(&self, asked: Option<&str>, settings: &Arc<Settings>, sessions: &[SessionHandle]) -> Result<Arc<Bench>> {
+        let mut slot = self.0.lock();
+        let named = asked.or(slot.asked.as_deref()).or(settings.bench.connection.as_deref());
+        let name = match (named, sessions, &slot.open) {
+            (Some(name), ..) if name.eq_ignore_ascii_case(PROBE) => ProbeName::Usb(None),
+            (Some(name), ..) => ProbeName::choose(Some(&probe_for(name)?), settings)?,
+            (None, [session], _) => session.probe().cloned().ok_or_else(no_bench)?,
+            (None, _, Some((_, bench))) if bench.has_instruments() => return Ok(bench.clone()),
+            (None, ..) => ProbeName::choose(None, settings)?,
+        };
+        let (identity, open): (String, Box<dyn FnOnce() -> Arc<Bench>>) = match (&name, sessions) {
+            (ProbeName::Pod(_), _) => {
+                let address = Claim::identity_of(&name)?;
+                (address.clone(), Box::new(move || Bench::pod(settings.clone(), &address)))
+            }
+            (ProbeName::Sim(label), _) => {
+                let device = settings.device.as_deref().filter(|_| !simulated::is_plugged_in(label));
+                let board = simulated::board(label, device)?;
+                (format!("{label} {}", board.device()), Box::new(move || Bench::simulated(settings.clone(), board)))
+            }
+            (_, [session]) => (session.id().into(), Box::new(|| Bench::of_probe(settings.clone(), session.clone()))),
+            (_, []) => return Err(no_bench()),
+            _ => return Err(Error::new(ErrorCode::ProbeAmbiguous, "several debug sessions could be the bench").hint("Close all but one.")),
+        };
+        slot.asked = asked.map(String::from).or(slot.asked.take());
+        let kept = slot.open.take().filter(|(open, _)| *open == identity);
+        Ok(slot.open.insert(kept.unwrap_or_else(|| (identity, open()))).1.clone())
+    }
+
+    /// Makes the bench's outputs safe, as at the end of a run.
+    pub fn release(&self) -> Result<()> {
+        let bench = self.0.lock().open.take();
+        bench.map_or(Ok(()), |(_, bench)| bench.release())
+    }
+}
+
+/// The name of the debug probe in the bench called `name`.
+fn probe_for(name: &str) -> Result<String> {
+    let is_simulated = name.trim().split([':', '#']).next().is_some_and(|start| start.eq_ignore_ascii_case("sim"));
+    Ok(if is_simulated { name.into() } else { format!("benchpod://{}", pod::address_of(name)?) })
+}
+
+fn no_bench() -> Error {
+    Error::new(ErrorCode::BenchUnavailable, "there is no bench").hint(
+        "Start the server with --bench HOST for a BenchPod, call bench_setup with connection \"sim\", \
+         or call debug_connect to use the probe's reset line and UART.",
+    )
+}
+
+/// The session already has the probe's serial port open, so its text comes from the console.
+impl Lines for SessionHandle {
+    fn name(&self) -> String {
+        self.probe().map(ProbeName::to_string).unwrap_or_default()
+    }
+
+    fn pulse_reset(&self, job: &Job, _: Duration) -> Result<()> {
+        self.run(job, |session| session.reset(false))
+    }
+
+    fn listen(&self, job: &Job) -> Result<()> {
+        // Writing nothing fails, with the reason, where there is no UART.
+        self.send(job, &[])
+    }
+
+    fn received_since(&self, place: u64) -> Result<Received> {
+        let page = self.console().read(Cursor(place), Filter::Uart, limits::POD_UART_KEPT_BYTES)?;
+        Ok(Received { bytes: page.text.into_bytes(), place: page.cursor.0, dropped: page.dropped_bytes })
+    }
+
+    fn send(&self, job: &Job, bytes: &[u8]) -> Result<()> {
+        let bytes = bytes.to_vec();
+        self.run(job, move |session| session.with_console(|reader, link| reader.write(link, Some(Source::Uart(0)), &bytes))).map(drop)
+    }
+}
