@@ -81,19 +81,25 @@ pub struct LoopReading {
 impl Replay {
     fn codes(&self, path: DacPath) -> Result<Vec<u16>> {
         if self.values.len() > limits::MAX_ADC_SAMPLES as usize {
-            return Err(Error::new(ErrorCode::LimitExceeded, format!("a replay has at most {} samples", limits::MAX_ADC_SAMPLES)));
+            return Err(Error::new(
+                ErrorCode::LimitExceeded,
+                format!("a replay has at most {} samples", limits::MAX_ADC_SAMPLES),
+            ));
         }
         if self.values.is_empty() || !(1.0..=870e3).contains(&self.rate_hz) {
             return Err(Error::invalid_argument("a replay needs samples, and a sample_rate_hz of 1 to 870000"));
         }
         let low = self.values.iter().copied().fold(f64::INFINITY, f64::min);
         let span = self.values.iter().copied().fold(low, f64::max) - low;
-        let code = |&value: &f64| if self.fit && span > 0.0 { Ok(((value - low) / span * 65535.0).round() as u16) } else { path.code(value) };
+        let code = |&value: &f64| {
+            if self.fit && span > 0.0 { Ok(((value - low) / span * 65535.0).round() as u16) } else { path.code(value) }
+        };
         let mut codes = self.values.iter().map(code).collect::<Result<Vec<_>>>()?;
         if let Some(Fault { r#type, start, width, level }) = self.fault {
             let extreme = if r#type == FaultKind::Flatline { 0 } else { u16::MAX };
             let stretch = codes.get_mut(start..start.saturating_add(width)).filter(|stretch| !stretch.is_empty());
-            let stretch = stretch.ok_or_else(|| Error::invalid_argument("the fault does not lie within the samples"))?;
+            let stretch =
+                stretch.ok_or_else(|| Error::invalid_argument("the fault does not lie within the samples"))?;
             stretch.fill(level.map_or(Ok(extreme), |level| path.code(level))?);
         }
         Ok(codes)
@@ -150,7 +156,8 @@ impl Instruments<'_> {
 
     pub fn read_loop(&self) -> Result<LoopReading> {
         let path = self.dac_path().filter(|_| self.bench.dac.lock().runs_loop);
-        let path = path.ok_or_else(|| Error::invalid_argument("no control loop is running").hint("Start one first."))?;
+        let path =
+            path.ok_or_else(|| Error::invalid_argument("no control loop is running").hint("Start one first."))?;
         let point = self.commands.probe_loop()?;
         Ok(LoopReading { adc_volts: point.adc_volts, output: path.value(point.code), tripped: point.tripped })
     }
@@ -167,7 +174,8 @@ impl Instruments<'_> {
         let uart = self.uart();
         self.commands.load_gateware(image)?;
         self.bench.dac.lock().runs_loop = false;
-        self.bench.note("Loading the gateware stopped any emulated sensor and DAC output, and interrupted the UART and SWD.");
+        self.bench
+            .note("Loading the gateware stopped any emulated sensor and DAC output, and interrupted the UART and SWD.");
         uart.map_or(Ok(()), |settings| self.commands.open_uart(settings))?;
         Ok(Some(image))
     }

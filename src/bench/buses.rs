@@ -99,7 +99,8 @@ impl Instruments<'_> {
         let after = self.commands.can_status()?;
         let is_failing = after.bus_off || after.tec > before.tec || after.tec >= 128;
         if is_failing {
-            self.bench.note("No node acknowledges the frame, and the pod keeps trying. Check the bit rate and the firmware.");
+            self.bench
+                .note("No node acknowledges the frame, and the pod keeps trying. Check the bit rate and the firmware.");
         }
         Ok(!is_failing)
     }
@@ -141,7 +142,8 @@ impl Instruments<'_> {
     }
 
     fn open_can_status(&self) -> Result<CanStatus> {
-        let closed = || Error::invalid_argument("the CAN port is closed").hint("Open it first, with the bus's bit rate.");
+        let closed =
+            || Error::invalid_argument("the CAN port is closed").hint("Open it first, with the bus's bit rate.");
         Some(self.commands.can_status()?).filter(|status| status.open).ok_or_else(closed)
     }
 
@@ -149,10 +151,15 @@ impl Instruments<'_> {
     /// Returns what came back, and the clock rate achieved.
     pub fn transfer_spi(&self, pins: [Option<&str>; 4], hz: u32, mode: u8, bytes: &[u8]) -> Result<(Vec<u8>, u32)> {
         if !matches!(mode, 0 | 3) || !(190_000..=6_000_000).contains(&hz) || bytes.is_empty() {
-            return Err(Error::invalid_argument("the pod sends one byte or more, in SPI mode 0 or 3, at 190000 to 6000000 Hz"));
+            return Err(Error::invalid_argument(
+                "the pod sends one byte or more, in SPI mode 0 or 3, at 190000 to 6000000 Hz",
+            ));
         }
         if bytes.len() > limits::MAX_SPI_BYTES {
-            return Err(Error::new(ErrorCode::LimitExceeded, format!("a transfer has at most {} bytes", limits::MAX_SPI_BYTES)));
+            return Err(Error::new(
+                ErrorCode::LimitExceeded,
+                format!("a transfer has at most {} bytes", limits::MAX_SPI_BYTES),
+            ));
         }
         let (wiring, [sck, mosi, miso, cs]) = (self.wired()?, pins);
         let settings = SpiSettings {

@@ -9,7 +9,8 @@ use crate::link::pod::{Capture, Channel, PowerProfile, Wiring};
 pub fn plot(capture: &Capture, wiring: &Wiring) -> Result<Vec<u8>> {
     let mut series = Vec::new();
     if let Some(analog) = &capture.analog {
-        let points = (0u32..).zip(&analog.values).map(|(sample, &value)| (f64::from(sample) / analog.rate_hz, value.into()));
+        let points =
+            (0u32..).zip(&analog.values).map(|(sample, &value)| (f64::from(sample) / analog.rate_hz, value.into()));
         series.push(Series { name: format!("ADC ({})", analog.source.unit()), points: points.collect() });
     }
     let traces = Channel::all().filter_map(|channel| Some((channel, Trace::of(capture, channel).ok()?)));
@@ -30,7 +31,8 @@ pub fn plot(capture: &Capture, wiring: &Wiring) -> Result<Vec<u8>> {
 pub fn plot_power(profile: &PowerProfile) -> Result<Vec<u8>> {
     let points = profile.trace.iter().map(|&[time, current, _]| (time, current)).collect();
     let series = vec![Series { name: "current".into(), points }];
-    Plot { title: "Supply".into(), x_label: "seconds".into(), y_label: "amperes".into(), style: Style::Lines, series }.png()
+    Plot { title: "Supply".into(), x_label: "seconds".into(), y_label: "amperes".into(), style: Style::Lines, series }
+        .png()
 }
 
 pub fn vcd(capture: &Capture, wiring: &Wiring) -> String {

@@ -47,7 +47,8 @@ impl Instruments<'_> {
     pub fn pin_table(&self, names: &[String]) -> Result<Vec<Pin>> {
         let wiring = self.wiring()?;
         let wanted = channels(&wiring, names)?;
-        let states = self.commands.pins()?.into_iter().filter(|state| wanted.is_empty() || wanted.contains(&state.channel));
+        let states =
+            self.commands.pins()?.into_iter().filter(|state| wanted.is_empty() || wanted.contains(&state.channel));
         let pins: Vec<Pin> = states
             .map(|state| Pin {
                 la: state.channel,
@@ -74,7 +75,8 @@ impl Instruments<'_> {
     pub fn write_pins(&self, names: &[String], mode: Option<GpioMode>, high: Option<bool>) -> Result<PinLevels> {
         let wiring = self.wired()?;
         let pins = self.pin_table(some(names)?)?;
-        let modes = pins.iter().map(|pin| mode.map_or_else(|| output_mode(&wiring, pin), Ok)).collect::<Result<Vec<_>>>()?;
+        let modes =
+            pins.iter().map(|pin| mode.map_or_else(|| output_mode(&wiring, pin), Ok)).collect::<Result<Vec<_>>>()?;
         if let Some(pin) = pins.iter().find(|pin| pin.owner.is_some() && pin.mode.is_none()) {
             // The pod's refusal names the owner, and comes before any pin has changed.
             self.commands.claim_pins(&[pin.la], GpioMode::Input, None)?;
@@ -86,7 +88,8 @@ impl Instruments<'_> {
         }
         let levels = PinLevels::expecting(self.pin_table(names)?, high);
         if !levels.ok {
-            self.bench.note("A pin is not at the level written: the board drives it too, or an open drain has no pull-up.");
+            self.bench
+                .note("A pin is not at the level written: the board drives it too, or an open drain has no pull-up.");
         }
         Ok(levels)
     }
@@ -148,6 +151,9 @@ fn output_mode(wiring: &Wiring, pin: &Pin) -> Result<GpioMode> {
         (None, None) if pin.name.is_some() && pin.owner.is_none() => "part of a bus",
         _ => return Ok(GpioMode::Output),
     };
-    Err(Error::new(ErrorCode::PinConflict, format!("the wiring has {} ({}) as {purpose}", pin.la, wiring.label(pin.la)))
-        .hint("To drive it all the same, write it with `mode` given."))
+    Err(Error::new(
+        ErrorCode::PinConflict,
+        format!("the wiring has {} ({}) as {purpose}", pin.la, wiring.label(pin.la)),
+    )
+    .hint("To drive it all the same, write it with `mode` given."))
 }

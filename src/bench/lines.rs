@@ -63,6 +63,7 @@ impl Lines for Instruments<'_> {
     }
 
     fn pulse_reset(&self, _: &Job, width: Duration) -> Result<()> {
+        self.doubt_reset_wire(true)?;
         self.commands.pulse_reset(width)
     }
 

@@ -93,7 +93,8 @@ impl Bench {
         match &self.provider {
             Provider::Pod(pod) => Ok(Instruments::new(self, pod, job)),
             Provider::Probe(lines) => {
-                let message = format!("the bench is the probe {}, which has only a reset line and a UART", lines.name());
+                let message =
+                    format!("the bench is the probe {}, which has only a reset line and a UART", lines.name());
                 Err(Error::new(ErrorCode::Unsupported, message)
                     .hint("This needs a BenchPod (start the server with --bench HOST) or the simulated board."))
             }

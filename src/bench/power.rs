@@ -29,7 +29,13 @@ impl Bench {
     }
 
     /// Switches the rail off for `off_time` and on again. `listen` is as for [`Bench::reset`].
-    pub fn power_cycle(self: &Arc<Self>, job: &Job, rail: Option<Rail>, off_time: Duration, listen: bool) -> Result<()> {
+    pub fn power_cycle(
+        self: &Arc<Self>,
+        job: &Job,
+        rail: Option<Rail>,
+        off_time: Duration,
+        listen: bool,
+    ) -> Result<()> {
         self.settings.policy.check_halt("switching the board off")?;
         let instruments = self.drive(job)?;
         // A UART that cannot be opened is found out while the board still has power.
@@ -62,8 +68,11 @@ impl Instruments<'_> {
         let status = self.rail_status(rail)?;
         if delay.is_zero() && (status.on != on || (on && status.fault)) {
             let cause = if status.fault { "its fuse has tripped" } else { "it did not follow" };
-            return Err(Error::new(ErrorCode::VerifyFailed, format!("rail {} was switched, but {cause}", status.efuse as u8))
-                .hint("Check the board for a short circuit, and the supply of the rail."));
+            return Err(Error::new(
+                ErrorCode::VerifyFailed,
+                format!("rail {} was switched, but {cause}", status.efuse as u8),
+            )
+            .hint("Check the board for a short circuit, and the supply of the rail."));
         }
         Ok(())
     }
@@ -72,6 +81,15 @@ impl Instruments<'_> {
         if held {
             self.bench.settings.policy.check_halt("resetting the board")?;
         }
+        self.doubt_reset_wire(held)?;
         self.commands.hold_reset(held)
+    }
+
+    /// The pod cannot tell whether anything is on its reset pin.
+    pub(super) fn doubt_reset_wire(&self, is_resetting: bool) -> Result<()> {
+        if is_resetting && !self.wiring()?.swd_nreset {
+            self.bench.note("The wiring does not say that the reset pin is connected (swd_nreset), so the board may not have been reset.");
+        }
+        Ok(())
     }
 }

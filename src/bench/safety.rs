@@ -69,13 +69,29 @@ impl Bench {
         instruments.make_safe()
     }
 
+    /// Releases it where there is no caller left to tell of a failure.
+    pub fn close(&self) {
+        if let Err(cause) = self.release() {
+            tracing::warn!("the outputs of {} may still be live: {cause}", self.name());
+        }
+        self.take_notes().iter().for_each(|note| tracing::warn!("{note}"));
+    }
+
     pub(super) fn take_over(self: &Arc<Self>, instruments: &Instruments) -> Result<()> {
         let hold = self.tenancy.lock().hold.clone();
         let mut hold = hold.lock();
         if hold.is_some() {
             return Ok(());
         }
-        let lease = self.is_shared.then(|| Lease::take(&format!("instruments of {}", self.name()), "the bench", self.settings.lease_wait, instruments.job));
+        let lease = self.is_shared.then(|| {
+            Lease::take(
+                &format!("instruments of {}", self.name()),
+                false,
+                "the bench tools",
+                self.settings.lease_wait,
+                instruments.job,
+            )
+        });
         let held = Hold { _lease: lease.transpose()? };
         instruments.make_safe()?;
         *hold = Some(held);
@@ -89,10 +105,7 @@ impl Bench {
 
 impl Drop for Bench {
     fn drop(&mut self) {
-        if let Err(cause) = self.release() {
-            tracing::warn!("the outputs of {} may still be live: {cause}", self.name());
-        }
-        self.take_notes().iter().for_each(|note| tracing::warn!("{note}"));
+        self.close();
     }
 }
 
@@ -112,8 +125,12 @@ fn release_when_idle(bench: &Weak<Bench>, timeout: Duration) {
         wait = timeout.saturating_sub(idle);
         if wait.is_zero() && bench.observe(&Job::default()).is_ok_and(|instruments| !instruments.has_debugger()) {
             let seconds = timeout.as_secs_f64();
-            bench.note(format!("After {seconds} s without a call the pod was released: its pins, sensor, CAN, UART and DAC stopped."));
-            return bench.release().unwrap_or_else(|cause| bench.note(format!("Its outputs may still be live: {cause}")));
+            bench.note(format!(
+                "After {seconds} s without a call the pod was released: its pins, sensor, CAN, UART and DAC stopped."
+            ));
+            return bench
+                .release()
+                .unwrap_or_else(|cause| bench.note(format!("Its outputs may still be live: {cause}")));
         }
     }
 }
@@ -134,7 +151,9 @@ impl Instruments<'_> {
             (owns("gps"), &|| commands.stop_gps()),
             (status.has(Feature::Can), &|| self.close_can()),
             (status.has(Feature::Reset), &|| commands.hold_reset(false)),
-            (true, &|| pins.iter().filter(|pin| pin.pull.is_some()).try_for_each(|pin| commands.set_pull(pin.channel, false))),
+            (true, &|| {
+                pins.iter().filter(|pin| pin.pull.is_some()).try_for_each(|pin| commands.set_pull(pin.channel, false))
+            }),
         ];
         for (_, step) in steps.into_iter().filter(|(is_needed, _)| *is_needed) {
             match step() {

@@ -55,7 +55,8 @@ impl Cycle {
 fn steady_frequency(starts: &[u32], rate_hz: f64) -> Option<f64> {
     let periods = Some(starts.len().saturating_sub(1)).filter(|periods| *periods >= 2)?;
     let mean = f64::from(starts.last()? - starts.first()?) / periods as f64;
-    let is_steady = starts.windows(2).all(|pair| (f64::from(pair[1] - pair[0]) - mean).abs() <= (mean * STEADY).max(2.0));
+    let is_steady =
+        starts.windows(2).all(|pair| (f64::from(pair[1] - pair[0]) - mean).abs() <= (mean * STEADY).max(2.0));
     is_steady.then(|| rounded(rate_hz / mean))
 }
 
@@ -107,9 +108,10 @@ pub struct Spread {
 
 impl Spread {
     fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
-        let (count, min, sum, max) = values.fold((0.0, f64::INFINITY, 0.0, f64::NEG_INFINITY), |(count, min, sum, max), value| {
-            (count + 1.0, value.min(min), sum + value, value.max(max))
-        });
+        let (count, min, sum, max) = values
+            .fold((0.0, f64::INFINITY, 0.0, f64::NEG_INFINITY), |(count, min, sum, max), value| {
+                (count + 1.0, value.min(min), sum + value, value.max(max))
+            });
         (count > 0.0).then(|| Self { min: rounded(min), mean: rounded(sum / count), max: rounded(max) })
     }
 }
@@ -120,7 +122,8 @@ impl AnalogSummary {
         let spread = |values: &[f32]| Spread::of(values.iter().map(|&value| value.into())).unwrap_or_default();
         let (range, points) = (spread(values), points.min(values.len()));
         let squares = Spread::of(values.iter().map(|&value| f64::from(value).powi(2))).unwrap_or_default();
-        let stretch = |point: usize| spread(&values[point * values.len() / points..(point + 1) * values.len() / points]);
+        let stretch =
+            |point: usize| spread(&values[point * values.len() / points..(point + 1) * values.len() / points]);
         let is_signal = (range.max - range.min) * source.volts_per_unit() >= SMALLEST_SWING_VOLTS;
         Self {
             unit: source.unit(),
@@ -188,7 +191,8 @@ impl Timing {
             let early = trace.edges.partition_point(|&edge| f64::from(edge) / trace.rate_hz < request.after);
             trace.edges.drain(..early);
             trace.starts_high ^= early % 2 == 1;
-            let chosen = trace.transitions().filter(|&(_, rises)| kind == EdgeKind::Both || rises == (kind == EdgeKind::Rising));
+            let chosen =
+                trace.transitions().filter(|&(_, rises)| kind == EdgeKind::Both || rises == (kind == EdgeKind::Rising));
             let edges = chosen.map(|(sample, _)| sample).collect();
             Ok((trace, edges))
         };
@@ -199,7 +203,9 @@ impl Timing {
             edges.get(index + 1).is_none_or(|&next| response < next).then(|| f64::from(response - edge) / trace.rate_hz)
         });
         let widths = |level: bool| {
-            Spread::of(trace.pulses().filter(|&(_, high)| high == level).map(|(length, _)| f64::from(length) / trace.rate_hz))
+            Spread::of(
+                trace.pulses().filter(|&(_, high)| high == level).map(|(length, _)| f64::from(length) / trace.rate_hz),
+            )
         };
         Ok(Self {
             resolution: trace.seconds(1),

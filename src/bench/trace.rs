@@ -22,9 +22,11 @@ impl Trace {
         let logic = logic_of(capture)?;
         let first = logic.changes.first().is_some_and(|(_, word)| channel.is_high_in(*word));
         let arrival = if first { TriggerEdge::Rising } else { TriggerEdge::Falling };
-        let starts_high = first != capture.trigger.is_some_and(|trigger| (trigger.channel, trigger.edge) == (channel, arrival));
+        let starts_high =
+            first != capture.trigger.is_some_and(|trigger| (trigger.channel, trigger.edge) == (channel, arrival));
         let mut high = starts_high;
-        let changes = logic.changes.iter().filter(|(_, word)| std::mem::replace(&mut high, channel.is_high_in(*word)) != high);
+        let changes =
+            logic.changes.iter().filter(|(_, word)| std::mem::replace(&mut high, channel.is_high_in(*word)) != high);
         let edges = changes.map(|(sample, _)| *sample).collect();
         Ok(Self { rate_hz: logic.rate_hz, samples: logic.samples, starts_high, edges })
     }

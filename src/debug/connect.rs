@@ -110,7 +110,7 @@ impl Session {
         let attached = attachment.attach(chip.as_ref(), &|identity| request.choose_core(identity.chip(&sources)?))?;
 
         let options = request.console_options(&settings, &claim);
-        let live = Live { core: None, uarts: claim.board().map(BoardUarts::new), claim, wiring };
+        let live = Live { core: None, uarts: BoardUarts::of(&claim), claim, wiring };
         let mut session =
             Self::new(attached.chip.clone(), programs, settings, Backend::Live(Box::new(live)), console, options);
         session.notes.extend(attached.note.clone());

@@ -1,5 +1,6 @@
 //! The console's view of a live core.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use probe_rs::architecture::arm::SwoConfig;
@@ -7,17 +8,27 @@ use probe_rs::architecture::arm::SwoConfig;
 use super::console::Link;
 use super::cortex::Core;
 use crate::chip::cortex_m::CoreRegister;
-use crate::host::{Error, ErrorCode, Result};
+use crate::host::{Error, ErrorCode, Job, Result};
+use crate::link::pod::Pod;
+use crate::probe::Claim;
 use crate::sim::{Board, Uart};
 
-/// The USARTs of a simulated board, by number.
+/// The UARTs that come with the probe: a simulated board's, by number, or a pod's.
 pub struct BoardUarts {
+    /// With how much of what it has received has been read.
+    pod: Option<(Arc<Pod>, u64)>,
     uarts: Vec<(u8, Uart)>,
     every: Option<Uart>,
 }
 
 impl BoardUarts {
-    pub fn new(board: &Board) -> Self {
+    pub fn of(claim: &Claim) -> Option<Self> {
+        let of_pod =
+            |pod: &Arc<Pod>| Self { pod: Some((pod.clone(), pod.uart().end())), uarts: Vec::new(), every: None };
+        claim.board().map(Self::of_board).or(claim.pod().map(of_pod))
+    }
+
+    fn of_board(board: &Board) -> Self {
         let open = |number: u8| {
             let mut uart =
                 ["USART", "UART"].iter().find_map(|kind| board.uart(Some(&format!("{kind}{number}"))).ok())?;
@@ -25,7 +36,7 @@ impl BoardUarts {
             uart.skip_to_end();
             Some((number, uart))
         };
-        Self { uarts: (1..=8).filter_map(open).collect(), every: board.uart(None).ok() }
+        Self { pod: None, uarts: (1..=8).filter_map(open).collect(), every: board.uart(None).ok() }
     }
 }
 
@@ -70,11 +81,19 @@ impl Link for ConsoleLink<'_> {
     }
 
     fn read_board_uarts(&mut self) -> Vec<(u8, Vec<u8>)> {
+        if let Some((pod, place)) = self.uarts.as_mut().and_then(|board| board.pod.as_mut()) {
+            let (start, bytes) = pod.uart().since(*place);
+            *place = start + bytes.len() as u64;
+            return vec![(0, bytes)];
+        }
         self.uarts.iter_mut().flat_map(|board| &mut board.uarts).map(|(number, uart)| (*number, uart.read())).collect()
     }
 
     fn write_board_uart(&mut self, usart: Option<u8>, bytes: &[u8]) -> Option<Result<()>> {
         let board = self.uarts.as_ref()?;
+        if let Some((pod, _)) = &board.pod {
+            return Some(pod.commands(&Job::default()).write_uart(bytes));
+        }
         let uart = match usart {
             Some(wanted) => board.uarts.iter().find(|(number, _)| *number == wanted).map(|(_, uart)| uart),
             None => board.every.as_ref(),

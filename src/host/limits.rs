@@ -140,6 +140,37 @@ pub const MAX_VENDOR_DEBUG_ITEMS: usize = 100;
 
 // Bench
 
+/// A wiring profile.
+pub const MAX_WIRING_BYTES: usize = MIB;
+/// One capture's logic samples.
+pub const MAX_LOGIC_SAMPLES: u32 = 4_000_000;
+/// One capture's ADC samples, or one replay's.
+pub const MAX_ADC_SAMPLES: u32 = 2_000_000;
+/// Captures that stay available for decoding.
+pub const KEPT_CAPTURES: usize = 4;
+/// A power profile's trace.
+pub const MAX_POWER_POINTS: usize = 4096;
+/// A control loop's curve.
+pub const MAX_CURVE_POINTS: usize = 256;
+/// Points, edges or CAN frames in one result.
+pub const MAX_LISTED_POINTS: usize = 500;
+/// UART text or decoded traffic in one result.
+pub const BENCH_TEXT_BYTES: usize = 6 * KIB;
+/// One `bench_spi` transfer.
+pub const MAX_SPI_BYTES: usize = 16 * KIB;
+/// One `bench_uart` write.
+pub const MAX_UART_WRITE_BYTES: usize = 64 * KIB;
+/// Unread text from a bench's UART.
+pub const POD_UART_KEPT_BYTES: usize = MIB;
+/// Unread CAN frames.
+pub const KEPT_CAN_FRAMES: usize = 4096;
+/// One line from a pod.
+pub const MAX_POD_LINE_BYTES: usize = MIB;
+/// Lines in one reply from a pod.
+pub const MAX_POD_REPLY_LINES: usize = 1_000_000;
+/// Lines in the reply to a raw command.
+pub const MAX_RAW_POD_REPLY_LINES: usize = 16;
+
 /// A wait that a caller gave in milliseconds.
 pub fn wait_from_ms(milliseconds: u64) -> Result<Duration> {
     let wait = Duration::from_millis(milliseconds);

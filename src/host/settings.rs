@@ -89,6 +89,22 @@ pub struct SettingsArgs {
     pub conservative: bool,
     #[command(flatten)]
     pub tool_paths: ToolPaths,
+    #[command(flatten)]
+    pub bench: BenchSettings,
+}
+
+/// The instruments around the board.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct BenchSettings {
+    /// A BenchPod's HOST[:PORT], sim, or probe for the probe's reset line and UART
+    #[arg(long = "bench", global = true, env = "STM32_MCP_BENCH", value_name = "BENCH")]
+    pub connection: Option<String>,
+    /// The board's I/O voltage, for the bench's pins: 1.8 or 3.3
+    #[arg(long = "la-voltage", global = true, env = "STM32_MCP_LA_VOLTAGE", value_name = "VOLTS")]
+    pub io_volts: Option<f64>,
+    /// The bench's wiring profile, in JSON or TOML
+    #[arg(long = "wiring", global = true, env = "STM32_MCP_WIRING", value_name = "FILE")]
+    pub wiring_file: Option<PathBuf>,
 }
 
 /// The vendors' programs, where they are not in their usual places. Each is the program or its installation.
@@ -133,6 +149,7 @@ pub struct Settings {
     pub target_files: Vec<PathBuf>,
     pub savings: Savings,
     pub tool_paths: ToolPaths,
+    pub bench: BenchSettings,
 }
 
 impl SettingsArgs {
@@ -151,7 +168,18 @@ impl SettingsArgs {
         if probes.is_empty() {
             probes.extend(variable(&["STMCP_STLINK_SERIAL"]));
         }
+        let pod = variable(&["BENCHPOD_CONNECTION"]).filter(|_| self.bench.connection.is_none());
+        if probes.is_empty() {
+            // Whoever sets that variable also flashes through the pod.
+            probes.extend(pod.as_deref().map(BenchSettings::probe_of));
+        }
+        let bench = BenchSettings {
+            connection: self.bench.connection.or(pod),
+            io_volts: self.bench.io_volts.or(number(&["BENCHPOD_LA_VOLTAGE"])?),
+            wiring_file: self.bench.wiring_file.or_else(|| variable(&["BENCHPOD_WIRING"]).map(PathBuf::from)),
+        };
         Ok(Settings {
+            bench,
             roots: Roots::new(&if self.root.is_empty() { roots_from_environment() } else { self.root })?,
             policy: Policy {
                 read_only: self.read_only,
@@ -179,9 +207,20 @@ impl SettingsArgs {
     }
 }
 
+impl BenchSettings {
+    /// The name of the debug probe that is part of the bench called `connection`.
+    pub fn probe_of(connection: &str) -> String {
+        let name = connection.trim().to_ascii_lowercase();
+        let is_probe = name.starts_with("benchpod://") || name.split([':', '#']).next() == Some("sim");
+        if is_probe { name } else { format!("benchpod://{name}") }
+    }
+}
+
 impl Settings {
     pub fn offers(&self, toolset: Toolset) -> bool {
+        let is_pod = |probe: &String| probe.to_ascii_lowercase().starts_with("benchpod://");
         match self.toolsets.as_slice() {
+            [] if toolset == Toolset::Bench => self.bench.connection.is_some() || self.probes.iter().any(is_pod),
             [] => matches!(toolset, Toolset::Debug | Toolset::Project | Toolset::Cubemx),
             chosen => chosen.contains(&toolset) || chosen.contains(&Toolset::All),
         }

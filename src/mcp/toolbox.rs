@@ -10,10 +10,12 @@ use super::jobs::Jobs;
 use super::{Arguments, Call, Tool, arguments, schema, tools};
 use crate::debug::Debugger;
 use crate::host::{Error, ErrorCode, Result, Settings, Toolset, limits};
+use crate::workflow::bench::BenchSlot;
 
 pub struct Toolbox {
     pub settings: Arc<Settings>,
     pub debugger: Debugger,
+    pub bench: BenchSlot,
     pub(super) jobs: Jobs,
     tools: Vec<(Toolset, Tool)>,
 }
@@ -24,6 +26,7 @@ impl Toolbox {
         Arc::new(Self {
             debugger: Debugger::new(settings.clone()),
             settings,
+            bench: BenchSlot::default(),
             jobs: Jobs::default(),
             tools: tools::all(),
         })
@@ -87,10 +90,11 @@ impl Toolbox {
         }
     }
 
-    /// Ends every job and session, leaving the targets running.
+    /// Ends every job and session, leaving the targets running and the bench safe.
     pub fn shut_down(&self) {
         self.jobs.cancel_all();
         self.debugger.close_all();
+        self.bench.close();
     }
 }
 

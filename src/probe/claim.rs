@@ -2,7 +2,7 @@
 
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use probe_rs::probe::{Probe, WireProtocol};
@@ -13,6 +13,7 @@ use super::dap::{self, Transport};
 use super::lease::{self, Lease};
 use super::{ProbeName, link_error, simulated, usb};
 use crate::host::{Error, ErrorCode, Job, Result, Settings};
+use crate::link::pod::Pod;
 use crate::sim::Board;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -41,6 +42,8 @@ enum Place {
 pub struct Claim {
     place: Place,
     board: Option<Board>,
+    /// With the settings, which say how it is wired.
+    pod: Option<(Arc<Pod>, Settings)>,
     holder: String,
     lease: Option<Lease>,
 }
@@ -54,10 +57,13 @@ impl Claim {
         settings: &Settings,
         job: &Job,
     ) -> Result<Self> {
-        let mut claim = Self { place: Place::of(name)?, board: None, holder, lease: None };
+        let mut claim = Self { place: Place::of(name)?, board: None, pod: None, holder, lease: None };
         claim.hold(settings, job)?;
         if let Place::Sim(name) = &claim.place {
             claim.board = Some(simulated::board(name, device)?);
+        }
+        if let Place::Pod(address) = &claim.place {
+            claim.pod = Some((Pod::at(&address.to_string()), settings.clone()));
         }
         Ok(claim)
     }
@@ -85,6 +91,10 @@ impl Claim {
         self.board.as_ref()
     }
 
+    pub fn pod(&self) -> Option<&Arc<Pod>> {
+        self.pod.as_ref().map(|(pod, _)| pod)
+    }
+
     pub fn usb_serial(&self) -> Option<&str> {
         if let Place::Usb(probe) = &self.place { probe.serial.as_deref() } else { None }
     }
@@ -109,10 +119,11 @@ impl Claim {
 
     /// Opens the probe. The client comes with it when the probe speaks CMSIS-DAP through our own code.
     pub fn open(&self, wiring: Wiring) -> Result<(Probe, Option<dap::SharedClient>)> {
-        let (mut probe, client) = match (&self.place, &self.board) {
-            (Place::Usb(known), _) => (usb::choose(usb::list(), Some(&known.probe))?.open()?, None),
-            (_, Some(board)) => self.open_dap(Box::new(board.clone()))?,
-            (Place::Tcp(address), _) => self.open_dap(Box::new(dap::Tcp::connect(*address)?))?,
+        let (mut probe, client) = match (&self.place, &self.board, &self.pod) {
+            (Place::Usb(known), ..) => (usb::choose(usb::list(), Some(&known.probe))?.open()?, None),
+            (_, Some(board), _) => self.open_dap(Box::new(board.clone()))?,
+            (Place::Tcp(address), ..) => self.open_dap(Box::new(dap::Tcp::connect(*address)?))?,
+            (.., Some((pod, settings))) => self.open_dap(Box::new(dap::through_pod(pod, settings)?))?,
             _ => return Err(Error::new(ErrorCode::Unsupported, format!("{} cannot be opened", self.name()))),
         };
         let protocol = match wiring.interface {

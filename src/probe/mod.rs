@@ -11,5 +11,6 @@ pub mod usb;
 
 pub use claim::{Claim, Interface, Wiring, console_path};
 pub use failure::link_error;
+pub use lease::Lease;
 pub use name::ProbeName;
 pub use port::{Op, Port, Width};

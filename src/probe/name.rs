@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::host::{Error, ErrorCode, Result, Settings};
+use crate::host::{BenchSettings, Error, ErrorCode, Result, Settings};
+use crate::link::pod;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ProbeName {
@@ -31,14 +32,16 @@ impl ProbeName {
             };
         };
         let name = Self::parse(asked)?;
-        if matches!(name, Self::Tcp(_) | Self::Pod(_)) && !offered.contains(&name) {
+        let of_bench =
+            settings.bench.connection.as_deref().and_then(|bench| Self::parse(&BenchSettings::probe_of(bench)).ok());
+        if matches!(name, Self::Tcp(_) | Self::Pod(_)) && !offered.contains(&name) && of_bench.as_ref() != Some(&name) {
             return Err(Error::new(ErrorCode::PermissionDenied, format!("{name} is not one of the server's probes"))
                 .hint(format!("Ask the user to start the server with --probe {name}.")));
         }
         Ok(name)
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
         let lower = text.to_ascii_lowercase();
         if lower == "sim" || lower.starts_with("sim:") || lower.starts_with("sim#") {
@@ -47,7 +50,7 @@ impl ProbeName {
         match lower.split_once("://").map(|(scheme, address)| (scheme, address.trim_end_matches('/').to_owned())) {
             None => Ok(Self::Usb(Some(text.into()))),
             Some(("tcp", address)) => Ok(Self::Tcp(address)),
-            Some(("benchpod", address)) => Ok(Self::Pod(address)),
+            Some(("benchpod", address)) => pod::address_of(&address).map(Self::Pod),
             Some(_) => Err(Error::invalid_argument(format!("`{text}` does not name a probe"))
                 .hint("Use a serial number, VID:PID[:serial], sim, tcp://host:port or benchpod://host:port.")),
         }

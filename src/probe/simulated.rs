@@ -32,6 +32,11 @@ pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
     Ok(wanted)
 }
 
+/// The board behind the probe `name`, if one has been made.
+pub fn plugged_in(name: &str) -> Option<Board> {
+    BOARDS.lock().iter().rfind(|(known, _)| known == name).map(|(_, board)| board.clone())
+}
+
 fn options_of(name: &str) -> Result<Options> {
     let unlabelled = name.split_once('#').map_or(name, |(before, _)| before);
     unlabelled.split_once(':').map_or_else(|| Ok(Options::default()), |(_, options)| options.parse())

@@ -8,8 +8,7 @@ use parking_lot::Mutex;
 use crate::bench::{Bench, Lines, Received};
 use crate::debug::SessionHandle;
 use crate::debug::console::{Cursor, Filter, Source};
-use crate::host::{Error, ErrorCode, Job, Result, Settings, limits};
-use crate::link::pod;
+use crate::host::{BenchSettings, Error, ErrorCode, Job, Result, Settings, limits};
 use crate::probe::{Claim, ProbeName, simulated};
 
 /// Names the reset line and UART of the debug session's probe.
@@ -34,8 +33,8 @@ impl BenchSlot {
         let named = asked.or(slot.asked.as_deref()).or(settings.bench.connection.as_deref());
         let name = match (named, sessions, &slot.open) {
             (Some(name), ..) if name.eq_ignore_ascii_case(PROBE) => ProbeName::Usb(None),
-            (Some(name), ..) => ProbeName::choose(Some(&probe_for(name)?), settings)?,
-            (None, [session], _) => session.probe().cloned().ok_or_else(no_bench)?,
+            (Some(name), ..) => ProbeName::choose(Some(&BenchSettings::probe_of(name)), settings)?,
+            (None, [session], _) => ProbeName::parse(session.probe_name().ok_or_else(no_bench)?)?,
             (None, _, Some((_, bench))) if bench.has_instruments() => return Ok(bench.clone()),
             (None, ..) => ProbeName::choose(None, settings)?,
         };
@@ -45,30 +44,27 @@ impl BenchSlot {
                 (address.clone(), Box::new(move || Bench::pod(settings.clone(), &address)))
             }
             (ProbeName::Sim(label), _) => {
-                let device = settings.device.as_deref().filter(|_| !simulated::is_plugged_in(label));
-                let board = simulated::board(label, device)?;
+                let board = simulated::plugged_in(label)
+                    .map_or_else(|| simulated::board(label, settings.device.as_deref()), Ok)?;
                 (format!("{label} {}", board.device()), Box::new(move || Bench::simulated(settings.clone(), board)))
             }
             (_, [session]) => (session.id().into(), Box::new(|| Bench::of_probe(settings.clone(), session.clone()))),
             (_, []) => return Err(no_bench()),
-            _ => return Err(Error::new(ErrorCode::ProbeAmbiguous, "several debug sessions could be the bench").hint("Close all but one.")),
+            _ => {
+                return Err(Error::new(ErrorCode::ProbeAmbiguous, "several debug sessions could be the bench")
+                    .hint("Close all but one."));
+            }
         };
         slot.asked = asked.map(String::from).or(slot.asked.take());
         let kept = slot.open.take().filter(|(open, _)| *open == identity);
         Ok(slot.open.insert(kept.unwrap_or_else(|| (identity, open()))).1.clone())
     }
 
-    /// Makes the bench's outputs safe, as at the end of a run.
-    pub fn release(&self) -> Result<()> {
-        let bench = self.0.lock().open.take();
-        bench.map_or(Ok(()), |(_, bench)| bench.release())
+    /// Makes the bench's outputs safe, even if a call that was cancelled still holds it.
+    pub fn close(&self) {
+        let open = self.0.lock().open.take();
+        open.iter().for_each(|(_, bench)| bench.close());
     }
-}
-
-/// The name of the debug probe in the bench called `name`.
-fn probe_for(name: &str) -> Result<String> {
-    let is_simulated = name.trim().split([':', '#']).next().is_some_and(|start| start.eq_ignore_ascii_case("sim"));
-    Ok(if is_simulated { name.into() } else { format!("benchpod://{}", pod::address_of(name)?) })
 }
 
 fn no_bench() -> Error {
@@ -81,7 +77,7 @@ fn no_bench() -> Error {
 /// The session already has the probe's serial port open, so its text comes from the console.
 impl Lines for SessionHandle {
     fn name(&self) -> String {
-        self.probe().map(ProbeName::to_string).unwrap_or_default()
+        self.probe_name().unwrap_or_default().into()
     }
 
     fn pulse_reset(&self, job: &Job, _: Duration) -> Result<()> {
@@ -100,6 +96,9 @@ impl Lines for SessionHandle {
 
     fn send(&self, job: &Job, bytes: &[u8]) -> Result<()> {
         let bytes = bytes.to_vec();
-        self.run(job, move |session| session.with_console(|reader, link| reader.write(link, Some(Source::Uart(0)), &bytes))).map(drop)
+        self.run(job, move |session| {
+            session.with_console(|reader, link| reader.write(link, Some(Source::Uart(0)), &bytes))
+        })
+        .map(drop)
     }
 }

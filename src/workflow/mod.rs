@@ -1,5 +1,6 @@
 //! Jobs that join several areas.
 
+pub mod bench;
 pub mod doctor;
 pub mod firmware;
 pub mod peripheral_check;

@@ -26,14 +26,18 @@ pub fn i2c(capture: &Capture, sda: Channel, scl: Channel) -> Result<Vec<I2cMessa
     let (data, clock) = (Trace::of(capture, sda)?, Trace::of(capture, scl)?);
     check_clock(&clock)?;
     // Data that changes in the same sample as the clock belongs to the clock's low half.
-    let conditions = data.transitions().filter(|&(at, _)| clock.is_high_at(at) && clock.is_high_at(at.saturating_sub(1)));
+    let conditions =
+        data.transitions().filter(|&(at, _)| clock.is_high_at(at) && clock.is_high_at(at.saturating_sub(1)));
     let conditions: Vec<(u32, bool)> = conditions.collect();
     let rises: Vec<u32> = clock.edges_to(true).collect();
     let message = |(index, &(start, _)): (usize, &(u32, bool))| {
         let end = conditions.get(index + 1).map(|&(at, _)| at);
         let upto = |sample: u32| rises.partition_point(|&rise| rise <= sample);
-        let bits: Vec<bool> = rises[upto(start)..upto(end.unwrap_or(u32::MAX))].iter().map(|&at| data.is_high_at(at)).collect();
-        let bytes = bits.chunks_exact(9).map(|bits| (bits[..8].iter().fold(0, |byte, &bit| byte << 1 | u8::from(bit)), !bits[8]));
+        let bits: Vec<bool> =
+            rises[upto(start)..upto(end.unwrap_or(u32::MAX))].iter().map(|&at| data.is_high_at(at)).collect();
+        let bytes = bits
+            .chunks_exact(9)
+            .map(|bits| (bits[..8].iter().fold(0, |byte, &bit| byte << 1 | u8::from(bit)), !bits[8]));
         let (bytes, acknowledgements): (Vec<u8>, Vec<bool>) = bytes.unzip();
         let (header, payload) = bytes.split_first()?;
         let read = header & 1 == 1;

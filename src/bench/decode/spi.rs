@@ -43,7 +43,8 @@ pub fn spi(capture: &Capture, lines: SpiLines, mode: u8, lsb_first: bool) -> Res
     let transfer = |samples: &[u32]| {
         let bytes = |data: &Trace| {
             let byte = |bits: &[u32]| bits.iter().fold(0u8, |byte, &at| byte << 1 | u8::from(data.is_high_at(at)));
-            let bytes = samples.chunks_exact(8).map(byte).map(|byte| if lsb_first { byte.reverse_bits() } else { byte });
+            let bytes =
+                samples.chunks_exact(8).map(byte).map(|byte| if lsb_first { byte.reverse_bits() } else { byte });
             hex::encode(bytes.collect::<Vec<_>>())
         };
         let is_cut = select.as_ref().is_some_and(|select| [0, select.edges.len()].contains(&selection(samples[0])));
@@ -51,7 +52,7 @@ pub fn spi(capture: &Capture, lines: SpiLines, mode: u8, lsb_first: bool) -> Res
             time: clock.seconds(samples[0]),
             mosi_hex: mosi.as_ref().map(bytes),
             miso_hex: miso.as_ref().map(bytes),
-            incomplete: is_cut || samples.len() % 8 != 0,
+            incomplete: is_cut || !samples.len().is_multiple_of(8),
         }
     };
     Ok(samples.chunk_by(|&a, &b| selection(a) == selection(b)).map(transfer).collect())

@@ -43,13 +43,17 @@ pub fn uart(capture: &Capture, line: Channel, format: UartFormat) -> Result<Uart
         return Err(Error::invalid_argument("a UART has a rate above zero, and 5 to 8 data bits"));
     }
     if bit < FEWEST_SAMPLES_PER_BIT {
-        return Err(Error::invalid_argument(format!("{} Hz is too slow a capture for {} baud", trace.rate_hz, format.baud))
-            .hint("Capture again at four times the baud rate or more."));
+        return Err(Error::invalid_argument(format!(
+            "{} Hz is too slow a capture for {} baud",
+            trace.rate_hz, format.baud
+        ))
+        .hint("Capture again at four times the baud rate or more."));
     }
     let stop_bit = 1 + format.data_bits + u8::from(format.parity != Parity::None);
     let first_start = trace.edges_to(false).next();
     let mut traffic = UartTraffic {
-        starts_unsure: first_start.is_some_and(|start| !trace.starts_high || (start > 0 && f64::from(start) < bit * f64::from(stop_bit))),
+        starts_unsure: first_start
+            .is_some_and(|start| !trace.starts_high || (start > 0 && f64::from(start) < bit * f64::from(stop_bit))),
         ..UartTraffic::default()
     };
     let mut free_from = 0;
@@ -65,7 +69,8 @@ pub fn uart(capture: &Capture, line: Channel, format: UartFormat) -> Result<Uart
         }
         free_from = middle(stop_bit);
         let word = (1..stop_bit).rev().fold(0u16, |word, nth| word << 1 | u16::from(trace.is_high_at(middle(nth))));
-        let is_parity_right = format.parity == Parity::None || (word.count_ones() % 2 == 1) == (format.parity == Parity::Odd);
+        let is_parity_right =
+            format.parity == Parity::None || (word.count_ones() % 2 == 1) == (format.parity == Parity::Odd);
         if is_parity_right && trace.is_high_at(free_from) {
             traffic.bytes.push((word & ((1 << format.data_bits) - 1)) as u8);
         } else {

@@ -77,8 +77,10 @@ impl DacPath {
         let code = ((value - low) / (high - low) * 65535.0).round();
         if !(0.0..=65535.0).contains(&code) {
             let unit = self.unit();
-            return Err(Error::invalid_argument(format!("{value} {unit} is outside this output's {low} to {high} {unit}"))
-                .hint("Change the value, or choose a dac_path that the board can bear."));
+            return Err(Error::invalid_argument(format!(
+                "{value} {unit} is outside this output's {low} to {high} {unit}"
+            ))
+            .hint("Change the value, or choose a dac_path that the board can bear."));
         }
         Ok(code as u16)
     }

@@ -93,7 +93,9 @@ impl Sampling {
     fn check(self, what: &str, most_samples: u32, top_rate_hz: f64) -> Result<Duration> {
         if self.samples > most_samples {
             let message = format!("{} {what} samples are over the limit of {most_samples}", self.samples);
-            return Err(Error::new(ErrorCode::LimitExceeded, message).hint("Capture for less time, or at a lower rate."));
+            return Err(
+                Error::new(ErrorCode::LimitExceeded, message).hint("Capture for less time, or at a lower rate.")
+            );
         }
         // The pod divides 24 MHz by a 16-bit number.
         if self.samples == 0 || !(400.0..=top_rate_hz).contains(&self.rate_hz) {
@@ -178,7 +180,11 @@ impl ArmedCapture {
                     _ => return Err(garbled("logic samples are out of order")),
                 }
             }
-            if values.len() > adc_samples { Err(garbled("there are more ADC samples than were asked for")) } else { Ok(()) }
+            if values.len() > adc_samples {
+                Err(garbled("there are more ADC samples than were asked for"))
+            } else {
+                Ok(())
+            }
         });
         if collected.is_err() {
             self.connection.close();

@@ -39,9 +39,9 @@ impl TryFrom<u64> for Channel {
     type Error = Error;
 
     fn try_from(number: u64) -> Result<Self, Error> {
-        Self::all()
-            .find(|channel| u64::from(channel.0) == number)
-            .ok_or_else(|| Error::invalid_argument(format!("there is no pin LA{number}: pins are 1 to {}", Self::COUNT)))
+        Self::all().find(|channel| u64::from(channel.0) == number).ok_or_else(|| {
+            Error::invalid_argument(format!("there is no pin LA{number}: pins are 1 to {}", Self::COUNT))
+        })
     }
 }
 

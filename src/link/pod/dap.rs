@@ -1,13 +1,12 @@
 //! CMSIS-DAP packets through a pod's SWD pins. Each packet follows its length as two bytes.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::connection::{Connection, garbled};
-use super::{Commands, Feature, Pod, Role, UartSettings};
+use super::{Pod, Role, UartSettings};
 use crate::host::{Error, ErrorCode, Job, Result, Settings};
 
 /// A longer packet makes the pod leave SWD mode without a word.
@@ -16,38 +15,38 @@ const MAX_PACKET_BYTES: usize = 1024;
 const TARGET_WAIT: Duration = Duration::from_secs(3);
 
 pub struct DapLink {
-    pub pod: Arc<Pod>,
-    /// Whether the pod has a reset pin and the wiring says that it is connected.
-    pub has_reset: bool,
+    pub is_simulated: bool,
     connection: Connection,
 }
 
 impl DapLink {
     /// Claims the SWD pins of the wiring profile, and opens its UART so that the console has it.
-    pub fn open(pod: Arc<Pod>, settings: &Settings, job: &Job) -> Result<Self> {
+    pub fn open(pod: &Pod, settings: &Settings, job: &Job) -> Result<Self> {
         let commands = pod.commands(job);
-        let status = commands.status()?;
-        let wiring = commands.wiring(settings)?;
         commands.prepare_pins(settings)?;
-        let connection = commands.start_dap(&wiring)?;
-        // Opening drives a pin, which is done only on the word of a profile. Debugging needs no UART.
-        if !wiring.is_default() && !settings.policy.read_only && pod.uart.settings().is_none() {
-            if let Err(cause) = UartSettings::of(&wiring).and_then(|uart| commands.open_uart(uart)) {
-                tracing::info!("the console has no UART from the pod: {cause}");
-            }
+        let wiring = commands.wiring(settings)?;
+        let mut connection = commands.connect()?;
+        let start = json!({
+            "cmd": "dap_start", "swclk": wiring.role(Role::SwdSwclk)?, "swdio": wiring.role(Role::SwdSwdio)?,
+            "packet_size": MAX_PACKET_BYTES, "wait_ms": TARGET_WAIT.as_millis() as u64,
+        });
+        connection.ask::<IgnoredAny>(job, &start)?;
+        // Opening drives a pin, which is done only on the word of a profile. Debugging itself needs no UART.
+        let wants_uart = !wiring.is_default() && !settings.policy.read_only && settings.uart.is_none();
+        if wants_uart
+            && pod.uart.settings().is_none()
+            && let Err(cause) = UartSettings::of(&wiring).and_then(|uart| commands.open_uart(uart))
+        {
+            tracing::info!("the console has no UART from the pod: {cause}");
         }
-        let has_reset = status.has(Feature::Reset) && wiring.swd_nreset;
-        Ok(Self { has_reset, connection, pod })
+        Ok(Self { is_simulated: pod.is_simulated(), connection })
     }
 
-    pub fn send(&mut self, packet: &[u8]) -> Result<()> {
+    pub fn exchange(&mut self, packet: &[u8], timeout: Duration) -> Result<Vec<u8>> {
         if !(1..=MAX_PACKET_BYTES).contains(&packet.len()) {
             return Err(Error::new(ErrorCode::Internal, format!("a pod takes no packet of {} bytes", packet.len())));
         }
-        self.connection.send(&[&(packet.len() as u16).to_le_bytes(), packet].concat())
-    }
-
-    pub fn receive(&mut self, timeout: Duration) -> Result<Vec<u8>> {
+        self.connection.send(&[&(packet.len() as u16).to_le_bytes(), packet].concat())?;
         let (job, deadline) = (Job::default(), Instant::now() + timeout);
         let header = self.connection.bytes(&job, 2, deadline)?;
         match usize::from(u16::from_le_bytes([header[0], header[1]])) {
@@ -60,17 +59,5 @@ impl DapLink {
 impl Drop for DapLink {
     fn drop(&mut self) {
         self.connection.close();
-    }
-}
-
-impl Commands<'_> {
-    fn start_dap(&self, wiring: &super::Wiring) -> Result<Connection> {
-        let mut connection = self.connect()?;
-        let start = json!({
-            "cmd": "dap_start", "swclk": wiring.role(Role::SwdSwclk)?, "swdio": wiring.role(Role::SwdSwdio)?,
-            "packet_size": MAX_PACKET_BYTES, "packet_count": 4, "wait_ms": TARGET_WAIT.as_millis() as u64,
-        });
-        connection.ask::<IgnoredAny>(self.job, &start)?;
-        Ok(connection)
     }
 }

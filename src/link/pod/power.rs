@@ -76,7 +76,9 @@ pub struct PowerProfile {
 impl PowerProfile {
     pub fn average_down_to(&mut self, points: usize) {
         let groups = self.trace.chunks(self.trace.len().div_ceil(points.max(1)).max(1)).take(points);
-        let mean = |group: &[[f64; 3]], column: usize| group.iter().map(|point| point[column]).sum::<f64>() / group.len() as f64;
+        let mean = |group: &[[f64; 3]], column: usize| {
+            group.iter().map(|point| point[column]).sum::<f64>() / group.len() as f64
+        };
         self.trace = groups.map(|group| [0, 1, 2].map(|column| (mean(group, column) * 1e6).round() / 1e6)).collect();
     }
 }
@@ -149,7 +151,10 @@ impl Commands<'_> {
             voltage: meter.bus_mv.filter(|_| meter.ok.0).map(|millivolts| millivolts / 1e3),
             current: meter.current_ua.filter(|_| meter.ok.0).map(|microamperes| microamperes / 1e6),
         };
-        Ok([status(Rail::Usb, switches.efuse1, meters.internal), status(Rail::External, switches.efuse2, meters.external)])
+        Ok([
+            status(Rail::Usb, switches.efuse1, meters.internal),
+            status(Rail::External, switches.efuse2, meters.external),
+        ])
     }
 
     pub fn is_reset_held(&self) -> Result<bool> {
@@ -162,7 +167,9 @@ impl Commands<'_> {
 
     pub fn pulse_reset(&self, width: Duration) -> Result<()> {
         if width.is_zero() || width > Duration::from_secs(1) {
-            return Err(Error::invalid_argument("a reset pulse lasts up to 1 s").hint("Hold and release it for longer."));
+            return Err(
+                Error::invalid_argument("a reset pulse lasts up to 1 s").hint("Hold and release it for longer.")
+            );
         }
         self.drive_reset(json!({"cmd": "nrst", "pulse_ms": width.as_millis().max(1) as u64}), false)
     }

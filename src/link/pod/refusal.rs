@@ -7,9 +7,17 @@ use crate::host::{Error, ErrorCode, Result, limits};
 /// Refusals by how they begin. The first match wins.
 const KINDS: &[(&str, ErrorCode, &str)] = &[
     ("la voltage not set", ErrorCode::InvalidArgument, "Give the board's I/O voltage to bench_setup as la_voltage."),
-    ("la voltage can't change", ErrorCode::PinConflict, "End the debug session, and call bench_setup with release: true."),
+    (
+        "la voltage can't change",
+        ErrorCode::PinConflict,
+        "End the debug session, and call bench_setup with release: true.",
+    ),
     ("pull conflict", ErrorCode::PinConflict, "Switch the pin's pull-down off with bench_gpio, or use another pin."),
-    ("trigger timeout", ErrorCode::Timeout, "Check the pin and the edge, or capture without a trigger to see the levels."),
+    (
+        "trigger timeout",
+        ErrorCode::Timeout,
+        "Check the pin and the edge, or capture without a trigger to see the levels.",
+    ),
     ("busy: a cloud job", ErrorCode::DeviceBusy, "Wait until that job has finished."),
     ("busy", ErrorCode::DeviceBusy, "A capture, upload or pulse train is running. Wait for it to end."),
     ("uart busy", ErrorCode::DeviceBusy, "Another program has the pod's one UART. Close it there."),
@@ -30,14 +38,16 @@ const RELEASES: &[(&str, &str)] = &[
 ];
 
 pub fn explain(message: &str) -> Error {
-    if let Some((pin, rest)) = message.strip_prefix("pin conflict: ").and_then(|rest| rest.split_once(" is in use by ")) {
+    if let Some((pin, rest)) = message.strip_prefix("pin conflict: ").and_then(|rest| rest.split_once(" is in use by "))
+    {
         let owner: String = rest.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '_').take(32).collect();
         let release = RELEASES.iter().find(|(prefix, _)| owner.starts_with(prefix));
         return Error::new(ErrorCode::PinConflict, format!("{pin:.8} is in use by {owner}"))
             .hint(release.map_or("Free it with bench_setup, release: true.", |(_, how)| how));
     }
     let cause = message.split('{').next().unwrap_or_default();
-    let cause = if cause.len() < message.len() { cause.rsplit_once([';', '(']).map_or(cause, |cut| cut.0) } else { cause };
+    let cause =
+        if cause.len() < message.len() { cause.rsplit_once([';', '(']).map_or(cause, |cut| cut.0) } else { cause };
     let text = format!("the pod refused: {:.300}", cause.trim());
     match KINDS.iter().find(|(start, ..)| message.starts_with(start)) {
         Some(&(_, code, hint)) => Error::new(code, text).hint(hint),

@@ -135,7 +135,8 @@ impl Commands<'_> {
     /// Sets the I/O voltage for the life of this process. It may not be above the operator's.
     pub fn choose_io_voltage(&self, settings: &Settings, voltage: IoVoltage) -> Result<()> {
         if let Some(limit) = settings.bench.io_volts.filter(|limit| voltage.volts() > limit + 0.05) {
-            let message = format!("the server was started for a {limit} V board, which {} V could damage", voltage.volts());
+            let message =
+                format!("the server was started for a {limit} V board, which {} V could damage", voltage.volts());
             return Err(Error::new(ErrorCode::PermissionDenied, message));
         }
         self.set_io_voltage(voltage)?;

@@ -19,7 +19,12 @@ pub fn address_of(connection: &str) -> Result<String> {
     let text = text.strip_prefix("benchpod://").unwrap_or(&text).trim_end_matches('/');
     let is_com_port = text.strip_prefix("com").is_some_and(|number| number.parse::<u8>().is_ok());
     let is_keyword = ["", "usb", "serial", "discover", "mdns", "auto", "saved"].contains(&text);
-    if is_keyword || is_com_port || text.contains(['/', '\\']) || text.starts_with("usb:") || text.starts_with("embeddedci:") {
+    if is_keyword
+        || is_com_port
+        || text.contains(['/', '\\'])
+        || text.starts_with("usb:")
+        || text.starts_with("embeddedci:")
+    {
         return Err(Error::new(ErrorCode::Unsupported, format!("`{connection}` is not a pod's network address")).hint(
             "Give host or host:port. The vendor's cloud, USB console and discovery are not supported; \
              a pod on USB has an address in 10.237.0.0/16.",
@@ -65,7 +70,11 @@ impl Wire for TcpStream {
                 into.extend_from_slice(&block[..length]);
                 Ok(())
             }
-            Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) => Ok(()),
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted) =>
+            {
+                Ok(())
+            }
             Err(cause) => Err(cause),
         }
     }

@@ -113,7 +113,8 @@ impl Commands<'_> {
             return Err(Error::invalid_argument(format!("{baud} baud is outside {:?}", Wiring::BAUD_RATES)));
         }
         let mut connection = self.connect()?;
-        connection.ask::<IgnoredAny>(self.job, &json!({"cmd": "uart_proxy_start", "rx": rx, "tx": tx, "baud": baud}))?;
+        connection
+            .ask::<IgnoredAny>(self.job, &json!({"cmd": "uart_proxy_start", "rx": rx, "tx": tx, "baud": baud}))?;
         let (wire, log, stop) = (connection.wire.clone(), self.pod.uart.log.clone(), Arc::new(AtomicBool::new(false)));
         let stopped = stop.clone();
         let reader = thread::Builder::new()

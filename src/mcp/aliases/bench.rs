@@ -8,7 +8,8 @@ use super::{Action, Alias};
 use crate::host::Result;
 use crate::mcp::{Arguments, Call};
 
-const NO_CLOUD: &str = "The vendor's cloud is not supported. Start the server with --bench HOST for a pod on the network.";
+const NO_CLOUD: &str =
+    "The vendor's cloud is not supported. Start the server with --bench HOST for a pod on the network.";
 const NO_LIBRARY: &str = "Recordings live in the vendor's cloud. Use bench_analog, action replay, with values or a capture_id; \
                           bench_decode saves a capture as VCD.";
 const NO_ADMINISTRATION: &str = "Administer and calibrate the pod with the vendor's tools, or with bench_command.";
@@ -18,7 +19,13 @@ const NO_SPI_FLASH: &str = "Send the flash chip's own commands with bench_spi: 9
 
 /// Calls `tool` with the caller's arguments. `defaults` fills in what was left out. A name in `renames` becomes the
 /// one beside it, or is dropped if that is empty.
-fn forward(call: &Call, tool: &str, mut arguments: Arguments, defaults: Value, renames: &[(&str, &str)]) -> Result<Value> {
+fn forward(
+    call: &Call,
+    tool: &str,
+    mut arguments: Arguments,
+    defaults: Value,
+    renames: &[(&str, &str)],
+) -> Result<Value> {
     arguments.retain(|_, value| !value.is_null() && *value != "");
     for (old, new) in renames {
         if let Some(value) = arguments.remove(*old).filter(|_| !new.is_empty()) {
@@ -110,7 +117,10 @@ pub fn aliases() -> Vec<Alias> {
         adapt("replay", "bench_analog", adapters::replay),
         row!("dac_stop", "bench_analog", {"action": "off"}),
         row!("fpga_image", "bench_analog", {"action": "image"}),
-        instead("control_loop", "Use bench_control_loop, action start. Its curve, limits and input are in volts, not raw codes."),
+        instead(
+            "control_loop",
+            "Use bench_control_loop, action start. Its curve, limits and input are in volts, not raw codes.",
+        ),
         adapt("loop_input", "bench_control_loop", adapters::loop_input),
         row!("loop_probe", "bench_control_loop", {"action": "read"}),
         row!("can_open", "bench_can", {"action": "open"}),
@@ -119,7 +129,10 @@ pub fn aliases() -> Vec<Alias> {
         adapt("can_respond", "bench_can", adapters::can_respond),
         row!("can_status", "bench_can", {"action": "status"}),
         row!("can_close", "bench_can", {"action": "close"}),
-        instead("analog_path", "Routing follows from use: give dac_path or source to bench_analog, or adc_source to bench_capture."),
+        instead(
+            "analog_path",
+            "Routing follows from use: give dac_path or source to bench_analog, or adc_source to bench_capture.",
+        ),
         instead("cloud_list_devices", NO_CLOUD),
         instead("list_waveforms", NO_LIBRARY),
         instead("replay_waveform", NO_LIBRARY),

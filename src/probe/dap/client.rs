@@ -99,7 +99,7 @@ impl Client {
 
     /// Whether the probe says that it is our simulated board, wherever that runs.
     pub fn is_simulated(&self) -> bool {
-        self.serial == "sim"
+        self.serial == "sim" || self.transport.is_simulated()
     }
 
     pub(super) fn packet_size(&self) -> usize {

@@ -8,4 +8,4 @@ mod transport;
 pub use batch::MemoryAp;
 pub use client::{Client, SharedClient};
 pub use driver::Driver;
-pub use transport::{Tcp, Transport};
+pub use transport::{Tcp, Transport, through_pod};

@@ -4,7 +4,8 @@ use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use crate::host::{Error, ErrorCode, Result};
+use crate::host::{Error, ErrorCode, Job, Result, Settings};
+use crate::link::pod::{DapLink, Pod};
 use crate::sim::{Board, LinkFault};
 
 /// How long a probe on the network may take to answer.
@@ -13,6 +14,28 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub trait Transport: Send {
     /// Sends one packet and returns its answer, or fails within a few seconds.
     fn exchange(&mut self, request: &[u8]) -> io::Result<Vec<u8>>;
+
+    /// Whether it is known to lead to our simulated board, although the probe there has no serial number.
+    fn is_simulated(&self) -> bool {
+        false
+    }
+}
+
+pub fn through_pod(pod: &Pod, settings: &Settings) -> Result<DapLink> {
+    DapLink::open(pod, settings, &Job::default()).map_err(|error| match error.code {
+        ErrorCode::BenchUnavailable => Error::new(ErrorCode::ProbeNotFound, error.message).hint(error.hint),
+        _ => error,
+    })
+}
+
+impl Transport for DapLink {
+    fn exchange(&mut self, request: &[u8]) -> io::Result<Vec<u8>> {
+        DapLink::exchange(self, request, PATIENCE).map_err(io::Error::other)
+    }
+
+    fn is_simulated(&self) -> bool {
+        self.is_simulated
+    }
 }
 
 impl Transport for Board {

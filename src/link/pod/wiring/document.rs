@@ -8,7 +8,8 @@ use crate::host::{Error, Result, parse_number, text};
 use crate::link::pod::{Channel, IoVoltage};
 
 const VERSION: u64 = 1;
-const SETTINGS: [&str; 8] = ["version", "la_mv", "efuse", "uart_baud", "i2c_addr", "swd_nreset", "swd_target", "signals"];
+const SETTINGS: [&str; 8] =
+    ["version", "la_mv", "efuse", "uart_baud", "i2c_addr", "swd_nreset", "swd_target", "signals"];
 /// As many problems as are worth reading at once.
 const PROBLEMS_SHOWN: usize = 12;
 
@@ -47,8 +48,11 @@ impl Wiring {
     /// Reports all problems together. A pin that the profile uses is taken from any role that only had it by default.
     pub fn from_fields(fields: Fields, source: &str) -> Result<Self> {
         if let Some(version) = fields.get("version").filter(|version| **version != VERSION) {
-            return Err(refuse(&format!("it has version {:.20}, and only version {VERSION} is known", version.to_string()))
-                .hint("Update stm32-mcp to read it."));
+            return Err(refuse(&format!(
+                "it has version {:.20}, and only version {VERSION} is known",
+                version.to_string()
+            ))
+            .hint("Update stm32-mcp to read it."));
         }
         let mut wiring = Self { source: source.into(), ..Self::default() };
         let mut defaults = std::mem::take(&mut wiring.roles);
@@ -89,7 +93,8 @@ impl Wiring {
             ("i2c_addr", json!(format!("{:#04x}", self.i2c_address))),
             ("swd_nreset", json!(self.swd_nreset)),
         ];
-        let settings = settings.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value));
+        let settings =
+            settings.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value));
         let roles = Role::all().map(|role| (role.to_string(), json!(self.wired(role))));
         settings.chain(roles).chain([("signals".into(), json!(self.signals))]).chain(self.foreign.clone()).collect()
     }
@@ -143,9 +148,13 @@ impl Wiring {
             && name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         ensure(well_formed, "a name is a letter and up to 31 more letters, digits or underscores")?;
-        let mut taken = Role::all().map(|role| role.to_string()).chain(self.signals.iter().map(|other| other.name.clone()));
+        let mut taken =
+            Role::all().map(|role| role.to_string()).chain(self.signals.iter().map(|other| other.name.clone()));
         let names_another_pin = pin_number(name).is_some_and(|number| number != u64::from(signal.la.number()));
-        ensure(!names_another_pin && !taken.any(|other| other.eq_ignore_ascii_case(name)), format!("the name {name} is taken"))?;
+        ensure(
+            !names_another_pin && !taken.any(|other| other.eq_ignore_ascii_case(name)),
+            format!("the name {name} is taken"),
+        )?;
         self.check_free(signal.la)?;
         self.signals.push(signal);
         Ok(())

@@ -141,8 +141,10 @@ impl Wiring {
 
     /// Reads JSON or TOML. A project's manifest with no `[wiring]` gives the defaults.
     pub fn load(path: &Path) -> Result<Self> {
-        let (text, source) = (text::decode(&files::read(path, limits::MAX_WIRING_BYTES)?).0, path.display().to_string());
-        let in_file = |error: Error| Error::new(ErrorCode::InvalidFile, error.message).hint(error.hint).context(&source);
+        let (text, source) =
+            (text::decode(&files::read(path, limits::MAX_WIRING_BYTES)?).0, path.display().to_string());
+        let in_file =
+            |error: Error| Error::new(ErrorCode::InvalidFile, error.message).hint(error.hint).context(&source);
         let mut fields = document::read(&text).map_err(in_file)?;
         if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(MANIFEST_NAME)) {
             match fields.remove("wiring") {
@@ -163,11 +165,14 @@ impl Wiring {
         let path = settings.roots.writable(settings.bench.wiring_file.as_deref().unwrap_or(Path::new(FILE_NAME)))?;
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
             let message = format!("saving would lose the comments and layout of {}", path.display());
-            return Err(Error::new(ErrorCode::Unsupported, message).hint("Edit that file, or name a .json file with --wiring."));
+            return Err(
+                Error::new(ErrorCode::Unsupported, message).hint("Edit that file, or name a .json file with --wiring.")
+            );
         }
         if path.exists() {
             // What cannot be read may be a later version, or hold work that would be lost.
-            Self::load(&path).map_err(|error| error.hint("It was left as it is. Repair or remove it, then save again."))?;
+            Self::load(&path)
+                .map_err(|error| error.hint("It was left as it is. Repair or remove it, then save again."))?;
         }
         files::write_atomically(&path, format!("{:#}\n", serde_json::Value::Object(self.fields())).as_bytes())?;
         Ok(path)

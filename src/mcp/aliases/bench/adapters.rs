@@ -43,7 +43,9 @@ pub fn flash(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let pins = take_all(&mut arguments, &["swclk", "swdio", "nreset"]);
     if let Some(wiring) = status["wiring"].as_object_mut().filter(|_| !pins.is_empty()) {
         // A pin that is given by name is already where the wiring says.
-        wiring.extend(pins.into_iter().filter(|(_, pin)| !pin.is_string()).map(|(name, pin)| (format!("swd_{name}"), pin)));
+        wiring.extend(
+            pins.into_iter().filter(|(_, pin)| !pin.is_string()).map(|(name, pin)| (format!("swd_{name}"), pin)),
+        );
         call.invoke("bench_setup", json!({"wiring": wiring}))?;
     }
     if let Some(rail) = take(&mut arguments, "target_power") {
@@ -61,7 +63,10 @@ pub fn flash(call: &Call, mut arguments: Arguments) -> Result<Value> {
             defaults = json!({});
         }
     }
-    take_all(&mut arguments, &["target", "verify", "timeout", "connect_attempts", "connect_under_reset", "server_side"]);
+    take_all(
+        &mut arguments,
+        &["target", "verify", "timeout", "connect_attempts", "connect_under_reset", "server_side"],
+    );
     forward(call, "flash_program", arguments, defaults, &[("load_address", "address"), ("reset", "run")])
 }
 
@@ -93,7 +98,13 @@ pub fn i2c_sensor_capture(call: &Call, mut arguments: Arguments) -> Result<Value
 pub fn set_pull(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let enabled = take(&mut arguments, "enabled").and_then(|enabled| enabled.as_bool());
     let enabled = enabled.ok_or_else(|| Error::invalid_argument("`enabled` is true or false"))?;
-    forward(call, "bench_gpio", arguments, json!({"action": if enabled { "pull_on" } else { "pull_off" }}), &[("las", "pins")])
+    forward(
+        call,
+        "bench_gpio",
+        arguments,
+        json!({"action": if enabled { "pull_on" } else { "pull_off" }}),
+        &[("las", "pins")],
+    )
 }
 
 pub fn decode_la(call: &Call, mut arguments: Arguments) -> Result<Value> {
@@ -126,11 +137,14 @@ pub fn generate(call: &Call, mut arguments: Arguments) -> Result<Value> {
 
 pub fn replay(call: &Call, mut arguments: Arguments) -> Result<Value> {
     check_routed(&mut arguments)?;
-    if take(&mut arguments, "from_last_capture") != Some(json!(true)) && arguments.get("volts").is_none_or(Value::is_null) {
+    if take(&mut arguments, "from_last_capture") != Some(json!(true))
+        && arguments.get("volts").is_none_or(Value::is_null)
+    {
         return Err(Error::invalid_argument("give `volts` or `from_last_capture`"));
     }
     // That server took a fault's level as a DAC code.
-    let path: DacPath = arguments.get("dac_path").and_then(|path| serde_json::from_value(path.clone()).ok()).unwrap_or_default();
+    let path: DacPath =
+        arguments.get("dac_path").and_then(|path| serde_json::from_value(path.clone()).ok()).unwrap_or_default();
     if let Some(level) = arguments.get_mut("fault").and_then(|fault| fault.get_mut("level")) {
         *level = json!(level.as_u64().map(|code| path.value(code.min(u16::MAX.into()) as u16)));
     }
@@ -143,7 +157,10 @@ pub fn loop_input(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let mut part = |name| take(&mut arguments, name).and_then(|code| code.as_f64()).map(|code| code / 65535.0);
     let (place, step) = (part("input_code"), part("step"));
     let input = match source.as_ref().and_then(Value::as_str) {
-        Some("adc") => return Err(Error::new(ErrorCode::Unsupported, "a running loop cannot go back to the ADC").hint("Start it again with bench_control_loop.")),
+        Some("adc") => {
+            return Err(Error::new(ErrorCode::Unsupported, "a running loop cannot go back to the ADC")
+                .hint("Start it again with bench_control_loop."));
+        }
         Some("sweep") => json!({"action": "input", "sweep_step": step}),
         _ => json!({"action": "input", "fixed_input": place, "sweep_step": step}),
     };

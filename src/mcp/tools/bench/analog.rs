@@ -111,7 +111,9 @@ pub(super) fn analog(call: &Call, args: AnalogArgs) -> Result<Report<Analog>> {
         Action::Waveform => result.output = instruments.generate(path, &args.waveform(path)?, args.on_capture)?,
         Action::Replay => result.output = instruments.replay(path, &args.replay(&bench, path)?)?,
         Action::Off => result.output = instruments.dac_off()?,
-        Action::Image => result.output.switched_image = instruments.ensure_gateware(needed("image", args.image)?, true)?,
+        Action::Image => {
+            result.output.switched_image = instruments.ensure_gateware(needed("image", args.image)?, true)?
+        }
     }
     Ok(Report::new(&bench, result))
 }

@@ -58,7 +58,9 @@ pub(super) fn sensor(call: &Call, args: SensorArgs) -> Result<Report<Sensor>> {
             scl: args.scl,
             readings: args.values,
         })?,
-        SensorAction::Set => bench.drive(job)?.set_sensor(needed("values", Some(&args.values).filter(|values| !values.is_empty()))?)?,
+        SensorAction::Set => {
+            bench.drive(job)?.set_sensor(needed("values", Some(&args.values).filter(|values| !values.is_empty()))?)?
+        }
         SensorAction::Stop => bench.drive(job)?.commands.stop_sensor()?,
         SensorAction::Status => {}
         SensorAction::Models => models = commands.sensor_models()?,
@@ -125,10 +127,13 @@ pub(super) fn can(call: &Call, args: CanArgs) -> Result<Report<Can>> {
     let id = number("id", args.id.as_deref())?;
     let frame = || Ok(CanFrame { id: needed("id", id)?, ext: args.ext, rtr: args.rtr, data: args.data.clone() });
     let bench = bench(call)?;
-    let instruments = if args.action == CanAction::Status { bench.observe(&call.job)? } else { bench.drive(&call.job)? };
+    let instruments =
+        if args.action == CanAction::Status { bench.observe(&call.job)? } else { bench.drive(&call.job)? };
     let (mut ok, mut frames) = (true, Vec::new());
     match args.action {
-        CanAction::Open => instruments.open_can(args.bitrate.unwrap_or(500_000), args.mode.unwrap_or_default(), args.term)?,
+        CanAction::Open => {
+            instruments.open_can(args.bitrate.unwrap_or(500_000), args.mode.unwrap_or_default(), args.term)?
+        }
         CanAction::Write => ok = instruments.send_can(&frame()?)?,
         CanAction::Read => {
             let most = args.max_frames.unwrap_or(32).clamp(1, limits::MAX_LISTED_POINTS);
@@ -138,7 +143,9 @@ pub(super) fn can(call: &Call, args: CanArgs) -> Result<Report<Can>> {
         CanAction::Respond => {
             let request: Result<CanFrame> = frame();
             let id = needed("reply_id", number("reply_id", args.reply_id.as_deref())?)?;
-            instruments.commands.add_can_reply(&request?, &CanFrame { id, ext: args.reply_ext, rtr: false, data: args.data.clone() })?;
+            instruments
+                .commands
+                .add_can_reply(&request?, &CanFrame { id, ext: args.reply_ext, rtr: false, data: args.data.clone() })?;
         }
         CanAction::ClearRules => instruments.commands.clear_can_replies()?,
         CanAction::Close => instruments.close_can()?,
@@ -172,6 +179,7 @@ pub(super) fn spi(call: &Call, args: SpiArgs) -> Result<Report<Spi>> {
     let bytes = hex::decode(digits).map_err(|cause| Error::invalid_argument(format!("`tx_hex`: {cause}")))?;
     let pins = [&args.sck, &args.mosi, &args.miso, &args.cs].map(Option::as_deref);
     let bench = bench(call)?;
-    let (received, hz) = bench.drive(&call.job)?.transfer_spi(pins, args.hz.unwrap_or(1_000_000), args.mode.unwrap_or(0), &bytes)?;
+    let (received, hz) =
+        bench.drive(&call.job)?.transfer_spi(pins, args.hz.unwrap_or(1_000_000), args.mode.unwrap_or(0), &bytes)?;
     Ok(Report::new(&bench, Spi { rx_hex: hex::encode(received), hz }))
 }

@@ -89,28 +89,35 @@ impl Decoded {
         let (count, offset) = (items.len(), args.offset.unwrap_or(0));
         let mut used = 0;
         let wanted = items.into_iter().skip(offset).take(args.max_items.unwrap_or(usize::MAX).max(1));
-        let page: Vec<T> = wanted.take_while(|item| {
-            let total = used + size(item);
-            std::mem::replace(&mut used, total) == 0 || total <= limits::BENCH_TEXT_BYTES
-        }).collect();
-        (self.count, self.next_offset) = (Some(count), Some(offset.saturating_add(page.len())).filter(|next| *next < count));
+        let page: Vec<T> = wanted
+            .take_while(|item| {
+                let total = used + size(item);
+                std::mem::replace(&mut used, total) == 0 || total <= limits::BENCH_TEXT_BYTES
+            })
+            .collect();
+        (self.count, self.next_offset) =
+            (Some(count), Some(offset.saturating_add(page.len())).filter(|next| *next < count));
         page
     }
 
     /// One long transfer must not overflow the result.
     fn shorten<'a>(&mut self, texts: impl Iterator<Item = &'a mut String>) {
         for text in texts.filter(|text| text.len() > limits::BENCH_TEXT_BYTES) {
-            self.warnings.push(format!("Only the start of {} bytes is shown. Save the capture as VCD for all.", text.len() / 2));
+            self.warnings
+                .push(format!("Only the start of {} bytes is shown. Save the capture as VCD for all.", text.len() / 2));
             text.truncate(limits::BENCH_TEXT_BYTES);
         }
     }
 
     fn add_uart(&mut self, capture: &Capture, wiring: &Wiring, args: &DecodeArgs) -> Result<()> {
         let baud = args.baud.unwrap_or(wiring.uart_baud);
-        let format = UartFormat { baud, data_bits: args.data_bits.unwrap_or(8), parity: args.parity.unwrap_or_default() };
+        let format =
+            UartFormat { baud, data_bits: args.data_bits.unwrap_or(8), parity: args.parity.unwrap_or_default() };
         let traffic = decode::uart(capture, wiring.pin_or(args.pin.as_deref(), Role::UartRx)?, format)?;
         self.errors = Some(traffic.errors);
-        self.warnings.extend(traffic.likely_baud.map(|likely| format!("The shortest pulse suggests about {likely} baud, not {baud}.")));
+        self.warnings.extend(
+            traffic.likely_baud.map(|likely| format!("The shortest pulse suggests about {likely} baud, not {baud}.")),
+        );
         if traffic.starts_unsure {
             self.warnings.push("The capture may start inside a frame, so the first bytes may be wrong.".into());
         }
@@ -124,7 +131,8 @@ impl Decoded {
     }
 
     fn add_i2c(&mut self, capture: &Capture, wiring: &Wiring, args: &DecodeArgs) -> Result<()> {
-        let (sda, scl) = (wiring.pin_or(args.sda.as_deref(), Role::I2cSda)?, wiring.pin_or(args.scl.as_deref(), Role::I2cScl)?);
+        let (sda, scl) =
+            (wiring.pin_or(args.sda.as_deref(), Role::I2cSda)?, wiring.pin_or(args.scl.as_deref(), Role::I2cScl)?);
         let address: Option<u8> = number("address", args.address.as_deref())?;
         let mut messages = decode::i2c(capture, sda, scl)?;
         messages.retain(|message| address.is_none_or(|address| address == message.address));
@@ -147,9 +155,13 @@ impl Decoded {
             cs: optional(&args.cs, Role::SpiCs)?,
         };
         let transfers = decode::spi(capture, lines, args.mode.unwrap_or(0), args.lsb_first)?;
-        let size = |transfer: &SpiTransfer| transfer.mosi_hex.iter().chain(&transfer.miso_hex).map(String::len).sum::<usize>() + 60;
+        let size = |transfer: &SpiTransfer| {
+            transfer.mosi_hex.iter().chain(&transfer.miso_hex).map(String::len).sum::<usize>() + 60
+        };
         let mut transfers = self.page(transfers, args, size);
-        self.shorten(transfers.iter_mut().flat_map(|transfer| transfer.mosi_hex.iter_mut().chain(&mut transfer.miso_hex)));
+        self.shorten(
+            transfers.iter_mut().flat_map(|transfer| transfer.mosi_hex.iter_mut().chain(&mut transfer.miso_hex)),
+        );
         self.transfers = transfers;
         Ok(())
     }

@@ -47,8 +47,12 @@ pub(super) fn gpio(call: &Call, args: GpioArgs) -> Result<Report<PinLevels>> {
     let (bench, job, pins, high) = (bench(call)?, &call.job, &args.pins, args.level.map(|level| level == 1));
     let levels = match args.action {
         Action::Read => bench.observe(job)?.read_pins(pins)?,
-        Action::Wait => bench.observe(job)?.wait_for_pins(pins, high.unwrap_or(true), duration_or("timeout", args.timeout, 5.0)?)?,
-        Action::Write if args.mode.is_none() => bench.drive(job)?.write_pins(pins, None, Some(needed("level", high)?))?,
+        Action::Wait => {
+            bench.observe(job)?.wait_for_pins(pins, high.unwrap_or(true), duration_or("timeout", args.timeout, 5.0)?)?
+        }
+        Action::Write if args.mode.is_none() => {
+            bench.drive(job)?.write_pins(pins, None, Some(needed("level", high)?))?
+        }
         Action::Write => bench.drive(job)?.write_pins(pins, args.mode, high)?,
         Action::PullOn => bench.drive(job)?.set_pulls(pins, true)?,
         Action::PullOff => bench.drive(job)?.set_pulls(pins, false)?,

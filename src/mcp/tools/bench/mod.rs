@@ -6,7 +6,6 @@ mod capture;
 mod decode;
 mod gpio;
 mod power;
-pub mod resources;
 mod setup;
 mod uart;
 
@@ -57,7 +56,12 @@ pub fn tools() -> Vec<Tool> {
              until or timeout also reads the answer.",
             uart::uart,
         ),
-        Tool::new("bench_gpio", Destructive, "Read, drive, wait for, pulse, pull or release the bench's pins.", gpio::gpio),
+        Tool::new(
+            "bench_gpio",
+            Destructive,
+            "Read, drive, wait for, pulse, pull or release the bench's pins.",
+            gpio::gpio,
+        ),
         Tool::new(
             "bench_capture",
             Changes,
@@ -83,7 +87,12 @@ pub fn tools() -> Vec<Tool> {
             "Be a node on the board's CAN bus: open it, write and read frames, or add a rule that answers one.",
             buses::can,
         ),
-        Tool::new("bench_spi", Destructive, "One SPI transfer with the bench as master. Not while debugging through the same pod.", buses::spi),
+        Tool::new(
+            "bench_spi",
+            Destructive,
+            "One SPI transfer with the bench as master. Not while debugging through the same pod.",
+            buses::spi,
+        ),
         Tool::new(
             "bench_analog",
             Destructive,
@@ -96,7 +105,12 @@ pub fn tools() -> Vec<Tool> {
             "Make the DAC follow a curve of the ADC in the pod's gateware, to emulate a source or a plant.",
             analog::control_loop,
         ),
-        Tool::new("bench_command", Destructive, "Send one raw BenchPod command. Needs --allow raw-bench.", setup::command),
+        Tool::new(
+            "bench_command",
+            Destructive,
+            "Send one raw BenchPod command. Needs --allow raw-bench.",
+            setup::command,
+        ),
     ]
 }
 

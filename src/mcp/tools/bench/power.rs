@@ -112,7 +112,8 @@ pub struct Profiled {
 pub(super) fn profile(call: &Call, args: ProfileArgs) -> Result<Report<Profiled>> {
     let bench = bench(call)?;
     let instruments = bench.observe(&call.job)?;
-    let (commands, rail, rate_hz) = (instruments.commands, instruments.rail(args.efuse)?, args.rate_hz.unwrap_or(500.0));
+    let (commands, rail, rate_hz) =
+        (instruments.commands, instruments.rail(args.efuse)?, args.rate_hz.unwrap_or(500.0));
     let points = args.points.unwrap_or(0).min(limits::MAX_LISTED_POINTS);
     let mut profile = match args.action.unwrap_or_default() {
         ProfileAction::Measure => {

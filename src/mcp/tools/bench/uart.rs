@@ -92,7 +92,11 @@ pub(super) fn uart(call: &Call, args: UartArgs) -> Result<Report<Uart>> {
     let (mut written, mut settings) = (None, None);
     if action == Action::Close {
         bench.drive(job)?.close_uart();
-    } else if args.rx.is_some() || args.tx.is_some() || args.baud.is_some() || (action == Action::Open && bench.has_instruments()) {
+    } else if args.rx.is_some()
+        || args.tx.is_some()
+        || args.baud.is_some()
+        || (action == Action::Open && bench.has_instruments())
+    {
         let instruments = bench.drive(job)?;
         instruments.open_uart(args.rx.as_deref(), args.tx.as_deref(), args.baud)?;
         settings = instruments.uart();
@@ -102,7 +106,10 @@ pub(super) fn uart(call: &Call, args: UartArgs) -> Result<Report<Uart>> {
     if action == Action::Write {
         let line = needed("text", args.text)? + ["", "\n", "\r\n"][args.line_ending.unwrap_or_default() as usize];
         if line.len() > limits::MAX_UART_WRITE_BYTES {
-            return Err(Error::new(ErrorCode::LimitExceeded, format!("a write has at most {} bytes", limits::MAX_UART_WRITE_BYTES)));
+            return Err(Error::new(
+                ErrorCode::LimitExceeded,
+                format!("a write has at most {} bytes", limits::MAX_UART_WRITE_BYTES),
+            ));
         }
         bench.write_uart(job, line.as_bytes())?;
         written = Some(line.len());

@@ -1,1 +1,0 @@
-//! The bench's wiring and its guide, as resources.
