@@ -1,3 +1,101 @@
-//! A benchmark.
+//! RTT: how much of the link it uses, a million lines with memory flat, and the cost of watching sleeping firmware.
 
-pub fn run() {}
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use stm32_mcp::internals::sim::{Board, Server};
+
+use crate::support::{Client, image};
+
+const LINES: u64 = 1_000_000;
+const LEAST_SHARE_OF_THE_LINK: f64 = 70.0;
+const MOST_GROWTH_KIB: u64 = 4096;
+const MOST_SHARE_OF_A_CORE: f64 = 2.0;
+
+pub fn run() {
+    for packet_bytes in [64, 512] {
+        share_of_the_link(packet_bytes);
+    }
+    million_lines();
+    sleeping();
+}
+
+fn boot(client: &Client, probe: &str) {
+    let arguments = json!({"file": image("shell"), "probe": probe, "until": "shell ready\n", "confirm": true});
+    assert_eq!(client.call("firmware_run", arguments)["outcome"], "matched");
+}
+
+/// Gives the shell a command, waits until it is done, and returns the cursor from before it.
+fn obey(client: &Client, line: &str) -> Value {
+    let cursor = client.call("console_write", json!({"text": line, "newline": true}))["cursor"].clone();
+    let read = client.call("console_read", json!({"cursor": cursor, "until": "^done\n", "timeout_ms": 600_000}));
+    assert_eq!(read["matched"], true, "{read}");
+    cursor
+}
+
+/// In lock step the firmware refills its 4 KiB buffer between polls, and every packet is counted, status polls included.
+fn share_of_the_link(packet_bytes: u64) {
+    let board = Board::new(None, format!("lock-step,packet={packet_bytes}").parse().unwrap()).unwrap();
+    let server = Server::start(board.clone(), "127.0.0.1:0").unwrap();
+    let probe = format!("tcp://{}", server.address());
+    let client = Client::start(&["--probe", &probe]);
+    boot(&client, &probe);
+    obey(&client, "block");
+    let before = board.counters().packets;
+    obey(&client, "flood 100000");
+    let packets = board.counters().packets - before;
+    let share = 100.0 * (100_000 * 8) as f64 / (packets * packet_bytes) as f64;
+    println!("RTT payload with {packet_bytes}-byte packets: {share:.1}% of the link's capacity ({packets} packets)");
+    assert!(share >= LEAST_SHARE_OF_THE_LINK);
+}
+
+fn million_lines() {
+    let client = Client::start(&[]);
+    boot(&client, "sim");
+    obey(&client, "block");
+    obey(&client, "flood 20000");
+    let (before, started) = (resident_kib(&client), Instant::now());
+    let mut cursor = obey(&client, &format!("flood {LINES}"));
+    let took = started.elapsed();
+    let mut next = 0;
+    while next < LINES {
+        let page = client.call("console_read", json!({"cursor": cursor, "max_bytes": 32_768}));
+        assert_eq!(page["dropped_bytes"], 0);
+        for line in page["text"].as_str().unwrap().lines().take((LINES - next) as usize) {
+            assert_eq!(line.parse(), Ok(next));
+            next += 1;
+        }
+        cursor = page["cursor"].clone();
+    }
+    let after = resident_kib(&client);
+    println!("{LINES} lines, each once and in order, in {took:.1?}; resident memory {before} KiB, then {after} KiB");
+    assert!(after.saturating_sub(before) < MOST_GROWTH_KIB);
+}
+
+/// The firmware wakes each millisecond. The simulator is in the server's process, and is counted too.
+fn sleeping() {
+    let client = Client::start(&[]);
+    boot(&client, "sim");
+    let (before, started) = (cpu_time(&client), Instant::now());
+    std::thread::sleep(Duration::from_secs(10));
+    let share = 100.0 * (cpu_time(&client) - before).div_duration_f64(started.elapsed());
+    println!("A session on sleeping firmware: {share:.2}% of a core");
+    assert!(share < MOST_SHARE_OF_A_CORE);
+}
+
+fn process_file(client: &Client, name: &str) -> String {
+    std::fs::read_to_string(format!("/proc/{}/{name}", client.process_id())).expect("this benchmark needs Linux")
+}
+
+fn resident_kib(client: &Client) -> u64 {
+    let status = process_file(client, "status");
+    status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// User and system time, which Linux counts in hundredths of a second.
+fn cpu_time(client: &Client) -> Duration {
+    let stat = process_file(client, "stat");
+    let ticks =
+        stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2).map(|field| field.parse::<u64>().unwrap());
+    Duration::from_millis(10 * ticks.sum::<u64>())
+}

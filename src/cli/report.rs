@@ -21,6 +21,13 @@ pub enum Exit {
     Firmware(u8),
 }
 
+impl Exit {
+    /// For firmware that failed with `code`. One that a byte cannot hold must not wrap round to success.
+    pub fn of_firmware(code: i32) -> Self {
+        Self::Firmware(u8::try_from(code).unwrap_or(1))
+    }
+}
+
 /// Prints an error, if there is one, and gives the exit code.
 pub fn finish(result: Result<Exit>) -> ExitCode {
     let exit = result.unwrap_or_else(|error| {

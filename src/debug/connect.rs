@@ -106,6 +106,9 @@ impl Session {
         }
         let wiring = Wiring { interface: request.interface, frequency_khz };
         let console = Console::shared(&claim.file("console")?)?;
+        if claim.board().is_none() {
+            super::console::announce_owner(&claim.file("console")?);
+        }
         let attachment = Attachment { claim: &claim, wiring, under_reset: request.under_reset, settings: &settings };
         let attached = attachment.attach(chip.as_ref(), &|identity| request.choose_core(identity.chip(&sources)?))?;
 
@@ -125,6 +128,7 @@ impl Session {
 
     fn start(&mut self, attached: Attached, request: &ConnectRequest) -> Result<()> {
         self.adopt(attached)?;
+        self.restart_trace();
         if request.under_reset {
             self.after_caught_reset("reset")?;
         }

@@ -1,5 +1,6 @@
 //! One board, or one dump, with everything that is known about it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -13,11 +14,11 @@ use super::flash::Comparison;
 use super::status::{Published, Status};
 use super::step::Stepping;
 use crate::analysis::Target;
-use crate::analysis::dump::Dump;
+use crate::analysis::dump::{self, Dump};
 use crate::analysis::fault::{self, Diagnosis};
 use crate::chip::Chip;
 use crate::firmware::Programs;
-use crate::host::{Error, ErrorCode, Result, Settings};
+use crate::host::{AddressRange, Error, ErrorCode, Job, Result, Settings};
 use crate::probe::{Claim, Wiring};
 
 /// How to leave the core when a session ends.
@@ -140,6 +141,18 @@ impl Session {
     pub fn diagnose(&mut self) -> Result<Diagnosis> {
         let (programs, chip) = (self.programs.clone(), self.chip.clone());
         self.paused(|session| fault::diagnose(session, &programs, &chip))
+    }
+
+    /// Saves a dump, with the `extra` memory. A running core is halted meanwhile.
+    pub fn write_dump(&mut self, path: &Path, extra: &[AddressRange], job: &Job) -> Result<dump::Written> {
+        let (programs, chip) = (self.programs.clone(), self.chip.clone());
+        let request = dump::Request { path, simulated: self.simulated, extra };
+        self.paused(|session| dump::write(session, &programs, &chip, &request, job))
+    }
+
+    /// Whether the core is in a fault handler. That needs no halt, and shows a crash from before we attached.
+    pub fn is_handling_a_fault(&mut self) -> Result<bool> {
+        Ok(super::control::FAULTS.contains(&self.core()?.active_exception()?))
     }
 
     pub fn with_console<T>(&mut self, work: impl FnOnce(&mut Reader, &mut dyn Link) -> Result<T>) -> Result<T> {

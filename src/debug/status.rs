@@ -1,5 +1,6 @@
 //! What a session publishes about its core, for anyone to read without using the probe.
 
+use std::fmt;
 use std::sync::atomic::AtomicUsize;
 
 use parking_lot::{Condvar, Mutex};
@@ -8,7 +9,7 @@ use serde::Serialize;
 
 use super::breakpoints::Watched;
 use crate::firmware::Location;
-use crate::host::Error;
+use crate::host::{Error, ErrorCode};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -58,6 +59,15 @@ impl Stop {
     }
 }
 
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.reason.serialize(&mut *f)?;
+        self.exit_code.iter().try_for_each(|code| write!(f, " with code {code}"))?;
+        self.location.iter().try_for_each(|location| write!(f, " at {location}"))?;
+        self.note.iter().try_for_each(|note| write!(f, ". {}", note.trim_end_matches('.')))
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Status {
     pub state: State,
@@ -69,6 +79,13 @@ pub struct Status {
     pub reset: Option<String>,
     /// Why names and lines may be wrong.
     pub warning: Option<String>,
+}
+
+impl Status {
+    /// Whether the firmware will do nothing more by itself. A lost link may come back; an ended session does not.
+    pub fn is_over(&self) -> bool {
+        self.lost.as_ref().map_or(self.stop.is_some(), |lost| lost.code == ErrorCode::NoSession)
+    }
 }
 
 #[derive(Default)]

@@ -96,12 +96,18 @@ pub const MAX_DEFMT_FRAME_BYTES: usize = 64 * KIB;
 pub const MAX_SEMIHOSTING_BYTES: usize = 64 * KIB;
 /// One `console_write`.
 pub const MAX_CONSOLE_WRITE_BYTES: usize = 64 * KIB;
+/// The text of one `console_read`, which escaping may double.
+pub const MAX_CONSOLE_PAGE_BYTES: usize = 30 * KIB;
+/// Dumps that one run of `rtt` saves, so that a boot loop cannot fill the disk.
+pub const MAX_CRASH_DUMPS: usize = 100;
 /// Expressions in one `debug_sample`.
 pub const MAX_SAMPLED_EXPRESSIONS: usize = 16;
 /// Rounds of one `debug_sample`.
 pub const MAX_SAMPLES: usize = 200_000;
 /// Instructions that a trace keeps.
 pub const TRACE_DEPTH: usize = 65_536;
+/// Instructions, and calls, in one `debug_trace`.
+pub const MAX_TRACE_ENTRIES_SHOWN: usize = 128;
 
 // Projects
 

@@ -50,6 +50,19 @@ pub fn list() -> Vec<SerialPortInfo> {
     serialport::available_ports().unwrap_or_default()
 }
 
+/// The port that a tool call names. It must be the operator's or one that the system lists, and not just any terminal.
+pub fn offered(name: &str, operators: Option<&str>) -> Result<SerialChoice> {
+    let (ports, real) = (list(), std::fs::canonicalize(name).ok());
+    let is_it = |port: &SerialPortInfo| {
+        port.port_name.eq_ignore_ascii_case(name) || real.as_deref() == Some(port.port_name.as_ref())
+    };
+    if operators == Some(name) {
+        return Ok(SerialChoice::Named(name.into()));
+    }
+    let listed = ports.iter().find(|port| is_it(port)).map(|port| SerialChoice::Named(port.port_name.clone()));
+    listed.ok_or_else(|| unavailable(format!("the system lists no serial port called `{name}`"), &ports))
+}
+
 fn unavailable(message: String, ports: &[SerialPortInfo]) -> Error {
     let usb = ports.iter().filter(|port| matches!(port.port_type, SerialPortType::UsbPort(_)));
     let hint = match usb.map(|port| port.port_name.as_str()).collect::<Vec<_>>().join(", ") {

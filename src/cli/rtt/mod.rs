@@ -1,11 +1,224 @@
-//! The `rtt` command.
+//! The `rtt` command: shows a running board's log.
 
-use crate::cli::report::Exit;
-use crate::host::{Error, ErrorCode, Result, Settings};
+mod clock;
+mod follow;
+mod input;
+mod printer;
+mod screen;
+mod watch;
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use console::style;
+use printer::{Printed, Printer, View};
+use screen::{Layout, Screen, Time};
+use watch::Ended;
+
+use crate::cli::report::{Exit, foreground_job};
+use crate::debug::console::{Cursor, Filter, Level, Options, Search, Source};
+use crate::debug::flash::Start;
+use crate::debug::{ConnectRequest, Debugger, Leave, SessionHandle};
+use crate::firmware::image::Image;
+use crate::host::{Address, Error, ErrorCode, Job, Result, Settings, seconds, text};
+use crate::project::Defaults;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The firmware's ELF file [default: the image in stm32-mcp.toml; with none, RAM is searched for RTT]
+    elf: Option<PathBuf>,
+    /// Program the ELF file first
+    #[arg(long)]
+    flash: bool,
+    /// Reset the board first, to see its boot output
+    #[arg(long)]
+    reset: bool,
+    /// End with success when the output matches, or with failure when the firmware stops
+    #[arg(long, value_name = "REGEX")]
+    until: Option<String>,
+    /// End after this long; a failure if --until has not matched
+    #[arg(long, value_parser = seconds, value_name = "SECONDS")]
+    timeout: Option<Duration>,
+    /// Show only this RTT channel, and send input to it; repeat for more
+    #[arg(short, long, value_name = "N")]
+    channel: Vec<u8>,
+    /// Show only rtt, defmt, uart, semihosting or swo; repeat for more
+    #[arg(short, long)]
+    source: Vec<Filter>,
+    /// Hide defmt messages below this level
+    #[arg(short, long, ignore_case = true, default_value = "trace")]
+    level: Level,
+    /// Start each line with the host's time (UTC)
+    #[arg(short, long)]
+    timestamps: bool,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    /// Also append the output to a file, with the date and time
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
+    /// Save a dump in this folder at each crash
+    #[arg(long, value_name = "DIR")]
+    dump_on_fault: Option<PathBuf>,
+    /// Make the firmware wait for room instead of dropping output, until rtt ends
+    #[arg(long)]
+    block: bool,
+    /// Where the RTT control block is
+    #[arg(long)]
+    address: Option<Address>,
+}
 
-pub fn run(_args: Args, _settings: Settings) -> Result<Exit> {
-    Err(Error::new(ErrorCode::Unsupported, "this command is not built yet"))
+/// When watching ends by itself.
+#[derive(Clone, Copy)]
+struct Deadline(Option<Instant>);
+
+impl Deadline {
+    fn after(timeout: Option<Duration>) -> Self {
+        Self(timeout.map(|timeout| Instant::now() + timeout))
+    }
+
+    fn has_passed(self) -> bool {
+        self.0.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
+    args.complete(&mut settings)?;
+    let mut view = args.view()?;
+    let (job, _bar) = foreground_job();
+    let settings = Arc::new(settings);
+    let debugger = Debugger::new(settings.clone());
+    let mut deadline = None;
+    let handle = loop {
+        match debugger.connect(args.connect_request(), &job) {
+            Err(busy) if busy.code == ErrorCode::DeviceBusy && !args.flash && !args.reset => {
+                let deadline = *deadline.get_or_insert_with(|| Deadline::after(args.timeout));
+                match follow::follow(busy, view, &args, &settings, deadline, &job)? {
+                    follow::Followed::Ended(ended, printed) => return Ok(args.verdict(ended, printed)),
+                    follow::Followed::OwnerGone => view = args.view()?,
+                }
+            }
+            connected => break connected?,
+        }
+    };
+    let from = start(&handle, &args, &job)?;
+    let deadline = deadline.unwrap_or_else(|| Deadline::after(args.timeout));
+    let printer = Printer::start(handle.console().clone(), from, view);
+    if !settings.policy.read_only {
+        input::forward(handle.clone(), args.filters().first().and_then(|filter| filter.input().ok().flatten()));
+    }
+    let ended = watch::watch(&handle, &args, &printer, deadline, &job);
+    let detached = debugger.disconnect(&handle, Leave::Running);
+    let printed = printer.finish(&job)?;
+    if let Err(cause) = detached {
+        tell(format!("could not detach cleanly: {cause}"));
+    }
+    Ok(args.verdict(ended, printed))
+}
+
+/// Flashes or resets if asked to, and gives the place from which to show the console.
+fn start(handle: &SessionHandle, args: &Args, job: &Job) -> Result<Cursor> {
+    let image = args.elf.as_deref().filter(|_| args.flash).map(|elf| Image::load(elf, None)).transpose()?;
+    // With no ELF file, a session leaves the console alone until it is used.
+    handle.run(job, |session| session.with_console(|_, _| Ok(())))?;
+    match image {
+        Some(image) => drop(super::run::flash(handle, image, Start::Run, job)?),
+        None if args.reset => handle.run(job, |session| session.reset(false))?,
+        None => {}
+    }
+    let simulated = if handle.is_simulated() { " (simulated)" } else { "" };
+    let keys = if io::stdin().is_terminal() { ". Type a line to send it; Ctrl-C quits" } else { "" };
+    tell(format!("{}{simulated} on {}{keys}", handle.chip().name(), handle.probe_name().unwrap_or_default()));
+    handle.status().warning.into_iter().for_each(|warning| handle.console().warn(&warning));
+    Ok(handle.console().boot())
+}
+
+/// Says something of our own, which is no part of the log.
+fn tell(message: impl AsRef<str>) {
+    let line = format!("rtt: {}", text::for_terminal(message.as_ref()));
+    let _ = writeln!(io::stderr(), "{}", style(line).for_stderr().dim());
+}
+
+impl Args {
+    /// Fills in the project's defaults, and refuses now what would otherwise fail days later.
+    fn complete(&mut self, settings: &mut Settings) -> Result<()> {
+        let defaults = Defaults::of_folder(settings.roots.base(), &settings.roots)?;
+        settings.device = settings.device.take().or(defaults.device);
+        match &self.elf {
+            // A person who types a path may read it, wherever it is.
+            Some(elf) => settings.roots.allow(elf),
+            None => self.elf = defaults.image,
+        }
+        if self.flash && self.elf.is_none() {
+            return Err(Error::invalid_argument("--flash needs an ELF file").hint("Run: rtt app.elf --flash"));
+        }
+        if self.block {
+            settings.policy.check_target_write("--block")?;
+        }
+        if let Some(folder) = &self.dump_on_fault {
+            settings.policy.check_halt("--dump-on-fault")?;
+            let writable = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+            writable.map_err(|cause| Error::io("write to", folder, &cause))?;
+        }
+        if self.source.iter().any(|source| source.is_swo()) && settings.swo_clock_hz.is_none() {
+            return Err(Error::invalid_argument("SWO needs the core's clock frequency").hint("Add --swo-clock-hz."));
+        }
+        Ok(())
+    }
+
+    fn connect_request(&self) -> ConnectRequest {
+        let console = Options {
+            rtt_address: self.address.map(|address| address.0),
+            rtt_blocking: self.block,
+            ..Options::default()
+        };
+        ConnectRequest { elf: self.elf.clone(), console, ..ConnectRequest::default() }
+    }
+
+    fn filters(&self) -> Vec<Filter> {
+        let channels = self.channel.iter().map(|channel| Filter::Only(Source::Rtt(*channel)));
+        let chosen: Vec<Filter> = channels.chain(self.source.iter().copied()).collect();
+        if chosen.is_empty() { vec![Filter::All] } else { chosen }
+    }
+
+    fn view(&self) -> Result<View> {
+        let until = self.until.as_deref().map(text::pattern).transpose()?;
+        let layout = |colour, time| if self.json { Layout::Json } else { Layout::Text { colour, time } };
+        let colour = console::colors_enabled() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let time = if self.timestamps { Time::OfDay } else { Time::Hidden };
+        let mut screens = Vec::new();
+        if let Some(path) = &self.log {
+            let file = File::options()
+                .create(true)
+                .append(true)
+                .open(path)
+                .map_err(|cause| Error::io("open", path, &cause))?;
+            screens.push(Screen::new(file, None, layout(false, Time::WithDate)));
+        }
+        screens.push(Screen::new(io::stdout(), Some(Box::new(io::stderr())), layout(colour, time)));
+        let until = until.map(|pattern| Search::new(Filter::All, Some(pattern)));
+        Ok(View { screens, sources: self.filters(), least_level: self.level, until })
+    }
+
+    /// A script wants an answer at a crash. A person, or a hunt for a rare crash, wants to go on.
+    fn ends_when_stopped(&self) -> bool {
+        self.until.is_some() || self.timeout.is_some() && self.dump_on_fault.is_none()
+    }
+
+    fn verdict(&self, ended: Ended, printed: Printed) -> Exit {
+        match (ended, &self.until) {
+            _ if printed != Printed::Everything => Exit::Success,
+            (Ended::Exited(code), _) if code != 0 => Exit::of_firmware(code),
+            (Ended::Unreachable, _) => Exit::Equipment,
+            (_, Some(until)) => {
+                tell(format!("`{until}` was not seen"));
+                Exit::Failed
+            }
+            (Ended::Crashed, None) => Exit::Failed,
+            (Ended::Exited(_) | Ended::Quietly, None) => Exit::Success,
+        }
+    }
 }

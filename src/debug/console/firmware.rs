@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
-use super::{Console, defmt};
+use super::defmt;
 use crate::host::AddressRange;
 
 /// The architecture's peripheral and system regions, where a read can have side effects.
@@ -31,11 +31,11 @@ pub(super) struct Firmware {
 }
 
 impl Firmware {
-    pub fn read(elves: &[&[u8]], console: &Console) -> Self {
+    pub fn read(elves: &[&[u8]], problems: &mut Vec<String>) -> Self {
         let mut firmware = Self::default();
         for (index, bytes) in elves.iter().enumerate() {
             let Ok(elf) = object::File::parse(*bytes) else { continue };
-            let table = defmt::Table::read(bytes, console).map(Arc::new);
+            let table = defmt::Table::read(bytes, problems).map(Arc::new);
             let symbol = elf.symbols().find(|symbol| symbol.name() == Ok("_SEGGER_RTT") && !symbol.is_undefined());
             let address = symbol.and_then(|symbol| u32::try_from(symbol.address()).ok());
             if let Some(address) = address.filter(|address| firmware.places.iter().all(|p| p.address != *address)) {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::firmware::Firmware;
 use super::rtt::Rtt;
 use super::semihosting::Semihosting;
+use super::source::takes_no_input;
 use super::stream::Streams;
 use super::swo::Swo;
 use super::uart::Uart;
@@ -63,31 +64,33 @@ pub struct Reader {
     semihosting: Semihosting,
     swo: Option<Swo>,
     uart: Option<Uart>,
+    /// What is wrong with the build.
+    problems: Vec<String>,
+    /// Standing problems are repeated once in each run, since callers read from its start.
+    has_warned: bool,
 }
 
 impl Reader {
     /// `elves` holds the application first. With none, RAM is scanned for RTT.
     pub fn new(console: Console, elves: &[&[u8]], ram: Vec<AddressRange>, options: Options) -> Self {
-        let rtt = Rtt::new(Firmware::read(elves, &console), &ram, options.rtt_address, options.rtt_blocking);
+        let mut problems = Vec::new();
+        let rtt = Rtt::new(Firmware::read(elves, &mut problems), &ram, options.rtt_address, options.rtt_blocking);
         let uart = options.uart.clone().map(|uart| Uart::start(uart, console.clone()));
-        // Many probes have no serial port, which is worth a word only to someone who asks for it.
-        if let Some(uart) = uart.as_ref().filter(|uart| uart.options.port.is_named())
-            && let Err(cause) = uart.name()
-        {
-            console.warn(&cause.message);
-        }
+
         let (streams, semihosting) = (Streams::new(console), Semihosting::default());
-        Self { streams, chip_ram: ram, options, rtt, semihosting, swo: None, uart }
+        Self { streams, chip_ram: ram, options, rtt, semihosting, swo: None, uart, problems, has_warned: false }
     }
 
     /// Takes the symbols of a build that has just been flashed.
     pub fn load(&mut self, elves: &[&[u8]]) {
-        let firmware = Firmware::read(elves, &self.streams.console);
+        self.problems.clear();
+        let firmware = Firmware::read(elves, &mut self.problems);
         self.rtt = Rtt::new(firmware, &self.chip_ram, self.options.rtt_address, self.options.rtt_blocking);
     }
 
     /// Takes what has arrived. True means that it is worth polling again at once.
     pub fn poll(&mut self, link: &mut dyn Link) -> Result<bool> {
+        self.warn_of_problems();
         self.start_wanted_swo(link);
         let mut flowed = false;
         for (usart, bytes) in link.read_board_uarts().into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
@@ -98,6 +101,18 @@ impl Reader {
             flowed |= swo.poll(link, &mut self.streams)?;
         }
         Ok(self.rtt.poll(link, &mut self.streams)? | flowed)
+    }
+
+    fn warn_of_problems(&mut self) {
+        if !std::mem::replace(&mut self.has_warned, true) {
+            // Many probes have no serial port, which is worth a word only to someone who asks for it.
+            let port =
+                self.uart.as_ref().filter(|uart| uart.options.port.is_named()).and_then(|uart| uart.name().err());
+            self.problems
+                .iter()
+                .chain(port.iter().map(|cause| &cause.message))
+                .for_each(|problem| self.streams.console.warn(problem));
+        }
     }
 
     /// Takes everything that a stopped core has printed, and a bounded amount from a running one.
@@ -117,6 +132,7 @@ impl Reader {
     pub fn before_release(&mut self, link: &mut dyn Link, why: &str) -> Result<()> {
         self.start_afresh();
         self.streams.console.mark_boot(why);
+        self.has_warned = false;
         self.start_wanted_swo(link);
         if let Some(swo) = &mut self.swo {
             swo.configure(link)?;
@@ -151,8 +167,7 @@ impl Reader {
             Some(source) => source,
             None if self.semihosting.is_waiting => Source::Semihosting,
             None if self.rtt.can_write(link, 0)? => Source::Rtt(0),
-            // The firmware has RTT, but has not got as far as setting it up.
-            None if self.rtt.status.state == RttState::Waiting => Source::Rtt(0),
+            None if self.is_waiting_for_rtt() => Source::Rtt(0),
             None if self.semihosting.is_used => Source::Semihosting,
             None => Source::Uart(0),
         };
@@ -165,9 +180,7 @@ impl Reader {
                 Some(sent) => sent.map(|()| bytes.len())?,
                 None => return Err(unavailable("no serial port is open").hint("Name one with `port` in console_read.")),
             },
-            _ => {
-                return Err(unavailable(&format!("{source} takes no input")).hint("Write to rtt, uart or semihosting."));
-            }
+            _ => return Err(takes_no_input()),
         };
         Ok(Written { source, bytes })
     }
@@ -191,6 +204,11 @@ impl Reader {
             swo_clock_hz: self.swo.as_ref().map(|swo| swo.options.trace_clock_hz),
             waiting_for_input: self.semihosting.is_waiting,
         }
+    }
+
+    /// Whether the firmware has RTT, but has not set it up yet.
+    pub fn is_waiting_for_rtt(&self) -> bool {
+        self.rtt.status.state == RttState::Waiting
     }
 
     /// How the serial port was last opened, or tried.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Error, Result};
+use crate::host::{Error, ErrorCode, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Source {
@@ -45,6 +45,27 @@ pub enum Filter {
     Uart,
     Itm,
     Only(Source),
+}
+
+impl Filter {
+    /// Where input goes for someone who chose this. `None` leaves the choice to the reader.
+    pub fn input(self) -> Result<Option<Source>> {
+        match self {
+            Self::All => Ok(None),
+            Self::Rtt | Self::Defmt => Ok(Some(Source::Rtt(0))),
+            Self::Uart => Ok(Some(Source::Uart(0))),
+            Self::Only(source @ (Source::Rtt(_) | Source::Uart(_) | Source::Semihosting)) => Ok(Some(source)),
+            Self::Itm | Self::Only(_) => Err(takes_no_input()),
+        }
+    }
+
+    pub fn is_swo(self) -> bool {
+        matches!(self, Self::Itm | Self::Only(Source::Itm(_)))
+    }
+}
+
+pub(super) fn takes_no_input() -> Error {
+    Error::new(ErrorCode::ConsoleUnavailable, "that source takes no input").hint("Write to rtt, uart or semihosting.")
 }
 
 impl FromStr for Filter {

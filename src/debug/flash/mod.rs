@@ -254,6 +254,7 @@ impl Session {
     fn adopt_image(&mut self, image: &Image, flashed: &mut Flashed) -> Result<()> {
         let is_extra = |path| self.programs.iter().skip(1).any(|extra| extra.path() == path);
         self.console_wanted = true;
+        self.restart_trace();
         match image.program().filter(|program| !is_extra(program.path())) {
             Some(program) => {
                 self.programs.set_application(program.clone());

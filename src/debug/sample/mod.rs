@@ -1,1 +1,11 @@
-//! The session's sample.
+//! Watches a running core from outside: the values of expressions, or where it spends its time.
+
+mod pace;
+mod profile;
+mod statistics;
+mod values;
+
+pub use pace::{Achieved, Schedule};
+pub use profile::{Profile, profile};
+pub use statistics::Statistics;
+pub use values::{Recording, record};

@@ -1,1 +1,4 @@
-//! Tests.
+//! Consoles, with firmware from real toolchains and libraries.
+
+mod defmt;
+mod semihosting;

@@ -1,14 +1,19 @@
 //! Consoles, sampling, trace and the `rtt` command.
 
+mod command;
 mod defmt;
 mod fake;
 mod itm;
 mod log;
 mod plot;
 mod rtt;
+mod sampling;
+mod second_opinion;
 mod semihosting;
 #[cfg(unix)]
 mod serial;
+mod served;
+mod tools;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -22,19 +22,21 @@ pub struct Table {
 }
 
 impl Table {
-    /// `None` if the firmware does not use defmt, or if the table is unusable, which `console` is told.
-    pub fn read(elf: &[u8], console: &Console) -> Option<Self> {
+    /// `None` if the firmware does not use defmt, or if the table is unusable, which is added to `problems`.
+    pub fn read(elf: &[u8], problems: &mut Vec<String>) -> Option<Self> {
         let strings = match catch_unwind(|| defmt_decoder::Table::parse(elf)).ok()? {
             Ok(strings) => strings?,
             Err(cause) => {
-                console.warn(&format!("defmt cannot be decoded: {}", cause.to_string().lines().next()?));
+                problems.push(format!("defmt cannot be decoded: {}", cause.to_string().lines().next()?));
                 return None;
             }
         };
         let locations = catch_unwind(|| strings.get_locations(elf).ok()).ok().flatten().unwrap_or_default();
         let shapes = Shapes::read(elf);
         if !shapes.logs_below_error {
-            console.warn("this build has no defmt messages below the error level. Set DEFMT_LOG=info when building");
+            problems.push(
+                "this build has no defmt messages below the error level. Set DEFMT_LOG=info when building".into(),
+            );
         }
         Some(Self { strings, locations, shapes })
     }

@@ -1,0 +1,50 @@
+//! Shows the console of the process that holds the probe.
+
+use std::time::Duration;
+
+use super::printer::{Printed, Printer, View};
+use super::watch::Ended;
+use super::{Args, Deadline, tell};
+use crate::debug::console::{Console, Cursor, Follower};
+use crate::host::{Error, Job, Result, Settings};
+use crate::probe::{ProbeName, console_path};
+
+const BETWEEN_LOOKS: Duration = Duration::from_millis(30);
+
+pub enum Followed {
+    Ended(Ended, Printed),
+    /// The probe is free for good.
+    OwnerGone,
+}
+
+/// Fails with `busy` if the holder shares no console.
+pub fn follow(
+    busy: Error,
+    view: View,
+    args: &Args,
+    settings: &Settings,
+    deadline: Deadline,
+    job: &Job,
+) -> Result<Followed> {
+    let mut follower = Follower::new(console_path(&ProbeName::choose(None, settings)?)?);
+    if !follower.owner_is_alive() {
+        return Err(busy);
+    }
+    tell(format!("{busy}, so this follows its console, and sends no input"));
+    if args.dump_on_fault.is_some() {
+        tell("no dump can be saved until that process has ended");
+    }
+    let console = Console::new()?;
+    let printer = Printer::start(console.clone(), Cursor::START, view);
+    let mut owner_is_gone = false;
+    while !(owner_is_gone || printer.is_done() || deadline.has_passed() || job.is_cancelled()) {
+        if !follower.copy_into(&console) {
+            owner_is_gone = !follower.owner_is_alive();
+            std::thread::sleep(BETWEEN_LOOKS);
+        }
+    }
+    Ok(match printer.finish(job)? {
+        Printed::Everything if owner_is_gone => Followed::OwnerGone,
+        printed => Followed::Ended(Ended::Quietly, printed),
+    })
+}

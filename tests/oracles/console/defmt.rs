@@ -1,0 +1,110 @@
+//! Rust firmware that uses `cortex-m-rt`, `defmt-rtt` and `panic-probe`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use crate::support::{Client, line_of, output_of, repository, stm32_mcp};
+
+const TARGET: &str = "thumbv7em-none-eabihf";
+
+/// The folder of `levels`, `flood` and `levels-raw`.
+static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("defmt");
+    let programs = folder.join(TARGET).join("debug");
+    build(&folder, &["--features", "raw"]);
+    std::fs::copy(programs.join("levels"), programs.join("levels-raw")).unwrap();
+    build(&folder, &[]);
+    programs
+});
+
+/// Where the target's library is not installed, it is built from the source in `RUST_SRC`.
+fn build(folder: &Path, flags: &[&str]) {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(repository("hil/firmware/defmt")).args(["build", "--locked"]).args(flags);
+    cargo
+        .env("CARGO_TARGET_DIR", folder)
+        .env("CARGO_BUILD_BUILD_DIR", folder)
+        .env_remove("RUSTFLAGS")
+        .env_remove("DEFMT_LOG");
+    let library = output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]));
+    if !Path::new(library.trim()).exists() {
+        let source =
+            std::env::var_os("RUST_SRC").unwrap_or_else(|| panic!("install the {TARGET} target, or set RUST_SRC"));
+        cargo.arg("-Zbuild-std=core").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+    }
+    output_of(&mut cargo);
+}
+
+fn client() -> Client {
+    Client::start(&["--root", BUILT.to_str().unwrap()])
+}
+
+#[test]
+fn every_level_and_kind_of_argument_is_decoded_in_both_encodings() {
+    let line = line_of("defmt/src/bin/levels.rs", "// motors");
+    let expected = [
+        format!("0.000000 TRACE starting (levels.rs:{})", line - 2),
+        format!("0.000250 DEBUG bits 5 and 10, bytes [01, 00, ff] (levels.rs:{})", line - 1),
+        format!("0.000500 INFO  motors [Stopped, Turning {{ rpm: -300 }}] (levels.rs:{line})"),
+        format!("0.000750 WARN  supply 3.25 V in Zürich, Some(7) (levels.rs:{})", line + 1),
+        format!("0.001000 ERROR 18446744073709551615 true é [Some(1), None] (levels.rs:{})", line + 2),
+        "0.001250 no level".into(),
+    ];
+    for program in ["levels", "levels-raw"] {
+        let arguments = json!({"file": BUILT.join(program), "probe": "sim", "until": "never", "timeout_ms": 40_000, "confirm": true});
+        let ran = client().call("firmware_run", arguments);
+        let console = ran["console"].as_str().unwrap();
+        assert!(console.contains(&expected.join("\n")) && console.contains("gave up after 3 tries"), "{console}");
+        assert_eq!(ran["outcome"], "fault");
+    }
+}
+
+#[test]
+fn rtt_filters_by_level_and_gives_each_field_in_json() {
+    let flags = ["--probe", "sim", "--flash", "--json", "--level", "warn", "--until", "^no level$", "--timeout", "90"];
+    let output = output_of(stm32_mcp().arg("rtt").arg(BUILT.join("levels")).args(flags));
+    let lines = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let lines: Vec<Value> = lines.filter(|line| line["source"] == "rtt:0").collect();
+    assert_eq!(
+        lines.iter().map(|line| line["level"].as_str()).collect::<Vec<_>>(),
+        [Some("warn"), Some("error"), None]
+    );
+    let line = line_of("defmt/src/bin/levels.rs", "// motors") + 1;
+    assert_eq!((&lines[0]["timestamp"], &lines[0]["line"]), (&json!("0.000750"), &json!(line)));
+    assert!(
+        lines[0]["module"].as_str().unwrap().starts_with("levels")
+            && lines[0]["file"].as_str().unwrap().ends_with("levels.rs")
+    );
+}
+
+/// The numbers that `flood` logs until one has five digits, and what `rtt` remarks.
+fn flood(flags: &[&str]) -> (Vec<u32>, String) {
+    // In lock step the firmware runs for a millisecond a packet, which is far more than a poll can carry away.
+    let common = ["--probe", "sim:lock-step,packet=64", "--flash", "--until", r"^\d{5} ", "--timeout", "150"];
+    let output = stm32_mcp().arg("rtt").arg(BUILT.join("flood")).args(common).args(flags).output().unwrap();
+    let remarks = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{remarks}");
+    let number = |line: &str| {
+        let words: Vec<u32> = line.split_whitespace().skip(1).take(2).map(|word| word.parse().unwrap()).collect();
+        assert_eq!(words[0].wrapping_mul(2_654_435_761), words[1], "{line}");
+        words[0]
+    };
+    (String::from_utf8(output.stdout).unwrap().lines().map(number).collect(), remarks)
+}
+
+#[test]
+fn a_channel_that_overwrites_itself_gives_whole_frames_once_and_a_warning() {
+    let (numbers, remarks) = flood(&[]);
+    assert!((10..10_000).contains(&numbers.len()), "{}", numbers.len());
+    assert!(numbers.is_sorted_by(|a, b| a < b) && remarks.contains("overwrote"), "{remarks}");
+}
+
+#[test]
+fn once_the_channel_is_made_to_block_no_frame_is_missing() {
+    let (numbers, _) = flood(&["--block"]);
+    let from_1000: Vec<u32> = numbers.into_iter().filter(|number| *number >= 1000).collect();
+    assert!(from_1000 == (1000..=10_000).collect::<Vec<_>>());
+}
