@@ -24,8 +24,7 @@ fn dense(file: usize) -> String {
 
 pub fn run() {
     println!("| 100 MB log | Warnings | `build_explain` | Server's peak memory |\n|---|---|---|---|");
-    let kinds =
-        [("Commands and warnings", ordinary as fn(usize) -> String), ("A warning on every line", dense)];
+    let kinds = [("Commands and warnings", ordinary as fn(usize) -> String), ("A warning on every line", dense)];
     for (name, entry) in kinds {
         let client = Client::start(&[]);
         let mut log = BufWriter::new(std::fs::File::create(client.path("build.log")).unwrap());

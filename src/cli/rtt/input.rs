@@ -17,7 +17,7 @@ pub fn forward(handle: SessionHandle, to: Option<Source>) {
         while let Ok(count @ 1..) = std::io::stdin().read(&mut buffer) {
             let mut rest = &buffer[..count];
             while !rest.is_empty() {
-                match handle.send(to, rest, PATIENCE, &Job::default()) {
+                match handle.send_input(to, rest, PATIENCE, &Job::default()) {
                     Ok(sent) if sent.bytes > 0 => rest = &rest[sent.bytes..],
                     Ok(_) => std::thread::sleep(BETWEEN_ATTEMPTS),
                     Err(cause) if cause.code == ErrorCode::NoSession => return,

@@ -20,7 +20,7 @@ pub struct Sent {
 
 impl SessionHandle {
     /// With no source named, the input goes where the firmware is most likely listening.
-    pub fn send(&self, mut to: Option<Source>, bytes: &[u8], timeout: Duration, job: &Job) -> Result<Sent> {
+    pub fn send_input(&self, mut to: Option<Source>, bytes: &[u8], timeout: Duration, job: &Job) -> Result<Sent> {
         if bytes.len() > MAX_CONSOLE_WRITE_BYTES {
             let message = format!("{} bytes of input is over the limit of {MAX_CONSOLE_WRITE_BYTES}", bytes.len());
             return Err(Error::new(ErrorCode::LimitExceeded, message));

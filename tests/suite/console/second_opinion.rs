@@ -33,7 +33,7 @@ fn probe_rs_finds_the_same_channels_and_reads_the_same_bytes() {
         assert!(matches!(waited.unwrap(), Waited::Matched(_)));
     };
     wait("ready\n");
-    let from = handle.send(None, INPUT.as_bytes(), PATIENCE, &job).unwrap().cursor;
+    let from = handle.send_input(None, INPUT.as_bytes(), PATIENCE, &job).unwrap().cursor;
     wait("end\ndone\n");
     let ours = handle.console().read(from, Filter::Rtt, usize::MAX).unwrap().text;
     let status = handle.run(&job, |session| session.with_console(|reader, _| Ok(reader.status().rtt))).unwrap();

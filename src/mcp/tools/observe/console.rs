@@ -237,7 +237,7 @@ pub fn write(call: &Call, args: WriteArgs) -> Result<WriteOutput> {
     let timeout = wait_from_ms(args.timeout_ms.unwrap_or(DEFAULT_WAIT_MS))?;
     let bytes = (args.text + if args.newline { "\n" } else { "" }).into_bytes();
     let handle = call.session(&args.session_id)?;
-    let sent = handle.send(to, &bytes, timeout, &call.job)?;
+    let sent = handle.send_input(to, &bytes, timeout, &call.job)?;
     let ok = sent.bytes == bytes.len();
     let note = (!ok).then_some("the firmware is not reading its input, and the rest was not sent");
     Ok(WriteOutput { ok, written: sent.bytes, source: sent.source.to_string(), cursor: sent.cursor, note })
