@@ -243,7 +243,7 @@ pub fn variable(names: &[&str]) -> Option<String> {
 }
 
 fn roots_from_environment() -> Vec<PathBuf> {
-    if let Some(list) = variable(&["STM32_MCP_ROOT", "CUBEMX_MCP_ALLOWED_ROOTS"]) {
+    if let Some(list) = variable(&["STM32_MCP_ROOT", "CUBEMX_MCP_ALLOWED_ROOTS", "KEIL_PROJECT_DIR"]) {
         return std::env::split_paths(&list).collect();
     }
     variable(&["STMCP_ALLOWED_FILE_PATHS"])

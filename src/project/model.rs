@@ -54,7 +54,7 @@ pub struct Configuration {
     pub build_type: Option<String>,
     /// For CMake: the arguments that configure it.
     pub configure: Vec<String>,
-    /// For CMake: the arguments that build it, from `--build` on.
+    /// For CMake: the arguments that build it, from `--build` on. For Make: the target that is the image.
     pub build: Vec<String>,
 }
 

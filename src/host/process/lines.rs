@@ -37,11 +37,6 @@ impl Lines {
         }
     }
 
-    /// The line so far.
-    pub fn unfinished(&self) -> &[u8] {
-        &self.partial
-    }
-
     fn keep(&mut self, bytes: &[u8]) {
         let room = limits::MAX_LINE_BYTES - self.partial.len();
         self.partial.extend_from_slice(&bytes[..bytes.len().min(room)]);

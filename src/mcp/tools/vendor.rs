@@ -41,7 +41,7 @@ impl Account {
 
 /// Checks a run, and does it if it is confirmed. A vendor's simulator has no plan.
 pub fn run(call: &Call, request: Request, task: Task, confirm: bool) -> Result<(Option<ShownPlan>, Option<Outcome>)> {
-    if !call.settings.toolsets.iter().any(|toolset| matches!(toolset, Toolset::Vendor | Toolset::All)) {
+    if !call.settings.offers(Toolset::Vendor) {
         return Err(Error::new(ErrorCode::ToolsetDisabled, "`backend` belongs to the toolset `vendor`"));
     }
     let probe = request.probe.clone();

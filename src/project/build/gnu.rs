@@ -53,25 +53,32 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
 
 pub(super) fn make(build: &mut Build) -> Result<Verdict> {
     let make = make_program(build)?.arg("-f").arg(format!("./{}", paths::file_name(&build.project.path)));
-    let goal = Some(&build.configuration.name).filter(|name| *name != DEFAULT_GOAL);
-    if let Some(goal) = goal.filter(|goal| goal.starts_with('-') || goal.contains('=')) {
+    let (project, configuration, roots) = (build.project, build.configuration, &build.settings.roots);
+    if let Some(goal) = configuration.build.iter().find(|goal| goal.starts_with('-') || goal.contains('=')) {
         return Err(Error::invalid_argument(format!("make would not take `{goal}` for a target")));
     }
     if build.action == Action::Clean {
         return build.step(make.arg("clean"));
     }
-    let (project, configuration, roots) = (build.project, build.configuration, &build.settings.roots);
     let look = || existing_images(project, configuration, roots).into_iter().map(|image| (changed(&image), image));
-    let before: Vec<_> = if build.images.is_empty() { look().collect() } else { Vec::new() };
-    let always = (build.action == Action::Rebuild).then_some("--always-make");
-    let verdict = build.step(make.arg(format!("-j{}", jobs())).args(always).args(goal))?;
+    let before: Vec<_> = look().collect();
+    let make = make.arg(format!("-j{}", jobs())).args((build.action == Action::Rebuild).then_some("--always-make"));
+    let is_default = configuration.name == DEFAULT_GOAL;
+    let verdict = build.step(make.clone().args(configuration.build.iter().filter(|_| !is_default)))?;
+    if verdict.is_err() || !is_default {
+        return Ok(verdict);
+    }
+    let (old, new): (Vec<_>, Vec<_>) = look().partition(|image| before.contains(image));
+    let [old, new] = [old, new].map(|images| images.into_iter().map(|(_, image)| image).collect::<Vec<_>>());
     // What the makefile seemed to say gives way to what it did.
-    if !build.images.iter().any(|image| image.exists()) {
-        let (old, new): (Vec<_>, Vec<_>) = look().partition(|image| before.contains(image));
-        let found = if new.is_empty() { old } else { new };
-        if !found.is_empty() {
-            build.images = found.into_iter().map(|(_, image)| image).collect();
+    match &configuration.output {
+        Some(expected) if new.contains(expected) => {}
+        _ if !new.is_empty() => build.images = new,
+        // The first target may be one such as `help`, which leaves an old image lying.
+        Some(expected) if old.is_empty() || old.contains(expected) => {
+            return build.step(make.args(&configuration.build));
         }
+        _ => build.images = old,
     }
     Ok(verdict)
 }

@@ -136,6 +136,11 @@ pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Jo
     }?;
     let Build { recorder, images, has_no_image, .. } = build;
     let (mut log, log_path) = recorder.finish();
+    // A HEX or BIN file that is older than its ELF is left over from another build.
+    let is_stale = stated
+        .as_ref()
+        .zip(images.first())
+        .is_some_and(|(stated, made)| stated.file_stem() == made.file_stem() && changed(stated) < changed(made));
     let images = stated.map_or(images, |image| vec![image]);
     let untouched = before.is_some() && configuration.output.as_deref().and_then(changed) == before;
     // The vendors' tools can exit with 0 having done nothing, and an old image would pass for a new one.
@@ -145,6 +150,7 @@ pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Jo
         (Action::Clean, _) if untouched && project.kind == Kind::Keil => Err("the image is still there".into()),
         (Action::Clean, _) => Ok(()),
         (_, Some(missing)) => Err(format!("the build did not make {}", roots.display(missing))),
+        _ if is_stale => Err("the `image` of stm32-mcp.toml is older than what was just linked".into()),
         _ if images.is_empty() && !has_no_image => {
             Err("no image was found after the build; set `image` in stm32-mcp.toml".into())
         }

@@ -7,7 +7,8 @@ mod grammar;
 mod report;
 mod summary;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Read};
 
 use schemars::JsonSchema;
@@ -60,6 +61,8 @@ pub struct Diagnostics {
     pub count: u64,
     /// The first distinct ones.
     pub kept: Vec<Diagnostic>,
+    /// Where in `kept` the one with each hash of place and message is.
+    index: HashMap<u64, usize>,
 }
 
 #[derive(Debug, Default, Clone, PartialEq)]
@@ -117,6 +120,10 @@ impl Log {
 
     /// Takes in the next line. Call [`Log::settle`] after the last.
     pub fn push(&mut self, text: &str) {
+        // A log that was copied from a web page has these for spaces.
+        if !text.is_ascii() && text.contains('\u{a0}') {
+            return self.push(&text.replace('\u{a0}', " "));
+        }
         let text = text.trim_end();
         let line = text.trim_start();
         if line.is_empty() || is_licence_line(line) {
@@ -150,13 +157,12 @@ impl Log {
     pub fn settle(&mut self) {
         self.open = None;
         let Some((severity, new)) = self.unsettled.take() else { return };
-        let kept = &mut self.of(severity).kept;
-        let same = |old: &&mut Diagnostic| {
-            old.line == new.line && old.column == new.column && old.message == new.message && old.file == new.file
-        };
-        if let Some(old) = kept.iter_mut().find(same) {
+        let Diagnostics { kept, index, .. } = self.of(severity);
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&new.file, new.line, new.column, &new.message));
+        if let Some(old) = index.get(&hash).and_then(|at| kept.get_mut(*at)) {
             old.repeats += 1;
         } else if kept.len() < limits::KEPT_DIAGNOSTICS {
+            index.insert(hash, kept.len());
             kept.push(new);
         }
     }
@@ -164,7 +170,8 @@ impl Log {
     /// For a failed build with no error: reports the line that comes nearest to being one.
     pub fn blame_suspect(&mut self) {
         if let Some(message) = self.suspect.take().filter(|_| self.errors.count == 0) {
-            self.errors = Diagnostics { count: 1, kept: vec![Diagnostic { message, ..Diagnostic::default() }] };
+            self.errors.count = 1;
+            self.errors.kept.push(Diagnostic { message, ..Diagnostic::default() });
         }
     }
 

@@ -37,7 +37,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Project {
     let images = distinct(makefile.images);
     let building = |goal: &String| {
         let output = paths::join(folder, goal);
-        Configuration { build_folder: output.parent().map(Into::into), output: Some(output), ..common.clone() }
+        Configuration { build: vec![goal.clone()], output: Some(output), ..common.clone() }
     };
     let configurations = match images.as_slice() {
         [only] => vec![building(only)],

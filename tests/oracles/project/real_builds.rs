@@ -127,3 +127,18 @@ fn cmake_without_presets_and_the_linkers_errors() {
         (&json!("c/build/Debug/greeter.elf"), &json!(512 * 1024))
     );
 }
+
+#[test]
+fn make_gives_the_image_that_it_made_and_no_old_one() {
+    let client = Client::start(&[]);
+    std::fs::copy(crate::support::image("demo"), client.path("new.input")).unwrap();
+    for (makefile, made) in [
+        ("help:\n\t@echo make app.elf\napp.elf: FORCE\n\tcp new.input $@\nFORCE:\n", "app.elf"),
+        ("all:\n\tcp new.input other.elf\napp.elf:\n", "other.elf"),
+    ] {
+        std::fs::copy(crate::support::image("counter"), client.path("app.elf")).unwrap();
+        std::fs::write(client.path("Makefile"), makefile).unwrap();
+        assert_eq!(client.call("project_build", json!({}))["artifact"], made);
+        assert!(std::fs::read(client.path(made)).unwrap() == std::fs::read(client.path("new.input")).unwrap());
+    }
+}

@@ -101,6 +101,13 @@ fn doing_nothing_or_the_wrong_thing_is_no_success() {
             assert_mentions(&built["reason"], reason);
         }
     }
+    let client = start("good", &[]);
+    let old = client.path(&home("iar/out/app.hex"));
+    write(&old, "");
+    std::fs::File::open(old).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    write(&client.path(&home("iar/stm32-mcp.toml")), "image = 'out/app.hex'");
+    assert_mentions(&build(&client, "iar")["reason"], "older");
+
     let client = start("up-to-date", &[]);
     assert_eq!(build(&client, "iar")["ok"], true);
     assert_mentions(

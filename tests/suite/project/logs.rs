@@ -62,6 +62,7 @@ fn reads_gnu_tools() {
          Src/a.c:3:1: note: see here\n    3 | other\nmake: *** [Makefile:4: a.o] Error 1",
         json!({"file": "Src/a.c", "line": 12, "column": 5, "source": "puts(\"b.c:1: error: no\");", "note": "see here"}),
     );
+    one_error("a.c:4:\u{a0}error:\u{a0}pasted", json!({"file": "a.c", "line": 4}));
     one_error("boot.s:4: Error: bad instruction `foo r0'", json!({"file": "boot.s", "line": 4}));
     one_error(
         "/x/ld: a.o: in function `main':\n/fw/a.c:20: undefined reference to `f'\ncollect2: error: ld returned 1 exit status",

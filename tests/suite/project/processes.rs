@@ -24,6 +24,11 @@ pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
 #[track_caller]
 pub fn assert_ends(id: &str) {
     wait_until(&format!("process {id} has ended"), || {
+        if cfg!(target_os = "linux") {
+            return std::fs::read_to_string(format!("/proc/{}/stat", id.trim()))
+                .ok()
+                .is_none_or(|stat| stat.contains(") Z "));
+        }
         let state = Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output().unwrap().stdout;
         matches!(state.trim_ascii().first(), None | Some(b'Z'))
     });

@@ -59,6 +59,12 @@ fn make_cmake_and_cargo_are_read_without_running_anything() {
         "2 projects",
     );
 
+    write(&client.path(&home("c/CMakePresets.json")), r#"{"configurePresets": [{"name": "a", "inherits": "gone"}]}"#);
+    assert_mentions(
+        &client.refused("project_inspect", json!({"project": home("c/CMakeLists.txt")}), "INVALID_FILE"),
+        "`gone`",
+    );
+
     for name in ["Cargo.toml", ".cargo/config.toml", "src/main.rs"] {
         copy(&format!("rust/{name}"), &format!("rust/{name}"));
     }

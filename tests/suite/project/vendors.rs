@@ -76,7 +76,8 @@ fn the_policy_holds_for_every_backend() {
         client.refused("vendor_debug", json!({"project": home("keil"), "confirm": true}), code);
         assert!(!client.path("arguments").exists());
     }
-    Client::start(&[]).refused("flash_program", flashing("uv4"), "TOOLSET_DISABLED");
+    let flash = json!({"backend": "cubeprogrammer", "file": crate::support::image("demo"), "probe": "066DFF"});
+    Client::start(&[]).refused("flash_program", flash, "TOOLSET_DISABLED");
 }
 
 #[test]

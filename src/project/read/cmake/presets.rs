@@ -68,6 +68,16 @@ enum Condition {
     Other(IgnoredAny),
 }
 
+impl Stored {
+    fn parents(&self) -> &[String] {
+        match &self.inherits {
+            Some(Names::One(name)) => std::slice::from_ref(name),
+            Some(Names::Many(names)) => names,
+            None => &[],
+        }
+    }
+}
+
 impl Preset {
     /// For a project with no presets.
     pub fn plain(build_type: &str, folder: &Path, toolchain: Option<PathBuf>) -> Self {
@@ -106,6 +116,11 @@ pub fn read(folder: &Path, roots: &Roots) -> Result<Vec<Preset>> {
         all.build_presets.extend(file.build_presets);
         next += 1;
     }
+    let known = |name: &&String| all.configure_presets.iter().any(|preset| preset.name == **name);
+    let mut parents = all.configure_presets.iter().take(limits::MAX_INCLUDED_FILES).flat_map(Stored::parents);
+    if let Some(name) = parents.find(|name| !known(name)) {
+        return Err(invalid(&folder.join("CMakePresets.json"), format!("there is no preset `{name}` to inherit from")));
+    }
     let visible = all.configure_presets.iter().filter(|preset| !preset.hidden).take(limits::MAX_INCLUDED_FILES);
     Ok(visible
         .filter_map(|preset| resolve(&lineage(preset, &all.configure_presets), &all.build_presets, folder))
@@ -118,12 +133,8 @@ fn lineage<'a>(preset: &'a Stored, all: &'a [Stored]) -> Vec<&'a Stored> {
     while let Some(next) = pending.pop().filter(|_| found.len() < limits::MAX_PROJECT_DEPTH) {
         if found.iter().all(|known| known.name != next.name) {
             found.push(next);
-            let parents = match &next.inherits {
-                Some(Names::One(name)) => std::slice::from_ref(name),
-                Some(Names::Many(names)) => names,
-                None => &[],
-            };
-            pending.extend(parents.iter().rev().filter_map(|name| all.iter().find(|each| each.name == *name)));
+
+            pending.extend(next.parents().iter().rev().filter_map(|name| all.iter().find(|each| each.name == *name)));
         }
     }
     found
