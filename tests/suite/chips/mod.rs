@@ -1,11 +1,13 @@
 //! Chips: names, the built-in table, SVD files, registers and the peripheral check.
 
+mod check;
 mod families;
 mod identity;
 mod ioc;
 mod names;
 mod svd;
 mod table;
+mod tools;
 
 use proptest::test_runner::{Config, RngSeed};
 use stm32_mcp::internals::chip::Chip;
