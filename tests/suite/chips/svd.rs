@@ -42,7 +42,8 @@ fn a_malformed_peripheral_is_left_out_and_named() {
     let svd = parse(CONSTRUCTS);
     let left_out: Vec<_> = svd.problems.iter().map(|problem| problem.split(' ').next().unwrap()).collect();
     assert_eq!((svd.device.as_str(), left_out), ("ACME", vec!["BAD_NUMBER", "ORPHAN", "LOOP", "ENDLESS"]));
-    for useless in ["", "<html/>", &CONSTRUCTS[..900], &CONSTRUCTS.replace("A,B", "0-4000000000")] {
+    let deep = "<a>".repeat(50_000) + &"</a>".repeat(50_000);
+    for useless in ["", &deep, "<html/>", &CONSTRUCTS[..900], &CONSTRUCTS.replace("A,B", "0-4000000000")] {
         assert_eq!(Svd::parse(Path::new("x.svd"), useless).err().unwrap().code, ErrorCode::InvalidFile);
     }
 }

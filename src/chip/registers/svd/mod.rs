@@ -11,7 +11,7 @@ use svd_parser::{Config, ValidateLevel};
 
 use super::RegisterMap;
 use crate::chip::{Interrupt, Sources, targets};
-use crate::host::limits::MAX_SVD_ITEMS;
+use crate::host::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS};
 use crate::host::{Error, ErrorCode, Result, files};
 
 pub struct Svd {
@@ -59,12 +59,13 @@ impl Svd {
 }
 
 fn read_device(xml: &str, problems: &mut Vec<String>) -> Result<Device, String> {
-    check_index_ranges(xml)?;
+    let document = roxmltree::Document::parse(xml).map_err(|cause| cause.to_string())?;
+    check_size(&document)?;
     if let Ok(device) = parse(xml) {
         return Ok(device);
     }
     // Each peripheral by itself, under only as much of the heading as registers inherit.
-    let document = roxmltree::Document::parse(xml).map_err(|cause| cause.to_string())?;
+
     let root = document.root_element();
     let text_of = |node: roxmltree::Node| xml.get(node.range()).unwrap_or_default();
     let heading: String =
@@ -96,10 +97,14 @@ fn parse(xml: &str) -> Result<Device, String> {
     parsed.map_err(|_| "it holds an impossible number".to_owned())?.map_err(|cause| cause.root_cause().to_string())
 }
 
-/// The library would make a string for each index of `0-4000000000`.
-fn check_index_ranges(xml: &str) -> Result<(), String> {
-    let last_index = |text: &str| text.split('<').next()?.split_once('-')?.1.trim().parse::<usize>().ok();
-    let indices = xml.split("<dimIndex>").skip(1).filter_map(last_index).fold(0, usize::saturating_add);
+/// The library recurses into every element, and would make a string for each index of `0-4000000000`.
+fn check_size(document: &roxmltree::Document) -> Result<(), String> {
+    if document.descendants().any(|node| node.ancestors().nth(2 * MAX_SVD_DEPTH).is_some()) {
+        return Err(format!("its elements nest over {} deep", 2 * MAX_SVD_DEPTH));
+    }
+    let last_index = |node: roxmltree::Node| node.text()?.split_once('-')?.1.trim().parse::<usize>().ok();
+    let ranges = document.descendants().filter(|node| node.has_tag_name("dimIndex"));
+    let indices = ranges.filter_map(last_index).fold(0, usize::saturating_add);
     if indices > MAX_SVD_ITEMS {
         return Err(format!("its dimIndex ranges hold over {} elements", MAX_SVD_ITEMS));
     }
