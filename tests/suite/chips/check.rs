@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, image, repository};
+use crate::support::{Client, image, line_of, repository};
 
 /// A session with the firmware flashed.
 pub fn board() -> Client {
@@ -14,7 +14,9 @@ pub fn board() -> Client {
 /// Restarts the firmware with a mistake, and halts it once it has set everything up.
 pub fn configure(client: &Client, mistake: &str) {
     client.call("debug_reset", json!({"halt": true}));
-    client.call("evaluate_expression", json!({"expression": "mistake", "assign": mistake}));
+    let line = |name: &str| line_of("misconfigured/main.c", &format!("    {name},"));
+    let number = format!("{:02x}", line(mistake) - line("NONE"));
+    client.call("memory_write", json!({"address": "&mistake", "bytes_hex": number}));
     let stop = client.call("debug_run", json!({"to": "configured", "wait_for_stop_ms": 30000}));
     assert_eq!(stop["location"]["function"], "configured", "{mistake}: {stop}");
 }
