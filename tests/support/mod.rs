@@ -3,7 +3,9 @@
 mod bare_core;
 mod client;
 mod programs;
+mod seeded;
 
 pub use bare_core::{BareCore, Dice, EmptyBus};
 pub use client::{Client, ClientBuilder};
 pub use programs::{SimServer, compile, image, line_of, output_of, repository, stm32_mcp};
+pub use seeded::seeded;

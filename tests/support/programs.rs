@@ -36,11 +36,16 @@ pub fn output_of(command: &mut Command) -> String {
     stdout.into_owned()
 }
 
-/// Our binary, with its state kept out of the user's own and no probe chosen by the environment.
+/// Our binary, with its state kept out of the user's own and no probe or bench chosen by the environment.
 pub fn stm32_mcp() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_stm32-mcp"));
     command.env("STM32_MCP_STATE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("state"));
-    command.env_remove("STM32_MCP_PROBE").env_remove("STM32_MCP_DEVICE");
+    for (name, _) in std::env::vars_os() {
+        let names_equipment = |start| name.to_string_lossy().starts_with(start);
+        if ["STM32_MCP_PROBE", "STM32_MCP_DEVICE", "STM32_MCP_BENCH", "STM32_MCP_WIRING", "BENCHPOD_"].into_iter().any(names_equipment) {
+            command.env_remove(name);
+        }
+    }
     command
 }
 
