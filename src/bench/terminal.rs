@@ -36,8 +36,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// Returns whether anything came.
-    fn fetch(&mut self, lines: &dyn Lines) -> Result<bool> {
+    fn fetch(&mut self, lines: &dyn Lines) -> Result<()> {
         let received = lines.received_since(self.place)?;
         (self.place, self.dropped) = (received.place, self.dropped + received.dropped);
         self.partial.extend(&received.bytes);
@@ -45,7 +44,7 @@ impl Terminal {
         let whole: Vec<u8> = self.partial.drain(..self.partial.len() - unfinished).collect();
         self.unread += &String::from_utf8_lossy(&whole);
         self.forget_before(self.unread.len().saturating_sub(limits::POD_UART_KEPT_BYTES));
-        Ok(!received.bytes.is_empty())
+        Ok(())
     }
 
     /// Returns how many bytes went.
@@ -104,13 +103,7 @@ impl Bench {
         self.with_lines(job, |lines| {
             lines.listen(job)?;
             let mut terminal = self.terminal.lock();
-            // Text may come in pages, and from a board that never stops printing.
-            for _ in 0..limits::POD_UART_KEPT_BYTES / limits::BENCH_TEXT_BYTES {
-                if !terminal.fetch(lines)? {
-                    break;
-                }
-            }
-            *terminal = Terminal { place: terminal.place, ..Terminal::default() };
+            *terminal = Terminal { place: lines.received_since(terminal.place)?.place, ..Terminal::default() };
             Ok(())
         })
     }

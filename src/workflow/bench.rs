@@ -8,11 +8,13 @@ use parking_lot::Mutex;
 use crate::bench::{Bench, Lines, Received};
 use crate::debug::SessionHandle;
 use crate::debug::console::{Cursor, Filter, Source};
-use crate::host::{BenchSettings, Error, ErrorCode, Job, Result, Settings, limits};
+use crate::host::{BenchSettings, Error, ErrorCode, Job, Result, Settings};
 use crate::probe::{Claim, ProbeName, simulated};
 
 /// Names the reset line and UART of the debug session's probe.
 const PROBE: &str = "probe";
+const UART: Source = Source::Uart(0);
+const SEND_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The one bench of a server or a test.
 #[derive(Default)]
@@ -86,19 +88,28 @@ impl Lines for SessionHandle {
 
     fn listen(&self, job: &Job) -> Result<()> {
         // Writing nothing fails, with the reason, where there is no UART.
-        self.send(job, &[])
+        self.run(job, |session| session.with_console(|reader, link| reader.write(link, Some(UART), &[]))).map(drop)
     }
 
     fn received_since(&self, place: u64) -> Result<Received> {
-        let page = self.console().read(Cursor(place), Filter::Uart, limits::POD_UART_KEPT_BYTES)?;
-        Ok(Received { bytes: page.text.into_bytes(), place: page.cursor.0, dropped: page.dropped_bytes })
+        let (console, mut received) = (self.console(), Received { bytes: Vec::new(), place, dropped: 0 });
+        let end = console.end();
+        while let records @ [_, ..] = &console.records(Cursor(received.place), end)?[..] {
+            for record in records {
+                received.dropped += record.start.0.saturating_sub(received.place);
+                received.place = record.end().0.max(received.place + 1);
+                received.bytes.extend(record.text.bytes().filter(|_| record.is_from(Filter::Uart)));
+            }
+        }
+        Ok(received)
     }
 
     fn send(&self, job: &Job, bytes: &[u8]) -> Result<()> {
-        let bytes = bytes.to_vec();
-        self.run(job, move |session| {
-            session.with_console(|reader, link| reader.write(link, Some(Source::Uart(0)), &bytes))
-        })
-        .map(drop)
+        match self.send_input(Some(UART), bytes, SEND_TIMEOUT, job)?.bytes {
+            sent if sent < bytes.len() => {
+                Err(Error::new(ErrorCode::Timeout, format!("the UART took only {sent} bytes")))
+            }
+            _ => Ok(()),
+        }
     }
 }

@@ -42,7 +42,10 @@ pub fn stm32_mcp() -> Command {
     command.env("STM32_MCP_STATE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("state"));
     for (name, _) in std::env::vars_os() {
         let names_equipment = |start| name.to_string_lossy().starts_with(start);
-        if ["STM32_MCP_PROBE", "STM32_MCP_DEVICE", "STM32_MCP_BENCH", "STM32_MCP_WIRING", "BENCHPOD_"].into_iter().any(names_equipment) {
+        if ["STM32_MCP_PROBE", "STM32_MCP_DEVICE", "STM32_MCP_BENCH", "STM32_MCP_WIRING", "BENCHPOD_"]
+            .into_iter()
+            .any(names_equipment)
+        {
             command.env_remove(name);
         }
     }

@@ -8,12 +8,14 @@ use crate::bench::trace::Trace;
 use crate::host::{Error, Result};
 use crate::link::pod::{Capture, Channel};
 
+const PAUSE_PERIODS: u32 = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub struct SpiLines {
     pub sclk: Channel,
     pub mosi: Option<Channel>,
     pub miso: Option<Channel>,
-    /// Active low. Without it the whole capture is one transfer.
+    /// Active low. Without it, a pause in the clock ends a transfer.
     pub cs: Option<Channel>,
 }
 
@@ -55,5 +57,9 @@ pub fn spi(capture: &Capture, lines: SpiLines, mode: u8, lsb_first: bool) -> Res
             incomplete: is_cut || !samples.len().is_multiple_of(8),
         }
     };
-    Ok(samples.chunk_by(|&a, &b| selection(a) == selection(b)).map(transfer).collect())
+    let mut periods: Vec<u32> = samples.windows(2).map(|pair| pair[1] - pair[0]).collect();
+    periods.sort_unstable();
+    let pause =
+        periods.get(periods.len() / 2).filter(|_| select.is_none()).map_or(u32::MAX, |usual| usual * PAUSE_PERIODS);
+    Ok(samples.chunk_by(|&a, &b| selection(a) == selection(b) && b - a <= pause).map(transfer).collect())
 }

@@ -288,11 +288,12 @@ impl Commands<'_> {
         let stopped: Value = self.order(json!({"cmd": "dac_stop"}))?;
         let parked = stopped.get("parked_mv").and_then(Value::as_f64);
         if parked.is_none() {
+            // First, since the lowest code is -12 V on the bipolar output.
+            self.tell(json!({"cmd": "analog_path", "path": "off"}))?;
             // The current loop has no switch, and follows the DAC whichever output is chosen.
             if status.has(Feature::CurrentOutput) {
                 self.set_dac(DacPath::Current, *DacPath::Current.range().start())?;
             }
-            self.tell(json!({"cmd": "analog_path", "path": "off"}))?;
         }
         Ok(parked.map(|millivolts| millivolts / 1e3))
     }
@@ -365,8 +366,9 @@ impl Commands<'_> {
             "k": gain.min(32767.0) as u16, "tick_div": divider as u16,
             "vmin": settings.clamp.start(), "vmax": settings.clamp.end(),
         });
-        let command = settings.input.describe(&self.status()?, command)?;
-        // This also connects the ADC to its external input.
+        let status = self.status()?;
+        let command = settings.input.describe(&status, command)?;
+        self.route_adc(&status, AdcSource::Ext)?;
         self.set_dac(path, path.value(*settings.clamp.start()))?;
         if !self.order::<Reply>(command)?.armed.0 {
             return Err(Error::new(ErrorCode::VerifyFailed, "the pod did not start the control loop"));

@@ -50,6 +50,7 @@ const UNMODELLED_SEQUENCES: u32 = 0x1C00;
 const ADON: u32 = 0;
 const CONT: u32 = 1;
 const DMA: u32 = 8;
+const DDS: u32 = 9;
 const EOCS: u32 = 10;
 const ALIGN: u32 = 11;
 const SWSTART: u32 = 30;
@@ -93,14 +94,15 @@ impl Adc {
         Time::of_cycles((SAMPLE_CYCLES[choice as usize] + u64::from(self.bits())) * prescaler, cx.clock_hz)
     }
 
-    /// Whether an unread result is an overrun.
+    /// Whether an unread result is an overrun. Without DDS, one after the last DMA transfer is not.
     fn guards_results(&self) -> bool {
-        self.is(CR2, DMA) || self.is(CR2, EOCS)
+        self.is(CR2, if self.is(CR2, DMA) { DDS } else { EOCS })
     }
 
     /// Whether something happens at each conversion even if software does not look.
     fn is_watched(&self) -> bool {
-        self.guards_results() || self.is(CR1, EOCIE) || self.is(CR1, AWDEN)
+        let feeds_dma = self.is(CR2, DMA) && !self.is_unread;
+        feeds_dma || self.guards_results() || self.is(CR1, EOCIE) || self.is(CR1, AWDEN)
     }
 
     fn volts(&self, channel: u32, cx: &mut Context) -> f64 {

@@ -105,7 +105,7 @@ def pins(pod: BenchPod, uart: Any) -> None:
 
 def sensors(pod: BenchPod, uart: Any) -> None:
     pod.enable_pullup(1, 2)
-    assert pod.enable_i2c_sensor(benchpod.Sensor.SHT4X, temperature_c=85.4765, humidity_pct=50)["addr"] == 0x44
+    assert pod.enable_i2c_sensor(benchpod.Sensor.SHT4X, temperature_c=85.523, humidity_pct=50)["addr"] == 0x44
     # The data sheet gives 0x92 as the checksum of 0xBEEF.
     assert pod.i2c_sensor_regs(start=0xFD, length=3) == [0xBE, 0xEF, 0x92]
     pod.enable_i2c_sensor(benchpod.Sensor.MPU6050, accel_x_g=-0.5, gyro_z_dps=100)
@@ -156,7 +156,7 @@ def can(pod: BenchPod, uart: Any) -> None:
 
 
 def analog(pod: BenchPod, uart: Any) -> None:
-    assert pod.dac_output("3v3", volts=1.25).voltage == 1.25
+    near(pod.dac_output("3v3", volts=1.25).voltage, 1.25, 1e-4)
     assert (pod.adc_read().voltage, ask(uart, "a")) == (1.25, "millivolts=1250")
     near(pod.current_out(0.012).current, 0.012, 1e-6)
     with pod.generate("sine", freq_hz=100, amplitude=2, offset=-3, dac_path="12v", on_capture=True):

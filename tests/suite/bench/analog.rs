@@ -46,7 +46,11 @@ fn the_control_loop_regulates_trips_and_follows_a_fixed_input() {
         client.call("bench_control_loop", json!({"action": "read"}))
     };
     client.call("bench_analog", json!({"action": "image", "image": "deep_replay"}));
-    client.refused("bench_control_loop", json!({"action": "start", "curve": [1], "switch_image": false}), "UNSUPPORTED");
+    client.refused(
+        "bench_control_loop",
+        json!({"action": "start", "curve": [1], "switch_image": false}),
+        "UNSUPPORTED",
+    );
     // Wired back to its own input, out = 3 - in / 2 settles at 2 V.
     let started = client.call("bench_control_loop", json!({"action": "start", "curve": [3, 1], "input_max": 4}));
     assert_eq!(started["switched_image"], "loop");

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::ask;
+use super::{ask, capture_from};
 use crate::support::{Client, SimServer, image};
 
 fn pod() -> SimServer {
@@ -25,7 +25,8 @@ fn drive_everything(client: &Client) {
 fn live_outputs(watcher: &Client) -> Vec<&'static str> {
     let status = watcher.call("bench_status", json!({}));
     assert_eq!(status["rails"][0]["on"], true, "{status}");
-    let mut live: Vec<_> = ["pins_in_use", "sensor", "can", "reset_held"].into_iter().filter(|key| !status[key].is_null()).collect();
+    let mut live: Vec<_> =
+        ["pins_in_use", "sensor", "can", "reset_held"].into_iter().filter(|key| !status[key].is_null()).collect();
     live.extend((watcher.call("bench_analog", json!({"action": "read"}))["volts"] != 0.0).then_some("dac"));
     live
 }
@@ -34,17 +35,25 @@ fn live_outputs(watcher: &Client) -> Vec<&'static str> {
 fn the_whole_debugger_works_through_a_pod() {
     let pod = pod();
     let client = Client::start(&["--probe", &format!("benchpod://{}", pod.address)]);
-    let ran = client.call("firmware_run", json!({"file": image("bench"), "until": "bench ready", "timeout_ms": 60000, "confirm": true}));
+    let ran = client.call(
+        "firmware_run",
+        json!({"file": image("bench"), "until": "bench ready", "timeout_ms": 60000, "confirm": true}),
+    );
     assert_eq!((&ran["outcome"], &ran["simulated"]), (&json!("matched"), &json!(true)), "{ran}");
 
     client.call("bench_sensor", json!({"action": "start", "values": {"temperature_c": 30}}));
     client.call("breakpoint_set", json!({"location": "bmp280_read"}));
-    client.call("console_write", json!({"source": "uart", "text": "t\n"}));
+    // Halted, the firmware cannot reach the breakpoint early, and its UART holds the one byte that ends the command.
+    capture_from(&client, "uart_tx", "falling", || {
+        drop(client.call("console_write", json!({"source": "uart", "text": "t"})))
+    });
+    client.call("debug_halt", json!({}));
+    client.call("console_write", json!({"source": "uart", "text": "\n"}));
     assert_eq!(client.call("debug_run", json!({"wait_for_stop_ms": 60000}))["reason"], "breakpoint-hit");
     let frames = client.call("stack_trace", json!({}))["frames"].clone();
     assert!(frames.as_array().unwrap().iter().any(|frame| frame["function"] == "report_weather"), "{frames}");
     assert_eq!(client.call("debug_step", json!({"mode": "out"}))["reason"], "step");
-    assert_eq!(client.call("register_read", json!({"registers": ["I2C1.CCR"]}))["registers"][0]["value"], "0x00000050");
+    assert_eq!(client.call("memory_read", json!({"address": "0x4000541C", "length": 4}))["bytes_hex"], "50000000");
     client.call("breakpoint_clear", json!({"breakpoint_number": 1}));
     client.call("debug_run", json!({}));
     assert_eq!(client.call("bench_uart", json!({"until": "temperature=3000", "timeout": 60}))["matched"], true);
@@ -146,7 +155,9 @@ fn verbs_heard_by_pod(status: &Value, use_pod: impl FnOnce(&str) + Send) -> Vec<
 fn a_pod_at_another_level_is_refused_before_anything_is_sent() {
     let verbs = verbs_heard_by_pod(&json!({"api": 2, "version": "4.0.1", "features_rev": 3}), |address| {
         let client = Client::start(&["--probe", &format!("benchpod://{address}")]);
-        for (tool, arguments) in [("bench_power", json!({"action": "on"})), ("bench_capture", json!({})), ("debug_connect", json!({}))] {
+        for (tool, arguments) in
+            [("bench_power", json!({"action": "on"})), ("bench_capture", json!({})), ("debug_connect", json!({}))]
+        {
             let refusal = client.refused(tool, arguments, "UNSUPPORTED");
             assert!(refusal["message"].as_str().unwrap().contains("protocol level 2"), "{refusal}");
         }
@@ -169,7 +180,13 @@ fn the_voltage_of_a_real_board_is_never_guessed() {
 #[test]
 fn addresses_are_read_as_the_vendor_writes_them() {
     use stm32_mcp::internals::link::pod::address_of;
-    for (given, meant) in [("Pod.local", "pod.local:8080"), ("benchpod://pod:81/", "pod:81"), ("::1", "[::1]:8080"), ("[::1]:81", "[::1]:81"), ("[::1]", "[::1]:8080")] {
+    for (given, meant) in [
+        ("Pod.local", "pod.local:8080"),
+        ("benchpod://pod:81/", "pod:81"),
+        ("::1", "[::1]:8080"),
+        ("[::1]:81", "[::1]:81"),
+        ("[::1]", "[::1]:8080"),
+    ] {
         assert_eq!(address_of(given).unwrap(), meant);
     }
     for unsupported in ["embeddedci:my-bench", "usb", "COM3", "/dev/ttyACM0", "discover", ""] {

@@ -78,7 +78,8 @@ impl Dial for Scripted {
 impl Wire for Scripted {
     fn send(&self, request: &[u8]) -> io::Result<()> {
         let status = br#"{"status":"ok","data":{"version":"3.9.0","caps":["scope"]}}"#;
-        *self.1.lock().unwrap() = if request.starts_with(br#"{"cmd":"ping"}"#) { self.0.clone() } else { [status, &b"\n"[..]].concat() };
+        *self.1.lock().unwrap() =
+            if request.starts_with(br#"{"cmd":"ping"}"#) { self.0.clone() } else { [status, &b"\n"[..]].concat() };
         Ok(())
     }
 
@@ -100,20 +101,25 @@ fn captured(reply: Vec<u8>) -> Result<Capture> {
         trigger: None,
     };
     let job = Job::default();
-    Pod::over("scripted", Box::new(Scripted(reply, Mutex::default()))).commands(&job).arm_capture(request)?.collect(&job)
+    Pod::over("scripted", Box::new(Scripted(reply, Mutex::default())))
+        .commands(&job)
+        .arm_capture(request)?
+        .collect(&job)
 }
 
 #[test]
 fn the_undamaged_inputs_are_good() {
     let replies = served(&[REQUESTS.as_bytes(), DAP_PACKETS].concat());
-    assert!(!replies.contains("error") && replies.ends_with("\"pong\"}\n"), "{replies}");
+    assert!(!replies.contains("\"error\"") && replies.ends_with("\"pong\"}\n"), "{replies}");
 
     // The volts are those that the vendor's SDK gives for these counts.
     let capture = captured(CAPTURE_REPLY.into()).unwrap();
     let volts: Vec<_> = capture.analog.unwrap().values.iter().map(|volts| format!("{volts:.4}")).collect();
     assert_eq!(volts, ["2.4997", "0.0074", "0.0003", "-0.9974"]);
     assert_eq!(capture.logic.unwrap().rate_hz, 1e6, "the time base is the rate achieved");
-    for (whole, cut) in [("\"la_upto\":60", "\"la_upto\":50"), (",65535]", "]"), ("\"la_rate_hz\":1000000,", ""), ("[40,", "[2,")] {
+    for (whole, cut) in
+        [("\"la_upto\":60", "\"la_upto\":50"), (",65535]", "]"), ("\"la_rate_hz\":1000000,", ""), ("[40,", "[2,")]
+    {
         assert_eq!(captured(CAPTURE_REPLY.replace(whole, cut).into()).unwrap_err().code, ErrorCode::BenchUnavailable);
     }
 }

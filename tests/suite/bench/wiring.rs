@@ -18,7 +18,10 @@ fn version_1_is_read_however_it_was_saved() {
         let path = folder.path().join("wiring.json");
         fs::write(&path, bytes).unwrap();
         let wiring = Wiring::load(&path).unwrap();
-        assert_eq!((wiring.io_voltage, wiring.rail, wiring.uart_baud, wiring.i2c_address), (Some(IoVoltage::V1_8), Rail::External, 9600, 0x77));
+        assert_eq!(
+            (wiring.io_voltage, wiring.rail, wiring.uart_baud, wiring.i2c_address),
+            (Some(IoVoltage::V1_8), Rail::External, 9600, 0x77)
+        );
         assert_eq!(["NALARM", "uart_rx", "la14", "9"].map(|name| wiring.pin(name).unwrap().number()), [5, 3, 14, 9]);
         assert_eq!((wiring.wired(Role::I2cSda), wiring.signals[0].description.as_str()), (None, "Überhitzung"));
     }
@@ -37,7 +40,15 @@ fn all_problems_are_reported_together() {
     let signals = json!([{"name": "9lives", "la": 9}, {"name": "UART_TX", "la": 8}, {"name": "LA2", "la": 7}]);
     let profile = json!({"uart_rx": 3, "spi_cs": 3, "uart_buad": 1, "la_mv": 5000, "i2c_sda": 15, "signals": signals});
     let message = Wiring::parse(&profile.to_string(), "test").unwrap_err().message;
-    for problem in ["spi_cs: LA3 is already uart_rx", "did you mean uart_baud", "1800 or 3300", "no pin LA15", "signals[0]", "UART_TX is taken", "LA2 is taken"] {
+    for problem in [
+        "spi_cs: LA3 is already uart_rx",
+        "did you mean uart_baud",
+        "1800 or 3300",
+        "no pin LA15",
+        "signals[0]",
+        "UART_TX is taken",
+        "LA2 is taken",
+    ] {
         assert!(message.contains(problem), "{problem}: {message}");
     }
 }
@@ -54,7 +65,8 @@ fn saving_keeps_everything_and_never_overwrites_what_it_cannot_read() {
     let alarm = client.call("bench_gpio", json!({"action": "write", "pins": ["nalarm"], "level": 0}));
     assert_eq!((&alarm["pins"][0]["mode"], &alarm["pins"][0]["active"]), (&json!("open_drain"), &json!(true)));
 
-    let next = Client::builder().args(&["--bench", "sim"]).env("BENCHPOD_WIRING", client.path("bench-wiring.json")).start();
+    let next =
+        Client::builder().args(&["--bench", "sim"]).env("BENCHPOD_WIRING", client.path("bench-wiring.json")).start();
     assert_eq!(next.call("bench_status", json!({}))["wiring"], profile);
 
     let later = r#"{"version": 2, "pins": []}"#;

@@ -22,7 +22,12 @@ pub fn route(bench: &mut Bench, _: &mut Pins, request: &Request) -> Reply {
         (_, Ok(output)) => analog.route_output(Some(output)),
         (_, Err(_)) => analog.route_input(request.require("path")?),
     }
-    let output_switches = analog.output.map_or(0, |output| 2 * (output as u8 + 1));
+    let output_switches = match analog.output {
+        None | Some(Output::CurrentLoop) => 0,
+        Some(Output::V3_3) => 0x01,
+        Some(Output::V5) => 0x03,
+        Some(Output::V12) => 0x0D,
+    };
     Ok(json!({"path": request.text("path"), "u55": output_switches, "u58": analog.input as u8}))
 }
 
@@ -198,7 +203,7 @@ fn input_map(request: &Request) -> Result<Option<InputMap>, Refusal> {
     Ok(Some(InputMap { first, last, trip: request.get("in_trip")?.map(volts) }))
 }
 
-fn running_loop<'a>(bench: &'a mut Bench, pins: &Pins) -> Result<&'a mut ControlLoop, Refusal> {
+pub fn running_loop<'a>(bench: &'a mut Bench, pins: &Pins) -> Result<&'a mut ControlLoop, Refusal> {
     bench.analog.code(pins.now());
     match &mut bench.analog.program {
         Program::Loop(control) => Ok(control),

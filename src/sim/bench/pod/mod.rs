@@ -125,13 +125,15 @@ impl Pod {
     }
 }
 
-fn status(bench: &mut Bench, _: &mut Pins, _: &Request) -> Reply {
+fn status(bench: &mut Bench, pins: &mut Pins, _: &Request) -> Reply {
+    let tripped = analog::running_loop(bench, pins).is_ok_and(|control| control.tripped);
     let image = if bench.analog.has_deep_replay { "dac_deep_replay" } else { "dac_control_loop" };
     Ok(json!({
         "version": "3.9.4", "simulated": true, "board": "stm32h563", "board_rev": "v3", "analog": true,
         "nrst_pin": true, "la_vccio_mv": bench.header.millivolts, "adc_bits": 16, "adc_channels": 1,
         "adc_cal_a_uv": whole(ADC_OFFSET_VOLTS * 1e6), "adc_cal_b_nv": whole(ADC_VOLTS_PER_COUNT * 1e9),
-        "adc_cal_unwrap": true, "safe_mode": false, "caps": CAPABILITIES.into_iter().chain([image]).collect::<Vec<_>>(),
+        "adc_cal_unwrap": true, "safe_mode": false, "loop_tripped": tripped,
+        "caps": CAPABILITIES.into_iter().chain([image]).collect::<Vec<_>>(),
     }))
 }
 
