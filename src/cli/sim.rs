@@ -1,12 +1,18 @@
 //! The `sim` command: serves a simulated board over TCP.
 
-use std::io::Write;
+use std::collections::BTreeSet;
+use std::io::{self, BufRead, Write};
 use std::net::SocketAddr;
+use std::thread;
+use std::time::Duration;
 
 use crate::cli::report::Exit;
-use crate::host::{Result, Settings};
+use crate::host::{Result, Settings, text};
 use crate::sim::bench::{Pod, PodServer};
-use crate::sim::{Board, Server};
+use crate::sim::{Board, Server, Uart};
+
+const TERMINAL_POLL: Duration = Duration::from_millis(20);
+const REPORT_POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,15 +25,25 @@ pub struct Args {
     /// Serve the board with its instruments as a BenchPod
     #[arg(long)]
     benchpod: bool,
+    /// Join the board's serial ports to standard input and output
+    #[arg(long)]
+    terminal: bool,
 }
 
 pub fn run(args: Args, settings: Settings) -> Result<Exit> {
     let board = Board::new(settings.device.as_deref(), args.options.join(",").parse()?)?;
     let device = board.device();
+    let watched = board.clone();
+    let terminal = if args.terminal { Some((board.uart(None)?, board.uart(None)?)) } else { None };
     let announce = |scheme: &str, address: SocketAddr| {
         // The board is of use even if nobody reads this.
-        let _ = writeln!(std::io::stdout(), "{address}");
-        let _ = writeln!(std::io::stderr(), "A simulated {device} is ready: --probe {scheme}://{address}");
+        let _ = writeln!(io::stdout(), "{address}");
+        let _ = writeln!(io::stderr(), "A simulated {device} is ready: --probe {scheme}://{address}");
+        thread::spawn(move || report_unmodelled(&watched));
+        if let Some((output, input)) = terminal {
+            thread::spawn(move || show_output(output));
+            thread::spawn(move || forward_input(&input));
+        }
     };
     if args.benchpod {
         let server = PodServer::bind(Pod::new(board), &args.listen)?;
@@ -39,4 +55,35 @@ pub fn run(args: Args, settings: Settings) -> Result<Exit> {
         server.wait();
     }
     Ok(Exit::Success)
+}
+
+/// A debugger at the other end of a socket cannot ask what the simulator lacks, so it is said here.
+fn report_unmodelled(board: &Board) {
+    let mut reported = BTreeSet::new();
+    loop {
+        thread::sleep(REPORT_POLL);
+        for used in board.unmodelled().into_iter().filter(|used| reported.insert(used.peripheral)) {
+            let _ = writeln!(io::stderr(), "Not modelled: {} (at {:#010x})", used.peripheral, used.address);
+        }
+    }
+}
+
+fn show_output(mut uart: Uart) -> io::Result<()> {
+    loop {
+        thread::sleep(TERMINAL_POLL);
+        write!(io::stdout(), "{}", text::for_terminal(&String::from_utf8_lossy(&uart.read())))?;
+        io::stdout().flush()?;
+    }
+}
+
+fn forward_input(uart: &Uart) -> io::Result<()> {
+    let mut input = io::stdin().lock();
+    while let bytes @ [_, ..] = input.fill_buf()? {
+        // Input waits until the firmware listens.
+        match uart.write(bytes) {
+            0 => thread::sleep(TERMINAL_POLL),
+            taken => input.consume(taken),
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::bench::Bench;
 use super::cpu::Cpu;
 use super::dap::LinkFault;
-use super::device::{Device, FLASH_BASE};
+use super::device::Device;
 use super::machine::{Activity, Machine, ResetDriver};
 use super::options::{LinkOptions, Options, Pace};
 use super::pace::Shared;
@@ -20,25 +20,13 @@ use crate::host::{Error, ErrorCode, Result};
 /// The instructions that [`Board::run_for`] runs in one turn of the lock, in lock step.
 const RUN_SLICE_WORK: u64 = 50_000;
 
-/// What has happened since the board was made.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counters {
-    pub packets: u64,
-    /// SWD transfers.
-    pub transfers: u64,
-    pub halts: u64,
-    pub resets: u64,
-    pub sectors_erased: u64,
-    pub bytes_programmed: u64,
-}
-
 /// A simulated chip with a CMSIS-DAP probe on it. Clones are the same board, which stops with the last of them.
 #[derive(Clone)]
-pub struct Board(Arc<Handle>);
+pub struct Board(pub(super) Arc<Handle>);
 
-struct Handle {
-    shared: Arc<Shared>,
-    device: &'static Device,
+pub(super) struct Handle {
+    pub(super) shared: Arc<Shared>,
+    pub(super) device: &'static Device,
     options: Options,
 }
 
@@ -105,17 +93,6 @@ impl Board {
         self.with_machine(|machine| machine.now())
     }
 
-    pub fn counters(&self) -> Counters {
-        self.0.shared.with(|paced| Counters {
-            packets: paced.probe.packets,
-            transfers: paced.probe.transfers,
-            halts: paced.machine.cpu.halt_count(),
-            resets: paced.machine.resets,
-            sectors_erased: paced.machine.soc.wires.sectors_erased,
-            bytes_programmed: paced.machine.soc.wires.bytes_programmed,
-        })
-    }
-
     /// What the firmware or the debugger has used that the simulator does not model.
     pub fn unmodelled(&self) -> Vec<Unmodelled> {
         self.with_machine(|machine| machine.soc.wires.unmodelled.list())
@@ -165,30 +142,6 @@ impl Board {
             machine.soc.follow_bench(&mut machine.cpu.port);
             result
         })
-    }
-
-    /// Puts bytes in flash as a factory would, and switches the board off and on.
-    pub fn load_flash(&self, address: u32, bytes: &[u8]) -> Result<()> {
-        let flash = self.0.device.flash();
-        let fits = |&length: &u32| flash.contains(&address) && length <= flash.end - address;
-        self.with_machine(|machine| {
-            let length = u32::try_from(bytes.len()).ok().filter(fits);
-            let cells =
-                length.and_then(|length| machine.cpu.port.memory.bytes_mut(address, length)).ok_or_else(|| {
-                    let message =
-                        format!("{} bytes at {address:#010x} do not fit in the {}'s flash", bytes.len(), self.device());
-                    Error::new(ErrorCode::InvalidImage, message)
-                })?;
-            cells.copy_from_slice(bytes);
-            machine.power_cycle();
-            Ok(())
-        })
-    }
-
-    /// The whole of flash, read behind the debugger's back.
-    pub fn flash(&self) -> Vec<u8> {
-        let length = self.0.device.flash().end - FLASH_BASE;
-        self.with_cpu(|cpu| cpu.port.memory.bytes(FLASH_BASE, length).unwrap_or_default().to_vec())
     }
 
     pub(super) fn with_machine<R>(&self, action: impl FnOnce(&mut Machine) -> R) -> R {

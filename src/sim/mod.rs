@@ -7,6 +7,7 @@ mod board;
 pub mod cpu;
 mod dap;
 mod device;
+mod inspection;
 mod machine;
 mod options;
 mod pace;
@@ -17,9 +18,11 @@ mod soc;
 pub mod time;
 mod uart;
 
-pub use board::{Board, Counters};
+pub use board::Board;
 pub use dap::LinkFault;
 pub use device::{Family, device_names};
+#[cfg(feature = "internals")]
+pub use inspection::Counters;
 pub use machine::Activity;
 pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer};
 pub use peripheral::unmodelled::Unmodelled;

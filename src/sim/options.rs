@@ -51,6 +51,8 @@ pub struct Options {
     /// Zero for no crystal; `None` for that of the usual board.
     pub hse_hz: Option<u32>,
     pub sleep_answer: SleepAnswer,
+    /// The access port wraps addresses at 1 KiB even where the real one manages 4.
+    pub wrap_at_1k: bool,
     pub no_nrst: bool,
     pub flaky_reset: bool,
     pub read_protection: ReadProtection,
@@ -75,6 +77,7 @@ impl Default for Options {
             link: LinkOptions::default(),
             hse_hz: None,
             sleep_answer: SleepAnswer::default(),
+            wrap_at_1k: false,
             no_nrst: false,
             flaky_reset: false,
             read_protection: ReadProtection::default(),
@@ -102,6 +105,7 @@ const SWITCHES: &[Switch] = &[
     ("no-hse", |options| options.hse_hz = Some(0)),
     ("sleep-wait", |options| options.sleep_answer = SleepAnswer::Wait),
     ("sleep-zeros", |options| options.sleep_answer = SleepAnswer::Zeros),
+    ("wrap-1k", |options| options.wrap_at_1k = true),
     ("no-nrst", |options| options.no_nrst = true),
     ("flaky-reset", |options| options.flaky_reset = true),
     ("hardware-watchdog", |options| options.hardware_watchdog = true),

@@ -17,8 +17,8 @@ const IDR: u8 = 0xFC;
 const CSW_RESET: u32 = 0x2300_0002;
 const DEVICE_ENABLED: u32 = 1 << 6;
 const INCREMENT: u32 = 1 << 4;
-/// The address counts up within this many bytes and then wraps.
-const INCREMENT_SPAN: u32 = 1024;
+/// The least that ADIv5 promises.
+const LEAST_INCREMENT_SPAN: u32 = 1024;
 const ROM_TABLE_ENTRY: u32 = 0xE00F_F003;
 const PRIVATE_BUS: u32 = 0xE000_0000;
 const CCR: u32 = 0xE000_ED14;
@@ -67,7 +67,8 @@ impl MemoryPort {
         let lane = 8 * (address & 3);
         let read = self.transfer(address, size, value.map(|value| value >> lane & size.mask()), machine)?;
         if self.control & INCREMENT != 0 {
-            let within = INCREMENT_SPAN - 1;
+            let span = machine.device().family.facts().increment_span;
+            let within = if machine.options().wrap_at_1k { LEAST_INCREMENT_SPAN } else { span } - 1;
             self.address = self.address & !within | self.address.wrapping_add(size.bytes()) & within;
         }
         Ok(read << lane)

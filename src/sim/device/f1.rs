@@ -5,7 +5,7 @@ use super::{Device, Facts, Family};
 use crate::sim::cpu::Model;
 use crate::sim::peripheral::timer::Kind;
 use crate::sim::peripheral::usart::{Usart, Version};
-use crate::sim::peripheral::{Slot, crc, dbgmcu, dma, exti, flash, power, rcc, syscfg};
+use crate::sim::peripheral::{Slot, crc, dbgmcu, dma, exti, flash, i2c, power, rcc, spi, syscfg};
 
 const FAMILY: Family = Family::F1;
 
@@ -32,6 +32,7 @@ pub static FACTS: Facts = Facts {
     systick_calibration: 0x4000_2328,
     dpidr: 0x1BA0_1477,
     access_port_id: 0x1477_0011,
+    increment_span: 4096,
     hsi_hz: 8_000_000,
     lsi_hz: 40_000,
     hse_hz: 8_000_000,
@@ -44,15 +45,11 @@ pub static FACTS: Facts = Facts {
     slots,
     stand_ins: &[
         ("RTC", 0x4000_2800, 0x400),
-        ("SPI2", 0x4000_3800, 0x400),
-        ("I2C1", 0x4000_5400, 0x400),
-        ("I2C2", 0x4000_5800, 0x400),
         ("USB", 0x4000_5C00, 0x800),
         ("CAN", 0x4000_6400, 0x400),
         ("BKP", 0x4000_6C00, 0x400),
         ("ADC1", 0x4001_2400, 0x400),
         ("ADC2", 0x4001_2800, 0x400),
-        ("SPI1", 0x4001_3000, 0x400),
     ],
 };
 
@@ -66,6 +63,10 @@ fn slots() -> Vec<Slot> {
         Slot::new("USART1", 0x4001_3800, apb2(14), &[37], Usart::new(Version::Classic)),
         Slot::new("USART2", 0x4000_4400, apb1(17), &[38], Usart::new(Version::Classic)),
         Slot::new("USART3", 0x4000_4800, apb1(18), &[39], Usart::new(Version::Classic)),
+        Slot::new("SPI1", 0x4001_3000, apb2(12), &[35], spi::Spi::default()),
+        Slot::new("SPI2", 0x4000_3800, apb1(14), &[36], spi::Spi::default()),
+        Slot::new("I2C1", 0x4000_5400, apb1(21), &[31, 32], i2c::I2c::default()),
+        Slot::new("I2C2", 0x4000_5800, apb1(22), &[33, 34], i2c::I2c::default()),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(FAMILY)),
         Slot::new("AFIO", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(FAMILY)),
         Slot::ungated("EXTI", 0x4001_0400, EXTI_INTERRUPTS, exti::Exti::new(FAMILY)),

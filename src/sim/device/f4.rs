@@ -59,6 +59,7 @@ pub static FACTS: Facts = Facts {
     systick_calibration: 0x4000_493E,
     dpidr: 0x2BA0_1477,
     access_port_id: 0x2477_0011,
+    increment_span: 4096,
     hsi_hz: 16_000_000,
     lsi_hz: 32_000,
     hse_hz: 8_000_000,

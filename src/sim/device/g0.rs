@@ -29,6 +29,7 @@ pub static FACTS: Facts = Facts {
     systick_calibration: 0x4000_03E8,
     dpidr: 0x0BC1_1477,
     access_port_id: 0x0477_0031,
+    increment_span: 1024,
     hsi_hz: 16_000_000,
     lsi_hz: 32_000,
     hse_hz: 8_000_000,

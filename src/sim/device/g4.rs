@@ -31,6 +31,7 @@ pub static FACTS: Facts = Facts {
     systick_calibration: 0x4000_3E80,
     dpidr: 0x2BA0_1477,
     access_port_id: 0x2477_0011,
+    increment_span: 4096,
     hsi_hz: 16_000_000,
     lsi_hz: 32_000,
     hse_hz: 24_000_000,
@@ -97,6 +98,7 @@ fn slots() -> Vec<Slot> {
         Slot::new("SYSCFG", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(FAMILY)).spanning(0x30),
         Slot::ungated("EXTI", 0x4001_0400, EXTI_INTERRUPTS, exti::Exti::new(FAMILY)),
         Slot::new("DMA1", 0x4002_0000, ahb1(0), &[11, 12, 13, 14, 15, 16], channels(0)),
+        // DMAMUX's outputs 6 and 7 are left out on this chip.
         Slot::new("DMA2", 0x4002_0400, ahb1(1), &[56, 57, 58, 59, 60, 97], channels(8)),
         Slot::new("DMAMUX", 0x4002_0800, ahb1(2), &[], dma::routes::Dmamux::default()),
         Slot::ungated("RCC", 0x4002_1000, &[], rcc::Rcc::new(FAMILY)),

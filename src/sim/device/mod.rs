@@ -30,6 +30,8 @@ pub struct Facts {
     systick_calibration: u32,
     pub dpidr: u32,
     pub access_port_id: u32,
+    /// The access port counts addresses up within this many bytes, and then wraps.
+    pub increment_span: u32,
     pub hsi_hz: u32,
     pub lsi_hz: u32,
     /// The crystal or clock input of the usual board.

@@ -11,7 +11,9 @@ const SWJ_CFG_SHIFT: u32 = 24;
 const SWJ_ALL_OFF: u32 = 0b100;
 
 /// Each peripheral's field in the F1's AFIO_MAPR: position and width.
-const REMAPS: [(&str, u32, u32); 7] = [
+const REMAPS: [(&str, u32, u32); 9] = [
+    ("SPI1", 0, 1),
+    ("I2C1", 1, 1),
     ("USART1", 2, 1),
     ("USART2", 3, 1),
     ("USART3", 4, 2),

@@ -62,10 +62,7 @@ pub struct Pins {
     rerouted: bool,
     observed: Vec<Observed>,
     next_change: Option<Time>,
-    next_notice: Option<Time>,
     notices: VecDeque<(Listener, Edge)>,
-    edges: Vec<Edge>,
-    edges_lost: u64,
 }
 
 impl Pins {
@@ -94,7 +91,8 @@ impl Pins {
         let pad = self.pads.get(pin.index())?;
         let high = match pad.config.mode {
             Mode::Output => pad.config.output,
-            Mode::Alternate(_) => pad.lines.iter().find_map(|&line| self.lines[line].track.level(self.now))?,
+            // On the F1 several peripherals can share a pin, and a low one wins.
+            Mode::Alternate(_) => pad.lines.iter().filter_map(|&line| self.lines[line].track.level(self.now)).min()?,
             Mode::Input | Mode::Analog => return None,
         };
         (!high || !pad.config.open_drain).then_some(high)
@@ -110,12 +108,8 @@ impl Pins {
 
     /// Drives or releases a pin from outside.
     pub fn drive(&mut self, pin: Pin, level: Option<bool>) {
-        self.drive_at(pin, level, self.now);
-    }
-
-    pub fn drive_at(&mut self, pin: Pin, level: Option<bool>, at: Time) {
         if let Some(pad) = self.pads.get_mut(pin.index()) {
-            pad.outside.plan(level.into(), at, self.now);
+            pad.outside.plan(level.into(), self.now, self.now);
             self.sample();
         }
     }

@@ -42,13 +42,8 @@ impl Pins {
         self.routed(signal).map(|pin| self.level(pin))
     }
 
-    /// Drives a peripheral's line from `at`, which may lie in the future.
-    pub fn output(&mut self, signal: Signal, high: bool, at: Time) {
-        self.output_all(signal, [(at, high)]);
-    }
-
     pub fn output_now(&mut self, signal: Signal, high: bool) {
-        self.output(signal, high, self.now);
+        self.output_all(signal, [(self.now, high)]);
     }
 
     /// Queues a waveform on a peripheral's line.

@@ -1,1 +1,14 @@
-//! Tests.
+//! The simulated board, driven through CMSIS-DAP packets and held to Arm's and ST's manuals.
+
+mod clocks;
+mod dma;
+mod firmware;
+mod flash;
+mod misbehaviour;
+mod pace;
+mod pins;
+mod probe;
+mod rig;
+mod robustness;
+mod serial;
+mod timers;

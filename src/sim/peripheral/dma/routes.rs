@@ -16,6 +16,14 @@ pub type Route = (u8, u8, &'static str, Line);
 const ANY: u8 = 0xFF;
 
 pub const F1_DMA1: &[Route] = &[
+    (1 << 1, 0, "SPI1", Rx),
+    (1 << 2, 0, "SPI1", Tx),
+    (1 << 3, 0, "SPI2", Rx),
+    (1 << 4, 0, "SPI2", Tx),
+    (1 << 3, 0, "I2C2", Tx),
+    (1 << 4, 0, "I2C2", Rx),
+    (1 << 5, 0, "I2C1", Tx),
+    (1 << 6, 0, "I2C1", Rx),
     (1 << 1, 0, "USART3", Tx),
     (1 << 2, 0, "USART3", Rx),
     (1 << 3, 0, "USART1", Tx),
@@ -101,6 +109,7 @@ impl Peripheral for Dmamux {
         }
         if let Some(selector) = cx.wires.dma_selectors.get_mut(offset as usize / 4) {
             *selector = (self.0.get(offset) & 0x7F) as u8;
+            cx.wires.changed = true;
         }
     }
 
