@@ -9,6 +9,17 @@ use super::{Function, Pin, Pinout, pin_name};
 use crate::chip::{Chip, targets};
 use crate::host::{Error, ErrorCode, Result, files};
 
+impl Chip {
+    /// The pins of `mcu`, this chip's name with its package, from the CubeMX whose program is `launcher`. Without one,
+    /// or if it lacks the part, those of the built-in table.
+    pub fn pinout_with(&self, launcher: Option<&Path>, mcu: &str) -> Result<Pinout> {
+        let beside = |folder: &Path| [folder.join("db"), folder.with_file_name("Resources").join("db")];
+        let database = launcher.and_then(Path::parent).into_iter().flat_map(beside).find(|folder| folder.is_dir());
+        let installed = database.map(|database| Pinout::from_cubemx(&database, mcu)).transpose()?.flatten();
+        installed.map_or_else(|| self.pinout(), Ok)
+    }
+}
+
 impl Pinout {
     /// `database` is CubeMX's `db` folder, and `mcu` a name such as `STM32F401R(D-E)Tx`, `STM32F401RETx` or
     /// `STM32F401RE`. `None` when the database does not have the part.

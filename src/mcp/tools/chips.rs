@@ -169,7 +169,14 @@ fn chip_info(call: &Call, args: InfoArgs) -> Result<InfoOutput> {
         let chip = chip
             .as_ref()
             .ok_or_else(|| Error::invalid_argument("an SVD file has no pins").hint("Pass `device` too."))?;
-        let mut pins = chip.pinout()?.search(args.pin.as_deref(), args.signal.as_deref())?;
+        // The name as it was given may tell the package.
+        let mcu = args
+            .device
+            .as_deref()
+            .filter(|name| name.to_ascii_uppercase().starts_with(chip.name()))
+            .unwrap_or(chip.name());
+        let pinout = chip.pinout_with(toolchain::find(toolchain::Tool::CubeMx, &call.settings).as_deref(), mcu)?;
+        let mut pins = pinout.search(args.pin.as_deref(), args.signal.as_deref())?;
         if args.register.is_none() {
             output.cursor = cut(&mut pins, args.cursor, &mut notes);
         }

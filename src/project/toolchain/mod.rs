@@ -98,7 +98,7 @@ pub(super) fn folders_off_path(settings: &Settings) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The folders of SVD files that STM32CubeIDE and STM32CubeCLT install.
+/// The folders of SVD files that STM32CubeIDE, STM32CubeCLT and Keil's packs install.
 pub fn svd_folders() -> Vec<PathBuf> {
     Machine::this().svd_folders()
 }

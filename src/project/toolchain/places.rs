@@ -70,7 +70,14 @@ impl Machine {
 
     pub fn svd_folders(&self) -> Vec<PathBuf> {
         let in_ide = format!("{PLUGIN}.productdb.debug_*/resources/cmsis/STMicroelectronics_CMSIS_SVD");
-        [below(&self.cube_clt(), "STMicroelectronics_CMSIS_SVD"), below(&self.cube_ide(), &in_ide)].concat()
+        let packs = self.usual(
+            &["~/AppData/Local/Arm/Packs", "Keil*/ARM/PACK"],
+            &["~/.cache/arm/packs"],
+            &["~/.cache/arm/packs"],
+        );
+        let in_packs =
+            ["CMSIS/SVD", "SVD"].map(|folder| below(&packs, &format!("Keil/STM32*_DFP/*/{folder}"))).concat();
+        [below(&self.cube_clt(), "STMicroelectronics_CMSIS_SVD"), below(&self.cube_ide(), &in_ide), in_packs].concat()
     }
 
     fn file_names(&self, tool: Tool) -> impl Iterator<Item = String> {

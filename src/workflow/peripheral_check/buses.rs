@@ -29,15 +29,15 @@ impl<'a> Check<'a> {
         if master {
             status.frequency_hz = frequency(status.clock_hz, 2 << self.live.value(spi, "CR1.BR CFG1.MBR")?);
         }
-        // Sending alone needs no clock pin, as for addressable LEDs.
-        let sends_alone = master
-            && !self.is_named()
-            && !self.pins_of(spi, "MOSI", Use::Output)?.is_empty()
-            && self.pins_of(spi, "MISO", Use::Output)?.is_empty();
-        if (master || enabled) && !sends_alone {
+        if master || enabled {
             let (leads, follows) = if master { (Use::Output, Use::Input) } else { (Use::Input, Use::Output) };
-            self.require_pin(spi, "SCK", leads, status)?;
             let (mosi, miso) = (self.pins_of(spi, "MOSI", leads)?, self.pins_of(spi, "MISO", follows)?);
+            // Sending alone may need no clock pin, as for addressable LEDs.
+            let may_be_meant =
+                master && !self.is_named() && !mosi.is_empty() && self.pins_of(spi, "MISO", Use::Output)?.is_empty();
+            if !may_be_meant || !self.pins_of(spi, "SCK", leads)?.is_empty() {
+                self.require_pin(spi, "SCK", leads, status)?;
+            }
             if !mosi.is_empty() || miso.is_empty() {
                 self.require_pin(spi, "MOSI", leads, status)?;
             }

@@ -1,10 +1,12 @@
 //! The peripheral check on register values, set as each family's reference manual says.
 
+use proptest::prelude::*;
 use serde_json::{Value, json};
 use stm32_mcp::internals::analysis::Target;
+use stm32_mcp::internals::chip::Chip;
 use stm32_mcp::internals::chip::cortex_m::CoreRegister;
 use stm32_mcp::internals::firmware::Programs;
-use stm32_mcp::internals::host::{Result, Roots};
+use stm32_mcp::internals::host::{AddressRange, Result, Roots};
 use stm32_mcp::internals::workflow::peripheral_check::{Request, check};
 
 use super::chip;
@@ -171,4 +173,34 @@ fn an_adc_needs_analog_pins_and_a_can_controller_must_be_awake() {
     finds("F407VG", &good, &[(0x4002_0000, 0x0280_0000)], "PIN_NOT_ROUTED", "ADC1_IN1 reaches no pin: PA1 is an input");
     finds("F407VG", &good, &[(0x4000_6404, 1)], "PERIPHERAL_DISABLED", "initialisation");
     finds("F407VG", &good, &[(0x4000_6418, 4)], "LINE_ERROR", "bus-off");
+}
+
+/// Registers full of noise, none of which may be one that a read disturbs.
+struct Noise(Chip, u64);
+
+impl Target for Noise {
+    fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
+        assert_eq!(self.0.read_side_effect(AddressRange::new(address, buffer.len() as u32)), None);
+        let is_reset = self.0.describe_address(address).is_some_and(|name| name.contains("RSTR"));
+        self.1 = self.1.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        buffer.copy_from_slice(&if is_reset { 0 } else { (self.1 >> 32) as u32 }.to_le_bytes());
+        Ok(())
+    }
+
+    fn register(&mut self, register: CoreRegister) -> Result<u32> {
+        Words(&[]).register(register)
+    }
+}
+
+proptest! {
+    #![proptest_config(super::seeded(12))]
+
+    #[test]
+    fn any_register_values_on_any_part_give_a_report(part in any::<prop::sample::Index>(), seed in any::<u64>()) {
+        let chip = chip(part.get::<String>(&Chip::all_names()));
+        let request = Request { hse_hz: Some(seed as u32 | 1), ..Request::default() };
+        let programs = Programs::new(Roots::new(&[]).unwrap());
+        let report = check(&chip, &programs, &mut Noise(chip.clone(), seed), &request).unwrap();
+        prop_assert!(!report.not_checked.iter().any(|what| what.contains("was not read")), "{:?}", report.not_checked);
+    }
 }

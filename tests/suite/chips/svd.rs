@@ -4,8 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use proptest::prelude::*;
+use serde_json::json;
 use stm32_mcp::internals::chip::{Chip, OnWrite, Pinout, ReadEffect, Selection, Sources, Svd};
 use stm32_mcp::internals::host::ErrorCode;
+
+use crate::support::Client;
 
 const CONSTRUCTS: &str = include_str!("constructs.svd");
 
@@ -68,17 +71,18 @@ fn a_named_or_installed_file_comes_before_the_table() {
 
 #[test]
 fn an_installed_cubemx_database_gives_the_pins() {
-    let database = tempfile::tempdir().unwrap();
-    fs::create_dir_all(database.path().join("mcu/IP")).unwrap();
+    let installation = tempfile::tempdir().unwrap();
+    let database = installation.path().join("db");
+    fs::create_dir_all(database.join("mcu/IP")).unwrap();
     let mcu = r#"<Mcu xmlns="http://dummy.com"><IP Name="GPIO" Version="v1"/><Pin Name="VBAT" Type="Power"/>
         <Pin Name="PA0-WKUP"><Signal Name="USART2_CTS"/><Signal Name="ADC1_IN0"/><Signal Name="GPIO"/></Pin></Mcu>"#;
     let modes = r#"<IP xmlns="http://dummy.com"><GPIO_Pin Name="PA0-WKUP"><PinSignal Name="USART2_CTS">
         <SpecificParameter Name="GPIO_AF"><PossibleValue>GPIO_AF7_USART2</PossibleValue></SpecificParameter>
         </PinSignal></GPIO_Pin></IP>"#;
-    fs::write(database.path().join("mcu/STM32F401R(D-E)Tx.xml"), mcu).unwrap();
-    fs::write(database.path().join("mcu/IP/GPIO-v1_Modes.xml"), modes).unwrap();
+    fs::write(database.join("mcu/STM32F401R(D-E)Tx.xml"), mcu).unwrap();
+    fs::write(database.join("mcu/IP/GPIO-v1_Modes.xml"), modes).unwrap();
     for name in ["STM32F401R(D-E)Tx", "STM32F401RETx", "stm32f401rdt6", "STM32F401RE"] {
-        let pinout = Pinout::from_cubemx(database.path(), name).unwrap().unwrap();
+        let pinout = Pinout::from_cubemx(&database, name).unwrap().unwrap();
         let [pin] = pinout.pins() else { panic!("{name}") };
         let functions: Vec<_> = pin.functions.iter().map(|one| (one.signal.as_str(), one.af)).collect();
         assert_eq!(
@@ -86,7 +90,14 @@ fn an_installed_cubemx_database_gives_the_pins() {
             ("PA0-WKUP", vec![("USART2_CTS", Some(7)), ("ADC1_IN0", None)])
         );
     }
-    assert!(Pinout::from_cubemx(database.path(), "STM32F401RCTx").unwrap().is_none());
+    assert!(Pinout::from_cubemx(&database, "STM32F401RCTx").unwrap().is_none());
+
+    let launcher = installation.path().join("STM32CubeMX");
+    fs::write(&launcher, "").unwrap();
+    let client = Client::builder().env("STM32_MCP_CUBEMX_PATH", &launcher).start();
+    let functions =
+        |device| client.call("chip_info", json!({"device": device, "pin": "PA0"}))["pins"].as_array().unwrap().len();
+    assert!(functions("NUCLEO-F401RE") == 2 && functions("STM32F401RC") > 2);
 }
 
 proptest! {
