@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::read::core_reading;
 use super::{clock_off, fetch, read_effect, width};
+use crate::analysis::expr::Expression;
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Access, Chip, FieldRef, OnWrite, Reading, RegisterRef, Selection};
 use crate::debug::access::outcome_unknown;
@@ -64,7 +65,7 @@ pub fn write(session: &mut Session, name: &str, value: &str) -> Result<RegisterW
 
 fn write_core(session: &mut Session, register: CoreRegister, value: &str) -> Result<RegisterWrite> {
     let float = value.trim().parse::<f32>().ok().filter(|_| matches!(register, CoreRegister::S(_)));
-    let value = float.map_or_else(|| session.address_of(value), |float| Ok(float.to_bits()))?;
+    let value = float.map_or_else(|| evaluate(session, value), |float| Ok(float.to_bits()))?;
     let after = session.write_register(register, value)?;
     // A function's address has the Thumb bit, which is not part of PC.
     let holds = after == value || (register == CoreRegister::PC && after == value & !1);
@@ -76,13 +77,27 @@ fn write_core(session: &mut Session, register: CoreRegister, value: &str) -> Res
     ))
 }
 
+/// An array or function stands for its address, and a negative number for its two's complement.
+fn evaluate(session: &mut Session, text: &str) -> Result<u32> {
+    session.address_of(text).or_else(|error| {
+        let signed = Expression::parse(text)
+            .and_then(|expression| session.in_frame(|context| expression.evaluate(context)?.to_i64(context)));
+        signed
+            .ok()
+            .and_then(|number| i32::try_from(number).ok())
+            .filter(|number| *number < 0)
+            .map(i32::cast_unsigned)
+            .ok_or(error)
+    })
+}
+
 fn number(session: &mut Session, register: RegisterRef, field: Option<FieldRef>, text: &str) -> Result<u32> {
     if let Some(value) = field.and_then(|field| field.value_named(text)) {
         return Ok(value);
     }
     let names: Vec<_> =
         field.iter().flat_map(|field| &field.values).take(NAMES_SHOWN).map(|(name, _)| name.as_str()).collect();
-    let value = session.address_of(text).map_err(|error| match error.code {
+    let value = evaluate(session, text).map_err(|error| match error.code {
         ErrorCode::NoSymbols | ErrorCode::SymbolNotFound | ErrorCode::InvalidExpression if !names.is_empty() => {
             Error::invalid_argument(format!("`{text}` is not one of the field's values ({error})"))
                 .hint(format!("Give a number, or one of {}.", names.join(", ")))

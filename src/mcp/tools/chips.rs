@@ -1,17 +1,20 @@
 //! Tools for chips and their registers.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::chip::{
-    Board, Chip, OptionBytes, PeripheralInfo, PinInfo, Reading, Region, RegisterInfo, RegisterMap, Selection, Sources,
-    Svd,
+    Board, Chip, Core, OptionBytes, PeripheralInfo, PinInfo, Reading, Region, RegisterInfo, RegisterMap, Selection,
+    Sources, Svd,
 };
 use crate::cubemx::ioc::Document;
 use crate::debug::registers::{self, RegisterWrite};
 use crate::host::{Error, ErrorCode, Result, limits};
 use crate::mcp::{Call, Effect, Tool};
 use crate::project::toolchain;
+use crate::workflow::firmware;
 use crate::workflow::peripheral_check::{self, Intent, Report, Request};
 
 pub fn tools() -> Vec<Tool> {
@@ -66,12 +69,13 @@ struct ReadOutput {
 }
 
 fn register_read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
-    if args.registers.len() > limits::MAX_REGISTER_NAMES {
-        let message = format!("{} names are over the limit of {}", args.registers.len(), limits::MAX_REGISTER_NAMES);
+    let names: Vec<_> =
+        args.registers.iter().flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
+    if names.len() > limits::MAX_REGISTER_NAMES {
+        let message = format!("{} names are over the limit of {}", names.len(), limits::MAX_REGISTER_NAMES);
         return Err(Error::new(ErrorCode::LimitExceeded, message));
     }
-    let mut read =
-        call.session(&args.session_id)?.run(&call.job, move |session| registers::read(session, &args.registers))?;
+    let mut read = call.session(&args.session_id)?.run(&call.job, move |session| registers::read(session, &names))?;
     let cursor = cut(&mut read.registers, args.cursor, &mut read.notes);
     Ok(ReadOutput { registers: read.registers, option_bytes: read.option_bytes, note: joined(&read.notes), cursor })
 }
@@ -189,31 +193,35 @@ fn chip_info(call: &Call, args: InfoArgs) -> Result<InfoOutput> {
     Ok(InfoOutput { note: joined(&notes), ..output })
 }
 
-fn chosen_chip(call: &Call, args: &InfoArgs, svd: Option<std::path::PathBuf>) -> Result<Chip> {
+/// The one that is named, else the session's, else the server's or the project's.
+fn chosen_chip(call: &Call, args: &InfoArgs, svd: Option<PathBuf>) -> Result<Chip> {
     let settings = &call.settings;
-    let find = |name: &str| {
+    let find = |name: &str, svd| {
         Chip::find(
             name,
             &Sources { target_files: settings.target_files.clone(), svd, svd_folders: toolchain::svd_folders() },
         )
     };
-    let chip = match (&args.device, &settings.device) {
-        (Some(name), _) => find(name)?,
-        (None, default) => match (call.session(&args.session_id), default) {
-            (Ok(session), _) => session.chip().clone(),
-            (Err(error), _) if args.session_id.is_some() || error.code != ErrorCode::NoSession => return Err(error),
-            (Err(_), Some(name)) => find(name)?,
-            (Err(_), None) => {
-                return Err(Error::new(ErrorCode::UnknownDevice, "no chip was named, and no session is open"));
-            }
-        },
+    let chip = match args
+        .device
+        .as_ref()
+        .map_or_else(|| call.session(&args.session_id).map(|session| session.chip().clone()), |name| find(name, svd))
+    {
+        Err(error) if error.code == ErrorCode::NoSession && args.session_id.is_none() => {
+            let defaults = firmware::defaults(None, None, settings)?;
+            let unnamed = || Error::new(ErrorCode::UnknownDevice, "no chip was named, and no session is open");
+            find(
+                settings.device.as_ref().or(defaults.device.as_ref()).ok_or_else(unnamed)?,
+                defaults.readable_svd(&settings.roots)?,
+            )?
+        }
+        chip => chip?,
     };
     args.core.as_ref().map_or(Ok(chip.clone()), |core| chip.with_core(core))
 }
 
 fn summary(chip: &Chip) -> Summary {
-    let named =
-        |core: &crate::chip::Core| if chip.family().is_some() { core.kind.to_string() } else { core.name.clone() };
+    let named = |core: &Core| if chip.family().is_some() { core.kind.to_string() } else { core.name.clone() };
     Summary {
         family: chip.family().map(|family| family.to_string()),
         cores: chip.cores().iter().map(named).collect(),

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::live::field;
 use super::{Check, Code};
-use crate::chip::{Family, KernelClock, Peripheral};
+use crate::chip::{Family, KernelClock, Peripheral, fits};
 use crate::host::Result;
 
 const LSE_HZ: f64 = 32_768.0;
@@ -79,9 +79,7 @@ impl<'a> Check<'a> {
             // Only the F446 and its kin have a fourth choice, the PLL's R output.
             "" if pll == Pll::OutputP => self.pll(rcc, Pll::OutputR)?,
             name if name.starts_with("PLL") => self.pll(rcc, pll)?,
-            name => {
-                (name.to_owned(), self.oscillator(rcc, name)?.map(|hz| hz / self.hsi_divider(rcc, name).unwrap_or(1.0)))
-            }
+            name => (name.to_owned(), divided(self.oscillator(rcc, name)?, self.hsi_divider(rcc, name)?)),
         };
         let hclk = divided(sysclk, self.live.factor(rcc, "CFGR.HPRE")?);
         let pclk1 = divided(hclk, self.live.factor(rcc, "CFGR.PPRE1 CFGR.PPRE")?);
@@ -116,8 +114,8 @@ impl<'a> Check<'a> {
     }
 
     /// The G0 can divide HSI on its way to the system clock, and nowhere else.
-    fn hsi_divider(&mut self, rcc: &Peripheral, source: &str) -> Option<f64> {
-        self.live.factor(rcc, "CR.HSIDIV").ok().flatten().filter(|_| source == "HSI")
+    fn hsi_divider(&mut self, rcc: &Peripheral, source: &str) -> Result<Option<f64>> {
+        Ok(self.live.factor(rcc, "CR.HSIDIV")?.filter(|_| source == "HSI"))
     }
 
     fn oscillator(&mut self, rcc: &Peripheral, name: &str) -> Result<Option<f64>> {
@@ -177,8 +175,7 @@ impl<'a> Check<'a> {
             "PCLK1" | "PCLK2" => bus,
             "PCLK1_TIM" | "PCLK2_TIM" => {
                 // Timers on a divided bus run at a multiple of it, up to HCLK. The F405 and F407 lack the choice.
-                let can_choose =
-                    bus != hclk_hz && self.chip.part().is_some_and(|part| !crate::chip::fits("F4[01][57]*", part));
+                let can_choose = bus != hclk_hz && self.chip.part().is_some_and(|part| !fits("F4[01][57]*", part));
                 let multiple = if can_choose && self.live.flag(rcc, "DCKCFGR.TIMPRE DCKCFGR1.TIMPRE")? { 4 } else { 2 };
                 bus.zip(hclk_hz).map(|(bus, hclk)| bus.saturating_mul(multiple).min(hclk))
             }

@@ -59,6 +59,8 @@ fn chip_info_needs_no_board() {
     assert!(acme["note"].as_str().unwrap().contains("BAD_NUMBER was left out"));
 
     client.refused("chip_info", json!({}), "UNKNOWN_DEVICE");
+    std::fs::write(client.path("stm32-mcp.toml"), "format = 1\ndevice = 'STM32G071RBT6'").unwrap();
+    assert_eq!(info(json!({"register": "RCC.IOPENR"}))["registers"][0]["address"], "0x40021034");
     client.refused("chip_info", json!({"device": "STM32F401RE", "pin": "PE5"}), "INVALID_ARGUMENT");
     let near = client.refused("chip_info", json!({"device": "STM32F401RE", "signal": "SPI1_CLK"}), "INVALID_ARGUMENT");
     assert!(near["hint"].as_str().unwrap().contains("SPI1_SCK"), "{near}");
@@ -92,6 +94,8 @@ fn core_registers_are_read_and_written() {
 
     assert_eq!(write(&client, "R4", "sizeof greeting + 0x10")["verified"], true);
     assert_eq!(read(&client, "$r4"), json!([{"name": "r4", "value": "0x00000018"}]));
+    assert_eq!(write(&client, "r5", "~0x10")["written"], "0xffffffef");
+    assert_eq!(read(&client, "r4, r5")[1]["value"], "0xffffffef");
     assert_eq!(write(&client, "s1", "1.5")["registers"][0]["value"], "0x3fc00000");
     assert_eq!(write(&client, "primask", "3")["ok"], false);
     client.call("debug_run", json!({}));

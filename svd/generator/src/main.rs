@@ -1,7 +1,7 @@
 //! Writes `table.bin` from the stm32-metapac crate and `overlay/`. With `--check`, only compares.
 
 mod literal;
-#[path = "../../src/chip/table/model.rs"]
+#[path = "../../../src/chip/table/model.rs"]
 #[allow(dead_code, reason = "the members that only an SVD file supplies are for the product")]
 mod model;
 mod names;
@@ -21,12 +21,12 @@ fn main() -> ExitCode {
         None => false,
         Some("--check") => true,
         Some(_) => {
-            eprintln!("usage: cargo run --manifest-path svd/Cargo.toml [-- --check]");
+            eprintln!("usage: cargo run --manifest-path svd/generator/Cargo.toml [-- --check]");
             return ExitCode::from(2);
         }
     };
     let table = pack::table(&metapac_sources());
-    let path = Path::new(PACKAGE).join("table.bin");
+    let path = Path::new(PACKAGE).with_file_name("table.bin");
     if !check {
         fs::write(&path, &table).expect("table.bin can be written");
     } else if fs::read(&path).ok().as_ref() != Some(&table) {

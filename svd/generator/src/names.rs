@@ -22,7 +22,7 @@ pub struct Names(Vec<Rule>);
 
 impl Names {
     pub fn for_layout(layout: &str) -> Self {
-        let rules = lines(include_str!("../overlay/names.txt")).map(|words| match words[..] {
+        let rules = lines(include_str!("../../overlay/names.txt")).map(|words| match words[..] {
             [layout, register, field, ref templates @ ..] if !templates.is_empty() => {
                 Rule { layout, register, field, templates: templates.to_vec() }
             }

@@ -19,7 +19,7 @@ pub fn capture<'a>(patterns: &str, name: &'a str) -> Option<&'a str> {
 }
 
 pub fn correct(layout: &str, registers: &mut Vec<Register>) {
-    for words in lines(include_str!("../overlay/corrections.txt")) {
+    for words in lines(include_str!("../../overlay/corrections.txt")) {
         if capture(words[0], layout).is_some() {
             apply(&words[1..], registers);
         }
@@ -29,7 +29,7 @@ pub fn correct(layout: &str, registers: &mut Vec<Register>) {
 /// The name, address and registers of each core peripheral.
 pub fn core_peripherals(mainline: bool) -> Vec<(&'static str, u32, Vec<Register>)> {
     let mut peripherals = Vec::new();
-    for words in lines(include_str!("../overlay/core.txt")) {
+    for words in lines(include_str!("../../overlay/core.txt")) {
         match words[..] {
             ["peripheral", name, address] => peripherals.push((name, parse(address), Vec::new())),
             ["mainline", ..] if !mainline => {}
