@@ -19,8 +19,12 @@ pub struct Intent {
 }
 
 impl Intent {
-    pub fn new(document: Document) -> Result<Self> {
+    pub fn new(mut document: Document) -> Result<Self> {
         document.check_merged()?;
+        // The format keeps blanks at the end of a value, which an editor may have left there.
+        let padded = document.entries().filter(|(_, value)| value.ends_with([' ', '\t']));
+        let trimmed: Vec<_> = padded.map(|(key, value)| (key.to_owned(), value.trim_end().to_owned())).collect();
+        trimmed.iter().for_each(|(key, value)| document.set(key, value));
         if document.get("Mcu.Name").is_none() {
             return Err(Error::new(ErrorCode::InvalidFile, "it has no Mcu.Name").hint("Pass the project's .ioc file."));
         }

@@ -118,7 +118,7 @@ fn the_chip_is_compared_with_an_ioc_file() {
     configure(&client, "NONE");
     let good = std::fs::read_to_string(repository("hil/firmware/misconfigured/intent.ioc")).unwrap();
     let with = |lines: &str| {
-        std::fs::write(client.path("board.ioc"), format!("{good}{lines}\n").replace('\n', "\r\n")).unwrap();
+        std::fs::write(client.path("board.ioc"), format!("{good}{lines}\n").replace('\n', " \r\n")).unwrap();
         json!({"ioc": "board.ioc"})
     };
     assert_findings(&client.call("peripheral_check", with("")), &[], "");
