@@ -11,6 +11,7 @@ mod console_link;
 mod control;
 mod cortex;
 mod debugger;
+pub mod evaluate;
 pub mod flash;
 pub mod guard;
 mod handle;

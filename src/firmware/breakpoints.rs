@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use gimli::constants as dw;
 
-use super::dwarf::{Die, Row, Unit};
-use super::function::nested_scopes;
+use super::dwarf::{Die, Unit};
 use super::paths::same_file;
-use super::{Function, Location, Programs, SourceLine, SymbolKind, names, paths};
+use super::{Function, Location, Programs, SymbolKind, names, paths};
 use crate::host::{Address, Error, ErrorCode, Result, parse_number};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,13 +21,13 @@ pub struct Resolved {
 }
 
 /// An address and an inline depth.
-type Place = (u32, usize);
+pub(super) type Place = (u32, usize);
 
-fn not_found(message: String) -> Error {
+pub(super) fn not_found(message: String) -> Error {
     Error::new(ErrorCode::SymbolNotFound, message)
 }
 
-fn discarded(what: &str) -> Error {
+pub(super) fn discarded(what: &str) -> Error {
     not_found(format!("{what} was discarded by the linker, because nothing uses it"))
         .hint("It is not in the image. If it should run, call it; if it is an interrupt handler, check its spelling.")
 }
@@ -37,7 +36,7 @@ impl Programs {
     pub fn resolve_breakpoint(&self, spec: &str) -> Result<Resolved> {
         let spec = spec.trim();
         let (places, note) = if let Some(address) = spec.strip_prefix('*').or(parse_number(spec).map(|_| spec)) {
-            (vec![(self.code_address(address.trim())?, 0)], None)
+            (vec![(self.parse_address(address.trim())? & !1, 0)], None)
         } else {
             self.require(spec)?;
             match split_file(spec) {
@@ -61,7 +60,7 @@ impl Programs {
     }
 
     /// Reads `NUMBER`, `SYMBOL` or `SYMBOL+NUMBER`.
-    fn code_address(&self, text: &str) -> Result<u32> {
+    pub(super) fn parse_address(&self, text: &str) -> Result<u32> {
         let (base, offset) = text.split_once('+').map_or((text, "0"), |(base, offset)| (base.trim(), offset));
         if parse_number(base).is_some_and(|number| number < 0x10000 && !base.starts_with('0')) {
             return Err(Error::invalid_argument(format!("`{text}` may be a line or an address"))
@@ -72,7 +71,7 @@ impl Programs {
             None if base.starts_with(|c: char| c.is_ascii_digit()) => base.parse::<Address>()?.0,
             None => return Err(self.unknown_function(base)),
         };
-        Ok(base.wrapping_add(offset.parse::<Address>()?.0) & !1)
+        Ok(base.wrapping_add(offset.parse::<Address>()?.0))
     }
 
     /// The one source file that `typed` names.
@@ -105,7 +104,7 @@ impl Programs {
     }
 
     pub(super) fn units(&self) -> impl Iterator<Item = Unit> + '_ {
-        self.iter().flat_map(|program| program.debug().units())
+        self.iter().flat_map(|program| program.debug().units()).filter(|unit| !unit.holds_only_types())
     }
 
     /// The entries of the function `name`, live or not.
@@ -197,60 +196,10 @@ impl Programs {
         let known = symbols.filter_map(|s| if wants_path { Some(&*s.name) } else { names::components(&s.name).pop() });
         not_found(format!("there is no function `{name}`")).suggest(name, known)
     }
-
-    fn line_places(&self, file: &Arc<str>, wanted: u32) -> Result<(Vec<Place>, Option<String>)> {
-        let name = paths::file_name(file);
-        let rows = FileRows::read(self, file);
-        let next_line = |rows: &[Row]| rows.iter().map(|row| row.line).filter(|line| *line >= wanted).min();
-        let live: Vec<_> = rows.live.iter().map(|(_, row)| *row).collect();
-        let next_discarded = next_line(&rows.discarded);
-        let Some(line) = next_line(&live).filter(|line| next_discarded.is_none_or(|discarded| *line <= discarded))
-        else {
-            return Err(match next_discarded {
-                Some(_) => discarded(&format!("the code at {name}:{wanted}")),
-                None => not_found(format!("{name} has no code at or after line {wanted}")).hint(
-                    match live.iter().map(|row| row.line).max() {
-                        Some(last) => format!("Its last line with code is {last}."),
-                        None => "None of its code is in the image.".into(),
-                    },
-                ),
-            });
-        };
-        let source = SourceLine { file: file.clone(), line };
-        let (mut blocks, mut places, mut next_function) = (Vec::new(), Vec::new(), None);
-        for (unit, row) in rows.live.iter().filter(|(_, row)| row.line == line) {
-            let block = unit.function_at(row.address).and_then(|real| innermost_block(&real, row.address));
-            if blocks.contains(&block) {
-                continue;
-            }
-            blocks.push(block);
-            let real = self.function_at(row.address);
-            let body = real.as_ref().map(|real| real.entry..self.after_prologue(real));
-            let address = body.filter(|body| body.contains(&row.address)).map_or(row.address, |body| body.end);
-            let chain = self.inline_chain(address);
-            let depth = meant_depth(&chain, address, &source);
-            let is_later =
-                |function: &&Function| function.declared_at().is_some_and(|at| at.file == *file && at.line > wanted);
-            next_function = chain.get(depth).filter(is_later).map(|function| function.name.clone());
-            places.push((address, depth));
-        }
-        let note = match next_function {
-            _ if line == wanted => None,
-            None => Some(format!("line {wanted} has no code; moved forward to line {line}")),
-            Some(next) => {
-                let last_code = live.iter().map(|row| row.line).filter(|line| *line < wanted).max().unwrap_or(0);
-                if let Some(empty) = rows.function_declared_in(last_code + 1..=wanted) {
-                    return Err(self.unknown_function(&empty).context(format!("{name}:{wanted}")));
-                }
-                Some(format!("line {wanted} is in no function that has code; moved forward to line {line}, in {next}"))
-            }
-        };
-        Ok((places, note))
-    }
 }
 
 /// Splits `file:rest` at the first colon that is neither a drive's nor part of `::`.
-fn split_file(spec: &str) -> (Option<&str>, &str) {
+pub(super) fn split_file(spec: &str) -> (Option<&str>, &str) {
     let is_separator =
         |index: &usize| !spec[..*index].ends_with(':') && !spec[index + 1..].starts_with([':', '/', '\\']);
     let quotes: &[char] = &['\'', '"'];
@@ -260,53 +209,5 @@ fn split_file(spec: &str) -> (Option<&str>, &str) {
             Some((file, name)) if file.contains('.') => (Some(file.trim_matches(quotes)), name),
             _ => (None, spec),
         },
-    }
-}
-
-/// A line gets one breakpoint in each function, inlined copy, and block with variables.
-fn innermost_block(real: &Die, address: u32) -> Option<Die> {
-    let counts = |scope: &Die| {
-        scope.tag() != dw::DW_TAG_lexical_block || scope.children().any(|child| child.tag() == dw::DW_TAG_variable)
-    };
-    nested_scopes(real, address, true).into_iter().rfind(counts)
-}
-
-/// A line that calls an inlined function shares its address with that function's first line.
-fn meant_depth(chain: &[Function], address: u32, source: &SourceLine) -> usize {
-    let mut unentered = chain.iter().take_while(|function| function.begins_at(address));
-    unentered.position(|function| function.call_site.as_ref() == Some(source)).map_or(0, |index| index + 1)
-}
-
-/// The statements of one source file, from every unit that includes it.
-struct FileRows<'a> {
-    file: &'a str,
-    units: Vec<Unit>,
-    live: Vec<(Unit, Row)>,
-    discarded: Vec<Row>,
-}
-
-impl<'a> FileRows<'a> {
-    fn read(programs: &Programs, file: &'a str) -> Self {
-        let mut rows = Self { file, units: Vec::new(), live: Vec::new(), discarded: Vec::new() };
-        for unit in programs.units() {
-            let is_file: Vec<_> =
-                unit.files().iter().map(|path| path.as_ref().is_some_and(|path| same_file(path, file))).collect();
-            if is_file.contains(&true) {
-                let is_wanted = |row: &&Row| row.is_stmt && is_file.get(row.file as usize) == Some(&true);
-                rows.live.extend(unit.live_rows().filter(is_wanted).map(|row| (unit.clone(), *row)));
-                rows.discarded.extend(unit.discarded_rows().iter().filter(is_wanted));
-                rows.units.push(unit);
-            }
-        }
-        rows
-    }
-
-    /// The last function whose definition begins on one of `lines`.
-    fn function_declared_in(&self, lines: std::ops::RangeInclusive<u32>) -> Option<String> {
-        let dies = self.units.iter().flat_map(Unit::dies);
-        let definitions = dies.filter(|die| die.tag() == dw::DW_TAG_subprogram && !die.has(dw::DW_AT_declaration));
-        let placed = definitions.filter_map(|die| Some((die.declared_at()?, die)));
-        let within = placed.filter(|(at, _)| same_file(&at.file, self.file) && lines.contains(&at.line));
-        within.max_by_key(|(at, _)| at.line)?.1.qualified_name()
     }
 }

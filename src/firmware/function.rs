@@ -63,9 +63,11 @@ impl Function {
         self.ranges.iter().any(|range| range.contains(&address))
     }
 
-    /// Whether an inlined copy is entered at `address`, so that none of that call has run yet.
+    /// Whether an inlined copy is entered at `address`, so that none of that call has run yet. IAR does not say
+    /// which line makes the call, and its copies then count as entered.
     pub fn begins_at(&self, address: u32) -> bool {
-        self.inlined && (self.entry == address || (self.contains(address) && !self.contains(address.wrapping_sub(1))))
+        self.call_site.is_some()
+            && (self.entry == address || (self.contains(address) && !self.contains(address.wrapping_sub(1))))
     }
 
     pub fn size(&self) -> u32 {

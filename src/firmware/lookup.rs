@@ -83,7 +83,7 @@ impl Scope {
 }
 
 /// A static local is known outside its function as `function::name`.
-fn full_name(die: &Die) -> Option<String> {
+pub(super) fn full_name(die: &Die) -> Option<String> {
     match die.origin().enclosing_function().filter(|_| die.tag() == dw::DW_TAG_variable) {
         Some(function) => Some(format!("{}::{}", function.qualified_name()?, die.name()?)),
         None => die.qualified_name(),
@@ -114,7 +114,7 @@ fn best<T, R: Ord>(candidates: impl Iterator<Item = (R, T)>) -> Vec<T> {
 }
 
 impl Global {
-    fn of(die: &Die) -> Option<Self> {
+    pub(super) fn of(die: &Die) -> Option<Self> {
         match die.tag() {
             dw::DW_TAG_variable | dw::DW_TAG_member => Some(Self::Variable(Variable::new(die.clone()))),
             dw::DW_TAG_enumerator => {
@@ -287,7 +287,7 @@ impl Programs {
     }
 }
 
-fn is_type(die: &Die) -> bool {
+pub(super) fn is_type(die: &Die) -> bool {
     matches!(
         die.tag(),
         dw::DW_TAG_typedef

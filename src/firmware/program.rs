@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::dwarf::DebugInfo;
 use super::elf::Elf;
-use super::{Function, LineSpan, Section, Symbol, SymbolKind};
+use super::{Function, Language, LineSpan, Section, Symbol, SymbolKind};
 use crate::host::limits::{KEPT_PROGRAMS, MAX_IMAGE_BYTES};
 use crate::host::{Error, ErrorCode, Result, files};
 
@@ -162,12 +162,14 @@ impl Program {
     pub fn compilers(&self) -> Vec<String> {
         let without_options = |producer: &str| producer.split(" -").next().unwrap_or_default().trim().to_owned();
         let mut found: BTreeSet<_> =
-            self.debug().units().filter_map(|unit| unit.producer()).map(|p| without_options(&p)).collect();
+            self.debug().units().filter(|unit| unit.language() != Language::Assembler).filter_map(|unit| unit.producer()).map(|p| without_options(&p)).collect();
         if found.is_empty() {
             let comment = String::from_utf8_lossy(self.section_bytes(".comment").unwrap_or_default());
             found.extend(comment.split('\0').filter_map(|entry| entry.lines().next()).take(3).map(without_options));
         }
-        found.into_iter().filter(|name| !name.is_empty()).collect()
+        // Keil's and IAR's assemblers state no language.
+        found.retain(|name| !name.is_empty() && !name.contains("armasm") && !name.contains("Assembler"));
+        found.into_iter().take(4).collect()
     }
 
     /// How many compilation units cannot be read to their end. This reads them all.

@@ -47,6 +47,15 @@ pub const MAX_MEMBER_SEARCH: usize = 1024;
 pub const MAX_DWARF_OPERATIONS: u32 = 10_000;
 /// A string that is read to compare it or to name something.
 pub const MAX_STRING_BYTES: usize = KIB;
+/// Matches that `code_lookup` lists.
+pub const MAX_MATCHES: usize = 20;
+/// Members or enumerators that are listed for a type.
+pub const MAX_LISTED_MEMBERS: usize = 100;
+/// The text of one disassembly.
+pub const MAX_LISTING_BYTES: usize = 5 * KIB;
+/// The largest symbols that are listed for each memory, and the symbols that changed most.
+pub const MAX_LISTED_SYMBOLS: usize = 10;
+pub const MAX_LISTED_SECTIONS: usize = 16;
 /// The text of an expression.
 pub const MAX_EXPRESSION_BYTES: usize = 4 * KIB;
 /// Brackets, operators and macros inside one another.

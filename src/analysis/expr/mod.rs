@@ -96,11 +96,11 @@ impl Expression {
         }
     }
 
-    /// The writes that would give it the value of `new_value`. Nothing is written here.
-    pub fn assignment(&self, new_value: &Self, cx: &mut Context) -> Result<Vec<Write>> {
+    /// The place that it names, and the writes that would put `new_value` there. Nothing is written here.
+    pub fn assignment(&self, new_value: &Self, cx: &mut Context) -> Result<(Value, Vec<Write>)> {
         let (place, value) =
             (self.evaluate(cx)?, new_value.evaluate(cx).map_err(|error| error.context("in `assign`"))?);
-        assign::writes(&place, &value, cx)
+        assign::writes(&place, &value, cx).map(|writes| (place, writes))
     }
 }
 

@@ -83,9 +83,11 @@ impl Renderer<'_, '_> {
 
     /// A member or element, whose failure leaves the rest to be shown.
     fn inner(&mut self, value: Result<Value>) -> Result<Shown> {
-        if self.depth >= self.limits.depth
-            && !value.as_ref().is_ok_and(|value| value.ty().record().is_none() && value.ty().element().is_none())
-        {
+        let is_leaf = |value: &Value| match value.ty().kind() {
+            TypeKind::Pointer(pointer) => !pointer.is_reference(),
+            kind => !matches!(kind, TypeKind::Record(_) | TypeKind::Array { .. }),
+        };
+        if self.depth >= self.limits.depth && !value.as_ref().is_ok_and(is_leaf) {
             self.spend("...");
             return Ok(self.cut());
         }

@@ -66,16 +66,20 @@ impl Value {
     }
 
     pub fn to_number(&self, cx: &mut Context) -> Result<Number> {
-        let value = self.unwrapped(cx)?;
-        let ty = value.ty();
+        self.unwrapped(cx)?.own_number(cx)
+    }
+
+    /// For a reference, the address that it holds.
+    pub(super) fn own_number(&self, cx: &mut Context) -> Result<Number> {
+        let ty = self.ty();
         if !ty.is_scalar() {
-            return Err(value.absence().unwrap_or_else(|| misuse(format!("{ty} is not a number"))));
+            return Err(self.absence().unwrap_or_else(|| misuse(format!("{ty} is not a number"))));
         }
         if cx.is_dry {
             return Ok(Number::Integer(1));
         }
-        let bits = value.to_bytes(cx)?.iter().take(16).rev().fold(0u128, |bits, byte| bits << 8 | u128::from(*byte));
-        let unused = 128 - value.extent().1.clamp(1, 128);
+        let bits = self.to_bytes(cx)?.iter().take(16).rev().fold(0u128, |bits, byte| bits << 8 | u128::from(*byte));
+        let unused = 128 - self.extent().1.clamp(1, 128);
         Ok(match (ty.kind(), ty.size()) {
             (TypeKind::Float, Some(2)) => Number::Float(half_value(bits as u16)),
             (TypeKind::Float, Some(4)) => Number::Float(f32::from_bits(bits as u32).into()),

@@ -1,6 +1,6 @@
 //! A type and a place. Nothing is read until a value is asked for its contents.
 
-use super::context::{OPTIMIZED_OUT, misuse, optimized_out};
+use super::context::{OPTIMIZED_OUT, misuse, optimized_out, unavailable};
 use super::locate::Site;
 use super::place::{Piece, Place, Source};
 use super::{Context, Write};
@@ -51,6 +51,14 @@ impl Value {
     /// The same place, read as another type.
     pub fn retyped(&self, ty: Type) -> Self {
         Self::new(ty, self.place.clone())
+    }
+
+    /// Stands in for a value that must not be read.
+    pub fn unread(&self) -> Self {
+        Self::new(
+            self.ty.clone(),
+            Place::of(Source::Absent(unavailable("not read").hint("Reading it has a side effect."))),
+        )
     }
 
     /// For a bit field, that of its first byte.
@@ -175,7 +183,7 @@ impl Value {
         if let [Piece { source: Source::PointerTo(variable, offset), .. }] = &self.pieces()[..] {
             return Ok(cx.variable(variable).part(target, *offset as u32));
         }
-        Ok(Self::at(target, self.to_u32(cx)?))
+        Ok(Self::at(target, self.own_number(cx)?.to_i128() as u32))
     }
 
     /// What a C++ reference refers to, and any other value itself.

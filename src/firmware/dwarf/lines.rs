@@ -140,8 +140,10 @@ impl Unit {
 struct SequenceBuilder {
     rows: Vec<Row>,
     start: Option<u32>,
-    /// The file and line of the last row that was not ignored.
-    place: Option<(u32, u32)>,
+    previous: Option<Row>,
+    /// The file that was last left or recorded, and the line that was last recorded.
+    last_file: Option<u32>,
+    last_line: u32,
     last_statement: Option<u32>,
     line_has_blocks: bool,
 }
@@ -149,31 +151,30 @@ struct SequenceBuilder {
 impl SequenceBuilder {
     fn add(&mut self, row: Row, has_discriminator: bool) {
         self.start.get_or_insert(row.address);
-        let changes_file = self.place.is_some_and(|(file, _)| file != row.file);
-        let hides_a_statement = changes_file && !row.is_stmt && self.last_statement == Some(row.address);
+        let previous = self.previous.replace(row);
+        let continues_line = previous.is_some_and(|previous| (previous.file, previous.line) == (row.file, row.line));
+        self.line_has_blocks = has_discriminator || (continues_line && self.line_has_blocks);
+        if let Some(left) = previous.filter(|previous| previous.file != row.file) {
+            self.last_file = Some(left.file);
+        }
+        let left_file = self.last_file.filter(|file| *file != row.file);
+        let hides_a_statement = left_file.is_some() && !row.is_stmt && self.last_statement == Some(row.address);
         if row.is_stmt {
             self.last_statement = Some(row.address);
         }
         if row.line == 0 || hides_a_statement {
             return;
         }
-        if changes_file {
-            self.drop_rows_at(row.address);
-        }
+        while self.rows.pop_if(|last| last.address == row.address && Some(last.file) == left_file).is_some() {}
         // The blocks of one line, such as a `for` loop's, count as a single run.
-        let is_same_line = self.place.replace((row.file, row.line)) == Some((row.file, row.line));
-        self.line_has_blocks = has_discriminator || (is_same_line && self.line_has_blocks);
-        if !(is_same_line && self.line_has_blocks) {
+        if left_file.is_some() || row.line != self.last_line || !self.line_has_blocks {
             self.rows.push(row);
         }
-    }
-
-    fn drop_rows_at(&mut self, address: u32) {
-        while self.rows.pop_if(|row| row.address == address).is_some() {}
+        (self.last_file, self.last_line) = (Some(row.file), row.line);
     }
 
     fn finish(mut self, end: u32) -> Option<Sequence> {
-        self.drop_rows_at(end);
+        while self.rows.pop_if(|row| row.address == end).is_some() {}
         Some(Sequence { range: self.start?..end, rows: self.rows })
     }
 }

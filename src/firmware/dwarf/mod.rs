@@ -39,8 +39,9 @@ pub(super) struct DebugInfo {
     signatures: HashMap<u64, (usize, usize)>,
     /// Keil's units all share one table.
     abbreviations: Mutex<HashMap<usize, Arc<gimli::Abbreviations>>>,
+    listed_code: OnceLock<(RangeMap<usize>, HashSet<usize>)>,
     stated_code: OnceLock<RangeMap<usize>>,
-    unstated_code: OnceLock<RangeMap<usize>>,
+    code_with_lines: OnceLock<RangeMap<usize>>,
     names: OnceLock<index::NameIndex>,
 }
 
@@ -65,7 +66,8 @@ impl DebugInfo {
             units: headers.into_iter().map(unit::UnitData::new).collect(),
             abbreviations: Mutex::default(),
             stated_code: OnceLock::new(),
-            unstated_code: OnceLock::new(),
+            listed_code: OnceLock::new(),
+            code_with_lines: OnceLock::new(),
             names: OnceLock::new(),
         }
     }
@@ -74,11 +76,20 @@ impl DebugInfo {
         (0..self.units.len()).map(|index| Unit::new(self, index))
     }
 
-    /// The units with code at `address`.
+    /// The units with code at `address`. Each source of ranges is read only when the cheaper ones do not know it.
     pub fn units_at(self: &Arc<Self>, address: u32) -> impl Iterator<Item = Unit> + '_ {
-        let mut found: Vec<_> = self.stated_code.get_or_init(|| self.read_stated_code()).at(address).collect();
+        let (listed_code, listed) = self.listed_code.get_or_init(|| self.read_aranges());
+        let of_others = |ranges: fn(&Unit) -> Vec<Range<u32>>| {
+            let others = self.units().filter(|unit| !listed.contains(&unit.index()) && !unit.holds_only_types());
+            others.flat_map(|unit| ranges(&unit).into_iter().map(move |range| (range, unit.index()))).collect()
+        };
+        let mut found: Vec<_> = listed_code.at(address).collect();
         if found.is_empty() {
-            found.extend(self.unstated_code.get_or_init(|| self.read_unstated_code()).at(address));
+            found.extend(self.stated_code.get_or_init(|| of_others(Unit::stated_ranges)).at(address));
+        }
+        // Strict DWARF 2 cannot state ranges, and Keil's linker ends a list early at the first discarded function.
+        if found.is_empty() {
+            found.extend(self.code_with_lines.get_or_init(|| of_others(Unit::line_ranges)).at(address));
         }
         found.into_iter().map(|index| Unit::new(self, *index))
     }
@@ -87,31 +98,20 @@ impl DebugInfo {
         self.unreadable_headers + self.units().filter(Unit::is_damaged).count()
     }
 
-    /// `.debug_aranges` spares parsing the units that it lists.
-    fn read_stated_code(self: &Arc<Self>) -> RangeMap<usize> {
+    /// The code in `.debug_aranges`, and the units that it lists, which then need no parsing.
+    fn read_aranges(&self) -> (RangeMap<usize>, HashSet<usize>) {
         let (mut ranges, mut listed) = (Vec::new(), HashSet::new());
         let mut headers = self.dwarf.debug_aranges.headers();
         while let Ok(Some(header)) = headers.next() {
             let Some((index, 0)) = self.locate(header.debug_info_offset()) else { continue };
             let mut entries = header.entries();
-            // Raw, since a pair of zeros left by discarded code would otherwise end the list.
             while let Ok(Some(entry)) = entries.next_raw() {
                 let end = entry.address().saturating_add(entry.length());
                 ranges.extend(self.live_range(entry.address(), end).map(|range| (range, index)));
                 listed.insert(index);
             }
         }
-        for unit in self.units().filter(|unit| !listed.contains(&unit.index()) && !unit.holds_only_types()) {
-            ranges.extend(unit.stated_ranges().into_iter().map(|range| (range, unit.index())));
-        }
-        ranges.into_iter().collect()
-    }
-
-    /// Strict DWARF 2 cannot state the ranges of a unit whose functions are in separate sections.
-    fn read_unstated_code(self: &Arc<Self>) -> RangeMap<usize> {
-        let stated: HashSet<_> = self.stated_code.get().into_iter().flat_map(RangeMap::values).collect();
-        let others = self.units().filter(|unit| !stated.contains(&unit.index()) && !unit.holds_only_types());
-        others.flat_map(|unit| unit.line_ranges().into_iter().map(move |range| (range, unit.index()))).collect()
+        (ranges.into_iter().collect(), listed)
     }
 
     fn live_range(&self, start: u64, end: u64) -> Option<Range<u32>> {

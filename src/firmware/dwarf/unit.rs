@@ -118,7 +118,7 @@ impl Unit {
         !self.tree().is_complete
     }
 
-    pub(super) fn holds_only_types(&self) -> bool {
+    pub fn holds_only_types(&self) -> bool {
         matches!(self.data().header.type_(), UnitType::Type { .. })
     }
 

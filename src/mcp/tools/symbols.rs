@@ -1,7 +1,186 @@
-//! Tools.
+//! Tools for values, symbols and sizes.
 
-use crate::mcp::Tool;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::chip::{Chip, Sources};
+use crate::debug::evaluate::{self, Evaluated, Question};
+use crate::firmware::{Difference, Match, Occupant, Program, Programs};
+use crate::host::{Address, Error, ErrorCode, Result};
+use crate::mcp::{Call, Effect, Tool};
+use crate::workflow::fit::{Fit, fit};
 
 pub fn tools() -> Vec<Tool> {
-    vec![]
+    vec![
+        Tool::new(
+            "evaluate_expression",
+            Effect::Destructive,
+            "Evaluate a C expression: variables (C, C++, Rust), members, casts, macros, $pc, *p@n, file.c::name. \
+             Globals work while running. Changes nothing unless `assign` is given.",
+            evaluate_expression,
+        ),
+        Tool::new(
+            "code_lookup",
+            Effect::ReadOnly,
+            "Find functions, variables, types and macros by name or prefix, or map file:line and addresses both ways. \
+             Needs no probe with `file`.",
+            code_lookup,
+        ),
+        Tool::new(
+            "firmware_inspect",
+            Effect::ReadOnly,
+            "An ELF's flash and RAM use against the chip, largest symbols, compiler, and difference from another build. \
+             Needs no probe.",
+            firmware_inspect,
+        ),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct EvaluateArgs {
+    session_id: Option<String>,
+    expression: String,
+    /// Index in stack_trace
+    frame: Option<usize>,
+    /// RTOS task name
+    task: Option<String>,
+    /// New value, an expression
+    assign: Option<String>,
+}
+
+fn evaluate_expression(call: &Call, args: EvaluateArgs) -> Result<Evaluated> {
+    let question = Question::new(&args.expression, args.assign.as_deref(), args.frame, args.task)?;
+    let job = call.job.clone();
+    call.session(&args.session_id)?.run(&call.job, move |session| evaluate::answer(session, &question, &job))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct LookupArgs {
+    session_id: Option<String>,
+    /// Name, prefix, file:line or address
+    query: String,
+    /// ELF; default the session's
+    file: Option<String>,
+    #[serde(default)]
+    disassemble: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Lookup {
+    matches: Vec<Match>,
+    /// How many more match. A longer prefix shows them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    omitted: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
+    /// Of the first match: from `file`, or else from the target's memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    disassembly: Vec<String>,
+    /// The `query` that continues a disassembly that was cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_query: Option<Address>,
+}
+
+fn load(call: &Call, file: &str) -> Result<std::sync::Arc<Program>> {
+    Program::load(&call.settings.roots.readable(file)?)
+}
+
+fn needs_file(error: Error) -> Error {
+    if error.code == ErrorCode::NoSession { error.hint("Pass the ELF as `file`; no probe is needed.") } else { error }
+}
+
+fn code_lookup(call: &Call, args: LookupArgs) -> Result<Lookup> {
+    let mut programs = Programs::new(call.settings.roots.clone());
+    let session = match &args.file {
+        Some(file) => {
+            programs.set_application(load(call, file)?);
+            None
+        }
+        None => {
+            let session = call.session(&args.session_id).map_err(needs_file)?;
+            programs = session.inspect(&call.job, |session| session.programs.clone())?;
+            Some(session)
+        }
+    };
+    let found = programs.search(&args.query)?;
+    let omitted = (found.omitted > 0).then_some(found.omitted);
+    let mut lookup =
+        Lookup { matches: found.matches, omitted, note: found.note, disassembly: Vec::new(), next_query: None };
+    if let Some(address) = programs.start_of_listing(&args.query, &lookup.matches).filter(|_| args.disassemble) {
+        let range = programs.listing_range(address)?;
+        let bytes = match session {
+            Some(session) => {
+                session.run(&call.job, move |session| session.read_memory(range.start(), range.length as usize))?
+            }
+            None => programs.stored_code(range)?.to_vec(),
+        };
+        let listing = programs.listing(range.start(), &bytes, address);
+        (lookup.disassembly, lookup.next_query) = (listing.lines, listing.next);
+        lookup.omitted =
+            Some(lookup.omitted.unwrap_or(0) + lookup.matches.drain(lookup.matches.len().min(4)..).count())
+                .filter(|count| *count > 0);
+    } else if args.disassemble && lookup.note.is_none() {
+        lookup.note = Some("no match is code, so there is nothing to disassemble".into());
+    }
+    Ok(lookup)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct InspectArgs {
+    session_id: Option<String>,
+    /// ELF; default the session's
+    file: Option<String>,
+    device: Option<String>,
+    /// An earlier ELF
+    compare_with: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Inspection {
+    file: String,
+    flash_bytes: u64,
+    ram_bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<Fit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compiler: Option<String>,
+    debug_info: bool,
+    sections: Vec<Occupant>,
+    largest_symbols: Vec<Occupant>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    difference: Option<Difference>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+}
+
+fn firmware_inspect(call: &Call, args: InspectArgs) -> Result<Inspection> {
+    let settings = &call.settings;
+    let (program, connected) = match &args.file {
+        Some(file) => (load(call, file)?, None),
+        None => {
+            let session = call.session(&args.session_id).map_err(needs_file)?;
+            let program = session.inspect(&call.job, |session| session.programs.application().cloned())?;
+            let no_elf = || Error::new(ErrorCode::NoSymbols, "the session has no ELF file").hint("Pass one as `file`.");
+            (program.ok_or_else(no_elf)?, Some(session.chip().clone()))
+        }
+    };
+    let sources = Sources { target_files: settings.target_files.clone(), ..Sources::default() };
+    let named = args.device.as_ref().or(settings.device.as_ref().filter(|_| connected.is_none()));
+    let chip = named.map(|name| Chip::find(name, &sources)).transpose()?.or(connected);
+    let other = args.compare_with.map(|file| load(call, &file)).transpose()?;
+    let damaged = Some(program.damaged_units()).filter(|count| *count > 0);
+    let damaged = damaged.map(|count| format!("the debug information of {count} compilation units is damaged"));
+    let usage = program.usage();
+    Ok(Inspection {
+        file: settings.roots.display(program.path()),
+        flash_bytes: usage.flash_bytes,
+        ram_bytes: usage.ram_bytes,
+        device: chip.as_ref().map(|chip| fit(&program, chip)),
+        compiler: Some(program.compilers().join("; ")).filter(|names| !names.is_empty()),
+        debug_info: program.has_debug_info(),
+        sections: program.occupied_sections(),
+        largest_symbols: program.largest_symbols(),
+        difference: other.map(|other| program.difference_from(&other)),
+        notes: chip.iter().filter_map(|chip| chip.note().map(str::to_owned)).chain(damaged).collect(),
+    })
 }
