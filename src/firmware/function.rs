@@ -78,11 +78,6 @@ impl Function {
         self.die.is_some()
     }
 
-    /// `None` for `void`, and without debug information.
-    pub fn return_type(&self) -> Option<Type> {
-        self.die.as_ref()?.type_die().map(|die| Type::of(Some(&die)))
-    }
-
     pub fn ty(&self) -> Type {
         self.die.as_ref().map_or_else(Type::unknown_function, |die| Type::of(Some(die)))
     }

@@ -106,7 +106,8 @@ impl<'a> FileRows<'a> {
                 let is_wanted = |row: &&Row| row.is_stmt && is_file.get(row.file as usize) == Some(&true);
                 rows.live.extend(unit.live_rows().filter(is_wanted).map(|row| (unit.clone(), *row)));
                 rows.discarded.extend(unit.discarded_rows().iter().filter(is_wanted));
-                let is_unmarked = |row: &&Row| !row.is_stmt && row.line == wanted && is_file.get(row.file as usize) == Some(&true);
+                let is_unmarked =
+                    |row: &&Row| !row.is_stmt && row.line == wanted && is_file.get(row.file as usize) == Some(&true);
                 unmarked.extend(unit.live_rows().filter(is_unmarked).map(|row| (unit.clone(), *row)));
                 rows.units.push(unit);
             }

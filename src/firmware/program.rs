@@ -161,8 +161,13 @@ impl Program {
     /// The compilers that made the file, from the debug information or else the `.comment` section.
     pub fn compilers(&self) -> Vec<String> {
         let without_options = |producer: &str| producer.split(" -").next().unwrap_or_default().trim().to_owned();
-        let mut found: BTreeSet<_> =
-            self.debug().units().filter(|unit| unit.language() != Language::Assembler).filter_map(|unit| unit.producer()).map(|p| without_options(&p)).collect();
+        let mut found: BTreeSet<_> = self
+            .debug()
+            .units()
+            .filter(|unit| unit.language() != Language::Assembler)
+            .filter_map(|unit| unit.producer())
+            .map(|p| without_options(&p))
+            .collect();
         if found.is_empty() {
             let comment = String::from_utf8_lossy(self.section_bytes(".comment").unwrap_or_default());
             found.extend(comment.split('\0').filter_map(|entry| entry.lines().next()).take(3).map(without_options));

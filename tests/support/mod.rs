@@ -3,9 +3,11 @@
 mod bare_core;
 mod client;
 mod programs;
+mod rust_firmware;
 mod seeded;
 
 pub use bare_core::{BareCore, Dice, EmptyBus};
 pub use client::{Client, ClientBuilder};
 pub use programs::{SimServer, compile, image, line_of, output_of, repository, stm32_mcp};
+pub use rust_firmware::{RUST_TARGET, firmware_cargo};
 pub use seeded::seeded;

@@ -1,6 +1,6 @@
 //! A type and a place. Nothing is read until a value is asked for its contents.
 
-use super::context::{OPTIMIZED_OUT, misuse, optimized_out, unavailable};
+use super::context::{misuse, optimized_out, unavailable};
 use super::locate::Site;
 use super::place::{Piece, Place, Source};
 use super::{Context, Write};
@@ -85,10 +85,6 @@ impl Value {
     pub fn absence(&self) -> Option<Error> {
         let reason = |piece: Piece| if let Source::Absent(reason) = piece.source { Some(reason) } else { None };
         self.pieces().into_iter().map(reason).collect::<Option<Vec<_>>>()?.into_iter().next()
-    }
-
-    pub fn is_optimized_out(&self) -> bool {
-        self.absence().is_some_and(|reason| reason.message.starts_with(OPTIMIZED_OUT))
     }
 
     /// The core register that holds it, if one does.

@@ -68,10 +68,6 @@ impl Record {
         self.layout().size
     }
 
-    pub fn is_union(&self) -> bool {
-        self.die.tag() == dw::DW_TAG_union_type
-    }
-
     /// Its name without keyword or scopes.
     pub fn name(&self) -> Option<String> {
         self.die.name()

@@ -1,41 +1,24 @@
 //! Rust firmware that uses `cortex-m-rt`, `defmt-rtt` and `panic-probe`.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, line_of, output_of, repository, stm32_mcp};
-
-const TARGET: &str = "thumbv7em-none-eabihf";
+use crate::support::{Client, RUST_TARGET, firmware_cargo, line_of, output_of, stm32_mcp};
 
 /// The folder of `levels`, `flood` and `levels-raw`.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("defmt");
-    let programs = folder.join(TARGET).join("debug");
+    let programs = folder.join(RUST_TARGET).join("debug");
     build(&folder, &["--features", "raw"]);
     std::fs::copy(programs.join("levels"), programs.join("levels-raw")).unwrap();
     build(&folder, &[]);
     programs
 });
 
-/// Where the target's library is not installed, it is built from the source in `RUST_SRC`.
 fn build(folder: &Path, flags: &[&str]) {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(repository("hil/firmware/defmt")).args(["build", "--locked"]).args(flags);
-    cargo
-        .env("CARGO_TARGET_DIR", folder)
-        .env("CARGO_BUILD_BUILD_DIR", folder)
-        .env_remove("RUSTFLAGS")
-        .env_remove("DEFMT_LOG");
-    let library = output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]));
-    if !Path::new(library.trim()).exists() {
-        let source =
-            std::env::var_os("RUST_SRC").unwrap_or_else(|| panic!("install the {TARGET} target, or set RUST_SRC"));
-        cargo.arg("-Zbuild-std=core").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
-    }
-    output_of(&mut cargo);
+    output_of(firmware_cargo("defmt", "build", folder).args(flags).env_remove("DEFMT_LOG"));
 }
 
 fn client() -> Client {

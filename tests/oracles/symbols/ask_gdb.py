@@ -79,7 +79,9 @@ def rust_record(value: gdb.Value, kind: gdb.Type) -> Any:
         case, inner = fields[0].name, convert(value[fields[0]])
         if inner == []:
             return case
-        return {case: inner[0] if isinstance(inner, list) and len(inner) == 1 else inner}
+        return {
+            case: inner[0] if isinstance(inner, list) and len(inner) == 1 else inner
+        }
     if all(field.name.startswith("__") for field in fields):
         return [convert(value[field]) for field in fields]
     return {field.name: convert(value[field]) for field in fields}
@@ -107,7 +109,11 @@ def shape(value: gdb.Value) -> Any:
         return {"$float": number} if kind.sizeof == 4 else number
     number = int(value)
     if kind.code == gdb.TYPE_CODE_ENUM:
-        names = [field.name.split("::")[-1] for field in kind.fields() if field.enumval == number]
+        names = [
+            field.name.split("::")[-1]
+            for field in kind.fields()
+            if field.enumval == number
+        ]
         return names[0] if names else number
     if kind.code == gdb.TYPE_CODE_BOOL and number in (0, 1):
         return {"$any": [bool(number), number]}
@@ -127,7 +133,11 @@ def variables(frame: gdb.Frame) -> dict[str, Any]:
     while block is not None:
         for symbol in block:
             is_named = symbol.name.isidentifier() and not symbol.name.startswith("__")
-            if (symbol.is_variable or symbol.is_argument) and is_named and symbol.name not in found:
+            if (
+                (symbol.is_variable or symbol.is_argument)
+                and is_named
+                and symbol.name not in found
+            ):
                 try:
                     found[symbol.name] = convert(frame.read_var(symbol))
                 except gdb.error:
@@ -139,7 +149,12 @@ def variables(frame: gdb.Frame) -> dict[str, Any]:
 def place(frame: gdb.Frame) -> dict[str, Any]:
     line = frame.find_sal()
     file = os.path.basename(line.symtab.filename) if line.symtab else None
-    return {"function": frame.name(), "file": file, "line": line.line or None, "address": f"{frame.pc():#010x}"}
+    return {
+        "function": frame.name(),
+        "file": file,
+        "line": line.line or None,
+        "address": f"{frame.pc():#010x}",
+    }
 
 
 def run_to(location: str) -> list[str]:
@@ -171,8 +186,15 @@ def stop(request: dict[str, Any]) -> dict[str, Any]:
         else:
             frames.append(place(frame) | {"variables": variables(frame)})
         frame = None if (frame.name() or "").endswith("main") else frame.older()
-    values = {text: convert(gdb.parse_and_eval(text)) for text in request["expressions"]}
-    return {"addresses": addresses, "frames": frames, "tail_calls": tail_calls, "values": values}
+    values = {
+        text: convert(gdb.parse_and_eval(text)) for text in request["expressions"]
+    }
+    return {
+        "addresses": addresses,
+        "frames": frames,
+        "tail_calls": tail_calls,
+        "values": values,
+    }
 
 
 def walk(request: dict[str, Any]) -> list[dict[str, Any]]:
@@ -181,7 +203,9 @@ def walk(request: dict[str, Any]) -> list[dict[str, Any]]:
     landings = [place(gdb.newest_frame())]
     while len(landings) < MAX_STEPS:
         now = landings[-1]
-        if (now["function"] or "").endswith("main") and (request["mode"] == "out" or now["line"] >= PLAN["last_line"]):
+        if (now["function"] or "").endswith("main") and (
+            request["mode"] == "out" or now["line"] >= PLAN["last_line"]
+        ):
             break
         run(COMMANDS[request["mode"]])
         landings.append(place(gdb.newest_frame()))
@@ -198,7 +222,10 @@ run(
     f" -monitor none -kernel '{gdb.current_progspace().filename}'"
 )
 try:
-    answers = {"stops": [stop(each) for each in PLAN["stops"]], "walks": [walk(each) for each in PLAN["walks"]]}
+    answers = {
+        "stops": [stop(each) for each in PLAN["stops"]],
+        "walks": [walk(each) for each in PLAN["walks"]],
+    }
 finally:
     # QEMU may be gone before it answers.
     with contextlib.suppress(gdb.error):

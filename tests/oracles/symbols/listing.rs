@@ -57,7 +57,11 @@ fn sizes_are_those_of_size() {
 fn code_at_address_zero_is_told_from_discarded_code() {
     let client = Client::start(&[]);
     let (script, file) = (client.path("zero.ld"), client.path("zero.elf"));
-    std::fs::write(&script, "ENTRY(main) SECTIONS { .text 0 : { *(.text.consume) *(.text*) } .data 0x20000000 : { *(.data*) } }").unwrap();
+    std::fs::write(
+        &script,
+        "ENTRY(main) SECTIONS { .text 0 : { *(.text.consume) *(.text*) } .data 0x20000000 : { *(.data*) } }",
+    )
+    .unwrap();
     let script = format!("-T{}", script.display());
     compile(&file, "STM32F401RE", &["--no-startup", "-O0", &script, "values/main.c", "values/other.c"]);
     let look_up = |query: &str| client.call("code_lookup", json!({"file": file, "query": query}));

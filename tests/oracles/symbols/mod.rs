@@ -9,7 +9,7 @@ use std::process::Command;
 
 use self::compare::{Tally, compare};
 use self::plans::Plan;
-use crate::support::{Client, compile, output_of, repository};
+use crate::support::{Client, RUST_TARGET, compile, firmware_cargo, output_of, repository};
 
 const CHIP: &str = "STM32F401RE";
 
@@ -83,25 +83,13 @@ fn clang_c_o2_lto() {
     });
 }
 
-/// Builds the Rust program. Its target's `core` comes from the toolchain, or else is built from `$RUST_SRC`.
 fn build_rust(level: &str, image: &Path) {
-    const TARGET: &str = "thumbv7em-none-eabihf";
     let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("values-rust");
-    let mut cargo = Command::new("cargo");
-    cargo
-        .current_dir(repository("hil/firmware/values-rust"))
-        .env("CARGO_TARGET_DIR", &folder)
-        .env("CARGO_BUILD_BUILD_DIR", &folder);
-    cargo.args(["rustc", "--target", TARGET]);
-    let libraries = output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]));
-    if !Path::new(libraries.trim()).exists() {
-        let source = std::env::var("RUST_SRC").expect("install the Rust target, or set RUST_SRC");
-        cargo.arg("-Zbuild-std=core").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
-    }
+    let mut cargo = firmware_cargo("values-rust", "rustc", &folder);
     let script = repository("hil/firmware/common/link.ld");
     cargo.args(["--", "-Clinker=ld.lld", "-Clink-arg=--defsym=FLASH_SIZE=512K", "-Clink-arg=--defsym=RAM_SIZE=96K"]);
     output_of(cargo.arg(format!("-Clink-arg=-T{}", script.display())).arg(format!("-Copt-level={level}")));
-    std::fs::copy(folder.join(TARGET).join("debug/values"), image).unwrap();
+    std::fs::copy(folder.join(RUST_TARGET).join("debug/values"), image).unwrap();
 }
 
 #[test]

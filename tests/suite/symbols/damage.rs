@@ -4,13 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use stm32_mcp::internals::analysis::value::{Context, FrameContext, Limits, Slot};
 use stm32_mcp::internals::firmware::{Program, Programs};
 use stm32_mcp::internals::host::ErrorCode;
 
 use super::{AtStart, programs_of};
-use crate::support::image;
+use crate::support::{image, seeded};
 
 fn parsed(bytes: Vec<u8>) -> Option<Programs> {
     Program::parse(&image("mutated"), bytes).ok().map(Arc::new).map(programs_of)
@@ -109,14 +108,7 @@ fn no_mutated_image_panics() {
     let originals = ["values-optimised", "dialects"].map(|name| Program::load(&image(name)).unwrap());
     let byte = prop_oneof![any::<u8>(), 0..20u8, Just(0xff)];
     let edits = prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), byte), 1..8);
-    let defaults = ProptestConfig::default();
-    let config = ProptestConfig {
-        cases: defaults.cases / 4,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..defaults
-    };
-    proptest!(config, |(original in prop::sample::select(originals.to_vec()), edits in edits)| {
+    proptest!(seeded(40), |(original in prop::sample::select(originals.to_vec()), edits in edits)| {
         let mut bytes = original.bytes().to_vec();
         let sections = original.sections().iter().filter(|section| !section.allocated);
         let mut spans: Vec<_> = sections.filter_map(|section| span(&original, &section.name)).collect();

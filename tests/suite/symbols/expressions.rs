@@ -1,13 +1,13 @@
 //! The expression language, over the initial values of `hil/firmware/values`.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use stm32_mcp::internals::analysis::expr::{Expression, Template, Write};
 use stm32_mcp::internals::analysis::value::{Context, FrameContext};
 use stm32_mcp::internals::host::ErrorCode;
 use stm32_mcp::internals::host::limits::MAX_EXPRESSION_DEPTH;
 
 use super::{AtStart, programs};
+use crate::support::seeded;
 
 /// An expression, and how its value is shown. `*` in that stands for an address.
 const SHOWN: &[(&str, &str)] = &[
@@ -242,8 +242,7 @@ fn no_expression_panics() {
     let target = std::cell::RefCell::new(AtStart::new(&programs("values")));
     let edits =
         prop::collection::vec((any::<prop::sample::Index>(), 0..3usize, prop::sample::select(&PARTS[..])), 1..4);
-    let config = ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() };
-    proptest!(config, |((good, _) in prop::sample::select(SHOWN), edits in edits)| {
+    proptest!(seeded(200), |((good, _) in prop::sample::select(SHOWN), edits in edits)| {
         let mut text: Vec<_> = good.chars().collect();
         for (place, removed, part) in edits {
             let start = place.index(text.len() + 1);
