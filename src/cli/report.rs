@@ -47,8 +47,7 @@ pub fn finish(result: Result<Exit>) -> ExitCode {
 pub fn exit_for(code: ErrorCode) -> Exit {
     use ErrorCode::*;
     match code {
-        ProbeNotFound | ProbeOpenFailed | DeviceBusy | ProbeLost | TargetUnreachable | DeviceMismatch
-        | ReadProtected | FlashFailed | VerifyFailed | OutcomeUnknown | BenchUnavailable => Exit::Equipment,
+        _ if code.is_equipment() => Exit::Equipment,
         InvalidArgument | UnknownTool | ToolsetDisabled | PermissionDenied | ConfirmationRequired | PathNotAllowed
         | FileNotFound | ProbeAmbiguous | UnknownDevice | ProjectNotFound | LimitExceeded => Exit::Usage,
         _ => Exit::Failed,

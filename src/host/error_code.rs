@@ -99,6 +99,16 @@ error_codes! {
     PinConflict, false, "Release the pin from its owner, or use another.";
 }
 
+impl ErrorCode {
+    /// Whether the probe, the board or the bench is to blame, and neither the firmware nor the caller.
+    pub fn is_equipment(self) -> bool {
+        use ErrorCode::*;
+        let link = [ProbeNotFound, ProbeOpenFailed, DeviceBusy, ProbeLost, TargetUnreachable, OutcomeUnknown];
+        let board = [DeviceMismatch, ReadProtected, FlashFailed, VerifyFailed, BenchUnavailable];
+        link.contains(&self) || board.contains(&self)
+    }
+}
+
 impl std::fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)

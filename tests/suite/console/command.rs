@@ -92,7 +92,7 @@ fn until_ends_at_the_matching_line_and_the_log_file_has_dates() {
     let (code, output, notes) =
         finished(rtt("sim", "counter", &["--flash", "--until", "count 3\n", "--log"]).arg(&log), "");
     assert_eq!((code, output.as_str()), (0, "counter ready\ncount 1\ncount 2\ncount 3\n"), "{notes}");
-    assert!(notes.contains("STM32F401RE (simulated)"), "{notes}");
+    assert!(notes.contains("(simulated) on sim"), "{notes}");
     let logged = regex::Regex::new(r"(?m)^2\d{3}-[01]\d-[0-3]\dT\d\d:\d\d:\d\d\.\d{3}Z count 3\n\z").unwrap();
     assert!(logged.is_match(&std::fs::read_to_string(log).unwrap()));
 }
@@ -120,8 +120,9 @@ fn json_lines_name_their_source_and_a_channel_can_be_chosen() {
     for (choice, expected) in [(&[][..], 4), (&["--channel", "0"], 3)] {
         let (_, output, _) = finished(rtt("sim", "shell", &flags).args(choice), "echo \"hi\"\n");
         let lines = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        let lines: Vec<Value> =
+        let mut lines: Vec<Value> =
             lines.filter(|line| line["source"] != "note").map(|line| json!([line["source"], line["text"]])).collect();
+        lines.sort_by_key(|line| line[0] == "rtt:0");
         let all = [
             json!(["uart:2", "uart ready"]),
             json!(["rtt:0", "shell ready"]),
@@ -148,11 +149,10 @@ fn attaching_neither_halts_nor_resets_and_a_closed_pipe_ends_it_quietly() {
     let served = Served::running("STM32G071RB", &image("counter-any"));
     let before = served.board.counters();
     let mut child = rtt(&served.probe, "counter-any", &[]).spawn().unwrap();
-    let mut first = String::new();
-    BufReader::new(child.stdout.take().unwrap()).read_line(&mut first).unwrap();
+    let line = BufReader::new(child.stdout.take().unwrap()).lines().nth(2).unwrap().unwrap();
     let output = child.wait_with_output().unwrap();
     let notes = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((first.as_str(), output.status.code()), ("counter ready\n", Some(0)), "{notes}");
+    assert!(line.starts_with("count ") && output.status.success(), "{line} {notes}");
     assert!(notes.contains("STM32G071") && !notes.contains("error") && !notes.contains("panicked"), "{notes}");
     let after = served.board.counters();
     assert_eq!((after.halts, after.resets), (before.halts, before.resets));

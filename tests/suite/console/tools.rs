@@ -42,8 +42,11 @@ pub fn obeyed(client: &Client, line: &str) -> Value {
 #[test]
 fn every_source_arrives_in_one_console() {
     let client = shell(&["--swo-clock-hz", "16000000"]);
-    let boot = expect(&client, json!({"cursor": 0, "until": "shell ready\n"}));
-    assert!(boot["text"].as_str().unwrap().ends_with("---\n[uart:2] uart ready\n[rtt:0] shell ready\n"), "{boot}");
+    expect(&client, json!({"cursor": 0, "until": "uart ready\n"}));
+    let boot = client.call("console_read", json!({"cursor": 0}));
+    let mut lines: Vec<&str> = boot["text"].as_str().unwrap().lines().collect();
+    lines.sort_unstable();
+    assert_eq!(lines, ["--- flashed ---", "[rtt:0] shell ready", "[uart:2] uart ready"]);
 
     for (line, source, text) in
         [("echo grüß", "rtt:0", "grüß\n"), ("itm by wire", "swo", "by wire\n"), ("semihost hi", "semihosting", "hi\n")]

@@ -1,0 +1,75 @@
+//! What to put on the board.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use super::{Failure, FailureKind, Result};
+use crate::host::{Job, Settings};
+use crate::project::Project;
+use crate::project::build::{self, Request};
+use crate::project::manifest::Manifest;
+
+/// Each firmware is built once by each test process.
+static BUILT: Mutex<BTreeMap<Firmware, Result<PathBuf>>> = Mutex::new(BTreeMap::new());
+
+/// A project to build, or an image that is already built. Relative paths start at the package's folder.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Firmware {
+    path: PathBuf,
+    is_project: bool,
+    configuration: Option<String>,
+}
+
+impl Firmware {
+    /// A CMake, Make, Cargo, CubeIDE, Keil or IAR project, by its file or folder. It is built before it is flashed, so
+    /// a stale image cannot pass.
+    pub fn project(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), is_project: true, configuration: None }
+    }
+
+    /// An ELF, HEX or BIN file, flashed as it is.
+    pub fn image(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), is_project: false, configuration: None }
+    }
+
+    /// Chooses the project's configuration, target or preset.
+    #[must_use]
+    pub fn configuration(self, name: impl Into<String>) -> Self {
+        Self { configuration: Some(name.into()), ..self }
+    }
+
+    pub(super) fn of_manifest(manifest: Option<&Manifest>) -> Result<Self> {
+        let stated = manifest.and_then(|manifest| {
+            let project = manifest.project.clone().map(Self::project);
+            let project = project.map(|project| Self { configuration: manifest.configuration.clone(), ..project });
+            project.or_else(|| manifest.image.clone().map(Self::image))
+        });
+        let missing = "no firmware is named. Set `project` in stm32-mcp.toml, or call boot_with";
+        stated.ok_or_else(|| Failure::new(FailureKind::Test, missing))
+    }
+
+    pub(super) fn built(&self, settings: &Settings) -> Result<PathBuf> {
+        if !self.is_project {
+            return Ok(self.path.clone());
+        }
+        BUILT.lock().entry(self.clone()).or_insert_with(|| self.build(settings.clone())).clone()
+    }
+
+    fn build(&self, mut settings: Settings) -> Result<PathBuf> {
+        // Whoever wrote the test chose this project, wherever it is.
+        let folder = if self.path.is_file() { self.path.parent().unwrap_or(Path::new(".")) } else { &self.path };
+        settings.roots.allow(folder);
+        let project = Project::open(&self.path, &settings.roots)?;
+        let request = Request::incremental(self.configuration.as_deref());
+        let outcome = build::build(&project, &request, &settings, &Job::default())?;
+        let Some(cause) = &outcome.failure else { return Ok(outcome.firmware(&settings.roots)?) };
+        let mut report = format!("{} does not build: {cause}", self.path.display());
+        for error in outcome.log.errors.kept.iter().take(10) {
+            let place = error.file.as_ref().map(|file| format!("{file}:{}: ", error.line.unwrap_or_default()));
+            report += &format!("\n  {}{}", place.unwrap_or_default(), error.message);
+        }
+        Err(Failure::new(FailureKind::Firmware, format!("{report}\nlog: {}", outcome.log_path.display())))
+    }
+}
