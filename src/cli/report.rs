@@ -87,12 +87,15 @@ pub fn foreground_job() -> (Job, ProgressBar) {
     let bar = ProgressBar::no_length().with_style(template.expect("the template is valid"));
     let shown = bar.clone();
     let job = Job::observed(move |progress| {
+        // Resetting draws the bar, so it waits until there is more to show.
+        if shown.is_finished() {
+            shown.reset();
+        }
         shown.set_length(progress.total.unwrap_or(u64::MAX));
         shown.set_position(progress.done);
         shown.set_message(text::for_terminal(&progress.message));
         if progress.total == Some(progress.done) {
             shown.finish_and_clear();
-            shown.reset();
         }
     });
     let interrupted = job.clone();

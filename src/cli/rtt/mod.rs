@@ -101,6 +101,9 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
                     follow::Followed::OwnerGone => view = args.view()?,
                 }
             }
+            Err(missing) if missing.code == ErrorCode::ProbeNotFound && settings.probes.is_empty() => {
+                return Err(missing.hint("Plug one in, or try the simulated board with --probe sim --flash."));
+            }
             connected => break connected?,
         }
     };

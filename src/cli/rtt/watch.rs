@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::printer::Printer;
 use super::{Args, Deadline, clock};
+use crate::chip::RegionKind;
 use crate::debug::console::Filter;
 use crate::debug::{Reason, Session, SessionHandle, State, Stop};
-use crate::host::Job;
 use crate::host::limits::MAX_CRASH_DUMPS;
+use crate::host::{Job, Result};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 const SILENCE_BEFORE_EXPLAINING: Duration = Duration::from_secs(2);
@@ -65,6 +66,13 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, deadline: D
     }
 }
 
+/// An erased chip locks up at once, which is no crash of any firmware.
+fn is_blank(session: &mut Session) -> Result<bool> {
+    let flash = session.chip.memory().iter().find(|region| region.kind == RegionKind::Flash);
+    let start = flash.map(|region| region.range.start());
+    Ok(start.and_then(|start| session.read_word_or_none(start)) == Some(u32::MAX))
+}
+
 struct Watcher<'a> {
     handle: &'a SessionHandle,
     args: &'a Args,
@@ -82,6 +90,9 @@ impl Watcher<'_> {
             return;
         }
         let console = self.handle.console();
+        if self.handle.run(self.job, is_blank) == Ok(true) {
+            return console.mark("flash is blank, so there is nothing to run; add --flash");
+        }
         let diagnosis = self.handle.run(self.job, Session::diagnose);
         if stop.reason != Reason::Fault && !diagnosis.as_ref().is_ok_and(|diagnosis| diagnosis.cause.is_some()) {
             return console.mark(&format!("the core is stopped: {stop}"));

@@ -115,6 +115,12 @@ fn exit_codes_tell_a_script_what_happened() {
 }
 
 #[test]
+fn a_blank_chip_is_not_called_a_crash() {
+    let (code, _, notes) = finished(&mut rtt("sim", "counter", &["--until", "never", "--timeout", "80"]), "");
+    assert!(code == 1 && notes.contains("flash is blank") && !notes.contains("crashed"), "{notes}");
+}
+
+#[test]
 fn json_lines_name_their_source_and_a_channel_can_be_chosen() {
     let flags = ["--flash", "--json", "--until", "done\n"];
     for (choice, expected) in [(&[][..], 4), (&["--channel", "0"], 3)] {
