@@ -28,12 +28,12 @@ fn boot(client: &Client, probe: &str) {
 /// Gives the shell a command, waits until it is done, and returns the cursor from before it.
 fn obey(client: &Client, line: &str) -> Value {
     let cursor = client.call("console_write", json!({"text": line, "newline": true}))["cursor"].clone();
-    let read = client.call("console_read", json!({"cursor": cursor, "until": "^done\n", "timeout_ms": 600_000}));
+    let read = client.call("console_read", json!({"cursor": cursor, "until": "done\n", "timeout_ms": 600_000}));
     assert_eq!(read["matched"], true, "{read}");
     cursor
 }
 
-/// In lock step the firmware refills its 4 KiB buffer between polls, and every packet is counted, status polls included.
+/// The firmware keeps its 4 KiB buffer full. Every packet is counted, status polls included.
 fn share_of_the_link(packet_bytes: u64) {
     let board = Board::new(None, format!("lock-step,packet={packet_bytes}").parse().unwrap()).unwrap();
     let server = Server::start(board.clone(), "127.0.0.1:0").unwrap();
@@ -41,10 +41,11 @@ fn share_of_the_link(packet_bytes: u64) {
     let client = Client::start(&["--probe", &probe]);
     boot(&client, &probe);
     obey(&client, "block");
-    let before = board.counters().packets;
-    obey(&client, "flood 100000");
+    let end = || client.call("console_write", json!({"text": ""}))["cursor"].as_u64().unwrap();
+    let (start, before) = (end(), board.counters().packets);
+    obey(&client, "fill 1000");
     let packets = board.counters().packets - before;
-    let share = 100.0 * (100_000 * 8) as f64 / (packets * packet_bytes) as f64;
+    let share = 100.0 * (end() - start) as f64 / (packets * packet_bytes) as f64;
     println!("RTT payload with {packet_bytes}-byte packets: {share:.1}% of the link's capacity ({packets} packets)");
     assert!(share >= LEAST_SHARE_OF_THE_LINK);
 }

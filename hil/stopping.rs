@@ -6,7 +6,7 @@ use stm32_mcp::hil::{self, FailureKind, Step, StopReason};
 use crate::{booted, command, line_of};
 
 #[test]
-fn a_breakpoint_stops_with_its_callers_and_a_step_runs_one_line() -> hil::Result {
+fn a_breakpoint_stops_with_its_callers_and_each_kind_of_step_moves_on() -> hil::Result {
     let board = booted()?;
     board.break_at("bump")?;
     command(&board, "bump")?;
@@ -15,9 +15,11 @@ fn a_breakpoint_stops_with_its_callers_and_a_step_runs_one_line() -> hil::Result
     let callers: Vec<String> = board.stack()?.into_iter().map(|place| place.function).collect();
     assert_eq!(callers[..4], ["bump", "obey", "serve", "main"]);
     assert_eq!(board.read::<u32>("bumps")?, 0);
-    board.step(Step::Over)?;
-    assert_eq!(board.read::<u32>("bumps")?, 1);
-    assert_eq!(board.step(Step::Out)?.place.function, "obey");
+    assert_eq!(board.step(Step::Instruction)?.place.address, stop.place.address + 2);
+    let caller = board.step(Step::Out)?.place;
+    assert_eq!((caller.function.as_str(), board.read::<u32>("bumps")?), ("obey", 1));
+    let next = board.step(Step::Over)?.place;
+    assert!(next.line != caller.line && next.function != "bump", "{next:?}");
     Ok(())
 }
 

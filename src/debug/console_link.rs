@@ -8,7 +8,7 @@ use probe_rs::architecture::arm::SwoConfig;
 use super::console::Link;
 use super::cortex::Core;
 use crate::chip::cortex_m::CoreRegister;
-use crate::host::{Error, ErrorCode, Job, Result};
+use crate::host::{AddressRange, Error, ErrorCode, Job, Result};
 use crate::link::pod::Pod;
 use crate::probe::Claim;
 use crate::sim::{Board, Uart};
@@ -56,6 +56,10 @@ impl Link for ConsoleLink<'_> {
 
     fn flush(&mut self) -> Result<()> {
         self.core.flush()
+    }
+
+    fn read_then_store(&mut self, runs: &[AddressRange], store: Option<(u32, u32)>) -> Result<Vec<u8>> {
+        self.core.read_then_store(runs, store)
     }
 
     fn core_register(&mut self, number: u8) -> Result<u32> {

@@ -28,6 +28,10 @@ volatile uint32_t work_done;
 uint8_t scratch[16];
 static bool working;
 
+/* Words of the control block, which are the up channel's. */
+extern volatile uint32_t _SEGGER_RTT[];
+enum { UP_BUFFER = 7, UP_SIZE, UP_WRITE, UP_READ, UP_MODE };
+
 static uint32_t semihost(uint32_t operation, const void *argument)
 {
     register uint32_t r0 __asm("r0") = operation;
@@ -66,6 +70,18 @@ static void flood(uint32_t lines)
     }
 }
 
+/* Offers a buffer full of dots the moment that the last one has been taken. */
+static void fill(uint32_t times)
+{
+    memset((void *)_SEGGER_RTT[UP_BUFFER], '.', _SEGGER_RTT[UP_SIZE]);
+    while (times--) {
+        uint32_t read = _SEGGER_RTT[UP_WRITE];
+        while (_SEGGER_RTT[UP_READ] != read) {
+        }
+        _SEGGER_RTT[UP_WRITE] = (read ? read : _SEGGER_RTT[UP_SIZE]) - 1;
+    }
+}
+
 __attribute__((noinline)) void bump(void)
 {
     bumps++; /* bump */
@@ -98,16 +114,17 @@ __attribute__((noinline)) void call_nothing(void (*volatile callback)(void))
 
 static void obey(const struct terminal *terminal, const char *command, const char *argument)
 {
-    extern volatile uint32_t _SEGGER_RTT[];
     if (!strcmp(command, "echo")) {
         terminal->print(argument);
         terminal->print("\n");
     } else if (!strcmp(command, "offset")) {
         rtt_print(settings.offset < 0 ? "offset is negative\n" : "offset is not negative\n");
     } else if (!strcmp(command, "block")) {
-        _SEGGER_RTT[11] = 2; /* the up channel's mode */
+        _SEGGER_RTT[UP_MODE] = 2;
     } else if (!strcmp(command, "flood")) {
         flood(parse_number(argument));
+    } else if (!strcmp(command, "fill")) {
+        fill(parse_number(argument));
     } else if (!strcmp(command, "bump")) {
         bump();
     } else if (!strcmp(command, "work")) {

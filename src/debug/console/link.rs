@@ -1,6 +1,6 @@
 //! What the console's reader needs from a session.
 
-use crate::host::Result;
+use crate::host::{AddressRange, Result};
 
 /// A running target. Nothing here halts it, and nothing is cached.
 pub trait Link {
@@ -11,6 +11,9 @@ pub trait Link {
     fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()>;
 
     fn flush(&mut self) -> Result<()>;
+
+    /// Reads runs of whole words of RAM and then stores a word, in as few packets as the probe allows.
+    fn read_then_store(&mut self, runs: &[AddressRange], store: Option<(u32, u32)>) -> Result<Vec<u8>>;
 
     /// `r0` to `r15` of a halted core.
     fn core_register(&mut self, number: u8) -> Result<u32>;

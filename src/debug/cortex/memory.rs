@@ -83,6 +83,19 @@ impl Core {
         Ok(())
     }
 
+    /// Reads runs of whole words of RAM and then stores a word, as one batch.
+    pub fn read_then_store(&mut self, runs: &[AddressRange], store: Option<(u32, u32)>) -> Result<Vec<u8>> {
+        let reads = runs.iter().map(|run| Op::ReadBlock(run.start(), run.length as usize / 4));
+        let ops: Vec<Op> = reads.chain(store.map(|(address, value)| Op::Write(address, value))).collect();
+        self.cache.clear();
+        // A refusal stops the batch before its store, so asking again is harmless.
+        let words = match self.run(&ops) {
+            Err(error) if error.code == ErrorCode::MemoryUnreadable => self.run(&ops),
+            first => first,
+        };
+        Ok(words?.into_iter().flat_map(u32::to_le_bytes).collect())
+    }
+
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()> {
         let range = span(address, bytes.len())?;
         let pieces = pieces(range);

@@ -133,6 +133,16 @@ impl Link for Target {
         Ok(())
     }
 
+    fn read_then_store(&mut self, runs: &[AddressRange], store: Option<(u32, u32)>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for run in runs {
+            let start = bytes.len();
+            bytes.resize(start + run.length as usize, 0);
+            self.read(run.start(), &mut bytes[start..])?;
+        }
+        store.map_or(Ok(()), |(address, value)| self.write(address, &value.to_le_bytes())).map(|()| bytes)
+    }
+
     fn core_register(&mut self, number: u8) -> Result<u32> {
         Ok(self.registers[usize::from(number)])
     }

@@ -3,12 +3,16 @@
 use crate::debug::console::Link;
 use crate::debug::console::firmware::Ram;
 use crate::host::limits::MAX_RTT_CHANNELS;
-use crate::host::{Address, Result};
+use crate::host::{Address, AddressRange, Result};
 
 /// Libraries differ in what follows the NUL.
 pub const SIGNATURE: &[u8] = b"SEGGER RTT\0";
 const HEADER_BYTES: u32 = 24;
 const RING_BYTES: u32 = 24;
+// Places in a descriptor.
+const WRITE_OFFSET: u32 = 12;
+const READ_OFFSET: u32 = 16;
+const FLAGS: u32 = 20;
 const MODE_MASK: u32 = 3;
 const MODE_BLOCKING: u32 = 2;
 
@@ -62,10 +66,28 @@ impl Ring {
 
     /// Copies `count` bytes, at most the ring's size, from `offset` on.
     pub fn copy_out(&self, link: &mut dyn Link, offset: u32, count: u32) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; count as usize];
-        let (first, wrapped) = bytes.split_at_mut(count.min(self.size - offset) as usize);
-        for (address, part) in [(self.buffer + offset, first), (self.buffer, wrapped)] {
-            read_by_words(link, address, part)?;
+        self.transfer(link, offset, count, None)
+    }
+
+    /// Copies the `count` oldest unread bytes, and gives their room back to the writer.
+    pub fn consume(&self, link: &mut dyn Link, count: u32) -> Result<Vec<u8>> {
+        self.transfer(link, self.read, count, Some((self.descriptor + READ_OFFSET, self.ahead(self.read, count))))
+    }
+
+    /// Reads whole words and throws the excess away, since ragged ends cost a probe extra round trips.
+    fn transfer(&self, link: &mut dyn Link, offset: u32, count: u32, store: Option<(u32, u32)>) -> Result<Vec<u8>> {
+        let to_the_end = count.min(self.size - offset);
+        let parts = [(self.buffer + offset, to_the_end), (self.buffer, count - to_the_end)];
+        let parts = parts.iter().filter(|(_, length)| *length > 0);
+        let in_words = |(address, length): &(u32, u32)| {
+            AddressRange::new(address & !3, (address % 4 + length).next_multiple_of(4))
+        };
+        let runs: Vec<AddressRange> = parts.clone().map(in_words).collect();
+        let words = link.read_then_store(&runs, store)?;
+        let (mut bytes, mut run_start) = (Vec::with_capacity(count as usize), 0);
+        for ((address, length), run) in parts.zip(runs) {
+            bytes.extend_from_slice(&words[run_start + *address as usize % 4..][..*length as usize]);
+            run_start += run.length as usize;
         }
         Ok(bytes)
     }
@@ -79,35 +101,24 @@ impl Ring {
                 link.write(address, part)?;
             }
         }
-        link.write_word(self.descriptor + 12, self.ahead(self.write, count as u32))?;
+        link.write_word(self.descriptor + WRITE_OFFSET, self.ahead(self.write, count as u32))?;
         link.flush()?;
         Ok(count)
     }
 
     pub fn fetch_write(&self, link: &mut dyn Link) -> Result<u32> {
-        link.read_words(self.descriptor + 12).map(|[write]| write)
+        link.read_words(self.descriptor + WRITE_OFFSET).map(|[write]| write)
     }
 
     pub fn store_read(&self, link: &mut dyn Link, offset: u32) -> Result<()> {
-        link.write_word(self.descriptor + 16, offset)?;
+        link.write_word(self.descriptor + READ_OFFSET, offset)?;
         link.flush()
     }
 
     pub fn store_flags(&self, link: &mut dyn Link, flags: u32) -> Result<()> {
-        link.write_word(self.descriptor + 20, flags)?;
+        link.write_word(self.descriptor + FLAGS, flags)?;
         link.flush()
     }
-}
-
-/// Reads whole words and throws the excess away, since ragged ends cost a probe extra round trips.
-fn read_by_words(link: &mut dyn Link, address: u32, into: &mut [u8]) -> Result<()> {
-    if !into.is_empty() {
-        let lead = address as usize % 4;
-        let mut words = vec![0; (lead + into.len()).next_multiple_of(4)];
-        link.read(address & !3, &mut words)?;
-        into.copy_from_slice(&words[lead..lead + into.len()]);
-    }
-    Ok(())
 }
 
 pub enum Found {
@@ -152,7 +163,9 @@ impl Block {
     pub fn read_down(&self, link: &mut dyn Link) -> Result<Vec<Ring>> {
         let address = self.address + HEADER_BYTES + self.up.len() as u32 * RING_BYTES;
         let mut bytes = vec![0; (self.down_count * RING_BYTES) as usize];
-        read_by_words(link, address, &mut bytes)?;
+        if !bytes.is_empty() {
+            link.read(address, &mut bytes)?;
+        }
         Ok(parse_rings(address, &bytes))
     }
 }

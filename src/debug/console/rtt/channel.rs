@@ -89,17 +89,18 @@ impl Channel {
         }
         let may_overwrite = matches!(self.content, Content::Defmt(_)) && !ring.blocks_when_full();
         let taken = if may_overwrite && ring.size >= 4 * WITNESS_BYTES {
-            self.copy_with_witness(link, ring, streams)?
+            let copied = self.copy_with_witness(link, ring, streams)?;
+            copied.iter().filter(|_| !peek).try_for_each(|(_, end)| ring.store_read(link, *end))?;
+            copied
         } else {
             self.witness.clear();
             self.salvage = None;
             let count = unread.min(MAX_RTT_READ_BYTES as u32);
-            Some((ring.copy_out(link, ring.read, count)?, ring.ahead(ring.read, count)))
+            let bytes = if peek { ring.copy_out(link, ring.read, count) } else { ring.consume(link, count) };
+            Some((bytes?, ring.ahead(ring.read, count)))
         };
         let Some((bytes, end)) = taken else { return Ok(true) };
-        if !peek {
-            ring.store_read(link, end)?;
-        }
+
         (self.left_at, self.last_taken) = (Some(end), bytes.len() as u32);
         let nearly_full = ring.size - 1 - LONG_MESSAGE_BYTES.min(ring.size / 4);
         if !ring.blocks_when_full() && !may_overwrite && unread.saturating_add(room_lost) >= nearly_full {
