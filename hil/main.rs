@@ -9,6 +9,7 @@ mod consoles;
 mod faults;
 mod resets;
 mod runbook;
+mod sharing;
 mod stopping;
 
 use std::time::Duration;
