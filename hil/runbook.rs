@@ -1,4 +1,4 @@
-//! A first session through the MCP server, step by step, with the tool names of stm32-stlink-mcp.
+//! A first session through the MCP server, step by step.
 
 use std::time::{Duration, Instant};
 
@@ -34,13 +34,15 @@ fn the_server_flashes_connects_stops_at_main_and_guards_its_probe() -> hil::Resu
     let probes = client.call("list_probes", json!({}))["probes"].to_string();
     assert!(is_simulated || probe.contains("://") || probes.contains(&probe), "{probe} is not in {probes}");
 
-    let flash = json!({"file": elf, "reset": "hard", "run": true, "confirm": true});
-    assert_eq!(when_free(&client, "flash_standalone", flash.clone())["verified"], true);
+    assert_eq!(
+        when_free(&client, "flash_program", json!({"file": elf, "run": true, "confirm": true}))["verified"],
+        true
+    );
 
     let session = when_free(&client, "debug_connect", json!({"elfPath": elf, "device": device, "interface": "swd"}));
     let id = &session["session_id"];
     assert_eq!(session["image_matches"], true);
-    client.refused("flash_standalone", flash, "DEVICE_BUSY");
+    client.refused("debug_connect", json!({}), "DEVICE_BUSY");
 
     client.call("debug_reset", json!({"sessionId": id, "halt": true}));
     assert_eq!(client.call("breakpoint_set", json!({"sessionId": id, "location": "main"}))["breakpoint_number"], 1);
@@ -54,7 +56,7 @@ fn the_server_flashes_connects_stops_at_main_and_guards_its_probe() -> hil::Resu
         client.call("evaluate_expression", json!({"sessionId": id, "expression": "settings.offset"}))["value"],
         -5
     );
-    assert_eq!(client.call("read_fault_registers", json!({"sessionId": id}))["flags"], json!([]));
+    assert_eq!(client.call("fault_diagnose", json!({"sessionId": id}))["flags"], json!([]));
 
     client.call("debug_disconnect", json!({"sessionId": id}));
     client.refused("debug_session_status", json!({"sessionId": id}), "NO_SESSION");

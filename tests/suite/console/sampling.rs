@@ -81,6 +81,17 @@ fn a_profile_ranks_the_function_and_line_that_do_the_most() {
 }
 
 #[test]
+fn a_core_that_shows_no_pc_is_halted_for_each_sample_and_left_running() {
+    let client = shell(&[]);
+    obeyed(&client, "work");
+    // With DEMCR.TRCENA clear the sampling register reads as zero, as on a core without one.
+    client.call("memory_write", json!({"address": "0xE000EDFC", "bytes_hex": "00000000"}));
+    let result = client.call("debug_sample", json!({"profile": true, "duration_ms": 300}));
+    assert!(result["halted_to_sample"] == true && result["functions"].to_string().contains("_work"), "{result}");
+    obeyed(&client, "echo still running");
+}
+
+#[test]
 fn a_trace_shows_the_way_to_a_crash_and_counts_each_line() {
     let client = shell(&["--toolsets", "debug,trace"]);
     (0..3).for_each(|_| drop(obeyed(&client, "bump")));
