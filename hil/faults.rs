@@ -61,7 +61,7 @@ fn a_crash_that_the_test_overlooked_fails_it() -> hil::Result {
 #[test]
 fn firmware_that_does_not_build_is_never_replaced_by_an_old_image() -> hil::Result {
     let folder = tempfile::tempdir().unwrap();
-    let script = "cmake_minimum_required(VERSION 3.21)\nmessage(FATAL_ERROR \"half written\")\n";
+    let script = "cmake_minimum_required(VERSION 3.21)\nproject(broken NONE)\nmessage(FATAL_ERROR \"half written\")\n";
     std::fs::write(folder.path().join("CMakeLists.txt"), script).unwrap();
     let failure = booted()?.boot_with(&hil::Firmware::project(folder.path())).unwrap_err();
     assert!(failure.kind() == FailureKind::Firmware && failure.to_string().contains("half written"), "{failure}");
