@@ -7,7 +7,7 @@ const BUFFER_WRITERS: [&str; 14] = [
     "memcpy", "memmove", "memset", "strcpy", "strncpy", "stpcpy", "strcat", "strncat", "sprintf", "siprintf",
     "vsprintf", "snprintf", "sscanf", "gets",
 ];
-const FOLDERS: [&str; 10] = [
+const FOLDERS: [&str; 11] = [
     "/newlib",
     "/libgcc/",
     "/libstdc++",
@@ -17,6 +17,7 @@ const FOLDERS: [&str; 10] = [
     "/rustlib/src/",
     "/.cargo/registry/",
     "_hal_driver/",
+    "_stdperiph_driver/",
     "/cmsis/include/",
 ];
 /// Within a path, a kernel's name alone says little: people name projects after it.

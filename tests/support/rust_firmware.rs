@@ -21,3 +21,14 @@ pub fn firmware_cargo(package: &str, subcommand: &str, folder: &Path) -> Command
     }
     cargo
 }
+
+/// Builds a package's `binary` for an STM32F401RE with the common linker script. All such builds share one `core`.
+pub fn compile_rust(output: &Path, package: &str, binary: &str, optimisation: &str) {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("rust-firmware");
+    let script = format!("-T{}", repository("hil/firmware/common/link.ld").display());
+    let mut cargo = firmware_cargo(package, "rustc", &folder);
+    cargo.args(["--", "-Clinker=ld.lld", &format!("-Copt-level={optimisation}")]);
+    cargo.args(["--defsym=FLASH_SIZE=512K", "--defsym=RAM_SIZE=96K", &script].map(|it| format!("-Clink-arg={it}")));
+    output_of(&mut cargo);
+    std::fs::copy(folder.join(RUST_TARGET).join("debug").join(binary), output).unwrap();
+}

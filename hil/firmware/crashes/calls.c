@@ -151,7 +151,7 @@ BUG recursion_with_stack_limit(void)
 #endif
 
 OPAQUE static uint32_t render(void) { /* guilty: huge_local_array. */
-    volatile uint32_t frame_buffer[160 * 240];
+    volatile uint32_t frame_buffer[320 * 240];
     fill(frame_buffer, 4);
     return frame_buffer[0];
 }

@@ -2,8 +2,12 @@
 #pragma once
 #include <stdint.h>
 
-/* One section keeps every bug in the image although nothing refers to most of them. */
-#define BUG __attribute__((section(".text.bugs"), used, noipa)) void
+/* Nothing refers to a bug, so the linker keeps it only for its section's R flag. The @ hides the compiler's flags. */
+#ifdef __clang__
+#define BUG __attribute__((retain, used, noinline)) void
+#else
+#define BUG __attribute__((section(".text.bugs,\"axR\",%progbits @"), used, noipa)) void
+#endif
 /* Stands for a function in another file, which the optimiser cannot see into. */
 #define OPAQUE __attribute__((noipa))
 

@@ -42,6 +42,8 @@ BUG heap_exhausted(void)
     sink = (uint32_t)pvPortMalloc(60000); /* guilty: heap_exhausted. */
 }
 
+static const char blinker_name[] = "blinker", reporter_name[] = "reporter";
+
 static void blink_once(void *unused)
 {
     sink = (uint32_t)unused;
@@ -49,7 +51,7 @@ static void blink_once(void *unused)
 
 BUG task_returns(void)
 {
-    xTaskCreate(blink_once, "blinker", 128, NULL, 2, NULL);
+    xTaskCreate(blink_once, blinker_name, 128, NULL, 2, NULL);
     sink++;
 }
 
@@ -73,6 +75,6 @@ static void reporter(void *unused)
 BUG task_stack_too_small(void)
 {
     sink = (uint32_t)pvPortMalloc(512); /* what the overflow lands on */
-    xTaskCreate(reporter, "reporter", 128, NULL, 2, NULL);
+    xTaskCreate(reporter, reporter_name, 128, NULL, 2, NULL);
     sink++;
 }

@@ -38,6 +38,28 @@ BUG second_init_fails(void)
     sink++;
 }
 
+/* As in a CubeMX main.c, where the optimiser inlines it. */
+static void _Error_Handler(void)
+{
+    __asm volatile("cpsid i");
+    while (1) {
+    }
+}
+
+BUG inlined_error_handler(void)
+{
+    if (start_peripheral(0) != 0) {
+        _Error_Handler();
+    }
+    if (start_peripheral(1) != 0) {
+        _Error_Handler(); /* guilty: inlined_error_handler. */
+    }
+    if (start_peripheral(2) != 0) {
+        _Error_Handler();
+    }
+    sink++;
+}
+
 /* In place of the C library's, which brings all of stdio with it. */
 OPAQUE void __assert_func(const char *file, int line, const char *function, const char *expression)
 {

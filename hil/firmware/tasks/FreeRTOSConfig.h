@@ -42,7 +42,7 @@
 #define configENABLE_FPU 0
 #endif
 
-#define configASSERT(condition) if (!(condition)) { taskDISABLE_INTERRUPTS(); for (;;) {} }
+#define configASSERT(condition) if (!(condition)) { portDISABLE_INTERRUPTS(); for (;;) {} }
 
 #if __ARM_ARCH == 7
 #define vPortSVCHandler SVC_Handler

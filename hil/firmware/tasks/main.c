@@ -46,6 +46,9 @@ static void logger(void *queue)
 OPAQUE static void smooth(uint32_t window)
 {
     float level = (float)window * 0.5f;
+#ifdef __ARM_FP
+    __asm volatile("" : "+w"(level)); /* or the optimiser works it out only after the wait */
+#endif
     xSemaphoreTake(data_ready, 1000000); /* waits: filter */
     sink = (uint32_t)(level * (float)sink) + window;
 }

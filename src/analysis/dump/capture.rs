@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::elf_core::{self, Thread};
 use super::{Description, FORMAT_VERSION, ImageIdentity, Segment};
 use crate::analysis::Target;
-use crate::analysis::unwind::{self, Exception, Frame, Machine, Reached};
+use crate::analysis::unwind::{self, Exception, Frame, Machine, Reached, Stack};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Access, Chip, Region, RegionKind, unless_unreadable};
 use crate::firmware::{Program, Programs};
@@ -64,7 +64,8 @@ pub fn write(
     request: &Request,
     job: &Job,
 ) -> Result<Written> {
-    let memory = memory_ranges(programs, chip, request.extra)?;
+    let stack = unwind::unwind(target, programs, MAX_FRAMES)?;
+    let memory = memory_ranges(programs, chip, &stack, request.extra)?;
     let mut description = Description {
         version: FORMAT_VERSION,
         device: Some(chip.name().into()),
@@ -77,7 +78,6 @@ pub fn write(
         let value = Machine::new(target, programs).register(register)?;
         description.registers.extend(value.map(|value| (register.to_string(), value)));
     }
-    let threads = threads(target, programs)?;
 
     let total: u64 = memory.iter().map(|range| u64::from(range.length)).sum();
     let (mut segments, mut unreadable, mut done) = (Vec::new(), Vec::new(), 0);
@@ -113,7 +113,7 @@ pub fn write(
                 usize::from(append(target, &mut segments, AddressRange::new(run.start() + offset, 4))?);
         }
     }
-    let file = elf_core::write(&description, &threads, &segments)?;
+    let file = elf_core::write(&description, &threads(&stack), &segments)?;
     files::write_atomically(request.path, &file)?;
     Ok(Written { file_bytes: file.len(), regions, peripheral_registers, unreadable: joined(unreadable) })
 }
@@ -141,23 +141,24 @@ fn identity(program: &Program) -> ImageIdentity {
 
 /// The core's registers. A core file cannot tell GDB the process stack pointer, so code that was interrupted on that
 /// stack is given as a second thread.
-fn threads(target: &mut dyn Target, programs: &Programs) -> Result<Vec<Thread>> {
-    let stack = unwind::unwind(target, programs, MAX_FRAMES)?;
+fn threads(stack: &Stack) -> Vec<Thread> {
     let on_process_stack = |frame: &&Frame| {
         matches!(frame.reached, Reached::Interrupted { exc_return, .. } if exc_return.uses_process_stack())
             && frame.exception == Exception::THREAD
     };
     let frames = stack.frames.first().into_iter().chain(stack.frames.iter().find(on_process_stack));
-    Ok(frames
+    frames
         .map(|frame| std::array::from_fn(|n| if n < 16 { frame.register(n) } else { frame.xpsr() }.unwrap_or(0)))
-        .collect())
+        .collect()
 }
 
-fn memory_ranges(programs: &Programs, chip: &Chip, extra: &[AddressRange]) -> Result<Vec<AddressRange>> {
+fn memory_ranges(programs: &Programs, chip: &Chip, stack: &Stack, extra: &[AddressRange]) -> Result<Vec<AddressRange>> {
     if let Some(effect) = extra.iter().find_map(|range| chip.read_side_effect(*range)) {
         return Err(Error::invalid_argument(format!("cannot dump {}: {}", effect.register, effect.effect)));
     }
-    let used: Vec<_> = programs.iter().flat_map(|program| load_ranges(program)).collect();
+    // A frame may be in flash that no program covers, such as a bootloader's or an erased one.
+    let around_frames = stack.frames.iter().map(|frame| AddressRange::new((frame.pc & !3).saturating_sub(8), 16));
+    let used: Vec<_> = programs.iter().flat_map(|program| load_ranges(program)).chain(around_frames).collect();
     let wanted = |region: &Region| match region.kind {
         RegionKind::Flash if !programs.is_empty() => {
             used.iter().filter_map(|range| range.intersection(region.range)).collect()

@@ -221,7 +221,7 @@ pub fn imprecise(case: &mut Case, frame: &Frame) -> Result<Finding> {
 /// The latest store that must have run, and whose address can still be worked out and is bad.
 fn failed_store(case: &mut Case, frame: &Frame) -> Result<Option<(Instruction, MemoryAccess)>> {
     let Some(listing) = Listing::around(&mut case.machine, frame.pc)? else { return Ok(None) };
-    let mut changed = 0;
+    let mut changed: u16 = (0..16).filter(|number| frame.register(*number).is_none()).map(|number| 1 << number).sum();
     let mut suspects = Vec::new();
     for earlier in listing.history(frame.pc).into_iter().take(MAX_STORE_DELAY) {
         if matches!(earlier.flow(), Flow::Call(_)) {

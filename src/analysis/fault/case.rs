@@ -104,11 +104,17 @@ impl<'a> Case<'a> {
         let Some(culprit) = Self::culprit(self.places_from(index)) else { return finding };
         let is_inside = |place: &Place| (place.frame, place.inline_depth) < (culprit.frame, culprit.inline_depth);
         if let Some(called) = self.places_from(index).take_while(is_inside).last().and_then(|at| at.location.function) {
-            finding.what += &format!(", inside {called}, called");
+            finding.what = format!("{}, inside {called}, called", finding.what.trim_end_matches(','));
             finding.hints.push(format!("Check what that line passes to {called}."));
         }
         finding.context = self.stack.frames.get(index).map(|frame| frame.exception);
         Finding { blame: Some(culprit.location), ..finding }
+    }
+
+    /// For a cause that has nothing to do with the handler or task that happened to be running.
+    pub fn without_place(&mut self, finding: Finding) -> Finding {
+        self.task = None;
+        Finding { context: Some(Exception::THREAD), ..finding }
     }
 
     pub fn region_kind(&self, address: u32) -> Option<RegionKind> {

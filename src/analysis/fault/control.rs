@@ -40,10 +40,7 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Option<Finding>> {
         Arrival::Call { call, target } => bad_call(case, frame, &call, target)?,
         Arrival::Jump(jump) => bad_call(case, frame, &jump, frame.pc)?,
         Arrival::Vector => bad_vector(case, frame)?,
-        Arrival::Unknown { .. } if fetch_failed && !frame.has_strayed(&case.machine) => {
-            let what = format!("the core may not fetch instructions from {}", Address(frame.pc));
-            case.blame(Finding::new(Cause::ExecuteNever, what).hint("Check the MPU's XN bit for that range."), 0)
-        }
+        Arrival::Unknown { .. } if !frame.has_strayed(&case.machine) => return Ok(None),
         Arrival::Unknown { last_call } => unexplained_jump(case, frame, last_call)?,
     };
     Ok(Some(finding.at_address(frame.pc).inferred(case.status.cfsr.is_none())))
@@ -92,7 +89,7 @@ fn bad_vector(case: &mut Case, frame: &Frame) -> Result<Finding> {
     let what = format!("the vector of {name} in the table at {table} is {entry}, which is no handler");
     let finding = Finding::new(Cause::BadVector, what)
         .hint("Fill in that entry before enabling the interrupt, and check that SCB->VTOR names the right table.");
-    Ok(Finding { context: case.stack.frames.get(1).map(|interrupted| interrupted.exception), ..finding })
+    Ok(case.without_place(finding))
 }
 
 /// No call leads to the program counter, which leaves a return or a tail call that cannot be traced.

@@ -4,9 +4,10 @@
 //! flags, as on Cortex-M0, the instruction and the registers are all the evidence.
 
 use super::case::{Case, Finding};
-use super::status::Flag;
+use super::status::{Flag, Status};
 use super::{Cause, access, control, pointer};
-use crate::analysis::unwind::Frame;
+use crate::analysis::unwind::{Frame, Listing};
+use crate::firmware::Location;
 use crate::host::{Address, Result};
 use crate::thumb::{Instruction, ItState, Operation};
 
@@ -28,17 +29,39 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Finding> {
         return Ok(finding.inferred(unrecorded));
     }
     if let Some(instruction) = &instruction {
-        if let Some(finding) = usage_fault(case, frame, instruction)? {
-            return Ok(case.blame(finding.inferred(unrecorded), 0));
-        }
-        if let Some(finding) = access::precise(case, frame, instruction)? {
-            return Ok(case.blame(finding.inferred(unrecorded), 0));
+        let own = match usage_fault(case, frame, instruction)? {
+            None => access::precise(case, frame, instruction)?,
+            found => found,
+        };
+        if let Some(finding) = own {
+            let finding = case.blame(finding.inferred(unrecorded), 0);
+            return off_the_closing_brace(case, finding, frame.pc);
         }
     }
     if case.status.has(Flag::IMPRECISERR) {
         return access::imprecise(case, frame);
     }
-    Ok(from_flags_alone(case, frame, instruction.as_ref()))
+    Ok(match blocked_supervisor_call(case, frame)? {
+        Some(finding) => finding.inferred(true),
+        None => from_flags_alone(case, frame, instruction.as_ref()),
+    })
+}
+
+/// GCC's optimiser credits the last step of a `return` to the function's closing brace. Blames the statement instead.
+fn off_the_closing_brace(case: &mut Case, finding: Finding, pc: u32) -> Result<Finding> {
+    let programs = case.machine.programs;
+    let is_suspect =
+        |blamed: &&Location| blamed.address.0 == pc && blamed.source.as_deref().is_none_or(|text| text == "}");
+    let Some(blamed) = finding.blame.as_ref().filter(is_suspect) else { return Ok(finding) };
+    let Some(listing) = Listing::around(&mut case.machine, pc)? else { return Ok(finding) };
+    let own_row = |at: u32| programs.line_at(at).filter(|_| programs.inline_chain(at).len() == 1);
+    let last_line = listing.instructions().filter_map(|it| own_row(it.address)).map(|row| row.source.line).max();
+    if blamed.line != last_line || own_row(pc).is_none_or(|row| row.is_stmt) {
+        return Ok(finding);
+    }
+    let statement = listing.history(pc).iter().filter_map(|it| own_row(it.address)).find(|row| row.is_stmt);
+    let moved = statement.map(|row| programs.located(pc, blamed.function.clone(), Some(&row.source)));
+    Ok(Finding { blame: moved.or(finding.blame), ..finding })
 }
 
 /// The core stacks the address after an `svc`.
@@ -72,7 +95,7 @@ fn usage_fault(case: &mut Case, frame: &Frame, instruction: &Instruction) -> Res
                 "Compilers emit it for deliberate traps, and where control should never arrive."
             })
         }
-        Operation::Breakpoint(code) if case.status.cfsr.unwrap_or(0) == 0 => breakpoint(code),
+        Operation::Breakpoint(code) if !case.status.has(Flag::IMPRECISERR) => breakpoint(code),
         Operation::Undefined | Operation::Coprocessor if may_be(Flag::UNDEFINSTR) || may_be(Flag::NOCP) => {
             undefined(instruction)
         }
@@ -111,9 +134,30 @@ fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction
     if let Some(instruction) = instruction.filter(|_| status.has(Flag::UNDEFINSTR)) {
         return case.blame(undefined(instruction), 0);
     }
+    let (cause, what) = meaning_of_flags(status);
+    let mut finding = Finding { address: status.mmfar.or(status.bfar), ..Finding::new(cause, what) };
+    if let Some(address) = finding.address {
+        finding.what += &format!(" for {}", Address(address));
+    }
+    if instruction.is_none() || matches!(cause, Cause::SecurityViolation | Cause::ExecuteNever) {
+        return case.blame(finding, 0);
+    }
+    finding.what += &format!("; the core was at {}", case.machine.programs.location(frame.pc));
+    finding.hint("The instruction there does not explain it. Check with flash_verify that flash holds this build.")
+}
+
+/// What the flags mean with nothing else to go by.
+pub fn meaning_of_flags(status: &Status) -> (Cause, &'static str) {
     let meanings = [
+        (Flag::STKOF, Cause::StackOverflow, "a stack reached its limit"),
+        (Flag::STKERR, Cause::BadStackPointer, "registers could not be saved on the stack, which may have overflowed"),
+        (Flag::MSTKERR, Cause::StackOverflow, "the stack ran into an MPU guard region"),
+        (Flag::INVSTATE, Cause::WildCall, "a call or return went to a null or even address"),
+        (Flag::IACCVIOL, Cause::ExecuteNever, "an instruction was fetched from where that is forbidden"),
+        (Flag::IBUSERR, Cause::WildCall, "an instruction was fetched from where there is no memory"),
         (Flag::DACCVIOL, Cause::MpuViolation, "the MPU refused a data access"),
         (Flag::PRECISERR, Cause::BadAddress, "a data access got a bus error"),
+        (Flag::IMPRECISERR, Cause::ImpreciseBusFault, "an earlier write got an imprecise bus error"),
         (Flag::UNALIGNED, Cause::UnalignedAccess, "an access was unaligned"),
         (Flag::DIVBYZERO, Cause::DivideByZero, "something was divided by zero"),
         (Flag::NOCP, Cause::FpuDisabled, "the FPU or a coprocessor was used while off"),
@@ -121,18 +165,9 @@ fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction
         (Flag::LSPERR, Cause::BadStackPointer, "the FPU's registers could not be saved on the stack"),
         (Flag::MLSPERR, Cause::BadStackPointer, "the MPU refused to let the FPU's registers be saved on the stack"),
     ];
-    let (cause, what) = match meanings.iter().find(|(flag, ..)| status.has(*flag)) {
+    match meanings.iter().find(|(flag, ..)| status.has(*flag)) {
         Some(&(_, cause, what)) => (cause, what),
         None if status.sfsr.is_some() => (Cause::SecurityViolation, "a TrustZone boundary was crossed illegally"),
-        None => (Cause::Unknown, "neither the fault registers nor the instruction show a cause"),
-    };
-    let mut finding = Finding { address: status.mmfar.or(status.bfar), ..Finding::new(cause, what) };
-    if let Some(address) = finding.address {
-        finding.what += &format!(" for {}", Address(address));
+        None => (Cause::Unknown, "nothing that the core recorded shows a cause"),
     }
-    if instruction.is_none() || cause == Cause::SecurityViolation {
-        return case.blame(finding, 0);
-    }
-    finding.what += &format!("; the core was at {}", case.machine.programs.location(frame.pc));
-    finding.hint("The instruction there does not explain it. Check with flash_verify that flash holds this build.")
 }

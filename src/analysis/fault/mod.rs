@@ -12,6 +12,7 @@ mod panic;
 mod pointer;
 mod quiet;
 mod report;
+mod running;
 mod status;
 mod stops;
 
@@ -26,33 +27,41 @@ use crate::firmware::Programs;
 use crate::host::Result;
 use crate::host::limits::MAX_FRAMES;
 
-/// Explains the state of a halted core. Nothing is written, so the evidence stays.
+/// MemManage, BusFault, UsageFault, SecureFault and HardFault can each be active once.
+const MAX_NESTED_FAULTS: usize = 5;
+
+/// Explains the state of a core; of a running one, what little can be seen. Nothing is written, so the evidence stays.
 pub fn diagnose<'a>(
     target: &'a mut dyn Target,
     programs: &'a Programs,
     chip: impl Into<Option<&'a Chip>>,
 ) -> Result<Diagnosis> {
     let mut machine = Machine::new(target, programs);
+    let status = Status::read(&mut machine)?;
+    if machine.is_running() {
+        let mut case = Case::new(machine, chip.into(), status, Stack::empty(End::Running))?;
+        let (finding, fault) = running::explain(&mut case)?;
+        return Ok(Diagnosis::new(case, finding, fault, false));
+    }
     let innermost = Frame::halted(&mut machine)?;
     let locked_up = innermost.is_locked_up();
     let whole = Stack::from_frame(&mut machine, innermost, MAX_FRAMES)?;
-    let status = Status::read(&mut machine)?;
 
     // When a fault handler faults in turn, the first fault is the one to explain.
-    let first_fault = whole.frames.iter().enumerate().rfind(|(_, frame)| frame.exception.is_fault());
-    let fault = first_fault.map(|(_, frame)| frame.exception).or(locked_up.then_some(Exception::HARD_FAULT));
-    let mut searched = false;
-    let stack = match (first_fault, whole.end) {
-        (None, _) if !locked_up => whole.clone(),
-        (Some((index, _)), end) if index + 1 < whole.frames.len() || matches!(end, End::StackingFailed { .. }) => {
-            whole.outward_from(index + 1)
-        }
-        (_, end) => {
+    let (mut stack, mut fault, mut searched) = (whole.clone(), None, false);
+    for _ in 0..MAX_NESTED_FAULTS {
+        let is_handler = |frame: &Frame| frame.exception.is_fault() || frame.is_locked_up();
+        let Some((index, handler)) = stack.frames.iter().enumerate().rfind(|(_, frame)| is_handler(frame)) else {
+            break;
+        };
+        fault = Some(if handler.exception.is_fault() { handler.exception } else { Exception::HARD_FAULT });
+        stack = if index + 1 < stack.frames.len() || matches!(stack.end, End::StackingFailed { .. }) {
+            stack.outward_from(index + 1)
+        } else {
             searched = true;
-            let found = whole.frames.last().map(|last| search::interrupted_stack(&mut machine, last)).transpose()?;
-            found.flatten().unwrap_or(Err(end)).unwrap_or_else(|end| Stack { frames: Vec::new(), end })
-        }
-    };
+            search::interrupted_stack(&mut machine, handler)?.unwrap_or(Stack::empty(stack.end))
+        };
+    }
 
     let mut case = Case::new(machine, chip.into(), status, stack)?;
     let mut finding = if fault.is_some() { explain_fault(&mut case, &whole)? } else { quiet::explain(&mut case)? };

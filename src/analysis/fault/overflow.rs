@@ -95,16 +95,16 @@ fn overrun_variable(case: &mut Case, sp: u32) -> Result<Option<String>> {
 
 /// The faulting frame was never saved, so looks for the calls that led to it in what is left of the stack.
 fn recover(case: &mut Case, finding: Finding, stack: Range<u32>) -> Result<Finding> {
-    let Some(survivors) = search::survivors(&mut case.machine, stack, Exception::HARD_FAULT)? else {
+    let Some(survivors) = search::survivors(&mut case.machine, stack)? else {
         return Ok(Finding { what: finding.what + "; the faulting line was not saved", ..finding }
             .hint("Look for deep recursion and large local arrays (-fstack-usage lists them), or enlarge the stack."));
     };
     case.stack = survivors.callers;
     let finding = find_hog(case, finding, Some((survivors.entry, survivors.frame_bytes)));
     let inferred = finding.blame.is_some();
-    // The search does not learn which handler, if any, these frames belong to.
-    let finding = Finding { context: Some(Exception::THREAD), ..finding.inferred(inferred) };
-    Ok(finding.hint("The core could not save the faulting frame; the frames shown were found in what is left."))
+    Ok(finding
+        .inferred(inferred)
+        .hint("The core could not save the faulting frame; the frames shown were found in what is left."))
 }
 
 /// Blames a recursion, or one function that takes most of the stack. `lost` is the entry and size of an unsaved frame.
@@ -128,6 +128,7 @@ pub fn find_hog(case: &mut Case, mut finding: Finding, lost: Option<(u32, u32)>)
     let largest = locals.iter().find(|local| local.value.ty().size().is_some_and(|size| size > bytes / 2));
     let mostly = largest.map_or(String::new(), |local| format!(", mostly for `{}`,", local.name));
     finding.what += &format!(", as one function takes {bytes} bytes{mostly}");
-    finding.blame = programs.frame_locations(function.entry, false).pop();
+    finding.blame =
+        Some(programs.located(function.entry, Some(function.name.clone()), function.declared_at().as_ref()));
     finding.hint("Make its large locals static, or enlarge the stack.")
 }

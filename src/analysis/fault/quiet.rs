@@ -4,6 +4,7 @@ use super::case::{Case, Finding};
 use super::{Cause, instruction, overflow, stops};
 use crate::analysis::rtos;
 use crate::analysis::unwind::{Exception, Frame};
+use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Family, RegionKind};
 use crate::host::Result;
 use crate::thumb::{Hint, Instruction, ItState, Operation};
@@ -45,10 +46,9 @@ fn stuck(case: &mut Case) -> Result<Option<Finding>> {
     {
         return Ok(Some(case.blame(instruction::breakpoint(code), 0)));
     }
-    for (index, frame) in case.stack.frames.clone().iter().enumerate().filter(|(_, frame)| !frame.is_caller()) {
+    for frame in case.stack.frames.clone().iter().filter(|frame| !frame.is_caller()) {
         if let Some(finding) = unhandled_interrupt(case, frame)? {
-            let context = case.stack.frames.iter().skip(index).map(|it| it.exception).find(|it| *it != frame.exception);
-            return Ok(Some(Finding { context: context.or(Some(Exception::THREAD)), ..finding }));
+            return Ok(Some(case.without_place(finding)));
         }
     }
     let whole = case.stack.clone();
@@ -56,11 +56,8 @@ fn stuck(case: &mut Case) -> Result<Option<Finding>> {
         return Ok(Some(finding));
     }
     let deadlock = rtos::describe_deadlock(&mut case.machine)?;
-    Ok(deadlock.map(|what| {
-        case.task = None;
-        let finding = Finding { context: Some(Exception::THREAD), ..Finding::new(Cause::Deadlock, what) };
-        finding.hint("task_list shows where each task waits. Take mutexes in one order everywhere.")
-    }))
+    let hint = "task_list shows where each task waits. Take mutexes in one order everywhere.";
+    Ok(deadlock.map(|what| case.without_place(Finding::new(Cause::Deadlock, what).hint(hint))))
 }
 
 fn unhandled_interrupt(case: &mut Case, frame: &Frame) -> Result<Option<Finding>> {
@@ -91,7 +88,7 @@ fn unhandled_interrupt(case: &mut Case, frame: &Frame) -> Result<Option<Finding>
     Ok(Some(Finding::new(Cause::UnhandledInterrupt, what).hint(hint)))
 }
 
-fn reset_cause(case: &mut Case) -> Result<Option<(Cause, &'static str)>> {
+pub fn reset_cause(case: &mut Case) -> Result<Option<(Cause, &'static str)>> {
     let Some(chip) = case.chip else { return Ok(None) };
     let flags = chip.reset_flags(&mut |address| case.machine.target.read_u32(address))?.unwrap_or_default();
     let has = |part: &str| flags.iter().any(|flag| flag.contains(part));
@@ -121,5 +118,11 @@ fn whereabouts(case: &mut Case) -> Result<Finding> {
         ""
     };
     let finding = case.blame(Finding::new(None, format!("no fault: the core is{doing}")), 0);
-    Ok(Finding { hints: Vec::new(), what: finding.what.replace("is, inside", "is inside"), ..finding })
+    let mut hints = Vec::new();
+    if case.machine.register(CoreRegister::Primask)?.is_some_and(|mask| mask != 0) {
+        hints.push("Interrupts are masked (PRIMASK), so if it waits for one, or for a tick, it waits for ever.".into());
+    } else if frame.exception != Exception::THREAD && case.places_from(0).any(|place| place.function() == "HAL_Delay") {
+        hints.push("HAL_Delay never returns in a handler unless the tick's interrupt has a higher priority.".into());
+    }
+    Ok(Finding { hints, what: finding.what.replace("is, inside", "is inside"), ..finding })
 }

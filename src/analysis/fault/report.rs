@@ -160,7 +160,10 @@ impl Diagnosis {
 
         let budget = DIAGNOSIS_BYTES.saturating_sub(serde_json::to_string(&diagnosis).map_or(0, |json| json.len()));
         let detail = Detail { arguments: true, locals: false, source: false, hidden: 0, start: 0, budget };
-        let trace = Trace::new(&mut case.machine, case.chip, &case.stack, detail);
+        let mut trace = Trace::new(&mut case.machine, case.chip, &case.stack, detail);
+        if serde_json::to_string(&trace.frames).is_ok_and(|json| json.len() > budget) {
+            trace = Trace::new(&mut case.machine, case.chip, &case.stack, Detail { arguments: false, ..detail });
+        }
         if trace.next.is_some() {
             diagnosis.frames_end = Some("cut for length; stack_trace has the rest".into());
         }

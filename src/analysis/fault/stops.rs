@@ -89,20 +89,22 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Place], at: usize) -
     let Some(culprit) = Case::culprit(callers.iter().cloned()) else { return Ok(finding) };
     if let Some(first) = callers.first().filter(|first| first.location.function != culprit.location.function) {
         finding.what += &format!(" in {}, called", first.function());
-    } else if let Some(call) = caller.filter(Frame::is_caller).map(|frame| case.machine.call_before(frame.pc | 1)) {
-        let lines = call?.map(|call| merged_lines(case, &call)).transpose()?.unwrap_or_default();
-        if lines.len() > 1 {
+    } else if let Some(frame) = caller {
+        // If the dead end was inlined, the core is still in the caller's frame.
+        let end = match frame.is_caller() {
+            true => case.machine.call_before(frame.pc | 1)?,
+            false => case.machine.instruction(frame.pc, ItState::OUTSIDE)?,
+        };
+        if let Some(lines) = end.map(|end| merged_lines(case, &end, &culprit)).transpose()?.flatten() {
             return Ok(ambiguous(finding, &culprit, &lines));
         }
     }
     Ok(Finding { blame: Some(culprit.location), ..finding })
 }
 
-/// The lines of the tests that lead to `end`. Several mean that the optimiser merged several calls or loops.
-fn merged_lines(case: &mut Case, end: &Instruction) -> Result<Vec<u32>> {
-    let Some(listing) = Listing::around(&mut case.machine, end.address)?.filter(|it| !it.keeps_frame_pointer()) else {
-        return Ok(Vec::new());
-    };
+/// The lines of the tests that lead to `end`, if they show that the optimiser merged several calls or loops into it.
+fn merged_lines(case: &mut Case, end: &Instruction, shown: &Place) -> Result<Option<Vec<u32>>> {
+    let Some(listing) = Listing::around(&mut case.machine, end.address)? else { return Ok(None) };
     let programs = case.machine.programs;
     let scope = programs.inline_chain(end.address);
     let (mut pending, mut lines) = (vec![(end.address, 0)], Vec::new());
@@ -123,7 +125,11 @@ fn merged_lines(case: &mut Case, end: &Instruction) -> Result<Vec<u32>> {
     }
     lines.sort_unstable();
     lines.dedup();
-    Ok(lines)
+    let (Some(first), Some(last)) = (lines.first(), lines.last()) else { return Ok(None) };
+    // One condition may run over several lines, with its body just below.
+    let is_one_condition = (last - first) as usize == lines.len() - 1
+        && shown.location.line.is_some_and(|body| (1..=3).contains(&body.wrapping_sub(*last)));
+    Ok((lines.len() > 1 && !is_one_condition).then_some(lines))
 }
 
 fn ambiguous(mut finding: Finding, place: &Place, lines: &[u32]) -> Finding {
@@ -201,8 +207,7 @@ fn looping_assertion(case: &mut Case, start: usize, places: &[Place]) -> Result<
         None => "an assertion failed, as the core loops with interrupts masked like configASSERT".into(),
     };
     let finding = Finding::new(Cause::Assertion, what).inferred(!says_assert);
-    let lines = merged_lines(case, &branch)?;
-    if lines.len() > 1 && !library::holds(&place.location) {
+    if let Some(lines) = merged_lines(case, &branch, place)?.filter(|_| !library::holds(&place.location)) {
         return Ok(Some(ambiguous(finding, place, &lines)));
     }
     Ok(Some(case.blame(finding, start)))

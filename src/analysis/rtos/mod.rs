@@ -103,6 +103,9 @@ fn find<'a>(snapshot: &'a Snapshot, wanted: &str) -> Result<&'a Task> {
 /// The running task's registers are in the core, or under a handler, except in the middle of a switch.
 fn task_stack(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result<Option<Stack>> {
     if task.state == State::Running {
+        if machine.is_running() {
+            return Ok(Some(Stack::empty(End::Running)));
+        }
         let innermost = Frame::halted(machine)?;
         let core = Stack::from_frame(machine, innermost, MAX_FRAMES)?;
         let is_switching = core.frames.iter().any(|frame| frame.exception == Exception::PEND_SV);
@@ -122,7 +125,7 @@ fn task_stack(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result
             // The scheduler is about to start it.
             Some(_) => {}
             None if core.end != End::LockedUp && holds_process_stack(task) => {}
-            None => return Ok(Some(Stack { frames: Vec::new(), end: core.end })),
+            None => return Ok(Some(Stack::empty(core.end))),
         }
     }
     task.saved.as_ref().map(|saved| Stack::from_frame(machine, saved.frame.clone(), MAX_FRAMES)).transpose()

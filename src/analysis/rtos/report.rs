@@ -83,6 +83,10 @@ pub fn tasks(target: &mut dyn Target, programs: &Programs) -> Result<TaskList> {
         heap_least_free: snapshot.heap_least_free,
         notes: snapshot.notes.clone(),
     };
+    if machine.is_running() {
+        list.notes
+            .insert(0, "Read while the core ran, so a task that moved meanwhile may look wrong or missing.".into());
+    }
     for task in &snapshot.tasks {
         let stack_free = untouched_bytes(machine, task.stack_base, kernel.stack_fill())?;
         list.tasks.push(TaskEntry { stack_free, ..entry(machine, &snapshot, task)? });

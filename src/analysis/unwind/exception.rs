@@ -5,6 +5,7 @@ use crate::analysis::value::{FrameRegisters, Slot};
 use crate::chip::Chip;
 use crate::chip::cortex_m::CoreRegister;
 use crate::host::Result;
+use crate::thumb::{ItState, Operation};
 
 const CFSR: u32 = 0xE000_ED28;
 const STACKING_ERRORS: u32 = 1 << 4 | 1 << 12;
@@ -21,7 +22,8 @@ const FPU_BYTES: u32 = 72;
 /// Armv8-M may put a signature, a spare word and r4 to r11 below the basic frame.
 const CALLEE_BYTES: u32 = 40;
 const WAS_PADDED: u32 = 1 << 9;
-const XPSR_RESERVED: u32 = 0x00D0_0000;
+/// Armv8-M has given bits 20 and 21 a meaning.
+const XPSR_RESERVED: u32 = 0x00C0_0000;
 
 /// An exception number, as in IPSR.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,10 @@ impl Exception {
     pub const RESET: Self = Self(1);
     pub const NMI: Self = Self(2);
     pub const HARD_FAULT: Self = Self(3);
+    const SV_CALL: Self = Self(11);
     pub const PEND_SV: Self = Self(14);
+    /// Of frames that were found without their status register.
+    pub const UNKNOWN: Self = Self(511);
 
     pub fn from_xpsr(xpsr: u32) -> Self {
         Self((xpsr & 0x1FF) as u16)
@@ -51,6 +56,7 @@ impl Exception {
         const FROM_RESET: [&str; 7] =
             ["Reset", "NMI", "HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault"];
         match (self.0, self.irq()) {
+            _ if self == Self::UNKNOWN => "an interrupt".into(),
             (_, Some(irq)) => match chip.and_then(|chip| chip.interrupt_name(irq)) {
                 Some(name) => format!("{name} (IRQ {irq})"),
                 None => format!("IRQ {irq}"),
@@ -191,16 +197,23 @@ pub(super) fn interrupted(machine: &mut Machine, entry: &Frame, exc_return: ExcR
 
 /// Like [`interrupted`], for a handler in assembler that overwrote the link register with a call.
 pub(super) fn interrupted_without_link(machine: &mut Machine, entry: &Frame) -> Result<Result<Frame, End>> {
+    let mut parked = Err(End::ReturnAddressLost);
     for (process, sp) in [(false, entry.sp()), (true, machine.register(CoreRegister::Psp)?)] {
         let Some(sp) = sp else { continue };
         let exc_return = ExcReturn::deduce(machine, sp, process)?;
-        if let Ok(frame) = interrupted(machine, entry, exc_return)?
-            && (frame.looks_interrupted(machine) || super::Arrival::of(machine, &frame)?.is_explained())
-        {
+        let Ok(frame) = interrupted(machine, entry, exc_return)? else { continue };
+        if !frame.looks_interrupted(machine) && !super::Arrival::of(machine, &frame)?.is_explained() {
+            continue;
+        }
+        // A kernel starts its first task with an `svc`, whose frame then stays on top of the main stack for ever.
+        let before = machine.instruction(frame.pc.wrapping_sub(2), ItState::OUTSIDE)?;
+        let follows_svc = before.is_some_and(|before| matches!(before.operation, Operation::SupervisorCall(_)));
+        if process || !follows_svc || entry.exception == Exception::SV_CALL {
             return Ok(Ok(frame));
         }
+        parked = Ok(frame);
     }
-    Ok(Err(End::ReturnAddressLost))
+    Ok(parked)
 }
 
 fn stacking_failed(machine: &mut Machine, sp: u32, process: bool) -> Result<bool> {

@@ -52,6 +52,7 @@ pub struct Stack {
 pub enum End {
     Outermost,
     FrameLimit,
+    Running,
     LockedUp,
     NoUnwindInformation(u32),
     /// The program counter is not in code, and nothing shows how it got there.
@@ -73,6 +74,7 @@ impl fmt::Display for End {
         match *self {
             Self::Outermost => write!(f, "reached the outermost frame"),
             Self::FrameLimit => write!(f, "reached the limit on frames"),
+            Self::Running => write!(f, "the core is running"),
             Self::LockedUp => write!(f, "the core locked up, which loses its program counter; try fault_diagnose"),
             Self::NoUnwindInformation(pc) => write!(f, "no loaded ELF file says how to unwind from {}", Address(pc)),
             Self::OutsideCode(pc) => write!(f, "{} is not in the code of a loaded ELF file", Address(pc)),
@@ -141,6 +143,10 @@ impl Frame {
 }
 
 impl Stack {
+    pub fn empty(end: End) -> Self {
+        Self { frames: Vec::new(), end }
+    }
+
     /// The frames from `index` outwards.
     #[must_use]
     pub fn outward_from(&self, index: usize) -> Self {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Machine, prologue};
 use crate::firmware::Function;
 use crate::host::Result;
-use crate::thumb::{DataOp, Flow, Instruction, Operand, Operation, Register};
+use crate::thumb::{Flow, Instruction};
 
 pub struct Listing {
     pub function: Function,
@@ -38,17 +38,6 @@ impl Listing {
 
     pub fn has_loop(&self) -> bool {
         self.branches.iter().any(|(branch, to)| (self.function.entry..=branch.address).contains(to))
-    }
-
-    /// Whether it sets up r7 as compilers do when they are not optimising.
-    pub fn keeps_frame_pointer(&self) -> bool {
-        self.instructions().take(6).any(|instruction| match instruction.operation {
-            Operation::Data { op: DataOp::Add, rd: Register(7), rn: Register::SP, .. } => true,
-            Operation::Data { op: DataOp::Mov, rd: Register(7), operand, .. } => {
-                operand == Operand::plain(Register::SP)
-            }
-            _ => false,
-        })
     }
 
     /// Every instruction that can run just before the one at `address`.

@@ -38,6 +38,10 @@ impl<'a> Machine<'a> {
         }
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.target.register(CoreRegister::PC).is_err_and(|error| error.code == ErrorCode::TargetRunning)
+    }
+
     /// A memory-mapped register that the caller knows to be safe to read.
     pub fn device_word(&mut self, address: u32) -> Result<Option<u32>> {
         unless_unreadable(self.target.read_u32(address))

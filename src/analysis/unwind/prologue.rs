@@ -23,6 +23,8 @@ pub struct Progress {
     saved: [Option<i32>; 16],
     overwritten: u16,
     used_fpu: bool,
+    /// The last literal loaded, while its register still has it. Armv6-M makes large frames by adding one to sp.
+    literal: Option<(Register, i32)>,
 }
 
 impl Progress {
@@ -63,6 +65,7 @@ impl Progress {
         }
         let before = self;
         self.overwritten |= written;
+        self.literal = self.literal.filter(|(register, _)| written >> register.index() & 1 == 0);
         self.used_fpu |= matches!(instruction.operation, Operation::Float(_));
         if written & 1 << FRAME_POINTER.index() != 0 {
             self.frame_depth = before.depth_of_result(instruction);
@@ -88,6 +91,9 @@ impl Progress {
         let Operation::Data { op, rn, operand, .. } = instruction.operation else { return None };
         match (op, operand) {
             (DataOp::Mov, Operand::Register { rm, amount: 0, .. }) => depth_of(rm),
+            (DataOp::Add, Operand::Register { rm, amount: 0, .. }) => {
+                depth_of(rn)?.checked_sub(self.literal.filter(|(register, _)| *register == rm)?.1)
+            }
             (DataOp::Add, _) => depth_of(rn)?.checked_sub(operand.constant()? as i32),
             (DataOp::Sub, _) => depth_of(rn)?.checked_add(operand.constant()? as i32),
             _ => None,
@@ -132,7 +138,10 @@ pub fn follow<T>(
         if let Some(answer) = visit(&instruction, &progress) {
             return Ok(Some(answer));
         }
-        let after = progress.after(&instruction);
+        let mut after = progress.after(&instruction);
+        if let (Operation::Transfer { rt, .. }, Some(pool)) = (instruction.operation, instruction.literal_address()) {
+            after.literal = machine.constant(pool)?.map(|bytes| (rt, i32::from_le_bytes(bytes)));
+        }
         let next_it = if let Operation::IfThen(block) = instruction.operation { block } else { it.advanced() };
         let next = (instruction.end(), next_it, after);
         match instruction.flow() {

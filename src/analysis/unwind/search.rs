@@ -3,6 +3,7 @@
 //! Stacks are littered with stale return addresses and exception frames, so a find counts only if it unwinds all the
 //! way out. Even then it is an inference, and `stack_trace` does not use it.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::recipe::{LR, Recipe, Rule, SP};
@@ -15,6 +16,7 @@ use crate::thumb::{Destination, Flow};
 const CHUNK_BYTES: u32 = 1024;
 /// What did not fit may have been a callee's push, with an exception frame under it.
 const LAST_PUSH_BYTES: u32 = 160;
+const MAX_VECTORS: u16 = 256;
 /// Each costs a walk of the stack.
 const MAX_CANDIDATES: usize = 64;
 
@@ -25,15 +27,15 @@ fn blank_frame(sp: u32, exception: Exception) -> Frame {
 }
 
 /// The stack that a handler interrupted, when its frames cannot be unwound beyond `last`.
-pub fn interrupted_stack(machine: &mut Machine, last: &Frame) -> Result<Option<Result<Stack, End>>> {
+pub fn interrupted_stack(machine: &mut Machine, last: &Frame) -> Result<Option<Stack>> {
     let Some(sp) = last.sp() else { return Ok(None) };
     let live_link = last.lr().and_then(ExcReturn::new);
     if let Some(exc_return) = live_link
         && (exc_return.uses_process_stack() || machine.word(sp)?.is_none())
     {
         return Ok(Some(match exception::interrupted(machine, &blank_frame(sp, last.exception), exc_return)? {
-            Ok(frame) => Ok(Stack::from_frame(machine, frame, MAX_FRAMES)?),
-            Err(end) => Err(end),
+            Ok(frame) => Stack::from_frame(machine, frame, MAX_FRAMES)?,
+            Err(end) => Stack::empty(end),
         }));
     }
     let mut below = None;
@@ -44,11 +46,13 @@ pub fn interrupted_stack(machine: &mut Machine, last: &Frame) -> Result<Option<R
             match exception::interrupted(machine, &blank_frame(entry_sp, last.exception), exc_return)? {
                 Ok(frame) => {
                     let stack = Stack::from_frame(machine, frame, MAX_FRAMES)?;
-                    if stack.end == End::Outermost || (is_pushed && matches!(stack.end, End::OutsideCode(_))) {
-                        return Ok(Some(Ok(stack)));
+                    if stack.end == End::Outermost
+                        || (is_pushed && matches!(stack.end, End::OutsideCode(_) | End::StackingFailed { .. }))
+                    {
+                        return Ok(Some(stack));
                     }
                 }
-                Err(end) if is_pushed && exc_return.uses_process_stack() => return Ok(Some(Err(end))),
+                Err(end) if is_pushed && exc_return.uses_process_stack() => return Ok(Some(Stack::empty(end))),
                 Err(_) => {}
             }
         }
@@ -68,7 +72,7 @@ pub struct Survivors {
 }
 
 /// Searches `stack` upwards from its low end for the return address of a function whose frame reaches that end.
-pub fn survivors(machine: &mut Machine, stack: Range<u32>, exception: Exception) -> Result<Option<Survivors>> {
+pub fn survivors(machine: &mut Machine, stack: Range<u32>) -> Result<Option<Survivors>> {
     let end = stack.end.min(stack.start.saturating_add(MAX_STACK_SEARCH_BYTES));
     let mut candidates = 0;
     for chunk in (stack.start..end).step_by(CHUNK_BYTES as usize) {
@@ -87,7 +91,9 @@ pub fn survivors(machine: &mut Machine, stack: Range<u32>, exception: Exception)
             if cfa.saturating_sub(frame_bytes) > stack.start.saturating_add(LAST_PUSH_BYTES) {
                 continue;
             }
-            let Ok(entered) = recipe.entry_state(machine, &blank_frame(slot, exception), cfa)? else { continue };
+            let Ok(entered) = recipe.entry_state(machine, &blank_frame(slot, Exception::THREAD), cfa)? else {
+                continue;
+            };
             let Ok(caller) = entered.into_caller(machine)? else { continue };
             if let Some(callers) = complete_stack(machine, caller)? {
                 return Ok(Some(Survivors { entry, frame_bytes, callers }));
@@ -101,15 +107,33 @@ pub fn survivors(machine: &mut Machine, stack: Range<u32>, exception: Exception)
     Ok(None)
 }
 
-/// Whether the lost code was a handler is not known either, so both are tried.
+/// The frames are taken for thread mode's until they turn out to end in a handler.
 fn complete_stack(machine: &mut Machine, frame: Frame) -> Result<Option<Stack>> {
-    for exception in [Exception::THREAD, frame.exception] {
-        let stack = Stack::from_frame(machine, Frame { exception, ..frame.clone() }, MAX_FRAMES)?;
-        if matches!(stack.end, End::Outermost | End::FrameLimit) {
-            return Ok(Some(stack));
+    let mut stack = Stack::from_frame(machine, frame.clone(), MAX_FRAMES)?;
+    if let (End::BadReturnAddress(link), Some(outermost)) = (stack.end, stack.frames.last())
+        && ExcReturn::new(link).is_some()
+    {
+        let exception = exception_handled_by(machine, outermost)?;
+        stack = Stack::from_frame(machine, Frame { exception, ..frame }, MAX_FRAMES)?;
+    }
+    Ok(matches!(stack.end, End::Outermost | End::FrameLimit).then_some(stack))
+}
+
+/// The one exception whose vector leads to `frame`, directly or by tail calls.
+fn exception_handled_by(machine: &mut Machine, frame: &Frame) -> Result<Exception> {
+    let programs = machine.programs;
+    let (mut handled, mut elsewhere) = (Vec::new(), HashSet::from([0]));
+    for exception in (Exception::NMI.0..MAX_VECTORS).map(Exception).filter(|exception| !exception.is_fault()) {
+        // The table ends where its words stop being handlers.
+        let is_handler = |vector: u32| vector == 0 || (vector & 1 == 1 && programs.is_code(vector - 1));
+        let Some(vector) = machine.vector(exception)?.filter(|vector| is_handler(*vector)) else { break };
+        if !elsewhere.contains(&vector) && prologue::recipe(machine, vector - 1, frame.pc, true)?.is_some() {
+            handled.push(exception);
+        } else {
+            elsewhere.insert(vector);
         }
     }
-    Ok(None)
+    Ok(if let [only] = handled[..] { only } else { Exception::UNKNOWN })
 }
 
 /// The most stack that the function at `entry` takes for itself, and its recipe there.

@@ -27,6 +27,12 @@ impl Stack {
             match outer {
                 Ok(outer) if frames.len() < max_frames => frame = outer,
                 Ok(_) => return Ok(Self { frames, end: End::FrameLimit }),
+                // Keil's and IAR's start-up code keeps no return address.
+                Err(End::ReturnAddressLost)
+                    if frames.iter().rev().take(2).any(|frame| walker.is_in(frame, &["main"])) =>
+                {
+                    return Ok(Self { frames, end: End::Outermost });
+                }
                 Err(end) => return Ok(Self { frames, end }),
             }
         }
@@ -99,7 +105,7 @@ impl Walker<'_, '_> {
             self.recipe(frame)?
         };
         frame.cfa = recipe.as_ref().map(|recipe| recipe.cfa(self.machine, frame)).transpose()?.flatten();
-        if self.is_in_reset_handler(frame) || recipe.as_ref().is_some_and(|recipe| self.ends_stack(recipe, frame)) {
+        if self.is_in(frame, &RESET_HANDLERS) || recipe.as_ref().is_some_and(|recipe| self.ends_stack(recipe, frame)) {
             return Ok(Err(End::Outermost));
         }
         let (Some(recipe), Some(cfa)) = (recipe, frame.cfa) else {
@@ -128,9 +134,9 @@ impl Walker<'_, '_> {
         recipe.is_outermost && frame.exception == Exception::THREAD
     }
 
-    fn is_in_reset_handler(&self, frame: &Frame) -> bool {
+    fn is_in(&self, frame: &Frame, functions: &[&str]) -> bool {
         let symbol = self.machine.programs.symbol_at(frame.lookup_pc());
-        symbol.is_some_and(|(symbol, _)| RESET_HANDLERS.contains(&symbol.name.as_str()))
+        symbol.is_some_and(|(symbol, _)| functions.contains(&symbol.name.as_str()))
     }
 
     fn recipe(&mut self, frame: &Frame) -> Result<Option<Recipe>> {

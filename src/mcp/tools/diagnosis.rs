@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::dump::{self, Request};
-use crate::analysis::fault::Diagnosis;
+use crate::analysis::dump;
+use crate::analysis::fault::{self, Diagnosis};
 use crate::analysis::rtos::{self, TaskList};
 use crate::analysis::unwind::{Detail, Machine, Trace, TraceFrame};
 use crate::debug::Session;
@@ -50,14 +50,24 @@ struct SessionArgs {
     session_id: Option<String>,
 }
 
+/// Runs an analysis that can tell something, if less, about a core that may not be halted.
+fn inspect<T: Send + 'static>(call: &Call, args: &SessionArgs, work: fn(&mut Session) -> Result<T>) -> Result<T> {
+    let may_halt = call.settings.policy.may_halt();
+    let session = call.session(&args.session_id)?;
+    session.run(&call.job, move |session| if may_halt { session.paused(work) } else { work(session) })
+}
+
 fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosis> {
-    call.session(&args.session_id)?.run(&call.job, Session::diagnose)
+    inspect(call, &args, |session| {
+        let (programs, chip) = (session.programs.clone(), session.chip.clone());
+        fault::diagnose(session.target(), &programs, &chip)
+    })
 }
 
 fn task_list(call: &Call, args: SessionArgs) -> Result<TaskList> {
-    call.session(&args.session_id)?.run(&call.job, |session| {
+    inspect(call, &args, |session| {
         let programs = session.programs.clone();
-        session.paused(|session| rtos::tasks(session.target(), &programs))
+        rtos::tasks(session.target(), &programs)
     })
 }
 
@@ -128,10 +138,7 @@ fn debug_dump(call: &Call, args: DumpArgs) -> Result<Dumped> {
     }
     let extra = args.extra_ranges.iter().map(|range| range.parse()).collect::<Result<Vec<AddressRange>>>()?;
     let job = call.job.clone();
-    let written = call.session(&args.session_id)?.run(&call.job, move |session| {
-        let (programs, chip) = (session.programs.clone(), session.chip.clone());
-        let request = Request { path: &path, simulated: session.is_simulated(), extra: &extra };
-        session.paused(|session| dump::write(session.target(), &programs, &chip, &request, &job))
-    })?;
+    let session = call.session(&args.session_id)?;
+    let written = session.run(&call.job, move |session| session.write_dump(&path, &extra, &job))?;
     Ok(Dumped { path: shown, written })
 }

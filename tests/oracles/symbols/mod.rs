@@ -4,12 +4,12 @@ mod compare;
 mod listing;
 mod plans;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use self::compare::{Tally, compare};
 use self::plans::Plan;
-use crate::support::{Client, RUST_TARGET, compile, firmware_cargo, output_of, repository};
+use crate::support::{Client, compile, compile_rust, output_of, repository};
 
 const CHIP: &str = "STM32F401RE";
 
@@ -83,18 +83,11 @@ fn clang_c_o2_lto() {
     });
 }
 
-fn build_rust(level: &str, image: &Path) {
-    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("values-rust");
-    let mut cargo = firmware_cargo("values-rust", "rustc", &folder);
-    let script = repository("hil/firmware/common/link.ld");
-    cargo.args(["--", "-Clinker=ld.lld", "-Clink-arg=--defsym=FLASH_SIZE=512K", "-Clink-arg=--defsym=RAM_SIZE=96K"]);
-    output_of(cargo.arg(format!("-Clink-arg=-T{}", script.display())).arg(format!("-Copt-level={level}")));
-    std::fs::copy(folder.join(RUST_TARGET).join("debug/values"), image).unwrap();
-}
-
 #[test]
 fn rust_unoptimised_and_optimised() {
     for level in ["0", "2"] {
-        check(&format!("rust_o{level}"), &Plan::rust(CHIP), |image| build_rust(level, image));
+        check(&format!("rust_o{level}"), &Plan::rust(CHIP), |image| {
+            compile_rust(image, "values-rust", "values", level)
+        });
     }
 }

@@ -1,0 +1,26 @@
+//! What can be told of a core that may not be halted: only what its system registers show.
+
+use super::case::{Case, Finding};
+use super::{Cause, access, instruction, quiet};
+use crate::analysis::unwind::Exception;
+use crate::host::Result;
+
+const ICSR: u32 = 0xE000_ED04;
+
+/// With the fault that is being handled, if one is.
+pub fn explain(case: &mut Case) -> Result<(Finding, Option<Exception>)> {
+    let active = Exception::from_xpsr(case.machine.device_word(ICSR)?.unwrap_or(0));
+    let finding = if active.is_fault() {
+        let (cause, what) = instruction::meaning_of_flags(&case.status);
+        let address = case.status.mmfar.or(case.status.bfar);
+        let place = address.map_or(String::new(), |address| format!(" for {}", access::name_address(case, address)));
+        Finding { address, ..Finding::new(cause, format!("{what}{place}; the line is unknown while the core runs")) }
+    } else {
+        let reset = quiet::reset_cause(case)?;
+        let cause: Option<Cause> = reset.map(|(cause, _)| cause);
+        let how = reset.map_or(String::new(), |(_, how)| format!(", but RCC records a reset by {how}"));
+        Finding::new(cause, format!("no fault is being handled{how}; where the core is cannot be seen while it runs"))
+    };
+    let hint = "The line and the stack need a halt, which this server was started to forbid.";
+    Ok((finding.hint(hint), active.is_fault().then_some(active)))
+}

@@ -1,0 +1,164 @@
+//! `task_list` on the real kernel, for each port that the simulated boards can run.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+use stm32_mcp::internals::analysis::dump::Dump;
+use stm32_mcp::internals::analysis::{fault, rtos};
+
+use super::gallery::{Gallery, functions};
+use super::{Built, build_with_kernel, qemu};
+use crate::support::{line_of, seeded};
+
+fn task<'a>(list: &'a Value, name: &str) -> &'a Value {
+    let found = list["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name);
+    found.unwrap_or_else(|| panic!("no task {name}: {list}"))
+}
+
+/// What `hil/firmware/tasks` must look like once it has settled.
+pub fn assert_settled(list: &Value) {
+    assert_eq!((&list["rtos"], list.get("notes")), (&json!("FreeRTOS"), None), "{list}");
+    assert_eq!(list["deadlocks"], json!([["sensor", "display"]]));
+    assert!(list.to_string().len() < 8192);
+    let expected = [
+        ("sensor", "blocked", 2, json!(["mutex", "spi_lock", "display"]), "take_both"),
+        ("display", "blocked", 2, json!(["mutex", "i2c_lock", "sensor"]), "take_both"),
+        ("logger", "blocked", 3, json!(["queue_receive", "log lines", null]), "logger"),
+        ("filter", "blocked", 3, json!(["semaphore", "data_ready", null]), "smooth"),
+        ("network", "blocked", 2, json!(["event_group", "link_events", null]), "network"),
+        ("button", "blocked", 4, json!(["notification", null, null]), "button"),
+        ("sleeper", "blocked", 2, json!(["delay", null, null]), "sleeper"),
+        ("paused", "suspended", 2, json!([null, null, null]), "paused"),
+        ("monitor", "running", 1, json!([null, null, null]), "settled"),
+        ("IDLE", "ready", 0, json!([null, null, null]), ""),
+    ];
+    assert_eq!(list["tasks"].as_array().unwrap().len(), expected.len());
+    for (name, state, priority, wait, function) in expected {
+        let task = task(list, name);
+        assert_eq!((&task["state"], &task["priority"]), (&json!(state), &json!(priority)), "{task}");
+        assert_eq!(json!(["kind", "name", "holder"].map(|field| &task["waiting_on"][field])), wait, "{task}");
+        assert!(functions(&task["frames"]).iter().any(|shown| shown.contains(function)), "{task}");
+        assert!(task["frames_end"].as_str().is_none_or(|end| end.starts_with("cut")), "{task}");
+    }
+}
+
+fn run_to(gallery: &Gallery, place: &str) {
+    let stopped = gallery.client.call("debug_run", json!({"to": place, "wait_for_stop_ms": 120_000}));
+    assert_eq!(stopped["state"], "halted", "{stopped}");
+}
+
+fn check_port(chip: &'static str, port: &str, flags: &[&str]) {
+    let built = build_with_kernel(chip, port, &[&["tasks/main.c"], flags].concat());
+    let gallery = Gallery::new(chip, &built.elf);
+    let value = |arguments: Value| gallery.client.call("evaluate_expression", arguments)["value"].clone();
+    run_to(&gallery, "settled");
+    let list = gallery.client.call("task_list", json!({}));
+    assert_settled(&list);
+    assert_eq!(task(&list, "filter")["stack_free"], value(json!({"expression": "filter_words_free * 4"})));
+    assert_eq!(list["heap_free"], value(json!({"expression": "heap_bytes_free"})));
+
+    let trace = gallery.client.call("stack_trace", json!({"task": "filter"}));
+    let smooth = trace["frames"].as_array().unwrap().iter().find(|frame| frame["function"] == "smooth").unwrap();
+    assert_eq!(smooth["line"], line_of("tasks/main.c", "waits: filter"));
+    assert_eq!(
+        (functions(&trace["frames"]).pop(), &trace["end"]),
+        (Some("filter"), &json!("reached the outermost frame"))
+    );
+    assert_eq!(value(json!({"expression": "level + window", "task": "filter", "frame": smooth["frame"]})), 7.5);
+
+    let diagnosis = gallery.client.call("fault_diagnose", json!({}));
+    assert_eq!(diagnosis["cause"], "deadlock");
+    assert!(diagnosis["summary"].as_str().unwrap().contains("\"sensor\" waits for `spi_lock`"), "{diagnosis}");
+    assert_eq!(gallery.on_dump([("task_list", json!({})), ("stack_trace", json!({"task": "filter"}))]), [list, trace]);
+    let error = gallery.client.refused("stack_trace", json!({"task": "filtr"}), "INVALID_ARGUMENT");
+    assert!(error["hint"].as_str().unwrap().contains("filter"));
+}
+
+#[test]
+fn cortex_m0() {
+    check_port("STM32G071RB", "ARM_CM0", &["-Og"]);
+}
+
+#[test]
+fn cortex_m3_with_wider_structures() {
+    check_port("STM32F103RB", "ARM_CM3", &["-O0", "-DWIDE_LAYOUT"]);
+}
+
+#[test]
+fn cortex_m4f() {
+    check_port("STM32G431RB", "ARM_CM4F", &["-O2"]);
+}
+
+static FIRMWARE: LazyLock<Built> =
+    LazyLock::new(|| build_with_kernel("STM32G431RB", "ARM_CM4F", &["tasks/main.c", "-Og"]));
+
+#[test]
+fn before_the_scheduler_and_at_every_instruction_of_a_switch() {
+    let gallery = Gallery::new("STM32G431RB", &FIRMWARE.elf);
+    let list = || gallery.client.call("task_list", json!({}));
+    run_to(&gallery, "main");
+    assert_eq!(list()["tasks"], json!([]));
+    run_to(&gallery, "vTaskStartScheduler");
+    let created = list();
+    assert_eq!(created["notes"], json!(["The scheduler has not started."]));
+    assert_eq!(functions(&task(&created, "logger")["frames"]), ["logger"]);
+
+    // The switch from `filter`, which uses the FPU, to a task that does not.
+    run_to(&gallery, "smooth");
+    run_to(&gallery, "PendSV_Handler");
+    let stack = |task: &str| gallery.client.call("stack_trace", json!({"task": task}))["frames"].clone();
+    let stacks = || ["filter", "sensor"].map(|task| functions(&stack(task)).join(" "));
+    let (before, mut steps) = (stacks(), 0);
+    assert!(before[0].ends_with("smooth filter") && before[1] == "sensor", "{before:?}");
+    loop {
+        let stepped = gallery.client.call("debug_step", json!({"mode": "instruction"}));
+        match stepped["location"]["function"].as_str().unwrap() {
+            "PendSV_Handler" | "xPortPendSVHandler" => steps += 1,
+            "vTaskSwitchContext" => drop(gallery.client.call("debug_step", json!({"mode": "out"}))),
+            _ => break,
+        }
+        assert_eq!(stacks(), before, "{stepped}");
+    }
+    assert!(steps > 20);
+}
+
+#[test]
+fn a_list_bent_into_a_cycle_ends_with_a_note() {
+    let gallery = Gallery::new("STM32G431RB", &FIRMWARE.elf);
+    run_to(&gallery, "settled");
+    let first = "xSuspendedTaskList.xListEnd.pxNext";
+    gallery
+        .client
+        .call("evaluate_expression", json!({"expression": format!("{first}->pxNext->pxNext"), "assign": first}));
+    let list = gallery.client.call("task_list", json!({}));
+    assert!(list["notes"][0].as_str().unwrap().starts_with("xSuspendedTaskList is corrupt"), "{list}");
+    assert_eq!(list["notes"][1], "The kernel counts 10 tasks, but 6 were found.");
+}
+
+static SETTLED: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let gallery = Gallery::new("STM32G431RB", &FIRMWARE.elf);
+    run_to(&gallery, "settled");
+    gallery.client.call("debug_dump", json!({"path": "a.core"}));
+    fs::read(gallery.client.path("a.core")).unwrap()
+});
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn any_damage_to_the_kernels_pointers_still_gives_a_list(
+        damage in prop::collection::vec(any::<(prop::sample::Index, prop::sample::Index, Option<u32>)>(), 1..30),
+    ) {
+        let mut bytes = SETTLED.clone();
+        let word = |at: usize| u32::from_le_bytes(*SETTLED[at..].first_chunk().unwrap());
+        let pointers: Vec<_> = (4096..bytes.len() - 4).step_by(4).filter(|at| word(*at) >> 16 == 0x2000).collect();
+        for (at, other, junk) in damage {
+            bytes[*at.get(&pointers)..][..4].copy_from_slice(&junk.unwrap_or(word(*other.get(&pointers))).to_le_bytes());
+        }
+        let (mut dump, programs) = (Dump::parse(&bytes).unwrap(), qemu::programs(&FIRMWARE.elf));
+        prop_assert!(rtos::tasks(&mut dump, &programs).unwrap().tasks.len() <= 11);
+        prop_assert!(fault::diagnose(&mut dump, &programs, None).is_ok());
+    }
+}
