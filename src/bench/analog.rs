@@ -78,6 +78,13 @@ pub struct LoopReading {
     pub tripped: bool,
 }
 
+impl LoopRequest {
+    /// Over the output's whole range, at the pod's usual gain and rate.
+    pub fn new(path: DacPath, curve: Vec<f64>, input: LoopInput) -> Self {
+        Self { curve, clamp: path.range(), gain: 0.25, tick_hz: 750e3, input, switch_image: true }
+    }
+}
+
 impl Replay {
     fn codes(&self, path: DacPath) -> Result<Vec<u16>> {
         if self.values.len() > limits::MAX_ADC_SAMPLES as usize {

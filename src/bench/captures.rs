@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Bench, Instruments};
 use crate::host::{Error, ErrorCode, Job, Result, limits};
@@ -62,7 +62,9 @@ impl Instruments<'_> {
         Ok(())
     }
 
-    pub fn collect_capture(&self) -> Result<(CaptureId, Arc<Capture>)> {
+    /// `None` if the armed capture has not ended within `timeout`. It then stays armed.
+    pub fn collect_capture(&self, timeout: Duration) -> Result<Option<(CaptureId, Arc<Capture>)>> {
+        let deadline = Instant::now() + timeout;
         loop {
             let mut captures = self.bench.captures.lock();
             if captures.armed.is_none() {
@@ -70,7 +72,10 @@ impl Instruments<'_> {
             }
             if let Some((_, collector)) = captures.armed.take_if(|(_, collector)| collector.is_finished()) {
                 let failed = |_| Error::new(ErrorCode::Internal, "collecting the capture panicked");
-                return Ok(captures.keep(collector.join().map_err(failed)??));
+                return Ok(Some(captures.keep(collector.join().map_err(failed)??)));
+            }
+            if Instant::now() >= deadline {
+                return Ok(None);
             }
             drop(captures);
             self.job.sleep(Duration::from_millis(5))?;

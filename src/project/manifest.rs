@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use super::paths;
 use crate::host::{Error, ErrorCode, Result, Roots};
@@ -21,7 +20,6 @@ pub struct Manifest {
     pub device: Option<String>,
     pub image: Option<PathBuf>,
     pub svd: Option<PathBuf>,
-    wiring: Option<toml::Table>,
 }
 
 #[derive(Deserialize)]
@@ -34,7 +32,9 @@ struct Stored {
     device: Option<String>,
     image: Option<String>,
     svd: Option<String>,
-    wiring: Option<toml::Table>,
+    /// Read by the layer that talks to a pod, since the probe needs it too.
+    #[serde(rename = "wiring")]
+    _wiring: Option<toml::Table>,
 }
 
 impl Manifest {
@@ -82,15 +82,7 @@ impl Manifest {
             device: stored.device,
             image: resolve(stored.image),
             svd: resolve(stored.svd),
-            wiring: stored.wiring,
         })
-    }
-
-    /// The `[wiring]` table, if there is one.
-    pub fn wiring<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        let read =
-            |table: toml::Table| table.try_into().map_err(|cause| invalid(&self.path, cause).context("[wiring]"));
-        self.wiring.clone().map(read).transpose()
     }
 }
 

@@ -16,7 +16,9 @@ pub struct I2cMessage {
     pub read: bool,
     /// The address, and each byte that the master wrote, was acknowledged.
     pub acknowledged: bool,
-    pub data_hex: String,
+    #[serde(rename = "data_hex", serialize_with = "super::as_hex")]
+    #[schemars(with = "String")]
+    pub data: Vec<u8>,
     /// It ends inside a byte, or with the capture.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
@@ -46,7 +48,7 @@ pub fn i2c(capture: &Capture, sda: Channel, scl: Channel) -> Result<Vec<I2cMessa
             address: header >> 1,
             read,
             acknowledged: acknowledgements.iter().take(if read { 1 } else { usize::MAX }).all(|&given| given),
-            data_hex: hex::encode(payload),
+            data: payload.into(),
             // The clock rises once more to prepare a stop or a repeated start.
             incomplete: end.is_none() || bits.len() % 9 > 1,
         })

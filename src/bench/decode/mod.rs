@@ -20,3 +20,7 @@ fn check_clock(clock: &Trace) -> Result<()> {
     }
     Ok(())
 }
+
+fn as_hex<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&hex::encode(bytes))
+}

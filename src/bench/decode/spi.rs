@@ -22,10 +22,12 @@ pub struct SpiLines {
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 pub struct SpiTransfer {
     pub time: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mosi_hex: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub miso_hex: Option<String>,
+    #[serde(rename = "mosi_hex", serialize_with = "super::as_hex", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "String")]
+    pub mosi: Vec<u8>,
+    #[serde(rename = "miso_hex", serialize_with = "super::as_hex", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "String")]
+    pub miso: Vec<u8>,
     /// The capture cuts it, or it is not whole bytes, so its bits may be out of step.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
@@ -45,15 +47,13 @@ pub fn spi(capture: &Capture, lines: SpiLines, mode: u8, lsb_first: bool) -> Res
     let transfer = |samples: &[u32]| {
         let bytes = |data: &Trace| {
             let byte = |bits: &[u32]| bits.iter().fold(0u8, |byte, &at| byte << 1 | u8::from(data.is_high_at(at)));
-            let bytes =
-                samples.chunks_exact(8).map(byte).map(|byte| if lsb_first { byte.reverse_bits() } else { byte });
-            hex::encode(bytes.collect::<Vec<_>>())
+            samples.chunks_exact(8).map(byte).map(|byte| if lsb_first { byte.reverse_bits() } else { byte }).collect()
         };
         let is_cut = select.as_ref().is_some_and(|select| [0, select.edges.len()].contains(&selection(samples[0])));
         SpiTransfer {
             time: clock.seconds(samples[0]),
-            mosi_hex: mosi.as_ref().map(bytes),
-            miso_hex: miso.as_ref().map(bytes),
+            mosi: mosi.as_ref().map(bytes).unwrap_or_default(),
+            miso: miso.as_ref().map(bytes).unwrap_or_default(),
             incomplete: is_cut || !samples.len().is_multiple_of(8),
         }
     };

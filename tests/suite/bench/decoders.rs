@@ -34,8 +34,8 @@ fn i2c_reports_a_refused_byte_and_a_cut_message() {
     let clock = format!("11 {} 01 1 1 {}", "01".repeat(18), "01".repeat(10));
     let messages = decode::i2c(&drawn(&[&data, &clock], 2), la(1), la(2)).unwrap();
     let seen: Vec<_> =
-        messages.iter().map(|m| (m.address, m.read, m.data_hex.as_str(), m.acknowledged, m.incomplete)).collect();
-    assert_eq!(seen, [(0x50, false, "c3", false, false), (0x50, true, "", true, true)]);
+        messages.iter().map(|m| (m.address, m.read, &m.data[..], m.acknowledged, m.incomplete)).collect();
+    assert_eq!(seen, [(0x50, false, &[0xC3][..], false, false), (0x50, true, &[], true, true)]);
     assert!(decode::i2c(&drawn(&[&data, &clock], 1), la(1), la(2)).is_err(), "an undersampled clock is refused");
 }
 
@@ -43,18 +43,18 @@ fn i2c_reports_a_refused_byte_and_a_cut_message() {
 fn spi_follows_the_mode_and_the_bit_order() {
     let rows = ["0 0 1010101010101010 0", "0 0 1111000000000011 1", "1 0 0000000000000000 1"];
     let lines = SpiLines { sclk: la(1), mosi: Some(la(2)), miso: None, cs: Some(la(3)) };
-    for (lsb_first, expected) in [(false, "c1"), (true, "83")] {
+    for (lsb_first, expected) in [(false, 0xC1), (true, 0x83)] {
         let transfers = decode::spi(&drawn(&rows, 2), lines, 1, lsb_first).unwrap();
         assert_eq!(
-            (transfers.len(), transfers[0].mosi_hex.as_deref(), transfers[0].incomplete),
-            (1, Some(expected), false)
+            (transfers.len(), &transfers[0].mosi[..], transfers[0].incomplete),
+            (1, &[expected][..], false)
         );
     }
     let stray = rows.map(|row| format!("{}{}{row}", &row[4..6], "0".repeat(40)));
     let unselected =
         decode::spi(&drawn(&stray.each_ref().map(String::as_str), 2), SpiLines { cs: None, ..lines }, 1, false)
             .unwrap();
-    assert_eq!((unselected[0].incomplete, unselected[1].mosi_hex.as_deref()), (true, Some("c1")));
+    assert_eq!((unselected[0].incomplete, &unselected[1].mosi[..]), (true, &[0xC1][..]));
     let late = rows.map(|row| &row[2..]);
     assert!(decode::spi(&drawn(&late, 2), lines, 1, false).unwrap()[0].incomplete);
 }

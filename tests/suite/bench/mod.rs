@@ -31,7 +31,7 @@ fn ask(client: &Client, command: &str) -> String {
 fn capture_from(client: &Client, pin: &str, edge: &str, cause: impl FnOnce()) -> Value {
     client.call("bench_capture", json!({"action": "arm", "trigger_pin": pin, "trigger_edge": edge, "duration": 0.01}));
     cause();
-    client.call("bench_capture", json!({"action": "collect"}))
+    client.call("bench_capture", json!({"action": "collect", "trigger_timeout": 120}))
 }
 
 #[track_caller]

@@ -169,13 +169,14 @@ pub(super) fn control_loop(call: &Call, args: LoopArgs) -> Result<Report<Looping
     let output = match args.action {
         LoopAction::Start => {
             let volts = args.input_min.unwrap_or(0.0)..=args.input_max.unwrap_or(3.3);
+            let input = open_loop.unwrap_or(LoopInput::Adc { volts, trip: args.trip });
+            let usual = LoopRequest::new(path, needed("curve", args.curve)?, input);
             let request = LoopRequest {
-                curve: needed("curve", args.curve)?,
-                clamp: args.min.unwrap_or(*path.range().start())..=args.max.unwrap_or(*path.range().end()),
-                gain: args.gain.unwrap_or(0.25),
-                tick_hz: args.tick_hz.unwrap_or(750e3),
-                input: open_loop.unwrap_or(LoopInput::Adc { volts, trip: args.trip }),
-                switch_image: args.switch_image.unwrap_or(true),
+                clamp: args.min.unwrap_or(*usual.clamp.start())..=args.max.unwrap_or(*usual.clamp.end()),
+                gain: args.gain.unwrap_or(usual.gain),
+                tick_hz: args.tick_hz.unwrap_or(usual.tick_hz),
+                switch_image: args.switch_image.unwrap_or(usual.switch_image),
+                ..usual
             };
             instruments.start_loop(path, &request)?
         }

@@ -35,7 +35,7 @@ pub struct CaptureArgs {
     /// The pin that starts it; nothing earlier is kept
     trigger_pin: Option<String>,
     trigger_edge: Option<TriggerEdge>,
-    /// Default 10; for arm 120
+    /// Default 10; for arm 120. collect waits this long, default 30, then says armed
     trigger_timeout: Option<f64>,
     stop_dac_after: Option<f64>,
     /// ADC envelope points; default 20
@@ -81,12 +81,16 @@ pub(super) fn capture(call: &Call, args: CaptureArgs) -> Result<Report<Captured>
     let drives = args.stop_dac_after.is_some() || args.adc_source.is_some_and(AdcSource::drives_an_output);
     let instruments = if drives { bench.drive(&call.job)? } else { bench.observe(&call.job)? };
     let wiring = instruments.wiring()?;
+    let still_armed = || Report::new(&bench, Captured { armed: true, ..Captured::default() });
     let (id, capture) = match args.action.unwrap_or_default() {
         Action::Run => instruments.capture(args.request(&wiring, 10.0)?)?,
-        Action::Collect => instruments.collect_capture()?,
+        Action::Collect => match instruments.collect_capture(duration_or("trigger_timeout", args.trigger_timeout, 30.0)?)? {
+            Some(collected) => collected,
+            None => return Ok(still_armed()),
+        },
         Action::Arm => {
             instruments.arm_capture(args.request(&wiring, 120.0)?)?;
-            return Ok(Report::new(&bench, Captured { armed: true, ..Captured::default() }));
+            return Ok(still_armed());
         }
     };
     if args.plot {

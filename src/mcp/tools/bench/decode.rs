@@ -101,11 +101,10 @@ impl Decoded {
     }
 
     /// One long transfer must not overflow the result.
-    fn shorten<'a>(&mut self, texts: impl Iterator<Item = &'a mut String>) {
-        for text in texts.filter(|text| text.len() > limits::BENCH_TEXT_BYTES) {
-            self.warnings
-                .push(format!("Only the start of {} bytes is shown. Save the capture as VCD for all.", text.len() / 2));
-            text.truncate(limits::BENCH_TEXT_BYTES);
+    fn shorten<'a>(&mut self, payloads: impl Iterator<Item = &'a mut Vec<u8>>) {
+        for bytes in payloads.filter(|bytes| bytes.len() > limits::BENCH_TEXT_BYTES / 2) {
+            self.warnings.push(format!("Only the start of {} bytes is shown. Save the capture as VCD for all.", bytes.len()));
+            bytes.truncate(limits::BENCH_TEXT_BYTES / 2);
         }
     }
 
@@ -136,8 +135,8 @@ impl Decoded {
         let address: Option<u8> = number("address", args.address.as_deref())?;
         let mut messages = decode::i2c(capture, sda, scl)?;
         messages.retain(|message| address.is_none_or(|address| address == message.address));
-        let mut messages = self.page(messages, args, |message| 90 + message.data_hex.len());
-        self.shorten(messages.iter_mut().map(|message| &mut message.data_hex));
+        let mut messages = self.page(messages, args, |message| 90 + 2 * message.data.len());
+        self.shorten(messages.iter_mut().map(|message| &mut message.data));
         self.messages = messages;
         Ok(())
     }
@@ -155,13 +154,8 @@ impl Decoded {
             cs: optional(&args.cs, Role::SpiCs)?,
         };
         let transfers = decode::spi(capture, lines, args.mode.unwrap_or(0), args.lsb_first)?;
-        let size = |transfer: &SpiTransfer| {
-            transfer.mosi_hex.iter().chain(&transfer.miso_hex).map(String::len).sum::<usize>() + 60
-        };
-        let mut transfers = self.page(transfers, args, size);
-        self.shorten(
-            transfers.iter_mut().flat_map(|transfer| transfer.mosi_hex.iter_mut().chain(&mut transfer.miso_hex)),
-        );
+        let mut transfers = self.page(transfers, args, |transfer| 60 + 2 * (transfer.mosi.len() + transfer.miso.len()));
+        self.shorten(transfers.iter_mut().flat_map(|transfer| [&mut transfer.mosi, &mut transfer.miso]));
         self.transfers = transfers;
         Ok(())
     }

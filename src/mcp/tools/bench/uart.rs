@@ -30,7 +30,7 @@ impl Listening {
     }
 
     pub fn read(&self, bench: &Arc<Bench>, job: &Job) -> Result<Heard> {
-        bench.read_uart(job, self.until.as_ref(), self.timeout)
+        bench.read_uart(job, self.until.as_ref(), self.timeout, || false)
     }
 }
 
