@@ -65,7 +65,13 @@ impl Terminal {
 
 impl Bench {
     /// The unread text through the first line that matches. With no pattern, all that comes within `timeout`.
-    pub fn read_uart(self: &Arc<Self>, job: &Job, until: Option<&Regex>, timeout: Duration, is_hopeless: impl Fn() -> bool) -> Result<Heard> {
+    pub fn read_uart(
+        self: &Arc<Self>,
+        job: &Job,
+        until: Option<&Regex>,
+        timeout: Duration,
+        is_hopeless: impl Fn() -> bool,
+    ) -> Result<Heard> {
         self.with_lines(job, |lines| {
             lines.listen(job)?;
             let mut deadline = Instant::now() + timeout;

@@ -89,6 +89,10 @@ impl Board {
         &self.turn.handle
     }
 
+    pub(super) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub(super) fn timeout(&self) -> Duration {
         self.timeout.get()
     }

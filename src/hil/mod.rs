@@ -22,6 +22,7 @@
 
 #![deny(missing_docs)]
 
+pub mod bench;
 mod board;
 mod console;
 mod control;

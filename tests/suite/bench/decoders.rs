@@ -45,10 +45,7 @@ fn spi_follows_the_mode_and_the_bit_order() {
     let lines = SpiLines { sclk: la(1), mosi: Some(la(2)), miso: None, cs: Some(la(3)) };
     for (lsb_first, expected) in [(false, 0xC1), (true, 0x83)] {
         let transfers = decode::spi(&drawn(&rows, 2), lines, 1, lsb_first).unwrap();
-        assert_eq!(
-            (transfers.len(), &transfers[0].mosi[..], transfers[0].incomplete),
-            (1, &[expected][..], false)
-        );
+        assert_eq!((transfers.len(), &transfers[0].mosi[..], transfers[0].incomplete), (1, &[expected][..], false));
     }
     let stray = rows.map(|row| format!("{}{}{row}", &row[4..6], "0".repeat(40)));
     let unselected =

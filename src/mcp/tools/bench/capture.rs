@@ -84,10 +84,12 @@ pub(super) fn capture(call: &Call, args: CaptureArgs) -> Result<Report<Captured>
     let still_armed = || Report::new(&bench, Captured { armed: true, ..Captured::default() });
     let (id, capture) = match args.action.unwrap_or_default() {
         Action::Run => instruments.capture(args.request(&wiring, 10.0)?)?,
-        Action::Collect => match instruments.collect_capture(duration_or("trigger_timeout", args.trigger_timeout, 30.0)?)? {
-            Some(collected) => collected,
-            None => return Ok(still_armed()),
-        },
+        Action::Collect => {
+            match instruments.collect_capture(duration_or("trigger_timeout", args.trigger_timeout, 30.0)?)? {
+                Some(collected) => collected,
+                None => return Ok(still_armed()),
+            }
+        }
         Action::Arm => {
             instruments.arm_capture(args.request(&wiring, 120.0)?)?;
             return Ok(still_armed());

@@ -103,7 +103,8 @@ impl Decoded {
     /// One long transfer must not overflow the result.
     fn shorten<'a>(&mut self, payloads: impl Iterator<Item = &'a mut Vec<u8>>) {
         for bytes in payloads.filter(|bytes| bytes.len() > limits::BENCH_TEXT_BYTES / 2) {
-            self.warnings.push(format!("Only the start of {} bytes is shown. Save the capture as VCD for all.", bytes.len()));
+            self.warnings
+                .push(format!("Only the start of {} bytes is shown. Save the capture as VCD for all.", bytes.len()));
             bytes.truncate(limits::BENCH_TEXT_BYTES / 2);
         }
     }
