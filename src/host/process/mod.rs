@@ -32,6 +32,7 @@ pub struct Program {
     folder: Option<PathBuf>,
     variables: Vec<(OsString, OsString)>,
     search_first: Vec<PathBuf>,
+    errors_to: Option<PathBuf>,
     timeout: Duration,
     linger: Duration,
 }
@@ -63,6 +64,7 @@ impl Program {
             folder: None,
             variables: Vec::new(),
             search_first: Vec::new(),
+            errors_to: None,
             timeout: limits::DEFAULT_PROGRAM_TIMEOUT,
             linger: Duration::ZERO,
         }
@@ -90,6 +92,12 @@ impl Program {
     /// Puts `folder` before the rest of the child's `PATH`.
     pub fn path_first(mut self, folder: impl Into<PathBuf>) -> Self {
         self.search_first.push(folder.into());
+        self
+    }
+
+    /// Writes standard error to a new file, instead of merging it with standard output.
+    pub fn errors_to(mut self, file: impl Into<PathBuf>) -> Self {
+        self.errors_to = Some(file.into());
         self
     }
 
@@ -171,6 +179,9 @@ impl Program {
         let (mut output, input) = io::pipe()?;
         let mut command = Command::new(&self.path);
         command.args(&self.arguments).stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input);
+        if let Some(file) = &self.errors_to {
+            command.stderr(std::fs::File::create(file)?);
+        }
         command.envs(self.variables.iter().cloned());
         for name in PRIVATE_VARIABLES {
             command.env_remove(name);

@@ -2,7 +2,7 @@
 
 mod cargo;
 pub(super) mod cmake;
-pub(super) mod cubeide;
+pub mod cubeide;
 pub(super) mod iar;
 pub mod keil;
 pub(super) mod make;
