@@ -35,6 +35,8 @@ enum Content {
     Entry {
         key: String,
         value: String,
+        /// Java also takes a key alone, or with a colon or a blank after it. CubeMX writes neither.
+        has_equals: bool,
     },
 }
 
@@ -49,6 +51,12 @@ pub enum Problem {
     MergeMarker {
         line: usize,
     },
+    MalformedLine {
+        line: usize,
+    },
+    EmptyKey {
+        line: usize,
+    },
 }
 
 impl fmt::Display for Problem {
@@ -56,6 +64,8 @@ impl fmt::Display for Problem {
         match self {
             Self::DuplicateKey { key, line } => write!(f, "line {line} sets {key}, which a later line sets again"),
             Self::MergeMarker { line } => write!(f, "line {line} is a marker of an unresolved merge conflict"),
+            Self::MalformedLine { line } => write!(f, "line {line} is not of the form key=value"),
+            Self::EmptyKey { line } => write!(f, "line {line} has no key"),
         }
     }
 }
@@ -101,10 +111,15 @@ impl Document {
 
     /// The values of `PREFIX0`, `PREFIX1` and so on in numeric order, whatever gaps or counts the file has.
     pub fn numbered(&self, prefix: &str) -> Vec<&str> {
-        let number = |key: &str| key.strip_prefix(prefix)?.parse::<u32>().ok();
-        let mut values: Vec<_> = self.entries().filter_map(|(key, value)| Some((number(key)?, value))).collect();
-        values.sort_unstable();
-        values.into_iter().map(|(_, value)| value).collect()
+        self.numbered_entries(prefix).into_iter().map(|(_, _, value)| value).collect()
+    }
+
+    /// The same, each with its number and key.
+    pub fn numbered_entries(&self, prefix: &str) -> Vec<(u32, &str, &str)> {
+        let entry = |key| Some((str::strip_prefix(key, prefix)?.parse().ok()?, key, self.get(key)?));
+        let mut entries: Vec<_> = self.positions.keys().map(String::as_str).filter_map(entry).collect();
+        entries.sort_unstable();
+        entries
     }
 
     /// Changes a key where it stands, or adds it after the key that sorts before it.
@@ -114,7 +129,7 @@ impl Document {
         }
         let mut line = Line {
             text: format!("{}={}", escape(key, true), escape(value, false)),
-            content: Content::Entry { key: key.to_owned(), value: value.to_owned() },
+            content: Content::Entry { key: key.to_owned(), value: value.to_owned(), has_equals: true },
         };
         if let Some(&position) = self.positions.get(key) {
             line.text.push_str(self.lines[position].ending());
@@ -137,15 +152,16 @@ impl Document {
             _ => line.text.push_str(&newline),
         }
         self.lines.insert(position, line);
-        self.index();
+        self.positions.values_mut().filter(|other| **other >= position).for_each(|other| *other += 1);
+        self.positions.insert(key.to_owned(), position);
     }
 
     /// Removes every line that sets `key`, and says whether there was one.
     pub fn remove(&mut self, key: &str) -> bool {
-        let present = self.positions.contains_key(key);
-        if present {
-            self.lines.retain(|line| line.entry().is_none_or(|(own, _)| own != key));
-            self.index();
+        let present = self.positions.remove(key).is_some();
+        while let Some(position) = self.lines.iter().position(|line| line.entry().is_some_and(|(own, _)| own == key)) {
+            self.lines.remove(position);
+            self.positions.values_mut().filter(|other| **other > position).for_each(|other| *other -= 1);
         }
         present
     }
@@ -156,6 +172,8 @@ impl Document {
         for (position, line) in self.lines.iter().enumerate() {
             match &line.content {
                 Content::MergeMarker => problems.push(Problem::MergeMarker { line: number }),
+                Content::Entry { has_equals: false, .. } => problems.push(Problem::MalformedLine { line: number }),
+                Content::Entry { key, .. } if key.is_empty() => problems.push(Problem::EmptyKey { line: number }),
                 Content::Entry { key, .. } if self.positions[key] != position => {
                     problems.push(Problem::DuplicateKey { key: key.clone(), line: number });
                 }
@@ -206,13 +224,14 @@ impl Line {
                 joined.push_str(piece.trim_start_matches(BLANKS));
             }
             let (key, value) = split_entry(&joined);
-            Content::Entry { key: unescape(key), value: unescape(value) }
+            let has_equals = joined[key.len()..joined.len() - value.len()].contains('=');
+            Content::Entry { key: unescape(key), value: unescape(value), has_equals }
         };
         Self { text: text[..text.len() - rest.len()].to_owned(), content }
     }
 
     fn entry(&self) -> Option<(&str, &str)> {
-        if let Content::Entry { key, value } = &self.content { Some((key, value)) } else { None }
+        if let Content::Entry { key, value, .. } = &self.content { Some((key, value)) } else { None }
     }
 
     fn ending(&self) -> &str {

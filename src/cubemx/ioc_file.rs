@@ -1,0 +1,76 @@
+//! An `.ioc` file as it was read from disk, and what is wrong with it.
+
+use std::path::{Path, PathBuf};
+
+use super::configuration::{DMA_REQUESTS, PERIPHERALS, PINS};
+use super::ioc::{Document, Problem};
+use super::{Code, Context, Diagnostic};
+use crate::host::{Error, ErrorCode, Result, files, limits};
+use crate::project::paths;
+
+pub struct IocFile {
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+    pub sha256: String,
+    pub document: Document,
+}
+
+impl IocFile {
+    /// Reads the file that a caller named.
+    pub fn open(path: impl AsRef<Path>, context: &Context) -> Result<Self> {
+        let path = context.settings.roots.readable(path)?;
+        if paths::extension(&path) != "ioc" {
+            return Err(Error::invalid_argument(format!("{} is not an .ioc file", path.display()))
+                .hint("Pass the file itself. cubemx_list_ioc finds those under a folder."));
+        }
+        Self::read(&path, context)
+    }
+
+    pub(super) fn read(path: &Path, context: &Context) -> Result<Self> {
+        Ok(Self::from_bytes(path, files::read(path, context.max_ioc_bytes)?))
+    }
+
+    pub fn from_bytes(path: &Path, bytes: Vec<u8>) -> Self {
+        Self { path: path.into(), sha256: files::sha256_hex(&bytes), document: Document::parse(&bytes), bytes }
+    }
+
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let mut problems = self.document.problems();
+        problems.sort_by_key(|problem| !matches!(problem, Problem::MergeMarker { .. }));
+        let describe = |problem: &Problem| {
+            let (code, line) = match problem {
+                Problem::DuplicateKey { line, .. } => (Code::DuplicateKey, line),
+                Problem::MergeMarker { line } => (Code::MergeConflict, line),
+                Problem::MalformedLine { line } => (Code::MalformedLine, line),
+                Problem::EmptyKey { line } => (Code::EmptyKey, line),
+            };
+            Diagnostic { line: Some(*line), ..code.saying(problem.to_string()) }
+        };
+        let mut found: Vec<_> = problems.iter().take(limits::LISTED_IOC_PROBLEMS).map(describe).collect();
+        if problems.len() > found.len() {
+            found.push(Code::MoreProblems.saying(format!("{} more lines have problems", problems.len() - found.len())));
+        }
+        if self.document.get("Mcu.Name").is_none() {
+            found.push(Code::McuMissing.saying("there is no Mcu.Name, so this is not a whole CubeMX configuration"));
+        }
+        for list in [PERIPHERALS, PINS, DMA_REQUESTS].iter().filter(|list| !list.is_sound(&self.document)) {
+            found.push(Code::Numbering.saying(format!(
+                "the {}<n> keys have a gap or a repeat, or disagree with {}; any applied plan repairs them",
+                list.prefix, list.count
+            )));
+        }
+        found
+    }
+
+    /// Refuses a file in which either of two values might be meant.
+    pub(super) fn check_unambiguous(&self) -> Result<()> {
+        self.document.check_merged().map_err(|error| error.context(self.path.display()))?;
+        match self.document.problems().into_iter().find(|problem| matches!(problem, Problem::DuplicateKey { .. })) {
+            Some(duplicate) => {
+                Err(Error::new(ErrorCode::InvalidFile, format!("{}: duplicate key: {duplicate}", self.path.display()))
+                    .hint("Delete the line that is not meant. cubemx_inspect_ioc lists the duplicates."))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! The modes and parameters without which CubeMX takes a peripheral's pins as merely reserved.
+
+use super::Planner;
+use super::device::WELL_KNOWN;
+use crate::chip::{Family, fits};
+use crate::cubemx::configuration::Signal;
+use crate::cubemx::{Code, some_of};
+use crate::host::Result;
+
+const UARTS: &str = "USART# UART# LPUART#";
+const SPI_DATA: &str = "SCK MISO MOSI";
+const SWD: &str = "*SWDIO *SWCLK *SWO";
+/// The timer modes that have a `Channel-` parameter.
+const CHANNEL_MODES: &str = "PWM?Generation* Output?Compare* Input_Capture*";
+/// The lines that a kind of peripheral needs together, as patterns.
+const NEEDED: [(&str, &[&str]); 5] = [
+    (UARTS, &["TX", "RX"]),
+    ("CAN# FDCAN#", &["TX", "RX"]),
+    ("I2C#", &["SCL", "SDA"]),
+    ("SPI#", &["SCK", "MOSI MISO"]),
+    ("USB USB_OTG_FS", &["DM", "DP"]),
+];
+
+/// One signal of the peripheral that is on a pin.
+struct Line {
+    pin: String,
+    /// Without the peripheral: `TX`.
+    name: String,
+    signal: Signal,
+    is_activated: bool,
+    asked_mode: Option<String>,
+}
+
+struct Lines(Vec<Line>);
+
+impl Lines {
+    fn has(&self, patterns: &str) -> bool {
+        self.0.iter().any(|line| fits(patterns, &line.name))
+    }
+
+    fn asked_mode(&self, patterns: &str) -> Option<&str> {
+        self.0.iter().filter(|line| fits(patterns, &line.name)).find_map(|line| line.asked_mode.as_deref())
+    }
+
+    /// The mode of lines that have one between them.
+    fn mode(&self, patterns: &str) -> Option<&str> {
+        let mut own = self.0.iter().filter(|line| fits(patterns, &line.name));
+        self.asked_mode(patterns).or_else(|| own.find_map(|line| line.signal.mode.as_deref()))
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn configure(&mut self, peripheral: &str) -> Result<()> {
+        self.job.check()?;
+        self.draft.because(format!("{peripheral} mode"));
+        let lines = self.lines_of(peripheral);
+        // Each channel of these is a function by itself, and one that is only reserved stays so.
+        let has_channels = fits("TIM# ADC# DAC# RCC SYS DEBUG", peripheral);
+        for line in lines.0.iter().filter(|line| !has_channels || line.is_activated || line.signal.mode.is_some()) {
+            let Signal { name, mode, shared_key } = &line.signal;
+            let wanted = line.asked_mode.clone().or_else(|| self.usual_mode(peripheral, line, &lines)).or(mode.clone());
+            match (wanted, shared_key) {
+                (Some(mode), Some(key)) => self.draft.set(key, &format!("{name},{mode}")),
+                (Some(mode), None) => self.draft.set(&format!("{}.Mode", line.pin), &mode),
+                (None, _) if line.is_activated => self.warn(
+                    Code::UnknownMode,
+                    format!("no mode is known for {name}, so its pin is only reserved; pass CubeMX's `mode` to use it"),
+                ),
+                (None, _) => {}
+            }
+        }
+
+        let mut lines = self.lines_of(peripheral);
+        lines.0.retain(|line| line.signal.mode.is_some());
+        if lines.0.is_empty() {
+            return self.configure_without_pins(peripheral);
+        }
+        self.enable(peripheral);
+        if fits(UARTS, peripheral) {
+            self.configure_uart(peripheral, &lines);
+        } else if fits("SPI#", peripheral) {
+            self.configure_spi(peripheral, &lines);
+        } else if fits("TIM#", peripheral) {
+            self.configure_timer(peripheral, &lines);
+        }
+        let needed = NEEDED.iter().filter(|(kinds, _)| fits(kinds, peripheral)).flat_map(|(_, needed)| *needed);
+        let absent = some_of(needed.filter(|patterns| !lines.has(patterns)).map(|patterns| patterns.replace(' ', " or ")));
+        if !absent.is_empty() && !lines.mode("TX").is_some_and(|mode| mode.starts_with("Half_duplex")) {
+            self.warn(Code::IncompletePeripheral, format!("{peripheral} also needs a pin for {absent}"));
+        }
+        Ok(())
+    }
+
+    fn lines_of(&self, peripheral: &str) -> Lines {
+        let mut lines = Vec::new();
+        for pin in self.draft.configuration().pins {
+            for signal in pin.signals.into_iter().filter(|signal| signal.name.starts_with(peripheral)) {
+                if self.owner_of(&signal.name) == peripheral {
+                    let own: Vec<_> = self.activated.iter().filter(|(name, _)| *name == signal.name).collect();
+                    lines.push(Line {
+                        pin: pin.spelling.clone(),
+                        name: signal.name[peripheral.len()..].trim_start_matches('_').into(),
+                        is_activated: !own.is_empty(),
+                        asked_mode: own.iter().find_map(|(_, mode)| mode.clone()),
+                        signal,
+                    });
+                }
+            }
+        }
+        Lines(lines)
+    }
+
+    /// `None` leaves the line as it is.
+    fn usual_mode(&self, peripheral: &str, line: &Line, lines: &Lines) -> Option<String> {
+        use Family::{C0, F0, F1, F2, F4, F7, G0, L0, L1, U0, U5, Wba, Wl};
+        let is = |kinds: &str, names: &str| fits(kinds, peripheral) && fits(names, &line.name);
+        let shared = |names: &str, usual: &str| Some(lines.mode(names).unwrap_or(usual).to_owned());
+        let own = |usual: &str| Some(line.signal.mode.as_deref().unwrap_or(usual).to_owned());
+        if is(UARTS, "TX RX") {
+            shared("TX RX", "Asynchronous")
+        } else if is(UARTS, "CTS RTS") {
+            Some(if lines.has("CTS") && lines.has("RTS") { "CTS_RTS".into() } else { format!("{}_Only", line.name) })
+        } else if is("SPI#", SPI_DATA) {
+            Some(spi_mode(lines).into())
+        } else if is("SPI#", "NSS") {
+            own(if spi_mode(lines).contains("Slave") { "NSS_Signal_Hard_Input" } else { "NSS_Signal_Hard_Output" })
+        } else if is("I2C#", "SCL SDA") {
+            shared("SCL SDA", "I2C")
+        } else if is("CAN#", "TX RX") {
+            let is_old = self.draft.get("MxCube.Version").is_some_and(|version| fits("[45].*", version));
+            shared("TX RX", if !is_old { "CAN_Activate" } else if peripheral == "CAN2" { "Slave" } else { "Master" })
+        } else if is("FDCAN#", "TX RX") {
+            shared("TX RX", "FDCAN_Activate")
+        } else if is("USB USB_OTG_FS", "DM DP") {
+            shared("DM DP", if peripheral == "USB" { "Device" } else { "Device_Only" })
+        } else if is("TIM#", "CH[1234] CH[1234]N") {
+            timer_mode(line, lines)
+        } else if is("ADC#", "IN# INP#") {
+            let channel = line.name.replace("INP", "IN");
+            let is_simple = self.device.is(&[C0, F0, F1, F2, F4, F7, G0, L0, L1, U0, Wba, Wl]) || (peripheral == "ADC4" && self.device.is(&[U5]));
+            own(&if is_simple { channel } else { format!("{channel}-Single-Ended") })
+        } else if is("DAC#", "OUT#") {
+            own(&format!("DAC_{}", line.name))
+        } else if is("RCC", "OSC_IN OSC_OUT") {
+            shared("OSC_IN OSC_OUT", if lines.has("OSC_OUT") { "HSE-External-Oscillator" } else { "HSE-External-Clock-Source" })
+        } else if is("RCC", "OSC32_IN OSC32_OUT") {
+            shared("OSC32_IN OSC32_OUT", if lines.has("OSC32_OUT") { "LSE-External-Oscillator" } else { "LSE-External-Clock-Source" })
+        } else if is("SYS DEBUG", SWD) {
+            let has_trace = lines.0.iter().any(|own| fits("*SWO", &own.name) && (own.is_activated || own.signal.mode.is_some()));
+            let kept = lines.mode(SWD).filter(|mode| !mode.starts_with(if has_trace { "Serial" } else { "Trace_Async" }));
+            Some(lines.asked_mode(SWD).or(kept).unwrap_or(if has_trace { "Trace_Asynchronous_SW" } else { "Serial_Wire" }).into())
+        } else {
+            None
+        }
+    }
+
+    fn configure_without_pins(&mut self, peripheral: &str) -> Result<()> {
+        if !self.is_asked_for(peripheral) {
+            // Its last pin has gone, and CubeMX would drop it.
+            let is_unused = fits(WELL_KNOWN, peripheral) && self.is_enabled(peripheral);
+            return if is_unused { self.remove_peripheral(peripheral) } else { Ok(()) };
+        }
+        if fits("TIM#", peripheral) {
+            self.configure_timer(peripheral, &Lines(Vec::new()));
+        } else if fits("CRC RNG IWDG WWDG", peripheral) {
+            self.add_virtual_pin(&format!("{peripheral}_VS_{peripheral}"), &format!("{peripheral}_Activate"));
+        } else if peripheral == "RTC" {
+            self.add_virtual_pin("RTC_VS_RTC_Activate", "RTC_Enabled");
+        } else {
+            let message = format!("{peripheral} has no pin with a mode, so CubeMX may drop it; assign its signals");
+            self.warn(Code::IncompletePeripheral, message);
+        }
+        Ok(())
+    }
+
+    fn configure_uart(&mut self, uart: &str, lines: &Lines) {
+        use Family::{F1, F2, F4, L1};
+        if lines.mode("TX RX") != Some("Asynchronous") || !self.draft.under(&format!("{uart}.VirtualMode")).is_empty() {
+            return;
+        }
+        match (self.device.is(&[F1, F2, F4, L1]), uart.starts_with("USART")) {
+            (true, true) => self.draft.set_parameter(uart, "VirtualMode", Some("VM_ASYNC")),
+            (true, false) => self.draft.set_parameter(uart, "VirtualMode", Some("Asynchronous")),
+            (false, true) => self.draft.set_parameter(uart, "VirtualMode-Asynchronous", Some("VM_ASYNC")),
+            (false, false) => {}
+        }
+    }
+
+    fn configure_spi(&mut self, spi: &str, lines: &Lines) {
+        if let Some(mode) = lines.mode(SPI_DATA) {
+            let role = if mode.contains("Slave") { "SLAVE" } else { "MASTER" };
+            self.draft.set_parameter(spi, "VirtualType", Some(&format!("VM_{role}")));
+            self.draft.set_parameter(spi, "Mode", Some(&format!("SPI_MODE_{role}")));
+            let directions = [("Full_Duplex", "2LINES"), ("RX_Only", "2LINES_RXONLY"), ("Simplex_Bidirectional", "1LINE")];
+            let direction = directions.iter().find(|(start, _)| mode.starts_with(start));
+            self.draft.set_parameter(spi, "Direction", direction.map(|(_, own)| format!("SPI_DIRECTION_{own}")).as_deref());
+        }
+        if lines.has("NSS") || self.draft.get(&format!("{spi}.VirtualNSS")) == Some("VM_NSSHARD") {
+            self.draft.set_parameter(spi, "VirtualNSS", lines.has("NSS").then_some("VM_NSSHARD"));
+        }
+    }
+
+    fn configure_timer(&mut self, timer: &str, lines: &Lines) {
+        // Those with no choice of clock are switched on instead, with or without channels.
+        let is_basic = fits("TIM[67] TIM1[013467]", timer);
+        if !lines.has("VS_ClockSource*") && (is_basic || lines.0.is_empty()) {
+            self.add_virtual_pin(&format!("{timer}_VS_ClockSourceINT"), if is_basic { "Enable_Timer" } else { "Internal" });
+        }
+        let modes: Vec<&str> = lines.0.iter().filter_map(|line| line.signal.mode.as_deref()).collect();
+        // A channel's parameters are named after its mode, and go or change with it.
+        for (name, value) in self.draft.under(&format!("{timer}.")) {
+            let Some((parameter, old)) = name.split_once('-') else { continue };
+            if fits(CHANNEL_MODES, old) && !modes.contains(&old) {
+                self.draft.set_parameter(timer, &name, None);
+                self.draft.set_listed(timer, "IPParametersWithoutCheck", &name, None);
+                if let Some(new) = modes.iter().find(|new| new.split(" CH").next() == old.split(" CH").next()) {
+                    self.draft.set_parameter(timer, &format!("{parameter}-{new}"), Some(&value));
+                }
+            }
+        }
+        for mode in modes.into_iter().filter(|mode| fits(CHANNEL_MODES, mode)) {
+            let Some(channel) = mode.chars().find(char::is_ascii_digit) else { continue };
+            // The timers with one channel name it without its mode.
+            let name = if fits("TIM1[013467]", timer) { "Channel".into() } else { format!("Channel-{mode}") };
+            self.draft.set_parameter(timer, &name, Some(&format!("TIM_CHANNEL_{channel}")));
+        }
+    }
+}
+
+fn spi_mode(lines: &Lines) -> &str {
+    let is_full = lines.has("MISO") && lines.has("MOSI");
+    match (lines.asked_mode(SPI_DATA), lines.mode(SPI_DATA)) {
+        (Some(asked), _) => asked,
+        (_, Some(own)) if own.starts_with("Full_Duplex") == is_full => own,
+        (_, Some(own)) if own.contains("Slave") => if is_full { "Full_Duplex_Slave" } else { own },
+        _ if is_full => "Full_Duplex_Master",
+        _ if lines.has("MISO") => "RX_Only_Simplex_Unidirect_Master",
+        _ => "Simplex_Bidirectional_Master",
+    }
+}
+
+/// A channel and its complement have one mode, which names those of the two that are in use.
+fn timer_mode(line: &Line, lines: &Lines) -> Option<String> {
+    let channel = line.name.trim_end_matches('N');
+    let pair = format!("{channel} {channel}N");
+    let pwm = format!("PWM Generation{}", channel.strip_prefix("CH")?);
+    if let Some(other) = lines.asked_mode(&pair).or(lines.mode(&pair).filter(|mode| !mode.starts_with(&pwm))) {
+        return Some(other.into());
+    }
+    let is_used = |name: &&str| lines.0.iter().any(|own| own.name == *name && (own.is_activated || own.signal.mode.is_some()));
+    Some(format!("{pwm} {}", pair.split(' ').filter(is_used).collect::<Vec<_>>().join(" ")))
+}

@@ -1,0 +1,41 @@
+//! The scratch folder in which CubeMX works, so that it never sees the user's own files.
+
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::script::can_hold;
+use crate::host::{Error, ErrorCode, Result, variable};
+
+/// Removed when dropped.
+pub struct Stage {
+    top: TempDir,
+    folder: PathBuf,
+}
+
+impl Stage {
+    pub fn new() -> Result<Self> {
+        // The usual folder holds the user's name on Windows, and that need not be ASCII.
+        let shared = if cfg!(windows) { variable(&["PUBLIC"]) } else { Some("/tmp".into()) };
+        let candidates = [std::env::temp_dir()].into_iter().chain(shared.map(PathBuf::from));
+        let mut real = candidates.filter_map(|folder| dunce::canonicalize(folder).ok());
+        let parent = real.find(|folder| folder.to_str().is_some_and(can_hold)).ok_or_else(|| {
+            Error::new(ErrorCode::IoError, "there is no temporary folder whose path is plain ASCII, as CubeMX needs")
+                .hint("Set TMPDIR, or TMP on Windows, to one.")
+        })?;
+        let top = tempfile::Builder::new().prefix("stm32-mcp-").tempdir_in(&parent);
+        let top = top.map_err(|cause| Error::io("create a folder in", &parent, &cause))?;
+        let folder = top.path().join("stage");
+        std::fs::create_dir(&folder).map_err(|cause| Error::io("create", &folder, &cause))?;
+        Ok(Self { top, folder })
+    }
+
+    /// Empty at first. All that appears in it is the caller's or CubeMX's.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(super) fn private_file(&self, name: &str) -> PathBuf {
+        self.top.path().join(name)
+    }
+}
