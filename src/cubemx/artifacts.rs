@@ -92,7 +92,8 @@ impl Project<'_> {
         let (mut invalid, mut outside, mut missing) = (Vec::new(), Vec::new(), Vec::new());
         for file in self.names.iter().filter(|name| last_part(name) == ".project" && !tree::is_library(name)) {
             let path = self.folder.join(file);
-            let read = files::read_text(&path).and_then(|text| xml::Document::parse(&text, cubeide::DESCRIPTION_ROOT, &path));
+            let read =
+                files::read_text(&path).and_then(|text| xml::Document::parse(&text, cubeide::DESCRIPTION_ROOT, &path));
             let description = match read.map_err(|error| error.message) {
                 Ok(description) if description.faults.is_empty() => description.root,
                 broken => {
@@ -109,7 +110,9 @@ impl Project<'_> {
                 let name = link.text_at("name").to_owned();
                 match cubeide::link_target(link, paths::folder_of(&path)) {
                     None if link.text_at("locationURI").starts_with("virtual:") => {}
-                    Some(target) if target.starts_with(self.folder) => missing.extend((!target.exists()).then_some(name)),
+                    Some(target) if target.starts_with(self.folder) => {
+                        missing.extend((!target.exists()).then_some(name))
+                    }
                     Some(target) if target.has_root() || target.to_string_lossy().contains(':') => outside.push(name),
                     _ => invalid.push(name),
                 }

@@ -144,7 +144,9 @@ fn check_ioc(path: &Path, source: &Document, name: &str, context: &Context) -> R
     };
     let mut found = validate::compare(source, &document, &[]);
     found.retain(Diagnostic::is_error);
-    for (key, wanted) in [(toolchain::PROJECT_NAME, name.to_owned()), (toolchain::PROJECT_FILE_NAME, format!("{name}.ioc"))] {
+    for (key, wanted) in
+        [(toolchain::PROJECT_NAME, name.to_owned()), (toolchain::PROJECT_FILE_NAME, format!("{name}.ioc"))]
+    {
         let own = document.get(key).unwrap_or_default();
         if own != wanted {
             found.push(Code::IdentityMismatch.saying(format!("{key} is `{own}`, not `{wanted}`")));

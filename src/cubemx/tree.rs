@@ -94,7 +94,12 @@ pub(super) fn is_library(name: &str) -> bool {
 }
 
 /// The copies are writable, and have no other attribute of the originals.
-pub(super) fn copy<'a>(names: impl IntoIterator<Item = &'a str>, from: &Path, to: &Path, context: &Context) -> Result<()> {
+pub(super) fn copy<'a>(
+    names: impl IntoIterator<Item = &'a str>,
+    from: &Path,
+    to: &Path,
+    context: &Context,
+) -> Result<()> {
     for name in names {
         context.job.check()?;
         let (bytes, target) = (files::read(&from.join(name), context.max_project_bytes)?, to.join(name));

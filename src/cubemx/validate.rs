@@ -55,9 +55,11 @@ pub(super) fn round_trip(file: &IocFile, requested: &[&str], cubemx: &CubeMx, co
                 validation.diagnostics.extend(compare(&file.document, &saved.document, requested));
                 validation.roundtrip_sha256 = Some(saved.sha256);
             }
-            Err(error) => validation.diagnostics.push(Code::RoundtripMissing.saying(format!(
-                "CubeMX saved no copy, as when it gives up on a file from another version: {error}"
-            ))),
+            Err(error) => {
+                validation.diagnostics.push(Code::RoundtripMissing.saying(format!(
+                    "CubeMX saved no copy, as when it gives up on a file from another version: {error}"
+                )))
+            }
         }
     }
     Ok(Validation { valid: !has_error(&validation.diagnostics), cubemx: Some(run), ..validation })
@@ -67,7 +69,9 @@ pub(super) fn round_trip(file: &IocFile, requested: &[&str], cubemx: &CubeMx, co
 pub(super) fn compare(given: &Document, saved: &Document, requested: &[&str]) -> Vec<Diagnostic> {
     let (before, after) = (Configuration::of(given), Configuration::of(saved));
     let (mut lost, mut changed) = (Vec::new(), Vec::new());
-    let mcu = |document: &Document| Vec::from_iter(["Mcu.Name", "Mcu.UserName"].map(|key| document.get(key).map(String::from)));
+    let mcu = |document: &Document| {
+        Vec::from_iter(["Mcu.Name", "Mcu.UserName"].map(|key| document.get(key).map(String::from)))
+    };
     if !mcu(given).iter().flatten().any(|name| mcu(saved).contains(&Some(name.clone()))) {
         lost.push(format!("the MCU became {}", saved.get("Mcu.Name").unwrap_or("nothing")));
     }

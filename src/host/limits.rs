@@ -153,6 +153,42 @@ pub const MAX_VENDOR_DEBUG_ITEMS: usize = 100;
 
 // CubeMX
 
+/// An `.ioc` file, unless `STM32_MCP_MAX_IOC_BYTES` says otherwise.
+pub const DEFAULT_IOC_BYTES: usize = 5 * MIB;
+/// A project that is generated or copied, unless `STM32_MCP_MAX_PROJECT_FILES` says otherwise.
+pub const DEFAULT_CUBEMX_PROJECT_FILES: usize = 20_000;
+/// The same, for `STM32_MCP_MAX_PROJECT_BYTES`.
+pub const DEFAULT_CUBEMX_PROJECT_BYTES: usize = 500 * MIB;
+/// One run of CubeMX, unless `STM32_MCP_CUBEMX_TIMEOUT_SECONDS` says otherwise.
+pub const DEFAULT_CUBEMX_TIMEOUT: Duration = Duration::from_secs(120);
+/// The wait for other runs of CubeMX, or for other changes to a project.
+pub const CUBEMX_TURN_WAIT: Duration = Duration::from_secs(15 * 60);
+/// What is shown of each of CubeMX's two streams when it succeeded, and when it failed.
+pub const CUBEMX_SUCCESS_OUTPUT_BYTES: usize = 1200;
+pub const CUBEMX_FAILURE_OUTPUT_BYTES: usize = 20_000;
+/// One diagnostic about an `.ioc` file or a project.
+pub const CUBEMX_MESSAGE_BYTES: usize = 800;
+/// The name of a board or an MCU.
+pub const MAX_CUBEMX_TARGET_BYTES: usize = 100;
+pub const MAX_PROJECT_NAME_BYTES: usize = 80;
+pub const MAX_IOC_VALUE_CHARS: usize = 2048;
+/// Pins, peripherals, parameters, interrupts and DMA requests in one plan.
+pub const MAX_PLAN_ITEMS: usize = 512;
+/// Pins tried in the search for free ones.
+pub const MAX_PIN_SEARCH_STEPS: usize = 100_000;
+pub const LISTED_IOC_PROBLEMS: usize = 20;
+pub const MAX_LISTED_IOC_FILES: usize = 1000;
+pub const LISTED_GENERATED_FILES: usize = 60;
+/// The changes in a regeneration's preview, and their diffs together.
+pub const LISTED_FILE_CHANGES: usize = 12;
+pub const LISTED_DIFF_BYTES: usize = 3 * KIB;
+/// A file whose changes are shown as a diff.
+pub const MAX_DIFFED_BYTES: usize = 128 * KIB;
+/// After this, a diff is still right but no longer the shortest.
+pub const DIFF_TIME: Duration = Duration::from_secs(2);
+/// Previewed regenerations that can still be applied.
+pub const KEPT_REGENERATIONS: usize = 16;
+
 // Bench
 
 /// A wiring profile.

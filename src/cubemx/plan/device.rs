@@ -20,7 +20,8 @@ pub(super) struct Device {
 
 impl Device {
     pub fn of(document: &Document, settings: &Settings) -> Result<Self> {
-        let names: Vec<&str> = ["Mcu.UserName", "Mcu.Name", "Mcu.CPN"].iter().filter_map(|key| document.get(key)).collect();
+        let names: Vec<&str> =
+            ["Mcu.UserName", "Mcu.Name", "Mcu.CPN"].iter().filter_map(|key| document.get(key)).collect();
         let mut stm32s = names.iter().filter(|name| name.starts_with("STM32"));
         let chip = stm32s.find_map(|name| Chip::named(name).ok()).filter(|chip| chip.family().is_some());
         let installed = match (CubeMx::require(settings).ok().and_then(|cubemx| cubemx.database()), names.first()) {

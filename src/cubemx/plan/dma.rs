@@ -81,20 +81,24 @@ impl Planner<'_> {
             served(self.draft.document()).into_iter().partition(|own| own.request.eq_ignore_ascii_case(&name));
         if !change.enabled {
             if own.is_empty() {
-                return Err(refusal(format!("there is no DMA request {name} to remove")).suggest(&name, others.iter().map(|own| &own.request)));
+                return Err(refusal(format!("there is no DMA request {name} to remove"))
+                    .suggest(&name, others.iter().map(|own| &own.request)));
             }
             self.remove_dma(|other| other.request.eq_ignore_ascii_case(&name));
             return Ok(());
         }
         let route = route?;
         if !self.is_enabled(&route.peripheral) {
-            return Err(refusal(format!("{name} needs {} to be enabled", route.peripheral)).hint("Enable it in the same plan."));
+            return Err(
+                refusal(format!("{name} needs {} to be enabled", route.peripheral)).hint("Enable it in the same plan.")
+            );
         }
         let asked = change.channel.as_deref().map(channel_name).or(own.first().map(|own| own.channel.clone()));
         let channel = self.free_channel(&route, asked.as_deref(), &others)?;
         let is_gpdma = channel.controller.starts_with("GPDMA");
         if is_gpdma && change.circular == Some(true) {
-            return Err(Error::new(ErrorCode::Unsupported, "a circular GPDMA transfer is a linked list").hint("Set it up in CubeMX."));
+            return Err(Error::new(ErrorCode::Unsupported, "a circular GPDMA transfer is a linked list")
+                .hint("Set it up in CubeMX."));
         }
         if own.first().is_some_and(|own| own.channel == channel.name) {
             // It stays where it is.
@@ -104,7 +108,8 @@ impl Planner<'_> {
         } else {
             self.write_dma(&route, &channel, own.first());
         }
-        let prefix = served(self.draft.document()).into_iter().find(|own| own.request == name).and_then(|own| own.prefix);
+        let prefix =
+            served(self.draft.document()).into_iter().find(|own| own.request == name).and_then(|own| own.prefix);
         if let (Some(prefix), Some(circular)) = (prefix, change.circular) {
             self.draft.set(&format!("{prefix}.Mode"), if circular { "DMA_CIRCULAR" } else { "DMA_NORMAL" });
             self.draft.insist_on(&format!("{prefix}.Mode"));
@@ -117,8 +122,11 @@ impl Planner<'_> {
 
     pub(super) fn remove_dma_of(&mut self, peripheral: &str) {
         self.remove_dma(|own| {
-            let is_request = own.request.strip_prefix(peripheral).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'));
-            is_request || own.channel.starts_with(&format!("{peripheral}_")) || (peripheral == "DMA" && own.prefix.is_some())
+            let is_request =
+                own.request.strip_prefix(peripheral).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'));
+            is_request
+                || own.channel.starts_with(&format!("{peripheral}_"))
+                || (peripheral == "DMA" && own.prefix.is_some())
         });
     }
 
@@ -126,7 +134,10 @@ impl Planner<'_> {
     pub(super) fn renumber_dma(&mut self, requests: &[String]) {
         for own in served(self.draft.document()) {
             let Some(old) = own.prefix.map(|prefix| prefix + ".") else { continue };
-            let new = requests.iter().position(|request| *request == own.request).map(|at| format!("Dma.{}.{at}.", own.request));
+            let new = requests
+                .iter()
+                .position(|request| *request == own.request)
+                .map(|at| format!("Dma.{}.{at}.", own.request));
             if new.as_ref() != Some(&old) {
                 let entries = self.draft.under(&old);
                 self.draft.remove_under(&old);
@@ -150,8 +161,11 @@ impl Planner<'_> {
                 requests.retain(|request| *request != own.request);
                 self.renumber_dma(&requests);
             } else {
-                let (controller, suffix) = (own.channel.split('_').next().unwrap_or_default(), format!("GPDMACH{}", number_of(&own.channel)));
-                for (name, _) in self.draft.under(&format!("{controller}.")).iter().filter(|(name, _)| name.ends_with(&suffix)) {
+                let (controller, suffix) =
+                    (own.channel.split('_').next().unwrap_or_default(), format!("GPDMACH{}", number_of(&own.channel)));
+                for (name, _) in
+                    self.draft.under(&format!("{controller}.")).iter().filter(|(name, _)| name.ends_with(&suffix))
+                {
                     self.draft.set_parameter(controller, name, None);
                 }
                 let pin = format!("VP_{controller}_VS_{suffix}");
@@ -165,7 +179,10 @@ impl Planner<'_> {
     /// Channels can share an interrupt.
     fn free_interrupt_of(&mut self, channel: &str) {
         let Some(interrupt) = self.interrupt_of(channel) else { return };
-        if !served(self.draft.document()).iter().any(|other| self.interrupt_of(&other.channel).as_ref() == Some(&interrupt)) {
+        if !served(self.draft.document())
+            .iter()
+            .any(|other| self.interrupt_of(&other.channel).as_ref() == Some(&interrupt))
+        {
             self.disable_interrupt(&interrupt);
         }
     }
@@ -185,7 +202,9 @@ impl Planner<'_> {
         };
         let line = upper[owner.len()..].trim_start_matches('_');
         // An ADC's one request has the name of the ADC itself.
-        let name_of = |signal: &str| if signal.starts_with("ADC") { peripheral.clone() } else { format!("{peripheral}_{signal}") };
+        let name_of = |signal: &str| {
+            if signal.starts_with("ADC") { peripheral.clone() } else { format!("{peripheral}_{signal}") }
+        };
         let request = if line.is_empty() { peripheral.clone() } else { format!("{peripheral}_{line}") };
         let routes: Vec<_> = known.dma.iter().filter(|route| name_of(&route.signal) == request).collect();
         let serves = |channel: &&DmaChannel| {
@@ -195,9 +214,16 @@ impl Planner<'_> {
                 DmaVia::Controller(name) => *name == channel.controller,
             })
         };
-        let channels: Vec<_> = chip.dma_channels().iter().filter(serves).filter(|own| fits("DMA# GPDMA#", &own.controller)).cloned().collect();
+        let channels: Vec<_> = chip
+            .dma_channels()
+            .iter()
+            .filter(serves)
+            .filter(|own| fits("DMA# GPDMA#", &own.controller))
+            .cloned()
+            .collect();
         if channels.is_empty() {
-            let mut all: Vec<_> = known.dma.iter().map(|route| name_of(&route.signal)).filter(|own| *own != request).collect();
+            let mut all: Vec<_> =
+                known.dma.iter().map(|route| name_of(&route.signal)).filter(|own| *own != request).collect();
             all.sort();
             all.dedup();
             let error = refusal(format!("no DMA or GPDMA channel of the {} serves {given}", self.device.name));
@@ -224,12 +250,23 @@ impl Planner<'_> {
     }
 
     fn instance_name(&self, channel: &DmaChannel) -> String {
-        format!("{}_{}{}", channel.controller, if self.has_streams() { "Stream" } else { "Channel" }, number_of(&channel.name))
+        format!(
+            "{}_{}{}",
+            channel.controller,
+            if self.has_streams() { "Stream" } else { "Channel" },
+            number_of(&channel.name)
+        )
     }
 
     /// Whether the request moves data out of memory, and the size of one item.
     fn transfer(&self, route: &Route) -> (bool, &'static str) {
-        let channel = self.draft.configuration().pins.into_iter().flat_map(|pin| pin.signals).find(|own| own.name == route.request);
+        let channel = self
+            .draft
+            .configuration()
+            .pins
+            .into_iter()
+            .flat_map(|pin| pin.signals)
+            .find(|own| own.name == route.request);
         let captures = channel.and_then(|own| own.mode).is_some_and(|mode| mode.starts_with("Input_Capture"));
         let size = match route.peripheral.as_str() {
             "TIM2" | "TIM5" if !self.device.is(&[Family::F1, Family::L0, Family::L1]) => "WORD",
@@ -288,7 +325,8 @@ impl Planner<'_> {
             parameters.push(("DESTINC".into(), "DMA_DINC_INCREMENTED".into()));
         }
         if size != "BYTE" {
-            parameters.extend(["SRC", "DEST"].map(|end| (format!("{end}DATAWIDTH"), format!("DMA_{end}_DATAWIDTH_{size}"))));
+            parameters
+                .extend(["SRC", "DEST"].map(|end| (format!("{end}DATAWIDTH"), format!("DMA_{end}_DATAWIDTH_{size}"))));
         }
         for (name, value) in parameters {
             self.draft.set_parameter(controller, &format!("{name}_{suffix}"), Some(&value));

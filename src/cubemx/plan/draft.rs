@@ -30,7 +30,13 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn of(original: &'a Document) -> Self {
-        Self { original, document: original.clone(), edits: Vec::new(), positions: HashMap::new(), reason: String::new() }
+        Self {
+            original,
+            document: original.clone(),
+            edits: Vec::new(),
+            positions: HashMap::new(),
+            reason: String::new(),
+        }
     }
 
     pub fn document(&self) -> &Document {
@@ -122,9 +128,11 @@ impl<'a> Draft<'a> {
     }
 
     pub fn write_list(&mut self, list: &List, values: &[String]) {
-        let is_stale = |number: u32, key: &str| number as usize >= values.len() || key != format!("{}{number}", list.prefix);
+        let is_stale =
+            |number: u32, key: &str| number as usize >= values.len() || key != format!("{}{number}", list.prefix);
         let entries = self.document.numbered_entries(list.prefix).into_iter();
-        let stale: Vec<String> = entries.filter(|(number, key, _)| is_stale(*number, key)).map(|(_, key, _)| key.into()).collect();
+        let stale: Vec<String> =
+            entries.filter(|(number, key, _)| is_stale(*number, key)).map(|(_, key, _)| key.into()).collect();
         for (number, value) in values.iter().enumerate() {
             self.set(&format!("{}{number}", list.prefix), value);
         }
@@ -136,7 +144,13 @@ impl<'a> Draft<'a> {
         let position = *self.positions.entry(key.into()).or_insert(self.edits.len());
         if position == self.edits.len() {
             let before = self.original.get(key).map(Into::into);
-            self.edits.push(Change { key: key.into(), before, after: None, reason: String::new(), is_requested: false });
+            self.edits.push(Change {
+                key: key.into(),
+                before,
+                after: None,
+                reason: String::new(),
+                is_requested: false,
+            });
         }
         self.edits[position].after = after.map(Into::into);
         self.edits[position].reason.clone_from(&self.reason);

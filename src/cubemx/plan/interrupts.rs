@@ -52,7 +52,13 @@ impl Planner<'_> {
         Ok(())
     }
 
-    pub(super) fn enable_interrupt(&mut self, name: &str, priority: Option<u8>, sub_priority: Option<u8>, is_dma: bool) -> Result<()> {
+    pub(super) fn enable_interrupt(
+        &mut self,
+        name: &str,
+        priority: Option<u8>,
+        sub_priority: Option<u8>,
+        is_dma: bool,
+    ) -> Result<()> {
         let key = match self.interrupt_keys(name).into_iter().next().filter(|_| self.request.context.is_none()) {
             Some(key) => key,
             None => {
@@ -65,7 +71,9 @@ impl Planner<'_> {
         let (most, most_sub) = self.highest_priorities(nvic);
         for (what, asked, most) in [("priority", priority, most), ("sub_priority", sub_priority, most_sub)] {
             if asked.is_some_and(|asked| asked > most) {
-                return Err(refusal(format!("the {what} of {name} must be 0 to {most} on this core and priority group")));
+                return Err(refusal(format!(
+                    "the {what} of {name} must be 0 to {most} on this core and priority group"
+                )));
             }
         }
         let mut fields: Vec<String> = match self.draft.get(&key).filter(|value| value.matches(':').count() >= 2) {
@@ -74,7 +82,12 @@ impl Planner<'_> {
         };
         let is_changed = priority.is_some_and(|asked| asked.to_string() != fields[1]);
         // The fourth field says that the priority is not the default.
-        let asked = [Some("true".into()), priority.map(|own| own.to_string()), sub_priority.map(|own| own.to_string()), is_changed.then(|| "true".into())];
+        let asked = [
+            Some("true".into()),
+            priority.map(|own| own.to_string()),
+            sub_priority.map(|own| own.to_string()),
+            is_changed.then(|| "true".into()),
+        ];
         for (field, asked) in fields.iter_mut().zip(asked) {
             *field = asked.unwrap_or(field.clone());
         }
@@ -91,7 +104,8 @@ impl Planner<'_> {
     /// Call it once the peripheral is off the list.
     pub(super) fn remove_interrupts_of(&mut self, name: &str) {
         let enabled = self.draft.configuration().peripherals;
-        let shared: Vec<&str> = enabled.iter().filter_map(|own| self.device.peripheral(own)).flat_map(interrupts_of).collect();
+        let shared: Vec<&str> =
+            enabled.iter().filter_map(|own| self.device.peripheral(own)).flat_map(interrupts_of).collect();
         let own = self.device.peripheral(name).map_or(vec![name], interrupts_of);
         let time_base = self.draft.get("NVIC.TimeBase").unwrap_or_default().trim_end_matches("_IRQn");
         let is_free = |own: &&str| !shared.contains(own) && !own.eq_ignore_ascii_case(time_base);
@@ -103,12 +117,16 @@ impl Planner<'_> {
     fn known_interrupt(&self, given: &str) -> Result<String> {
         let upper = given.trim().to_ascii_uppercase();
         let name = upper.trim_end_matches("_IRQN").trim_end_matches("_IRQHANDLER");
-        let own_spelling = self.interrupt_keys(name).first().and_then(|key| Some(key.split_once('.')?.1.strip_suffix("_IRQn")?.to_owned()));
+        let own_spelling = self
+            .interrupt_keys(name)
+            .first()
+            .and_then(|key| Some(key.split_once('.')?.1.strip_suffix("_IRQn")?.to_owned()));
         if let Some(own) = own_spelling.clone().filter(|own| is_system_exception(own)) {
             return Ok(own);
         }
         let Some(chip) = &self.device.chip else {
-            return own_spelling.ok_or_else(|| refusal(format!("the interrupts of the {} are not known", self.device.name)));
+            return own_spelling
+                .ok_or_else(|| refusal(format!("the interrupts of the {} are not known", self.device.name)));
         };
         let all = || chip.interrupts().iter().map(|own| own.name.as_str());
         let line = match pin_name(name) {
@@ -123,8 +141,12 @@ impl Planner<'_> {
         };
         let interrupt = match candidates.as_slice() {
             [only] => *only,
-            [] => return Err(refusal(format!("the {} has no interrupt {given}", self.device.name)).suggest(name, all())),
-            several => return Err(refusal(format!("{given} has several interrupts: {}", some_of(several))).hint("Name one.")),
+            [] => {
+                return Err(refusal(format!("the {} has no interrupt {given}", self.device.name)).suggest(name, all()));
+            }
+            several => {
+                return Err(refusal(format!("{given} has several interrupts: {}", some_of(several))).hint("Name one."));
+            }
         };
         if self.interrupt_keys(interrupt).is_empty() {
             self.check_has_source(interrupt)?;
@@ -138,18 +160,26 @@ impl Planner<'_> {
         if fits("EXTI# EXTI#_#", interrupt) {
             let mut lines = now.pins.iter().filter_map(|pin| pin.signal().strip_prefix(EXTI)?.parse().ok());
             if !lines.any(|line| serves_line(interrupt, line)) {
-                return Err(refusal(format!("no pin raises {interrupt}")).hint("Assign GPIO_EXTI to one in the same plan."));
+                return Err(
+                    refusal(format!("no pin raises {interrupt}")).hint("Assign GPIO_EXTI to one in the same plan.")
+                );
             }
             return Ok(());
         }
-        let sources: Vec<_> = self.device.peripherals().iter().filter(|own| interrupts_of(own).contains(&interrupt)).collect();
+        let sources: Vec<_> =
+            self.device.peripherals().iter().filter(|own| interrupts_of(own).contains(&interrupt)).collect();
         let is_enabled = |source: &&Peripheral| {
             !fits(super::device::WELL_KNOWN, &source.name)
-                || now.peripherals.iter().any(|own| self.device.peripheral(&own.replace("I2S", "SPI")).is_some_and(|own| own.name == source.name))
+                || now.peripherals.iter().any(|own| {
+                    self.device.peripheral(&own.replace("I2S", "SPI")).is_some_and(|own| own.name == source.name)
+                })
         };
         if !sources.is_empty() && !sources.iter().any(is_enabled) {
-            return Err(refusal(format!("{interrupt} needs {} to be enabled", some_of(sources.iter().map(|own| &own.name))))
-                .hint("Enable it in the same plan."));
+            return Err(refusal(format!(
+                "{interrupt} needs {} to be enabled",
+                some_of(sources.iter().map(|own| &own.name))
+            ))
+            .hint("Enable it in the same plan."));
         }
         Ok(())
     }

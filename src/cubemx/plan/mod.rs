@@ -193,7 +193,9 @@ fn check_value(what: &str, value: &str) -> Result<()> {
     let is_bad = |c: char| c == '=' || c.is_control() || ['\u{2028}', '\u{2029}'].contains(&c);
     if value.contains(is_bad) || !(1..=limits::MAX_IOC_VALUE_CHARS).contains(&value.chars().count()) {
         let most = limits::MAX_IOC_VALUE_CHARS;
-        return Err(Error::invalid_argument(format!("{what} must be 1 to {most} characters, with no `=` or line break")));
+        return Err(Error::invalid_argument(format!(
+            "{what} must be 1 to {most} characters, with no `=` or line break"
+        )));
     }
     Ok(())
 }

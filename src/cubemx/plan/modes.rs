@@ -84,7 +84,8 @@ impl Planner<'_> {
             self.configure_timer(peripheral, &lines);
         }
         let needed = NEEDED.iter().filter(|(kinds, _)| fits(kinds, peripheral)).flat_map(|(_, needed)| *needed);
-        let absent = some_of(needed.filter(|patterns| !lines.has(patterns)).map(|patterns| patterns.replace(' ', " or ")));
+        let absent =
+            some_of(needed.filter(|patterns| !lines.has(patterns)).map(|patterns| patterns.replace(' ', " or ")));
         if !absent.is_empty() && !lines.mode("TX").is_some_and(|mode| mode.starts_with("Half_duplex")) {
             self.warn(Code::IncompletePeripheral, format!("{peripheral} also needs a pin for {absent}"));
         }
@@ -128,7 +129,16 @@ impl Planner<'_> {
             shared("SCL SDA", "I2C")
         } else if is("CAN#", "TX RX") {
             let is_old = self.draft.get("MxCube.Version").is_some_and(|version| fits("[45].*", version));
-            shared("TX RX", if !is_old { "CAN_Activate" } else if peripheral == "CAN2" { "Slave" } else { "Master" })
+            shared(
+                "TX RX",
+                if !is_old {
+                    "CAN_Activate"
+                } else if peripheral == "CAN2" {
+                    "Slave"
+                } else {
+                    "Master"
+                },
+            )
         } else if is("FDCAN#", "TX RX") {
             shared("TX RX", "FDCAN_Activate")
         } else if is("USB USB_OTG_FS", "DM DP") {
@@ -137,18 +147,33 @@ impl Planner<'_> {
             timer_mode(line, lines)
         } else if is("ADC#", "IN# INP#") {
             let channel = line.name.replace("INP", "IN");
-            let is_simple = self.device.is(&[C0, F0, F1, F2, F4, F7, G0, L0, L1, U0, Wba, Wl]) || (peripheral == "ADC4" && self.device.is(&[U5]));
+            let is_simple = self.device.is(&[C0, F0, F1, F2, F4, F7, G0, L0, L1, U0, Wba, Wl])
+                || (peripheral == "ADC4" && self.device.is(&[U5]));
             own(&if is_simple { channel } else { format!("{channel}-Single-Ended") })
         } else if is("DAC#", "OUT#") {
             own(&format!("DAC_{}", line.name))
         } else if is("RCC", "OSC_IN OSC_OUT") {
-            shared("OSC_IN OSC_OUT", if lines.has("OSC_OUT") { "HSE-External-Oscillator" } else { "HSE-External-Clock-Source" })
+            shared(
+                "OSC_IN OSC_OUT",
+                if lines.has("OSC_OUT") { "HSE-External-Oscillator" } else { "HSE-External-Clock-Source" },
+            )
         } else if is("RCC", "OSC32_IN OSC32_OUT") {
-            shared("OSC32_IN OSC32_OUT", if lines.has("OSC32_OUT") { "LSE-External-Oscillator" } else { "LSE-External-Clock-Source" })
+            shared(
+                "OSC32_IN OSC32_OUT",
+                if lines.has("OSC32_OUT") { "LSE-External-Oscillator" } else { "LSE-External-Clock-Source" },
+            )
         } else if is("SYS DEBUG", SWD) {
-            let has_trace = lines.0.iter().any(|own| fits("*SWO", &own.name) && (own.is_activated || own.signal.mode.is_some()));
-            let kept = lines.mode(SWD).filter(|mode| !mode.starts_with(if has_trace { "Serial" } else { "Trace_Async" }));
-            Some(lines.asked_mode(SWD).or(kept).unwrap_or(if has_trace { "Trace_Asynchronous_SW" } else { "Serial_Wire" }).into())
+            let has_trace =
+                lines.0.iter().any(|own| fits("*SWO", &own.name) && (own.is_activated || own.signal.mode.is_some()));
+            let kept =
+                lines.mode(SWD).filter(|mode| !mode.starts_with(if has_trace { "Serial" } else { "Trace_Async" }));
+            Some(
+                lines
+                    .asked_mode(SWD)
+                    .or(kept)
+                    .unwrap_or(if has_trace { "Trace_Asynchronous_SW" } else { "Serial_Wire" })
+                    .into(),
+            )
         } else {
             None
         }
@@ -191,9 +216,14 @@ impl Planner<'_> {
             let role = if mode.contains("Slave") { "SLAVE" } else { "MASTER" };
             self.draft.set_parameter(spi, "VirtualType", Some(&format!("VM_{role}")));
             self.draft.set_parameter(spi, "Mode", Some(&format!("SPI_MODE_{role}")));
-            let directions = [("Full_Duplex", "2LINES"), ("RX_Only", "2LINES_RXONLY"), ("Simplex_Bidirectional", "1LINE")];
+            let directions =
+                [("Full_Duplex", "2LINES"), ("RX_Only", "2LINES_RXONLY"), ("Simplex_Bidirectional", "1LINE")];
             let direction = directions.iter().find(|(start, _)| mode.starts_with(start));
-            self.draft.set_parameter(spi, "Direction", direction.map(|(_, own)| format!("SPI_DIRECTION_{own}")).as_deref());
+            self.draft.set_parameter(
+                spi,
+                "Direction",
+                direction.map(|(_, own)| format!("SPI_DIRECTION_{own}")).as_deref(),
+            );
         }
         if lines.has("NSS") || self.draft.get(&format!("{spi}.VirtualNSS")) == Some("VM_NSSHARD") {
             self.draft.set_parameter(spi, "VirtualNSS", lines.has("NSS").then_some("VM_NSSHARD"));
@@ -204,7 +234,10 @@ impl Planner<'_> {
         // Those with no choice of clock are switched on instead, with or without channels.
         let is_basic = fits("TIM[67] TIM1[013467]", timer);
         if !lines.has("VS_ClockSource*") && (is_basic || lines.0.is_empty()) {
-            self.add_virtual_pin(&format!("{timer}_VS_ClockSourceINT"), if is_basic { "Enable_Timer" } else { "Internal" });
+            self.add_virtual_pin(
+                &format!("{timer}_VS_ClockSourceINT"),
+                if is_basic { "Enable_Timer" } else { "Internal" },
+            );
         }
         let modes: Vec<&str> = lines.0.iter().filter_map(|line| line.signal.mode.as_deref()).collect();
         // A channel's parameters are named after its mode, and go or change with it.
@@ -217,6 +250,9 @@ impl Planner<'_> {
                     self.draft.set_parameter(timer, &format!("{parameter}-{new}"), Some(&value));
                 }
             }
+        }
+        if is_basic && lines.0.iter().all(|line| line.name.starts_with("VS_ClockSource")) {
+            self.draft.set_parameter(timer, "Channel", None);
         }
         for mode in modes.into_iter().filter(|mode| fits(CHANNEL_MODES, mode)) {
             let Some(channel) = mode.chars().find(char::is_ascii_digit) else { continue };
@@ -232,7 +268,13 @@ fn spi_mode(lines: &Lines) -> &str {
     match (lines.asked_mode(SPI_DATA), lines.mode(SPI_DATA)) {
         (Some(asked), _) => asked,
         (_, Some(own)) if own.starts_with("Full_Duplex") == is_full => own,
-        (_, Some(own)) if own.contains("Slave") => if is_full { "Full_Duplex_Slave" } else { own },
+        (_, Some(own)) if own.contains("Slave") => {
+            if is_full {
+                "Full_Duplex_Slave"
+            } else {
+                own
+            }
+        }
         _ if is_full => "Full_Duplex_Master",
         _ if lines.has("MISO") => "RX_Only_Simplex_Unidirect_Master",
         _ => "Simplex_Bidirectional_Master",
@@ -247,6 +289,7 @@ fn timer_mode(line: &Line, lines: &Lines) -> Option<String> {
     if let Some(other) = lines.asked_mode(&pair).or(lines.mode(&pair).filter(|mode| !mode.starts_with(&pwm))) {
         return Some(other.into());
     }
-    let is_used = |name: &&str| lines.0.iter().any(|own| own.name == *name && (own.is_activated || own.signal.mode.is_some()));
+    let is_used =
+        |name: &&str| lines.0.iter().any(|own| own.name == *name && (own.is_activated || own.signal.mode.is_some()));
     Some(format!("{pwm} {}", pair.split(' ').filter(is_used).collect::<Vec<_>>().join(" ")))
 }

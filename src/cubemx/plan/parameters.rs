@@ -22,7 +22,9 @@ impl Planner<'_> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
         let is_allowed = |c: char| is_plain(c) || (key.contains('.') && " #/()[]+".contains(c));
         if !(1..=200).contains(&key.len()) || !key.chars().all(is_allowed) || key.trim() != key {
-            return Err(Error::invalid_argument(format!("`{key}` is not an .ioc key")).hint("Give it without backslashes."));
+            return Err(
+                Error::invalid_argument(format!("`{key}` is not an .ioc key")).hint("Give it without backslashes.")
+            );
         }
         check_value(&format!("the value of {key}"), value)?;
         if let Some((_, instead)) = MANAGED.iter().find(|(patterns, _)| fits(patterns, key)) {
@@ -68,11 +70,13 @@ impl Planner<'_> {
             return Ok((pin.spelling.clone(), name.into(), list));
         }
         if pin_name(owner).is_some() {
-            return Err(refusal(format!("{owner} is not in use, so {key} would be ignored")).hint("Assign it in the same plan."));
+            return Err(refusal(format!("{owner} is not in use, so {key} would be ignored"))
+                .hint("Assign it in the same plan."));
         }
         if let Some((request, name)) = key.rsplit_once('.').filter(|_| owner == "Dma") {
             if self.draft.get(&format!("{request}.Instance")).is_none() {
-                return Err(refusal(format!("there is no {request}")).hint("Add it with dma_requests; the plan shows its keys."));
+                return Err(refusal(format!("there is no {request}"))
+                    .hint("Add it with dma_requests; the plan shows its keys."));
             }
             return Ok((request.into(), name.into(), Some("RequestParameters")));
         }
@@ -85,7 +89,8 @@ impl Planner<'_> {
             return Ok((own.into(), name.into(), Some("IPParameters")));
         }
         if self.draft.get(key).is_none() && self.device.peripheral(&peripheral).is_some() {
-            return Err(refusal(format!("{peripheral} is not enabled, so {key} would be ignored")).hint("Enable it in the same plan."));
+            return Err(refusal(format!("{peripheral} is not enabled, so {key} would be ignored"))
+                .hint("Enable it in the same plan."));
         }
         Ok((owner.into(), name.into(), None))
     }

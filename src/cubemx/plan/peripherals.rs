@@ -27,17 +27,30 @@ impl Planner<'_> {
             return Ok(name);
         }
         let Some(peripheral) = self.device.peripheral(&name) else {
-            let kind = name.trim_end_matches(|c: char| c.is_ascii_digit()).replace("USART", "ART").replace("UART", "ART");
-            let others = some_of(self.device.peripherals().iter().map(|own| &own.name).filter(|own| own.contains(&kind)));
+            let kind =
+                name.trim_end_matches(|c: char| c.is_ascii_digit()).replace("USART", "ART").replace("UART", "ART");
+            let others =
+                some_of(self.device.peripherals().iter().map(|own| &own.name).filter(|own| own.contains(&kind)));
             let error = refusal(format!("the {} has no {name}", self.device.name));
             return Err(if others.is_empty() { error } else { error.hint(format!("It has {others}.")) });
         };
-        let is_same = |own: &&String| fits(WELL_KNOWN, own) && self.device.peripheral(own).is_some_and(|own| own.name == peripheral.name);
-        Ok(self.original.peripherals.iter().find(is_same).cloned().unwrap_or_else(|| self.device.cubemx_name(peripheral)))
+        let is_same = |own: &&String| {
+            fits(WELL_KNOWN, own) && self.device.peripheral(own).is_some_and(|own| own.name == peripheral.name)
+        };
+        Ok(self
+            .original
+            .peripherals
+            .iter()
+            .find(is_same)
+            .cloned()
+            .unwrap_or_else(|| self.device.cubemx_name(peripheral)))
     }
 
     pub(super) fn is_asked_for(&self, peripheral: &str) -> bool {
-        self.request.enabled_peripherals.iter().any(|given| self.known_peripheral(given).is_ok_and(|name| name == peripheral))
+        self.request
+            .enabled_peripherals
+            .iter()
+            .any(|given| self.known_peripheral(given).is_ok_and(|name| name == peripheral))
     }
 
     pub(super) fn is_enabled(&self, peripheral: &str) -> bool {
@@ -57,7 +70,8 @@ impl Planner<'_> {
         self.enable(&name);
         self.touch(&name);
         // Pins that were only reserved for it come into use.
-        for pin in self.draft.configuration().pins.iter().filter(|pin| pin.signals.iter().all(|own| own.mode.is_none())) {
+        for pin in self.draft.configuration().pins.iter().filter(|pin| pin.signals.iter().all(|own| own.mode.is_none()))
+        {
             let own = pin.signals.iter().filter(|signal| self.owner_of(&signal.name) == name);
             let own: Vec<_> = own.map(|signal| (signal.name.clone(), None)).collect();
             self.activated.extend(own);
@@ -73,7 +87,9 @@ impl Planner<'_> {
         // `:I` marks the context that initialises the peripheral.
         let marked = format!("{name}:I");
         let is_owned = self.contexts().iter().any(|context| self.members(context).contains(&marked));
-        if (!is_owned || self.request.context.is_some()) && let Some(owner) = self.context_for(name) {
+        if (!is_owned || self.request.context.is_some())
+            && let Some(owner) = self.context_for(name)
+        {
             for context in self.contexts() {
                 let mut members = self.members(&context);
                 members.retain(|own| *own != marked && (context != owner || own != name));
@@ -85,7 +101,8 @@ impl Planner<'_> {
             // CubeMX would add it last, after the peripherals whose set-up needs its clock.
             self.reorder_init(|calls| {
                 if !calls.iter().any(|call| call.contains("-MX_DMA_Init-")) {
-                    let after = calls.iter().position(|call| call.contains("-MX_GPIO_Init-")).map_or(0, |gpio| gpio + 1);
+                    let after =
+                        calls.iter().position(|call| call.contains("-MX_GPIO_Init-")).map_or(0, |gpio| gpio + 1);
                     calls.insert(after, "1-MX_DMA_Init-DMA-false-HAL-true".into());
                 }
             });
@@ -96,7 +113,8 @@ impl Planner<'_> {
         let name = self.known_peripheral(given)?;
         let has_pins = self.original.pins.iter().any(|pin| self.owner_of(pin.signal()) == name);
         if self.original.peripheral(&name).is_none() && !has_pins {
-            return Err(refusal(format!("{name} is not enabled, so it cannot be removed")).suggest(&name, &self.original.peripherals));
+            return Err(refusal(format!("{name} is not enabled, so it cannot be removed"))
+                .suggest(&name, &self.original.peripherals));
         }
         if fits("RCC NVIC# SYS", &name) {
             return Err(refusal(format!("every project has {name}")).hint("Remove its pins with removed_pins."));
@@ -108,10 +126,13 @@ impl Planner<'_> {
     pub(super) fn remove_peripheral(&mut self, name: &str) -> Result<()> {
         self.job.check()?;
         for pin in self.draft.configuration().pins {
-            let (own, others): (Vec<_>, Vec<_>) = pin.signals.iter().partition(|signal| self.owner_of(&signal.name) == name);
+            let (own, others): (Vec<_>, Vec<_>) =
+                pin.signals.iter().partition(|signal| self.owner_of(&signal.name) == name);
             if others.iter().any(|other| other.mode.is_some()) {
                 self.draft.because(format!("remove {name}"));
-                own.iter().filter_map(|own| Some((own.shared_key.as_ref()?, own))).for_each(|(key, own)| self.draft.set(key, &own.name));
+                own.iter()
+                    .filter_map(|own| Some((own.shared_key.as_ref()?, own)))
+                    .for_each(|(key, own)| self.draft.set(key, &own.name));
             } else if !own.is_empty() {
                 self.release(&pin)?;
             }
@@ -165,7 +186,9 @@ impl Planner<'_> {
         if let Some(asked) = &self.request.context {
             return contexts.into_iter().find(|own| own.eq_ignore_ascii_case(asked));
         }
-        if let [first, others @ ..] = contexts.as_slice() && !others.is_empty() {
+        if let [first, others @ ..] = contexts.as_slice()
+            && !others.is_empty()
+        {
             self.warn(Code::ContextAssumed, format!("{what} goes to {first}; pass `context` for {}", some_of(others)));
         }
         contexts.into_iter().next()

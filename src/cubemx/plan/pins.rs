@@ -26,7 +26,9 @@ impl<'a> Planner<'a> {
             self.job.check()?;
             let wish = self.resolve(asked, &before)?;
             let is_single = !is_gpio(&wish.signal.name);
-            let repeats = |other: &Wish| other.signal.name == wish.signal.name && (is_single || (wish.pin.is_some() && other.pin == wish.pin));
+            let repeats = |other: &Wish| {
+                other.signal.name == wish.signal.name && (is_single || (wish.pin.is_some() && other.pin == wish.pin))
+            };
             if wishes.iter().any(|other| repeats(other) && !(wish.is_met && other.is_met && wish.pin != other.pin)) {
                 return Err(refusal(format!("{} is assigned twice", wish.signal.name)));
             }
@@ -42,7 +44,8 @@ impl<'a> Planner<'a> {
             placement.check_against(&placed)?;
             placed.push(placement);
         }
-        let options: Result<Vec<_>> = wishes.iter().filter(|wish| wish.pin.is_none()).map(|wish| self.options(&wish.signal)).collect();
+        let options: Result<Vec<_>> =
+            wishes.iter().filter(|wish| wish.pin.is_none()).map(|wish| self.options(&wish.signal)).collect();
         let chosen = placement::choose(&options?, &placed)?;
         for (wish, chosen) in wishes.iter_mut().filter(|wish| wish.pin.is_none()).zip(chosen) {
             (wish.pin, wish.signal.name) = (Some(chosen.pin), chosen.signal);
@@ -60,7 +63,10 @@ impl<'a> Planner<'a> {
         };
         let inherited: Vec<_> = wishes.iter().map(inherit).collect();
         for pin in leaving {
-            self.warn(Code::PinReassigned, format!("{} no longer carries {}, and its settings are reset", pin.name, pin.signal()));
+            self.warn(
+                Code::PinReassigned,
+                format!("{} no longer carries {}, and its settings are reset", pin.name, pin.signal()),
+            );
             self.release(pin)?;
         }
         for (wish, (label, mode)) in wishes.iter().zip(inherited) {
@@ -126,10 +132,14 @@ impl<'a> Planner<'a> {
         let signal = self.look_up(&asked.signal, pin.as_deref())?;
         let Some(name) = &pin else {
             let has_label = |own: &UsedPin| {
-                asked.label.is_some() && self.draft.get(&format!("{}.GPIO_Label", own.spelling)) == asked.label.as_deref()
+                asked.label.is_some()
+                    && self.draft.get(&format!("{}.GPIO_Label", own.spelling)) == asked.label.as_deref()
             };
             let is_it = |own: &&UsedPin| match is_gpio(&signal.name) {
-                true => has_label(own) && (own.carries(&signal.name) || (signal.name == EXTI && own.signal().starts_with(EXTI))),
+                true => {
+                    has_label(own)
+                        && (own.carries(&signal.name) || (signal.name == EXTI && own.signal().starts_with(EXTI)))
+                }
                 false => own.carries(&signal.name),
             };
             let pin = before.pins.iter().find(is_it).map(|own| own.name.clone());
@@ -177,8 +187,11 @@ impl<'a> Planner<'a> {
         }
         let own = some_of(pinout.pin(pin).iter().flat_map(|pin| &pin.functions).map(|function| &function.signal));
         if pin_name(pin).is_some() && !signal.carriers.is_empty() {
-            return Err(refusal(format!("{pin} cannot carry {name}; the pins that can are {}", some_of(&signal.carriers)))
-                .hint("Use one of those, or leave out `pin` to have a free one chosen."));
+            return Err(refusal(format!(
+                "{pin} cannot carry {name}; the pins that can are {}",
+                some_of(&signal.carriers)
+            ))
+            .hint("Use one of those, or leave out `pin` to have a free one chosen."));
         }
         if self.device.is_exact && fits(WELL_KNOWN, &self.owner_of(name)) {
             return Err(refusal(format!("the {device} has no signal {name}")).hint(format!("{pin} can carry {own}.")));
@@ -200,7 +213,8 @@ impl<'a> Planner<'a> {
     }
 
     fn placement(&self, pin: &str, signal: &str) -> Placement {
-        let functions = self.device.pinout.as_ref().and_then(|pinout| pinout.pin(pin)).map_or(&[][..], |pin| &pin.functions);
+        let functions =
+            self.device.pinout.as_ref().and_then(|pinout| pinout.pin(pin)).map_or(&[][..], |pin| &pin.functions);
         let function = functions.iter().find(|function| function.signal == signal && !function.remaps.is_empty());
         Placement {
             pin: pin.into(),
@@ -213,14 +227,17 @@ impl<'a> Planner<'a> {
     /// Where the signal could go, with the pins that have no second job first.
     fn options(&self, signal: &KnownSignal) -> Result<Vec<Placement>> {
         let is_debug = debug_role(&signal.name).is_some();
-        let mut pins: Vec<&String> = signal.carriers.iter().filter(|pin| is_debug || !self.device.is_debug_pin(pin)).collect();
+        let mut pins: Vec<&String> =
+            signal.carriers.iter().filter(|pin| is_debug || !self.device.is_debug_pin(pin)).collect();
         if pins.is_empty() {
             let known = self.device.pinout.iter().flat_map(|pinout| pinout.functions()).map(|(_, own)| &own.signal);
             return Err(refusal(format!("no pin of the {} is known to carry {}", self.device.name, signal.name))
                 .hint("Name the pin.")
                 .suggest(&signal.name, known));
         }
-        pins.sort_by_key(|pin| (fits(SPECIAL_PINS, pin) || pin.ends_with("_C"), pin.as_bytes().get(1).copied(), pin_number(pin)));
+        pins.sort_by_key(|pin| {
+            (fits(SPECIAL_PINS, pin) || pin.ends_with("_C"), pin.as_bytes().get(1).copied(), pin_number(pin))
+        });
         Ok(pins.into_iter().map(|pin| self.placement(pin, &signal.name)).collect())
     }
 
@@ -229,18 +246,24 @@ impl<'a> Planner<'a> {
         if let Some(used) = self.original.pin(pin) {
             return used.spelling.clone();
         }
-        if let Some(own) = self.device.pinout.as_ref().filter(|_| self.device.is_exact).and_then(|pinout| pinout.pin(pin)) {
+        if let Some(own) =
+            self.device.pinout.as_ref().filter(|_| self.device.is_exact).and_then(|pinout| pinout.pin(pin))
+        {
             return own.full_name.clone();
         }
         let is_full = |given: &&str| {
             let tail = given.strip_prefix(pin).unwrap_or_default();
-            tail.starts_with(['-', '/', ' ', '(']) && tail.chars().all(|c| c.is_ascii_alphanumeric() || " _-/()[]".contains(c))
+            tail.starts_with(['-', '/', ' ', '('])
+                && tail.chars().all(|c| c.is_ascii_alphanumeric() || " _-/()[]".contains(c))
         };
         if let Some(full) = given.map(str::trim).filter(is_full) {
             return full.into();
         }
         if fits(SPECIAL_PINS, pin) {
-            self.warn(Code::UnsureName, format!("CubeMX may have a longer name for {pin}, as in PC14-OSC32_IN; if so, pass that"));
+            self.warn(
+                Code::UnsureName,
+                format!("CubeMX may have a longer name for {pin}, as in PC14-OSC32_IN; if so, pass that"),
+            );
         }
         pin.into()
     }
@@ -261,12 +284,19 @@ impl<'a> Planner<'a> {
             } else if let Some(mode) = old_mode {
                 self.draft.set(&format!("{spelling}.Mode"), mode);
             }
-            if is_gpio(signal) && let Some(context) = self.context_for(pin) {
+            if is_gpio(signal)
+                && let Some(context) = self.context_for(pin)
+            {
                 self.draft.set(&format!("{spelling}.PinAttribute"), &context);
             }
         }
         if let Some(label) = asked.label.clone().or(old_label) {
-            self.draft.set_listed(&spelling, "GPIOParameters", "GPIO_Label", Some(label.as_str()).filter(|label| !label.is_empty()));
+            self.draft.set_listed(
+                &spelling,
+                "GPIOParameters",
+                "GPIO_Label",
+                Some(label.as_str()).filter(|label| !label.is_empty()),
+            );
             self.draft.insist_on(&format!("{spelling}.GPIO_Label"));
         }
         if !pin.starts_with("VP_") {

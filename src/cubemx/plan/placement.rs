@@ -47,7 +47,8 @@ impl Placement {
                 Err(refusal(format!("{pin} cannot take {signal}: it is taken by {}", other.signal)).hint(free(other)))
             }
             Some(Conflict::ExtiLine(other)) => {
-                Err(refusal(format!("{pin} cannot take {signal}: that EXTI line is taken by {}", other.pin)).hint(free(other)))
+                Err(refusal(format!("{pin} cannot take {signal}: that EXTI line is taken by {}", other.pin))
+                    .hint(free(other)))
             }
             Some(Conflict::Remap(others)) => {
                 let others = some_of(others.iter().map(|other| format!("{} on {}", other.signal, other.pin)));

@@ -27,7 +27,8 @@ pub(super) fn pin_number(pin: &str) -> Option<u8> {
 impl Planner<'_> {
     pub(super) fn look_up(&self, given: &str, pin: Option<&str>) -> Result<KnownSignal> {
         let given = given.trim();
-        if !(1..=100).contains(&given.len()) || !given.chars().all(|c| c.is_ascii_alphanumeric() || "_-.+/".contains(c)) {
+        if !(1..=100).contains(&given.len()) || !given.chars().all(|c| c.is_ascii_alphanumeric() || "_-.+/".contains(c))
+        {
             return Err(Error::invalid_argument(format!("`{given}` is not a signal's name")));
         }
         let upper = given.to_ascii_uppercase();
@@ -44,7 +45,10 @@ impl Planner<'_> {
                     .hint("A pin's EXTI line is its own number. GPIO_EXTI without a number takes that."));
             }
             let name = format!("{EXTI}{}", line.map(|line| line.to_string()).unwrap_or_default());
-            return Ok(KnownSignal { name, carriers: pins().filter(|pin| line.is_none() || pin_number(pin) == line).collect() });
+            return Ok(KnownSignal {
+                name,
+                carriers: pins().filter(|pin| line.is_none() || pin_number(pin) == line).collect(),
+            });
         }
         if upper.starts_with("GPIO_") {
             return Err(refusal(format!("there is no signal {given}"))
@@ -57,7 +61,9 @@ impl Planner<'_> {
             name = format!("{}_{line}", self.known_peripheral(owner)?);
             in_table = format!("{}_{line}", self.device.peripheral(owner).map_or(owner, |own| &own.name));
         }
-        let Some(pinout) = &self.device.pinout else { return Ok(KnownSignal { name: given.into(), carriers: Vec::new() }) };
+        let Some(pinout) = &self.device.pinout else {
+            return Ok(KnownSignal { name: given.into(), carriers: Vec::new() });
+        };
         let found = pinout.carriers(if self.device.is_exact { &name } else { &in_table });
         let name = match (found.first(), debug_role(given)) {
             (Some((_, function)), _) if self.device.is_exact => function.signal.clone(),
@@ -89,7 +95,8 @@ impl Planner<'_> {
         if let Some(pin) = self.original.pins.iter().find(|pin| same_signal(&pin.written, swd)) {
             return pin.written.clone();
         }
-        let owner = if self.device.is(&[F0, F1, F2, F3, F4, F7, G0, G4, L0, L1, L4, L4Plus, Wb]) { "SYS" } else { "DEBUG" };
+        let owner =
+            if self.device.is(&[F0, F1, F2, F3, F4, F7, G0, G4, L0, L1, L4, L4Plus, Wb]) { "SYS" } else { "DEBUG" };
         format!("{owner}_{}{swd}", if self.device.is(&[C0, F0, G0, L0, Wb0]) { "" } else { jtag })
     }
 
@@ -97,18 +104,23 @@ impl Planner<'_> {
     pub(super) fn alias_of(&self, signal: &str, pin: &str) -> Option<String> {
         use Family::{F0, F1, F2, F3, F4, F7, H5, H7, L1, L4, L4Plus, L5, Wb};
         let (owner, line) = signal.split_once('_')?;
-        let functions = self.device.pinout.as_ref().and_then(|pinout| pinout.pin(pin)).map_or(&[][..], |pin| &pin.functions);
+        let functions =
+            self.device.pinout.as_ref().and_then(|pinout| pinout.pin(pin)).map_or(&[][..], |pin| &pin.functions);
         let count = |pattern: &str| functions.iter().filter(|function| fits(pattern, &function.signal)).count();
         if let Some(number) = signal.strip_prefix(EXTI) {
             Some(format!("GPXTI{number}"))
-        } else if fits("TIM2_CH1 TIM2_ETR", signal) && count("TIM2_CH1 TIM2_ETR") > 1 && self.device.is(&[F0, F1, F2, F3, F4, F7, L1]) {
+        } else if fits("TIM2_CH1 TIM2_ETR", signal)
+            && count("TIM2_CH1 TIM2_ETR") > 1
+            && self.device.is(&[F0, F1, F2, F3, F4, F7, L1])
+        {
             Some("S_TIM2_CH1_ETR".into())
         } else if fits("TIM#_CH[1234] TIM#_ETR", signal) {
             Some(format!("S_{signal}"))
         } else if fits("DAC#_OUT#", signal) {
             Some(format!("COMP_{owner}{}_group", line.trim_start_matches("OUT")))
         } else if fits("ADC#_IN*", signal) {
-            let is_shared = count(&format!("ADC#_{line}")) > 1 && self.device.is(&[F1, F2, F4, F7, H5, H7, L4, L4Plus, L5]);
+            let is_shared =
+                count(&format!("ADC#_{line}")) > 1 && self.device.is(&[F1, F2, F4, F7, H5, H7, L4, L4Plus, L5]);
             (is_shared || (owner == "ADC1" && self.device.is(&[F1, F4, Wb]))).then(|| format!("ADCx_{line}"))
         } else {
             None
@@ -119,6 +131,9 @@ impl Planner<'_> {
     pub(super) fn owner_of(&self, signal: &str) -> String {
         let known = self.device.peripherals().iter().map(|own| &own.name).chain(&self.original.peripherals);
         let owners = known.filter(|name| signal.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with('_')));
-        owners.max_by_key(|name| name.len()).cloned().unwrap_or_else(|| signal.split('_').next().unwrap_or(signal).into())
+        owners
+            .max_by_key(|name| name.len())
+            .cloned()
+            .unwrap_or_else(|| signal.split('_').next().unwrap_or(signal).into())
     }
 }

@@ -97,7 +97,8 @@ impl CubeMx {
             None => format!("STM32Cube_FW_{}_V", copy.get("Mcu.Family").unwrap_or_default().replace("STM32", "")),
         };
         let repository = repository();
-        let names = paths::entries(&repository).into_iter().filter(|path| path.is_dir()).map(|path| paths::file_name(&path));
+        let names =
+            paths::entries(&repository).into_iter().filter(|path| path.is_dir()).map(|path| paths::file_name(&path));
         let installed: Vec<String> = names.filter(|name| name.starts_with(&family)).collect();
         let is_pinned = wanted.is_some() && copy.get(USE_LATEST_FIRMWARE) == Some("false");
         let newest = installed.iter().filter(|_| !is_pinned).max_by_key(|name| numbers(name));
@@ -114,7 +115,8 @@ impl CubeMx {
         copy.set(USE_LATEST_FIRMWARE, "false");
         copy.set(FIRMWARE, &chosen.replacen("_FW", " FW", 1).replacen("_V", " V", 1));
         let substituted = wanted.filter(|wanted| wanted != chosen);
-        Ok(substituted.map(|wanted| Code::FirmwareSubstituted.saying(format!("{wanted} is absent, so {chosen} is used"))))
+        Ok(substituted
+            .map(|wanted| Code::FirmwareSubstituted.saying(format!("{wanted} is absent, so {chosen} is used"))))
     }
 }
 

@@ -50,7 +50,8 @@ impl Script {
 
     fn with_path(self, command: &str, path: &Path) -> Result<Self> {
         let path = path.to_string_lossy();
-        Ok(self.with(format!("{command} {}", quoted(&if cfg!(windows) { path.replace('\\', "/") } else { path.into() })?)))
+        Ok(self
+            .with(format!("{command} {}", quoted(&if cfg!(windows) { path.replace('\\', "/") } else { path.into() })?)))
     }
 
     fn with(mut self, line: String) -> Self {

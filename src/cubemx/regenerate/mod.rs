@@ -169,7 +169,9 @@ fn find_ioc(request: &Request, context: &Context) -> Result<IocFile> {
     }
     let found = match &request.ioc_path {
         Some(named) => vec![paths::join(&folder, named)],
-        None => Some(summary::list(&folder, false)).filter(|top| !top.is_empty()).unwrap_or_else(|| summary::list(&folder, true)),
+        None => Some(summary::list(&folder, false))
+            .filter(|top| !top.is_empty())
+            .unwrap_or_else(|| summary::list(&folder, true)),
     };
     let [only] = found.as_slice() else {
         let names = some_of(found.iter().map(|path| paths::relative(&folder, path)));
@@ -194,7 +196,8 @@ fn toolchain_of(document: &Document, source: &Manifest) -> Result<Toolchain> {
 }
 
 fn make_old(path: &Path) -> Result<()> {
-    let aged = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO));
+    let aged =
+        File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::UNIX_EPOCH + LONG_AGO));
     aged.map_err(|cause| Error::io("write", path, &cause))
 }
 
@@ -222,7 +225,8 @@ fn missing_output(copy: &Path, source: &Manifest, planned: &Manifest, toolchain:
         !name.ends_with(".ioc") && modified.is_ok_and(|time| time != SystemTime::UNIX_EPOCH + LONG_AGO)
     };
     let nested = format!("{}/", paths::file_name(copy));
-    let has_nested = |manifest: &Manifest| manifest.names().any(|name| name.starts_with(&nested) && name.ends_with("/main.c"));
+    let has_nested =
+        |manifest: &Manifest| manifest.names().any(|name| name.starts_with(&nested) && name.ends_with("/main.c"));
     let pattern = artifacts::main_file_pattern(toolchain);
     let why = if !planned.names().any(is_fresh) {
         "CubeMX wrote no file of the project".into()
@@ -249,7 +253,8 @@ fn compare(ioc: &IocFile, source: &Manifest, copy: &Path, planned: &Manifest, co
         };
         let (old, new) = (text_in(&plan.project, before)?, text_in(copy, after)?);
         plan.lost_user_code.extend(user_code::lost(&old, &new).into_iter().map(|tag| format!("`{tag}` in {name}")));
-        let is_small_text = [&old, &new].iter().all(|text| text.len() <= limits::MAX_DIFFED_BYTES && !text.contains('\0'));
+        let is_small_text =
+            [&old, &new].iter().all(|text| text.len() <= limits::MAX_DIFFED_BYTES && !text.contains('\0'));
         plan.changes.push(FileChange {
             path: name.into(),
             change: match (before, after) {

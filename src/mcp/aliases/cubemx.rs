@@ -59,7 +59,8 @@ fn environment(call: &Call, _: NoArgs) -> Result<Value> {
             Vec::new()
         }
     };
-    let (cubemx, cubeide) = (installed(Program::CubeMx, Code::CubeMxNotFound), installed(Program::CubeIde, Code::CubeIdeNotFound));
+    let (cubemx, cubeide) =
+        (installed(Program::CubeMx, Code::CubeMxNotFound), installed(Program::CubeIde, Code::CubeIdeNotFound));
     Ok(json!({
         "operating_system": match std::env::consts::OS {
             "linux" => "Linux",

@@ -1,6 +1,7 @@
 //! The tool names of the servers that this one replaces: callable, but not listed.
 
 mod bench;
+mod cubemx;
 
 use serde_json::Value;
 
@@ -24,5 +25,5 @@ pub enum Action {
 
 /// The whole table, under the name of each replaced server.
 pub fn all() -> Vec<(&'static str, Vec<Alias>)> {
-    vec![("embeddedci-mcp", bench::aliases())]
+    vec![("stm32cubemx-mcp", cubemx::aliases()), ("embeddedci-mcp", bench::aliases())]
 }

@@ -98,8 +98,10 @@ struct ApplyArgs {
 }
 
 fn apply(call: &Call, args: ApplyArgs) -> Result<apply::Applied> {
-    let fitted = arguments::fit(args.plan_request, &schema::input(&plan_tool())).map_err(|error| error.context("plan_request"))?;
-    let request = serde_path_to_error::deserialize(fitted).map_err(|cause| Error::invalid_argument(format!("plan_request: {cause}")))?;
+    let fitted = arguments::fit(args.plan_request, &schema::input(&plan_tool()))
+        .map_err(|error| error.context("plan_request"))?;
+    let request = serde_path_to_error::deserialize(fitted)
+        .map_err(|cause| Error::invalid_argument(format!("plan_request: {cause}")))?;
     let approval = Approval {
         source_sha256: &args.expected_source_sha256,
         plan_id: args.plan_id.as_deref(),
