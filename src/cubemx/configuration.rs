@@ -108,6 +108,11 @@ impl UsedPin {
         in_use.or(self.signals.first()).map_or(&self.written, |signal| &signal.name)
     }
 
+    /// Without one, a peripheral's pin is only reserved.
+    pub fn has_mode(&self) -> bool {
+        self.signals.iter().any(|signal| signal.mode.is_some())
+    }
+
     pub fn carries(&self, signal: &str) -> bool {
         same_signal(&self.written, signal) || self.signals.iter().any(|own| same_signal(&own.name, signal))
     }

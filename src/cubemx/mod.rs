@@ -61,15 +61,19 @@ fn limit<T>(name: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> 
 
 /// The SHA-256 of `value` as compact JSON in ASCII. Declare its fields in alphabetical order.
 fn digest(value: &impl serde::Serialize) -> String {
-    let json = serde_json::to_string(value).unwrap_or_default();
-    let mut ascii = Vec::with_capacity(json.len());
-    for unit in json.encode_utf16() {
+    files::sha256_hex(&in_ascii(&serde_json::to_string(value).unwrap_or_default()))
+}
+
+/// With the `\u` escapes that JSON and Java's properties share.
+fn in_ascii(text: &str) -> Vec<u8> {
+    let mut ascii = Vec::with_capacity(text.len());
+    for unit in text.encode_utf16() {
         match u8::try_from(unit) {
             Ok(byte) if byte < 0x7f => ascii.push(byte),
             _ => ascii.extend(format!("\\u{unit:04x}").bytes()),
         }
     }
-    files::sha256_hex(&ascii)
+    ascii
 }
 
 const PLAN_ID_DIGITS: usize = 20;

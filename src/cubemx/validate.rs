@@ -85,7 +85,11 @@ pub(super) fn compare(given: &Document, saved: &Document, requested: &[&str]) ->
     for pin in &before.pins {
         let report = if pin.is_virtual() { &mut changed } else { &mut lost };
         match after.pin(&pin.name) {
-            Some(now) if now.carries(pin.signal()) || same_signal(&now.written, &pin.written) => {}
+            Some(now) if now.carries(pin.signal()) || same_signal(&now.written, &pin.written) => {
+                if pin.has_mode() && !now.has_mode() {
+                    report.push(format!("{} ({}) lost its mode", pin.name, pin.signal()));
+                }
+            }
             Some(now) => report.push(format!("{} became {}", pin.name, now.signal())),
             None => report.push(format!("{} ({}) was dropped", pin.name, pin.signal())),
         }

@@ -40,6 +40,11 @@ impl Device {
         self.chip.as_ref().and_then(Chip::family).is_some_and(|family| families.contains(&family))
     }
 
+    /// The patterns are for names such as `F401RE`.
+    pub fn is_part(&self, patterns: &str) -> bool {
+        self.chip.as_ref().and_then(Chip::part).is_some_and(|part| fits(patterns, part))
+    }
+
     pub fn peripherals(&self) -> &[Peripheral] {
         self.chip.as_ref().map_or(&[], |chip| chip.built_in_registers().peripherals())
     }
@@ -58,7 +63,7 @@ impl Device {
                 pinout.functions().any(|(_, function)| function.signal.starts_with(&format!("{bare}_")))
             }
             _ if bare == "ADC" => self.is(&[F0, L0, L1, Wl]),
-            _ => self.is(&[F1, F2, F4, F7, L0, L1, Wl]),
+            _ => self.is(&[F1, F2, F4, F7, L0, L1, Wl]) || self.is_part("F0[79]* F30[23]?[BC]"),
         };
         if is_bare { bare.into() } else { peripheral.name.clone() }
     }

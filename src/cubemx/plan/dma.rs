@@ -2,7 +2,7 @@
 
 use super::{DmaChange, Planner, refusal};
 use crate::chip::{DmaChannel, DmaVia, Family, fits};
-use crate::cubemx::configuration::{DMA_REQUESTS, PERIPHERALS, PINS};
+use crate::cubemx::configuration::{DMA_REQUESTS, PINS};
 use crate::cubemx::ioc::Document;
 use crate::cubemx::{Code, some_of};
 use crate::host::{Error, ErrorCode, Result};
@@ -149,7 +149,7 @@ impl Planner<'_> {
         self.draft.write_list(&DMA_REQUESTS, requests);
         if requests.is_empty() {
             self.draft.remove(DMA_REQUESTS.count);
-            self.draft.take_from(&PERIPHERALS, "DMA");
+            self.disable("DMA");
         }
     }
 

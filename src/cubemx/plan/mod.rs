@@ -154,7 +154,12 @@ impl Planner<'_> {
         }
         if let Some(wanted) = request.toolchain {
             let value = wanted.value_in(self.draft.document());
-            self.draft.set(toolchain::key_in(self.draft.document()), &value);
+            let key = toolchain::key_in(self.draft.document());
+            self.draft.set(key, &value);
+            // A version after the name is CubeMX's to choose.
+            if !value.contains(' ') {
+                self.draft.insist_on(key);
+            }
         }
         if !self.draft.changes().is_empty() {
             self.draft.because("repair the numbering");

@@ -70,8 +70,7 @@ impl Planner<'_> {
         self.enable(&name);
         self.touch(&name);
         // Pins that were only reserved for it come into use.
-        for pin in self.draft.configuration().pins.iter().filter(|pin| pin.signals.iter().all(|own| own.mode.is_none()))
-        {
+        for pin in self.draft.configuration().pins.iter().filter(|pin| !pin.has_mode()) {
             let own = pin.signals.iter().filter(|signal| self.owner_of(&signal.name) == name);
             let own: Vec<_> = own.map(|signal| (signal.name.clone(), None)).collect();
             self.activated.extend(own);
@@ -89,6 +88,7 @@ impl Planner<'_> {
         let is_owned = self.contexts().iter().any(|context| self.members(context).contains(&marked));
         if (!is_owned || self.request.context.is_some())
             && let Some(owner) = self.context_for(name)
+            && !self.members(&owner).contains(&marked)
         {
             for context in self.contexts() {
                 let mut members = self.members(&context);
@@ -107,6 +107,11 @@ impl Planner<'_> {
                 }
             });
         }
+    }
+
+    pub(super) fn disable(&mut self, name: &str) {
+        self.draft.take_from(&PERIPHERALS, name);
+        self.reorder_init(|calls| calls.retain(|call| call.split('-').nth(2) != Some(name)));
     }
 
     pub(super) fn remove_named_peripheral(&mut self, given: &str) -> Result<()> {
@@ -139,10 +144,9 @@ impl Planner<'_> {
         }
         self.draft.because(format!("remove {name}"));
         self.remove_dma_of(name);
-        self.draft.take_from(&PERIPHERALS, name);
+        self.disable(name);
         self.draft.remove_under(&format!("{name}."));
         self.remove_interrupts_of(name);
-        self.reorder_init(|calls| calls.retain(|call| call.split('-').nth(2) != Some(name)));
         self.touched.retain(|own| own != name);
         Ok(())
     }

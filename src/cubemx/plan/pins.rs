@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
             (Some(pinout), Some(name)) => pinout.pin(&name).is_some(),
             (None, Some(_)) => true,
             // A virtual pin, or a pad that is on no port, such as OSC_IN.
-            (_, None) => is_word && name.contains('_'),
+            (_, None) => (is_word && fits("?*_?* OSCIN OSCOUT REXT*", &name)) || name == "VREF+",
         };
         if !is_known {
             let names = device.pinout.iter().flat_map(|pinout| pinout.pins()).map(|pin| &pin.name);

@@ -68,6 +68,11 @@ impl Planner<'_> {
         let name = match (found.first(), debug_role(given)) {
             (Some((_, function)), _) if self.device.is_exact => function.signal.clone(),
             (_, Some(role)) => self.debug_signal(role),
+            // The table has the line's own case, as in `ADC_IN0b`.
+            (Some((_, function)), _) => match name.split_once('_').zip(function.signal.split_once('_')) {
+                Some(((owner, _), (_, line))) => format!("{owner}_{line}"),
+                None => name,
+            },
             (None, _) if name.eq_ignore_ascii_case(given) && given != given.to_ascii_lowercase() => given.into(),
             _ => name,
         };
@@ -121,7 +126,10 @@ impl Planner<'_> {
         } else if fits("ADC#_IN*", signal) {
             let is_shared =
                 count(&format!("ADC#_{line}")) > 1 && self.device.is(&[F1, F2, F4, F7, H5, H7, L4, L4Plus, L5]);
-            (is_shared || (owner == "ADC1" && self.device.is(&[F1, F4, Wb]))).then(|| format!("ADCx_{line}"))
+            // Some parts with one ADC use the alias all the same.
+            let is_aliased =
+                owner == "ADC1" && (self.device.is(&[F1, F4, L4Plus, Wb]) || self.device.is_part("L4[56]*"));
+            (is_shared || is_aliased).then(|| format!("ADCx_{line}"))
         } else {
             None
         }

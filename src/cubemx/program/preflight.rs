@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::CubeMx;
 use crate::cubemx::ioc::Document;
-use crate::cubemx::{Code, Diagnostic};
+use crate::cubemx::{Code, Diagnostic, in_ascii};
 use crate::host::{Error, ErrorCode, Result, files};
 use crate::project::paths;
 
@@ -21,14 +21,7 @@ pub fn names_a_program(key: &str) -> bool {
 
 /// The document in ASCII. Java would misread a byte order mark, UTF-16 or UTF-8.
 pub fn as_java_reads(document: &Document) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    for unit in document.to_string().encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii() => bytes.push(byte),
-            _ => bytes.extend(format!("\\u{unit:04X}").bytes()),
-        }
-    }
-    bytes
+    in_ascii(&document.to_string())
 }
 
 /// Takes back what was changed in a copy only to keep dialogs away.

@@ -86,6 +86,8 @@ fn signals_bring_their_peripherals_modes_and_aliases() {
         ],
     );
     planned(&bare("STM32F030R8Tx"), pins("PA0=ADC1_IN0"), &["PA0.Signal=ADC_IN0", "PA0.Mode=IN0", "Mcu.IP1=ADC"]);
+    planned(&bare("STM32F072RBTx"), pins("DAC1_OUT1"), &["SH.COMP_DAC1_group.0=DAC_OUT1,DAC_OUT1"]);
+    planned(&bare("STM32L4R5ZITx"), pins("PC0=ADC1_IN1"), &["SH.ADCx_IN1.0=ADC1_IN1,IN1-Single-Ended"]);
     planned(&bare("STM32H743ZITx"), pins("SYS_SWDIO"), &["PA13.Signal=DEBUG_JTMS-SWDIO", "Mcu.IP1=DEBUG"]);
     planned(
         BOARD,

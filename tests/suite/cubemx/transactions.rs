@@ -87,6 +87,7 @@ fn only_a_faithful_round_trip_is_valid() {
         ("silent", false, &["cubemx.script_response_missing"]),
         ("no-save", false, &["cubemx.roundtrip_missing"]),
         ("drops:^PA2", false, &["ioc.roundtrip_mismatch"]),
+        ("drops:^PA2.Mode", false, &["ioc.roundtrip_mismatch"]),
         ("drops:^Mcu.IP3", false, &["ioc.roundtrip_mismatch"]),
         ("drops:^Mcu.*Name", false, &["ioc.roundtrip_mismatch"]),
     ] {
