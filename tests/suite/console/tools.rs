@@ -139,6 +139,10 @@ fn input_that_the_firmware_does_not_take_is_not_called_sent() {
 #[test]
 fn bad_arguments_are_named() {
     let client = shell(&[]);
+    for source in ["defmt", "rtt:3"] {
+        let read = client.call("console_read", json!({"source": source}));
+        assert_eq!(read["notes"], json!(["the firmware has only rtt:0 \"Terminal\""]));
+    }
     client.refused("console_read", json!({"until": "("}), "INVALID_ARGUMENT");
     client.refused("console_read", json!({"source": "telnet"}), "INVALID_ARGUMENT");
     client.refused("console_read", json!({"cursor": 1_000_000}), "INVALID_ARGUMENT");
