@@ -9,7 +9,8 @@ use crate::support::{Client, image};
 
 const LINES: u64 = 1_000_000;
 const LEAST_SHARE_OF_THE_LINK: f64 = 70.0;
-const MOST_GROWTH_KIB: u64 = 4096;
+/// A quarter of the text.
+const MOST_GROWTH_KIB: u64 = 2048;
 const MOST_SHARE_OF_A_CORE: f64 = 2.0;
 
 pub fn run() {
@@ -54,10 +55,13 @@ fn million_lines() {
     let client = Client::start(&[]);
     boot(&client, "sim");
     obey(&client, "block");
-    obey(&client, "flood 20000");
+    // The allocator sizes itself to the work of a call.
+    for _ in 0..5 {
+        obey(&client, "flood 20000");
+    }
     let (before, started) = (resident_kib(&client), Instant::now());
     let mut cursor = obey(&client, &format!("flood {LINES}"));
-    let took = started.elapsed();
+    let (took, after) = (started.elapsed(), resident_kib(&client));
     let mut next = 0;
     while next < LINES {
         let page = client.call("console_read", json!({"cursor": cursor, "max_bytes": 32_768}));
@@ -68,7 +72,6 @@ fn million_lines() {
         }
         cursor = page["cursor"].clone();
     }
-    let after = resident_kib(&client);
     println!("{LINES} lines, each once and in order, in {took:.1?}; resident memory {before} KiB, then {after} KiB");
     assert!(after.saturating_sub(before) < MOST_GROWTH_KIB);
 }

@@ -79,7 +79,7 @@ impl Logged {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Detail {
     Text,
-    Defmt(Logged),
+    Defmt(Box<Logged>),
     /// A note of an event, shown in its place among the text.
     Mark,
     /// A mark after which every source starts a fresh line.
@@ -110,7 +110,7 @@ impl Record {
             Some(place) => format!("{} ({place})\n", logged.headline()),
             None => format!("{}\n", logged.headline()),
         };
-        Self::new(source, text, Detail::Defmt(logged))
+        Self::new(source, text, Detail::Defmt(Box::new(logged)))
     }
 
     pub fn end(&self) -> Cursor {
