@@ -74,7 +74,7 @@ impl Configuration {
             spellings.extend(owners.filter(|owner| pin_name(owner).is_some()).map(String::from));
         }
         let used = |spelling: String| {
-            let written = document.get(&format!("{spelling}.Signal"))?.trim_end();
+            let written = document.get(&format!("{spelling}.Signal"))?;
             let own = || {
                 let mode = document.get(&format!("{spelling}.Mode")).map(Into::into);
                 vec![Signal { name: written.into(), mode, shared_key: None }]

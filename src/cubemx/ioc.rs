@@ -225,7 +225,7 @@ impl Line {
             }
             let (key, value) = split_entry(&joined);
             let has_equals = joined[key.len()..joined.len() - value.len()].contains('=');
-            Content::Entry { key: unescape(key), value: unescape(value), has_equals }
+            Content::Entry { key: unescape(key), value: unescape(without_trailing_blanks(value)), has_equals }
         };
         Self { text: text[..text.len() - rest.len()].to_owned(), content }
     }
@@ -262,6 +262,12 @@ fn split_entry(line: &str) -> (&str, &str) {
     (key, rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(BLANKS))
 }
 
+/// Java would keep them, but they come from editors and are never meant. One that is escaped stays.
+fn without_trailing_blanks(value: &str) -> &str {
+    let trimmed = value.trim_end_matches(BLANKS);
+    value.get(..trimmed.len() + usize::from(continues(trimmed))).unwrap_or(trimmed)
+}
+
 fn unescape(text: &str) -> String {
     if !text.contains('\\') {
         return text.to_owned();
@@ -291,12 +297,12 @@ fn unescape(text: &str) -> String {
     String::from_utf16_lossy(&units)
 }
 
-/// As Java writes it: only ASCII, and spaces escaped in keys and at the start of a value.
+/// As Java writes it: only ASCII, and spaces escaped in keys and at the ends of a value.
 fn escape(text: &str, is_key: bool) -> String {
-    let mut escaped = String::new();
+    let (mut escaped, length) = (String::new(), text.encode_utf16().count());
     for (position, unit) in text.encode_utf16().enumerate() {
         match u8::try_from(unit).map(char::from) {
-            Ok(' ') if is_key || position == 0 => escaped.push_str("\\ "),
+            Ok(' ') if is_key || position == 0 || position + 1 == length => escaped.push_str("\\ "),
             Ok(c @ ('\\' | '=' | ':' | '#' | '!')) => escaped.extend(['\\', c]),
             // Lest a key look like a merge marker.
             Ok(c @ ('<' | '>' | '|')) if is_key && position == 0 => escaped.extend(['\\', c]),

@@ -52,7 +52,7 @@ pub struct PinSummary {
 impl Summary {
     pub fn of(file: &IocFile) -> Self {
         let document = &file.document;
-        let text = |key: &str| document.get(key).map(str::trim_end).filter(|value| !value.is_empty()).map(String::from);
+        let text = |key: &str| document.get(key).filter(|value| !value.is_empty()).map(String::from);
         let Configuration { peripherals, pins } = Configuration::of(document);
         let (virtual_pins, pins): (Vec<_>, Vec<_>) = pins.into_iter().partition(UsedPin::is_virtual);
         let summarise = |pin: UsedPin| PinSummary {

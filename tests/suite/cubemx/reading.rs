@@ -7,7 +7,7 @@ use super::{BOARD, assert_says, codes, read, with_cubemx, write};
 #[test]
 fn a_file_is_summarised_however_it_was_saved() {
     let client = with_cubemx().start();
-    let marked = format!("\u{feff}{}", BOARD.replace('\n', "\r\n"));
+    let marked = format!("\u{feff}{}", BOARD.replace('\n', " \r\n"));
     let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [BOARD.as_bytes(), marked.as_bytes(), &utf16] {
         write(&client.path("我的 板.IOC"), bytes);
