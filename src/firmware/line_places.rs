@@ -50,7 +50,7 @@ impl Programs {
             places.push((address, depth));
         }
         let note = match next_function {
-            _ if line == wanted => None,
+            _ if line == wanted => self.shared_address_note(&places, wanted),
             None => Some(format!("line {wanted} has no code; moved forward to line {line}")),
             Some(next) => {
                 let last_code = live.iter().map(|row| row.line).filter(|line| *line < wanted).max().unwrap_or(0);
@@ -61,6 +61,14 @@ impl Programs {
             }
         };
         Ok((places, note))
+    }
+
+    /// Explains a stop that will be shown on another line than the one asked for.
+    fn shared_address_note(&self, places: &[Place], wanted: u32) -> Option<String> {
+        let mut shown =
+            places.iter().filter_map(|(address, depth)| self.frame_locations(*address, false).into_iter().nth(*depth));
+        let other = shown.find(|location| location.line != Some(wanted))?;
+        Some(format!("line {wanted} has no instruction before {other}, so the stop is shown there"))
     }
 }
 
@@ -97,7 +105,7 @@ struct FileRows<'a> {
 
 impl<'a> FileRows<'a> {
     fn read(programs: &Programs, file: &'a str, wanted: u32) -> Self {
-        let mut unmarked = Vec::new();
+        let (mut shadowed, mut unmarked) = (Vec::new(), Vec::new());
         let mut rows = Self { file, units: Vec::new(), live: Vec::new(), discarded: Vec::new() };
         for unit in programs.units() {
             let is_file: Vec<_> =
@@ -109,11 +117,18 @@ impl<'a> FileRows<'a> {
                 let is_unmarked =
                     |row: &&Row| !row.is_stmt && row.line == wanted && is_file.get(row.file as usize) == Some(&true);
                 unmarked.extend(unit.live_rows().filter(is_unmarked).map(|row| (unit.clone(), *row)));
+                let on_the_line = unit.shadowed_rows().filter(is_wanted).filter(|row| row.line == wanted);
+                shadowed.extend(on_the_line.map(|row| (unit.clone(), *row)));
                 rows.units.push(unit);
             }
         }
+        // A line that only calls an inline function may have no row of its own. GDB then stops after that call.
+        if rows.lacks(wanted) {
+            let calls = rows.inlined_calls(wanted);
+            rows.live.extend(if calls.is_empty() { shadowed } else { calls });
+        }
         // With link-time optimisation, GCC may mark no statement in a function, and any code of the line must do.
-        if rows.live.iter().all(|(_, row)| row.line != wanted) {
+        if rows.lacks(wanted) {
             unmarked.retain(|(_, row)| {
                 let function = programs.inline_chain(row.address).into_iter().next();
                 let mut later = rows.live.iter().filter(|(_, later)| later.line > wanted);
@@ -122,6 +137,24 @@ impl<'a> FileRows<'a> {
             rows.live.extend(unmarked);
         }
         rows
+    }
+
+    fn lacks(&self, line: u32) -> bool {
+        self.live.iter().all(|(_, row)| row.line != line)
+    }
+
+    /// A row for the entry of each live inlined call that `line` makes.
+    fn inlined_calls(&self, line: u32) -> Vec<(Unit, Row)> {
+        let is_called_there = |die: &Die| {
+            die.tag() == dw::DW_TAG_inlined_subroutine
+                && die.called_at().is_some_and(|at| at.line == line && same_file(&at.file, self.file))
+                && die.enclosing_function().is_some_and(|real| !real.live_ranges().is_empty())
+        };
+        let row = |die: Die| {
+            let row = Row { address: Function::new(&die)?.entry, file: 0, line, is_stmt: true, ends_prologue: false };
+            Some((die.unit, row))
+        };
+        self.units.iter().flat_map(Unit::dies).filter(is_called_there).filter_map(row).collect()
     }
 
     /// The last function whose definition begins on one of `lines`.

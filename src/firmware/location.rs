@@ -76,11 +76,13 @@ impl Sources {
         }
         let tails = compiled.match_indices('/').map(|(index, _)| &compiled[index + 1..]);
         let tails = std::iter::once(compiled).chain(tails).filter(|tail| !tail.starts_with('/') && !tail.contains(':'));
-        let folders = || image.ancestors().skip(1).take(5).chain([self.roots.base()]);
+        // The working directory may hold another project, so only a whole relative path is tried there.
+        let folders =
+            |tail: &str| image.ancestors().skip(1).take(5).chain((tail == compiled).then(|| self.roots.base()));
         // A bare name such as `mod.rs` says too little, unless the image lies beside it or just below.
         let reach = |tail: &str| if tail.contains('/') || tail == compiled { usize::MAX } else { 2 };
         tails
-            .flat_map(|tail| folders().take(reach(tail)).map(move |folder| folder.join(tail)))
+            .flat_map(|tail| folders(tail).take(reach(tail)).map(move |folder| folder.join(tail)))
             .find_map(|path| allowed(&path))
     }
 

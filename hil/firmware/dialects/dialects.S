@@ -1,4 +1,5 @@
 /* A small program whose debug information is written by hand, with the habits of Keil's and IAR's compilers. */
+    .file "dialects.S"
     .syntax unified
     .thumb
 

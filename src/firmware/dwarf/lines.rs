@@ -35,6 +35,8 @@ pub(in crate::firmware) struct Row {
 
 struct Sequence {
     rows: Vec<Row>,
+    /// Rows that share their address with a later one from another file, which is the one that counts there.
+    shadowed: Vec<Row>,
     range: Range<u32>,
 }
 
@@ -131,6 +133,10 @@ impl Unit {
         self.lines().live.values().flat_map(|sequence| &sequence.rows)
     }
 
+    pub fn shadowed_rows(&self) -> impl Iterator<Item = &Row> {
+        self.lines().live.values().flat_map(|sequence| &sequence.shadowed)
+    }
+
     pub fn discarded_rows(&self) -> &[Row] {
         &self.lines().discarded
     }
@@ -139,6 +145,7 @@ impl Unit {
 #[derive(Default)]
 struct SequenceBuilder {
     rows: Vec<Row>,
+    shadowed: Vec<Row>,
     start: Option<u32>,
     previous: Option<Row>,
     /// The file that was last left or recorded, and the line that was last recorded.
@@ -165,7 +172,9 @@ impl SequenceBuilder {
         if row.line == 0 || hides_a_statement {
             return;
         }
-        while self.rows.pop_if(|last| last.address == row.address && Some(last.file) == left_file).is_some() {}
+        while let Some(last) = self.rows.pop_if(|last| last.address == row.address && Some(last.file) == left_file) {
+            self.shadowed.push(last);
+        }
         // The blocks of one line, such as a `for` loop's, count as a single run.
         if left_file.is_some() || row.line != self.last_line || !self.line_has_blocks {
             self.rows.push(row);
@@ -175,6 +184,6 @@ impl SequenceBuilder {
 
     fn finish(mut self, end: u32) -> Option<Sequence> {
         while self.rows.pop_if(|row| row.address == end).is_some() {}
-        Some(Sequence { range: self.start?..end, rows: self.rows })
+        Some(Sequence { range: self.start?..end, rows: self.rows, shadowed: self.shadowed })
     }
 }

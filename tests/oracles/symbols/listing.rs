@@ -67,11 +67,30 @@ fn code_at_address_zero_is_told_from_discarded_code() {
     let look_up = |query: &str| client.call("code_lookup", json!({"file": file, "query": query}));
     assert_eq!(look_up("consume")["matches"][0]["address"], "0x00000000");
     let statement = line_of("values/other.c", "in consume");
-    for address in (0..24).step_by(2) {
+    for address in (0..40).step_by(2) {
         let found = &look_up(&format!("{address:#x}"))["matches"][0];
-        assert!(found["function"] == "consume" && found["line"].as_u64().unwrap().abs_diff(statement) <= 1, "{found}");
+        assert!(
+            found["function"] == "consume"
+                && (statement - 1..=statement + 4).contains(&found["line"].as_u64().unwrap()),
+            "{found}"
+        );
     }
     for query in ["unused_function".into(), format!("other.c:{}", line_of("values/other.c", "never linked"))] {
         assert!(look_up(&query)["note"].as_str().unwrap().contains("discarded by the linker"), "{query}");
     }
+}
+
+#[test]
+fn a_line_that_only_calls_an_inline_function_is_not_passed_over() {
+    let client = Client::start(&[]);
+    let (file, line) = (client.path("lto.elf"), line_of("values/main.c", "calls an inlined function"));
+    let flags = ["values/classes.cpp", "values/other.c", "-Os", "-flto", "-Wno-odr", "-fno-exceptions"];
+    compile(&file, "STM32F401RE", &flags);
+    let first_address = |query: &str| {
+        client.call("code_lookup", json!({"file": file, "query": query}))["matches"][0]["address"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    assert!(first_address(&format!("main.c:{line}")) <= first_address("twice_clamped"));
 }

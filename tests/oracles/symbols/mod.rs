@@ -39,7 +39,7 @@ macro_rules! builds {
     ($($name:ident: $plan:ident, $chip:expr, $flags:literal;)*) => {$(
         #[test]
         fn $name() {
-            let plan = Plan::$plan($chip, $flags.contains("-g3"));
+            let plan = Plan::$plan($chip, $flags);
             check(stringify!($name), &plan, |image| {
                 compile(image, $chip, &[plan.sources, &$flags.split(' ').collect::<Vec<_>>()].concat());
             });
@@ -66,7 +66,7 @@ builds! {
 /// `build.sh` links with GNU ld, so lld first optimises both files into one object.
 #[test]
 fn clang_c_o2_lto() {
-    let plan = Plan::c(CHIP, false);
+    let plan = Plan::c(CHIP, "");
     check("clang_c_o2_lto", &plan, |image| {
         let flags =
             "--target=arm-none-eabi -mcpu=cortex-m4 -mfloat-abi=hard -fshort-enums -ffreestanding -g -O2 -flto -c";

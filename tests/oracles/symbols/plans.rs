@@ -89,8 +89,8 @@ const C_WALKS: [(&str, &str); 4] =
     [("over", "other_work"), ("over", "main.c: at the bottom"), ("over", "inlining"), ("out", "main.c: at the bottom")];
 
 impl Plan {
-    pub fn c(chip: &'static str, has_macros: bool) -> Self {
-        let expressions = list(&[GLOBALS, if has_macros { MACROS } else { "" }]);
+    pub fn c(chip: &'static str, flags: &str) -> Self {
+        let expressions = list(&[GLOBALS, if flags.contains("-g3") { MACROS } else { "" }]);
         Self {
             chip,
             sources: &["values/main.c", "values/other.c"],
@@ -99,13 +99,12 @@ impl Plan {
         }
     }
 
-    pub fn cpp(chip: &'static str, has_macros: bool) -> Self {
-        let stops = [
-            &C_STOPS[..],
-            &["classes.cpp: in a method", "classes.cpp: in a template", "overloaded", "classes.cpp: in a lambda"],
-        ]
-        .concat();
-        let expressions = list(&[GLOBALS, CLASSES, if has_macros { MACROS } else { "" }]);
+    pub fn cpp(chip: &'static str, flags: &str) -> Self {
+        let mut stops =
+            [&C_STOPS[..], &["classes.cpp: in a method", "push", "overloaded", "classes.cpp: in a lambda"]].concat();
+        // In this build GDB loses that line, and stops beyond the places that come next.
+        stops.retain(|stop| !(flags.contains("-flto") && stop.contains("calls an inlined function")));
+        let expressions = list(&[GLOBALS, CLASSES, if flags.contains("-g3") { MACROS } else { "" }]);
         Self {
             chip,
             sources: &["values/classes.cpp", "values/other.c"],

@@ -113,3 +113,9 @@ fn a_rebuilt_file_is_read_again_and_an_unchanged_one_is_not() {
     std::fs::copy(image("dialects"), &path).unwrap();
     assert!(Program::load(&path).unwrap().symbol("iar_leaf").is_some());
 }
+
+#[test]
+fn a_function_without_statement_marks_keeps_its_lines() {
+    let spec = format!("classes.cpp:{}", marked("classes.cpp", "in a template"));
+    assert_eq!(functions(&programs("values-optimised"), &spec), ["Ring<short int, 3>::push"]);
+}
