@@ -139,9 +139,13 @@ impl Client {
 
     /// Ends the server's input, and waits for it to exit.
     pub fn close(&mut self) -> ExitStatus {
-        let (service, child) = (self.service.take().unwrap(), &mut self.child);
+        self.runtime.block_on(self.service.take().unwrap().cancel()).unwrap();
+        self.wait()
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        let child = &mut self.child;
         self.runtime.block_on(async {
-            service.cancel().await.unwrap();
             tokio::time::timeout(PATIENCE, child.wait()).await.expect("the server did not exit").unwrap()
         })
     }

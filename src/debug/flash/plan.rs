@@ -106,7 +106,7 @@ fn check_fit(chip: &Chip, image: &Image) -> Result<()> {
             _ => true,
         };
         if !runs {
-            return Err(mismatch(format!("it needs an ARM{needed:?} core, which {} does not have", chip.name()))
+            return Err(mismatch(format!("it needs an {needed} core, which {} does not have", chip.name()))
                 .hint("Check -mcpu and `device`."));
         }
     }

@@ -39,6 +39,16 @@ pub enum Architecture {
     V8M,
 }
 
+impl std::fmt::Display for Architecture {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::V7M => "ARMv7-M",
+            Self::V7EM => "ARMv7E-M",
+            Self::V8M => "ARMv8-M",
+        })
+    }
+}
+
 #[derive(Clone)]
 pub enum Format {
     Elf { program: Arc<Program>, architecture: Option<Architecture> },

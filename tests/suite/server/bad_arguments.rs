@@ -1,0 +1,1 @@
+//! Every tool, called wrongly.

@@ -1,0 +1,139 @@
+//! Flash ends up as it should, whatever goes wrong on the way.
+
+use serde_json::json;
+use stm32_mcp::internals::host::{Job, Right, Savings};
+use stm32_mcp::internals::sim::LinkOptions;
+
+use super::{Bench, F401, noise};
+use crate::support::image;
+
+const FLASH: u32 = 0x0800_0000;
+const EVERY_WAY: [Savings; 3] = [Savings::All, Savings::AboveDriver, Savings::None];
+
+#[test]
+fn only_sectors_that_differ_are_rewritten_and_their_other_bytes_stay() {
+    for (device, sector) in [(F401, 0x4000), ("STM32G431RB", 0x800), ("STM32F103RB", 0x400), ("STM32G071RB", 0x800)] {
+        for savings in EVERY_WAY {
+            let bench = Bench::new(device, "", |settings| settings.savings = savings);
+            let mut expected = noise(3 * sector, 1);
+            bench.board.load_flash(FLASH, &expected).unwrap();
+            // From an odd address in the first sector to the middle of the third, changing only those two.
+            let range = sector - 5..2 * sector + 77;
+            expected[range.start] = 1;
+            expected[range.start + 1] ^= 0xFF;
+            expected[range.end - 1] ^= 0xFF;
+            let flashed = bench.program(FLASH + range.start as u32, &expected[range], Job::default()).unwrap();
+            assert_eq!((&flashed["sectors_written"], &flashed["sectors_skipped"]), (&json!(2), &json!(1)), "{device} {flashed}");
+            assert_eq!(flashed["bytes_written"], 5 + 77);
+            assert!(bench.board.flash()[..3 * sector] == expected, "{device} {savings:?}");
+            assert_eq!(bench.board.counters().sectors_erased, 2, "{device} {savings:?}");
+        }
+    }
+}
+
+#[test]
+fn without_confirm_nothing_is_written_or_halted() {
+    let bench = Bench::new(F401, "", |settings| settings.policy.allow.push(Right::Erase));
+    bench.board.load_flash(FLASH, &[0, 0x10, 0, 0x20, 9, 0, 0, 8, 0xFE, 0xE7]).unwrap();
+    let before = bench.board.flash();
+    for (tool, arguments) in [("flash_program", json!({"file": image("demo")})), ("flash_erase", json!({}))] {
+        let planned = bench.call(tool, arguments);
+        assert_eq!((&planned["ok"], &planned["plan"]["device"]), (&json!(false), &json!(F401)), "{planned}");
+    }
+    assert!(bench.board.flash() == before);
+    assert_eq!(bench.board.counters().halts, 0);
+}
+
+#[test]
+fn erasing_clears_exactly_the_range() {
+    for savings in EVERY_WAY {
+        let bench = Bench::new(F401, "", |settings| (settings.savings, settings.policy.allow) = (savings, vec![Right::Erase]));
+        let mut expected = noise(0xC000, 2);
+        bench.board.load_flash(FLASH, &expected).unwrap();
+        bench.call("flash_erase", json!({"address": "0x08003ff0", "length": 0x4010, "confirm": true}));
+        expected[0x3FF0..0x8000].fill(0xFF);
+        assert!(bench.board.flash()[..0xC000] == expected, "{savings:?}");
+    }
+    let bench = Bench::new("STM32G071RB", "", |settings| settings.policy.allow.push(Right::Erase));
+    bench.board.load_flash(FLASH + 0x1F000, &noise(100, 3)).unwrap();
+    assert_eq!(bench.call("flash_erase", json!({"confirm": true}))["verified"], true);
+    assert!(bench.board.flash().iter().all(|byte| *byte == 0xFF));
+}
+
+#[test]
+fn verifying_names_the_ranges_that_differ_and_tells_data_from_code() {
+    let bench = Bench::new(F401, "", |settings| settings.policy.allow.push(Right::FlashWrite));
+    let elf = image("counter");
+    bench.call("debug_connect", json!({"elf_path": elf}));
+    assert_eq!(bench.call("flash_verify", json!({}))["ok"], false);
+    bench.call("flash_program", json!({"confirm": true, "run": false}));
+    assert_eq!(bench.call("flash_verify", json!({}))["verified"], true);
+
+    // A reserved vector is where some tools patch in a checksum.
+    assert!(bench.call("memory_write", json!({"address": "0x0800001c", "bytes_hex": "11223344"}))["warning"].is_null());
+    let patched = bench.call("debug_session_status", json!({}));
+    let difference = json!({"differing_bytes": 4, "ranges": [{"address": "0x0800001c", "length": 4}], "code_matches": true});
+    assert_eq!((&patched["image_matches"], &patched["image_difference"]), (&json!(false), &difference));
+
+    bench.call("memory_write", json!({"address": "count", "bytes_hex": "00bf"}));
+    assert!(bench.call("stack_trace", json!({}))["warning"].as_str().unwrap().contains("not the ELF's"));
+}
+
+#[test]
+fn a_cancelled_flash_stops_between_sectors_and_is_never_started() {
+    let bench = Bench::new(F401, "", |_| {});
+    let (old, new) = (noise(0x10000, 4), noise(0xF000, 5));
+    bench.board.load_flash(FLASH, &old).unwrap();
+    bench.call("debug_connect", json!({}));
+    let slot = std::sync::Arc::new(std::sync::OnceLock::<Job>::new());
+    let cancelling = slot.clone();
+    let job = slot.get_or_init(|| {
+        Job::observed(move |progress| cancelling.get().filter(|_| progress.message == "writing 0x08008000").map_or((), Job::cancel))
+    });
+    let error = bench.program(FLASH, &new, job.clone()).unwrap_err();
+    assert!(error["code"] == "CANCELLED" && error["message"].as_str().unwrap().contains("partial image"), "{error}");
+    let flash = bench.board.flash();
+    assert!(flash[..0x4000].iter().all(|byte| *byte == 0xFF), "the vectors go last");
+    assert!(flash[0x4000..0xC000] == new[0x4000..0xC000] && flash[0xC000..0x10000] == old[0xC000..]);
+    bench.refused("debug_run", json!({}), "FLASH_FAILED");
+    bench.refused("debug_reset", json!({"halt": false}), "FLASH_FAILED");
+
+    bench.call("debug_disconnect", json!({}));
+    assert!(bench.call("debug_connect", json!({}))["notes"].to_string().contains("did not finish"));
+    bench.refused("debug_run", json!({}), "FLASH_FAILED");
+    bench.program(FLASH, &new, Job::default()).unwrap();
+    assert!(bench.board.flash()[..0x10000] == [&new, &old[0xF000..]].concat());
+}
+
+#[test]
+fn a_link_cut_at_any_packet_is_never_a_success_and_loses_nothing() {
+    let bench = Bench::new("STM32F103RB", "lock-step", |_| {});
+    let (old, new) = (noise(0x800, 6), noise(0x500, 7));
+    let expected = [&new, &old[0x500..]].concat();
+    let mut erased_and_cut = 0;
+    for packet in 1.. {
+        bench.board.load_flash(FLASH, &old).unwrap();
+        bench.board.set_link(LinkOptions { die_at: Some(packet), ..LinkOptions::default() });
+        let result = bench.program(FLASH, &new, Job::default());
+        let flash = bench.board.flash();
+        if let Ok(flashed) = &result {
+            assert!(flash[..0x800] == expected && flashed["verified"] == true, "false success at packet {packet}");
+            break;
+        }
+        erased_and_cut += usize::from(flash[0x500..0x800] != old[0x500..]);
+        bench.board.set_link(LinkOptions::default());
+        bench.program(FLASH, &new, Job::default()).unwrap_or_else(|error| panic!("after a cut at {packet}: {error}"));
+        assert!(bench.board.flash()[..0x800] == expected, "bytes were lost by a cut at packet {packet}");
+    }
+    assert!(erased_and_cut > 0, "no cut fell between the erase and the restore");
+}
+
+#[test]
+fn an_application_at_an_offset_is_flashed_but_not_said_to_run() {
+    let bench = Bench::new(F401, "", |_| {});
+    let application = [0x2000_1000u32, 0x0800_4009, 0xE7FE_E7FE].map(u32::to_le_bytes).concat();
+    let error = bench.program(FLASH, &application, Job::default()).unwrap_err();
+    assert!(error["code"] == "IMAGE_MISMATCH" && error["message"].as_str().unwrap().contains("0x08004008"), "{error}");
+    let flashed = bench.program(FLASH + 0x4000, &application, Job::default()).unwrap();
+    assert!(flashed["notes"].to_string().contains("only if a bootloader jumps to it"), "{flashed}");
+}

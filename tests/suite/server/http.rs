@@ -1,0 +1,94 @@
+//! `serve --http`, on loopback.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::stm32_mcp;
+
+const BEARER: &str = "Authorization: Bearer open-sesame\r\n";
+
+struct Server(Child, String);
+
+impl Server {
+    fn start() -> Self {
+        let mut command = stm32_mcp();
+        command.args(["serve", "--http", "127.0.0.1:0", "--probe", "sim"]).env("STM32_MCP_TOKEN", "open-sesame");
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut url = String::new();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
+        Self(child, url.trim().trim_start_matches("http://").trim_end_matches("/mcp").into())
+    }
+
+    fn post(&self, host: &str, headers: &str, tool: &str, arguments: Value) -> (u16, String) {
+        let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+        let params = json!({"name": tool, "arguments": arguments, "_meta": meta});
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).to_string();
+        let mut stream = TcpStream::connect(&self.1).unwrap();
+        let request = format!(
+            "POST /mcp HTTP/1.0\r\nHost: {host}\r\n{headers}Content-Type: application/json\r\n\
+             Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\n\
+             Mcp-Name: {tool}\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        // The server may refuse, and hang up, before it has read everything.
+        let _ = stream.write_all(request.as_bytes());
+        let mut response = Vec::new();
+        let _ = stream.read_to_end(&mut response);
+        let response = String::from_utf8(response).unwrap();
+        (response[9..12].parse().unwrap(), response)
+    }
+
+    fn call(&self, tool: &str, arguments: Value) -> Value {
+        let (status, response) = self.post(&self.1, BEARER, tool, arguments);
+        assert_eq!(status, 200, "{response}");
+        let message = response.lines().find_map(|line| serde_json::from_str::<Value>(line.trim_start_matches("data: ")).ok());
+        message.unwrap()["result"]["structuredContent"].clone()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.0.kill().unwrap();
+        self.0.wait().unwrap();
+    }
+}
+
+#[test]
+fn strangers_are_refused() {
+    let server = Server::start();
+    let status = |host: &str, headers: &str, arguments| server.post(host, headers, "list_probes", arguments).0;
+    assert_eq!(status(&server.1, BEARER, json!({})), 200);
+    assert_eq!(status(&server.1, "", json!({})), 401);
+    assert_eq!(status(&server.1, "Authorization: Bearer open-sesamE\r\n", json!({})), 401);
+    assert_eq!(status(&server.1, &format!("{BEARER}Origin: https://elsewhere.example\r\n"), json!({})), 403);
+    assert_eq!(status("elsewhere.example", BEARER, json!({})), 403);
+    assert_eq!(status(&server.1, BEARER, json!({"filler": "x".repeat(4 << 20)})), 413);
+}
+
+#[test]
+fn only_loopback_is_served_without_a_token() {
+    let refused = stm32_mcp().args(["serve", "--http", "0.0.0.0:0"]).env_remove("STM32_MCP_TOKEN").output().unwrap();
+    assert_eq!(refused.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("STM32_MCP_TOKEN"));
+}
+
+#[test]
+fn twenty_clients_share_one_board() {
+    let server = Server::start();
+    assert_eq!(server.call("debug_connect", json!({}))["state"], "locked_up");
+    std::thread::scope(|scope| {
+        for client in 0..20u32 {
+            let server = &server;
+            scope.spawn(move || {
+                for round in 0..3 {
+                    let (address, bytes) = (0x2000_0000 + 1024 * client, hex::encode(super::noise(1000, 3 * client + round)));
+                    assert_eq!(server.call("memory_write", json!({"address": address, "bytes_hex": bytes}))["verified"], true);
+                    assert_eq!(server.call("memory_read", json!({"address": address, "length": 1000}))["bytes_hex"], bytes);
+                }
+            });
+        }
+    });
+}

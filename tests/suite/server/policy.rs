@@ -1,0 +1,90 @@
+//! Rights come from flags alone.
+
+use serde_json::json;
+
+use super::{Bench, F401, counter, word};
+use crate::support::{Client, image};
+
+#[test]
+fn read_only_and_no_halt_never_stop_the_core() {
+    let adjustments: [fn(&mut stm32_mcp::internals::host::Settings); 2] =
+        [|settings| settings.policy.read_only = true, |settings| settings.policy.no_halt = true];
+    for adjust in adjustments {
+        let (bench, elf) = (Bench::new(F401, "", adjust), image("counter"));
+        let segments = stm32_mcp::internals::firmware::image::Image::load(&elf, None).unwrap().segments;
+        bench.board.load_flash(segments[0].address, &segments[0].bytes).unwrap();
+        bench.refused("debug_connect", json!({"halt_on_connect": true}), "PERMISSION_DENIED");
+        assert_eq!(bench.call("debug_connect", json!({"elf_path": elf}))["image_matches"], true);
+        assert_eq!(bench.call("console_read", json!({"until": "count \\d+", "timeout_ms": 60000}))["matched"], true);
+        for (tool, arguments) in [
+            ("debug_halt", json!({})),
+            ("debug_reset", json!({})),
+            ("debug_step", json!({})),
+            ("debug_run", json!({"to": "count"})),
+            ("stack_trace", json!({})),
+            ("breakpoint_set", json!({"location": "count"})),
+            ("flash_program", json!({"confirm": true})),
+            ("firmware_run", json!({"confirm": true})),
+            ("memory_write", json!({"address": "0xE000EDF0", "bytes_hex": "03005fa0"})),
+            ("memory_write", json!({"address": "0xE000ED0C", "bytes_hex": "0400fa05"})),
+            ("debug_disconnect", json!({"leave_halted": true})),
+        ] {
+            bench.refused(tool, arguments, "PERMISSION_DENIED");
+        }
+        bench.call("debug_disconnect", json!({}));
+        assert_eq!(bench.board.counters().halts, 0);
+    }
+}
+
+#[test]
+fn writes_are_guarded_and_read_back() {
+    let client = counter(&["--protect", "0x08008000..0x08008100,0x20010000+16"]);
+    let write = |address: &str| json!({"address": address, "bytes_hex": "78 56 34 12"});
+    assert_eq!(client.call("memory_write", write("&scratch[1]"))["verified"], true);
+    assert_eq!(word(&client, "&scratch[1]"), 0x1234_5678);
+    // The flash controller's key, its bit-band alias, an option byte, and protected RAM under both of its names.
+    for address in ["0x40023C04", "0x42478200", "0x1FFFC000", "0x2001000c", "0x22200000", "0x08008000", "0x8000"] {
+        client.refused("memory_write", write(address), "PROTECTED_RANGE");
+    }
+    client.refused("memory_write", write("0x08004000"), "PERMISSION_DENIED");
+    client.refused("memory_write", write("0x30000000"), "MEMORY_UNWRITABLE");
+    client.refused("memory_read", json!({"address": "0x30000000"}), "MEMORY_UNREADABLE");
+    client.refused("flash_erase", json!({"confirm": true}), "PERMISSION_DENIED");
+
+    std::fs::write(client.path("data.bin"), [1; 16]).unwrap();
+    let shares_a_sector = json!({"file": "data.bin", "address": "0x08009000", "confirm": true});
+    client.refused("flash_program", shares_a_sector, "PROTECTED_RANGE");
+}
+
+#[test]
+fn target_writes_alone_can_be_refused() {
+    let client = Client::builder().env("STMCP_ALLOW_MEMORY_WRITE", "false").start();
+    client.boot(F401, &image("counter"));
+    client.refused("memory_write", json!({"address": "&counter", "bytes_hex": "00"}), "PERMISSION_DENIED");
+    client.refused("register_write", json!({"register": "r0", "value": 1}), "PERMISSION_DENIED");
+    client.refused("evaluate_expression", json!({"expression": "counter", "assign": "1"}), "PERMISSION_DENIED");
+}
+
+#[test]
+fn a_call_cannot_name_a_network_address() {
+    let simulator = crate::support::SimServer::start(F401, &[]);
+    Client::start(&[]).refused("debug_connect", json!({"probe": simulator.probe()}), "PERMISSION_DENIED");
+}
+
+#[test]
+fn no_path_leaves_the_roots() {
+    let (client, outside) = (Client::start(&["--probe", "sim"]), tempfile::tempdir().unwrap());
+    let elf = outside.path().join("demo.elf");
+    std::fs::copy(image("demo"), &elf).unwrap();
+    let climbing = format!("missing/../../{}/demo.elf", outside.path().file_name().unwrap().display());
+    for path in [json!(elf), json!(climbing)] {
+        client.refused("flash_program", json!({"file": path}), "PATH_NOT_ALLOWED");
+    }
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(outside.path(), client.path("link")).unwrap();
+        client.refused("debug_connect", json!({"elf_path": "link/demo.elf"}), "PATH_NOT_ALLOWED");
+        crate::support::output_of(std::process::Command::new("mkfifo").arg(client.path("pipe")));
+        client.refused("flash_program", json!({"file": "pipe"}), "INVALID_ARGUMENT");
+    }
+}

@@ -1,0 +1,179 @@
+//! Boards and links that misbehave as real ones do. Each time we recover, or name the cause and the remedy.
+
+use std::time::Duration;
+
+use serde_json::json;
+use stm32_mcp::internals::host::{Job, Savings};
+use stm32_mcp::internals::sim::LinkOptions;
+
+use super::{Bench, F401, noise};
+use crate::support::image;
+
+const FLASH: u32 = 0x0800_0000;
+const WFI_FOR_EVER: [u16; 2] = [0xBF30, 0xE7FD];
+const SPIN: [u16; 2] = [0xE7FE, 0xE7FE];
+
+/// A program that stores each (address, value) in turn, and then runs `ending`.
+fn storing(stores: &[(u32, u32)], ending: [u16; 2]) -> Vec<u8> {
+    // ldr r0, [pc, #4]; ldr r1, [pc, #8]; str r1, [r0]; b past the two words
+    let store = |(address, value): &(u32, u32)| [0x4902_4801, 0xE003_6001, *address, *value];
+    let ending = u32::from(ending[0]) | u32::from(ending[1]) << 16;
+    [0x2000_1000, FLASH + 9].into_iter().chain(stores.iter().flat_map(store)).chain([ending]).flat_map(u32::to_le_bytes).collect()
+}
+
+fn running(device: &str, options: &str, program: &[u8]) -> Bench {
+    let bench = Bench::new(device, options, |_| {});
+    bench.board.load_flash(FLASH, program).unwrap();
+    bench.board.run_for(Duration::from_millis(5));
+    bench
+}
+
+#[test]
+fn firmware_asleep_with_its_debug_clock_off_is_reached_under_reset() {
+    for options in ["sleep-wait", "sleep-zeros"] {
+        let bench = running(F401, options, &storing(&[], WFI_FOR_EVER));
+        let error = bench.refused("debug_connect", json!({}), "TARGET_UNREACHABLE");
+        assert!(error.contains("sleep") && error.contains("under_reset"), "{error}");
+        assert_eq!(bench.board.counters().halts, 0, "nothing is reset or halted unasked");
+
+        let connected = bench.call("debug_connect", json!({"under_reset": true, "halt_on_connect": false}));
+        assert!(connected["notes"].to_string().contains("Connected under reset"), "{connected}");
+        bench.board.run_for(Duration::from_millis(5));
+        assert_eq!(bench.call("debug_session_status", json!({}))["state"], "sleeping");
+        assert_eq!(bench.call("memory_read", json!({"address": FLASH, "length": 4}))["bytes_hex"], "00100020");
+    }
+}
+
+#[test]
+fn firmware_that_takes_the_debug_pins_is_flashed_and_then_named() {
+    // Clock GPIOA, and make all of its pins inputs.
+    let (bench, program) = (Bench::new(F401, "", |_| {}), storing(&[(0x4002_3830, 1), (0x4002_0000, 0)], SPIN));
+    bench.call("debug_connect", json!({}));
+    assert_eq!(bench.program(FLASH, &program, Job::default()).unwrap()["ok"], true);
+    let error = bench.refused("debug_run", json!({"wait_for_stop_ms": 60000}), "TARGET_UNREACHABLE");
+    assert!(error.contains("PA13") && error.contains("under_reset"), "{error}");
+    assert!(bench.call("debug_session_status", json!({}))["link_lost"].is_object());
+    bench.call("debug_disconnect", json!({}));
+    let rescued = bench.call("flash_program", json!({"file": image("counter"), "confirm": true, "under_reset": true}));
+    assert_eq!(rescued["verified"], true);
+}
+
+#[test]
+fn connecting_under_reset_retries_and_asks_about_the_wire() {
+    let under_reset = json!({"under_reset": true});
+    let notes = |options| running(F401, options, &storing(&[], SPIN)).call("debug_connect", under_reset.clone())["notes"].to_string();
+    assert!(notes("flaky-reset").contains("Connected under reset"));
+    assert!(notes("no-nrst").contains("reset over SWD"));
+    let hopeless = running(F401, "no-nrst,sleep-wait", &storing(&[], WFI_FOR_EVER));
+    assert!(hopeless.refused("debug_connect", under_reset.clone(), "TARGET_UNREACHABLE").contains("NRST"));
+}
+
+#[test]
+fn read_out_protection_is_named_and_never_lifted() {
+    for device in [F401, "STM32F103RB", "STM32G431RB", "STM32G071RB"] {
+        let bench = running(device, "rdp=1", &storing(&[], SPIN));
+        bench.call("debug_connect", json!({"device": device}));
+        bench.refused("memory_read", json!({"address": FLASH}), "READ_PROTECTED");
+        bench.refused("flash_program", json!({"file": image("counter-any"), "confirm": true}), "READ_PROTECTED");
+        assert_eq!(bench.board.counters().sectors_erased, 0);
+    }
+}
+
+#[test]
+fn a_watchdog_is_frozen_during_a_halt_unless_the_user_says_otherwise() {
+    let start_watchdog = storing(&[(0x4000_3000, 0xCCCC)], SPIN);
+    for (device, freeze) in [(F401, true), ("STM32G071RB", true), ("STM32F103RB", true), (F401, false)] {
+        let bench = Bench::new(device, "lock-step", |settings| settings.no_freeze = !freeze);
+        bench.board.load_flash(FLASH, &start_watchdog).unwrap();
+        let connected = bench.call("debug_connect", json!({}));
+        assert_eq!(connected["frozen_while_halted"].to_string().contains("IWDG"), freeze, "{connected}");
+        assert_eq!(connected["frozen_while_halted"].to_string().contains("TIM1"), freeze, "{connected}");
+        bench.board.run_for(Duration::from_secs(2));
+        let status = bench.call("debug_session_status", json!({}));
+        assert_eq!(status["state"] == "halted", freeze, "{device} {status}");
+        assert_eq!(status["unexpected_reset"].to_string().contains("WDGRSTF"), !freeze, "{status}");
+    }
+}
+
+#[test]
+fn a_lost_link_is_made_again_with_its_breakpoints_and_its_log() {
+    let bench = Bench::new(F401, "", |_| {});
+    bench.call("firmware_run", json!({"file": image("counter"), "until": "count 1", "timeout_ms": 60000, "confirm": true}));
+    bench.call("debug_halt", json!({}));
+    bench.call("breakpoint_set", json!({"location": "main"}));
+    for link in [LinkOptions { die_at: Some(1), ..Default::default() }, LinkOptions { stall_at: Some(1), ..Default::default() }] {
+        bench.board.set_link(link);
+        bench.refused("memory_read", json!({"address": FLASH}), "PROBE_LOST");
+    }
+    bench.board.set_link(LinkOptions::default());
+    bench.board.set_power(false);
+    bench.refused("memory_read", json!({"address": FLASH}), "TARGET_UNREACHABLE");
+    bench.board.set_power(true);
+    bench.call("debug_reset", json!({}));
+    assert_eq!(bench.call("debug_run", json!({"wait_for_stop_ms": 60000}))["breakpoint_number"], 1);
+    assert!(bench.call("console_read", json!({"cursor": 0}))["text"].as_str().unwrap().contains("count 1"));
+}
+
+#[test]
+fn a_write_that_the_link_cuts_has_an_unknown_outcome() {
+    let bench = running(F401, "lock-step", &storing(&[], SPIN));
+    bench.call("debug_connect", json!({}));
+    let session = bench.toolbox.debugger.session(None).unwrap();
+    let board = bench.board.clone();
+    let written = session.run(&Job::default(), move |session| {
+        board.set_link(LinkOptions { die_at: Some(2), ..Default::default() });
+        session.write_memory(0x2000_0000, &[1; 2048], &Job::default()).map(drop)
+    });
+    assert_eq!(written.unwrap_err().code.to_string(), "OUTCOME_UNKNOWN");
+}
+
+#[test]
+fn wait_answers_cost_nothing_and_a_stray_fault_gives_no_wrong_answer() {
+    let data = noise(6000, 1);
+    for savings in [Savings::All, Savings::AboveDriver] {
+        let bench = Bench::new(F401, "lock-step,wait-every=7", |settings| settings.savings = savings);
+        bench.program(FLASH, &data, Job::default()).unwrap();
+        bench.call("debug_connect", json!({}));
+        for access in 1..30 {
+            bench.board.set_link(LinkOptions { fault_at: Some(access), ..Default::default() });
+            let read = bench.call("memory_read", json!({"address": FLASH + 1, "length": 99}));
+            assert_eq!(read["bytes_hex"], hex::encode(&data[1..100]), "a fault at access {access}");
+        }
+    }
+}
+
+#[test]
+fn a_chip_that_contradicts_its_name_is_not_flashed() {
+    let simulator = crate::support::SimServer::start("STM32F103RB", &[]);
+    let client = crate::support::Client::start(&["--probe", &simulator.probe()]);
+    let flash = json!({"file": image("counter-any"), "device": "STM32F407VG", "confirm": true});
+    assert!(client.refused("flash_program", flash, "DEVICE_MISMATCH")["message"].as_str().unwrap().contains("F10"));
+    assert!(client.call("debug_connect", json!({}))["device"].as_str().unwrap().starts_with("STM32F103"));
+    assert_eq!(client.call("memory_read", json!({"address": FLASH, "length": 4}))["bytes_hex"], "ffffffff");
+}
+
+#[test]
+fn a_clone_gets_a_warning_and_its_missing_flash_is_found() {
+    let bench = Bench::new("STM32F103C8", "clone", |_| {});
+    assert!(bench.call("debug_connect", json!({"device": "STM32F103C8"}))["notes"].to_string().to_lowercase().contains("0x2ba01477"));
+    bench.call("debug_disconnect", json!({}));
+    // Detection believes the size that the clone reports.
+    let error = bench.program(FLASH + 0xFC00, &noise(0x800, 2), Job::default()).unwrap_err().to_string();
+    assert!(error.contains("VERIFY_FAILED") && error.contains("0x08010000") && error.contains("clone"), "{error}");
+}
+
+#[test]
+fn a_wrong_bank_mode_is_caught_and_named() {
+    let bench = Bench::new("STM32G431RB", "wrong-bank", |_| {});
+    bench.board.load_flash(FLASH + 0x18000, &noise(64, 3)).unwrap();
+    let error = bench.program(FLASH + 0x18000, &noise(64, 4), Job::default()).unwrap_err().to_string();
+    assert!(error.contains("0x08018") && error.contains("bank"), "{error}");
+}
+
+#[test]
+fn a_boot_into_rom_is_named() {
+    for options in ["boot-rom", "empty-check"] {
+        let flashed = Bench::new(F401, options, |_| {}).call("flash_program", json!({"file": image("counter"), "confirm": true}));
+        assert!(flashed["verified"] == true && flashed["notes"].to_string().contains("ROM bootloader"), "{flashed}");
+    }
+}

@@ -1,0 +1,75 @@
+//! What each job costs in 512-byte packets, on a board in lock step. `docs/performance.md` has the peers' counts.
+
+use serde_json::{Value, json};
+use stm32_mcp::internals::host::Job;
+
+use super::{Bench, F401, counter_line, noise};
+use crate::support::image;
+
+const FLASH: u32 = 0x0800_0000;
+
+/// The fewest of a few tries, since the worker's look at a halted core, once a second, may fall into any one.
+#[track_caller]
+fn assert_costs(bench: &Bench, limit: u64, prepare: impl Fn(), job: impl Fn()) {
+    let cost = |_| {
+        prepare();
+        let before = bench.board.counters().packets;
+        job();
+        bench.board.counters().packets - before
+    };
+    let mut costs = Vec::new();
+    assert!((0..3).map(cost).inspect(|cost| costs.push(*cost)).any(|cost| cost <= limit), "{costs:?} packets, not {limit}");
+}
+
+fn bench() -> Bench {
+    Bench::new(F401, "lock-step", |_| {})
+}
+
+#[test]
+fn flashing() {
+    let (bench, large) = (bench(), noise(256 * 1024, 1));
+    let flash = |bytes: &[u8]| bench.program(FLASH, bytes, Job::default()).map(drop).unwrap();
+    let fill = |bytes: &[u8]| {
+        bench.board.load_flash(FLASH, bytes).unwrap();
+        bench.call("debug_reset", json!({}));
+    };
+    bench.call("debug_connect", json!({}));
+    assert_costs(&bench, 400, || fill(&[0xFF; 64 * 1024]), || flash(&large[..64 * 1024]));
+    assert_costs(&bench, 60, || fill(&large), || flash(&large));
+    let mut changed = large.clone();
+    changed[0x5000] ^= 1;
+    let erased = bench.board.counters().sectors_erased;
+    flash(&changed);
+    assert_eq!(bench.board.counters().sectors_erased, erased + 1);
+    assert_costs(&bench, 200, || fill(&large), || flash(&changed));
+}
+
+#[test]
+fn attaching_and_looking() {
+    let bench = bench();
+    let call = |tool: &str, arguments: Value| drop(bench.call(tool, arguments));
+    call("flash_program", json!({"file": image("counter"), "confirm": true}));
+    assert_costs(&bench, 49, || drop(bench.try_call("debug_disconnect", json!({}))), || call("debug_connect", json!({})));
+    let names: Vec<String> = (0..16).map(|number| format!("r{number}")).chain(["xpsr".into()]).collect();
+    let resume = || call("debug_run", json!({"wait_for_stop_ms": 0}));
+    assert_costs(&bench, 4, resume, || {
+        call("debug_halt", json!({}));
+        call("register_read", json!({"registers": names}));
+    });
+    assert_costs(&bench, 9, || {}, || call("memory_read", json!({"address": "0x20000000", "length": 4096})));
+}
+
+#[test]
+fn stepping_and_unwinding() {
+    let bench = bench();
+    let call = |tool: &str, arguments: Value| drop(bench.call(tool, arguments));
+    call("debug_connect", json!({"elf_path": image("counter")}));
+    call("flash_program", json!({"confirm": true, "run": false}));
+    let first_call = json!({"to": format!("main.c:{}", counter_line("/* first call */")), "wait_for_stop_ms": 60000});
+    assert_costs(&bench, 4, || call("debug_run", first_call.clone()), || call("debug_step", json!({"mode": "instruction"})));
+    assert_costs(&bench, 6, || call("debug_run", first_call.clone()), || call("debug_step", json!({"mode": "over"})));
+
+    call("breakpoint_set", json!({"location": "factorial", "condition": "n == 1"}));
+    call("debug_run", json!({"wait_for_stop_ms": 60000}));
+    assert_costs(&bench, 12, || {}, || assert_eq!(bench.call("stack_trace", json!({"locals": true}))["frames"].as_array().unwrap().len(), 6));
+}
