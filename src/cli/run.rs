@@ -92,7 +92,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
 /// Flashes, and says what was done.
 pub fn flash(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<Cursor> {
     let bytes: usize = image.segments.iter().map(|segment| segment.bytes.len()).sum();
-    let (flashed, from) = run::flash(handle, image, start, job)?;
+    let (flashed, from) = run::flash_and_listen(handle, image, start, job)?;
     let board = format!("{}{}", if handle.is_simulated() { "the simulated " } else { "" }, handle.chip().name());
     let done = if flashed.sectors_written == 0 { "already in" } else { "flashed to" };
     report::tell(&format!("{} {bytes} bytes {done} {board}", style("verified:").for_stderr().green().bold()));

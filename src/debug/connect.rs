@@ -110,7 +110,11 @@ impl Session {
             super::console::announce_owner(&claim.file("console")?);
         }
         let attachment = Attachment { claim: &claim, wiring, under_reset: request.under_reset, settings: &settings };
-        let attached = attachment.attach(chip.as_ref(), &|identity| request.choose_core(identity.chip(&sources)?))?;
+        let attached = attachment.attach(chip.as_ref(), &|identity, wired_to| {
+            // IDs do not tell the package, which a probe on the same board may know.
+            let claimed = wired_to.and_then(|name| find(name).ok()).filter(|chip| matches!(chip.judge(identity), Verdict::Agrees));
+            claimed.map_or_else(|| request.choose_core(identity.chip(&sources)?), Ok)
+        })?;
 
         let options = request.console_options(&settings, &claim);
         let live = Live { core: None, uarts: BoardUarts::of(&claim), claim, wiring };
@@ -231,7 +235,7 @@ impl Session {
         live.claim.hold(&self.settings, job)?;
         let attachment =
             Attachment { claim: &live.claim, wiring: live.wiring, under_reset: false, settings: &self.settings };
-        let attached = attachment.attach(Some(&self.chip), &|_| Ok(self.chip.clone()));
+        let attached = attachment.attach(Some(&self.chip), &|_, _| Ok(self.chip.clone()));
         self.adopt(attached.inspect_err(|error| self.publish(|status| status.lost = Some(error.clone())))?)?;
         Ok(true)
     }

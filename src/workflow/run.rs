@@ -59,6 +59,12 @@ pub fn session(debugger: &Debugger, request: ConnectRequest, job: &Job) -> Resul
     }
 }
 
+/// Like [`flash`], for a caller that will read the console, even of an image with no symbols.
+pub fn flash_and_listen(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<(Flashed, Cursor)> {
+    handle.run(job, |session| session.with_console(|_, _| Ok(())))?;
+    flash(handle, image, start, job)
+}
+
 /// Flashes `image`. The cursor is where the output of its first boot starts.
 pub fn flash(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<(Flashed, Cursor)> {
     let (worker_job, console) = (job.clone(), handle.console().clone());

@@ -20,6 +20,9 @@ use crate::probe::{Claim, Op, Port, Wiring, link_error};
 /// How long to try for a moment when sleeping firmware is awake.
 const WAKE_PATIENCE: Duration = Duration::from_millis(500);
 
+/// Names a chip from its IDs, and from what the probe says that it is wired to.
+type Detect<'a> = &'a dyn Fn(&Identity, Option<&str>) -> Result<Chip>;
+
 pub struct Attachment<'a> {
     pub claim: &'a Claim,
     pub wiring: Wiring,
@@ -97,7 +100,7 @@ fn not_cortex_m(chip: &Chip) -> Error {
 
 impl Attachment<'_> {
     /// Attaches to `chip`, or to whatever `detect` makes of the IDs that are there.
-    pub fn attach(&self, chip: Option<&Chip>, detect: &dyn Fn(&Identity) -> Result<Chip>) -> Result<Attached> {
+    pub fn attach(&self, chip: Option<&Chip>, detect: Detect) -> Result<Attached> {
         let started = Instant::now();
         let mut attempts = 0;
         loop {
@@ -118,7 +121,7 @@ impl Attachment<'_> {
         }
     }
 
-    fn attempt(&self, chip: Option<&Chip>, detect: &dyn Fn(&Identity) -> Result<Chip>) -> Result<Attached> {
+    fn attempt(&self, chip: Option<&Chip>, detect: Detect) -> Result<Attached> {
         let mut route = chip.map_or(Ok(Route::guess(0)), Route::to)?;
         let (mut probe, client) = self.claim.open(self.wiring)?;
         if self.under_reset {
@@ -150,14 +153,21 @@ impl Attachment<'_> {
             core = Core::new(open(core.port.into_interface(), &route)?, &route, self.settings);
         }
         let note = if self.under_reset { Some(core.leave_reset(&route)?) } else { None };
-        let identity = core.identify(&route)?;
-        let chip = chip.map_or_else(|| detect(&identity), |chip| Ok(chip.clone()))?;
+        let mut identity = core.identify(&route)?;
+        let wired_to = client.as_ref().filter(|_| chip.is_none()).and_then(|client| client.lock().target_name());
+        let name = |identity: &Identity| chip.map_or_else(|| detect(identity, wired_to.as_deref()), |chip| Ok(chip.clone()));
+        let mut chip = name(&identity)?;
         let known = Route::to(&chip)?;
         if known.ap != route.ap || known.sequence.is_some() != route.sequence.is_some() {
             core = Core::new(open(core.port.into_interface(), &known)?, &known, self.settings);
         }
         (core.kind, core.is_m7) = (known.kind, identity.cpuid >> 4 & 0xFFF == 0xC27);
         let frozen = core.prepare(&chip, !self.settings.no_freeze)?;
+        // A sleeping chip's memory may have read as zero until now.
+        if identity.flash_kib.is_none() && chip.family().is_some() {
+            identity = core.identify(&known)?;
+            chip = name(&identity)?;
+        }
         let simulated = client.is_some_and(|client| client.lock().is_simulated());
         Ok(Attached { core, chip, identity, simulated, frozen, note })
     }

@@ -205,19 +205,14 @@ impl Session {
         if matches!(error.code, ErrorCode::VerifyFailed | ErrorCode::FlashFailed) {
             let chip = self.chip.clone();
             let options = chip.option_bytes(&mut |address| self.read_sized(address, super::Width::Word)).ok().flatten();
-            let mut suspects =
-                vec!["write protection".to_owned(), "a clone with less flash than it reports".to_owned()];
-            if let Some(dual) = options.as_ref().and_then(|options| options.dual_bank) {
-                suspects.insert(
-                    0,
-                    format!(
-                        "the bank option bit, which selects {} mode",
-                        if dual { "dual-bank" } else { "single-bank" }
-                    ),
-                );
-            }
+            let bank_mode = match options.as_ref().and_then(|options| options.dual_bank) {
+                Some(true) => "the bank option bit, which selects dual-bank mode",
+                Some(false) => "the bank option bit, which selects single-bank mode",
+                None => "a bank option bit",
+            };
+            let mut suspects = vec!["write protection", bank_mode, "a clone with less flash than it reports"];
             if options.and_then(|options| options.hardware_watchdog) == Some(true) {
-                suspects.insert(0, "the hardware watchdog, which the option bytes turn on".into());
+                suspects.insert(0, "the hardware watchdog, which the option bytes turn on");
             }
             error.hint = format!("Suspects: {}. register_read of FLASH shows the option bytes.", suspects.join("; "));
         }
@@ -253,10 +248,10 @@ impl Session {
     /// Takes the symbols of an ELF that has just been flashed.
     fn adopt_image(&mut self, image: &Image, flashed: &mut Flashed) -> Result<()> {
         let is_extra = |path| self.programs.iter().skip(1).any(|extra| extra.path() == path);
-        self.console_wanted = true;
         self.restart_trace();
         match image.program().filter(|program| !is_extra(program.path())) {
             Some(program) => {
+                self.console_wanted = true;
                 self.programs.set_application(program.clone());
                 self.reader.load(&self.programs.iter().map(|program| program.bytes()).collect::<Vec<_>>());
                 self.set_comparison(Some(Comparison::equal()));

@@ -177,7 +177,7 @@ fn outside_flash(chip: &Chip, address: u64) -> Error {
     let flash: Vec<_> = ranges_of(chip, &[RegionKind::Flash]).iter().map(ToString::to_string).collect();
     let error = mismatch(format!("{address:#010x} is outside the flash of {} ({})", chip.name(), flash.join(", ")));
     match chip.name() {
-        "STM32F103C8" => error
+        name if name.starts_with("STM32F103") && name.ends_with('8') => error
             .hint("Many C8 chips have 128 KiB, though ST does not test it. To rely on that, pass device STM32F103CB."),
         _ => error,
     }

@@ -92,7 +92,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         close();
         return Ok(Report { build, plan: Some(plan?), notes: vec![NEEDS_CONFIRM.into()], ..Report::default() });
     }
-    let (flashed, from) = run::flash(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
+    let (flashed, from) = run::flash_and_listen(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
     call.job.report("running", 0, None);
     let ran = run::until(&handle, from, pattern.as_ref(), timeout, &call.job)?;
     let mut notes = [flashed.notes, ran.console.warnings.clone()].concat();

@@ -28,6 +28,7 @@ pub mod command {
 }
 
 const INFO_SERIAL: u8 = 0x03;
+const INFO_TARGET_NAME: u8 = 0x06;
 const INFO_PACKET_SIZE: u8 = 0xFF;
 /// Every probe takes at least this much.
 const SMALLEST_PACKET: usize = 64;
@@ -92,9 +93,18 @@ impl Client {
             return Err(malformed());
         };
         client.packet_size = usize::from(u16::from_le_bytes([low, high])).max(SMALLEST_PACKET);
-        let serial = client.command(command::INFO, &[INFO_SERIAL])?;
-        client.serial = serial.iter().skip(1).take_while(|byte| **byte != 0).map(|byte| char::from(*byte)).collect();
+        client.serial = client.info_text(INFO_SERIAL)?;
         Ok(Arc::new(Mutex::new(client)))
+    }
+
+    /// The chip that the probe is soldered next to, if it knows.
+    pub fn target_name(&mut self) -> Option<String> {
+        self.info_text(INFO_TARGET_NAME).ok().filter(|name| !name.is_empty())
+    }
+
+    fn info_text(&mut self, id: u8) -> Result<String, DebugProbeError> {
+        let answer = self.command(command::INFO, &[id])?;
+        Ok(answer.iter().skip(1).take_while(|byte| **byte != 0).map(|byte| char::from(*byte)).collect())
     }
 
     /// Whether the probe says that it is our simulated board, wherever that runs.

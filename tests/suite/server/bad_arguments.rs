@@ -1,1 +1,94 @@
-//! Every tool, called wrongly.
+//! Every tool and alias, called wrongly: each call gets an answer or a coded error, and the server lives on.
+
+use serde_json::{Map, Value, json};
+use stm32_mcp::internals::mcp::aliases;
+
+use super::F401;
+use crate::support::{Client, image};
+
+/// Values that no argument should choke on, whatever its type.
+fn awkward() -> Vec<Value> {
+    let text = ["", " ", "-1", "0xFFFFFFFF", "../..", "\0", "界(", "*"].map(Value::from);
+    let others = [json!(-1), json!(0), json!(u32::MAX), json!(u64::MAX), json!(1e300), json!([[]]), json!({"a": {}}), json!("9".repeat(100_000))];
+    text.into_iter().chain(others).collect()
+}
+
+/// A value of the right type, which makes no call wait.
+fn plausible(schema: &Value) -> Value {
+    match schema["type"].as_str().unwrap() {
+        _ if schema["enum"].is_array() => schema["enum"][0].clone(),
+        "string" => json!("counter"),
+        "boolean" => json!(false),
+        "array" => json!([plausible(&schema["items"])]),
+        "object" => Value::Object(minimal(schema)),
+        _ => json!(1),
+    }
+}
+
+fn is_wait(name: &str) -> bool {
+    ["timeout", "wait", "duration"].iter().any(|word| name.contains(word))
+}
+
+fn minimal(schema: &Value) -> Map<String, Value> {
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    let is_required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+    let wanted = properties.filter(|(name, _)| is_required(name) || is_wait(name));
+    wanted.map(|(name, property)| (name.clone(), if is_wait(name) { json!(0) } else { plausible(property) })).collect()
+}
+
+#[track_caller]
+fn check(client: &Client, tool: &str, arguments: Value) -> Result<Value, Value> {
+    let shown: String = arguments.to_string().chars().take(300).collect();
+    let answer = client.try_call(tool, arguments);
+    assert!(json!(answer).to_string().len() <= 64 * 1024, "{tool} {shown}");
+    if let Err(error) = &answer {
+        let has = |field: &str| error[field].as_str().is_some_and(|text| !text.is_empty());
+        assert!(has("code") && has("message") && has("hint") && error["retryable"].is_boolean(), "{tool} {shown}: {error}");
+        assert_ne!(error["code"], "INTERNAL", "{tool} {shown}: {error}");
+    }
+    answer
+}
+
+#[test]
+fn every_tool_survives_every_awkward_argument() {
+    let client = Client::start(&["--toolsets", "all", "--probe", "sim"]);
+    client.boot(F401, &image("counter"));
+    // Ending the session comes last, so that the others are tried on a live one.
+    let mut tools: Vec<_> = client.tools().iter().collect();
+    tools.sort_by_key(|tool| tool.name == "debug_disconnect");
+    for tool in tools {
+        let schema = json!(tool.input_schema);
+        assert_eq!(check(&client, &tool.name, json!({"no_such_argument": 1})).unwrap_err()["code"], "INVALID_ARGUMENT");
+        for (name, property) in schema["properties"].as_object().unwrap() {
+            for value in awkward() {
+                // A wait that is long but allowed would be honoured.
+                let is_long_wait = is_wait(name) && property["type"] != "string" && (value == u32::MAX || value == "0xFFFFFFFF");
+                let mut arguments = minimal(&schema);
+                arguments.insert(name.clone(), value);
+                if !is_long_wait {
+                    let _ = check(&client, &tool.name, arguments.into());
+                }
+            }
+        }
+        if schema["required"].is_array() {
+            assert_eq!(check(&client, &tool.name, json!({})).unwrap_err()["code"], "INVALID_ARGUMENT", "{}", tool.name);
+        }
+    }
+    assert_eq!(client.call("debug_session_status", json!({}))["sessions"], json!([]));
+}
+
+#[test]
+fn calls_out_of_order_are_refused_with_a_code() {
+    let client = Client::start(&["--toolsets", "all"]);
+    for tool in client.tools() {
+        let schema = json!(tool.input_schema);
+        let mut arguments = minimal(&schema);
+        if schema["properties"]["session_id"].is_object() {
+            arguments.insert("session_id".into(), "s9".into());
+            assert!(check(&client, &tool.name, arguments.into()).is_err(), "{} used a session that is not there", tool.name);
+        }
+    }
+    for alias in aliases::all().into_iter().flat_map(|(_, table)| table) {
+        let _ = check(&client, alias.name, json!({}));
+    }
+}

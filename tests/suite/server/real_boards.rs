@@ -30,17 +30,25 @@ fn running(device: &str, options: &str, program: &[u8]) -> Bench {
 
 #[test]
 fn firmware_asleep_with_its_debug_clock_off_is_reached_under_reset() {
-    for options in ["sleep-wait", "sleep-zeros"] {
-        let bench = running(F401, options, &storing(&[], WFI_FOR_EVER));
-        let error = bench.refused("debug_connect", json!({}), "TARGET_UNREACHABLE");
-        assert!(error.contains("sleep") && error.contains("under_reset"), "{error}");
-        assert_eq!(bench.board.counters().halts, 0, "nothing is reset or halted unasked");
+    let bench = running(F401, "sleep-wait", &storing(&[], WFI_FOR_EVER));
+    let error = bench.refused("debug_connect", json!({}), "TARGET_UNREACHABLE");
+    assert!(error.contains("sleep") && error.contains("under_reset"), "{error}");
+    assert_eq!(bench.board.counters().halts, 0, "nothing is reset or halted unasked");
 
-        let connected = bench.call("debug_connect", json!({"under_reset": true, "halt_on_connect": false}));
-        assert!(connected["notes"].to_string().contains("Connected under reset"), "{connected}");
-        bench.board.run_for(Duration::from_millis(5));
-        assert_eq!(bench.call("debug_session_status", json!({}))["state"], "sleeping");
+    let connected = bench.call("debug_connect", json!({"under_reset": true, "halt_on_connect": false}));
+    assert!(connected["notes"].to_string().contains("Connected under reset"), "{connected}");
+    bench.board.run_for(Duration::from_millis(5));
+    assert_eq!(bench.call("debug_session_status", json!({}))["state"], "sleeping");
+}
+
+#[test]
+fn the_zeros_that_a_sleeping_chip_reads_as_are_never_reported() {
+    let bench = running(F401, "sleep-zeros", &storing(&[], WFI_FOR_EVER));
+    for _ in 0..2 {
+        let connected = bench.call("debug_connect", json!({"halt_on_connect": false}));
+        assert_eq!((&connected["state"], &connected["device"]), (&json!("sleeping"), &json!(F401)), "{connected}");
         assert_eq!(bench.call("memory_read", json!({"address": FLASH, "length": 4}))["bytes_hex"], "00100020");
+        bench.call("debug_disconnect", json!({}));
     }
 }
 
