@@ -6,14 +6,20 @@ pub mod support;
 mod chips;
 mod console;
 mod cpu;
+mod peers;
 mod project;
+mod soak;
+mod startup;
 mod symbols;
 
-const BENCHMARKS: [(&str, fn()); 5] = [
+const BENCHMARKS: [(&str, fn()); 8] = [
     ("chips", chips::run),
     ("console", console::run),
     ("cpu", cpu::run),
+    ("peers", peers::run),
     ("project", project::run),
+    ("soak", soak::run),
+    ("startup", startup::run),
     ("symbols", symbols::run),
 ];
 

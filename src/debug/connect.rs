@@ -112,7 +112,9 @@ impl Session {
         let attachment = Attachment { claim: &claim, wiring, under_reset: request.under_reset, settings: &settings };
         let attached = attachment.attach(chip.as_ref(), &|identity, wired_to| {
             // IDs do not tell the package, which a probe on the same board may know.
-            let claimed = wired_to.and_then(|name| find(name).ok()).filter(|chip| matches!(chip.judge(identity), Verdict::Agrees));
+            let claimed = wired_to
+                .and_then(|name| find(name).ok())
+                .filter(|chip| matches!(chip.judge(identity), Verdict::Agrees));
             claimed.map_or_else(|| request.choose_core(identity.chip(&sources)?), Ok)
         })?;
 

@@ -119,8 +119,10 @@ impl Session {
     }
 
     /// The memory operations that have gone through probe-rs's driver on this connection.
-    pub fn driver_operations(&mut self) -> Result<u64> {
-        Ok(self.core()?.port.operations())
+    #[cfg(feature = "internals")]
+    pub fn driver_operations(&self) -> u64 {
+        let Backend::Live(live) = &self.backend else { return 0 };
+        live.core.as_ref().map_or(0, |core| core.port.operations())
     }
 
     pub fn describe(&self) -> Description {

@@ -96,6 +96,7 @@ impl Port {
     }
 
     /// The operations so far that went through probe-rs's driver. Each costs an ST-Link two USB exchanges.
+    #[cfg(feature = "internals")]
     pub fn operations(&self) -> u64 {
         self.operations
     }

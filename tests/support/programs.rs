@@ -36,6 +36,13 @@ pub fn output_of(command: &mut Command) -> String {
     stdout.into_owned()
 }
 
+/// A process's `VmRSS` or its peak, `VmHWM`, as Linux reports it.
+pub fn memory_mib(process: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let kib = status.split_once(&format!("{field}:")).unwrap().1.split_whitespace().next().unwrap();
+    kib.parse::<f64>().unwrap() / 1024.0
+}
+
 /// Our binary, with its state kept out of the user's own and no probe or bench chosen by the environment.
 pub fn stm32_mcp() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_stm32-mcp"));

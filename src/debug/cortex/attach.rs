@@ -155,7 +155,8 @@ impl Attachment<'_> {
         let note = if self.under_reset { Some(core.leave_reset(&route)?) } else { None };
         let mut identity = core.identify(&route)?;
         let wired_to = client.as_ref().filter(|_| chip.is_none()).and_then(|client| client.lock().target_name());
-        let name = |identity: &Identity| chip.map_or_else(|| detect(identity, wired_to.as_deref()), |chip| Ok(chip.clone()));
+        let name =
+            |identity: &Identity| chip.map_or_else(|| detect(identity, wired_to.as_deref()), |chip| Ok(chip.clone()));
         let mut chip = name(&identity)?;
         let known = Route::to(&chip)?;
         if known.ap != route.ap || known.sequence.is_some() != route.sequence.is_some() {

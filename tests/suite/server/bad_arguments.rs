@@ -9,7 +9,16 @@ use crate::support::{Client, image};
 /// Values that no argument should choke on, whatever its type.
 fn awkward() -> Vec<Value> {
     let text = ["", " ", "-1", "0xFFFFFFFF", "../..", "\0", "界(", "*"].map(Value::from);
-    let others = [json!(-1), json!(0), json!(u32::MAX), json!(u64::MAX), json!(1e300), json!([[]]), json!({"a": {}}), json!("9".repeat(100_000))];
+    let others = [
+        json!(-1),
+        json!(0),
+        json!(u32::MAX),
+        json!(u64::MAX),
+        json!(1e300),
+        json!([[]]),
+        json!({"a": {}}),
+        json!("9".repeat(100_000)),
+    ];
     text.into_iter().chain(others).collect()
 }
 
@@ -31,7 +40,8 @@ fn is_wait(name: &str) -> bool {
 
 fn minimal(schema: &Value) -> Map<String, Value> {
     let properties = schema["properties"].as_object().into_iter().flatten();
-    let is_required = |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+    let is_required =
+        |name: &str| schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
     let wanted = properties.filter(|(name, _)| is_required(name) || is_wait(name));
     wanted.map(|(name, property)| (name.clone(), if is_wait(name) { json!(0) } else { plausible(property) })).collect()
 }
@@ -43,7 +53,10 @@ fn check(client: &Client, tool: &str, arguments: Value) -> Result<Value, Value> 
     assert!(json!(answer).to_string().len() <= 64 * 1024, "{tool} {shown}");
     if let Err(error) = &answer {
         let has = |field: &str| error[field].as_str().is_some_and(|text| !text.is_empty());
-        assert!(has("code") && has("message") && has("hint") && error["retryable"].is_boolean(), "{tool} {shown}: {error}");
+        assert!(
+            has("code") && has("message") && has("hint") && error["retryable"].is_boolean(),
+            "{tool} {shown}: {error}"
+        );
         assert_ne!(error["code"], "INTERNAL", "{tool} {shown}: {error}");
     }
     answer
@@ -62,7 +75,8 @@ fn every_tool_survives_every_awkward_argument() {
         for (name, property) in schema["properties"].as_object().unwrap() {
             for value in awkward() {
                 // A wait that is long but allowed would be honoured.
-                let is_long_wait = is_wait(name) && property["type"] != "string" && (value == u32::MAX || value == "0xFFFFFFFF");
+                let is_long_wait =
+                    is_wait(name) && property["type"] != "string" && (value == u32::MAX || value == "0xFFFFFFFF");
                 let mut arguments = minimal(&schema);
                 arguments.insert(name.clone(), value);
                 if !is_long_wait {
@@ -85,7 +99,11 @@ fn calls_out_of_order_are_refused_with_a_code() {
         let mut arguments = minimal(&schema);
         if schema["properties"]["session_id"].is_object() {
             arguments.insert("session_id".into(), "s9".into());
-            assert!(check(&client, &tool.name, arguments.into()).is_err(), "{} used a session that is not there", tool.name);
+            assert!(
+                check(&client, &tool.name, arguments.into()).is_err(),
+                "{} used a session that is not there",
+                tool.name
+            );
         }
     }
     for alias in aliases::all().into_iter().flat_map(|(_, table)| table) {

@@ -49,7 +49,7 @@ fn a_log_point_prints_in_order_and_does_not_stop() {
     client.call("breakpoint_set", json!({"location": "factorial", "condition": "counter == 2"}));
     run(&client);
     let text = client.call("console_read", json!({"cursor": 0}))["text"].as_str().unwrap().to_owned();
-    assert!(text.ends_with("counter ready\nat 0 by 1\ncount 1\nat 1 by 1\n"), "{text}");
+    assert!(text.ends_with("counter ready\n[log] at 0 by 1\n[rtt:0] count 1\n[log] at 1 by 1\n"), "{text}");
 }
 
 #[test]
@@ -61,7 +61,10 @@ fn a_watchpoint_gives_both_values_and_the_line() {
         client.call("breakpoint_set", json!({"location": "counter", "watch": "write"}));
         let stopped = run(&client);
         let watch = &stopped["watch"];
-        assert_eq!((&stopped["reason"], &watch["old_value"], &watch["new_value"]), (&json!("watchpoint"), &json!(1), &json!(2)));
+        assert_eq!(
+            (&stopped["reason"], &watch["old_value"], &watch["new_value"]),
+            (&json!("watchpoint"), &json!(1), &json!(2))
+        );
         assert_eq!(watch["accessed_at"]["line"], counter_line("/* increment */"));
 
         client.call("breakpoint_clear", json!({"all": true}));
@@ -107,10 +110,14 @@ fn a_breakpoint_in_ram_outlasts_the_start_up_copy_and_is_invisible() {
 #[test]
 fn breakpoints_are_found_again_in_a_new_build() {
     let client = counter(&[]);
-    let before = client.call("breakpoint_set", json!({"location": "rtt_print_number"}))["locations"][0]["address"].clone();
+    let before =
+        client.call("breakpoint_set", json!({"location": "rtt_print_number"}))["locations"][0]["address"].clone();
     client.call("breakpoint_set", json!({"location": "factorial"}));
     let flashed = client.call("flash_program", json!({"file": image("demo"), "confirm": true, "run": false}));
     assert!(flashed["notes"].to_string().contains("Breakpoint 2 is not set"), "{flashed}");
     let stopped = run(&client);
-    assert!(stopped["location"]["function"] == "rtt_print_number" && stopped["location"]["address"] != before, "{stopped}");
+    assert!(
+        stopped["location"]["function"] == "rtt_print_number" && stopped["location"]["address"] != before,
+        "{stopped}"
+    );
 }

@@ -8,7 +8,11 @@ use crate::support::{image, line_of, stm32_mcp};
 fn command(arguments: &[&str]) -> (i32, String, String) {
     let folder = tempfile::tempdir().unwrap();
     let output = stm32_mcp().args(arguments).current_dir(&folder).output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
 }
 
 #[test]
@@ -16,7 +20,14 @@ fn the_demo_runs_the_whole_loop_anywhere() {
     let (code, output, _) = command(&["demo"]);
     let guilty = format!("{} | thermostat->on_alarm(temperature_c);", line_of("demo/main.c", "thermostat->on_alarm("));
     let mut rest = output.as_str();
-    for expected in ["thermostat ready", "temperature 95 C", "Stopped at the breakpoint in raise_alarm", "null function pointer", &guilty, "main ("] {
+    for expected in [
+        "thermostat ready",
+        "temperature 95 C",
+        "Stopped at the breakpoint in raise_alarm",
+        "null function pointer",
+        &guilty,
+        "main (",
+    ] {
         rest = rest.split_once(expected).unwrap_or_else(|| panic!("no `{expected}` in order in:\n{output}")).1;
     }
     assert_eq!(code, 0);
@@ -37,8 +48,13 @@ fn run_exits_as_the_firmware_or_the_probe_did() {
 
 #[test]
 fn call_prints_what_a_client_would_get() {
-    let (code, output, _) = command(&["call", "memory_read", r#"{"address": "0xE0042000", "length": 2}"#, "--probe", "sim"]);
-    assert_eq!((code, &serde_json::from_str::<Value>(&output).unwrap()["bytes_hex"]), (0, &Value::from("3364")), "{output}");
+    let (code, output, _) =
+        command(&["call", "memory_read", r#"{"address": "0xE0042000", "length": 2}"#, "--probe", "sim"]);
+    assert_eq!(
+        (code, &serde_json::from_str::<Value>(&output).unwrap()["bytes_hex"]),
+        (0, &Value::from("3364")),
+        "{output}"
+    );
     let (code, output, _) = command(&["call", "memory_read", "{}"]);
     assert!(code == 2 && output.contains("INVALID_ARGUMENT"), "{output}");
 }

@@ -23,7 +23,11 @@ fn only_sectors_that_differ_are_rewritten_and_their_other_bytes_stay() {
             expected[range.start + 1] ^= 0xFF;
             expected[range.end - 1] ^= 0xFF;
             let flashed = bench.program(FLASH + range.start as u32, &expected[range], Job::default()).unwrap();
-            assert_eq!((&flashed["sectors_written"], &flashed["sectors_skipped"]), (&json!(2), &json!(1)), "{device} {flashed}");
+            assert_eq!(
+                (&flashed["sectors_written"], &flashed["sectors_skipped"]),
+                (&json!(2), &json!(1)),
+                "{device} {flashed}"
+            );
             assert_eq!(flashed["bytes_written"], 5 + 77);
             assert!(bench.board.flash()[..3 * sector] == expected, "{device} {savings:?}");
             assert_eq!(bench.board.counters().sectors_erased, 2, "{device} {savings:?}");
@@ -47,7 +51,8 @@ fn without_confirm_nothing_is_written_or_halted() {
 #[test]
 fn erasing_clears_exactly_the_range() {
     for savings in EVERY_WAY {
-        let bench = Bench::new(F401, "", |settings| (settings.savings, settings.policy.allow) = (savings, vec![Right::Erase]));
+        let bench =
+            Bench::new(F401, "", |settings| (settings.savings, settings.policy.allow) = (savings, vec![Right::Erase]));
         let mut expected = noise(0xC000, 2);
         bench.board.load_flash(FLASH, &expected).unwrap();
         bench.call("flash_erase", json!({"address": "0x08003ff0", "length": 0x4010, "confirm": true}));
@@ -72,7 +77,8 @@ fn verifying_names_the_ranges_that_differ_and_tells_data_from_code() {
     // A reserved vector is where some tools patch in a checksum.
     assert!(bench.call("memory_write", json!({"address": "0x0800001c", "bytes_hex": "11223344"}))["warning"].is_null());
     let patched = bench.call("debug_session_status", json!({}));
-    let difference = json!({"differing_bytes": 4, "ranges": [{"address": "0x0800001c", "length": 4}], "code_matches": true});
+    let difference =
+        json!({"differing_bytes": 4, "ranges": [{"address": "0x0800001c", "length": 4}], "code_matches": true});
     assert_eq!((&patched["image_matches"], &patched["image_difference"]), (&json!(false), &difference));
 
     bench.call("memory_write", json!({"address": "count", "bytes_hex": "00bf"}));
@@ -88,7 +94,9 @@ fn a_cancelled_flash_stops_between_sectors_and_is_never_started() {
     let slot = std::sync::Arc::new(std::sync::OnceLock::<Job>::new());
     let cancelling = slot.clone();
     let job = slot.get_or_init(|| {
-        Job::observed(move |progress| cancelling.get().filter(|_| progress.message == "writing 0x08008000").map_or((), Job::cancel))
+        Job::observed(move |progress| {
+            cancelling.get().filter(|_| progress.message == "writing 0x08008000").map_or((), Job::cancel)
+        })
     });
     let error = bench.program(FLASH, &new, job.clone()).unwrap_err();
     assert!(error["code"] == "CANCELLED" && error["message"].as_str().unwrap().contains("partial image"), "{error}");

@@ -44,7 +44,8 @@ impl Server {
     fn call(&self, tool: &str, arguments: Value) -> Value {
         let (status, response) = self.post(&self.1, BEARER, tool, arguments);
         assert_eq!(status, 200, "{response}");
-        let message = response.lines().find_map(|line| serde_json::from_str::<Value>(line.trim_start_matches("data: ")).ok());
+        let message =
+            response.lines().find_map(|line| serde_json::from_str::<Value>(line.trim_start_matches("data: ")).ok());
         message.unwrap()["result"]["structuredContent"].clone()
     }
 }
@@ -84,9 +85,16 @@ fn twenty_clients_share_one_board() {
             let server = &server;
             scope.spawn(move || {
                 for round in 0..3 {
-                    let (address, bytes) = (0x2000_0000 + 1024 * client, hex::encode(super::noise(1000, 3 * client + round)));
-                    assert_eq!(server.call("memory_write", json!({"address": address, "bytes_hex": bytes}))["verified"], true);
-                    assert_eq!(server.call("memory_read", json!({"address": address, "length": 1000}))["bytes_hex"], bytes);
+                    let (address, bytes) =
+                        (0x2000_0000 + 1024 * client, hex::encode(super::noise(1000, 3 * client + round)));
+                    assert_eq!(
+                        server.call("memory_write", json!({"address": address, "bytes_hex": bytes}))["verified"],
+                        true
+                    );
+                    assert_eq!(
+                        server.call("memory_read", json!({"address": address, "length": 1000}))["bytes_hex"],
+                        bytes
+                    );
                 }
             });
         }

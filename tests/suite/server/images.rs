@@ -20,11 +20,16 @@ fn elf(segment: [u32; 4], sections: &[[u32; 3]]) -> Vec<u8> {
     let mut file = b"\x7fELF\x01\x01\x01\0\0\0\0\0\0\0\0\0\x02\0\x28\0".to_vec();
     let words = |file: &mut Vec<u8>, words: &[u32]| file.extend(words.iter().flat_map(|word| word.to_le_bytes()));
     let count = sections.len() as u32 + 2;
-    words(&mut file, &[1, address, 52, SECTION_HEADERS, 0x0500_0000, 52 | 32 << 16, 1 | 40 << 16, count | (count - 1) << 16]);
+    words(
+        &mut file,
+        &[1, address, 52, SECTION_HEADERS, 0x0500_0000, 52 | 32 << 16, 1 | 40 << 16, count | (count - 1) << 16],
+    );
     words(&mut file, &[1, offset, address, address, file_size, memory_size, 7, 4]);
     file.extend((file.len()..SECTION_HEADERS as usize).map(|index| index as u8));
     words(&mut file, &[0; 10]);
-    sections.iter().for_each(|[address, offset, size]| words(&mut file, &[0, 1, 6, *address, *offset, *size, 0, 0, 4, 0]));
+    sections
+        .iter()
+        .for_each(|[address, offset, size]| words(&mut file, &[0, 1, 6, *address, *offset, *size, 0, 0, 4, 0]));
     words(&mut file, &[0, 3, 0, 0, 0x100, 1, 0, 0, 1, 0]);
     file
 }
@@ -32,7 +37,10 @@ fn elf(segment: [u32; 4], sections: &[[u32; 3]]) -> Vec<u8> {
 #[test]
 fn keil_s_initial_values_go_to_flash_whatever_their_section_claims() {
     let file = elf([0x100, 0x0800_0000, 0x140, 0x9000], &[[0x0800_0000, 0x100, 0x100], [0x2000_0000, 0x200, 0x40]]);
-    assert_eq!(load("keil.axf", &file).unwrap(), [Segment { address: 0x0800_0000, bytes: file[0x100..0x240].to_vec() }]);
+    assert_eq!(
+        load("keil.axf", &file).unwrap(),
+        [Segment { address: 0x0800_0000, bytes: file[0x100..0x240].to_vec() }]
+    );
 }
 
 #[test]
@@ -45,9 +53,18 @@ const HEX: &str = ":020000040800F2\n:0400000001020304F2\n:020100000A0BE8\n:00000
 
 #[test]
 fn formats_are_known_by_content_however_the_file_was_saved() {
-    let expected = [Segment { address: 0x0800_0000, bytes: vec![1, 2, 3, 4] }, Segment { address: 0x0800_0100, bytes: vec![10, 11] }];
+    let expected = [
+        Segment { address: 0x0800_0000, bytes: vec![1, 2, 3, 4] },
+        Segment { address: 0x0800_0100, bytes: vec![10, 11] },
+    ];
     let utf16: Vec<u8> = format!("\u{feff}{HEX}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let spellings = [HEX.replace('\n', "\r\n"), HEX.replace('\n', "\r"), HEX.to_lowercase(), format!("\u{feff}\n{HEX}\n\x1a"), HEX.repeat(2)];
+    let spellings = [
+        HEX.replace('\n', "\r\n"),
+        HEX.replace('\n', "\r"),
+        HEX.to_lowercase(),
+        format!("\u{feff}\n{HEX}\n\x1a"),
+        HEX.repeat(2),
+    ];
     for bytes in spellings.map(String::into_bytes).into_iter().chain([utf16]) {
         assert_eq!(load("firmware.bin", &bytes).unwrap(), expected);
     }

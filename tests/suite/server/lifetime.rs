@@ -49,7 +49,9 @@ fn a_signal_leaves_the_target_running() {
     let simulator = SimServer::start(F401, &[]);
     let mut client = flashed(&simulator, &[]);
     leave_a_mess(&client);
-    crate::support::output_of(std::process::Command::new("sh").args(["-c", &format!("kill -TERM {}", client.process_id())]));
+    crate::support::output_of(
+        std::process::Command::new("sh").args(["-c", &format!("kill -TERM {}", client.process_id())]),
+    );
     assert!(client.wait().success());
     assert_runs_undisturbed(&simulator);
 }
@@ -62,7 +64,10 @@ fn the_lease_names_its_holder_under_any_name_and_dies_with_it() {
     let other_name = simulator.probe().replace("127.0.0.1", "localhost");
     let next = Client::start(&["--probe", &other_name]);
     let busy = next.refused("debug_connect", json!({}), "DEVICE_BUSY");
-    assert!(busy["retryable"] == true && busy["message"].as_str().unwrap().contains(&holder.process_id().to_string()), "{busy}");
+    assert!(
+        busy["retryable"] == true && busy["message"].as_str().unwrap().contains(&holder.process_id().to_string()),
+        "{busy}"
+    );
 
     holder.kill();
     next.call("debug_connect", json!({"elf_path": image("counter")}));
@@ -88,7 +93,8 @@ fn a_panic_on_the_worker_fails_one_call() {
     let bench = Bench::new(F401, "", |_| {});
     bench.call("debug_connect", json!({}));
     let session = bench.toolbox.debugger.session(None).unwrap();
-    let error = session.run::<()>(&Default::default(), |_| std::panic::resume_unwind(Box::new("in a driver"))).unwrap_err();
+    let error =
+        session.run::<()>(&Default::default(), |_| std::panic::resume_unwind(Box::new("in a driver"))).unwrap_err();
     assert_eq!((error.code.to_string().as_str(), error.message.as_str()), ("INTERNAL", "panic: in a driver"));
     assert_eq!(bench.call("memory_read", json!({"address": "0x1FFF7A22", "length": 2}))["bytes_hex"], "0002");
 }
@@ -105,7 +111,8 @@ fn work_whose_caller_gave_up_is_dropped_from_the_queue() {
         let job = stm32_mcp::internals::host::Job::default();
         let cancelling = job.clone();
         scope.spawn(move || cancelling.sleep(std::time::Duration::from_millis(50)).map(|()| cancelling.cancel()));
-        let error = bench.try_call_as(job, "memory_write", json!({"address": "0x20001000", "bytes_hex": "aa"})).unwrap_err();
+        let error =
+            bench.try_call_as(job, "memory_write", json!({"address": "0x20001000", "bytes_hex": "aa"})).unwrap_err();
         assert_eq!(error["code"], "CANCELLED");
         release.send(()).unwrap();
     });

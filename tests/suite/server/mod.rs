@@ -66,7 +66,6 @@ fn await_word(client: &Client, address: &str, test: impl Fn(u32) -> bool) {
 /// The tools in this process, on a simulated board that the test can reach behind their backs.
 pub struct Bench {
     pub board: Board,
-    pub probe: String,
     toolbox: Arc<Toolbox>,
 }
 
@@ -75,10 +74,11 @@ impl Bench {
         static BOARDS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         let label = BOARDS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let probe = format!("sim:{}#server{label}", if options.is_empty() { "wall-clock" } else { options });
-        let mut settings = Settings { probes: vec![probe.clone()], device: None, ..Settings::from_environment().unwrap() };
+        let mut settings =
+            Settings { probes: vec![probe.clone()], device: None, ..Settings::from_environment().unwrap() };
         settings.roots.allow(&std::env::temp_dir());
         adjust(&mut settings);
-        Self { board: simulated::board(&probe, Some(device)).unwrap(), probe, toolbox: Toolbox::new(settings) }
+        Self { board: simulated::board(&probe, Some(device)).unwrap(), toolbox: Toolbox::new(settings) }
     }
 
     pub fn try_call(&self, tool: &str, arguments: Value) -> Result<Value, Value> {

@@ -12,7 +12,7 @@ fn read_only_and_no_halt_never_stop_the_core() {
     for adjust in adjustments {
         let (bench, elf) = (Bench::new(F401, "", adjust), image("counter"));
         let segments = stm32_mcp::internals::firmware::image::Image::load(&elf, None).unwrap().segments;
-        bench.board.load_flash(segments[0].address, &segments[0].bytes).unwrap();
+        segments.iter().for_each(|segment| bench.board.load_flash(segment.address, &segment.bytes).unwrap());
         bench.refused("debug_connect", json!({"halt_on_connect": true}), "PERMISSION_DENIED");
         assert_eq!(bench.call("debug_connect", json!({"elf_path": elf}))["image_matches"], true);
         assert_eq!(bench.call("console_read", json!({"until": "count \\d+", "timeout_ms": 60000}))["matched"], true);

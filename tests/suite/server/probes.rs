@@ -5,7 +5,9 @@ use std::io;
 use probe_rs::architecture::arm::{ArmError, DapError};
 use probe_rs::probe::list::{Accessibility, ProbeListItem};
 use probe_rs::probe::stlink::StlinkError;
-use probe_rs::probe::{DebugProbe, DebugProbeError, DebugProbeInfo, DebugProbeSelector, ProbeCreationError, ProbeFactory};
+use probe_rs::probe::{
+    DebugProbe, DebugProbeError, DebugProbeInfo, DebugProbeSelector, ProbeCreationError, ProbeFactory,
+};
 use proptest::prelude::*;
 use stm32_mcp::internals::host::ErrorCode;
 use stm32_mcp::internals::probe::{Op, dap, link_error, usb};
@@ -52,7 +54,9 @@ fn several_probes_are_listed_and_never_guessed_between() {
     }
     for name in [None, Some("0483:374b")] {
         let error = choose(&["A1", "B2"], name).unwrap_err();
-        assert!(error.code == ErrorCode::ProbeAmbiguous && error.message.contains("A1") && error.message.contains("B2"));
+        assert!(
+            error.code == ErrorCode::ProbeAmbiguous && error.message.contains("A1") && error.message.contains("B2")
+        );
     }
     assert!(choose(&["A1", "A1"], Some("A1")).unwrap_err().hint.contains("share a serial"));
     assert!(choose(&["A1"], Some("C3")).unwrap_err().message.contains("0483:374b:A1"));

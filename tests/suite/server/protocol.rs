@@ -21,7 +21,11 @@ fn both_handshakes_list_and_call_tools() {
 #[test]
 fn the_default_tools_fit_their_budget() {
     let client = Client::start(&[]);
-    let size: usize = client.tools().iter().map(|tool| json!([tool.name, tool.description, tool.input_schema]).to_string().len()).sum();
+    let size: usize = client
+        .tools()
+        .iter()
+        .map(|tool| json!([tool.name, tool.description, tool.input_schema]).to_string().len())
+        .sum();
     assert!(client.tools().len() <= 48 && size < 32_000, "{} tools take {size} bytes", client.tools().len());
 }
 
@@ -41,7 +45,10 @@ fn check_plain(schema: &Value, is_input: bool, path: &str) {
 #[test]
 fn every_schema_is_one_that_all_clients_accept() {
     for tool in Client::start(&["--toolsets", "all"]).tools() {
-        assert!(tool.name.len() <= 64 && tool.name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_'));
+        assert!(
+            tool.name.len() <= 64
+                && tool.name.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_')
+        );
         assert!(tool.annotations.as_ref().unwrap().read_only_hint.is_some(), "{}", tool.name);
         for (schema, is_input) in [(json!(tool.input_schema), true), (json!(tool.output_schema), false)] {
             assert_eq!(schema["type"], "object", "{}", tool.name);
@@ -77,7 +84,10 @@ fn arguments_are_taken_as_clients_really_send_them() {
 #[test]
 fn a_long_call_becomes_a_job_that_can_be_awaited_or_cancelled() {
     let client = counter(&["--job-after", "0.2"]);
-    let start = || client.call_raw("debug_run", json!({"wait_for_stop_ms": 3_600_000})).structured_content.unwrap()["job_id"].clone();
+    let start = || {
+        client.call_raw("debug_run", json!({"wait_for_stop_ms": 3_600_000})).structured_content.unwrap()["job_id"]
+            .clone()
+    };
     let cancelled = client.call("job_cancel", json!({"job_id": start()}));
     assert_eq!(cancelled["job_status"], "cancelled", "{cancelled}");
 
@@ -110,7 +120,9 @@ impl Raw {
     }
 
     fn call(&mut self, id: u32, tool: &str, arguments: Value, meta: Value) {
-        self.send(json!({"id": id, "method": "tools/call", "params": {"name": tool, "arguments": arguments, "_meta": meta}}));
+        self.send(
+            json!({"id": id, "method": "tools/call", "params": {"name": tool, "arguments": arguments, "_meta": meta}}),
+        );
     }
 
     /// Anything on standard output that is not protocol fails here.
@@ -154,7 +166,12 @@ fn erasing_asks_the_person_where_the_client_can() {
 
 #[test]
 fn a_stateless_client_repeats_the_call_with_the_answer() {
-    let mut child = stm32_mcp().args(["--probe", "sim", "--allow", "erase"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = stm32_mcp()
+        .args(["--probe", "sim", "--allow", "erase"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let output = BufReader::new(child.stdout.take().unwrap());
     let mut raw = Raw(child, output);
     let meta = json!({
@@ -171,6 +188,9 @@ fn a_stateless_client_repeats_the_call_with_the_answer() {
     let asked = erase(one_sector.clone(), json!({}));
     let key = asked["inputRequests"].as_object().unwrap_or_else(|| panic!("{asked}")).keys().next().unwrap().clone();
     let answers = json!({key: {"action": "accept", "content": {"approve": true}}});
-    assert!(erase(json!({"confirm": true}), answers.clone())["inputRequests"].is_object(), "the answer was to another question");
+    assert!(
+        erase(json!({"confirm": true}), answers.clone())["inputRequests"].is_object(),
+        "the answer was to another question"
+    );
     assert_eq!(erase(one_sector, answers)["structuredContent"]["ok"], true);
 }

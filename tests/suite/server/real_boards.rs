@@ -18,7 +18,12 @@ fn storing(stores: &[(u32, u32)], ending: [u16; 2]) -> Vec<u8> {
     // ldr r0, [pc, #4]; ldr r1, [pc, #8]; str r1, [r0]; b past the two words
     let store = |(address, value): &(u32, u32)| [0x4902_4801, 0xE003_6001, *address, *value];
     let ending = u32::from(ending[0]) | u32::from(ending[1]) << 16;
-    [0x2000_1000, FLASH + 9].into_iter().chain(stores.iter().flat_map(store)).chain([ending]).flat_map(u32::to_le_bytes).collect()
+    [0x2000_1000, FLASH + 9]
+        .into_iter()
+        .chain(stores.iter().flat_map(store))
+        .chain([ending])
+        .flat_map(u32::to_le_bytes)
+        .collect()
 }
 
 fn running(device: &str, options: &str, program: &[u8]) -> Bench {
@@ -69,7 +74,9 @@ fn firmware_that_takes_the_debug_pins_is_flashed_and_then_named() {
 #[test]
 fn connecting_under_reset_retries_and_asks_about_the_wire() {
     let under_reset = json!({"under_reset": true});
-    let notes = |options| running(F401, options, &storing(&[], SPIN)).call("debug_connect", under_reset.clone())["notes"].to_string();
+    let notes = |options| {
+        running(F401, options, &storing(&[], SPIN)).call("debug_connect", under_reset.clone())["notes"].to_string()
+    };
     assert!(notes("flaky-reset").contains("Connected under reset"));
     assert!(notes("no-nrst").contains("reset over SWD"));
     let hopeless = running(F401, "no-nrst,sleep-wait", &storing(&[], WFI_FOR_EVER));
@@ -106,10 +113,15 @@ fn a_watchdog_is_frozen_during_a_halt_unless_the_user_says_otherwise() {
 #[test]
 fn a_lost_link_is_made_again_with_its_breakpoints_and_its_log() {
     let bench = Bench::new(F401, "", |_| {});
-    bench.call("firmware_run", json!({"file": image("counter"), "until": "count 1", "timeout_ms": 60000, "confirm": true}));
+    bench.call(
+        "firmware_run",
+        json!({"file": image("counter"), "until": "count 1", "timeout_ms": 60000, "confirm": true}),
+    );
     bench.call("debug_halt", json!({}));
     bench.call("breakpoint_set", json!({"location": "main"}));
-    for link in [LinkOptions { die_at: Some(1), ..Default::default() }, LinkOptions { stall_at: Some(1), ..Default::default() }] {
+    for link in
+        [LinkOptions { die_at: Some(1), ..Default::default() }, LinkOptions { stall_at: Some(1), ..Default::default() }]
+    {
         bench.board.set_link(link);
         bench.refused("memory_read", json!({"address": FLASH}), "PROBE_LOST");
     }
@@ -163,7 +175,12 @@ fn a_chip_that_contradicts_its_name_is_not_flashed() {
 #[test]
 fn a_clone_gets_a_warning_and_its_missing_flash_is_found() {
     let bench = Bench::new("STM32F103C8", "clone", |_| {});
-    assert!(bench.call("debug_connect", json!({"device": "STM32F103C8"}))["notes"].to_string().to_lowercase().contains("0x2ba01477"));
+    assert!(
+        bench.call("debug_connect", json!({"device": "STM32F103C8"}))["notes"]
+            .to_string()
+            .to_lowercase()
+            .contains("0x2ba01477")
+    );
     bench.call("debug_disconnect", json!({}));
     // Detection believes the size that the clone reports.
     let error = bench.program(FLASH + 0xFC00, &noise(0x800, 2), Job::default()).unwrap_err().to_string();
@@ -181,7 +198,8 @@ fn a_wrong_bank_mode_is_caught_and_named() {
 #[test]
 fn a_boot_into_rom_is_named() {
     for options in ["boot-rom", "empty-check"] {
-        let flashed = Bench::new(F401, options, |_| {}).call("flash_program", json!({"file": image("counter"), "confirm": true}));
+        let flashed =
+            Bench::new(F401, options, |_| {}).call("flash_program", json!({"file": image("counter"), "confirm": true}));
         assert!(flashed["verified"] == true && flashed["notes"].to_string().contains("ROM bootloader"), "{flashed}");
     }
 }

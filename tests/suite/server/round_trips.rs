@@ -18,7 +18,10 @@ fn assert_costs(bench: &Bench, limit: u64, prepare: impl Fn(), job: impl Fn()) {
         bench.board.counters().packets - before
     };
     let mut costs = Vec::new();
-    assert!((0..3).map(cost).inspect(|cost| costs.push(*cost)).any(|cost| cost <= limit), "{costs:?} packets, not {limit}");
+    assert!(
+        (0..3).map(cost).inspect(|cost| costs.push(*cost)).any(|cost| cost <= limit),
+        "{costs:?} packets, not {limit}"
+    );
 }
 
 fn bench() -> Bench {
@@ -49,7 +52,12 @@ fn attaching_and_looking() {
     let bench = bench();
     let call = |tool: &str, arguments: Value| drop(bench.call(tool, arguments));
     call("flash_program", json!({"file": image("counter"), "confirm": true}));
-    assert_costs(&bench, 49, || drop(bench.try_call("debug_disconnect", json!({}))), || call("debug_connect", json!({})));
+    assert_costs(
+        &bench,
+        49,
+        || drop(bench.try_call("debug_disconnect", json!({}))),
+        || call("debug_connect", json!({})),
+    );
     let names: Vec<String> = (0..16).map(|number| format!("r{number}")).chain(["xpsr".into()]).collect();
     let resume = || call("debug_run", json!({"wait_for_stop_ms": 0}));
     assert_costs(&bench, 4, resume, || {
@@ -66,10 +74,20 @@ fn stepping_and_unwinding() {
     call("debug_connect", json!({"elf_path": image("counter")}));
     call("flash_program", json!({"confirm": true, "run": false}));
     let first_call = json!({"to": format!("main.c:{}", counter_line("/* first call */")), "wait_for_stop_ms": 60000});
-    assert_costs(&bench, 4, || call("debug_run", first_call.clone()), || call("debug_step", json!({"mode": "instruction"})));
+    assert_costs(
+        &bench,
+        4,
+        || call("debug_run", first_call.clone()),
+        || call("debug_step", json!({"mode": "instruction"})),
+    );
     assert_costs(&bench, 6, || call("debug_run", first_call.clone()), || call("debug_step", json!({"mode": "over"})));
 
     call("breakpoint_set", json!({"location": "factorial", "condition": "n == 1"}));
     call("debug_run", json!({"wait_for_stop_ms": 60000}));
-    assert_costs(&bench, 12, || {}, || assert_eq!(bench.call("stack_trace", json!({"locals": true}))["frames"].as_array().unwrap().len(), 6));
+    assert_costs(
+        &bench,
+        12,
+        || {},
+        || assert_eq!(bench.call("stack_trace", json!({"locals": true}))["frames"].as_array().unwrap().len(), 6),
+    );
 }

@@ -11,7 +11,8 @@ fn connect_break_inspect_disconnect_flash() {
     assert_eq!(client.call("list_probes", json!({}))["probes"], json!([]), "the simulator is not hardware");
     assert_eq!(client.call("flash_program", json!({"file": elf, "confirm": true, "run": false}))["verified"], true);
 
-    let connected = client.call("debug_connect", json!({"elfPath": elf, "device": "STM32F401RETx", "interface": "swd"}));
+    let connected =
+        client.call("debug_connect", json!({"elfPath": elf, "device": "STM32F401RETx", "interface": "swd"}));
     assert_eq!((&connected["state"], &connected["simulated"]), (&json!("halted"), &json!(true)), "{connected}");
     assert_eq!((&connected["device"], &connected["image_matches"]), (&json!(F401), &json!(true)), "{connected}");
     let id = &connected["session_id"];
@@ -22,14 +23,21 @@ fn connect_break_inspect_disconnect_flash() {
 
     let registers = client.call("register_read", json!({"sessionId": id, "registers": ["pc", "sp", "lr", "r0"]}));
     assert_eq!(registers["registers"][0]["value"], stopped["location"]["address"]);
-    assert_eq!(client.call("evaluate_expression", json!({"sessionId": id, "expression": "initialised"}))["value"], 0x1234_5678);
+    assert_eq!(
+        client.call("evaluate_expression", json!({"sessionId": id, "expression": "initialised"}))["value"],
+        0x1234_5678
+    );
     assert_eq!(client.call("fault_diagnose", json!({"sessionId": id}))["faulted"], false);
 
     let busy = client.refused("debug_connect", json!({}), "DEVICE_BUSY");
     assert!(busy["message"].as_str().unwrap().contains(id.as_str().unwrap()), "{busy}");
     client.call("debug_disconnect", json!({"sessionId": id}));
     client.refused("debug_halt", json!({}), "NO_SESSION");
-    assert_eq!(client.call("flash_program", json!({"file": elf, "confirm": true}))["sectors_skipped"], 1, "flash is kept");
+    assert_eq!(
+        client.call("flash_program", json!({"file": elf, "confirm": true}))["sectors_skipped"],
+        1,
+        "flash is kept"
+    );
 }
 
 #[test]
@@ -40,7 +48,11 @@ fn one_call_flashes_runs_and_explains_a_crash() {
     assert_eq!((&planned["ok"], &planned["plan"]["sectors"][0]["address"]), (&json!(false), &json!("0x08000000")));
 
     let ran = client.call("firmware_run", arguments(true));
-    assert_eq!((&ran["ok"], &ran["outcome"], &ran["simulated"]), (&json!(false), &json!("fault"), &json!(true)), "{ran}");
+    assert_eq!(
+        (&ran["ok"], &ran["outcome"], &ran["simulated"]),
+        (&json!(false), &json!("fault"), &json!(true)),
+        "{ran}"
+    );
     assert!(ran["console"].as_str().unwrap().starts_with("thermostat ready\ntemperature 20 C\n"), "{ran}");
     assert_eq!(ran["fault"]["location"]["line"], line_of("demo/main.c", "thermostat->on_alarm("));
     assert!(ran.to_string().len() < 8192);
@@ -50,7 +62,12 @@ fn one_call_flashes_runs_and_explains_a_crash() {
 #[test]
 fn a_run_matches_or_times_out_and_says_where_the_firmware_is() {
     let client = Client::start(&["--probe", "sim"]);
-    let run = |until, timeout| client.call("firmware_run", json!({"file": image("counter"), "until": until, "timeout_ms": timeout, "confirm": true}));
+    let run = |until, timeout| {
+        client.call(
+            "firmware_run",
+            json!({"file": image("counter"), "until": until, "timeout_ms": timeout, "confirm": true}),
+        )
+    };
     let matched = run("^count 3$", 60000);
     assert_eq!((&matched["ok"], &matched["outcome"]), (&json!(true), &json!("matched")), "{matched}");
 
@@ -60,7 +77,10 @@ fn a_run_matches_or_times_out_and_says_where_the_firmware_is() {
 
     let late = run("never", 100);
     assert_eq!((&late["ok"], &late["outcome"]), (&json!(false), &json!("timeout")), "{late}");
-    assert!(late["summary"].as_str().unwrap().contains(".c:") || late["summary"].as_str().unwrap().contains(".h:"), "{late}");
+    assert!(
+        late["summary"].as_str().unwrap().contains(".c:") || late["summary"].as_str().unwrap().contains(".h:"),
+        "{late}"
+    );
 }
 
 #[test]
