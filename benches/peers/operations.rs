@@ -57,7 +57,7 @@ pub fn run() {
     settings.roots.allow(folder.path());
     let toolbox = Toolbox::new(settings);
     let call = |tool: &str, arguments| Toolbox::run(&Call::new(&toolbox, job.clone(), None), tool, arguments).unwrap();
-    let ours = |action| {
+    let ours = |action: Action| {
         let count =
             || toolbox.debugger.session(None).unwrap().inspect(&job, |session| session.driver_operations()).unwrap();
         let before = count();
@@ -75,7 +75,8 @@ pub fn run() {
         operations.load(Ordering::Relaxed)
     };
     // We take the core to its place, and stock probe-rs finds it halted there.
-    let stock_at = |place: Action, work: &dyn Fn(&mut probe_rs::Session)| {
+    let stock_at = |place: [&str; 2], work: &dyn Fn(&mut probe_rs::Session)| {
+        let place = Action::RunTo(place[0], place[1]);
         ours(place);
         call("debug_disconnect", json!({"leave_halted": true}));
         let count = stock(simulated::board("sim", None).unwrap(), work);
@@ -96,7 +97,7 @@ pub fn run() {
 
     ours(Action::Boot);
     let debug_info = DebugInfo::from_file(image("counter")).unwrap();
-    let unwinding = stock_at(Action::RunTo("factorial", "n == 1"), &|session| {
+    let unwinding = stock_at(["factorial", "n == 1"], &|session| {
         let mut core = session.core(0).unwrap();
         let (registers, handler) = (DebugRegisters::from_core(&mut core), exception_handler_for_core(core.core_type()));
         for frame in &mut debug_info.unwind(&mut core, registers, &*handler, Some(InstructionSet::Thumb2), 6).unwrap() {
@@ -115,7 +116,7 @@ pub fn run() {
     ours(Action::StepInstruction);
     println!("| Backtrace of 6 frames with locals | {} | {unwinding} |", ours(Action::Backtrace));
 
-    let stepping = stock_at(Action::RunTo(&first_call, ""), &|session| {
+    let stepping = stock_at([&first_call, ""], &|session| {
         let mut core = session.core(0).unwrap();
         SteppingMode::OverStatement.step(&mut core, Some(&debug_info)).unwrap();
         core.wait_for_core_halted(Duration::from_secs(1)).unwrap();

@@ -6,6 +6,7 @@ mod arguments;
 mod call;
 mod http;
 mod jobs;
+mod prompts;
 mod resources;
 mod schema;
 mod server;

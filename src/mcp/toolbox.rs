@@ -1,8 +1,9 @@
 //! Everything that the server's calls share: the tools, the sessions and the jobs.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::aliases::{self, Action};
@@ -17,6 +18,8 @@ pub struct Toolbox {
     pub debugger: Debugger,
     pub bench: BenchSlot,
     pub(super) jobs: Jobs,
+    pub(super) remembered: Mutex<aliases::Remembered>,
+    aliases: LazyLock<Vec<aliases::Alias>>,
     tools: Vec<(Toolset, Tool)>,
 }
 
@@ -28,6 +31,8 @@ impl Toolbox {
             settings,
             bench: BenchSlot::default(),
             jobs: Jobs::default(),
+            remembered: Mutex::default(),
+            aliases: LazyLock::new(|| aliases::all().into_iter().flat_map(|(_, table)| table).collect()),
             tools: tools::all(),
         })
     }
@@ -64,6 +69,12 @@ impl Toolbox {
             Value::Null => Arguments::new(),
             _ => return Err(Error::invalid_argument("the arguments must be a JSON object")),
         };
+        let action = self.aliases.iter().find(|alias| alias.name == name).map(|alias| &alias.action);
+        if let Some(Action::Overload { applies, run }) = action
+            && applies(call, &arguments)
+        {
+            return run(call, arguments);
+        }
         if let Some((toolset, tool)) = self.tools.iter().find(|(_, tool)| tool.name == name) {
             if !self.offers(*toolset) {
                 let toolset = format!("{toolset:?}").to_lowercase();
@@ -74,18 +85,13 @@ impl Toolbox {
             }
             return (tool.handler)(call, arguments::fit(arguments, &schema::input(tool))?);
         }
-        match aliases::all()
-            .into_iter()
-            .flat_map(|(_, table)| table)
-            .find(|alias| alias.name == name)
-            .map(|alias| alias.action)
-        {
+        match action {
             Some(Action::Same { tool }) => call.invoke(tool, arguments.into()),
             Some(Action::Adapt { run, .. }) => run(call, arguments),
             Some(Action::Instead(advice)) => {
-                Err(Error::new(ErrorCode::Unsupported, format!("{name} has no equivalent here")).hint(advice))
+                Err(Error::new(ErrorCode::Unsupported, format!("{name} has no equivalent here")).hint(*advice))
             }
-            None => Err(Error::new(ErrorCode::UnknownTool, format!("there is no tool called `{name}`"))
+            _ => Err(Error::new(ErrorCode::UnknownTool, format!("there is no tool called `{name}`"))
                 .suggest(name, self.listed().map(|tool| tool.name))),
         }
     }

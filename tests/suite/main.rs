@@ -10,6 +10,8 @@ mod console;
 mod cpu;
 mod cubemx;
 mod faults;
+mod layers;
 mod project;
 mod server;
+mod surface;
 mod symbols;

@@ -4,7 +4,8 @@ mod adapters;
 
 use serde_json::{Value, json};
 
-use super::{Action, Alias};
+use super::Alias;
+use super::row::{adapt, forward, instead, row, same};
 use crate::host::Result;
 use crate::mcp::{Arguments, Call};
 
@@ -16,47 +17,6 @@ const NO_ADMINISTRATION: &str = "Administer and calibrate the pod with the vendo
 const NO_GPS: &str = "Write NMEA sentences with bench_uart, or send gps_start with bench_command.";
 const NO_SPI_FLASH: &str = "Send the flash chip's own commands with bench_spi: 9f000000 reads its identity, and 03 with an address \
                             its data.";
-
-/// Calls `tool` with the caller's arguments. `defaults` fills in what was left out. A name in `renames` becomes the
-/// one beside it, or is dropped if that is empty.
-fn forward(
-    call: &Call,
-    tool: &str,
-    mut arguments: Arguments,
-    defaults: Value,
-    renames: &[(&str, &str)],
-) -> Result<Value> {
-    arguments.retain(|_, value| !value.is_null() && *value != "");
-    for (old, new) in renames {
-        if let Some(value) = arguments.remove(*old).filter(|_| !new.is_empty()) {
-            let is_one_pin = *new == "pins" && !value.is_array();
-            arguments.insert((*new).into(), if is_one_pin { json!([value]) } else { value });
-        }
-    }
-    for (name, value) in defaults.as_object().into_iter().flatten() {
-        arguments.entry(name).or_insert(value.clone());
-    }
-    call.invoke(tool, Value::Object(arguments))
-}
-
-/// A row that is [`forward`] and no more.
-macro_rules! row {
-    ($name:literal, $tool:literal, $defaults:tt $(, $old:literal => $new:literal)*) => {
-        adapt($name, $tool, |call, arguments| forward(call, $tool, arguments, json!($defaults), &[$(($old, $new)),*]))
-    };
-}
-
-fn adapt(name: &'static str, tools: &'static str, run: fn(&Call, Arguments) -> Result<Value>) -> Alias {
-    Alias { name, action: Action::Adapt { tools, run } }
-}
-
-fn same(name: &'static str, tool: &'static str) -> Alias {
-    Alias { name, action: Action::Same { tool } }
-}
-
-fn instead(name: &'static str, advice: &'static str) -> Alias {
-    Alias { name, action: Action::Instead(advice) }
-}
 
 pub fn aliases() -> Vec<Alias> {
     vec![

@@ -2,6 +2,10 @@
 
 mod bench;
 mod cubemx;
+mod cspy;
+mod keil;
+mod row;
+mod stlink;
 
 use serde_json::Value;
 
@@ -19,11 +23,30 @@ pub enum Action {
     Same { tool: &'static str },
     /// Does the job with [`Call::invoke`]. `tools` names what it calls, for the migration guide.
     Adapt { tools: &'static str, run: fn(&Call, Arguments) -> Result<Value> },
+    /// The old tool has the name of one of ours. A call is the old one's if `applies` says so.
+    Overload { applies: fn(&Call, &Arguments) -> bool, run: fn(&Call, Arguments) -> Result<Value> },
     /// There is no honest equivalent; the text says what to use instead.
     Instead(&'static str),
 }
 
+/// What the old servers keep between calls, and our tools take as arguments.
+#[derive(Default)]
+pub struct Remembered {
+    /// With its configuration.
+    flashed_project: Option<(String, Option<String>)>,
+    workspace: Option<String>,
+    /// A session, and the cursor up to which its output was cleared.
+    cleared_output: Option<(String, u64)>,
+}
+
 /// The whole table, under the name of each replaced server.
 pub fn all() -> Vec<(&'static str, Vec<Alias>)> {
-    vec![("stm32cubemx-mcp", cubemx::aliases()), ("embeddedci-mcp", bench::aliases())]
+    vec![
+        ("stm32cubemx-mcp", cubemx::aliases()),
+        ("stm32-stlink-mcp", stlink::aliases()),
+        ("strtt-mcp", stlink::rtt_aliases()),
+        ("keil-mcp-server", keil::aliases()),
+        ("iar-cspy-mcp", cspy::aliases()),
+        ("embeddedci-mcp", bench::aliases()),
+    ]
 }

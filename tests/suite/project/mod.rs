@@ -1,7 +1,7 @@
 //! Projects: reading, editing and building them, and reading their logs.
 
 #[cfg(unix)]
-mod builds;
+pub mod builds;
 mod edits;
 mod logs;
 #[cfg(unix)]
@@ -50,7 +50,7 @@ fn with_projects() -> ClientBuilder {
     builder
 }
 
-fn home(path: &str) -> String {
+pub fn home(path: &str) -> String {
     format!("{HOME}/{path}").replace('/', std::path::MAIN_SEPARATOR_STR)
 }
 

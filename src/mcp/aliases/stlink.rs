@@ -1,0 +1,91 @@
+//! The tools of stm32-stlink-mcp that have another name here, and those of its companion strtt-mcp.
+
+use serde_json::{Value, json};
+
+use super::Alias;
+use super::row::{adapt, forward, items, row, take_number, take_text, with};
+use crate::debug::ConnectRequest;
+use crate::host::{Error, ErrorCode, Result, limits};
+use crate::mcp::{Arguments, Call};
+
+pub fn aliases() -> Vec<Alias> {
+    vec![
+        adapt("flash_standalone", "flash_program", flash_standalone),
+        adapt("flash_load_in_session", "flash_program, debug_run", flash_in_session),
+        adapt("read_fault_registers", "memory_read, fault_diagnose", fault_registers),
+    ]
+}
+
+pub fn rtt_aliases() -> Vec<Alias> {
+    vec![
+        adapt("strtt_start", "debug_connect", start_rtt),
+        row!("strtt_stop", "debug_disconnect", {}; |ended| with(ended, json!({"running": false}))),
+        adapt("strtt_status", "debug_session_status", rtt_status),
+        adapt("strtt_read", "console_read", |call, mut arguments| {
+            let most = take_number(&mut arguments, "maxBytes", u32::MAX)?.min(limits::MAX_RESULT_BYTES as u32 / 4);
+            let page = forward(
+                call,
+                "console_read",
+                arguments,
+                json!({"source": "rtt:0", "cursor": 0, "timeout_ms": 0, "max_bytes": most}),
+                &[],
+            )?;
+            Ok(with(json!({"truncated": false}), page))
+        }),
+        row!("strtt_write", "console_write", {"source": "rtt:0", "newline": true}),
+    ]
+}
+
+fn flash_standalone(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    let probe = ["serial", "probe"].iter().find_map(|name| arguments.get(*name)?.as_str()).map(Into::into);
+    if let Some(holder) = call.debugger().session_for(&ConnectRequest { probe, ..ConnectRequest::default() })? {
+        return Err(Error::new(ErrorCode::DeviceBusy, format!("the probe is held by session {}", holder.id()))
+            .hint("Use flash_program, which flashes through the open session."));
+    }
+    // Flashing always verifies and resets.
+    arguments.retain(|name, _| name != "verify" && name != "reset");
+    call.invoke("flash_program", arguments.into())
+}
+
+fn flash_in_session(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    let to_main = ["runToMain", "run_to_main"].map(|name| arguments.remove(name)).contains(&Some(json!(true)));
+    let session_id = take_text(&mut arguments, "sessionId").or(take_text(&mut arguments, "session_id"));
+    let defaults = json!({"session_id": call.session(&session_id)?.id(), "run": false});
+    let flashed = forward(call, "flash_program", arguments, defaults, &[("resetAfter", ""), ("reset_after", "")])?;
+    if !to_main || flashed["ok"] != true {
+        return Ok(flashed);
+    }
+    Ok(with(flashed, call.invoke("debug_run", json!({"session_id": session_id, "to": "main"}))?))
+}
+
+fn fault_registers(call: &Call, arguments: Arguments) -> Result<Value> {
+    let mut result = call.invoke("fault_diagnose", arguments.clone().into())?;
+    for (name, address) in [("cpuid", 0xE000_ED00u32), ("icsr", 0xE000_ED04), ("shcsr", 0xE000_ED24)] {
+        let read = forward(call, "memory_read", arguments.clone(), json!({"address": address, "length": 4}), &[])?;
+        let word = read["bytes_hex"].as_str().and_then(|bytes| u32::from_str_radix(bytes, 16).ok());
+        result["registers"][name] = json!(word.map(|word| crate::host::Address(word.swap_bytes())));
+    }
+    Ok(result)
+}
+
+fn start_rtt(call: &Call, arguments: Arguments) -> Result<Value> {
+    if call.debugger().sessions().is_empty() {
+        // The control block is found by scanning all of the chip's RAM, and the probe is never shared.
+        let ignored = ["ramstart", "ramsize", "tcp", "port", "verbosity"].map(|name| (name, ""));
+        forward(
+            call,
+            "debug_connect",
+            arguments,
+            json!({"halt_on_connect": false}),
+            &[ignored.as_slice(), &[("ap", "ap_id")]].concat(),
+        )?;
+    }
+    call.session(&None)?.run(&call.job, |session| session.with_console(|_, _| Ok(())))?;
+    rtt_status(call, Arguments::new())
+}
+
+fn rtt_status(call: &Call, arguments: Arguments) -> Result<Value> {
+    let status = call.invoke("debug_session_status", arguments.into())?;
+    let running = !items(&status["sessions"]).is_empty() && status["link_lost"].is_null();
+    Ok(with(status, json!({"running": running})))
+}
