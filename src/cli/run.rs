@@ -82,8 +82,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
         _ => {}
     }
     Ok(match exit_code.filter(|code| *code != 0) {
-        // A code that a byte cannot hold must not wrap round to success.
-        Some(code) if ran.outcome != Outcome::Matched => Exit::Firmware(u8::try_from(code).unwrap_or(1)),
+        Some(code) if ran.outcome != Outcome::Matched => Exit::of_firmware(code),
         _ if ran.is_ok(pattern.is_some()) && ran.outcome != Outcome::Stopped => Exit::Success,
         _ => Exit::Failed,
     })

@@ -13,9 +13,9 @@ use crate::analysis::dump::Dump;
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Chip, Identity, RegionKind, Sources, Verdict};
 use crate::firmware::{Program, Programs};
-use crate::host::{AddressRange, Error, ErrorCode, Job, Result, Savings, Settings};
+use crate::host::{AddressRange, Error, ErrorCode, Interface, Job, Result, Savings, Settings};
 use crate::link::serial::SerialChoice;
-use crate::probe::{Claim, Interface, ProbeName, Wiring};
+use crate::probe::{Claim, ProbeName, Wiring};
 use crate::project::toolchain;
 
 const DEFAULT_FREQUENCY_KHZ: u32 = 4000;
@@ -27,7 +27,7 @@ pub struct ConnectRequest {
     pub extra_elfs: Vec<PathBuf>,
     pub device: Option<String>,
     pub probe: Option<String>,
-    pub interface: Interface,
+    pub interface: Option<Interface>,
     pub frequency_khz: Option<u32>,
     pub halt: bool,
     pub under_reset: bool,
@@ -104,7 +104,7 @@ impl Session {
         if !(1..=200_000).contains(&frequency_khz) {
             return Err(Error::invalid_argument(format!("{frequency_khz} kHz is not a clock that a probe can make")));
         }
-        let wiring = Wiring { interface: request.interface, frequency_khz };
+        let wiring = Wiring { interface: request.interface.unwrap_or(settings.interface), frequency_khz };
         let console = Console::shared(&claim.file("console")?)?;
         if claim.board().is_none() {
             super::console::announce_owner(&claim.file("console")?);

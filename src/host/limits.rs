@@ -11,7 +11,7 @@ pub const MIB: usize = 1024 * KIB;
 
 /// The longest that a caller may ask to wait.
 pub const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
-/// No result is larger.
+/// The result of one call.
 pub const MAX_RESULT_BYTES: usize = 64 * KIB;
 /// Calls that may be at work at once.
 pub const MAX_RUNNING_JOBS: usize = 64;
@@ -24,6 +24,8 @@ pub const MAX_HTTP_BODY_BYTES: usize = 4 * MIB;
 
 /// One `memory_read` or `memory_write`.
 pub const MAX_MEMORY_ACCESS_BYTES: usize = 16 * KIB;
+/// Open sessions, unless `--max-sessions` says otherwise.
+pub const DEFAULT_MAX_SESSIONS: usize = 16;
 /// Simulated boards in one process.
 pub const MAX_SIMULATED_BOARDS: usize = 256;
 /// Breakpoints, log points and watchpoints in one session, disabled ones included.
@@ -142,9 +144,11 @@ pub const DEFAULT_PROGRAM_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 pub const KEPT_LOGS: usize = 50;
 /// Distinct errors kept of one log, and as many warnings. All are counted.
 pub const KEPT_DIAGNOSTICS: usize = 200;
+/// The message of one error or warning.
 pub const DIAGNOSTIC_MESSAGE_BYTES: usize = 500;
 /// A quoted line of source, or a note.
 pub const DIAGNOSTIC_SOURCE_BYTES: usize = 200;
+/// Lines quoted from the end of a log.
 pub const LOG_TAIL_LINES: usize = 10;
 /// Rows kept of the linker's memory table.
 pub const LOG_REGIONS: usize = 16;

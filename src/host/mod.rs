@@ -20,5 +20,5 @@ pub use error_code::ErrorCode;
 pub use job::{Job, Progress};
 pub use policy::{Policy, Right};
 pub use roots::Roots;
-pub use settings::{BenchSettings, Savings, Settings, SettingsArgs, Toolset, seconds, variable};
+pub use settings::{BenchSettings, Interface, Savings, Settings, SettingsArgs, Toolset, seconds, variable};
 pub use signal::on_termination;

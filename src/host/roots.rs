@@ -11,6 +11,8 @@ pub struct Roots {
     base: PathBuf,
     folders: Vec<PathBuf>,
     read_only_folders: Vec<PathBuf>,
+    /// A limit of the operator's on any file that is read, besides those for each kind of file.
+    pub(super) max_file_bytes: Option<u64>,
 }
 
 impl Roots {
@@ -24,7 +26,7 @@ impl Roots {
             folders.push(working.clone());
         }
         let base = if folders.iter().any(|folder| working.starts_with(folder)) { working } else { folders[0].clone() };
-        Ok(Self { base, folders, read_only_folders: Vec::new() })
+        Ok(Self { base, folders, read_only_folders: Vec::new(), max_file_bytes: None })
     }
 
     /// Allows `folder` alone, and starts relative paths there.
@@ -55,7 +57,14 @@ impl Roots {
     /// The real path of an existing file or folder that may be read.
     pub fn readable(&self, path: impl AsRef<Path>) -> Result<PathBuf> {
         let real = self.under(path.as_ref(), self.folders.iter().chain(&self.read_only_folders))?;
-        real.metadata().map_err(|cause| Error::io("open", &real, &cause))?;
+        let metadata = real.metadata().map_err(|cause| Error::io("open", &real, &cause))?;
+        if let Some(limit) = self.max_file_bytes.filter(|limit| metadata.is_file() && metadata.len() > *limit) {
+            return Err(Error::new(
+                ErrorCode::LimitExceeded,
+                format!("{} is larger than {limit} bytes", real.display()),
+            )
+            .hint("Ask the user to raise STMCP_MAX_FILE_SIZE_BYTES."));
+        }
         Ok(real)
     }
 

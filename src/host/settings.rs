@@ -22,6 +22,14 @@ pub enum Toolset {
     All,
 }
 
+/// The wires between probe and chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Interface {
+    Swd,
+    Jtag,
+}
+
 /// Which ways of saving probe round trips are in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Savings {
@@ -48,6 +56,15 @@ pub struct SettingsArgs {
     /// Chip or board, such as STM32F401RE or NUCLEO-G431RB [default: the project's, else detected]
     #[arg(long, global = true, env = "STM32_MCP_DEVICE")]
     pub device: Option<String>,
+    /// [default: swd]
+    #[arg(long, global = true, env = "STM32_MCP_INTERFACE", ignore_case = true)]
+    pub interface: Option<Interface>,
+    /// The probe's clock [default: 4000]
+    #[arg(long, global = true, env = "STM32_MCP_FREQUENCY_KHZ", value_name = "KHZ")]
+    pub frequency_khz: Option<u32>,
+    /// Sessions that may be open at once [default: 16]
+    #[arg(long, global = true, env = "STM32_MCP_MAX_SESSIONS", value_name = "COUNT")]
+    pub max_sessions: Option<usize>,
     /// Change nothing and never stop the core
     #[arg(long, global = true, env = "STM32_MCP_READ_ONLY", value_parser = BoolishValueParser::new())]
     pub read_only: bool,
@@ -137,6 +154,7 @@ pub struct Settings {
     /// The first is the default. These are the only network addresses that a call may name.
     pub probes: Vec<String>,
     pub device: Option<String>,
+    pub interface: Interface,
     pub frequency_khz: Option<u32>,
     pub max_sessions: usize,
     pub idle_timeout: Option<Duration>,
@@ -163,8 +181,7 @@ impl SettingsArgs {
         ] {
             allow.extend(switch(name)?.and_then(|on| on.then_some(right)));
         }
-        let mut probes: Vec<String> =
-            self.probe.iter().flat_map(|list| list.split_whitespace()).map(Into::into).collect();
+        let mut probes: Vec<String> = self.probe.iter().flat_map(|list| split_probes(list)).map(Into::into).collect();
         if probes.is_empty() {
             probes.extend(variable(&["STMCP_STLINK_SERIAL"]));
         }
@@ -178,9 +195,12 @@ impl SettingsArgs {
             io_volts: self.bench.io_volts.or(number(&["BENCHPOD_LA_VOLTAGE"])?),
             wiring_file: self.bench.wiring_file.or_else(|| variable(&["BENCHPOD_WIRING"]).map(PathBuf::from)),
         };
+        let prefers_jtag = variable(&["STMCP_DEFAULT_INTERFACE"]).is_some_and(|name| name.eq_ignore_ascii_case("jtag"));
+        let mut roots = Roots::new(&if self.root.is_empty() { roots_from_environment() } else { self.root })?;
+        roots.max_file_bytes = number(&["STMCP_MAX_FILE_SIZE_BYTES"])?;
         Ok(Settings {
             bench,
-            roots: Roots::new(&if self.root.is_empty() { roots_from_environment() } else { self.root })?,
+            roots,
             policy: Policy {
                 read_only: self.read_only,
                 no_halt: self.no_halt,
@@ -191,8 +211,12 @@ impl SettingsArgs {
             toolsets: self.toolsets,
             probes,
             device: self.device.or_else(|| variable(&["STMCP_DEFAULT_DEVICE"])),
-            frequency_khz: number(&["STM32_MCP_FREQUENCY_KHZ", "STMCP_DEFAULT_FREQUENCY_KHZ"])?,
-            max_sessions: number(&["STM32_MCP_MAX_SESSIONS", "STMCP_MAX_SESSIONS"])?.unwrap_or(16),
+            interface: self.interface.unwrap_or(if prefers_jtag { Interface::Jtag } else { Interface::Swd }),
+            frequency_khz: self.frequency_khz.or(number(&["STMCP_DEFAULT_FREQUENCY_KHZ"])?),
+            max_sessions: self
+                .max_sessions
+                .or(number(&["STMCP_MAX_SESSIONS"])?)
+                .unwrap_or(limits::DEFAULT_MAX_SESSIONS),
             idle_timeout: self.idle_timeout,
             lease_wait: self.lease_wait.unwrap_or_default(),
             target_files: self.target_file,
@@ -240,6 +264,14 @@ impl Settings {
 /// The first of these environment variables that is set and not empty.
 pub fn variable(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
+}
+
+/// Names are separated by spaces or commas, except that the simulator's options have commas of their own.
+fn split_probes(list: &str) -> impl Iterator<Item = &str> {
+    let names = list
+        .split_whitespace()
+        .flat_map(|word| word.splitn(if word.starts_with("sim:") { 1 } else { usize::MAX }, ','));
+    names.filter(|name| !name.is_empty())
 }
 
 fn roots_from_environment() -> Vec<PathBuf> {

@@ -6,23 +6,13 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use probe_rs::probe::{Probe, WireProtocol};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::dap::{self, Transport};
 use super::lease::{self, Lease};
 use super::{ProbeName, link_error, simulated, usb};
-use crate::host::{Error, ErrorCode, Job, Result, Settings};
+use crate::host::{Error, ErrorCode, Interface, Job, Result, Settings};
 use crate::link::pod::Pod;
 use crate::sim::Board;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Interface {
-    #[default]
-    Swd,
-    Jtag,
-}
 
 /// How the probe talks to the chip.
 #[derive(Clone, Copy, Debug)]

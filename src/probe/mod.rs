@@ -9,7 +9,7 @@ mod port;
 pub mod simulated;
 pub mod usb;
 
-pub use claim::{Claim, Interface, Wiring, console_path};
+pub use claim::{Claim, Wiring, console_path};
 pub use failure::link_error;
 pub use lease::Lease;
 pub use name::ProbeName;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::chip::Chip;
 use crate::debug::{ConnectRequest, SessionHandle};
+use crate::host::Interface;
 use crate::host::{Error, ErrorCode, Job, Result, Settings};
-use crate::probe::Interface;
 use crate::project::build::{self, Report, Request};
 use crate::project::launch::Launch;
 use crate::project::{Defaults, Project, paths};
@@ -119,7 +119,7 @@ fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -
         request.probe.clone_from(&launch.probe_serial);
     }
     if launch.interface.as_deref() == Some("jtag") {
-        request.interface = Interface::Jtag;
+        request.interface = Some(Interface::Jtag);
     }
     complete(request, &launch.defaults, settings)
 }

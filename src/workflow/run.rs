@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::analysis::fault::Diagnosis;
 use crate::debug::console::{Cursor, Filter, Waited};
 use crate::debug::flash::{Flashed, Start};
-use crate::debug::{ConnectRequest, Debugger, Reason, SessionHandle, Status};
+use crate::debug::{Reason, SessionHandle, Status};
 use crate::firmware::image::Image;
 use crate::host::limits::KIB;
 use crate::host::{Job, Result};
@@ -48,14 +48,6 @@ impl Ran {
             Outcome::Timeout | Outcome::Stopped => !awaited_pattern,
             Outcome::Fault | Outcome::BuildFailed => false,
         }
-    }
-}
-
-/// The session that holds the probe which `request` names, and whether it had to be opened.
-pub fn session(debugger: &Debugger, request: ConnectRequest, job: &Job) -> Result<(SessionHandle, bool)> {
-    match debugger.session_for(&request)? {
-        Some(open) => Ok((open, false)),
-        None => Ok((debugger.connect(request, job)?, true)),
     }
 }
 

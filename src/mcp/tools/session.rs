@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::control::CoreState;
 use crate::debug::{ConnectRequest, Description, Leave, SessionHandle};
-use crate::host::{Error, Result};
+use crate::host::{Error, Interface, Result};
 use crate::mcp::{Call, Effect, Tool};
-use crate::probe::Interface;
 use crate::probe::usb::{self, UsbProbe};
 use crate::project::launch::Launch;
 use crate::workflow::{doctor, firmware};
@@ -138,7 +137,7 @@ fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
         extra_elfs: args.extra_elf_paths,
         device: args.device,
         probe: probe_of(args.probe, args.serial)?,
-        interface: args.interface.unwrap_or_default(),
+        interface: args.interface,
         frequency_khz: args.frequency_khz,
         halt: args.halt_on_connect.unwrap_or(call.settings.policy.may_halt()),
         under_reset: args.under_reset,

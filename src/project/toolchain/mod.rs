@@ -60,7 +60,11 @@ impl Tool {
             Self::CubeIde => ("--cubeide-path", &paths.cubeide_path, &[]),
             Self::Uv4 => ("--uv4-path", &paths.uv4_path, &["KEIL_UV4_PATH"]),
             Self::IarBuild | Self::CspyBat => ("--iar-path", &paths.iar_path, &["IAR_INSTALL_PATH"]),
-            Self::CubeProgrammer => ("--cubeprogrammer-path", &paths.cubeprogrammer_path, &[]),
+            Self::CubeProgrammer => (
+                "--cubeprogrammer-path",
+                &paths.cubeprogrammer_path,
+                &["STMCP_PROGRAMMER_CLI_PATH", "STMCP_CUBECLT_PATH"],
+            ),
             _ => return None,
         };
         Some((flag, given.clone().or_else(|| variable(older_variables).map(PathBuf::from))))

@@ -110,7 +110,7 @@ fn an_image_whose_stack_is_outside_ram_is_for_another_chip() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::support::seeded(256))]
 
     #[test]
     fn a_damaged_image_never_panics(is_hex: bool, changes in prop::collection::vec((0..1300usize, any::<u8>()), 1..6), keep in 0..2000usize) {

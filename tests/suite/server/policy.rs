@@ -66,6 +66,16 @@ fn target_writes_alone_can_be_refused() {
 }
 
 #[test]
+fn the_other_servers_variables_grant_and_limit() {
+    let builder = Client::builder().env("STMCP_ALLOW_FLASH_ERASE", "true").env("STMCP_MAX_FILE_SIZE_BYTES", "1000");
+    let client = builder.env("STMCP_DEFAULT_DEVICE", "STM32G431CBTx").env("STMCP_MAX_SESSIONS", "1").start();
+    assert_eq!(client.call("debug_connect", json!({"probe": "sim"}))["device"], "STM32G431CB");
+    assert_eq!(client.call("flash_erase", json!({"confirm": true}))["ok"], true);
+    client.refused("flash_program", json!({"file": image("demo")}), "LIMIT_EXCEEDED");
+    client.refused("debug_connect", json!({"probe": "sim#2"}), "LIMIT_EXCEEDED");
+}
+
+#[test]
 fn a_call_cannot_name_a_network_address() {
     let simulator = crate::support::SimServer::start(F401, &[]);
     Client::start(&[]).refused("debug_connect", json!({"probe": simulator.probe()}), "PERMISSION_DENIED");

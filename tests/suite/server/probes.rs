@@ -93,7 +93,7 @@ impl dap::Transport for Scripted {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::support::seeded(256))]
 
     #[test]
     fn garbled_answers_give_an_error_or_every_word(size: u16, answers in prop::collection::vec(prop::collection::vec(0..8u8, 0..16), 0..4)) {
