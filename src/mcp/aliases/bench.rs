@@ -2,12 +2,8 @@
 
 mod adapters;
 
-use serde_json::{Value, json};
-
 use super::Alias;
 use super::row::{adapt, forward, instead, row, same};
-use crate::host::Result;
-use crate::mcp::{Arguments, Call};
 
 const NO_CLOUD: &str =
     "The vendor's cloud is not supported. Start the server with --bench HOST for a pod on the network.";

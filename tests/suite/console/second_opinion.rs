@@ -8,8 +8,9 @@ use stm32_mcp::internals::debug::console::{Cursor, Filter, Waited};
 use stm32_mcp::internals::debug::flash::Start;
 use stm32_mcp::internals::debug::{ConnectRequest, Debugger};
 use stm32_mcp::internals::firmware::image::Image;
+use stm32_mcp::internals::host::Interface;
 use stm32_mcp::internals::host::{Job, SettingsArgs, text};
-use stm32_mcp::internals::probe::{Claim, Interface, ProbeName, Wiring};
+use stm32_mcp::internals::probe::{Claim, ProbeName, Wiring};
 
 use crate::support::image;
 

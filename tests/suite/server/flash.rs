@@ -14,7 +14,7 @@ const EVERY_WAY: [Savings; 3] = [Savings::All, Savings::AboveDriver, Savings::No
 fn only_sectors_that_differ_are_rewritten_and_their_other_bytes_stay() {
     for (device, sector) in [(F401, 0x4000), ("STM32G431RB", 0x800), ("STM32F103RB", 0x400), ("STM32G071RB", 0x800)] {
         for savings in EVERY_WAY {
-            let bench = Bench::new(device, "", |settings| settings.savings = savings);
+            let bench = Bench::new(device, "wrap-1k", |settings| settings.savings = savings);
             let mut expected = noise(3 * sector, 1);
             bench.board.load_flash(FLASH, &expected).unwrap();
             // From an odd address in the first sector to the middle of the third, changing only those two.
