@@ -36,6 +36,8 @@ pub struct ConnectRequest {
     pub access_port: Option<u8>,
     pub svd: Option<PathBuf>,
     pub dump: Option<PathBuf>,
+    /// The session is about to end, so the firmware's output is left in its buffers for the next one.
+    pub leaves_console: bool,
     /// The serial port and SWO come from the settings unless they are given here.
     pub console: Options,
 }
@@ -159,6 +161,7 @@ impl Session {
     ) -> Self {
         let elves: Vec<&[u8]> = programs.iter().map(|program| program.bytes()).collect();
         Self {
+            leaves_console: false,
             console_wanted: !elves.is_empty() || options.rtt_address.is_some() || options.swo.is_some(),
             reader: Reader::new(console.clone(), &elves, ranges_of(&chip, &[RegionKind::Ram]), options),
             notes: chip.note().map(Into::into).into_iter().collect(),

@@ -124,6 +124,16 @@ impl SessionHandle {
         self.submit(job, move |session| session.serve(&worker_job, work))
     }
 
+    /// Like [`SessionHandle::run`], for work that does not care whether the core is halted.
+    pub fn run_as_is<T: Send + 'static>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let worker_job = job.clone();
+        self.submit(job, move |session| session.serve_as_is(&worker_job, work))
+    }
+
     /// Runs `work` on what the session knows, whether or not its link is up.
     pub fn inspect<T: Send + 'static>(
         &self,

@@ -38,6 +38,7 @@ pub struct Session {
     pub(super) reader: Reader,
     /// With no ELF, finding RTT means reading all of RAM, which waits until someone wants the console.
     pub(super) console_wanted: bool,
+    pub(super) leaves_console: bool,
     pub(super) breakpoints: Breakpoints,
     pub(super) stepping: Option<Stepping>,
     pub(super) hidden_inline_frames: usize,

@@ -57,8 +57,16 @@ impl Session {
     pub(super) fn serve<T>(&mut self, job: &Job, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         // A link that died while nobody was looking is found here, and made again below.
         let _ = self.guarded(Self::refresh);
+        self.serve_as_is(job, work)
+    }
+
+    /// Runs work that does not depend on the core's state, which saves the round trip that reads it.
+    pub(super) fn serve_as_is<T>(&mut self, job: &Job, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.guarded(|session| {
             session.reconnect(job)?;
+            if let Ok(core) = session.core() {
+                core.clear_cache();
+            }
             let result = work(session);
             let flushed = session.core().map_or(Ok(()), |core| core.flush());
             // Analysis shows what it cannot read as unknown, which must not hide that the link has gone.

@@ -251,7 +251,7 @@ impl Session {
         self.restart_trace();
         match image.program().filter(|program| !is_extra(program.path())) {
             Some(program) => {
-                self.console_wanted = true;
+                self.console_wanted = !self.leaves_console;
                 self.programs.set_application(program.clone());
                 self.reader.load(&self.programs.iter().map(|program| program.bytes()).collect::<Vec<_>>());
                 self.set_comparison(Some(Comparison::equal()));

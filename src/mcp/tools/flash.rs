@@ -53,6 +53,8 @@ pub struct Board {
     frequency_khz: Option<u32>,
     #[serde(default)]
     under_reset: bool,
+    #[serde(skip)]
+    is_borrowed: bool,
 }
 
 impl Board {
@@ -64,6 +66,7 @@ impl Board {
             frequency_khz: self.frequency_khz,
             under_reset: self.under_reset && may_reset,
             halt: self.under_reset && may_reset,
+            leaves_console: self.is_borrowed,
             ..ConnectRequest::default()
         };
         let open = match self.session_id {
@@ -88,7 +91,7 @@ impl Board {
         defaults: &Defaults,
         work: impl FnOnce(&SessionHandle) -> Result<T>,
     ) -> Result<T> {
-        let (handle, is_ours) = self.open(call, may_reset, defaults)?;
+        let (handle, is_ours) = Self { is_borrowed: true, ..self }.open(call, may_reset, defaults)?;
         let result = work(&handle);
         if is_ours {
             // What was flashed stays flashed, whatever becomes of the link now.

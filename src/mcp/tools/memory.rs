@@ -50,8 +50,12 @@ fn check_length(length: usize) -> Result<usize> {
 
 fn read(call: &Call, args: ReadArgs) -> Result<Memory> {
     let length = check_length(args.length.unwrap_or(64))?;
-    call.session(&args.session_id)?.run(&call.job, move |session| {
-        let address = session.address_of(&args.address)?;
+    let handle = call.session(&args.session_id)?;
+    let address = match args.address.parse() {
+        Ok(Address(number)) => number,
+        Err(_) => handle.run(&call.job, move |session| session.address_of(&args.address))?,
+    };
+    handle.run_as_is(&call.job, move |session| {
         let effect =
             session.chip.read_side_effect(AddressRange::new(address, length as u32)).filter(|_| !session.is_dump());
         // Reading one such register is deliberate. Sweeping over it is not.
