@@ -124,6 +124,7 @@ impl Session {
         let live = Live { core: None, uarts: BoardUarts::of(&claim), claim, wiring };
         let mut session =
             Self::new(attached.chip.clone(), programs, settings, Backend::Live(Box::new(live)), console, options);
+        session.leaves_console = request.leaves_console;
         session.notes.extend(attached.note.clone());
         match session.start(attached, request) {
             Ok(()) => Ok(session),

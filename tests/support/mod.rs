@@ -8,7 +8,6 @@ mod seeded;
 
 pub use bare_core::{BareCore, Dice, EmptyBus};
 pub use client::{Client, ClientBuilder};
-pub use rust_firmware::{RUST_TARGET, compile_rust, firmware_cargo};
 pub use programs::{SimServer, compile, image, line_of, memory_mib, output_of, repository, stm32_mcp};
-pub use rust_firmware::{RUST_TARGET, firmware_cargo};
+pub use rust_firmware::{RUST_TARGET, compile_rust, firmware_cargo};
 pub use seeded::seeded;
