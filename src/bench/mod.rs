@@ -69,7 +69,12 @@ impl Bench {
     }
 
     fn new(settings: Arc<Settings>, provider: Provider, is_shared: bool) -> Arc<Self> {
-        let (tenancy, terminal, captures, can_backlog, dac) = Default::default();
+        // A debug session may have been listening for a long time, and what it heard is not an answer to us.
+        let terminal = Mutex::new(terminal::Terminal::starting_at(match &provider {
+            Provider::Pod(pod) => pod.uart().end(),
+            Provider::Probe(lines) => lines.received_since(0).map_or(0, |received| received.place),
+        }));
+        let (tenancy, captures, can_backlog, dac) = Default::default();
         Arc::new(Self { settings, provider, is_shared, tenancy, terminal, captures, can_backlog, dac })
     }
 

@@ -36,6 +36,10 @@ pub struct Terminal {
 }
 
 impl Terminal {
+    pub fn starting_at(place: u64) -> Self {
+        Self { place, ..Self::default() }
+    }
+
     fn fetch(&mut self, lines: &dyn Lines) -> Result<()> {
         let received = lines.received_since(self.place)?;
         (self.place, self.dropped) = (received.place, self.dropped + received.dropped);
@@ -109,7 +113,7 @@ impl Bench {
         self.with_lines(job, |lines| {
             lines.listen(job)?;
             let mut terminal = self.terminal.lock();
-            *terminal = Terminal { place: lines.received_since(terminal.place)?.place, ..Terminal::default() };
+            *terminal = Terminal::starting_at(lines.received_since(terminal.place)?.place);
             Ok(())
         })
     }

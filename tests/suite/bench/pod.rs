@@ -56,7 +56,8 @@ fn the_whole_debugger_works_through_a_pod() {
     assert_eq!(client.call("memory_read", json!({"address": "0x4000541C", "length": 4}))["bytes_hex"], "50000000");
     client.call("breakpoint_clear", json!({"breakpoint_number": 1}));
     client.call("debug_run", json!({}));
-    assert_eq!(client.call("bench_uart", json!({"until": "temperature=3000", "timeout": 60}))["matched"], true);
+    let heard = client.call("bench_uart", json!({"until": "=", "timeout": 60}));
+    assert_eq!(heard["text"].as_str().unwrap().trim(), "temperature=3000", "nothing from before the bench was used");
     assert_eq!(client.call("evaluate_expression", json!({"expression": "temperature"}))["value"], 3000);
 
     let conflict = client.refused("bench_spi", json!({"tx_hex": "00"}), "PIN_CONFLICT");
