@@ -7,16 +7,15 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from typing import Any
 
 from embeddedci import benchpod
-from embeddedci.benchpod import BenchPod
+from embeddedci.benchpod import BenchPod, LaCapture, UartSession
 
 PATIENCE = 60.0
 HOST, PORT = sys.argv[1].rsplit(":", 1)
 
 
-def only_the_pod(event: str, arguments: tuple[Any, ...]) -> None:
+def only_the_pod(event: str, arguments: tuple[object, ...]) -> None:
     if event == "socket.connect":
         assert arguments[1] == ("127.0.0.1", int(PORT)), arguments[1]
     elif event == "socket.getaddrinfo":
@@ -44,12 +43,12 @@ def raises(kind: type[Exception], text: str) -> Iterator[None]:
         raise AssertionError(f"no {kind.__name__}")
 
 
-def ask(uart: Any, command: str) -> str:
+def ask(uart: UartSession, command: str) -> str:
     uart.write(command + "\n")
     return str(uart.read_until("\n", timeout=PATIENCE)).strip()
 
 
-def capture_while(pod: BenchPod, la: int, cause: Callable[[], object]) -> Any:
+def capture_while(pod: BenchPod, la: int, cause: Callable[[], object]) -> LaCapture:
     """The SDK cannot tell when a capture is armed, so the cause is repeated until one has triggered."""
     trigger = benchpod.Trigger(la, "falling")
     with ThreadPoolExecutor() as pool:
@@ -59,7 +58,7 @@ def capture_while(pod: BenchPod, la: int, cause: Callable[[], object]) -> Any:
         return capture.result()
 
 
-def status(pod: BenchPod, uart: Any) -> None:
+def status(pod: BenchPod, uart: UartSession) -> None:
     capabilities = pod.capabilities
     assert (capabilities.board, capabilities.adc_bits, capabilities.nrst_pin) == ("stm32h563", 16, True)
     assert pod.get_la_voltage().voltage == 3.3
@@ -68,7 +67,7 @@ def status(pod: BenchPod, uart: Any) -> None:
         pod.command({"cmd": "no_such_command"})
 
 
-def power(pod: BenchPod, uart: Any) -> None:
+def power(pod: BenchPod, uart: UartSession) -> None:
     pod.power_off()
     assert not pod.target_status().internal.enabled
     assert pod.measure_power(0.05).peak_current == 0
@@ -85,7 +84,7 @@ def power(pod: BenchPod, uart: Any) -> None:
     assert uart.read_until("ready\n", timeout=PATIENCE) == "bench ready\n"
 
 
-def pins(pod: BenchPod, uart: Any) -> None:
+def pins(pod: BenchPod, uart: UartSession) -> None:
     button = pod.gpio("PA0", "output", level=1)
     assert pod.wait_for_level("PB0", 1, timeout=PATIENCE)
     button.low()
@@ -103,7 +102,7 @@ def pins(pod: BenchPod, uart: Any) -> None:
     assert (pod.enabled_pulls(), pod.pull_state(3).ohms) == ([7], "2.2k")
 
 
-def sensors(pod: BenchPod, uart: Any) -> None:
+def sensors(pod: BenchPod, uart: UartSession) -> None:
     pod.enable_pullup(1, 2)
     assert pod.enable_i2c_sensor(benchpod.Sensor.SHT4X, temperature_c=85.523, humidity_pct=50)["addr"] == 0x44
     # The data sheet gives 0x92 as the checksum of 0xBEEF.
@@ -120,7 +119,7 @@ def sensors(pod: BenchPod, uart: Any) -> None:
     assert ask(uart, "t") == "temperature=2508"
 
 
-def logic(pod: BenchPod, uart: Any) -> None:
+def logic(pod: BenchPod, uart: UartSession) -> None:
     capture = capture_while(pod, 4, lambda: ask(uart, "t"))
     text = "".join(chr(frame.value) for frame in pod.decode(capture, "uart", rx=5, baud=115200))
     assert text.endswith("=2508\n"), text
@@ -135,7 +134,7 @@ def logic(pod: BenchPod, uart: Any) -> None:
         pod.capture_la(64, trigger=benchpod.Trigger(14, "rising"), trigger_timeout=0.01)
 
 
-def spi(pod: BenchPod, uart: Any) -> None:
+def spi(pod: BenchPod, uart: UartSession) -> None:
     capture = capture_while(pod, 4, lambda: ask(uart, "m"))
     frames = pod.decode(capture, "spi", sclk=9, mosi=13, cs=6)
     assert [frame.mosi for frame in frames] == [0x9F, 0x01, 0x80, 0xA5], frames
@@ -144,7 +143,7 @@ def spi(pod: BenchPod, uart: Any) -> None:
         assert (bus.hz, bus.transfer(b"\x01\x7f\x00")) == (200000, b"\x5a\x02\x80")
 
 
-def can(pod: BenchPod, uart: Any) -> None:
+def can(pod: BenchPod, uart: UartSession) -> None:
     with pod.open_can(bitrate=500000) as bus:
         assert ask(uart, "c") == "can on"
         bus.write(0x123, [1, 2, 3])
@@ -155,7 +154,7 @@ def can(pod: BenchPod, uart: Any) -> None:
         assert pod.can_status()["responder_hits"] == 1
 
 
-def analog(pod: BenchPod, uart: Any) -> None:
+def analog(pod: BenchPod, uart: UartSession) -> None:
     near(pod.dac_output("3v3", volts=1.25).voltage, 1.25, 1e-4)
     assert (pod.adc_read().voltage, ask(uart, "a")) == (1.25, "millivolts=1250")
     near(pod.current_out(0.012).current, 0.012, 1e-6)
@@ -173,7 +172,7 @@ def analog(pod: BenchPod, uart: Any) -> None:
         eventually(lambda: loop.probe().v == benchpod.curve_output_at(curve, 20000))
 
 
-def swd(pod: BenchPod, uart: Any) -> None:
+def swd(pod: BenchPod, uart: UartSession) -> None:
     link = pod.transport.dap_start(11, 12)
 
     def read(count: int) -> bytes:
