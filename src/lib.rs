@@ -3,6 +3,9 @@
 //! The product is two programs, `stm32-mcp` and `rtt`. The library's stable API is the module `hil`, behind the
 //! feature of that name, for tests that run on a board.
 
+// Some names are re-exported only for the tests. With `internals` on, unused imports are still caught.
+#![cfg_attr(not(feature = "internals"), allow(unused_imports))]
+
 mod analysis;
 mod bench;
 mod chip;

@@ -94,6 +94,7 @@ impl Chip {
     }
 
     /// Every STM32 in the built-in table.
+    #[cfg(feature = "internals")]
     pub fn all_names() -> Vec<String> {
         let mut names: Vec<_> = table::parts().iter().map(|part| format!("STM32{}", part.name)).collect();
         names.dedup();

@@ -71,7 +71,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     };
     let exit_code = ran.status.stop.as_ref().and_then(|stop| stop.exit_code);
     match (&ran.diagnosis, ran.outcome) {
-        (Some(diagnosis), Outcome::Fault) => {
+        (Some(diagnosis), _) if run::is_crash(diagnosis) => {
             report::tell(&format!("{} {diagnosis}", style("crashed:").for_stderr().red().bold()))
         }
         (Some(diagnosis), Outcome::Timeout) if pattern.is_some() => {

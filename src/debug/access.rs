@@ -48,7 +48,7 @@ impl Session {
         match self.read(address, &mut bytes) {
             Ok(()) => Ok(bytes),
             Err(error) if error.code == ErrorCode::MemoryUnreadable && self.is_kind(address, RegionKind::Flash) => {
-                self.check_read_protection().and(Err(error))
+                self.unprotected_options().and(Err(error))
             }
             Err(error) => Err(error),
         }

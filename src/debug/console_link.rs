@@ -81,7 +81,12 @@ impl Link for ConsoleLink<'_> {
     }
 
     fn read_swo(&mut self) -> Result<Vec<u8>> {
-        self.core.port.with_interface(|interface| interface.read_swo_timeout(Duration::from_millis(1)))
+        self.core.port.with_interface(|interface| {
+            // An ST-Link returns at once when it has nothing, and loses its data if the transfer times out. The other
+            // probes wait the time out.
+            let is_st_link = interface.try_dap_probe().is_none();
+            interface.read_swo_timeout(Duration::from_millis(if is_st_link { 200 } else { 1 }))
+        })
     }
 
     fn read_board_uarts(&mut self) -> Vec<(u8, Vec<u8>)> {

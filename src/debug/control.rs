@@ -259,14 +259,18 @@ impl Session {
         {
             return stopping(stop);
         }
-        if (cause.breakpoint || just_stepped)
+        // Going on steps over a breakpoint at this place, so it is dealt with now whatever halted the core.
+        if (cause.breakpoint || cause.watchpoint || just_stepped)
             && let Some(stop) = self.on_breakpoint(pc)?
         {
             return stopping(stop);
         }
         if cause.breakpoint && (just_stepped || !self.is_trapped(pc)) && self.is_firmware_bkpt(pc)? {
             return match self.with_console(|reader, link| reader.semihost(link))? {
-                Semihosted::Resume => Ok(Halt::Passing),
+                Semihosted::Resume => {
+                    let next = self.pc()?;
+                    self.on_breakpoint(next)?.map_or(Ok(Halt::Passing), stopping)
+                }
                 Semihosted::WaitingForInput => Ok(Halt::Waiting),
                 Semihosted::Exited(code) => stopping(Stop { exit_code: Some(code), ..Stop::new(Reason::Exit) }),
                 Semihosted::NotACall => {

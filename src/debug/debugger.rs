@@ -68,7 +68,7 @@ impl Debugger {
         let Some(session) = live.pop() else { return Ok(None) };
         let sources = Sources { target_files: self.settings.target_files.clone(), ..Sources::default() };
         match request.device.as_deref().map(|name| Chip::find(name, &sources)).transpose()? {
-            Some(chip) if chip.name() != session.chip().name() => {
+            Some(chip) if !is_same_part(chip.name(), session.chip().name()) => {
                 let message = format!(
                     "session {} has that probe open as {}, not {}",
                     session.id(),
@@ -99,6 +99,11 @@ impl Debugger {
             }
         }
     }
+}
+
+/// A detected name has an `x` for the package, which IDs do not tell.
+fn is_same_part(one: &str, other: &str) -> bool {
+    one.len() == other.len() && one.chars().zip(other.chars()).all(|(a, b)| a == b || a == 'x' || b == 'x')
 }
 
 impl Drop for Debugger {

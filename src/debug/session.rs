@@ -143,7 +143,9 @@ impl Session {
 
     pub fn diagnose(&mut self) -> Result<Diagnosis> {
         let (programs, chip) = (self.programs.clone(), self.chip.clone());
-        self.paused(|session| fault::diagnose(session, &programs, &chip))
+        let diagnose = |session: &mut Self| fault::diagnose(session, &programs, &chip);
+        // The fault registers tell the cause even of a core that may not be halted.
+        if self.settings.policy.may_halt() { self.paused(diagnose) } else { diagnose(self) }
     }
 
     /// Saves a dump, with the `extra` memory. A running core is halted meanwhile.

@@ -43,10 +43,6 @@ impl Scope {
         Self { file: Some(file), ..Self::default() }
     }
 
-    pub fn language(&self) -> Option<Language> {
-        self.unit.as_ref().map(Unit::language)
-    }
-
     /// A macro as the unit that is being run defines it.
     pub fn own_macro(&self, name: &str) -> Option<Macro> {
         self.unit.as_ref()?.macro_at(name, self.line)

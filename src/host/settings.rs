@@ -8,6 +8,8 @@ use clap::builder::BoolishValueParser;
 
 use super::{AddressRange, Error, Policy, Result, Right, Roots, limits};
 
+const DEFAULT_BAUD: u32 = 115_200;
+
 /// A group of tools that is listed, or not, as a whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -35,6 +37,7 @@ pub enum Interface {
 pub enum Savings {
     None,
     /// Those that work through probe-rs's drivers, which is all that a USB probe gets.
+    #[cfg(feature = "internals")]
     AboveDriver,
     /// Also many accesses in one packet, through our own CMSIS-DAP client.
     All,
@@ -222,7 +225,7 @@ impl SettingsArgs {
             target_files: self.target_file,
             job_after: self.job_after.unwrap_or(Duration::from_secs(45)),
             uart: self.uart,
-            baud: self.baud.unwrap_or(115_200),
+            baud: self.baud.unwrap_or(DEFAULT_BAUD),
             swo_clock_hz: self.swo_clock_hz,
             no_freeze: self.no_freeze,
             savings: if self.conservative { Savings::None } else { Savings::All },
@@ -251,6 +254,7 @@ impl Settings {
     }
 
     /// The settings with no flags given, for callers that have no command line.
+    #[cfg(any(feature = "hil", feature = "internals"))]
     pub fn from_environment() -> Result<Self> {
         use clap::{Args, FromArgMatches};
         SettingsArgs::augment_args(clap::Command::new("stm32-mcp"))

@@ -7,7 +7,6 @@ use serialport::{SerialPort, SerialPortInfo, SerialPortType};
 
 use crate::host::{Error, ErrorCode, Result};
 
-pub const DEFAULT_BAUD: u32 = 115_200;
 /// The longest that one read or write waits.
 const PATIENCE: Duration = Duration::from_millis(50);
 

@@ -12,7 +12,7 @@ pub fn link_error(cause: &dyn std::error::Error) -> Error {
     } else if any(&["WaitResponse", "ApWait", "DpWait"]) {
         Error::new(ErrorCode::TargetUnreachable, "the chip keeps answering WAIT, as it does asleep with its debug clock off")
             .hint("Connect with under_reset: true, which restarts the firmware. To attach without a reset, have the firmware set DBG_SLEEP in DBGMCU_CR.")
-    } else if any(&["Usb(", "HidApi(", "ProbeCouldNotBeCreated"]) {
+    } else if any(&["Usb(", "UsbError(", "source: Timeout", "HidApi(", "ProbeCouldNotBeCreated"]) {
         Error::new(ErrorCode::ProbeLost, format!("the probe does not answer: {}", innermost(cause)))
     } else if any(&["MissingPermissions"]) {
         Error::new(ErrorCode::ReadProtected, "the chip's debug port is locked")

@@ -106,6 +106,11 @@ impl Port {
         self.broken.as_ref()
     }
 
+    /// Marks the link as unusable, when what looked like a refused access turns out to be more.
+    pub fn give_up(&mut self, why: &Error) {
+        self.broken.get_or_insert(why.clone());
+    }
+
     /// Trusts the link again, after an error that a reset is expected to cause.
     pub fn forgive(&mut self) {
         self.broken.take_if(|error| error.code == ErrorCode::TargetUnreachable);

@@ -6,10 +6,10 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::analysis::fault::Diagnosis;
+use crate::analysis::fault::{Cause, Diagnosis};
 use crate::debug::console::{Cursor, Filter, Waited};
 use crate::debug::flash::{Flashed, Start};
-use crate::debug::{Reason, SessionHandle, Status};
+use crate::debug::{Reason, Session, SessionHandle, Status};
 use crate::firmware::image::Image;
 use crate::host::limits::KIB;
 use crate::host::{Job, Result};
@@ -37,6 +37,12 @@ pub struct Ran {
     pub diagnosis: Option<Diagnosis>,
 }
 
+/// Whether the firmware is stuck for good: in a fault, but also in `Error_Handler`, an assertion or a deadlock.
+pub fn is_crash(diagnosis: &Diagnosis) -> bool {
+    let is_harmless = |cause: &Cause| matches!(cause, Cause::Exit | Cause::WatchdogReset | Cause::BrownOutReset);
+    diagnosis.faulted || diagnosis.cause.as_ref().is_some_and(|cause| !is_harmless(cause))
+}
+
 impl Ran {
     /// With no pattern to wait for, firmware that is still running when the time is up has done nothing wrong.
     pub fn is_ok(&self, awaited_pattern: bool) -> bool {
@@ -45,7 +51,7 @@ impl Ran {
             Outcome::Exited => {
                 !awaited_pattern && self.status.stop.as_ref().is_some_and(|stop| stop.exit_code == Some(0))
             }
-            Outcome::Timeout | Outcome::Stopped => !awaited_pattern,
+            Outcome::Timeout | Outcome::Stopped => !awaited_pattern && !self.diagnosis.as_ref().is_some_and(is_crash),
             Outcome::Fault | Outcome::BuildFailed => false,
         }
     }
@@ -110,17 +116,10 @@ pub fn until(
     let has_crashed = status.stop.as_ref().is_some_and(|stop| stop.reason == Reason::Fault);
     let has_failed = status.stop.as_ref().is_some_and(|stop| stop.exit_code.is_some_and(|code| code != 0));
     let wants_diagnosis = has_crashed || has_failed || matches!(outcome, Outcome::Timeout | Outcome::Stopped);
-    let diagnosis = if wants_diagnosis { diagnosis(handle, job)? } else { None };
-    // Firmware that spins in a failed assertion or a panic has not faulted, but has crashed all the same.
-    let is_dead = diagnosis.as_ref().is_some_and(|diagnosis| diagnosis.faulted);
-    let outcome = if is_dead && outcome != Outcome::Matched { Outcome::Fault } else { outcome };
+    let diagnosis = wants_diagnosis.then(|| handle.run(job, Session::diagnose)).transpose()?;
+    // A panic or an assertion may end in a BKPT, which is no fault to the core.
+    let is_dead = |diagnosis: &Diagnosis| diagnosis.faulted || outcome == Outcome::Stopped && is_crash(diagnosis);
+    let outcome =
+        if outcome != Outcome::Matched && diagnosis.as_ref().is_some_and(is_dead) { Outcome::Fault } else { outcome };
     Ok(Ran { outcome, status, console: console.tail(from, console.end(), Filter::All, CONSOLE_BYTES)?, diagnosis })
-}
-
-/// None where the core would have to be halted and may not be.
-pub fn diagnosis(handle: &SessionHandle, job: &Job) -> Result<Option<Diagnosis>> {
-    handle.run(job, |session| {
-        let is_possible = session.is_halted() || session.settings.policy.may_halt();
-        is_possible.then(|| session.diagnose()).transpose()
-    })
 }

@@ -31,7 +31,6 @@ pub struct Exception(pub u16);
 
 impl Exception {
     pub const THREAD: Self = Self(0);
-    pub const RESET: Self = Self(1);
     pub const NMI: Self = Self(2);
     pub const HARD_FAULT: Self = Self(3);
     const SV_CALL: Self = Self(11);

@@ -128,12 +128,21 @@ impl Attachment<'_> {
             // An ST-Link needs this before it attaches; a CMSIS-DAP probe drives its pins only after.
             let _ = probe.target_reset_assert();
         }
-        probe.attach_to_unspecified().map_err(|cause| unreachable(&cause))?;
-        if self.under_reset {
-            probe.target_reset_assert().map_err(|cause| unreachable(&cause))?;
-        }
-        let interface =
-            probe.try_into_arm_debug_interface(route.sequence()).map_err(|(_, cause)| unreachable(&cause))?;
+        let attached = probe.attach_to_unspecified().map_err(|cause| unreachable(&cause)).and_then(|()| {
+            if self.under_reset { probe.target_reset_assert().map_err(|cause| unreachable(&cause)) } else { Ok(()) }
+        });
+        let interface = match attached {
+            Ok(()) => probe
+                .try_into_arm_debug_interface(route.sequence())
+                .map_err(|(probe, cause)| (probe, unreachable(&cause))),
+            Err(error) => Err((probe, error)),
+        };
+        let interface = interface.map_err(|(mut probe, error)| {
+            if self.under_reset {
+                let _ = probe.target_reset_deassert();
+            }
+            error
+        })?;
         let open = |mut interface: Box<dyn ArmDebugInterface>, route: &Route| {
             let opened = match unlock(&mut *interface, route) {
                 Ok(()) => Port::open(interface, &route.ap, client.clone(), self.settings.savings),
@@ -263,6 +272,10 @@ impl Core {
                 }
             }
         }
+        if self.sequence.is_some() {
+            // probe-rs's sequence has set some of these already, so they are ours although they read as set.
+            self.debug_bits.iter_mut().for_each(|bits| bits.ours = bits.wanted);
+        }
         self.set_debug_bits()?;
         if self.debug_bits.iter().any(|bits| bits.wanted == 0) {
             self.debug_bits.retain(|bits| bits.wanted != 0);
@@ -334,7 +347,7 @@ impl Core {
         let ops = if self.is_halted() { [restores, last].concat() } else { [last, restores].concat() };
         self.control(&ops)?;
         match (self.sequence.clone(), self.kind) {
-            (Some(sequence), kind) if self.controlled => {
+            (Some(sequence), kind) if self.controlled && self.debug_bits.is_empty() => {
                 self.port.with_memory(|memory| sequence.debug_core_stop(memory, kind))
             }
             _ => Ok(()),

@@ -80,7 +80,7 @@ impl Core {
     pub fn observe(&mut self) -> Result<()> {
         // The chip may refuse one access, and this read is safe to repeat.
         let words = self.control(&[Op::Read(DHCSR)]).or_else(|error| match self.port.broken() {
-            None => self.control(&[Op::Read(DHCSR)]),
+            None => self.control(&[Op::Read(DHCSR)]).inspect_err(|error| self.port.give_up(error)),
             Some(_) => Err(error),
         })?;
         self.saw(words[0]);

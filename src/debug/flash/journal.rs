@@ -74,6 +74,7 @@ impl Journal {
         self.rescued = missing.clone();
         Plan::of_segments(
             &session.chip,
+            plan.dual_bank,
             image::join([plan.segments.clone(), missing].concat())?,
             &session.settings.policy,
         )

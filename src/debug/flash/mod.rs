@@ -4,12 +4,15 @@
 //! image does not cover put back, and each is verified.
 
 mod compare;
+mod geometry;
 mod journal;
 mod plan;
 mod routines;
 mod runner;
 mod sectors;
 mod stock;
+
+use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -21,7 +24,7 @@ use runner::Runner;
 use sectors::{Digest, Rewrite};
 
 use super::{Reason, Session, State, Stop};
-use crate::chip::{ReadProtection, RegionKind};
+use crate::chip::{OptionBytes, ReadProtection, RegionKind};
 use crate::firmware::image::{Image, Segment};
 use crate::host::{Address, AddressRange, Error, ErrorCode, Job, Result, Right, Savings};
 
@@ -47,14 +50,14 @@ pub struct Flashed {
 impl Session {
     /// Checks that `image` can go onto the chip that is really there, and says where. It changes nothing.
     pub fn plan_flash(&mut self, image: &Image) -> Result<Plan> {
-        self.check_flashable()?;
-        Plan::new(&self.chip, image, &self.settings.policy)
+        let dual_bank = self.check_flashable()?;
+        Plan::new(&self.chip, dual_bank, image, &self.settings.policy)
     }
 
     /// Like [`Session::plan_flash`], for erasing `range` or all of flash.
     pub fn plan_erase(&mut self, range: Option<AddressRange>) -> Result<Plan> {
-        self.check_flashable()?;
-        Plan::erasing(&self.chip, range, &self.settings.policy)
+        let dual_bank = self.check_flashable()?;
+        Plan::erasing(&self.chip, dual_bank, range, &self.settings.policy)
     }
 
     pub fn flash(&mut self, image: &Image, start: Start, job: &Job) -> Result<Flashed> {
@@ -77,9 +80,13 @@ impl Session {
     }
 
     pub(super) fn patch_flash(&mut self, address: u32, bytes: &[u8], job: &Job) -> Result<()> {
-        self.check_flashable()?;
-        let plan =
-            Plan::of_segments(&self.chip, vec![Segment { address, bytes: bytes.to_vec() }], &self.settings.policy)?;
+        let dual_bank = self.check_flashable()?;
+        let plan = Plan::of_segments(
+            &self.chip,
+            dual_bank,
+            vec![Segment { address, bytes: bytes.to_vec() }],
+            &self.settings.policy,
+        )?;
         self.change_flash(&plan, "reset", job).map(drop)
     }
 
@@ -95,15 +102,17 @@ impl Session {
         self.after_caught_reset(why)
     }
 
-    fn check_flashable(&mut self) -> Result<()> {
+    /// Returns whether the chip is in dual-bank mode, if an option bit chooses that.
+    fn check_flashable(&mut self) -> Result<Option<bool>> {
         self.core()?;
         if let Some(why) = &self.contradiction {
             return Err(Error::new(ErrorCode::DeviceMismatch, format!("{why} Nothing was written.")));
         }
-        self.check_read_protection()
+        Ok(self.unprotected_options()?.and_then(|options| options.dual_bank))
     }
 
-    pub(super) fn check_read_protection(&mut self) -> Result<()> {
+    /// The option bytes, unless they turn read-out protection on.
+    pub(super) fn unprotected_options(&mut self) -> Result<Option<OptionBytes>> {
         let chip = self.chip.clone();
         match chip.option_bytes(&mut |address| self.read_sized(address, super::Width::Word))? {
             Some(options) if matches!(options.read_protection, ReadProtection::Level1 | ReadProtection::Level2) => {
@@ -112,7 +121,7 @@ impl Session {
                     "read-out protection (RDP) is on, so a debugger can neither read nor program flash",
                 ))
             }
-            _ => Ok(()),
+            options => Ok(options),
         }
     }
 
@@ -136,7 +145,8 @@ impl Session {
         let mut flashed = Flashed { notes: plan.notes.clone(), ..Flashed::default() };
         let mut journal = Journal::of(self)?;
         let plan = &journal.complete(plan, self, &mut flashed.notes)?;
-        let mut runner = Runner::new(&self.chip, self.settings.savings != Savings::None)?;
+        let target = geometry::target(&self.chip, plan.dual_bank)?;
+        let mut runner = Runner::new(&self.chip, target.clone(), self.settings.savings != Savings::None);
 
         job.report("comparing", 0, None);
         let digests = self.digests(&mut runner, plan, &plan.blocks())?;
@@ -152,10 +162,10 @@ impl Session {
             if rewrites.iter().all(|rewrite| runner.can_run(rewrite.sector.algorithm)) {
                 runner.write(self.core()?, &rewrites, job)?;
             } else {
-                self.write_with_probe_rs(&rewrites, job)?;
+                self.write_with_probe_rs(target, &rewrites, job)?;
                 runner.unload();
             }
-            self.verify_sectors(&mut runner, plan, &rewrites)?;
+            self.verify_sectors(&mut runner, plan, &digests, &rewrites)?;
         }
         journal.finish()?;
         self.image_is_partial = false;
@@ -173,22 +183,34 @@ impl Session {
             }
             runner.unload();
         }
-        blocks.iter().map(|block| self.read_flash(*block).map(|bytes| Digest::of(&bytes))).collect()
+        // A write that lost power can leave an ECC error, which faults every read until its sector is erased.
+        let digest = |bytes: Option<Vec<u8>>| bytes.map_or(Digest::UNREADABLE, |bytes| Digest::of(&bytes));
+        blocks.iter().map(|block| crate::chip::unless_unreadable(self.read_flash(*block)).map(digest)).collect()
     }
 
-    fn verify_sectors(&mut self, runner: &mut Runner, plan: &Plan, rewrites: &[Rewrite]) -> Result<()> {
-        let blocks: Vec<_> = rewrites.iter().flat_map(Rewrite::blocks).collect();
-        let digests = self.digests(runner, plan, &blocks.iter().map(|(block, _)| *block).collect::<Vec<_>>())?;
-        for ((block, wanted), _) in
-            blocks.into_iter().zip(digests).filter(|((_, wanted), found)| Digest::of(wanted) != *found)
-        {
-            // Reading has the last word, and finds the place.
-            if let Some(offset) = self.read_flash(block)?.iter().zip(wanted).position(|(found, wanted)| found != wanted)
-            {
-                let address = Address(block.start() + offset as u32);
+    /// Checks the skipped sectors too, against what they held `before`: an erase may have reached further than described.
+    fn verify_sectors(
+        &mut self,
+        runner: &mut Runner,
+        plan: &Plan,
+        before: &[Digest],
+        rewrites: &[Rewrite],
+    ) -> Result<()> {
+        let (blocks, written): (_, BTreeMap<_, _>) =
+            (plan.blocks(), rewrites.iter().flat_map(Rewrite::blocks).collect());
+        for ((block, now), before) in blocks.iter().zip(self.digests(runner, plan, &blocks)?).zip(before) {
+            let first_wrong = match written.get(block) {
+                None => (now != *before).then_some(0),
+                Some(wanted) if now == Digest::of(wanted) => None,
+                // Reading has the last word, and finds the place.
+                Some(wanted) => {
+                    self.read_flash(*block)?.iter().zip(*wanted).position(|(found, wanted)| found != wanted)
+                }
+            };
+            if let Some(address) = first_wrong.map(|offset| Address(block.start() + offset as u32)) {
                 return Err(Error::new(
                     ErrorCode::VerifyFailed,
-                    format!("flash differs from what was written, first at {address}"),
+                    format!("flash differs from what it should hold, first at {address}"),
                 ));
             }
         }

@@ -35,37 +35,54 @@ pub struct Plan {
     pub sectors: Vec<Sector>,
     pub segments: Vec<Segment>,
     pub notes: Vec<String>,
+    /// The bank mode that the sectors are for.
+    pub(super) dual_bank: Option<bool>,
 }
 
 impl Plan {
-    pub fn new(chip: &Chip, image: &Image, policy: &Policy) -> Result<Self> {
+    pub fn new(chip: &Chip, dual_bank: Option<bool>, image: &Image, policy: &Policy) -> Result<Self> {
         let checked = || {
             check_fit(chip, image)?;
             let (segments, mut notes) = flash_segments(chip, image);
             if let Format::Binary { address_assumed: true } = image.format {
                 notes.push(format!("The raw binary goes to {}.", Address(image.segments[0].address)));
             }
-            Ok(Self { notes, ..Self::of_segments(chip, segments, policy)? })
+            Ok(Self { notes, ..Self::of_segments(chip, dual_bank, segments, policy)? })
         };
         checked().map_err(|error: Error| error.context(image.path.display()))
     }
 
     /// A plan to make `range`, or all of flash, read as erased.
-    pub(super) fn erasing(chip: &Chip, range: Option<AddressRange>, policy: &Policy) -> Result<Self> {
+    pub(super) fn erasing(
+        chip: &Chip,
+        dual_bank: Option<bool>,
+        range: Option<AddressRange>,
+        policy: &Policy,
+    ) -> Result<Self> {
         let ranges = range.map_or_else(|| ranges_of(chip, &[RegionKind::Flash]), |range| vec![range]);
-        let sectors = sectors(chip, &ranges, policy)?;
+        let sectors = sectors(chip, dual_bank, &ranges, policy)?;
         let blank = |sector: &Sector| {
             let parts = ranges.iter().filter_map(|range| range.intersection(sector.range));
             parts
                 .map(|part| Segment { address: part.start(), bytes: vec![sector.erased; part.length as usize] })
                 .collect::<Vec<_>>()
         };
-        Ok(Self { segments: image::join(sectors.iter().flat_map(blank).collect())?, sectors, notes: Vec::new() })
+        Ok(Self {
+            segments: image::join(sectors.iter().flat_map(blank).collect())?,
+            sectors,
+            notes: Vec::new(),
+            dual_bank,
+        })
     }
 
-    pub(super) fn of_segments(chip: &Chip, segments: Vec<Segment>, policy: &Policy) -> Result<Self> {
+    pub(super) fn of_segments(
+        chip: &Chip,
+        dual_bank: Option<bool>,
+        segments: Vec<Segment>,
+        policy: &Policy,
+    ) -> Result<Self> {
         let ranges: Vec<_> = segments.iter().map(Segment::range).collect();
-        Ok(Self { sectors: sectors(chip, &ranges, policy)?, segments, notes: Vec::new() })
+        Ok(Self { sectors: sectors(chip, dual_bank, &ranges, policy)?, segments, notes: Vec::new(), dual_bank })
     }
 
     pub fn bytes(&self) -> usize {
@@ -135,8 +152,8 @@ fn check_fit(chip: &Chip, image: &Image) -> Result<()> {
 }
 
 /// The sectors under `ranges`, once the guard has passed them all.
-fn sectors(chip: &Chip, ranges: &[AddressRange], policy: &Policy) -> Result<Vec<Sector>> {
-    let target = chip.target()?;
+fn sectors(chip: &Chip, dual_bank: Option<bool>, ranges: &[AddressRange], policy: &Policy) -> Result<Vec<Sector>> {
+    let target = super::geometry::target(chip, dual_bank)?;
     let mut sectors: Vec<Sector> = Vec::new();
     for range in ranges {
         guard::check_flash(chip, policy, *range)?;

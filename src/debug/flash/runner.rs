@@ -55,12 +55,11 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(chip: &Chip, enabled: bool) -> Result<Self> {
-        let target = chip.target()?;
+    pub fn new(chip: &Chip, target: Target, enabled: bool) -> Self {
         let core_name = target.cores[chip.core_index()].name.clone();
         let blank_is_erased =
             matches!(chip.family(), Some(Family::F0 | Family::F1 | Family::F2 | Family::F3 | Family::F4 | Family::F7));
-        Ok(Self { target, core_name, enabled, blank_is_erased, loaded: None, running: Vec::new() })
+        Self { target, core_name, enabled, blank_is_erased, loaded: None, running: Vec::new() }
     }
 
     /// Whether this is a plain algorithm that fits in RAM with our routines. Any other is left to probe-rs.

@@ -10,6 +10,9 @@ use crate::host::{AddressRange, Result};
 pub struct Digest(pub [u32; 2]);
 
 impl Digest {
+    /// Stands for a block that faults when it is read.
+    pub const UNREADABLE: Self = Self([0; 2]);
+
     pub fn of(bytes: &[u8]) -> Self {
         Self(routines::digest(bytes))
     }

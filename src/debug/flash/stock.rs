@@ -1,6 +1,7 @@
 //! Flashing with probe-rs's own loader: for `--conservative`, and for algorithms that need more than plain calls.
 
 use probe_rs::Permissions;
+use probe_rs::config::Target;
 use probe_rs::flashing::{self, DownloadOptions, FlashError, FlashProgress};
 
 use super::sectors::Rewrite;
@@ -12,8 +13,7 @@ use crate::probe::link_error;
 const PORTION: usize = 32 * 1024;
 
 impl Session {
-    pub(super) fn write_with_probe_rs(&mut self, rewrites: &[Rewrite], job: &Job) -> Result<()> {
-        let target = self.chip.target()?;
+    pub(super) fn write_with_probe_rs(&mut self, target: Target, rewrites: &[Rewrite], job: &Job) -> Result<()> {
         let live = self.backend.live()?;
         // The loader needs a probe-rs session, which needs the probe to itself. The core stays halted meanwhile.
         live.core.take().map_or(Ok(()), |core| core.detach(false))?;

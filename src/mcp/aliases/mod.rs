@@ -1,8 +1,8 @@
 //! The tool names of the servers that this one replaces: callable, but not listed.
 
 mod bench;
-mod cubemx;
 mod cspy;
+mod cubemx;
 mod keil;
 mod row;
 mod stlink;
@@ -22,7 +22,11 @@ pub enum Action {
     /// Calls `tool` with the same arguments.
     Same { tool: &'static str },
     /// Does the job with [`Call::invoke`]. `tools` names what it calls, for the migration guide.
-    Adapt { tools: &'static str, run: fn(&Call, Arguments) -> Result<Value> },
+    Adapt {
+        #[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "only the guide's generator reads it"))]
+        tools: &'static str,
+        run: fn(&Call, Arguments) -> Result<Value>,
+    },
     /// The old tool has the name of one of ours. A call is the old one's if `applies` says so.
     Overload { applies: fn(&Call, &Arguments) -> bool, run: fn(&Call, Arguments) -> Result<Value> },
     /// There is no honest equivalent; the text says what to use instead.

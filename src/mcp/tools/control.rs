@@ -8,7 +8,6 @@ use crate::analysis::fault::Diagnosis;
 use crate::debug::{Reason, Session, State, Status, StepMode, Stop};
 use crate::host::{Error, Result, limits};
 use crate::mcp::{Call, Effect, Tool};
-use crate::workflow::run;
 
 const DEFAULT_WAIT_MS: u64 = 5000;
 
@@ -75,7 +74,7 @@ fn moving(
         return Err(lost);
     }
     let has_faulted = status.stop.as_ref().is_some_and(|stop| stop.reason == Reason::Fault);
-    let fault = if has_faulted { run::diagnosis(&handle, &call.job)? } else { None };
+    let fault = has_faulted.then(|| handle.run(&call.job, Session::diagnose)).transpose()?;
     Ok(Moved { core: status.into(), fault, next: None })
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::dump;
-use crate::analysis::fault::{self, Diagnosis};
+use crate::analysis::fault::Diagnosis;
 use crate::analysis::rtos::{self, TaskList};
 use crate::analysis::unwind::{Detail, Machine, Trace, TraceFrame};
 use crate::debug::Session;
@@ -58,10 +58,7 @@ fn inspect<T: Send + 'static>(call: &Call, args: &SessionArgs, work: fn(&mut Ses
 }
 
 fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosis> {
-    inspect(call, &args, |session| {
-        let (programs, chip) = (session.programs.clone(), session.chip.clone());
-        fault::diagnose(session.target(), &programs, &chip)
-    })
+    inspect(call, &args, Session::diagnose)
 }
 
 fn task_list(call: &Call, args: SessionArgs) -> Result<TaskList> {

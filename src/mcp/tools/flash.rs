@@ -60,7 +60,7 @@ pub struct Board {
 impl Board {
     /// The session, and whether this call has opened it. Connecting disturbs nothing unless the call `may_reset`.
     pub fn open(self, call: &Call, may_reset: bool, defaults: &Defaults) -> Result<(SessionHandle, bool)> {
-        let request = ConnectRequest {
+        let mut request = ConnectRequest {
             device: self.device,
             probe: probe_of(self.probe, self.serial)?,
             frequency_khz: self.frequency_khz,
@@ -69,10 +69,16 @@ impl Board {
             leaves_console: self.is_borrowed,
             ..ConnectRequest::default()
         };
-        let open = match self.session_id {
+        let mut open = match self.session_id {
             Some(_) => Some(call.session(&self.session_id)?),
             None => call.debugger().session_for(&request)?,
         };
+        // Only a new connection can hold the chip in reset.
+        if let Some(lost) = open.take_if(|handle| request.under_reset && handle.status().lost.is_some()) {
+            request.probe =
+                request.probe.or(lost.probe_name().filter(|_| call.settings.probes.len() != 1).map(Into::into));
+            let _ = call.debugger().disconnect(&lost, Leave::Running);
+        }
         let (handle, is_ours) = match open {
             Some(handle) if request.device.is_some() || call.settings.device.is_some() => (handle, false),
             Some(handle) => firmware::check_family(handle.chip(), defaults).map(|()| (handle, false))?,

@@ -109,7 +109,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     }
     let ok = ran.is_ok(pattern.is_some());
     let (fault, calm) = match ran.diagnosis {
-        Some(diagnosis) if diagnosis.faulted => (Some(diagnosis), None),
+        Some(diagnosis) if run::is_crash(&diagnosis) => (Some(diagnosis), None),
         other => (None, other.filter(|_| ran.outcome == Outcome::Timeout)),
     };
     Ok(Report {

@@ -83,11 +83,13 @@ impl Port {
         }
     }
 
+    #[cfg(feature = "internals")]
     pub fn pulse_irq(&mut self, irq: u32) {
         self.nvic.pend_interrupt(irq);
         self.attend();
     }
 
+    #[cfg(feature = "internals")]
     pub fn pulse_nmi(&mut self) {
         self.nvic.pend(Exception::NMI);
         self.attend();

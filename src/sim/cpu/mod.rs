@@ -184,6 +184,7 @@ impl Cpu {
         self.refresh_guards();
     }
 
+    #[cfg(feature = "internals")]
     pub fn stop_trace(&mut self) {
         self.trace = None;
         self.refresh_guards();

@@ -121,3 +121,15 @@ fn breakpoints_are_found_again_in_a_new_build() {
         "{stopped}"
     );
 }
+
+#[test]
+fn a_watchpoint_that_only_logs_does_not_hide_the_breakpoint_after_it() {
+    let client = counter(&[]);
+    run_to(&client, "/* first call */");
+    client.call("breakpoint_set", json!({"location": "counter", "watch": "write"}));
+    let after_the_store = run(&client)["location"]["address"].as_str().unwrap().to_owned();
+    client.call("breakpoint_set", json!({"breakpoint_number": 1, "log": "now {counter}"}));
+    client.call("breakpoint_set", json!({"location": format!("*{after_the_store}")}));
+    assert_eq!(run(&client)["breakpoint_number"], 2);
+    assert_eq!(word(&client, "&counter"), 2);
+}

@@ -145,3 +145,23 @@ fn an_application_at_an_offset_is_flashed_but_not_said_to_run() {
     let flashed = bench.program(FLASH + 0x4000, &application, Job::default()).unwrap();
     assert!(flashed["notes"].to_string().contains("only if a bootloader jumps to it"), "{flashed}");
 }
+
+#[test]
+fn sectors_follow_the_bank_mode_and_what_the_algorithm_really_erases() {
+    use stm32_mcp::internals::chip::Chip;
+    use stm32_mcp::internals::debug::flash::Plan;
+    use stm32_mcp::internals::firmware::image::{Format, Image, Segment};
+    let segments = vec![Segment { address: FLASH + 0x8000, bytes: vec![1] }];
+    let image = Image { path: "data.hex".into(), format: Format::Hex, segments };
+    for (device, dual_bank, kib) in [
+        ("STM32G474RE", true, 2),
+        ("STM32G474RE", false, 4),
+        ("STM32G474RC", true, 2),
+        ("STM32F767ZI", false, 32),
+        ("STM32F767ZI", true, 16),
+        ("STM32L4R5ZI", false, 8),
+    ] {
+        let plan = Plan::new(&Chip::named(device).unwrap(), Some(dual_bank), &image, &Default::default()).unwrap();
+        assert_eq!(plan.sectors[0].range.length, kib * 1024, "{device}, dual bank: {dual_bank}");
+    }
+}

@@ -66,7 +66,6 @@ fn firmware_that_takes_the_debug_pins_is_flashed_and_then_named() {
     let error = bench.refused("debug_run", json!({"wait_for_stop_ms": 60000}), "TARGET_UNREACHABLE");
     assert!(error.contains("PA13") && error.contains("under_reset"), "{error}");
     assert!(bench.call("debug_session_status", json!({}))["link_lost"].is_object());
-    bench.call("debug_disconnect", json!({}));
     let rescued = bench.call("flash_program", json!({"file": image("counter"), "confirm": true, "under_reset": true}));
     assert_eq!(rescued["verified"], true);
 }
