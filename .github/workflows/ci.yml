@@ -18,7 +18,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup component add clippy rustfmt
       # The corpus of vendors' files is not in this repository.
-      - run: .ci/run --skip corpus
+      - run: .ci/run --skip corpus --skip chips:: --skip cubemx::
 
   test:
     strategy:

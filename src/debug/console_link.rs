@@ -95,7 +95,11 @@ impl Link for ConsoleLink<'_> {
             *place = start + bytes.len() as u64;
             return vec![(0, bytes)];
         }
-        self.uarts.iter_mut().flat_map(|board| &mut board.uarts).map(|(number, uart)| (*number, uart.read())).collect()
+        let read = |(number, uart): &mut (u8, Uart)| match (uart.read(), uart.take_dropped()) {
+            (bytes, lost) if lost == 0 || bytes.is_empty() => (*number, bytes),
+            (bytes, lost) => (*number, [format!("\n[up to {lost} bytes were lost]\n").into_bytes(), bytes].concat()),
+        };
+        self.uarts.iter_mut().flat_map(|board| &mut board.uarts).map(read).collect()
     }
 
     fn write_board_uart(&mut self, usart: Option<u8>, bytes: &[u8]) -> Option<Result<()>> {

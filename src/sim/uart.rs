@@ -95,9 +95,9 @@ impl Uart {
         })
     }
 
-    /// The bytes, on any port, that were forgotten before this terminal read them.
-    pub fn dropped(&self) -> u64 {
-        self.dropped
+    /// The bytes, on any port, that were forgotten before this terminal read them, since this was last asked.
+    pub fn take_dropped(&mut self) -> u64 {
+        std::mem::take(&mut self.dropped)
     }
 
     pub fn skip_to_end(&mut self) {
