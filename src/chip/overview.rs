@@ -48,6 +48,8 @@ pub struct PeripheralInfo {
     pub name: String,
     pub address: Address,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub clock_enable: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub interrupts: BTreeMap<String, u32>,
@@ -125,6 +127,7 @@ impl Chip {
         Some(PeripheralInfo {
             name: peripheral.name.clone(),
             address: Address(peripheral.address),
+            description: peripheral.description.clone(),
             clock_enable: own
                 .clock
                 .as_ref()

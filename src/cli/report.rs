@@ -49,7 +49,7 @@ pub fn exit_for(code: ErrorCode) -> Exit {
     match code {
         _ if code.is_equipment() => Exit::Equipment,
         InvalidArgument | UnknownTool | ToolsetDisabled | PermissionDenied | ConfirmationRequired | PathNotAllowed
-        | FileNotFound | ProbeAmbiguous | UnknownDevice | ProjectNotFound | LimitExceeded => Exit::Usage,
+        | FileNotFound | ProbeAmbiguous | UnknownDevice | NoSession | ProjectNotFound | LimitExceeded => Exit::Usage,
         _ => Exit::Failed,
     }
 }

@@ -6,10 +6,11 @@ use serde::Serialize;
 use super::guard;
 use super::session::{Backend, Session};
 use crate::analysis::expr::Expression;
-use crate::analysis::value::{Context, FrameContext};
+use crate::analysis::value::{Context, FrameContext, Value};
 use crate::analysis::{Target, rtos};
 use crate::chip::RegionKind;
 use crate::chip::cortex_m::CoreRegister;
+use crate::firmware::TypeKind;
 use crate::host::{Address, AddressRange, Error, ErrorCode, Job, Result, Right};
 use crate::probe::Width;
 
@@ -139,7 +140,18 @@ impl Session {
             return text.parse().map(|Address(address)| address);
         }
         let expression = Expression::parse(text)?;
-        self.in_frame(|context| expression.address(context))
+        let is_name = text.trim().chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+        self.in_frame(|context| {
+            // Whoever names a plain number variable means the variable, not what its value points at.
+            let is_number = |value: Value| {
+                value.address().is_some() && matches!(value.ty().peeled().kind(), TypeKind::Int { .. } | TypeKind::Bool)
+            };
+            if is_name && expression.evaluate(context).is_ok_and(is_number) {
+                return Err(Error::invalid_argument(format!("`{text}` is a number, not a pointer"))
+                    .hint(format!("Write &{text} for its address, or (void *){text} to use its value as one.")));
+            }
+            expression.address(context)
+        })
     }
 
     /// The innermost frame, or none while the core runs.

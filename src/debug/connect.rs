@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::console::{Console, Options, Reader, SwoOptions, UartOptions};
 use super::console_link::BoardUarts;
 use super::cortex::{Attached, Attachment};
+use super::debugger::is_same_part;
 use super::session::{Backend, Leave, Live, Session};
 use super::status::{Reason, State, Stop};
 use crate::analysis::Target;
@@ -94,6 +95,12 @@ impl Session {
                 find(device.ok_or_else(|| Error::new(ErrorCode::UnknownDevice, "the dump does not name its chip"))?)?;
             let chip =
                 dump.core().filter(|_| request.core.is_none()).map_or(Ok(chip.clone()), |core| chip.with_core(core))?;
+            if let Some(recorded) = dump.device().filter(|recorded| !is_same_part(recorded, chip.name())) {
+                return Err(Error::new(
+                    ErrorCode::DeviceMismatch,
+                    format!("the dump is of an {recorded}, not an {}", chip.name()),
+                ));
+            }
             return Self::of_dump(dump, chip, programs, settings);
         }
         if request.halt || request.under_reset {

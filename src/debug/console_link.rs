@@ -113,7 +113,8 @@ impl Link for ConsoleLink<'_> {
         };
         Some(match uart.map(|uart| uart.write(bytes)) {
             Some(taken) if taken == bytes.len() => Ok(()),
-            Some(taken) => Err(Error::new(ErrorCode::LimitExceeded, format!("the USART took only {taken} bytes"))),
+            Some(taken) => Err(Error::new(ErrorCode::ConsoleUnavailable, format!("the USART took only {taken} bytes"))
+                .hint("Its receiver may be off, or its RX pin not routed: see peripheral_check.")),
             None => Err(Error::new(ErrorCode::ConsoleUnavailable, "the simulated chip has no such USART")),
         })
     }

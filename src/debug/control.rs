@@ -1,5 +1,7 @@
 //! Halting, resuming and resetting, and deciding what each halt means.
 
+use std::sync::atomic::Ordering;
+
 use super::console::Semihosted;
 use super::session::Session;
 use super::status::{Reason, State, Stop};
@@ -41,6 +43,22 @@ impl Session {
         }
         self.prepare_to_run()?;
         self.go()
+    }
+
+    /// Whether the core stands at a stop that nobody has been told of. Running on would hide it.
+    pub fn take_unseen_stop(&mut self) -> bool {
+        let is_news = self.status().stop.is_some_and(|stop| stop.reason != Reason::Reset);
+        let is_unseen = self.published.is_stop_unseen.swap(false, Ordering::Relaxed) && is_news && self.is_halted();
+        if is_unseen {
+            let note = "It had already stopped here, and was not resumed. Call again to run on.";
+            self.publish(|status| status.stop.iter_mut().for_each(|stop| _ = stop.note.get_or_insert(note.into())));
+        }
+        is_unseen
+    }
+
+    /// Whether a running core is inside a fault's handler.
+    pub fn is_handling_fault(&mut self) -> Result<bool> {
+        Ok(FAULTS.contains(&self.core()?.active_exception()?))
     }
 
     /// What every way of leaving a stop has in common.
@@ -296,6 +314,7 @@ impl Session {
         self.drain_console()?;
         let pc = self.pc()?;
         stop.location = self.programs.frame_locations(pc, false).into_iter().nth(self.hidden_inline_frames);
+        self.published.is_stop_unseen.store(stop.reason != Reason::Request, Ordering::Relaxed);
         self.publish(|status| (status.state, status.stop) = (state, Some(stop)));
         Ok(())
     }

@@ -102,7 +102,7 @@ impl Debugger {
 }
 
 /// A detected name has an `x` for the package, which IDs do not tell.
-fn is_same_part(one: &str, other: &str) -> bool {
+pub(super) fn is_same_part(one: &str, other: &str) -> bool {
     one.len() == other.len() && one.chars().zip(other.chars()).all(|(a, b)| a == b || a == 'x' || b == 'x')
 }
 

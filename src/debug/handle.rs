@@ -52,9 +52,10 @@ impl SessionHandle {
             drop(reply.send(Ok(Self::of(id, &session, inbox))));
             worker::serve(session, &messages);
         };
-        let thread = std::thread::Builder::new().name("probe".into()).stack_size(16 << 20).spawn(start);
-        let thread =
-            thread.map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start a thread: {cause}")))?;
+        let thread = std::thread::Builder::new().name("probe".into()).stack_size(8 << 20).spawn(start);
+        let thread = thread.map_err(|cause| {
+            Error::new(ErrorCode::LimitExceeded, format!("cannot start a thread: {cause}")).hint("End another session.")
+        })?;
         opened
             .recv()
             .unwrap_or_else(|_| Err(thread.join().err().map_or_else(closed, |panic| Error::from_panic(&*panic))))
@@ -112,6 +113,15 @@ impl SessionHandle {
 
     pub fn status(&self) -> Status {
         self.0.published.status.lock().clone()
+    }
+
+    /// The status, for a result that shows it. From then on its stop counts as seen.
+    pub fn report_status(&self) -> Status {
+        let status = self.status();
+        if status.stop.is_some() {
+            self.0.published.is_stop_unseen.store(false, Ordering::Relaxed);
+        }
+        status
     }
 
     /// Runs `work` on the worker. Work whose caller gives up before its turn is never started.
@@ -191,7 +201,8 @@ impl SessionHandle {
                 job.check()?;
                 published.changed.wait_until(&mut status, deadline.min(Instant::now() + CHECK_INTERVAL));
             }
-            Ok(status.clone())
+            drop(status);
+            Ok(self.report_status())
         })
     }
 

@@ -1,7 +1,7 @@
 //! What a session publishes about its core, for anyone to read without using the probe.
 
 use std::fmt;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::{Condvar, Mutex};
 use schemars::JsonSchema;
@@ -94,4 +94,6 @@ pub(super) struct Published {
     pub changed: Condvar,
     /// While anyone waits for a stop, the worker polls sooner.
     pub waiters: AtomicUsize,
+    /// The core has stopped by itself, and no caller has been told yet.
+    pub is_stop_unseen: AtomicBool,
 }

@@ -50,7 +50,7 @@ error_codes! {
     StaleHash, false, "The file has changed. Preview the change again, and pass the new hash.";
 
     // Probes and sessions
-    ProbeNotFound, true, "Plug in a probe, or pass probe: \"sim\" for the simulated board.";
+    ProbeNotFound, true, "Plug in a probe, or choose the probe `sim` for the simulated board.";
     ProbeAmbiguous, false, "Name one of them with `probe`.";
     ProbeOpenFailed, true, "Run doctor to see why.";
     DeviceBusy, true, "End the holder's session, or start with --lease-wait to wait for it.";

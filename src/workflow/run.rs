@@ -102,7 +102,7 @@ pub fn until(
         None => handle.wait_for_stop(job, timeout).map(|_| false)?,
     };
     job.check()?;
-    let status = handle.status();
+    let status = handle.report_status();
     if let Some(lost) = status.lost.clone().filter(|_| !matched) {
         return Err(lost.context("the firmware started, and then the link was lost"));
     }

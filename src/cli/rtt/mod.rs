@@ -194,6 +194,10 @@ impl Args {
         let time = if self.timestamps { Time::OfDay } else { Time::Hidden };
         let mut screens = Vec::new();
         if let Some(path) = &self.log {
+            // Opening a FIFO blocks until someone reads it.
+            if path.metadata().is_ok_and(|file| !file.is_file()) {
+                return Err(Error::invalid_argument(format!("{} is not an ordinary file", path.display())));
+            }
             let file = File::options()
                 .create(true)
                 .append(true)

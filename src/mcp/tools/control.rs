@@ -73,7 +73,11 @@ fn moving(
     if let Some(lost) = status.lost {
         return Err(lost);
     }
-    let has_faulted = status.stop.as_ref().is_some_and(|stop| stop.reason == Reason::Fault);
+    let has_faulted = match &status.stop {
+        Some(stop) => stop.reason == Reason::Fault,
+        // Firmware that is resumed from a fault, or was attached to late, stays in its handler without stopping.
+        None => wait_ms > 0 && handle.run_as_is(&call.job, Session::is_handling_fault)?,
+    };
     let fault = has_faulted.then(|| handle.run(&call.job, Session::diagnose)).transpose()?;
     Ok(Moved { core: status.into(), fault, next: None })
 }
@@ -89,6 +93,7 @@ struct RunArgs {
 
 fn resume(call: &Call, args: RunArgs) -> Result<Moved> {
     moving(call, &args.session_id, args.wait_for_stop_ms.unwrap_or(DEFAULT_WAIT_MS), move |session| match &args.to {
+        _ if session.take_unseen_stop() => Ok(()),
         Some(place) => session.run_to(place),
         None => session.resume(),
     })

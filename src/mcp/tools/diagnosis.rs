@@ -54,7 +54,8 @@ struct SessionArgs {
 fn inspect<T: Send + 'static>(call: &Call, args: &SessionArgs, work: fn(&mut Session) -> Result<T>) -> Result<T> {
     let may_halt = call.settings.policy.may_halt();
     let session = call.session(&args.session_id)?;
-    session.run(&call.job, move |session| if may_halt { session.paused(work) } else { work(session) })
+    let seen = session.run(&call.job, move |session| if may_halt { session.paused(work) } else { work(session) });
+    seen.inspect(|_| drop(session.report_status()))
 }
 
 fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosis> {

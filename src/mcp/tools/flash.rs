@@ -285,7 +285,12 @@ fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
         if !args.confirm {
             return Ok(Changed::planned(plan));
         }
-        let (flashed, _) = run::flash(handle, image, start, &call.job)?;
+        let as_built = format!(
+            "This is {} as it was last built. firmware_run builds first.",
+            call.settings.roots.display(&image.path)
+        );
+        let (mut flashed, _) = run::flash(handle, image, start, &call.job)?;
+        flashed.notes.extend(args.file.project.is_some().then_some(as_built));
         let status = handle.wait_for_stop(&call.job, START_WATCH).unwrap_or_else(|_| handle.status());
         Ok(Changed::done(plan, flashed, status.into()))
     })

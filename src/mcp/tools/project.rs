@@ -384,6 +384,8 @@ struct LogOutline {
     /// Left out when the log does not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     succeeded: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
     #[serde(flatten)]
     diagnostics: log::Report,
     /// The tool's own totals, which can differ from the lines that it printed.
@@ -419,6 +421,8 @@ fn explain(call: &Call, args: ExplainArgs) -> Result<Explained> {
     }
     let outline = |log: Log| LogOutline {
         succeeded: log.succeeded(),
+        note: (log.succeeded().is_none() && log.errors.count + log.warnings.count == 0)
+            .then_some("No error, warning or result of a build was recognised in this text."),
         diagnostics: log::Report::new(&log, args.offset.unwrap_or(0)),
         reported_errors: log.summary.reported_errors,
         reported_warnings: log.summary.reported_warnings,

@@ -126,7 +126,7 @@ fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
         probe: handle.probe_name().map(Into::into),
         simulated: handle.is_simulated(),
         description: handle.inspect(&call.job, |session| session.describe())?,
-        core: handle.status().into(),
+        core: handle.report_status().into(),
         not_simulated: not_simulated(handle),
     })
 }

@@ -69,9 +69,7 @@ def main() -> None:
                 time.sleep(0.01)
             target.remove_breakpoint(stop_at)
         pc = target.read_core_register("pc")
-        print(
-            f"pc={pc:#010x} counter={target.read32(counter)} initialised={target.read32(initialised):#x}"
-        )
+        print(f"pc={pc:#010x} counter={target.read32(counter)} initialised={target.read32(initialised):#x}")
 
 
 if __name__ == "__main__":

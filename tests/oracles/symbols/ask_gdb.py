@@ -79,9 +79,7 @@ def rust_record(value: gdb.Value, kind: gdb.Type) -> Any:
         case, inner = fields[0].name, convert(value[fields[0]])
         if inner == []:
             return case
-        return {
-            case: inner[0] if isinstance(inner, list) and len(inner) == 1 else inner
-        }
+        return {case: inner[0] if isinstance(inner, list) and len(inner) == 1 else inner}
     if all(field.name.startswith("__") for field in fields):
         return [convert(value[field]) for field in fields]
     return {field.name: convert(value[field]) for field in fields}
@@ -109,11 +107,7 @@ def shape(value: gdb.Value) -> Any:
         return {"$float": number} if kind.sizeof == 4 else number
     number = int(value)
     if kind.code == gdb.TYPE_CODE_ENUM:
-        names = [
-            field.name.split("::")[-1]
-            for field in kind.fields()
-            if field.enumval == number
-        ]
+        names = [field.name.split("::")[-1] for field in kind.fields() if field.enumval == number]
         return names[0] if names else number
     if kind.code == gdb.TYPE_CODE_BOOL and number in (0, 1):
         return {"$any": [bool(number), number]}
@@ -133,11 +127,7 @@ def variables(frame: gdb.Frame) -> dict[str, Any]:
     while block is not None:
         for symbol in block:
             is_named = symbol.name.isidentifier() and not symbol.name.startswith("__")
-            if (
-                (symbol.is_variable or symbol.is_argument)
-                and is_named
-                and symbol.name not in found
-            ):
+            if (symbol.is_variable or symbol.is_argument) and is_named and symbol.name not in found:
                 try:
                     found[symbol.name] = convert(frame.read_var(symbol))
                 except gdb.error:
@@ -186,9 +176,7 @@ def stop(request: dict[str, Any]) -> dict[str, Any]:
         else:
             frames.append(place(frame) | {"variables": variables(frame)})
         frame = None if (frame.name() or "").endswith("main") else frame.older()
-    values = {
-        text: convert(gdb.parse_and_eval(text)) for text in request["expressions"]
-    }
+    values = {text: convert(gdb.parse_and_eval(text)) for text in request["expressions"]}
     return {
         "addresses": addresses,
         "frames": frames,
@@ -203,9 +191,7 @@ def walk(request: dict[str, Any]) -> list[dict[str, Any]]:
     landings = [place(gdb.newest_frame())]
     while len(landings) < MAX_STEPS:
         now = landings[-1]
-        if (now["function"] or "").endswith("main") and (
-            request["mode"] == "out" or now["line"] >= PLAN["last_line"]
-        ):
+        if (now["function"] or "").endswith("main") and (request["mode"] == "out" or now["line"] >= PLAN["last_line"]):
             break
         run(COMMANDS[request["mode"]])
         landings.append(place(gdb.newest_frame()))

@@ -99,3 +99,17 @@ fn every_simulated_chip_is_flashed_stopped_and_stepped_both_ways() {
         }
     }
 }
+
+#[test]
+fn a_crash_between_calls_is_reported_and_stays_reported() {
+    let client = Client::start(&[]);
+    client.boot(F401, &image("demo"));
+    assert!(client.call("debug_run", json!({"wait_for_stop_ms": 0}))["reason"].is_null());
+    // DHCSR shows the halt without any result reporting it.
+    super::await_word(&client, "0xE000EDF0", |dhcsr| dhcsr & 1 << 17 != 0);
+    let found = client.call("debug_run", json!({}));
+    assert_eq!((&found["state"], &found["fault"]["cause"]), (&json!("halted"), &json!("null_call")), "{found}");
+    let in_handler = client.call("debug_run", json!({"wait_for_stop_ms": 50}));
+    assert_eq!((&in_handler["state"], &in_handler["fault"]["cause"]), (&json!("running"), &json!("null_call")));
+    client.refused("memory_read", json!({"address": "sample_count"}), "INVALID_ARGUMENT");
+}

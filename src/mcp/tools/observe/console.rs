@@ -92,7 +92,7 @@ pub fn read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
     let Page { text, sources, warnings, cursor, dropped_bytes, omitted_bytes, more } = page;
     notes.extend(warnings);
     let ok = until.is_none() || matched.is_some();
-    let status = handle.status();
+    let status = if matched.is_none() { handle.report_status() } else { handle.status() };
     notes.extend(status.lost.map(|cause| format!("the link is down: {cause}")));
     if sources.is_empty() && notes.is_empty() && (!ok || from <= console.boot()) {
         notes.extend(explain_silence(&handle, filter, &call.job));
