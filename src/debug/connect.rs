@@ -170,6 +170,7 @@ impl Session {
         let elves: Vec<&[u8]> = programs.iter().map(|program| program.bytes()).collect();
         Self {
             leaves_console: false,
+            is_paused: false,
             console_wanted: !elves.is_empty() || options.rtt_address.is_some() || options.swo.is_some(),
             reader: Reader::new(console.clone(), &elves, ranges_of(&chip, &[RegionKind::Ram]), options),
             notes: chip.note().map(Into::into).into_iter().collect(),
@@ -263,7 +264,7 @@ impl Session {
     pub(super) fn drop_link(&mut self, error: Error) {
         if let Backend::Live(live) = &mut self.backend {
             live.core = None;
-            self.stepping = None;
+            (self.stepping, self.is_paused) = (None, false);
             self.console.mark(&format!("link lost: {error}"));
             self.publish(|status| status.lost = Some(error));
         }

@@ -104,7 +104,7 @@ impl Session {
 
     /// Runs `work` on a halted core. One that was running is resumed afterwards.
     pub fn paused<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.is_halted() {
+        if self.is_halted() || self.is_paused {
             return work(self);
         }
         self.settings.policy.check_halt("halting the core to read its registers")?;
@@ -112,7 +112,9 @@ impl Session {
         if self.is_halted() {
             return work(self);
         }
+        self.is_paused = true;
         let result = work(self);
+        self.is_paused = false;
         // A breakpoint that the core merely stands before has not been dealt with, and must still be hit.
         let is_passing =
             self.core()?.cause()?.breakpoint || self.stepping.as_ref().is_some_and(|step| step.is_single_stepping());

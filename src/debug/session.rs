@@ -39,6 +39,8 @@ pub struct Session {
     /// With no ELF, finding RTT means reading all of RAM, which waits until someone wants the console.
     pub(super) console_wanted: bool,
     pub(super) leaves_console: bool,
+    /// Halted for a moment by [`Session::paused`], which publishes no stop.
+    pub(super) is_paused: bool,
     pub(super) breakpoints: Breakpoints,
     pub(super) stepping: Option<Stepping>,
     pub(super) hidden_inline_frames: usize,

@@ -57,6 +57,7 @@ pub const MAX_LISTED_MEMBERS: usize = 100;
 pub const MAX_LISTING_BYTES: usize = 5 * KIB;
 /// The largest symbols that are listed for each memory, and the symbols that changed most.
 pub const MAX_LISTED_SYMBOLS: usize = 10;
+/// The sections that `firmware_inspect` lists.
 pub const MAX_LISTED_SECTIONS: usize = 16;
 /// The text of an expression.
 pub const MAX_EXPRESSION_BYTES: usize = 4 * KIB;
@@ -169,22 +170,29 @@ pub const DEFAULT_CUBEMX_TIMEOUT: Duration = Duration::from_secs(120);
 pub const CUBEMX_TURN_WAIT: Duration = Duration::from_secs(15 * 60);
 /// What is shown of each of CubeMX's two streams when it succeeded, and when it failed.
 pub const CUBEMX_SUCCESS_OUTPUT_BYTES: usize = 1200;
+/// What a result keeps of CubeMX's output after a failure.
 pub const CUBEMX_FAILURE_OUTPUT_BYTES: usize = 20_000;
 /// One diagnostic about an `.ioc` file or a project.
 pub const CUBEMX_MESSAGE_BYTES: usize = 800;
 /// The name of a board or an MCU.
 pub const MAX_CUBEMX_TARGET_BYTES: usize = 100;
+/// A generated project's name.
 pub const MAX_PROJECT_NAME_BYTES: usize = 80;
+/// Characters in one `.ioc` value.
 pub const MAX_IOC_VALUE_CHARS: usize = 2048;
 /// Pins, peripherals, parameters, interrupts and DMA requests in one plan.
 pub const MAX_PLAN_ITEMS: usize = 512;
 /// Pins tried in the search for free ones.
 pub const MAX_PIN_SEARCH_STEPS: usize = 100_000;
+/// Problems of one `.ioc` that a result lists.
 pub const LISTED_IOC_PROBLEMS: usize = 20;
+/// Files in one `cubemx_list_ioc`.
 pub const MAX_LISTED_IOC_FILES: usize = 1000;
+/// Generated files that a result lists.
 pub const LISTED_GENERATED_FILES: usize = 60;
 /// The changes in a regeneration's preview, and their diffs together.
 pub const LISTED_FILE_CHANGES: usize = 12;
+/// The diffs in one result.
 pub const LISTED_DIFF_BYTES: usize = 3 * KIB;
 /// A file whose changes are shown as a diff.
 pub const MAX_DIFFED_BYTES: usize = 128 * KIB;

@@ -46,6 +46,11 @@ impl Value {
             },
             (TypeKind::Float, _) => number.to_f64().to_bits().into(),
             (TypeKind::Bool, _) => (number.to_f64() != 0.0).into(),
+            // C leaves a float that does not fit undefined. Arm's conversions saturate.
+            (TypeKind::Int { signed, .. }, Some(size @ (4 | 8))) if matches!(number, Number::Float(_)) => {
+                let limit = 1i128 << (8 * size - u32::from(*signed));
+                number.to_i128().clamp(if *signed { -limit } else { 0 }, limit - 1)
+            }
             _ => number.to_i128(),
         };
         Self::of_bytes(ty, &bits.to_le_bytes())

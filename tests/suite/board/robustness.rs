@@ -3,15 +3,11 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use stm32_mcp::internals::sim::{Options, device_names};
 
-use super::rig::*;
+use crate::support::seeded;
 
-fn config(cases: u32) -> ProptestConfig {
-    let cases = std::env::var("PROPTEST_CASES").map_or(cases, |text| text.parse().unwrap());
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
+use super::rig::*;
 
 const PACKETS: [&[u8]; 11] = [
     &[0x00, 0xFF],
@@ -54,7 +50,7 @@ fn block() -> impl Strategy<Value = u32> {
 }
 
 proptest! {
-    #![proptest_config(config(48))]
+    #![proptest_config(seeded(48))]
 
     #[test]
     fn every_packet_gets_an_answer_that_fits(packets in vec(mutated(PACKETS.map(Vec::from).into()), 40)) {

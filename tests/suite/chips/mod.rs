@@ -9,7 +9,6 @@ mod svd;
 mod table;
 mod tools;
 
-use proptest::test_runner::{Config, RngSeed};
 use stm32_mcp::internals::chip::Chip;
 use stm32_mcp::internals::host::{Error, ErrorCode, Result};
 
@@ -25,8 +24,4 @@ fn memory(words: &[(u32, u32)]) -> impl FnMut(u32) -> Result<u32> {
     }
 }
 
-/// Repeatable property tests of `quick` cases, or `PROPTEST_CASES`.
-fn seeded(quick: u32) -> Config {
-    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(quick);
-    Config { cases, rng_seed: RngSeed::Fixed(32), failure_persistence: None, ..Config::default() }
-}
+use crate::support::seeded;

@@ -1,19 +1,14 @@
 //! No code and no debugger can make the core panic or hang, and its fast paths change no result.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use stm32_mcp::internals::sim::cpu::{Reset, Size, State};
 use stm32_mcp::internals::thumb;
 
 use super::*;
+use crate::support::seeded;
 use crate::support::{Dice, EmptyBus};
 
 const MODELS: [Model; 4] = [Model::M0Plus, Model::M3, Model::M4F, Model::M4F];
-
-fn settings() -> ProptestConfig {
-    let cases = std::env::var("PROPTEST_CASES").map_or(48, |cases| cases.parse().unwrap());
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
-}
 
 fn register_address(dice: &mut Dice) -> u32 {
     let (start, length) = dice.pick(&[
@@ -92,7 +87,7 @@ fn snapshot(core: &BareCore) -> (State, u64, Vec<u32>) {
 }
 
 proptest! {
-    #![proptest_config(settings())]
+    #![proptest_config(seeded(48))]
 
     /// A trace forces the checked loop, so the twin without one tests the fast loop against it.
     #[test]

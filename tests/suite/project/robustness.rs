@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use stm32_mcp::internals::host::Roots;
 use stm32_mcp::internals::project::Project;
 use stm32_mcp::internals::project::edit::{Change, Edit};
@@ -12,6 +11,7 @@ use stm32_mcp::internals::project::manifest::Manifest;
 
 use super::{lay_out, write};
 use crate::support::repository;
+use crate::support::seeded;
 
 const LOG: &str = "\
 a.c(3): warning: In file included from...a.h(8): error:  #177-D: unused\n  int é;\n\
@@ -72,11 +72,6 @@ fn damaged(original: impl Into<Vec<u8>>, damage: &Damage) -> Vec<u8> {
         bytes.splice(start..(start + removed).min(bytes.len()), piece.bytes());
     }
     bytes
-}
-
-fn seeded(cases: u32) -> ProptestConfig {
-    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|cases| cases.parse().ok()).unwrap_or(cases);
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
 }
 
 proptest! {

@@ -23,6 +23,7 @@ fn values_come_as_json_with_their_type() {
     assert_eq!(message["value"]["corners"], json!([{"x": 1, "y": -2}, {"x": 3, "y": -4}]));
     assert_eq!((&message["value"]["name"], &message["value"]["handler"]), (&json!("uart"), &json!("consume")));
     assert_eq!(evaluate(&client, "message.handler")["type"], "int (*)(int)");
+    assert_eq!(evaluate(&client, "(int)1e30")["value"], i32::MAX);
     assert_eq!(evaluate(&client, "state")["number"], 257);
     assert_eq!(client.call("evaluate_expression", json!({"expression": "n", "frame": 3}))["value"], 4);
 
