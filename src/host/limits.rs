@@ -160,15 +160,15 @@ pub const MAX_VENDOR_DEBUG_ITEMS: usize = 100;
 
 /// An `.ioc` file, unless `STM32_MCP_MAX_IOC_BYTES` says otherwise.
 pub const DEFAULT_IOC_BYTES: usize = 5 * MIB;
-/// A project that is generated or copied, unless `STM32_MCP_MAX_PROJECT_FILES` says otherwise.
+/// Files in a project that is generated or copied, unless `STM32_MCP_MAX_PROJECT_FILES` says otherwise.
 pub const DEFAULT_CUBEMX_PROJECT_FILES: usize = 20_000;
-/// The same, for `STM32_MCP_MAX_PROJECT_BYTES`.
+/// The size of such a project, unless `STM32_MCP_MAX_PROJECT_BYTES` says otherwise.
 pub const DEFAULT_CUBEMX_PROJECT_BYTES: usize = 500 * MIB;
 /// One run of CubeMX, unless `STM32_MCP_CUBEMX_TIMEOUT_SECONDS` says otherwise.
 pub const DEFAULT_CUBEMX_TIMEOUT: Duration = Duration::from_secs(120);
 /// The wait for other runs of CubeMX, or for other changes to a project.
 pub const CUBEMX_TURN_WAIT: Duration = Duration::from_secs(15 * 60);
-/// What is shown of each of CubeMX's two streams when it succeeded, and when it failed.
+/// What is shown of each of CubeMX's two streams when it succeeded.
 pub const CUBEMX_SUCCESS_OUTPUT_BYTES: usize = 1200;
 /// What a result keeps of CubeMX's output after a failure.
 pub const CUBEMX_FAILURE_OUTPUT_BYTES: usize = 20_000;
@@ -190,7 +190,7 @@ pub const LISTED_IOC_PROBLEMS: usize = 20;
 pub const MAX_LISTED_IOC_FILES: usize = 1000;
 /// Generated files that a result lists.
 pub const LISTED_GENERATED_FILES: usize = 60;
-/// The changes in a regeneration's preview, and their diffs together.
+/// The changes in a regeneration's preview.
 pub const LISTED_FILE_CHANGES: usize = 12;
 /// The diffs in one result.
 pub const LISTED_DIFF_BYTES: usize = 3 * KIB;
