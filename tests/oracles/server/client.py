@@ -15,7 +15,7 @@ async def crash(server: str, image: str, mode: str) -> None:
         assert early.is_error
         arguments = {"file": image, "probe": "sim", "timeout_ms": 30000, "confirm": True}
         ran = (await client.call_tool("firmware_run", arguments)).structured_content
-        value = await client.call_tool("evaluate_expression", {"expression": "temperature_c", "frame": 1})
+        value = await client.call_tool("evaluate_expression", {"expression": "temperature_c", "frame": 2})
         print(
             f"{mode}: {ran['outcome']} at line {ran['fault']['location']['line']},",
             f"{value.structured_content['value']} degrees, {early.structured_content['error']['code']}",
