@@ -1,0 +1,206 @@
+//! `project_list` and `project_inspect`.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::here;
+use crate::host::{Error, Result, Roots};
+use crate::mcp::Call;
+use crate::project::{Hook, Kind, Opened, Project, discover, edit, paths};
+
+/// What the lists of one result may take together.
+const LIST_BYTES: usize = 5500;
+
+/// Hands out the items of one or more lists from an offset on, while they fit in a result.
+struct Page {
+    offset: usize,
+    seen: usize,
+    room: usize,
+    next: Option<usize>,
+}
+
+impl Page {
+    fn from(offset: usize) -> Self {
+        Self { offset, seen: 0, room: LIST_BYTES, next: None }
+    }
+
+    fn take<T: Serialize>(&mut self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        let mut taken = Vec::new();
+        for item in items {
+            if self.seen >= self.offset && self.next.is_none() {
+                let size = serde_json::to_string(&item).map_or(0, |json| json.len() + 1);
+                if size > self.room && self.seen > self.offset {
+                    self.next = Some(self.seen);
+                } else {
+                    self.room = self.room.saturating_sub(size);
+                    taken.push(item);
+                }
+            }
+            self.seen += 1;
+        }
+        taken
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListArgs {
+    directory: Option<String>,
+    /// Default true.
+    recursive: Option<bool>,
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Listed {
+    projects: Vec<Found>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Found {
+    path: String,
+    kind: Kind,
+}
+
+pub fn list(call: &Call, args: ListArgs) -> Result<Listed> {
+    let roots = &call.settings.roots;
+    let folder = roots.readable(here(&args.directory))?;
+    if !folder.is_dir() {
+        return Err(Error::invalid_argument(format!("{} is not a folder", folder.display())));
+    }
+    let found = discover::list(&folder, args.recursive.unwrap_or(true), &call.job)?;
+    let mut page = Page::from(args.offset.unwrap_or(0));
+    let projects = page.take(
+        found.iter().filter_map(|path| Some(Found { path: roots.display(path), kind: discover::kind_of(path)? })),
+    );
+    Ok(Listed { projects, next_offset: page.next })
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct InspectArgs {
+    /// File or folder.
+    project: Option<String>,
+    configuration: Option<String>,
+    /// List the stored options whose names contain this instead.
+    options: Option<String>,
+    offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Inspected {
+    kind: Kind,
+    path: String,
+    name: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    configurations: Vec<Outline>,
+    #[serde(flatten)]
+    details: Details,
+    /// Of a workspace.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    projects: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    batches: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_offset: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Outline {
+    name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
+    source_file_count: usize,
+}
+
+/// Of one configuration.
+#[derive(Default, Serialize, JsonSchema)]
+struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    configuration: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    device: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compiler: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    linker_script: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    hooks: Vec<Hook>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    defines: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    include_paths: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    options: Vec<edit::StoredOption>,
+}
+
+pub fn inspect(call: &Call, args: InspectArgs) -> Result<Inspected> {
+    let roots = &call.settings.roots;
+    let mut page = Page::from(args.offset.unwrap_or(0));
+    let bare = |kind, path: &Path, name| {
+        let (configurations, details, projects, batches, notes) = Default::default();
+        Inspected {
+            kind,
+            path: roots.display(path),
+            name,
+            configurations,
+            details,
+            projects,
+            batches,
+            notes,
+            next_offset: None,
+        }
+    };
+    Ok(match Opened::at(here(&args.project), roots)? {
+        Opened::Workspace(workspace) => Inspected {
+            projects: page.take(workspace.members.iter().map(|member| roots.display(member))),
+            batches: page.take(workspace.batches.into_iter().map(|batch| batch.name)),
+            next_offset: page.next,
+            ..bare(workspace.kind, &workspace.path, paths::stem(&workspace.path))
+        },
+        Opened::Project(project) => Inspected {
+            configurations: page.take(project.configurations.iter().map(|each| Outline {
+                name: each.name.clone(),
+                device: each.device.clone(),
+                source_file_count: each.sources.len(),
+            })),
+            details: details(&project, &args, &mut page, roots)?,
+            next_offset: page.next,
+            notes: project.notes,
+            ..bare(project.kind, &project.path, project.name)
+        },
+    })
+}
+
+fn details(project: &Project, args: &InspectArgs, page: &mut Page, roots: &Roots) -> Result<Details> {
+    let chosen = project.configuration(args.configuration.as_deref())?;
+    let named = Details { configuration: Some(chosen.name.clone()), ..Details::default() };
+    if let Some(filter) = args.options.as_deref().map(str::to_lowercase) {
+        let all = edit::options(project, &chosen.name, roots)?.into_iter();
+        return Ok(Details {
+            options: page.take(all.filter(|each| each.name.to_lowercase().contains(&filter))),
+            ..named
+        });
+    }
+    let defaults = project.defaults(Some(&chosen.name), roots)?;
+    let show = |path: &PathBuf| roots.display(path);
+    Ok(Details {
+        device: defaults.device.or_else(|| chosen.device.clone()),
+        compiler: chosen.compiler.clone(),
+        linker_script: chosen.linker_script.as_ref().map(show),
+        output: defaults.image.as_ref().map(show),
+        hooks: page.take(chosen.hooks.clone()),
+        defines: page.take(chosen.defines.clone()),
+        include_paths: page.take(chosen.include_paths.iter().map(show)),
+        sources: page.take(chosen.sources.iter().map(show)),
+        ..named
+    })
+}
