@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use stm32_mcp::internals::sim::{Board, Server};
 
-use crate::support::{Client, image};
+use crate::support::{Client, image, memory_mib};
 
 const LINES: u64 = 1_000_000;
 const LEAST_SHARE_OF_THE_LINK: f64 = 70.0;
 /// A quarter of the text.
-const MOST_GROWTH_KIB: u64 = 2048;
+const MOST_GROWTH_MIB: f64 = 2.0;
 const MOST_SHARE_OF_A_CORE: f64 = 2.0;
 
 pub fn run() {
@@ -59,9 +59,9 @@ fn million_lines() {
     for _ in 0..5 {
         obey(&client, "flood 20000");
     }
-    let (before, started) = (resident_kib(&client), Instant::now());
+    let (before, started) = (memory_mib(client.process_id(), "VmRSS"), Instant::now());
     let mut cursor = obey(&client, &format!("flood {LINES}"));
-    let (took, after) = (started.elapsed(), resident_kib(&client));
+    let (took, after) = (started.elapsed(), memory_mib(client.process_id(), "VmRSS"));
     let mut next = 0;
     while next < LINES {
         let page = client.call("console_read", json!({"cursor": cursor, "max_bytes": 32_768}));
@@ -72,8 +72,10 @@ fn million_lines() {
         }
         cursor = page["cursor"].clone();
     }
-    println!("{LINES} lines, each once and in order, in {took:.1?}; resident memory {before} KiB, then {after} KiB");
-    assert!(after.saturating_sub(before) < MOST_GROWTH_KIB);
+    println!(
+        "{LINES} lines, each once and in order, in {took:.1?}; resident memory {before:.1} MiB, then {after:.1} MiB"
+    );
+    assert!(after - before < MOST_GROWTH_MIB);
 }
 
 /// The firmware wakes each millisecond. The simulator is in the server's process, and is counted too.
@@ -87,18 +89,10 @@ fn sleeping() {
     assert!(share < MOST_SHARE_OF_A_CORE);
 }
 
-fn process_file(client: &Client, name: &str) -> String {
-    std::fs::read_to_string(format!("/proc/{}/{name}", client.process_id())).expect("this benchmark needs Linux")
-}
-
-fn resident_kib(client: &Client) -> u64 {
-    let status = process_file(client, "status");
-    status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
-}
-
 /// User and system time, which Linux counts in hundredths of a second.
 fn cpu_time(client: &Client) -> Duration {
-    let stat = process_file(client, "stat");
+    let stat =
+        std::fs::read_to_string(format!("/proc/{}/stat", client.process_id())).expect("this benchmark needs Linux");
     let ticks =
         stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2).map(|field| field.parse::<u64>().unwrap());
     Duration::from_millis(10 * ticks.sum::<u64>())

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::support::Client;
+use crate::support::{Client, memory_mib};
 
 const LOG_BYTES: usize = 100_000_000;
 
@@ -40,8 +40,6 @@ pub fn run() {
         let explained = client.call("build_explain", json!({"log_path": "build.log"}));
         let seconds = started.elapsed().as_secs_f64();
         assert_eq!(explained["warning_count"], warnings);
-        let status = std::fs::read_to_string(format!("/proc/{}/status", client.process_id())).unwrap_or_default();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).map_or("not measured", str::trim);
-        println!("| {name} | {warnings} | {seconds:.2} s | {peak} |");
+        println!("| {name} | {warnings} | {seconds:.2} s | {:.0} MiB |", memory_mib(client.process_id(), "VmHWM"));
     }
 }

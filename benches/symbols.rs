@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::support::{Client, SimServer, compile, output_of};
+use crate::support::{Client, SimServer, compile, memory_mib, mib_in, output_of};
 
 const CHIP: &str = "STM32F401RE";
 const ELF_BYTES: u64 = 50_000_000;
@@ -43,13 +43,6 @@ fn build(folder: &Path, image: &Path) {
     println!("An ELF of {:.1} MB, in {} units.\n", link(copies) as f64 / 1e6, copies + 3);
 }
 
-/// The most memory that a process has held, from the text of Linux's `/proc/PID/status`.
-fn peak_megabytes(status: &str) -> String {
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    kibibytes.map_or("not measured".into(), |peak| format!("{:.0} MB", peak * 1024.0 / 1e6))
-}
-
 pub fn run() {
     let (board, folder) = (SimServer::start(CHIP, &[]), tempfile::tempdir().unwrap());
     let (image, dump) = (folder.path().join("large.elf"), folder.path().join("large.core"));
@@ -71,8 +64,8 @@ pub fn run() {
         client.tools();
         let start = Instant::now();
         let report = |what: &str| {
-            let status = std::fs::read_to_string(format!("/proc/{}/status", client.process_id())).unwrap_or_default();
-            println!("| {what} | {} ms | {} |", start.elapsed().as_millis(), peak_megabytes(&status));
+            let peak = memory_mib(client.process_id(), "VmHWM");
+            println!("| {what} | {} ms | {peak:.0} MiB |", start.elapsed().as_millis());
         };
         client.call("debug_connect", connect);
         let trace = client.call("stack_trace", json!({"locals": true}));
@@ -93,5 +86,9 @@ pub fn run() {
     let commands = ["-nx", "-batch", "-ex", "backtrace full", "-ex", "python print(open('/proc/self/status').read())"];
     let said = output_of(Command::new("gdb-multiarch").args(commands).arg(&image).arg(&dump));
     assert!(said.contains("in_pieces"), "{said}");
-    println!("| GDB's `backtrace full` of the dump | {} ms | {} |", start.elapsed().as_millis(), peak_megabytes(&said));
+    println!(
+        "| GDB's `backtrace full` of the dump | {} ms | {:.0} MiB |",
+        start.elapsed().as_millis(),
+        mib_in(&said, "VmHWM")
+    );
 }

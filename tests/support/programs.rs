@@ -38,7 +38,11 @@ pub fn output_of(command: &mut Command) -> String {
 
 /// A process's `VmRSS` or its peak, `VmHWM`, as Linux reports it.
 pub fn memory_mib(process: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    mib_in(&std::fs::read_to_string(format!("/proc/{process}/status")).unwrap(), field)
+}
+
+/// A field of the text of `/proc/PID/status`.
+pub fn mib_in(status: &str, field: &str) -> f64 {
     let kib = status.split_once(&format!("{field}:")).unwrap().1.split_whitespace().next().unwrap();
     kib.parse::<f64>().unwrap() / 1024.0
 }

@@ -13,12 +13,7 @@ use super::{lay_out, write};
 use crate::support::repository;
 use crate::support::seeded;
 
-const LOG: &str = "\
-a.c(3): warning: In file included from...a.h(8): error:  #177-D: unused\n  int é;\n\
-\"a.c\",12  Error[Pe020]: <SRCREF line=5>x</SRCREF>\n   wrapped\n  4'000 bytes of readonly  code memory\n\
-/x/ld: a.o:a.c:7:(.text+0x4): undefined reference to `f'\nerror[E0308]: types\n --> a.rs:1:2\n1 | x\n  | ^ here\n\
-CMake Error at a.txt:5 (x):\nmake: *** [a] Error 1\n text data bss\n 1 2 3\n FLASH: 4320 B 64 KB 6.59%\n\
-Program Size: Code=1 RO-data=2 RW-data=3 ZI-data=4\n\"a.axf\" - 1 Error(s), 1 Warning(s).\n1:2 Build Failed. 3 errors, 0";
+const LOG: &str = include_str!("fixtures/every-tool.log");
 
 const PIECES: &[&str] = &[
     "",
