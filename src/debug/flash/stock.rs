@@ -10,7 +10,7 @@ use crate::host::{Error, ErrorCode, Job, Result};
 use crate::probe::link_error;
 
 /// The loader cannot be stopped, so it gets whole sectors in portions of about this size.
-const PORTION: usize = 32 * 1024;
+const PORTION: usize = 16 * 1024;
 
 impl Session {
     pub(super) fn write_with_probe_rs(&mut self, target: Target, rewrites: &[Rewrite], job: &Job) -> Result<()> {
@@ -26,31 +26,36 @@ impl Session {
     }
 }
 
-fn write(session: &mut probe_rs::Session, mut rewrites: &[Rewrite], job: &Job) -> Result<()> {
-    let total = rewrites.len() as u64;
-    while let Some(first) = rewrites.first() {
+/// The lowest sector, which holds the vectors, is erased first and programmed last, as in our own runner.
+fn write(session: &mut probe_rs::Session, rewrites: &[Rewrite], job: &Job) -> Result<()> {
+    let [first, rest @ ..] = rewrites else { return Ok(()) };
+    erase(session, first)?;
+    let largest = rest.iter().map(|rewrite| rewrite.contents.len()).max().unwrap_or(PORTION);
+    let mut done = 0;
+    for portion in rest.chunks((PORTION / largest).max(1)).chain([&rewrites[..1]]) {
         job.check()?;
-        job.report(format!("writing {}", first.sector.range.address), total - rewrites.len() as u64, Some(total));
-        let (portion, rest) = rewrites.split_at((PORTION / first.contents.len()).clamp(1, rewrites.len()));
-        rewrites = rest;
-        let mut loader = session.target().flash_loader();
+        job.report(format!("writing {}", portion[0].sector.range.address), done, Some(rewrites.len() as u64));
+        let (mut loader, mut options) = (session.target().flash_loader(), DownloadOptions::default());
+        options.skip_erase = portion[0].sector == first.sector;
         for rewrite in portion {
-            let (page_size, range) = (
-                session.target().flash_algorithms[rewrite.sector.algorithm].flash_properties.page_size,
-                rewrite.sector.range,
-            );
-            if rewrite.pages(page_size).next().is_none() {
-                flashing::erase(session, &mut FlashProgress::empty(), range.start().into(), range.end(), false)
-                    .map_err(failure)?;
+            let page_size = session.target().flash_algorithms[rewrite.sector.algorithm].flash_properties.page_size;
+            if !options.skip_erase && rewrite.pages(page_size).next().is_none() {
+                erase(session, rewrite)?;
             }
             rewrite
                 .pages(page_size)
                 .try_for_each(|(address, page)| loader.add_data(address.into(), page))
                 .map_err(failure)?;
         }
-        loader.commit(session, DownloadOptions::default()).map_err(failure)?;
+        loader.commit(session, options).map_err(failure)?;
+        done += portion.len() as u64;
     }
     Ok(())
+}
+
+fn erase(session: &mut probe_rs::Session, rewrite: &Rewrite) -> Result<()> {
+    let range = rewrite.sector.range;
+    flashing::erase(session, &mut FlashProgress::empty(), range.start().into(), range.end(), false).map_err(failure)
 }
 
 fn failure(cause: FlashError) -> Error {
