@@ -40,6 +40,24 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
+    /// An interrupt that the NVIC lets through, and that no other peripheral with a clock can raise.
+    pub(super) fn enabled_for_it_alone(&mut self, peripheral: &Peripheral) -> Result<Option<&'a Interrupt>> {
+        for line in &peripheral.interrupts {
+            let Some(interrupt) = self.interrupt_named(&line.interrupt) else { continue };
+            let mut is_its_own = self.is_enabled(interrupt)?;
+            for other in
+                self.chip.built_in_registers().peripherals().iter().filter(|other| other.name != peripheral.name)
+            {
+                let shares = other.interrupts.iter().any(|own| own.interrupt == line.interrupt);
+                is_its_own = is_its_own && !(shares && self.live.is_clocked(other)?);
+            }
+            if is_its_own {
+                return Ok(Some(interrupt));
+            }
+        }
+        Ok(None)
+    }
+
     fn blocked(&mut self, peripheral: &Peripheral, interrupt: &Interrupt, wish: &str) {
         let Interrupt { name, number } = interrupt;
         let fix = format!("Enable it in CubeMX's NVIC settings, or call NVIC_EnableIRQ({number}).");

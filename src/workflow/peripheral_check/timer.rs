@@ -58,6 +58,18 @@ impl<'a> Check<'a> {
             self.require_dma(timer, &format!("DIER.CC{channel}DE"), &format!("CH{channel}"), Flow::Any, status)?;
         }
         self.require_interrupt(timer, "DIER.UIE", "UP")?;
+        if running
+            && self.is_named()
+            && self.live.register(timer, "DIER")? == 0
+            && let Some(interrupt) = self.enabled_for_it_alone(timer)?
+        {
+            let message = format!(
+                "interrupt {} ({}) is enabled in the NVIC, but {name}.DIER is 0",
+                interrupt.number, interrupt.name
+            );
+            let fix = "To be interrupted, start it with HAL_TIM_Base_Start_IT, or set DIER.UIE.";
+            self.find(Code::InterruptNotEnabled, timer, message, fix);
+        }
         self.require_dma(timer, "DIER.UDE", "UP", Flow::Any, status)
     }
 

@@ -80,6 +80,21 @@ fn clocks_that_cannot_be_known_are_said_to_be_unchecked() {
 }
 
 #[test]
+fn a_timer_that_never_raises_its_enabled_interrupt_is_found_unless_the_interrupt_is_shared() {
+    const APB2ENR: u32 = 0x4002_3844;
+    // TIM10 counts, and interrupt 25, which it shares with TIM1, is enabled.
+    let counting =
+        [(APB2ENR, 1 << 17), (0x4001_4400, 1), (0x4001_442C, 99), (0xE000_E100, 1 << 25), (41 * 4, 0x0800_0201)];
+    let findings = |change: (u32, u32)| {
+        let request = Request { peripheral: Some("TIM10".into()), ..Request::default() };
+        let (programs, words) = (Programs::new(Roots::new(&[]).unwrap()), [&counting[..], &[change]].concat());
+        json!(check(&chip("F401RE"), &programs, &mut Words(&words), &request).unwrap())["findings"].to_string()
+    };
+    assert!(findings((0x4001_440C, 0)).contains("TIM10.DIER is 0"));
+    assert_eq!([findings((0x4001_440C, 1)), findings((APB2ENR, 1 << 17 | 1))], ["[]", "[]"]);
+}
+
+#[test]
 fn the_f1_has_remap_groups_and_fixed_dma_channels() {
     const MAPR: u32 = 0x4001_0004;
     const APB2ENR: u32 = 0x4002_1018;
