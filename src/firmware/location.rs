@@ -14,6 +14,9 @@ use super::{Program, SourceLine};
 use crate::host::limits::{KEPT_SOURCE_FILES, MAX_SOURCE_LINE_CHARS};
 use crate::host::{Address, Roots, files, text};
 
+/// Where Rust's library and Cargo's downloads are compiled.
+const OTHER_PACKAGES: [&str; 4] = ["/rustc/", "/rust/library/", "/registry/src/", "/git/checkouts/"];
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Location {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -73,6 +76,10 @@ impl Sources {
         let allowed = |path: &Path| path.is_file().then(|| self.roots.readable(path).ok())?;
         if Path::new(compiled).is_absolute() && Path::new(compiled).exists() {
             return allowed(Path::new(compiled));
+        }
+        // A tail such as `src/lib.rs` of another package would find the project's own file.
+        if OTHER_PACKAGES.iter().any(|folder| compiled.contains(folder)) {
+            return None;
         }
         let tails = compiled.match_indices('/').map(|(index, _)| &compiled[index + 1..]);
         let tails = std::iter::once(compiled).chain(tails).filter(|tail| !tail.starts_with('/') && !tail.contains(':'));

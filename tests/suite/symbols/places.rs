@@ -1,6 +1,6 @@
 //! From names and lines to addresses, and back.
 
-use stm32_mcp::internals::firmware::{Program, Programs};
+use stm32_mcp::internals::firmware::{Program, Programs, SourceLine};
 use stm32_mcp::internals::host::{ErrorCode, Roots};
 
 use super::programs;
@@ -101,6 +101,20 @@ fn source_outside_the_roots_is_not_read() {
     programs.set_application(Program::load(&image("values")).unwrap());
     let location = &programs.resolve_breakpoint("main").unwrap().locations[0];
     assert_eq!((location.file.as_deref(), &location.source), (Some("hil/firmware/values/main.c"), &None));
+}
+
+#[test]
+fn a_project_built_elsewhere_is_found_but_never_stands_in_for_a_dependency() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("src")).unwrap();
+    std::fs::write(folder.path().join("src/lib.rs"), "mod ours;").unwrap();
+    std::fs::copy(image("values"), folder.path().join("app.elf")).unwrap();
+    let mut programs = Programs::new(Roots::new(&[folder.path().into()]).unwrap());
+    programs.set_application(Program::load(&folder.path().join("app.elf")).unwrap());
+    let text = |file: &str| programs.located(0, None, Some(&SourceLine { file: file.into(), line: 1 })).source;
+    assert_eq!(text("C:/ci/app/src/lib.rs").as_deref(), Some("mod ours;"));
+    assert_eq!(text("C:/ci/.cargo/registry/src/index/cortex-m-rt-0.7.5/src/lib.rs"), None);
+    assert_eq!(text("/rustc/59807616e/library/core/src/lib.rs"), None);
 }
 
 #[test]
