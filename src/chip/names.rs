@@ -124,7 +124,7 @@ pub fn unknown(text: &str, others: impl IntoIterator<Item = String>) -> Error {
     longer.dedup();
     if start.len() >= 2 && !longer.is_empty() {
         let count = longer.len();
-        let spread: Vec<_> = longer.into_iter().step_by(count.div_ceil(8)).collect();
+        let spread: Vec<_> = longer.into_iter().step_by(count.div_ceil(16)).collect();
         return Error::new(
             ErrorCode::UnknownDevice,
             format!("`{text}` is only the start of a name: {count} parts begin so"),

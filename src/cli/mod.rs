@@ -11,7 +11,7 @@ mod sim;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::host::{Result, SettingsArgs};
 use report::Exit;
@@ -64,8 +64,20 @@ pub fn main() -> ExitCode {
 }
 
 pub fn rtt_main() -> ExitCode {
-    let Rtt { args, settings } = Rtt::parse();
+    let Rtt { args, settings } =
+        Rtt::from_arg_matches(&rtt_command().get_matches()).unwrap_or_else(|error| error.exit());
     report::finish(run(Command::Rtt(args), settings))
+}
+
+/// Its help leaves out the settings that only a server or a build uses.
+fn rtt_command() -> clap::Command {
+    const UNUSED: [&str; 8] =
+        ["toolsets", "max_sessions", "allow", "idle_timeout", "job_after", "connection", "io_volts", "wiring_file"];
+    Rtt::command().mut_args(|flag| {
+        let name = flag.get_id().as_str();
+        let is_unused = UNUSED.contains(&name) || name.ends_with("_path");
+        flag.hide(is_unused)
+    })
 }
 
 fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
@@ -80,7 +92,7 @@ fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Stm32Mcp::command(), "stm32-mcp", &mut script);
-            clap_complete::generate(shell, &mut Rtt::command(), "rtt", &mut script);
+            clap_complete::generate(shell, &mut rtt_command(), "rtt", &mut script);
             report::print(&String::from_utf8_lossy(&script));
             Ok(Exit::Success)
         }

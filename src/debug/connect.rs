@@ -7,6 +7,7 @@ use super::console::{Console, Options, Reader, SwoOptions, UartOptions};
 use super::console_link::BoardUarts;
 use super::cortex::{Attached, Attachment};
 use super::debugger::is_same_part;
+use super::flash::Comparison;
 use super::session::{Backend, Leave, Live, Session};
 use super::status::{Reason, State, Stop};
 use crate::analysis::Target;
@@ -128,7 +129,7 @@ impl Session {
         })?;
 
         let options = request.console_options(&settings, &claim);
-        let live = Live { core: None, uarts: BoardUarts::of(&claim), claim, wiring };
+        let live = Live { core: None, uarts: BoardUarts::of(&claim), claim, wiring, borrowed_bits: Default::default() };
         let mut session =
             Self::new(attached.chip.clone(), programs, settings, Backend::Live(Box::new(live)), console, options);
         session.leaves_console = request.leaves_console;
@@ -170,6 +171,7 @@ impl Session {
         let elves: Vec<&[u8]> = programs.iter().map(|program| program.bytes()).collect();
         Self {
             leaves_console: false,
+            end_of_reset_mark: None,
             is_paused: false,
             console_wanted: !elves.is_empty() || options.rtt_address.is_some() || options.swo.is_some(),
             reader: Reader::new(console.clone(), &elves, ranges_of(&chip, &[RegionKind::Ram]), options),
@@ -194,10 +196,14 @@ impl Session {
     fn of_dump(mut dump: Dump, chip: Chip, programs: Programs, settings: Arc<Settings>) -> Result<Self> {
         dump.add_code(&programs);
         let location = dump.register(CoreRegister::PC).ok().map(|pc| programs.location(pc));
-        let (simulated, differs) = (dump.simulated(), dump.image_matches(&programs) == Some(false));
-        let backend = Backend::Dump(Box::new(dump));
-        let session =
-            Self { simulated, ..Self::new(chip, programs, settings, backend, Console::new()?, Options::default()) };
+        let comparison = programs.application().and_then(|program| Comparison::with_dump(&dump, &chip, program));
+        let differs = comparison.as_ref().is_some_and(|comparison| !comparison.code_matches);
+        let (simulated, backend) = (dump.simulated(), Backend::Dump(Box::new(dump)));
+        let session = Self {
+            simulated,
+            comparison,
+            ..Self::new(chip, programs, settings, backend, Console::new()?, Options::default())
+        };
         session.publish(|status| {
             status.state = State::Halted;
             status.stop = Some(Stop { location, ..Stop::new(Reason::Request) });
@@ -213,7 +219,9 @@ impl Session {
         if self.settings.savings != Savings::None {
             core.set_cacheable(ranges_of(&self.chip, &[RegionKind::Ram, RegionKind::Flash]));
         }
-        self.backend.live()?.core = Some(core);
+        let live = self.backend.live()?;
+        core.pool_borrowed_bits(&mut live.borrowed_bits);
+        live.core = Some(core);
         (self.simulated, self.frozen) = (simulated, frozen);
         self.judge(&identity);
         self.arm_breakpoints()?;
@@ -273,7 +281,9 @@ impl Session {
     /// Detaches and gives up the lease, so that another program can use the probe. The next call takes it back.
     pub fn release_probe(&mut self) -> Result<()> {
         let detached = self.detach(Leave::Running);
-        self.backend.live()?.claim.release();
+        let live = self.backend.live()?;
+        live.borrowed_bits.clear();
+        live.claim.release();
         self.publish(|status| (status.state, status.stop, status.lost) = (State::Running, None, None));
         detached
     }

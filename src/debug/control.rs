@@ -56,7 +56,7 @@ impl Session {
         is_unseen
     }
 
-    /// Whether a running core is inside a fault's handler.
+    /// Whether the core is in a fault's handler. That needs no halt, and shows a crash from before we attached.
     pub fn is_handling_fault(&mut self) -> Result<bool> {
         Ok(FAULTS.contains(&self.core()?.active_exception()?))
     }
@@ -242,7 +242,9 @@ impl Session {
         } else {
             format!("the chip reset (RCC flags: {})", flags.join(", "))
         };
-        self.reader.after_reset(&why);
+        let is_marked = core.is_still_resetting() && self.end_of_reset_mark == Some(self.console.end());
+        self.reader.after_reset(if is_marked { "" } else { &why });
+        self.end_of_reset_mark = Some(self.console.end());
         self.stepping = None;
         self.hidden_inline_frames = 0;
         self.breakpoints_after_reset()?;

@@ -1,5 +1,6 @@
 //! One board, or one dump, with everything that is known about it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -39,6 +40,8 @@ pub struct Session {
     /// With no ELF, finding RTT means reading all of RAM, which waits until someone wants the console.
     pub(super) console_wanted: bool,
     pub(super) leaves_console: bool,
+    /// Where the console ended after the last reset that we did not ask for.
+    pub(super) end_of_reset_mark: Option<console::Cursor>,
     /// Halted for a moment by [`Session::paused`], which publishes no stop.
     pub(super) is_paused: bool,
     pub(super) breakpoints: Breakpoints,
@@ -64,6 +67,8 @@ pub(super) struct Live {
     pub claim: Claim,
     pub wiring: Wiring,
     pub uarts: Option<BoardUarts>,
+    /// Bits of the chip's debug registers to clear on leaving, by address. They outlast a lost link.
+    pub borrowed_bits: BTreeMap<u32, u32>,
 }
 
 /// A session as `debug_connect` and `debug_session_status` show it.
@@ -129,13 +134,9 @@ impl Session {
     }
 
     pub fn describe(&self) -> Description {
-        let image_matches = match &self.backend {
-            Backend::Live(_) => self.comparison.as_ref().map(Comparison::is_equal),
-            Backend::Dump(dump) => dump.image_matches(&self.programs),
-        };
         Description {
             elf_path: self.programs.application().map(|program| self.settings.roots.display(program.path())),
-            image_matches,
+            image_matches: self.comparison.as_ref().map(Comparison::is_equal),
             image_difference: self.comparison.clone().filter(|comparison| !comparison.is_equal()),
             frozen_while_halted: self.frozen.clone(),
             console: (self.console_wanted && !self.is_dump()).then(|| self.reader.status()),
@@ -155,11 +156,6 @@ impl Session {
         let (programs, chip) = (self.programs.clone(), self.chip.clone());
         let request = dump::Request { path, simulated: self.simulated, extra };
         self.paused(|session| dump::write(session, &programs, &chip, &request, job))
-    }
-
-    /// Whether the core is in a fault handler. That needs no halt, and shows a crash from before we attached.
-    pub fn is_handling_a_fault(&mut self) -> Result<bool> {
-        Ok(super::control::FAULTS.contains(&self.core()?.active_exception()?))
     }
 
     pub fn with_console<T>(&mut self, work: impl FnOnce(&mut Reader, &mut dyn Link) -> Result<T>) -> Result<T> {

@@ -124,18 +124,15 @@ impl Dump {
         self.description.simulated
     }
 
-    /// Whether the application's code is that in the dump. `None` if there is nothing to compare.
-    pub fn image_matches(&self, programs: &Programs) -> Option<bool> {
-        let mut verdict = None;
-        for (address, code) in constant_sections(programs.application()?) {
-            let mut held = vec![0; code.len()];
-            match copy(self.segments.iter(), address, &mut held) {
-                Ok(()) if held == code => verdict = Some(true),
-                Err(_) if self.description.images.is_empty() => {}
-                _ => return Some(false),
-            }
-        }
-        verdict
+    /// What flash held at `address`, with no ELF file standing in.
+    pub fn recorded(&self, address: u32, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        copy(self.segments.iter(), address, &mut bytes).ok().map(|()| bytes)
+    }
+
+    /// Whether it has all the flash that its firmware used. Flash that it lacks then belongs to another build.
+    pub fn has_whole_firmware(&self) -> bool {
+        !self.description.images.is_empty()
     }
 
     /// Lets the ELF files stand in for flash that the dump lacks.

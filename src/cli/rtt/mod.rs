@@ -224,7 +224,7 @@ impl Args {
                 tell(format!("`{until}` was not seen"));
                 Exit::Failed
             }
-            (Ended::Crashed, None) => Exit::Failed,
+            (Ended::Crashed | Ended::NothingToShow, None) => Exit::Failed,
             (Ended::Exited(_) | Ended::Quietly, None) => Exit::Success,
         }
     }

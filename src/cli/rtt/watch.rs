@@ -21,16 +21,19 @@ pub enum Ended {
     Quietly,
     Crashed,
     Exited(i32),
+    /// Flash is blank, or the firmware has none of the chosen channels.
+    NothingToShow,
     /// The link was down at the end.
     Unreachable,
 }
 
 pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, deadline: Deadline, job: &Job) -> Ended {
-    let mut watcher = Watcher { handle, args, job, crashes: 0, is_reported: false, stand_back: Duration::ZERO };
+    let mut watcher =
+        Watcher { handle, args, job, crashes: 0, is_blank: false, is_reported: false, stand_back: Duration::ZERO };
     let mut explain_at = Some(Instant::now() + SILENCE_BEFORE_EXPLAINING);
     let must_end = || printer.is_done() || deadline.has_passed() || job.is_cancelled();
     let mut crashed_before =
-        handle.run(job, Session::is_handling_a_fault).unwrap_or(false).then(|| Stop::new(Reason::Fault));
+        handle.run(job, Session::is_handling_fault).unwrap_or(false).then(|| Stop::new(Reason::Fault));
     while !must_end() {
         let status = handle.status();
         match status.stop.or(crashed_before.take()) {
@@ -62,6 +65,7 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, deadline: D
         _ if job.is_cancelled() => Ended::Quietly,
         _ if watcher.crashes > 0 => Ended::Crashed,
         Some(_) => Ended::Unreachable,
+        None if watcher.is_blank || watcher.missing_channels().is_some() => Ended::NothingToShow,
         None => Ended::Quietly,
     }
 }
@@ -78,6 +82,7 @@ struct Watcher<'a> {
     args: &'a Args,
     job: &'a Job,
     crashes: usize,
+    is_blank: bool,
     /// Whether the present stop has been reported.
     is_reported: bool,
     /// How long the probe was last let go of.
@@ -90,7 +95,8 @@ impl Watcher<'_> {
             return;
         }
         let console = self.handle.console();
-        if self.handle.run(self.job, is_blank) == Ok(true) {
+        self.is_blank = self.handle.run(self.job, is_blank) == Ok(true);
+        if self.is_blank {
             return console.mark("flash is blank, so there is nothing to run; add --flash");
         }
         let diagnosis = self.handle.run(self.job, Session::diagnose);
@@ -141,7 +147,17 @@ impl Watcher<'_> {
         }
     }
 
+    /// Which channels the firmware has, if none of them is chosen.
+    fn missing_channels(&self) -> Option<String> {
+        let status = self.handle.inspect(self.job, |session| session.describe().console).ok()??;
+        let each = self.args.filters().into_iter().map(|filter| status.rtt.missing_channel(filter));
+        each.collect::<Option<Vec<String>>>()?.pop()
+    }
+
     fn explain_silence(&self) {
+        if let Some(channels) = self.missing_channels() {
+            return super::tell(format!("no output yet: {channels}"));
+        }
         let console = self.handle.console();
         let heard = console.read(console.boot(), Filter::All, 1024);
         if heard.is_ok_and(|page| page.sources.is_empty() && page.warnings.is_empty() && !page.more) {

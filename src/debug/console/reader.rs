@@ -141,6 +141,7 @@ impl Reader {
     }
 
     /// Catches up with a reset, or a lost link, that the firmware has already run on from.
+    /// An empty `why` leaves no mark.
     pub fn after_reset(&mut self, why: &str) {
         self.start_afresh();
         self.streams.console.mark_reset(why);

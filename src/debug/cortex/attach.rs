@@ -205,6 +205,7 @@ impl Core {
             sequence: route.sequence.clone(),
             controlled: settings.policy.may_halt(),
             dhcsr: 0,
+            resets_in_a_row: 0,
             cause: None,
             registers: BTreeMap::new(),
             deferred: Vec::new(),
@@ -293,6 +294,15 @@ impl Core {
             self.set_debug_bits()?;
         }
         Ok(frozen)
+    }
+
+    /// Pools the bits that this connection has borrowed with those, by address, that a lost one never gave back.
+    pub fn pool_borrowed_bits(&mut self, pool: &mut BTreeMap<u32, u32>) {
+        for bits in &mut self.debug_bits {
+            let pooled = pool.entry(bits.address).or_default();
+            *pooled |= bits.ours;
+            bits.ours = *pooled;
+        }
     }
 
     /// Sets the wanted bits and reads them back. A register that does not take them is wanted no longer.

@@ -37,6 +37,8 @@ pub struct Core {
     controlled: bool,
     /// DHCSR as last read, with a reset remembered until it is taken.
     dhcsr: u32,
+    /// How many reads of DHCSR in a row have shown a reset.
+    resets_in_a_row: u8,
     /// DFSR, once read at this halt.
     cause: Option<u32>,
     registers: BTreeMap<u32, u32>,
@@ -74,6 +76,11 @@ impl Core {
         let was_reset = self.dhcsr & dhcsr::S_RESET_ST != 0;
         self.dhcsr &= !dhcsr::S_RESET_ST;
         was_reset
+    }
+
+    /// Whether the look before this one showed a reset too, as happens while NRST is held.
+    pub fn is_still_resetting(&self) -> bool {
+        self.resets_in_a_row > 1
     }
 
     /// Reads the core's state.
@@ -169,6 +176,7 @@ impl Core {
         if dhcsr & dhcsr::S_HALT == 0 || dhcsr & dhcsr::S_RESET_ST != 0 {
             self.forget();
         }
+        self.resets_in_a_row = if dhcsr & dhcsr::S_RESET_ST == 0 { 0 } else { self.resets_in_a_row.saturating_add(1) };
         self.dhcsr = self.dhcsr & dhcsr::S_RESET_ST | dhcsr;
     }
 

@@ -1,10 +1,15 @@
 //! Whether flash holds an image. This only reads, so it is safe on a running core.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::plan::flash_segments;
+use crate::analysis::dump::Dump;
+use crate::chip::Chip;
 use crate::debug::Session;
+use crate::firmware::Program;
 use crate::firmware::image::Image;
 use crate::host::{AddressRange, ErrorCode, Job, Result};
 
@@ -31,6 +36,28 @@ impl Comparison {
         self.differing_bytes == 0
     }
 
+    /// None if the dump has none of the program's flash.
+    pub(in crate::debug) fn with_dump(dump: &Dump, chip: &Chip, program: &Arc<Program>) -> Option<Self> {
+        let (image, mut comparison) = (Image::of_program(program).ok()?, None);
+        for segment in flash_segments(chip, &image).0 {
+            for (start, wanted) in (segment.address..=u32::MAX).step_by(4).zip(segment.bytes.chunks(4)) {
+                let all_different = || dump.has_whole_firmware().then(|| wanted.iter().map(|byte| !byte).collect());
+                if let Some(found) = dump.recorded(start, wanted.len()).or_else(all_different) {
+                    comparison.get_or_insert_with(Self::equal).compare(&image, start, &found, wanted);
+                }
+            }
+        }
+        comparison
+    }
+
+    fn compare(&mut self, image: &Image, start: u32, found: &[u8], wanted: &[u8]) {
+        let is_code =
+            |address| image.program().is_none_or(|elf| elf.is_code(address) && elf.function_at(address).is_some());
+        for (offset, _) in found.iter().zip(wanted).enumerate().filter(|(_, (found, wanted))| found != wanted) {
+            self.add(start + offset as u32, || is_code(start + offset as u32));
+        }
+    }
+
     fn add(&mut self, address: u32, is_code: impl FnOnce() -> bool) {
         self.differing_bytes += 1;
         self.code_matches = self.code_matches && !is_code();
@@ -45,16 +72,13 @@ impl Comparison {
 
 impl Session {
     pub fn verify(&mut self, image: &Image, job: &Job) -> Result<Comparison> {
-        let is_code =
-            |address| image.program().is_none_or(|elf| elf.is_code(address) && elf.function_at(address).is_some());
         let mut comparison = Comparison::equal();
         for segment in flash_segments(&self.chip, image).0 {
-            for (start, wanted) in (segment.address..).step_by(READ_BYTES).zip(segment.bytes.chunks(READ_BYTES)) {
+            for (start, wanted) in
+                (segment.address..=u32::MAX).step_by(READ_BYTES).zip(segment.bytes.chunks(READ_BYTES))
+            {
                 job.check()?;
-                let found = self.read_memory(start, wanted.len())?;
-                for (offset, _) in found.iter().zip(wanted).enumerate().filter(|(_, (found, wanted))| found != wanted) {
-                    comparison.add(start + offset as u32, || is_code(start + offset as u32));
-                }
+                comparison.compare(image, start, &self.read_memory(start, wanted.len())?, wanted);
             }
         }
         Ok(comparison)

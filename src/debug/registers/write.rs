@@ -82,12 +82,11 @@ fn evaluate(session: &mut Session, text: &str) -> Result<u32> {
     session.address_of(text).or_else(|error| {
         let signed = Expression::parse(text)
             .and_then(|expression| session.in_frame(|context| expression.evaluate(context)?.to_i64(context)));
-        signed
-            .ok()
-            .and_then(|number| i32::try_from(number).ok())
-            .filter(|number| *number < 0)
-            .map(i32::cast_unsigned)
-            .ok_or(error)
+        match signed.map(i32::try_from) {
+            Ok(Ok(number)) if number < 0 => Ok(number.cast_unsigned()),
+            Ok(_) => Err(Error::invalid_argument(format!("`{text}` is not a whole number of 32 bits"))),
+            Err(_) => Err(error),
+        }
     })
 }
 

@@ -25,9 +25,13 @@ pub struct Schedule {
 impl Schedule {
     pub fn new(duration: Duration, rate_hz: f64) -> Result<Self> {
         let period = Duration::try_from_secs_f64(rate_hz.recip()).ok().filter(|period| *period <= MAX_WAIT);
-        let Some(period) = period.filter(|period| !period.is_zero() && !duration.is_zero()) else {
-            return Err(Error::invalid_argument("rate_hz and duration_ms must be above 0, and of a sensible size"));
+        let Some(period) = period.filter(|period| !period.is_zero()) else {
+            return Err(Error::invalid_argument(format!("{rate_hz:?} Hz is not a rate to sample at"))
+                .hint("Pass a rate_hz above 0. A probe manages a few thousand at most."));
         };
+        if duration.is_zero() {
+            return Err(Error::invalid_argument("duration_ms must be above 0"));
+        }
         if duration.as_secs_f64() * rate_hz > MAX_SAMPLES as f64 {
             return Err(Error::new(
                 ErrorCode::LimitExceeded,

@@ -67,6 +67,8 @@ struct Report {
     not_simulated: Vec<&'static str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<&'static str>,
 }
 
 fn firmware_run(call: &Call, args: Args) -> Result<Report> {
@@ -90,7 +92,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     if !args.confirm {
         let plan = flash::plan(call, &handle, &image);
         close();
-        return Ok(Report { build, plan: Some(plan?), notes: vec![NEEDS_CONFIRM.into()], ..Report::default() });
+        return Ok(Report { build, plan: Some(plan?), next: Some(NEEDS_CONFIRM), ..Report::default() });
     }
     let (flashed, from) = run::flash_and_listen(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
     call.job.report("running", 0, None);
@@ -126,5 +128,6 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         plan: None,
         not_simulated: not_simulated(&handle),
         notes,
+        next: None,
     })
 }

@@ -116,8 +116,14 @@ fn exit_codes_tell_a_script_what_happened() {
 
 #[test]
 fn a_blank_chip_is_not_called_a_crash() {
-    let (code, _, notes) = finished(&mut rtt("sim", "counter", &["--until", "never", "--timeout", "80"]), "");
+    let (code, _, notes) = finished(&mut rtt("sim", "counter", &["--timeout", "80"]), "");
     assert!(code == 1 && notes.contains("flash is blank") && !notes.contains("crashed"), "{notes}");
+}
+
+#[test]
+fn a_channel_that_the_firmware_lacks_is_a_failure() {
+    let (code, _, notes) = finished(&mut rtt("sim", "counter", &["--flash", "--channel", "7", "--timeout", "4"]), "");
+    assert!(code == 1 && notes.contains("the firmware has only rtt:0"), "{notes}");
 }
 
 #[test]

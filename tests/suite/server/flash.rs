@@ -80,6 +80,12 @@ fn verifying_names_the_ranges_that_differ_and_tells_data_from_code() {
     let difference =
         json!({"differing_bytes": 4, "ranges": [{"address": "0x0800001c", "length": 4}], "code_matches": true});
     assert_eq!((&patched["image_matches"], &patched["image_difference"]), (&json!(false), &difference));
+    let folder = tempfile::tempdir().unwrap();
+    let dump = folder.path().join("patched.core");
+    bench.call("debug_dump", json!({"path": dump}));
+    let opened = bench.call("debug_connect", json!({"dump": dump, "elf_path": elf}));
+    assert_eq!((&opened["image_difference"], &opened["warning"]), (&difference, &json!(null)), "{opened}");
+    bench.call("debug_disconnect", json!({"session_id": opened["session_id"]}));
 
     bench.call("memory_write", json!({"address": "count", "bytes_hex": "00bf"}));
     assert!(bench.call("stack_trace", json!({}))["warning"].as_str().unwrap().contains("not the ELF's"));

@@ -1,6 +1,9 @@
 //! Holding a probe, and letting go of it however the server ends.
 
 use serde_json::json;
+use stm32_mcp::internals::host::{Job, Settings};
+use stm32_mcp::internals::mcp::{Call, Toolbox};
+use stm32_mcp::internals::sim::LinkOptions;
 
 use super::{Bench, F401, await_word, run_to, word};
 use crate::support::{Client, SimServer, image};
@@ -41,6 +44,23 @@ fn the_end_of_input_leaves_the_target_running() {
     leave_a_mess(&client);
     assert!(client.close().success());
     assert_runs_undisturbed(&simulator);
+}
+
+#[test]
+fn a_link_that_was_made_again_still_thaws_the_watchdogs_on_leaving() {
+    let bench = Bench::new(F401, "lock-step", |_| {});
+    let frozen = json!({"address": "0xE0042008", "length": 4});
+    bench.call("debug_connect", json!({}));
+    bench.board.set_link(LinkOptions { die_at: Some(1), ..LinkOptions::default() });
+    bench.refused("memory_read", frozen.clone(), "PROBE_LOST");
+    bench.board.set_link(LinkOptions::default());
+    assert_eq!(bench.call("memory_read", frozen.clone())["bytes_hex"], "00180000");
+    bench.call("debug_disconnect", json!({}));
+
+    let observer = Toolbox::new(Settings { no_freeze: true, ..Settings::clone(&bench.toolbox.settings) });
+    let call = |tool, arguments| Toolbox::run(&Call::new(&observer, Job::default(), None), tool, arguments).unwrap();
+    call("debug_connect", json!({}));
+    assert_eq!(call("memory_read", frozen)["bytes_hex"], "00000000");
 }
 
 #[cfg(unix)]

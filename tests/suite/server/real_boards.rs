@@ -110,6 +110,19 @@ fn a_watchdog_is_frozen_during_a_halt_unless_the_user_says_otherwise() {
 }
 
 #[test]
+fn a_held_reset_is_marked_once() {
+    let bench = Bench::new(F401, "lock-step", |_| {});
+    bench.board.load_flash(FLASH, &storing(&[], SPIN)).unwrap();
+    bench.call("debug_connect", json!({"halt_on_connect": false}));
+    for (held, marks) in [(true, 1), (false, 1), (true, 2)] {
+        bench.board.hold_reset(held);
+        (0..4).for_each(|_| drop(bench.call("debug_session_status", json!({}))));
+        let log = bench.call("console_read", json!({"cursor": 0}))["text"].to_string();
+        assert_eq!(log.matches("the chip reset").count(), marks, "{log}");
+    }
+}
+
+#[test]
 fn a_lost_link_is_made_again_with_its_breakpoints_and_its_log() {
     let bench = Bench::new(F401, "", |_| {});
     bench.call(

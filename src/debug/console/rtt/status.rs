@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::debug::console::{Filter, Source};
 use crate::host::Address;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
@@ -39,4 +40,19 @@ pub struct RttStatus {
     pub channels: Vec<ChannelStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+}
+
+impl RttStatus {
+    /// Says so if the firmware has RTT channels, but not the one that `filter` chooses.
+    pub fn missing_channel(&self, filter: Filter) -> Option<String> {
+        let is_chosen = |channel: &ChannelStatus| match filter {
+            Filter::Defmt => channel.name == "defmt",
+            Filter::Only(Source::Rtt(number)) => channel.number == number,
+            _ => true,
+        };
+        let names: Vec<String> =
+            self.channels.iter().map(|channel| format!("rtt:{} {:?}", channel.number, channel.name)).collect();
+        (!names.is_empty() && !self.channels.iter().any(is_chosen))
+            .then(|| format!("the firmware has only {}", names.join(", ")))
+    }
 }

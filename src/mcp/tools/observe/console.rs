@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::debug::console::{ChannelStatus, Cursor, Filter, Page, Source, SwoOptions, UartOptions, Waited};
+use crate::debug::console::{Cursor, Filter, Page, Source, SwoOptions, UartOptions, Waited};
 use crate::debug::{Reason, Session, SessionHandle};
 use crate::firmware::Location;
 use crate::host::limits::{MAX_CONSOLE_PAGE_BYTES, wait_from_ms};
@@ -194,7 +194,7 @@ fn explain_silence(handle: &SessionHandle, filter: Filter, job: &Job) -> Vec<Str
                 reasons = reader.explain_rtt_silence(link, is_halted);
             }
             let status = reader.status();
-            reasons.extend(missing_channel(&status.rtt.channels, filter));
+            reasons.extend(status.rtt.missing_channel(filter));
             if matches!(filter, Filter::All | Filter::Uart) && !has_board {
                 reasons.push(match status.uart.zip(reader.uart_options()) {
                     Some((name, options)) => format!("{name} is open at {} baud", options.baud),
@@ -206,19 +206,6 @@ fn explain_silence(handle: &SessionHandle, filter: Filter, job: &Job) -> Vec<Str
         })
     };
     handle.run(job, explain).unwrap_or_default()
-}
-
-/// Says so if the firmware has RTT channels, but not the one that `filter` chooses.
-fn missing_channel(channels: &[ChannelStatus], filter: Filter) -> Option<String> {
-    let is_chosen = |channel: &ChannelStatus| match filter {
-        Filter::Defmt => channel.name == "defmt",
-        Filter::Only(Source::Rtt(number)) => channel.number == number,
-        _ => true,
-    };
-    let names: Vec<String> =
-        channels.iter().map(|channel| format!("rtt:{} {:?}", channel.number, channel.name)).collect();
-    (!channels.is_empty() && !channels.iter().any(is_chosen))
-        .then(|| format!("the firmware has only {}", names.join(", ")))
 }
 
 #[derive(Deserialize, JsonSchema)]
