@@ -27,8 +27,14 @@ impl Ours {
     pub fn calls(action: Action) -> Vec<(&'static str, Value)> {
         match action {
             Action::Flash(file) => vec![("flash_program", json!({"file": file, "confirm": true, "run": false}))],
-            Action::Boot => {
-                vec![("firmware_run", json!({"file": image("counter"), "until": "count 2", "confirm": true}))]
+            Action::Boot => vec![
+                ("flash_program", json!({"file": image("counter"), "confirm": true})),
+                ("debug_disconnect", json!({})),
+                ("debug_connect", json!({"halt_on_connect": false})),
+                ("debug_run", json!({"wait_for_stop_ms": 50})),
+            ],
+            Action::LoadSymbols => {
+                vec![("debug_disconnect", json!({})), ("debug_connect", json!({"elf_path": image("counter")}))]
             }
             Action::HaltAndReadRegisters => {
                 vec![
@@ -152,6 +158,7 @@ impl Contender for OpenOcd {
             Action::HaltAndReadRegisters => self.order(&format!("halt; get_reg {{{REGISTERS}}}")),
             Action::StepInstruction => self.order("step; get_reg pc"),
             Action::Read4Kib => self.order("read_memory 0x20000000 32 1024"),
+            Action::LoadSymbols => self.gdb("info symbol main", "main"),
             Action::RunTo(place, condition) => {
                 self.gdb(&format!("tbreak {place} if {condition}\ncontinue"), "breakpoint")
             }
@@ -185,7 +192,7 @@ impl Contender for PyOcd {
             Action::HaltAndReadRegisters => format!("registers {REGISTERS}"),
             Action::StepInstruction => "step".into(),
             Action::Read4Kib => "read".into(),
-            Action::RunTo(..) | Action::Backtrace | Action::StepOver => return false,
+            Action::LoadSymbols | Action::RunTo(..) | Action::Backtrace | Action::StepOver => return false,
         });
         true
     }

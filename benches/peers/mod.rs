@@ -20,8 +20,10 @@ const FLASH: u32 = 0x0800_0000;
 enum Action<'a> {
     /// Flash and verify a raw binary, and stay halted.
     Flash(&'a Path),
-    /// Flash the counter firmware, and leave it running.
+    /// Flash the counter firmware, and leave it running. Nobody reads its log.
     Boot,
+    /// Load its symbols. From then on we read its log too.
+    LoadSymbols,
     HaltAndReadRegisters,
     StepInstruction,
     Read4Kib,
@@ -72,6 +74,7 @@ fn measure(packet_size: usize, start: fn(u16) -> Box<dyn Contender>) -> Vec<(&'s
         ("Halt and read 17 registers", Action::HaltAndReadRegisters),
         ("Step one instruction", Action::StepInstruction),
         ("Read 4 KiB", Action::Read4Kib),
+        ("", Action::LoadSymbols),
         ("", Action::RunTo("factorial", "n == 1")),
         ("Backtrace of 6 frames with locals", Action::Backtrace),
         ("", Action::RunTo(&first_call, "1")),

@@ -95,7 +95,7 @@ pub fn run() {
     });
     println!("| Flash and verify 64 KiB | {} | {flashing} |", ours(Action::Flash(&small)));
 
-    ours(Action::Boot);
+    call("firmware_run", json!({"file": image("counter"), "until": "count 2", "confirm": true}));
     let debug_info = DebugInfo::from_file(image("counter")).unwrap();
     let unwinding = stock_at(["factorial", "n == 1"], &|session| {
         let mut core = session.core(0).unwrap();

@@ -95,6 +95,11 @@ impl Port {
         self.batches.is_some()
     }
 
+    /// None unless the port is batched.
+    pub fn packet_size(&self) -> Option<usize> {
+        self.batches.as_ref().map(MemoryAp::packet_size)
+    }
+
     /// The operations so far that went through probe-rs's driver. Each costs an ST-Link two USB exchanges.
     #[cfg(feature = "internals")]
     pub fn operations(&self) -> u64 {

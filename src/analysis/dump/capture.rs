@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::elf_core::{self, Thread};
 use super::{Description, FORMAT_VERSION, ImageIdentity, Segment};
 use crate::analysis::Target;
-use crate::analysis::unwind::{self, Exception, Frame, Machine, Reached, Stack};
+use crate::analysis::unwind::{Exception, Frame, Machine, Reached, Stack};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Access, Chip, Region, RegionKind, unless_unreadable};
 use crate::firmware::{Program, Programs};
@@ -64,7 +64,8 @@ pub fn write(
     request: &Request,
     job: &Job,
 ) -> Result<Written> {
-    let stack = unwind::unwind(target, programs, MAX_FRAMES)?;
+    let mut machine = Machine::new(target, programs);
+    let stack = Frame::halted(&mut machine).and_then(|frame| Stack::from_frame(&mut machine, frame, MAX_FRAMES))?;
     let memory = memory_ranges(programs, chip, &stack, request.extra)?;
     let mut description = Description {
         version: FORMAT_VERSION,
@@ -75,7 +76,7 @@ pub fn write(
         ..Description::default()
     };
     for register in CoreRegister::all() {
-        let value = Machine::new(target, programs).register(register)?;
+        let value = machine.register(register)?;
         description.registers.extend(value.map(|value| (register.to_string(), value)));
     }
 

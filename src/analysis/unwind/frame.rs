@@ -93,11 +93,21 @@ impl fmt::Display for End {
 }
 
 impl Frame {
-    /// The frame that a halted core is in.
+    /// The frame that a halted core is in, with all its integer registers.
     pub fn halted(machine: &mut Machine) -> Result<Self> {
-        let mut registers = FrameRegisters { fpu_is_live: u32::MAX, ..FrameRegisters::default() };
+        Self::halted_from(machine, 0)
+    }
+
+    /// Like [`Frame::halted`], but leaves r0 to r12 until they are needed: each costs a USB probe two round trips.
+    pub fn halted_lazily(machine: &mut Machine) -> Result<Self> {
+        Self::halted_from(machine, 13)
+    }
+
+    fn halted_from(machine: &mut Machine, first: usize) -> Result<Self> {
+        let core_is_live = (1 << first) - 1;
+        let mut registers = FrameRegisters { core_is_live, fpu_is_live: u32::MAX, ..FrameRegisters::default() };
         let pc = machine.target.register(CoreRegister::PC)?;
-        for (number, slot) in (0..).zip(&mut registers.core) {
+        for (number, slot) in (0..).zip(&mut registers.core).skip(first) {
             *slot = machine.register(CoreRegister::R(number))?.map(Slot::live);
         }
         let xpsr = machine.register(CoreRegister::Xpsr)?;
@@ -108,6 +118,24 @@ impl Frame {
 
     pub fn register(&self, number: usize) -> Option<u32> {
         self.registers.core.get(number)?.as_ref().map(|slot| slot.value)
+    }
+
+    /// Like [`Frame::register`], but also reads one that has been left in the core.
+    pub fn fetch(&self, machine: &mut Machine, number: usize) -> Result<Option<Slot>> {
+        match self.registers.core.get(number) {
+            Some(None) if self.registers.core_is_live >> number & 1 == 1 => {
+                Ok(machine.register(CoreRegister::R(number as u8))?.map(Slot::live))
+            }
+            slot => Ok(slot.copied().flatten()),
+        }
+    }
+
+    pub(super) fn with_all_registers(&self, machine: &mut Machine) -> Result<Self> {
+        let mut whole = self.clone();
+        for (number, slot) in whole.registers.core.iter_mut().enumerate() {
+            *slot = self.fetch(machine, number)?;
+        }
+        Ok(whole)
     }
 
     pub fn sp(&self) -> Option<u32> {

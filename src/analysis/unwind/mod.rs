@@ -29,9 +29,9 @@ use super::Target;
 use crate::firmware::Programs;
 use crate::host::Result;
 
-/// The stack of a halted core, innermost frame first.
+/// The stack of a halted core, innermost frame first. [`Frame::fetch`] gives r0 to r12.
 pub fn unwind(target: &mut dyn Target, programs: &Programs, max_frames: usize) -> Result<Stack> {
     let mut machine = Machine::new(target, programs);
-    let innermost = Frame::halted(&mut machine)?;
+    let innermost = Frame::halted_lazily(&mut machine)?;
     Stack::from_frame(&mut machine, innermost, max_frames)
 }

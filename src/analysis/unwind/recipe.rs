@@ -57,7 +57,9 @@ impl Recipe {
 
     pub fn cfa(&self, machine: &mut Machine, frame: &Frame) -> Result<Option<u32>> {
         match &self.cfa {
-            Cfa::Register { number, offset } => Ok(frame.register(*number).map(|at| at.wrapping_add_signed(*offset))),
+            Cfa::Register { number, offset } => {
+                Ok(frame.fetch(machine, *number)?.map(|at| at.value.wrapping_add_signed(*offset)))
+            }
             Cfa::Expression(bytes) => evaluate(machine, frame, bytes, None),
         }
     }
@@ -68,6 +70,7 @@ impl Recipe {
         for number in (4..12).chain([LR]) {
             let unchanged = frame.registers.core[number];
             entry.registers.core[number] = self.core[number].apply(machine, frame, cfa, unchanged)?;
+            entry.registers.core_is_live &= !(u16::from(self.core[number] != Rule::Unchanged) << number);
         }
         if let (Rule::Saved(offset), None) = (&self.core[LR], entry.lr()) {
             return Ok(Err(End::StackUnreadable(cfa.wrapping_add_signed(*offset))));
@@ -78,6 +81,7 @@ impl Recipe {
         }
         for number in SCRATCH {
             entry.registers.core[number] = None;
+            entry.registers.core_is_live &= !(1 << number);
         }
         entry.registers.core[SP] = Some(Slot::computed(cfa));
         entry.registers.fpu[..16].fill(None);
@@ -93,7 +97,7 @@ impl Rule {
             Self::Unchanged => return Ok(unchanged),
             Self::Lost => return Ok(None),
             Self::Offset(offset) => return Ok(Some(Slot::computed(cfa.wrapping_add_signed(*offset)))),
-            Self::InRegister(number) => return Ok(frame.registers.core.get(*number).copied().flatten()),
+            Self::InRegister(number) => return frame.fetch(machine, *number),
             Self::Expression(bytes) => return Ok(evaluate(machine, frame, bytes, Some(cfa))?.map(Slot::computed)),
             Self::Saved(offset) => Some(cfa.wrapping_add_signed(*offset)),
             Self::SavedAtExpression(bytes) => evaluate(machine, frame, bytes, Some(cfa))?,
@@ -114,8 +118,8 @@ fn evaluate(machine: &mut Machine, frame: &Frame, bytes: &[u8], cfa: Option<u32>
     loop {
         step = match step {
             Ok(EvaluationResult::Complete) => break,
-            Ok(EvaluationResult::RequiresRegister { register, .. }) => match frame.register(register.0.into()) {
-                Some(value) => evaluation.resume_with_register(Value::Generic(value.into())),
+            Ok(EvaluationResult::RequiresRegister { register, .. }) => match frame.fetch(machine, register.0.into())? {
+                Some(slot) => evaluation.resume_with_register(Value::Generic(slot.value.into())),
                 None => return Ok(None),
             },
             Ok(EvaluationResult::RequiresMemory { address, size: 4, .. }) => match machine.word(address as u32)? {

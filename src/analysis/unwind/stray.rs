@@ -19,6 +19,7 @@ pub enum Arrival {
 impl Arrival {
     /// Reads the link register of `frame`, and accepts its story only if the other registers bear it out.
     pub fn of(machine: &mut Machine, frame: &Frame) -> Result<Self> {
+        let frame = &frame.with_all_registers(machine)?;
         let link = frame.lr().unwrap_or(0);
         let last_call = machine.call_before(link)?;
         let entered = match last_call {

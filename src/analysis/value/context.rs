@@ -128,9 +128,10 @@ impl<'a> Context<'a> {
             return self.target.register(register).map(Slot::live);
         };
         let known = match register {
-            CoreRegister::R(number) => {
-                return registers.core.get(usize::from(number)).copied().flatten().ok_or_else(lost);
-            }
+            CoreRegister::R(number) => match registers.core.get(usize::from(number)) {
+                Some(None) if registers.core_is_live >> number & 1 == 1 => None,
+                slot => Some(slot.copied().flatten().ok_or_else(lost)?),
+            },
             CoreRegister::Xpsr => return registers.xpsr.ok_or_else(lost),
             CoreRegister::S(number) => match registers.fpu.get(usize::from(number)) {
                 Some(None) if registers.fpu_is_live >> number & 1 == 1 => None,

@@ -23,7 +23,9 @@ pub struct FrameRegisters {
     pub core: [Option<Slot>; 16],
     pub fpu: [Option<Slot>; 32],
     pub xpsr: Option<Slot>,
-    /// Bit `n` says that `s<n>` is still in the core, and can be read when it is needed.
+    /// Bit `n` says that `r<n>` is still in the core, and can be read when it is needed.
+    pub core_is_live: u16,
+    /// The same for `s<n>`.
     pub fpu_is_live: u32,
 }
 

@@ -165,7 +165,7 @@ impl Core {
 
     /// Runs `ops`, which leave the core halted, then reads why, and as many registers as come free.
     fn halt_details(&mut self, ops: &[Op]) -> Result<()> {
-        let selectors = if self.port.is_batched() { registers::INTEGER } else { &[] };
+        let selectors = registers::free_with_a_halt(self.port.packet_size());
         let words = self.control(&[ops, &registers::reads(selectors), &[Op::Read(DFSR)]].concat())?;
         self.cause = words.last().copied();
         self.registers.extend(selectors.iter().copied().zip(words));

@@ -9,13 +9,22 @@ use crate::host::{Error, ErrorCode, Result};
 use crate::probe::Op;
 
 /// The DCRSR selectors of r0 to r15, xPSR, MSP, PSP and the packed special registers.
-pub const INTEGER: &[u32] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, SPECIAL];
+const INTEGER: &[u32] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, SPECIAL];
 const SPECIAL: u32 = 20;
 const FPSCR: u32 = 0x21;
 const S0: u32 = 0x40;
 
 /// A slow core needs time for each transfer, so this check is never left out.
 const AWAIT_READY: Op = Op::Await { address: DHCSR, bits: dhcsr::S_REGRDY };
+
+/// What to read with each halt, where we make the packets: all that fit in a large one, else PC and xPSR.
+pub fn free_with_a_halt(packet_size: Option<usize>) -> &'static [u32] {
+    match packet_size {
+        Some(512..) => INTEGER,
+        Some(_) => &[15, 16],
+        None => &[],
+    }
+}
 
 pub fn reads(selectors: &[u32]) -> Vec<Op<'static>> {
     selectors.iter().flat_map(|selector| [Op::Write(DCRSR, *selector), AWAIT_READY, Op::Read(DCRDR)]).collect()
@@ -59,7 +68,7 @@ impl Core {
         if !self.registers.contains_key(&selector) {
             let selectors: Vec<u32> = match selector {
                 _ if !self.port.is_batched() => vec![selector],
-                ..=SPECIAL => INTEGER.to_vec(),
+                ..=SPECIAL => INTEGER.iter().copied().filter(|known| !self.registers.contains_key(known)).collect(),
                 FPSCR.. => (S0..S0 + 32).chain([FPSCR]).collect(),
                 _ => vec![selector],
             };

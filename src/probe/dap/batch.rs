@@ -36,6 +36,10 @@ impl MemoryAp {
         Self { client, index, attributes: csw & !0x37 }
     }
 
+    pub fn packet_size(&self) -> usize {
+        self.client.lock().packet_size()
+    }
+
     pub fn run(&mut self, ops: &[Op]) -> Result<Vec<u32>, ArmError> {
         let mut client = self.client.lock();
         // Nothing else is assumed of the port, which probe-rs uses too and a power cycle resets.
