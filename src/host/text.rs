@@ -27,7 +27,9 @@ impl TextEncoding {
         let encoding = match (mostly_zero(0), mostly_zero(1)) {
             (false, true) => UTF_16LE,
             (true, false) => UTF_16BE,
-            _ => [UTF_8, GBK].into_iter().find(|encoding| valid(encoding)).unwrap_or(WINDOWS_1252),
+            _ if valid(UTF_8) => UTF_8,
+            _ if valid(GBK) && !looks_western(bytes) => GBK,
+            _ => WINDOWS_1252,
         };
         Self { encoding, has_bom: false }
     }
@@ -50,6 +52,19 @@ impl TextEncoding {
             .hint("Use ASCII, or save the file as UTF-8 first.")),
         }
     }
+}
+
+/// Much Windows-1252 is valid GBK too. But its high bytes stand alone or inside words, where Chinese comes in pairs.
+fn looks_western(bytes: &[u8]) -> bool {
+    let runs: Vec<&[u8]> = bytes.chunk_by(|a, b| a.is_ascii() == b.is_ascii()).collect();
+    let (mut western, mut chinese) = (0, 0);
+    for (index, run) in runs.iter().enumerate().filter(|(_, run)| !run.is_ascii()) {
+        let before = index.checked_sub(1).and_then(|index| runs[index].last());
+        let is_in_a_word =
+            [before, runs.get(index + 1).map(|next| &next[0])].iter().all(|it| it.is_some_and(u8::is_ascii_lowercase));
+        if run.len() == 1 || run.len() == 2 && is_in_a_word { western += 1 } else { chinese += run.len() }
+    }
+    western > chinese
 }
 
 /// The text of a whole file, without its byte order mark.

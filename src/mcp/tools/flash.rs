@@ -150,8 +150,9 @@ struct Changed {
     ok: bool,
     plan: ShownPlan,
     verified: bool,
+    /// Absent when a vendor's program failed, since it may have got any distance.
     #[serde(flatten)]
-    flashed: Flashed,
+    flashed: Option<Flashed>,
     #[serde(flatten)]
     core: Option<CoreState>,
     #[serde(flatten)]
@@ -166,7 +167,7 @@ impl Changed {
             ok: false,
             plan,
             verified: false,
-            flashed: Flashed::default(),
+            flashed: Some(Flashed::default()),
             core: None,
             vendor: None,
             next: Some(NEEDS_CONFIRM),
@@ -178,7 +179,7 @@ impl Changed {
             ok: true,
             plan: ShownPlan { notes: Vec::new(), ..plan },
             verified: true,
-            flashed,
+            flashed: Some(flashed),
             core: Some(core),
             vendor: None,
             next: None,
@@ -258,11 +259,11 @@ fn program_with(backend: Backend, call: &Call, args: ProgramArgs) -> Result<Chan
     let mut changed = Changed::planned(plan.ok_or_else(|| Error::invalid_argument("there is no chip to flash"))?);
     if let Some(outcome) = outcome {
         let vendor = Some(Account::new(call, &outcome));
-        changed = Changed { ok: outcome.failure.is_none(), verified: outcome.verified, vendor, next: None, ..changed };
-    }
-    if changed.ok {
-        (changed.flashed.bytes_written, changed.flashed.sectors_written) =
-            (changed.plan.bytes as u32, changed.plan.sector_count);
+        let (ok, ShownPlan { bytes, sector_count, .. }) = (outcome.failure.is_none(), &changed.plan);
+        let flashed =
+            ok.then(|| Flashed { bytes_written: *bytes as u32, sectors_written: *sector_count, ..Flashed::default() });
+        let next = (!ok).then_some("What flash holds now is unknown. flash_verify compares it with a file.");
+        changed = Changed { ok, verified: outcome.verified, flashed, vendor, next, ..changed };
     }
     Ok(changed)
 }

@@ -1,10 +1,13 @@
 //! CMake and Make.
 
+use std::collections::BTreeSet;
 use std::num::NonZero;
+use std::path::{Path, PathBuf};
 
-use super::{Action, Build, Verdict, changed, existing_images};
-use crate::host::process::Program;
+use super::{Action, Build, Verdict, changed, existing_images, expect_success};
+use crate::host::process::{Ending, Program};
 use crate::host::{Error, Result, files};
+use crate::project::log::Log;
 use crate::project::paths;
 use crate::project::read::cmake::reply;
 use crate::project::read::make::DEFAULT_GOAL;
@@ -25,6 +28,11 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     let run = cmake.clone().args(&configuration.build);
     if build.action == Action::Clean {
         return if is_configured { build.step(run.args(["--target", "clean"])) } else { Ok(Ok(())) };
+    }
+    // CMake refuses the cache of a project that has been copied or moved.
+    let cache = folder.join("CMakeCache.txt");
+    if build.action == Action::Rebuild && was_made_elsewhere(&cache) {
+        std::fs::remove_file(&cache).map_err(|cause| Error::io("remove", &cache, &cause))?;
     }
     files::write_atomically(&settings.roots.writable(folder.join(reply::QUERY))?, b"")?;
     let mut configure = cmake.args(&configuration.configure);
@@ -51,6 +59,12 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     Ok(verdict)
 }
 
+fn was_made_elsewhere(cache: &Path) -> bool {
+    let text = files::read_text(cache).unwrap_or_default();
+    let origin = text.lines().find_map(|line| line.strip_prefix("CMAKE_CACHEFILE_DIR:INTERNAL="));
+    origin.is_some_and(|origin| dunce::canonicalize(origin).ok().as_deref() != cache.parent())
+}
+
 pub(super) fn make(build: &mut Build) -> Result<Verdict> {
     let make = make_program(build)?.arg("-f").arg(format!("./{}", paths::file_name(&build.project.path)));
     let (project, configuration, roots) = (build.project, build.configuration, &build.settings.roots);
@@ -60,27 +74,51 @@ pub(super) fn make(build: &mut Build) -> Result<Verdict> {
     if build.action == Action::Clean {
         return build.step(make.arg("clean"));
     }
-    let look = || existing_images(project, configuration, roots).into_iter().map(|image| (changed(&image), image));
+    let look = || {
+        let named = project.configurations.iter().filter_map(|each| paths::readable(each.output.as_ref()?, roots).ok());
+        let all: BTreeSet<PathBuf> = named.chain(existing_images(project, configuration, roots)).collect();
+        all.into_iter().map(|image| (changed(&image), image))
+    };
     let before: Vec<_> = look().collect();
-    let make = make.arg(format!("-j{}", jobs())).args((build.action == Action::Rebuild).then_some("--always-make"));
+    let make = make.args((build.action == Action::Rebuild).then_some("--always-make"));
     let is_default = configuration.name == DEFAULT_GOAL;
-    let verdict = build.step(make.clone().args(configuration.build.iter().filter(|_| !is_default)))?;
+    let verdict = make_goal(build, make.clone().args(configuration.build.iter().filter(|_| !is_default)))?;
     if verdict.is_err() || !is_default {
         return Ok(verdict);
     }
     let (old, new): (Vec<_>, Vec<_>) = look().partition(|image| before.contains(image));
     let [old, new] = [old, new].map(|images| images.into_iter().map(|(_, image)| image).collect::<Vec<_>>());
-    // What the makefile seemed to say gives way to what it did.
+    let is_among = |images: &[PathBuf], expected| paths::readable(expected, roots).is_ok_and(|it| images.contains(&it));
+    // Which of several images is the firmware must never depend on which happened to change.
     match &configuration.output {
-        Some(expected) if new.contains(expected) => {}
-        _ if !new.is_empty() => build.images = new,
+        Some(expected) if is_among(&new, expected) => {}
         // The first target may be one such as `help`, which leaves an old image lying.
-        Some(expected) if old.is_empty() || old.contains(expected) => {
-            return build.step(make.args(&configuration.build));
+        Some(_) if new.is_empty() => return make_goal(build, make.args(&configuration.build)),
+        Some(expected) => {
+            build.images = new.into_iter().chain(is_among(&old, expected).then(|| expected.clone())).collect()
         }
-        _ => build.images = old,
+        None if new.is_empty() && old.len() == 1 => {
+            let newer = configuration.sources.iter().find(|source| changed(source) > changed(&old[0]));
+            if newer.is_some() || build.action == Action::Rebuild {
+                let image = roots.display(&old[0]);
+                return Ok(Err(format!("make's first target did not update {image}; have that target build it")));
+            }
+            build.images = old;
+        }
+        None => build.images = [new, old].concat(),
     }
     Ok(verdict)
+}
+
+/// In parallel, and if that fails with no error in a source, again in order: `all: clean app.elf` works only so.
+fn make_goal(build: &mut Build, make: Program) -> Result<Verdict> {
+    let ending = build.recorder.run(&make.clone().arg(format!("-j{}", jobs())), |_| true)?;
+    let blames_a_line = build.recorder.log.errors.kept.iter().any(|error| error.line.is_some());
+    if matches!(ending, Ending::Exited(code) if code != 0) && !blames_a_line {
+        build.recorder.log = Log::default();
+        return build.step(make);
+    }
+    Ok(expect_success(&make, ending))
 }
 
 /// Without the options and job server of a make that started us.

@@ -60,6 +60,8 @@ pub struct Outcome {
     pub log_path: PathBuf,
     /// What a successful build made, or found up to date. Several when nothing says which is the firmware.
     pub images: Vec<PathBuf>,
+    /// What was linked is no Arm executable.
+    pub is_for_the_host: bool,
     pub duration: Duration,
 }
 
@@ -71,6 +73,11 @@ impl Outcome {
     /// The image to flash, after a successful build.
     pub fn firmware(&self, roots: &Roots) -> Result<PathBuf> {
         self.artifact().map(|image| roots.readable(image)).unwrap_or_else(|| {
+            if self.images.is_empty() {
+                return Err(Error::invalid_argument("the project has no executable of its own").hint(
+                    "If it builds other projects, as CubeMX's dual-core layout does, pass one of their folders.",
+                ));
+            }
             let names: Vec<String> = self.images.iter().take(10).map(|image| roots.display(image)).collect();
             Err(Error::invalid_argument(format!("the build made {} images: {}", names.len(), names.join(", ")))
                 .hint("Pass the one to use as `file`, or set `image` in stm32-mcp.toml."))
@@ -141,13 +148,15 @@ pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Jo
         .as_ref()
         .zip(images.first())
         .is_some_and(|(stated, made)| stated.file_stem() == made.file_stem() && changed(stated) < changed(made));
+    let is_for_the_host = images.first().is_some_and(|image| image.is_file() && !is_for_arm(image));
     let images = stated.map_or(images, |image| vec![image]);
     let untouched = before.is_some() && configuration.output.as_deref().and_then(changed) == before;
     // The vendors' tools can exit with 0 having done nothing, and an old image would pass for a new one.
-    let is_silent = matches!(project.kind, Kind::CubeIde | Kind::Keil | Kind::Iar) && log.succeeded().is_none();
+    let is_vendors = matches!(project.kind, Kind::CubeIde | Kind::Keil | Kind::Iar);
+    let is_silent = is_vendors && log.succeeded().is_none();
     let verdict = verdict.and_then(|()| match (request.action, images.iter().find(|image| !image.is_file())) {
         _ if log.succeeded() == Some(false) => Err("the log reports errors".into()),
-        (Action::Clean, _) if untouched && project.kind == Kind::Keil => Err("the image is still there".into()),
+        (Action::Clean, _) if untouched && is_vendors => Err("the image is still there".into()),
         (Action::Clean, _) => Ok(()),
         (_, Some(missing)) => Err(format!("the build did not make {}", roots.display(missing))),
         _ if is_stale => Err("the `image` of stm32-mcp.toml is older than what was just linked".into()),
@@ -175,6 +184,7 @@ pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Jo
         failure: verdict.err(),
         log,
         log_path,
+        is_for_the_host,
         duration: started.elapsed(),
     })
 }
@@ -226,14 +236,16 @@ pub(super) fn existing_images(project: &Project, configuration: &Configuration, 
     let Ok(folder) = paths::readable(configuration.build_folder.as_deref().unwrap_or(project.folder()), roots) else {
         return Vec::new();
     };
-    let is_firmware = |path: &PathBuf| {
-        let mut header = [0; 20];
-        ["elf", "axf", "out", ""].contains(&paths::extension(path).as_str())
-            && File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok()
-            && matches!(header, [0x7f, b'E', b'L', b'F', .., 2, 0, 40, 0])
-    };
+    let is_firmware =
+        |path: &PathBuf| ["elf", "axf", "out", ""].contains(&paths::extension(path).as_str()) && is_for_arm(path);
     let is_own = |inner: &Path| !["CMakeFiles", "deps"].iter().any(|name| inner.ends_with(name));
     paths::walk(&folder, is_own).filter(is_firmware).collect()
+}
+
+fn is_for_arm(path: &Path) -> bool {
+    let mut header = [0; 20];
+    files::open(path, limits::MAX_IMAGE_BYTES).is_ok_and(|mut file| file.read_exact(&mut header).is_ok())
+        && matches!(header, [0x7f, b'E', b'L', b'F', .., 2, 0, 40, 0])
 }
 
 /// Where the paths in a log may start.

@@ -18,6 +18,8 @@ pub struct Report {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<&'static str>,
     #[serde(flatten)]
     pub diagnostics: log::Report,
     /// The end of the log, when no error explains a failure.
@@ -46,6 +48,9 @@ impl Report {
             project: roots.display(&outcome.project),
             configuration: outcome.configuration.clone(),
             reason: outcome.failure.clone(),
+            note: (outcome.is_for_the_host && outcome.artifact().is_some()).then_some(
+                "This is not an Arm image. To get firmware, name the toolchain file or target in the project.",
+            ),
             diagnostics: log::Report::new(log, 0),
             log_tail: log.tail.iter().filter(|_| is_unexplained && log.errors.count <= 1).cloned().collect(),
             artifact: outcome.artifact().map(|image| roots.display(image)),

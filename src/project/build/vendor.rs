@@ -26,7 +26,12 @@ pub(super) fn cubeide(build: &mut Build) -> Result<Verdict> {
                 let folder = build.settings.roots.writable(folder)?;
                 build.step(gnu::make_program(build)?.current_dir(folder).arg("clean"))
             }
-            None => Ok(Ok(())),
+            None => match configuration.output.as_ref().filter(|image| image.is_file()) {
+                Some(image) => std::fs::remove_file(build.settings.roots.writable(image)?)
+                    .map(Ok)
+                    .map_err(|cause| Error::io("remove", image, &cause)),
+                None => Ok(Ok(())),
+            },
         };
     }
     // The user's own workspace may be open, and one inside the project is refused.

@@ -145,8 +145,19 @@ fn open(project: &Project, roots: &Roots) -> Result<Vec<XmlFile>> {
 }
 
 impl Project {
+    pub fn file_to_add(&self, written: &str, roots: &Roots) -> Result<PathBuf> {
+        let refusal = || Error::invalid_argument(format!("`{written}` is not a file")).hint("Name each source file.");
+        Some(self.existing_path(written, roots)?).filter(|path| path.is_file()).ok_or_else(refusal)
+    }
+
+    pub fn folder_to_add(&self, written: &str, roots: &Roots) -> Result<PathBuf> {
+        let refusal =
+            || Error::invalid_argument(format!("`{written}` is not a folder")).hint("Name the headers' folder.");
+        Some(self.existing_path(written, roots)?).filter(|path| path.is_dir()).ok_or_else(refusal)
+    }
+
     /// A path to add, from the working directory as in every tool, or else from the project's folder.
-    pub fn existing_path(&self, written: &str, roots: &Roots) -> Result<PathBuf> {
+    fn existing_path(&self, written: &str, roots: &Roots) -> Result<PathBuf> {
         let from_project = |error| paths::readable(&paths::join(self.folder(), written), roots).or(Err(error));
         roots.readable(written).or_else(from_project)
     }

@@ -250,13 +250,18 @@ fn linker_error(line: &str, named: bool) -> Option<Line<'_>> {
     (named && is_error(line)).then(|| plain_error(Place::default(), line))
 }
 
-/// The lines of make, Ninja, CMake and the shell.
+/// The lines of make, Ninja, CMake, µVision and the shell.
 fn build_tool(line: &str) -> Option<Line<'_>> {
     if let Some(rest) = line.strip_prefix("CMake ") {
         return cmake(rest);
     }
     if line.starts_with("FAILED: ") || line.starts_with("ninja: build stopped") {
         return Some(Line::Consequence(line));
+    }
+    match line.strip_prefix("*** ") {
+        Some(rest) if rest.ends_with("which is not available.") => return Some(plain_error(Place::default(), rest)),
+        Some("Build aborted.") => return Some(Line::Consequence(line)),
+        _ => {}
     }
     if let Some((head, message)) = line.split_once(": *** ") {
         return match message {
@@ -287,4 +292,16 @@ pub(super) fn is_missing_program(line: &str) -> bool {
         || (line.starts_with("make") && line.ends_with(": No such file or directory"))
         || (line.starts_with('\'') && line.contains("' is not recognized as an internal"))
         || line.starts_with("process_begin: CreateProcess")
+}
+
+/// Without what VS Code or a CI system has put in front: `[build] `, `[12:00:01] ` or `2025-01-02T03:04:05.6Z `.
+pub(super) fn without_prefix(line: &str) -> &str {
+    let is_time = |word: &str| {
+        word.matches(':').count() == 2 && word.bytes().all(|byte| byte.is_ascii_digit() || b"[]-:.TZ".contains(&byte))
+    };
+    match line.split_once(' ').filter(|_| line.starts_with(['[', '2'])) {
+        Some(("[build]" | "[cmake]", rest)) => rest,
+        Some((word, rest)) if word.ends_with([']', 'Z']) && is_time(word) => rest,
+        _ => line,
+    }
 }

@@ -124,7 +124,7 @@ impl Log {
         if !text.is_ascii() && text.contains('\u{a0}') {
             return self.push(&text.replace('\u{a0}', " "));
         }
-        let text = text.trim_end();
+        let text = grammar::without_prefix(text).trim_end();
         let line = text.trim_start();
         if line.is_empty() || is_licence_line(line) {
             return;

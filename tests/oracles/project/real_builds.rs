@@ -94,6 +94,7 @@ fn cargo() {
     // The build folder outlives the test, so that `core` is compiled once.
     let mut builder = with_fixture("rust", "rust")
         .env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("greeter"))
+        .env("CARGO_PROFILE_DEV_DEBUG", "true")
         .env("CARGO_TARGET_DIR", "target");
     let libraries =
         output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", "thumbv7em-none-eabi"]));
@@ -128,17 +129,60 @@ fn cmake_without_presets_and_the_linkers_errors() {
     );
 }
 
+/// Builds with this makefile, in a folder that has old images and a newer `main.c`.
+fn made(makefile: &str, old_images: &[&str]) -> (Client, Value) {
+    let client = Client::start(&[]);
+    std::fs::create_dir(client.path("fw")).unwrap();
+    std::fs::copy(crate::support::image("demo"), client.path("fw/new.input")).unwrap();
+    for old in old_images {
+        std::fs::copy(crate::support::image("counter"), client.path(old)).unwrap();
+        std::fs::File::open(client.path(old)).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    std::fs::write(client.path("fw/main.c"), "").unwrap();
+    std::fs::write(client.path("fw/Makefile"), makefile).unwrap();
+    let built = client.call("project_build", json!({"project": "fw"}));
+    (client, built)
+}
+
 #[test]
 fn make_gives_the_image_that_it_made_and_no_old_one() {
-    let client = Client::start(&[]);
-    std::fs::copy(crate::support::image("demo"), client.path("new.input")).unwrap();
-    for (makefile, made) in [
-        ("help:\n\t@echo make app.elf\napp.elf: FORCE\n\tcp new.input $@\nFORCE:\n", "app.elf"),
-        ("all:\n\tcp new.input other.elf\napp.elf:\n", "other.elf"),
+    for (makefile, old, image) in [
+        ("help:\n\t@echo make app.elf\napp.elf: main.c\n\tcp new.input $@\n", "fw/app.elf", "fw/app.elf"),
+        ("all:\n\tcp new.input other.elf\napp.elf:\n", "unrelated.elf", "fw/other.elf"),
+        ("../app.elf: main.c\n\tcp new.input $@\n", "fw/bootloader.elf", "app.elf"),
+        (
+            "all: slow out/app.elf\nslow:\n\tsleep 1; mkdir -p out\nout/app.elf:\n\tcp new.input $@\n",
+            "fw/a.elf",
+            "fw/out/app.elf",
+        ),
     ] {
-        std::fs::copy(crate::support::image("counter"), client.path("app.elf")).unwrap();
-        std::fs::write(client.path("Makefile"), makefile).unwrap();
-        assert_eq!(client.call("project_build", json!({}))["artifact"], made);
-        assert!(std::fs::read(client.path(made)).unwrap() == std::fs::read(client.path("new.input")).unwrap());
+        let (client, built) = made(makefile, &[old]);
+        assert_eq!(built["artifact"], image, "{built}");
+        assert!(std::fs::read(client.path(image)).unwrap() == std::fs::read(client.path("fw/new.input")).unwrap());
     }
+}
+
+#[test]
+fn make_never_guesses_between_images_or_passes_a_stale_one() {
+    let two = "all: boot.elf app.elf\nboot.elf: main.c\n\tcp new.input $@\napp.elf:\n";
+    assert_eq!(made(two, &["fw/boot.elf", "fw/app.elf"]).1["artifacts"], json!(["fw/boot.elf", "fw/app.elf"]));
+    let stale = made("help:\n\t@echo make firmware\nfirmware:\n\tcc main.c -o app.elf\n", &["fw/app.elf"]).1;
+    assert!(stale["ok"] == false && stale["reason"].to_string().contains("did not update fw/app.elf"), "{stale}");
+}
+
+#[test]
+fn cmake_builds_the_image_whatever_the_build_preset_says_and_wherever_the_project_moves() {
+    let client = with_fixture("c", "c").start();
+    std::fs::write(client.path("c/main.c"), "int main(void) { return 0; }\n").unwrap();
+    let presets = json!({"version": 3,
+        "configurePresets": [{"name": "Debug", "binaryDir": "build", "toolchainFile": "cmake/gcc-arm-none-eabi.cmake"}],
+        "buildPresets": [{"name": "Debug", "configurePreset": "Debug", "targets": ["clean"]}]});
+    std::fs::write(client.path("c/CMakePresets.json"), presets.to_string()).unwrap();
+    assert_eq!(client.call("project_build", json!({"project": "c/CMakeLists.txt"}))["artifact"], "c/build/greeter.elf");
+
+    std::fs::rename(client.path("c"), client.path("moved")).unwrap();
+    let build =
+        |rebuild: bool| client.call("project_build", json!({"project": "moved/CMakeLists.txt", "rebuild": rebuild}));
+    assert!(build(false)["explanations"].to_string().contains("rebuild"));
+    assert_eq!(build(true)["artifact"], "moved/build/greeter.elf");
 }

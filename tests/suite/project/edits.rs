@@ -126,3 +126,11 @@ fn a_refused_edit_changes_nothing() {
     let line = json!({"file": project, "start_line": 1, "end_line": 1, "new_content": ""});
     client.refused("source_edit", line, "PERMISSION_DENIED");
 }
+
+#[test]
+fn a_folder_is_no_source_and_a_file_no_include_path() {
+    let client = with_projects().start();
+    for (list, path) in [("add_sources", "src"), ("add_include_paths", "src/extra.c")] {
+        client.refused("project_edit", json!({"project": home("keil"), list: [home(path)]}), "INVALID_ARGUMENT");
+    }
+}

@@ -22,6 +22,26 @@ fn one_error(text: &str, expected: Value) {
 }
 
 #[test]
+fn what_an_editor_or_a_ci_system_puts_in_front_is_no_part_of_the_file_name() {
+    for prefix in ["[build] ", "[12:00:01] ", "2025-01-02T03:04:05.6789012Z "] {
+        one_error(&format!("{prefix}/a/main.c:3:1: error: bad"), json!({"file": "/a/main.c", "line": 3, "column": 1}));
+    }
+}
+
+#[test]
+fn a_missing_compiler_or_system_call_is_explained() {
+    let absent = "Target 'app' uses ARM-Compiler 'Default Compiler Version 5' which is not available.";
+    one_error(&format!("*** {absent}\n*** Build aborted."), json!({"message": absent}));
+    for (text, words) in [
+        (absent, "Arm Compiler"),
+        ("make: arm-none-eabi-gcc: No such file or directory", "PATH"),
+        ("_sbrk", "system call"),
+    ] {
+        assert!(explain(Some(text), text).unwrap().explanation.contains(words), "{text}");
+    }
+}
+
+#[test]
 fn reads_arm_compilers() {
     one_error(
         "C:\\Program Files (x86)\\a.c(12): error:  #20: identifier \"x\" is undefined\n  y = x;\na.c: 0 warnings, 1 error",

@@ -74,3 +74,13 @@ fn long_results_say_that_they_were_cut() {
     let exact = json!({"pattern": "^int value", "regex": true, "ignore_case": false});
     assert_eq!(client.call("source_search", exact)["match_count"], 0);
 }
+
+#[test]
+fn western_text_is_told_from_chinese() {
+    use encoding_rs::{GBK, WINDOWS_1252};
+    for (text, encoding) in
+        [("// 25°C µs", WINDOWS_1252), ("// Größe ändern", WINDOWS_1252), ("// 好", GBK), ("uart初始化ok", GBK)]
+    {
+        assert_eq!(stm32_mcp::internals::host::text::decode(&encoding.encode(text).0).0, text);
+    }
+}

@@ -59,6 +59,7 @@ fn exit_code_0_is_no_success() {
         for (backend, reason) in backends.iter().zip(reasons) {
             let flashed = client.call("flash_program", flashing(backend));
             assert!(flashed["ok"] == false && flashed["verified"] != true, "{flashed}");
+            assert_eq!(flashed.get("bytes_written"), None, "it is unknown");
             assert_mentions(&flashed, reason);
         }
     }

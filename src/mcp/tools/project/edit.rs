@@ -77,10 +77,10 @@ fn changes(args: &EditArgs, project: &Project, roots: &Roots) -> Result<Vec<Chan
     );
     changes.extend(each(&args.add_defines).map(Change::AddDefine));
     for path in each(&args.add_sources) {
-        changes.push(Change::AddSource { path: project.existing_path(&path, roots)?, group: args.group.clone() });
+        changes.push(Change::AddSource { path: project.file_to_add(&path, roots)?, group: args.group.clone() });
     }
     for path in each(&args.add_include_paths) {
-        changes.push(Change::AddIncludePath(project.existing_path(&path, roots)?));
+        changes.push(Change::AddIncludePath(project.folder_to_add(&path, roots)?));
     }
     for option in each(&args.set_options) {
         let (name, value) =

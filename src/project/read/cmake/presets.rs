@@ -42,6 +42,7 @@ struct Stored {
     cache_variables: BTreeMap<String, Cached>,
     configure_preset: Option<String>,
     configuration: Option<String>,
+    targets: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -162,12 +163,18 @@ fn resolve(lineage: &[&Stored], build_presets: &[Stored], folder: &Path) -> Opti
     let builds: Vec<_> =
         build_presets.iter().filter(|each| !each.hidden).map(|each| self::lineage(each, build_presets)).collect();
     let ours = |build: &&Vec<&Stored>| build.iter().find_map(|each| each.configure_preset.as_ref()) == Some(name);
-    // Other build presets may have targets such as `flash`.
     let namesake = builds.iter().filter(ours).find(|build| build.first().is_some_and(|own| own.name == *name));
-    let namesake = namesake.filter(|_| stated.is_some());
+    let build_type = namesake.and_then(|build| build.iter().find_map(|each| each.configuration.clone()));
+    // A build preset's targets may be such as `flash`, or leave the image out.
+    let chosen = match namesake.filter(|build| stated.is_some() && build.iter().all(|each| each.targets.is_none())) {
+        Some(_) => vec![format!("--preset={name}")],
+        None => {
+            [at.clone()].into_iter().chain(build_type.iter().flat_map(|it| ["--config".into(), it.clone()])).collect()
+        }
+    };
     usable.then(|| Preset {
         name: name.clone(),
-        build_type: namesake.and_then(|build| build.iter().find_map(|each| each.configuration.clone())),
+        build_type,
         toolchain: toolchain
             .or_else(|| cache.get("CMAKE_TOOLCHAIN_FILE").cloned())
             .map(|file| paths::join(folder, &file)),
@@ -175,7 +182,7 @@ fn resolve(lineage: &[&Stored], build_presets: &[Stored], folder: &Path) -> Opti
             .into_iter()
             .chain(stated.is_none().then(|| format!("-B{at}")))
             .collect(),
-        build: vec!["--build".into(), if namesake.is_some() { format!("--preset={name}") } else { at }],
+        build: [vec!["--build".into()], chosen].concat(),
         build_folder,
         cache,
     })
