@@ -14,6 +14,7 @@ enum mistake {
     BAUD_FROM_RESET_CLOCK,
     UART_NOT_IN_NVIC,
     BUTTON_NOT_IN_NVIC,
+    BUTTON_WITHOUT_EDGE,
     TIMER_WITHOUT_HANDLER,
     NEVER_READS,
     NO_DMA_CLOCK,
@@ -153,6 +154,7 @@ int main(void)
     set_up_buses();
     /* A button on PA0. */
     REG(0x40013C00u) = 1;
+    REG(0x40013C0Cu) = UNLESS(BUTTON_WITHOUT_EDGE, 1);
     if (mistake != BUTTON_NOT_IN_NVIC) {
         enable_interrupt(6);
     }

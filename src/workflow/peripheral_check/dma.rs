@@ -131,10 +131,14 @@ impl<'a> Check<'a> {
             return Ok(());
         }
 
-        let data = peripheral.address..peripheral.address + peripheral.size;
+        let is_data =
+            |address| peripheral.registers().any(|it| it.name.contains("DR") && it.address() & !3 == address & !3);
+        // Two ADCs that work together have their data among the registers that they share.
+        let is_shared = |address| peripheral.kind() == "adc" && address >> 10 == peripheral.address >> 10;
         let is_aimed = |setup: &Setup| {
             flow == Flow::Any
-                || (data.contains(&setup.peripheral_address) && setup.to_peripheral == (flow == Flow::ToPeripheral))
+                || ((is_data(setup.peripheral_address) || is_shared(setup.peripheral_address))
+                    && setup.to_peripheral == (flow == Flow::ToPeripheral))
         };
         let mut selected = Vec::new();
         for &(channel, _) in &able {

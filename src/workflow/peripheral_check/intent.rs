@@ -67,9 +67,18 @@ impl Intent {
             .filter_map(move |(pin, signal)| Some((pin.as_str(), signal.strip_prefix(peripheral)?.strip_prefix('_')?)))
     }
 
+    pub(super) fn text(&self, peripheral: &str, parameter: &str) -> Option<&str> {
+        self.document.get(&format!("{peripheral}.{parameter}"))
+    }
+
+    pub(super) fn is_asynchronous(&self, uart: &str) -> bool {
+        let mode = |line| self.document.get(&format!("{}.Mode", self.pin_of(&format!("{uart}_{line}"))?));
+        ["TX", "RX"].into_iter().any(|line| mode(line) == Some("Asynchronous"))
+    }
+
     /// A parameter that is a number, or a difference such as `1000 - 1`. A macro's value is not known.
     pub(super) fn number(&self, peripheral: &str, parameter: &str) -> Option<u32> {
-        let mut terms = self.document.get(&format!("{peripheral}.{parameter}"))?.split('-');
+        let mut terms = self.text(peripheral, parameter)?.split('-');
         let term = |text: &str| u32::try_from(crate::host::parse_number(text.split('.').next()?)?).ok();
         terms
             .next()

@@ -40,9 +40,13 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    /// An interrupt that the NVIC lets through, and that no other peripheral with a clock can raise.
-    pub(super) fn enabled_for_it_alone(&mut self, peripheral: &Peripheral) -> Result<Option<&'a Interrupt>> {
-        for line in &peripheral.interrupts {
+    /// The interrupt of `signal`, if the NVIC lets it through and no other peripheral with a clock can raise it.
+    pub(super) fn enabled_for_it_alone(
+        &mut self,
+        peripheral: &Peripheral,
+        signal: &str,
+    ) -> Result<Option<&'a Interrupt>> {
+        for line in peripheral.interrupts.iter().filter(|line| line.signal == signal) {
             let Some(interrupt) = self.interrupt_named(&line.interrupt) else { continue };
             let mut is_its_own = self.is_enabled(interrupt)?;
             for other in
@@ -65,10 +69,6 @@ impl<'a> Check<'a> {
             let message = format!("{wish}, but interrupt {number} ({name}) is disabled in the NVIC");
             self.find(Code::InterruptNotEnabled, peripheral, message, fix);
         }
-    }
-
-    pub(super) fn external_interrupts(&mut self, exti: &'a Peripheral) -> Result<()> {
-        (0..16).try_for_each(|line| self.require_interrupt(exti, &format!("IMR1.IM{line}"), &format!("EXTI{line}")))
     }
 
     /// Checks the vector of each enabled interrupt, and that those of the `.ioc` are enabled.

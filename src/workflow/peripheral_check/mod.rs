@@ -6,6 +6,7 @@ mod analog;
 mod buses;
 mod clocks;
 mod dma;
+mod exti;
 mod intent;
 mod interrupts;
 mod live;

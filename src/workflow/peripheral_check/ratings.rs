@@ -67,7 +67,12 @@ impl Check<'_> {
         let latency = self.live.value(flash, "ACR.LATENCY")?;
         self.report.clocks.flash_wait_states = Some(latency);
         let Some(hclk) = clocks.hclk_hz else { return Ok(()) };
-        let steps = self.steps_at_this_voltage(part, steps, low_voltage)?;
+        let (best, steps) = (steps, self.steps_at_this_voltage(part, steps, low_voltage)?);
+        if let Some(limit) = steps.last().filter(|limit| steps != best && hclk > *limit * 1_000_000) {
+            let message = format!("HCLK is {}, over the {limit} MHz that this voltage range allows", megahertz(hclk));
+            let fix = "Raise the regulator's range first, with HAL_PWREx_ControlVoltageScaling.";
+            self.find(Code::ClockTooFast, rcc, message, fix);
+        }
         let needed = steps.iter().take_while(|limit| hclk > *limit * 1_000_000).count().min(steps.len() - 1);
         if (latency as usize) < needed {
             let message = format!("FLASH.ACR.LATENCY is {latency}, but {} needs {needed} wait states", megahertz(hclk));

@@ -51,6 +51,7 @@ pub enum Code {
     ClockMismatch,
     TimerMismatch,
     PinMismatch,
+    FormatMismatch,
 }
 
 /// How a peripheral is really running.

@@ -61,7 +61,7 @@ impl<'a> Check<'a> {
         if running
             && self.is_named()
             && self.live.register(timer, "DIER")? == 0
-            && let Some(interrupt) = self.enabled_for_it_alone(timer)?
+            && let Some(interrupt) = self.enabled_for_it_alone(timer, "UP")?
         {
             let message = format!(
                 "interrupt {} ({}) is enabled in the NVIC, but {name}.DIER is 0",

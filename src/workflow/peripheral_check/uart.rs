@@ -37,6 +37,9 @@ impl<'a> Check<'a> {
             self.find(Code::PeripheralDisabled, uart, message, "Set CR1.TE to send, and CR1.RE to receive.");
         }
         self.baud(uart, enabled, status)?;
+        if enabled {
+            self.compare_format(uart, receives)?;
+        }
 
         let [tx, rx] = if self.live.flag(uart, "CR2.SWAP")? { ["RX", "TX"] } else { ["TX", "RX"] };
         let one_wire = self.live.flag(uart, "CR3.HDSEL")? || self.live.flag(uart, "CR3.SCEN")?;
@@ -78,6 +81,50 @@ impl<'a> Check<'a> {
         )?;
         self.require_dma(uart, "CR3.DMAT", "TX", Flow::ToPeripheral, status)?;
         self.require_dma(uart, "CR3.DMAR", "RX", Flow::ToMemory, status)
+    }
+
+    /// Against the `.ioc`, which leaves defaults out. An LPUART's have changed between versions.
+    fn compare_format(&mut self, uart: &Peripheral, receives: bool) -> Result<()> {
+        let name = &uart.name;
+        let Some(intent) = self.intent().filter(|intent| intent.is_asynchronous(name)) else { return Ok(()) };
+        if !receives
+            && intent.pin_of(&format!("{name}_RX")).is_some()
+            && intent.text(name, "Mode").is_none_or(|mode| mode.ends_with("RX"))
+        {
+            let message = format!("the .ioc has {name} receive, but CR1.RE is 0");
+            self.find(Code::PeripheralDisabled, uart, message, "Set RE (UART_MODE_TX_RX).");
+        }
+        let length = if self.live.flag(uart, "CR1.M1")? {
+            "7B"
+        } else if self.live.flag(uart, "CR1.M0 CR1.M")? {
+            "9B"
+        } else {
+            "8B"
+        };
+        let parity = if !self.live.flag(uart, "CR1.PCE")? {
+            "NONE"
+        } else if self.live.flag(uart, "CR1.PS")? {
+            "ODD"
+        } else {
+            "EVEN"
+        };
+        let stop = ["1", "0_5", "2", "1_5"][self.live.value(uart, "CR2.STOP")? as usize & 3];
+        let mut differences = Vec::new();
+        for (parameter, usual, real) in
+            [("WordLength", "8B", length), ("Parity", "NONE", parity), ("StopBits", "1", stop)]
+        {
+            let stated =
+                intent.text(name, parameter).and_then(|text| Some(text.trim_start_matches("UART_").split_once('_')?.1));
+            if let Some(wanted) = stated.or((!name.starts_with("LP")).then_some(usual)).filter(|wanted| *wanted != real)
+            {
+                differences.push(format!("{parameter} {real} where the .ioc has {wanted}"));
+            }
+        }
+        if !differences.is_empty() {
+            let fix = "Generate the code again, unless the firmware changes it on purpose.";
+            self.find(Code::FormatMismatch, uart, format!("{name} has {}", differences.join(", and ")), fix);
+        }
+        Ok(())
     }
 
     fn baud(&mut self, uart: &Peripheral, enabled: bool, status: &mut Status) -> Result<()> {

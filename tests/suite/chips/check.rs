@@ -128,11 +128,16 @@ fn the_chip_is_compared_with_an_ioc_file() {
         ("TIM1.Period=500-1", "TIMER_MISMATCH", "ARR is 999 where the .ioc has 499"),
         ("Mcu.Pin7=PB6\nPB6.Signal=I2C1_SCL", "PIN_NOT_ROUTED", "PB6 is an input"),
         ("Mcu.Pin10=PB0\nPB0.Signal=GPIO_Output", "PIN_MISMATCH", "PB0 is an input"),
+        ("USART2.Parity=PARITY_EVEN", "FORMAT_MISMATCH", "Parity NONE where the .ioc has EVEN"),
+        ("Mcu.Pin0=PB0\nPB0.Signal=GPXTI0", "PIN_NOT_ROUTED", "listens to PA0, where the .ioc has PB0"),
+        ("Mcu.Pin10=PB1\nPB1.Signal=GPXTI1", "INTERRUPT_NOT_ENABLED", "line 1, which is masked"),
         ("Mcu.IP8=USART1", "CLOCK_DISABLED", "USART1"),
         ("NVIC.DMA1_Stream6_IRQn=true\\:0\\:0", "INTERRUPT_NOT_ENABLED", "interrupt 17"),
     ] {
         assert_findings(&client.call("peripheral_check", with(lines)), &[code], words);
     }
+    configure(&client, "BUTTON_WITHOUT_EDGE");
+    assert_findings(&client.call("peripheral_check", with("")), &["INTERRUPT_NOT_ENABLED"], "neither edge");
     client.refused("peripheral_check", with("Mcu.UserName=STM32G431CBTx"), "DEVICE_MISMATCH");
     client.refused("peripheral_check", with("<<<<<<< HEAD"), "INVALID_FILE");
     client.refused("peripheral_check", json!({"peripheral": "USART9"}), "UNKNOWN_REGISTER");

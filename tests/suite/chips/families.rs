@@ -161,6 +161,13 @@ fn the_g4_has_kernel_clocks_and_a_request_multiplexer() {
     finds(&[(AHB1ENR, 2)], "CLOCK_DISABLED", "DMAMUX1");
     finds(&[(0x4002_0414, 0x1000_0000)], "DMA_UNREACHABLE_MEMORY", "only the core");
     finds(&[(0x4002_2000, 3)], "FLASH_WAIT_STATES", "needs 4");
+    finds(&[(0x4000_7080, 1 << 8), (0x4000_7000, 1 << 9)], "CLOCK_TOO_FAST", "150 MHz");
+    finds(&[(0x4002_0410, 0x4000_801C)], "DMA_NOT_ROUTED", "writes to LPUART1.ISR");
+    finds(
+        &[(0x4001_0400, 1 << 13), (0x4001_040C, 1 << 13), (0xE000_E104, 1 << 8), (4 * 56, 0x0800_0201)],
+        "PIN_NOT_ROUTED",
+        "PA13, a debug pin",
+    );
     finds(&[(0x4000_801C, 8)], "OVERRUN", "ORE");
     finds(&[(0xE000_E108, 1 << 27)], "DEFAULT_HANDLER", "not code");
     finds(
