@@ -158,6 +158,7 @@ impl Pinout {
                 own == wanted
                     || own.starts_with(&format!("{wanted}_"))
                     || format!("{kind}_{line}") == wanted
+                    || line.split('-').any(|name| name.replace('_', "") == wanted.replace('_', ""))
                     || (debug_role(own).is_some() && debug_role(own) == debug_role(&wanted))
             };
             found.retain(|(_, function)| is_it(&function.signal.to_ascii_uppercase()));

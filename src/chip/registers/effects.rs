@@ -114,6 +114,11 @@ impl RegisterRef<'_> {
 }
 
 impl FieldRef<'_> {
+    /// Whether it reads as anything, whatever was written. Writing all ones leaves it alone.
+    pub fn is_write_only(self) -> bool {
+        self.register.is("AFIO", "MAPR") && self.name == "SWJ_CFG"
+    }
+
     pub fn on_write(self) -> OnWrite {
         let by_rule = self.register.on_write_by_rule();
         let declared =

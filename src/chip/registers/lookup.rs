@@ -1,5 +1,9 @@
 //! Finds peripherals, registers and fields by name, however the manual or the header spells it.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::{FieldRef, Peripheral, RegisterMap, RegisterRef};
 use crate::chip::{Chip, CoreKind};
 use crate::host::{Address, AddressRange, Error, ErrorCode, Result};
@@ -37,6 +41,14 @@ fn find<T: Copy>(items: &[T], wanted: &str, names: impl Fn(&T) -> (&str, &[Strin
     by_name(wanted).or_else(by_alias).or_else(|| by_name(&wanted.replace(['[', ']'], ""))).copied()
 }
 
+/// The headers' `DMA1_Stream5.CR` and `DMA1_Channel1.CCR` are the manuals' `DMA1.S5CR` and `DMA1.CCR1`.
+fn without_dma_channel(path: &str) -> String {
+    static CHANNEL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)^(DMA\d)_(?:(S)tream(\d)|Channel(\d))\.(\w+)").expect("the pattern is valid")
+    });
+    if path.contains('_') { CHANNEL.replace(path, "$1.$2$3$5$4").into() } else { path.into() }
+}
+
 impl RegisterMap {
     /// The only one of a kind may be named with or without its `1`.
     pub fn peripheral(&self, name: &str) -> Option<&Peripheral> {
@@ -61,7 +73,7 @@ impl RegisterMap {
             let unknown = || Error::new(ErrorCode::UnknownRegister, format!("no known register is at {address}"));
             return found.ok_or_else(|| unknown().hint("memory_read takes any address."));
         }
-        let path = path.trim().replace("->", ".");
+        let path = without_dma_channel(&path.trim().replace("->", "."));
         let (head, rest) = path.split_once('.').unwrap_or((&path, ""));
         let joined = || {
             let mut splits = head.rmatch_indices('_').map(|(at, _)| (&head[..at], &path[at + 1..]));
@@ -137,9 +149,10 @@ impl<'a> RegisterRef<'a> {
 }
 
 impl FieldRef<'_> {
-    /// The value with an enumerated name.
+    /// The value with an enumerated name, in this field or in another view of the same bits.
     pub fn value_named(self, name: &str) -> Option<u32> {
-        self.values.iter().find(|(own, _)| same(own, name.trim())).map(|(_, value)| *value)
+        let named = |view: Self| view.values.iter().find(|(own, _)| same(own, name.trim())).map(|(_, value)| *value);
+        named(self).or_else(|| self.register.fields().filter(|view| view.mask == self.mask).find_map(named))
     }
 }
 

@@ -52,9 +52,10 @@ impl RegisterRef<'_> {
     }
 
     pub fn decode(self, value: u32) -> Reading {
+        let is_shown = |field: &FieldRef| !field.is_write_only() && !field.name.starts_with("CNF_OUT");
         Reading {
             value: Some(Address(value)),
-            fields: self.fields().map(|field| field.decode(value)).collect(),
+            fields: self.fields().filter(is_shown).map(|field| field.decode(value)).collect(),
             ..self.unread()
         }
     }
@@ -64,6 +65,12 @@ impl FieldRef<'_> {
     /// This field in a value of its register.
     pub fn decode(self, register: u32) -> FieldValue {
         let value = self.extract(register);
-        FieldValue { name: self.name.clone(), value, meaning: self.meaning(value).map(str::to_owned) }
+        FieldValue { name: self.name.clone(), value, meaning: self.view(register).meaning(value).map(str::to_owned) }
+    }
+
+    /// On the F1, what a pin's CNF bits mean depends on whether its MODE bits make it an output.
+    fn view(self, register: u32) -> Self {
+        let of_pin = |stem: &str| self.register.field(&format!("{stem}{}", self.name.strip_prefix("CNF")?));
+        of_pin("MODE").filter(|mode| mode.extract(register) != 0).and_then(|_| of_pin("CNF_OUT")).unwrap_or(self)
     }
 }

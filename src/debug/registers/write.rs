@@ -133,10 +133,11 @@ fn write_mapped(
 
     let after = fetch(session, register).map_err(outcome_unknown)?;
     let wrong_bits = match field.map(|field| (field, field.on_write())) {
+        Some((field, _)) if field.is_write_only() => None,
         Some((field, OnWrite::Stores | OnWrite::ZeroClears)) => Some((after ^ word) & field.mask),
         Some((field, OnWrite::OneClears)) if value != 0 => Some(after & word & field.mask),
         None if register.on_write() == OnWrite::Stores => {
-            Some((after ^ word) & !mask_of(register, |effect| effect == OnWrite::Nothing))
+            Some((after ^ word) & !mask_of(register, |effect| effect == OnWrite::Nothing) & !write_only_bits(register))
         }
         // What a register of flags or actions reads as says nothing certain about the write.
         _ => None,
@@ -161,6 +162,10 @@ fn mask_of(register: RegisterRef, wanted: impl Fn(OnWrite) -> bool) -> u32 {
     register.fields().filter(|field| wanted(field.on_write())).fold(0, |mask, field| mask | field.mask)
 }
 
+fn write_only_bits(register: RegisterRef) -> u32 {
+    register.fields().filter(|field| field.is_write_only()).fold(0, |mask, field| mask | field.mask)
+}
+
 /// The word that changes nothing in the register besides `field`.
 fn leaving_the_rest(session: &mut Session, field: FieldRef, unreadable: Option<&str>) -> Result<u32> {
     let register = field.register;
@@ -181,5 +186,7 @@ fn leaving_the_rest(session: &mut Session, field: FieldRef, unreadable: Option<&
         None if keeps_settings || field.on_write() == OnWrite::Stores => fetch(session, register)?,
         _ => 0,
     };
-    Ok(current & !others(&[OnWrite::OneClears, OnWrite::OneActs]) | others(&[OnWrite::ZeroClears]))
+    Ok(current & !others(&[OnWrite::OneClears, OnWrite::OneActs])
+        | others(&[OnWrite::ZeroClears])
+        | write_only_bits(register))
 }

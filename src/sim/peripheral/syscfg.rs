@@ -56,7 +56,10 @@ impl Syscfg {
             REMAPS.iter().find(|row| row.0 == unit).map_or(0, |&(_, shift, width)| field(mapr, shift, width) as u8)
         };
         cx.pins.remap(value_for);
-        cx.wires.swd_is_disabled = swj_configuration & SWJ_ALL_OFF != 0;
+        // Other values have no effect, and ST's HAL writes 0b111 with every remap.
+        if matches!(swj_configuration, 0b000 | 0b001 | 0b010 | SWJ_ALL_OFF) {
+            cx.wires.swd_is_disabled = swj_configuration == SWJ_ALL_OFF;
+        }
     }
 
     fn map_boot_memory(&self, cx: &mut Context) {

@@ -200,3 +200,33 @@ fn writes_go_through_the_guard() {
     watcher.refused("register_write", json!({"register": "RCC.CR.HSION", "value": "1"}), "PERMISSION_DENIED");
     watcher.refused("register_read", json!({"registers": ["pc"]}), "PERMISSION_DENIED");
 }
+
+#[test]
+fn signals_and_dma_registers_go_by_their_everyday_names() {
+    let client = Client::start(&[]);
+    for (signal, pin) in [("SWO", "PB3"), ("MCO1", "PA8")] {
+        assert_eq!(client.call("chip_info", json!({"device": "F401RE", "signal": signal}))["pins"][0]["pin"], pin);
+    }
+    for (device, register, address) in
+        [("F401RE", "DMA1_Stream5->CR", "0x40026088"), ("F103C8", "DMA1_Channel2.CCR", "0x4002001c")]
+    {
+        let found = client.call("chip_info", json!({"device": device, "register": register}));
+        assert_eq!(found["registers"][0]["address"], address);
+    }
+}
+
+#[test]
+fn an_f1_remap_leaves_the_debug_pins_alone_and_an_output_has_its_own_names() {
+    let client = Client::start(&[]);
+    client.boot("STM32F103C8", &image("counter-any"));
+    write(&client, "RCC.APB2ENR", "5");
+    assert_eq!(write(&client, "AFIO.MAPR.SWJ_CFG", "JTAG_DISABLE")["ok"], true);
+    let remapped = write(&client, "AFIO.MAPR.USART1_REMAP", "1");
+    assert_eq!((&remapped["written"], &remapped["verified"]), (&json!("0x07000004"), &json!(true)));
+
+    write(&client, "GPIOA.CRH.MODE9", "3");
+    assert_eq!(
+        write(&client, "GPIOA.CRH.CNF9", "ALT_PUSH_PULL")["registers"][0]["fields"][0]["meaning"],
+        "ALT_PUSH_PULL"
+    );
+}
