@@ -75,7 +75,7 @@ pub fn create(request: &Request, context: &Context) -> Result<Created> {
     let saved = stage.folder().join(&file_name);
     let template = board_file(&cubemx, request);
     let script = match (target_kind, &template) {
-        (TargetKind::Mcu, _) => Script::default().load_mcu(target)?,
+        (TargetKind::Mcu, _) => Script::default().load_mcu(&as_cubemx_spells(target))?,
         (TargetKind::Board, None) => Script::default().load_board(target, *board_mode == BoardMode::AllModes)?,
         (TargetKind::Board, Some(template)) => {
             let (mut document, copy) = (Document::load(template)?, stage.folder().join("board").join(&file_name));
@@ -127,6 +127,16 @@ pub fn create(request: &Request, context: &Context) -> Result<Created> {
     output.publish(&draft)?;
     let (ioc_path, source_sha256) = (Some(file.path), Some(file.sha256));
     Ok(Created { succeeded: true, ioc_path, source_sha256, project_path: Some(output.path), ..created })
+}
+
+/// CubeMX has an `x` where an order code has its temperature range, and no packing: `STM32F401RET6TR` is `STM32F401RETx`.
+fn as_cubemx_spells(mcu: &str) -> String {
+    let upper = mcu.to_ascii_uppercase();
+    let (part, tail) = upper.split_at(upper.len().min(if upper.starts_with("STM32WBA") { 13 } else { 12 }));
+    match tail.strip_prefix(|c: char| c.is_ascii_digit() || c == 'X') {
+        Some(options) => format!("{part}x{}", options.trim_end_matches("TR")),
+        None => mcu.into(),
+    }
 }
 
 /// ST's own file for the board. Starting from it avoids the dialog that `loadboard` opens.

@@ -26,7 +26,7 @@ fn header_case(name: &str) -> String {
 /// `EXTI9_5` and `EXTI4_15` each serve a range of lines.
 fn serves_line(interrupt: &str, line: u8) -> bool {
     let numbers = interrupt.strip_prefix("EXTI").unwrap_or_default().split('_');
-    let ends: Vec<u8> = numbers.filter_map(|number| number.parse().ok()).collect();
+    let ends: Vec<u8> = numbers.filter_map(|number| number.parse::<u8>().ok()).collect();
     ends.iter().any(|end| *end <= line) && ends.iter().any(|end| *end >= line)
 }
 

@@ -60,8 +60,14 @@ impl Planner<'_> {
             let Signal { name, mode, shared_key } = &line.signal;
             let wanted = line.asked_mode.clone().or_else(|| self.usual_mode(peripheral, line, &lines)).or(mode.clone());
             match (wanted, shared_key) {
-                (Some(mode), Some(key)) => self.draft.set(key, &format!("{name},{mode}")),
-                (Some(mode), None) => self.draft.set(&format!("{}.Mode", line.pin), &mode),
+                (Some(mode), _) => {
+                    let own = || (format!("{}.Mode", line.pin), mode.clone());
+                    let (key, value) = shared_key.clone().map_or_else(own, |key| (key, format!("{name},{mode}")));
+                    self.draft.set(&key, &value);
+                    if line.asked_mode.is_some() {
+                        self.draft.insist_on(&key);
+                    }
+                }
                 (None, _) if line.is_activated => self.warn(
                     Code::UnknownMode,
                     format!("no mode is known for {name}, so its pin is only reserved; pass CubeMX's `mode` to use it"),

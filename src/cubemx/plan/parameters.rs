@@ -30,6 +30,9 @@ impl Planner<'_> {
         if let Some((_, instead)) = MANAGED.iter().find(|(patterns, _)| fits(patterns, key)) {
             return Err(refusal(format!("{key} cannot be set in parameter_updates")).hint(format!("Use {instead}.")));
         }
+        if fits("NVIC*_IRQn", key) && !value.contains(':') {
+            return Err(refusal(format!("{key} needs all its fields, not just `{value}`")).hint("Use interrupts."));
+        }
         if names_a_program(key) {
             return Err(refusal(format!("{key} names code that CubeMX would run")).hint("Set it in CubeMX itself."));
         }

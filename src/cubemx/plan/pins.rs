@@ -193,7 +193,9 @@ impl<'a> Planner<'a> {
             ))
             .hint("Use one of those, or leave out `pin` to have a free one chosen."));
         }
-        if self.device.is_exact && fits(WELL_KNOWN, &self.owner_of(name)) {
+        // The built-in table has every channel of a timer, though it spells some other signals in its own way.
+        let is_complete = self.device.is_exact || pin_name(pin).is_some() && fits("TIM#_CH# TIM#_CH#N", name);
+        if is_complete && fits(WELL_KNOWN, &self.owner_of(name)) {
             return Err(refusal(format!("the {device} has no signal {name}")).hint(format!("{pin} can carry {own}.")));
         }
         let others = if own.is_empty() { own } else { format!(" (it has {own})") };

@@ -169,6 +169,8 @@ fn what_is_certainly_wrong_is_refused() {
         (json!({"parameter_updates": {"Mcu.IP9": "x"}}), "enabled_peripherals"),
         (json!({"parameter_updates": {"USART2.BaudRate": "1\nPA13.Signal"}}), "line break"),
         (json!({"parameter_updates": {"ProjectManager.UAScriptAfterPath": "a.sh"}}), "would run"),
+        (pins("PA7=TIM2_CH1N"), "has no signal"),
+        (json!({"parameter_updates": {"NVIC.USART2_IRQn": "true"}}), "Use interrupts"),
         (json!({"project_name": ".."}), "project's name"),
     ] {
         refused(BOARD, request, saying);

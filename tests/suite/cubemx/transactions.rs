@@ -109,6 +109,10 @@ fn a_plan_that_cubemx_does_not_keep_is_not_written() {
         assert_says(&client.refused(APPLY, approved(baud(9600)), "PLAN_REFUSED"), saying);
         assert!(read(client.path("board.ioc")) == BOARD && !client.path(&backup_name()).exists());
     }
+    write(&client.path("mode"), "respells");
+    let half_duplex = json!([{"pin": "PA9", "signal": "USART1_TX", "mode": "Half_duplex(single_wire_mode)"}]);
+    let request = approved(json!({"path": "board.ioc", "pin_assignments": half_duplex}));
+    assert_says(&client.refused(APPLY, request, "PLAN_REFUSED"), "PA9.Mode became Asynchronous");
     write(&client.path("mode"), "edits-source");
     client.refused(APPLY, approved(baud(9600)), "STALE_HASH");
     assert_eq!(read(client.path("board.ioc")), format!("{BOARD}# saved meanwhile\n"));
