@@ -12,6 +12,11 @@ pub trait Target {
     /// A core register. `TARGET_RUNNING` unless the core is halted; `REGISTER_UNAVAILABLE` if it has no such one.
     fn register(&mut self, register: CoreRegister) -> Result<u32>;
 
+    /// Whether the debugger made the last reset. RCC's flags then tell of runs that are long gone.
+    fn was_reset_by_debugger(&self) -> bool {
+        false
+    }
+
     fn read_u32(&mut self, address: u32) -> Result<u32> {
         let mut bytes = [0; 4];
         self.read(address, &mut bytes)?;

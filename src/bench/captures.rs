@@ -85,6 +85,13 @@ impl Instruments<'_> {
     /// Replaces a capture that is still armed.
     fn arm(&self, request: CaptureRequest) -> Result<ArmedCapture> {
         request.duration()?;
+        match self.collect_capture(Duration::ZERO) {
+            Ok(Some((id, _))) => {
+                self.bench.note(format!("The capture that was armed had ended, and is capture_id {id}."))
+            }
+            Ok(None) => self.bench.note("The capture that was armed had not ended, and was dropped."),
+            Err(_) => {}
+        }
         self.bench.captures.lock().disarm();
         if request.logic.is_some() || request.trigger.is_some() {
             self.wired()?;

@@ -10,6 +10,8 @@ use crate::host::{Error, ErrorCode, Result};
 use crate::link::pod::{Channel, Direction, GpioMode, Wiring};
 
 const POLL: Duration = Duration::from_millis(5);
+const LONGEST_AWAITED_TRAIN: Duration = Duration::from_secs(5);
+pub(super) const STILL_PULSING: &str = "A pulse train is still running, and the pod has no command to stop it.";
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Pin {
@@ -108,7 +110,7 @@ impl Instruments<'_> {
         }
     }
 
-    /// Returns as the pulses start. `direction` is a pin to hold at a level meanwhile.
+    /// Waits for the end of a short train. `direction` is a pin to hold at a level meanwhile.
     pub fn pulse(&self, name: &str, width: Duration, count: u16, direction: Option<(&str, bool)>) -> Result<()> {
         let wiring = self.wired()?;
         let names: Vec<String> = [name].into_iter().chain(direction.map(|(name, _)| name)).map(String::from).collect();
@@ -119,7 +121,18 @@ impl Instruments<'_> {
             }
         }
         let direction = direction.map(|(name, high)| wiring.pin(name).map(|pin| (pin, high))).transpose()?;
-        self.commands.pulse(wiring.pin(name)?, width, count, direction)
+        self.commands.pulse(wiring.pin(name)?, width, count, direction)?;
+        let length = width.saturating_mul(2 * u32::from(count));
+        if length > LONGEST_AWAITED_TRAIN {
+            self.bench.note(format!("The pulses go on for {:.0} s, and nothing can stop them.", length.as_secs_f64()));
+            return Ok(());
+        }
+        self.job.sleep(length)?;
+        let started = Instant::now();
+        while is_pulsing(&self.pin_table(&[])?) && started.elapsed() < LONGEST_AWAITED_TRAIN {
+            self.job.sleep(POLL)?;
+        }
+        Ok(())
     }
 
     pub fn set_pulls(&self, names: &[String], on: bool) -> Result<PinLevels> {
@@ -130,8 +143,17 @@ impl Instruments<'_> {
     /// Those pins, or with none named all.
     pub fn release_pins(&self, names: &[String]) -> Result<PinLevels> {
         self.commands.release_pins(&channels(&self.wired()?, names)?)?;
-        self.read_pins(names)
+        let levels = self.read_pins(names)?;
+        let ok = !is_pulsing(&levels.pins);
+        if !ok {
+            self.bench.note(STILL_PULSING);
+        }
+        Ok(PinLevels { ok, ..levels })
     }
+}
+
+fn is_pulsing(pins: &[Pin]) -> bool {
+    pins.iter().any(|pin| pin.owner.as_ref().is_some_and(|owner| owner.starts_with("step")))
 }
 
 fn channels(wiring: &Wiring, names: &[String]) -> Result<Vec<Channel>> {

@@ -48,7 +48,7 @@ impl Bench {
         std::mem::take(&mut self.tenancy.lock().notes)
     }
 
-    pub(super) fn note(&self, note: impl Into<String>) {
+    pub fn note(&self, note: impl Into<String>) {
         let (note, notes) = (note.into(), &mut self.tenancy.lock().notes);
         if !notes.contains(&note) {
             notes.push(note);
@@ -143,6 +143,9 @@ impl Instruments<'_> {
         let status = commands.status()?;
         let pins = if status.has(Feature::Gpio) { commands.pins()? } else { Vec::new() };
         let owns = |prefix| pins.iter().any(|pin| pin.owner.as_ref().is_some_and(|owner| owner.starts_with(prefix)));
+        if owns("step") {
+            self.bench.note(super::gpio::STILL_PULSING);
+        }
         let steps: [(bool, &dyn Fn() -> Result<()>); 8] = [
             (status.has(Feature::Dac), &|| self.dac_off().map(drop)),
             (owns("gpio"), &|| commands.release_pins(&[])),

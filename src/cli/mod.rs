@@ -81,6 +81,7 @@ fn rtt_command() -> clap::Command {
 }
 
 fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
+    crate::host::share_heaps_between_threads();
     report::start_logging();
     let settings = settings.resolve()?;
     match command {

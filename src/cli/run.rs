@@ -10,6 +10,7 @@ use regex::Regex;
 
 use super::build;
 use super::report::{self, Exit};
+use crate::analysis::fault::Diagnosis;
 use crate::debug::console::{Cursor, Filter};
 use crate::debug::flash::Start;
 use crate::debug::{ConnectRequest, Debugger, SessionHandle};
@@ -65,7 +66,8 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     let ran = loop {
         match follow(&handle, &mut from, pattern.as_ref(), args.timeout.unwrap_or(limits::MAX_WAIT), &job) {
             Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),
-            Ok(ran) if ran.outcome == Outcome::Timeout && args.timeout.is_none() => {}
+            Ok(Ran { outcome: Outcome::Timeout, diagnosis: Some(Diagnosis { cause: None, .. }), .. })
+                if args.timeout.is_none() => {}
             result => break result?,
         }
     };
@@ -74,7 +76,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
         (Some(diagnosis), _) if run::is_crash(diagnosis) => {
             report::tell(&format!("{} {diagnosis}", style("crashed:").for_stderr().red().bold()))
         }
-        (Some(diagnosis), Outcome::Timeout) if pattern.is_some() => {
+        (Some(diagnosis), Outcome::Timeout) if !ran.is_ok(pattern.is_some()) => {
             report::tell(&format!("timed out: {}", diagnosis.summary))
         }
         (Some(diagnosis), Outcome::Stopped) => report::tell(&format!("stopped: {}", diagnosis.summary)),
@@ -126,7 +128,8 @@ pub fn follow(
                 })?;
             }
         });
-        let ran = run::until(handle, start, pattern, timeout, job);
+        let mut watch = run::DeadEndWatch::start();
+        let ran = run::until(handle, start, pattern, timeout, || watch.is_stuck(handle, job), job);
         ended.store(true, Ordering::SeqCst);
         console.wake();
         printer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(ran)

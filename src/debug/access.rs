@@ -34,6 +34,13 @@ impl Target for Session {
         Ok(())
     }
 
+    fn was_reset_by_debugger(&self) -> bool {
+        match &self.backend {
+            Backend::Dump(dump) => dump.was_reset_by_debugger(),
+            Backend::Live(live) => live.core.as_ref().is_some_and(|core| core.was_reset_by_us),
+        }
+    }
+
     fn register(&mut self, register: CoreRegister) -> Result<u32> {
         match &mut self.backend {
             Backend::Dump(dump) => dump.register(register),

@@ -139,6 +139,7 @@ impl Session {
         self.stepping = None;
         self.hidden_inline_frames = 0;
         self.core()?.ignore_resets();
+        self.core()?.was_reset_by_us = true;
         self.breakpoints_after_reset()?;
         if self.console_wanted {
             self.with_reader(|reader, link| reader.before_release(link, why))?;
@@ -237,6 +238,7 @@ impl Session {
         let (chip, core) = (&self.chip, self.backend.core()?);
         let flags = chip.reset_flags(&mut |address| core.port.read_word(address))?.unwrap_or_default();
         core.set_debug_bits()?;
+        core.was_reset_by_us = false;
         let why = if flags.is_empty() {
             "the chip reset".into()
         } else {
@@ -319,7 +321,12 @@ impl Session {
         let pc = self.pc()?;
         stop.location = self.programs.frame_locations(pc, false).into_iter().nth(self.hidden_inline_frames);
         self.published.is_stop_unseen.store(stop.reason != Reason::Request, Ordering::Relaxed);
+        // Another process can follow any probe but a simulated board that lives in this one.
+        let may_be_followed = stop.reason == Reason::Fault && self.backend.live()?.claim.board().is_none();
         self.publish(|status| (status.state, status.stop) = (state, Some(stop)));
+        if may_be_followed && let Ok(diagnosis) = self.diagnose() {
+            self.console.tell_followers_of_crash(&diagnosis.to_string());
+        }
         Ok(())
     }
 

@@ -64,8 +64,9 @@ fn evaluate(session: &mut Session, question: &Question, job: &Job) -> Result<Eva
     let Some(new_value) = &question.new_value else {
         return in_context(session, question, |cx| show(&question.expression.evaluate(cx)?, cx));
     };
-    let (place, writes) = in_context(session, question, |cx| question.expression.assignment(new_value, cx))?;
-    let (mut verified, mut notes, mut is_readable) = (true, Vec::new(), true);
+    let ((place, writes), mut notes) =
+        in_context(session, question, |cx| Ok((question.expression.assignment(new_value, cx)?, cx.notes().to_vec())))?;
+    let (mut verified, mut is_readable) = (true, true);
     for write in writes {
         match write {
             Write::Memory { address, bytes } => {

@@ -11,6 +11,7 @@ use super::breakpoints::Breakpoints;
 use super::console::{self, Console, Link, Reader};
 use super::console_link::{BoardUarts, ConsoleLink};
 use super::cortex::Core;
+use super::cortex::scs::DWT_PCSR;
 use super::flash::Comparison;
 use super::status::{Published, Status};
 use super::step::Stepping;
@@ -134,13 +135,16 @@ impl Session {
     }
 
     pub fn describe(&self) -> Description {
+        let is_outdated = self.programs.application().is_some_and(|program| program.is_outdated());
+        let outdated =
+            is_outdated.then(|| "The ELF file has changed since it was loaded. Flash it to use the new one.".into());
         Description {
             elf_path: self.programs.application().map(|program| self.settings.roots.display(program.path())),
             image_matches: self.comparison.as_ref().map(Comparison::is_equal),
             image_difference: self.comparison.clone().filter(|comparison| !comparison.is_equal()),
             frozen_while_halted: self.frozen.clone(),
             console: (self.console_wanted && !self.is_dump()).then(|| self.reader.status()),
-            notes: self.notes.iter().chain(&self.contradiction).cloned().collect(),
+            notes: self.notes.iter().chain(&self.contradiction).cloned().chain(outdated).collect(),
         }
     }
 
@@ -149,6 +153,11 @@ impl Session {
         let diagnose = |session: &mut Self| fault::diagnose(session, &programs, &chip);
         // The fault registers tell the cause even of a core that may not be halted.
         if self.settings.policy.may_halt() { self.paused(diagnose) } else { diagnose(self) }
+    }
+
+    /// Whether a running core is in `Error_Handler`, a failed assertion or the like. This does not halt it.
+    pub fn is_at_dead_end(&mut self) -> Result<bool> {
+        Ok(self.read_word_or_none(DWT_PCSR).is_some_and(|pc| fault::is_dead_end(&self.programs, pc)))
     }
 
     /// Saves a dump, with the `extra` memory. A running core is halted meanwhile.

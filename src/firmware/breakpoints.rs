@@ -147,7 +147,7 @@ impl Programs {
     }
 
     fn function_places(&self, file: Option<&str>, name: &str) -> Result<Vec<Place>> {
-        let name = name.strip_suffix("()").unwrap_or(name);
+        let name = name.strip_suffix("()").filter(|stem| !stem.ends_with("operator")).unwrap_or(name);
         let mut functions = self.functions_named(name);
         if functions.is_empty() {
             return Err(self.unknown_function(name));

@@ -27,20 +27,23 @@ impl Program {
     pub fn load(path: &Path) -> Result<Arc<Self>> {
         static RECENT: Mutex<Vec<Arc<Program>>> = Mutex::new(Vec::new());
         // Contents decide: two quick builds can share a size and a timestamp.
-        let bytes = files::read(path, MAX_IMAGE_BYTES)?;
+        let bytes = files::read_shared(path, MAX_IMAGE_BYTES)?;
         let mut recent = RECENT.lock();
         let earlier = recent.iter().position(|known| known.path == path).map(|index| recent.remove(index));
         let program = match earlier.filter(|earlier| *earlier.bytes == *bytes) {
-            Some(earlier) => earlier,
-            None => Arc::new(Self::parse(path, bytes)?),
+            Some(earlier) if !earlier.is_outdated() => earlier,
+            _ => Arc::new(Self::parse(path, bytes)?),
         };
         recent.insert(0, program.clone());
         recent.truncate(KEPT_PROGRAMS);
+        while recent.iter().map(|kept| kept.bytes.len()).sum::<usize>() > MAX_IMAGE_BYTES {
+            recent.pop();
+        }
         Ok(program)
     }
 
-    pub fn parse(path: &Path, bytes: Vec<u8>) -> Result<Self> {
-        let bytes = Arc::from(bytes);
+    pub fn parse(path: &Path, bytes: impl Into<Arc<[u8]>>) -> Result<Self> {
+        let bytes = bytes.into();
         let elf = Elf::read(&bytes).map_err(|reason| {
             Error::new(ErrorCode::InvalidImage, format!("cannot read symbols from {}: {reason}", path.display()))
                 .hint("Pass the linker's output (.elf, .axf or .out). HEX and BIN files hold no symbols.")
@@ -55,6 +58,11 @@ impl Program {
 
     pub(super) fn modified(&self) -> Option<SystemTime> {
         self.modified
+    }
+
+    /// Whether the file has been saved again since it was read.
+    pub fn is_outdated(&self) -> bool {
+        self.path.metadata().and_then(|metadata| metadata.modified()).ok() != self.modified
     }
 
     /// The whole file.

@@ -48,6 +48,8 @@ impl SymbolTable {
             let kind = match entry.kind() {
                 object::SymbolKind::Text => SymbolKind::Function,
                 object::SymbolKind::Data => SymbolKind::Data,
+                // ST's start-up files give it no type, though its many weak aliases have one.
+                _ if name == b"Default_Handler" => SymbolKind::Function,
                 object::SymbolKind::Unknown | object::SymbolKind::Label => SymbolKind::Label,
                 _ => continue,
             };

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 
@@ -25,6 +26,15 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let file = open(path, limit)?;
     let mut bytes = Vec::with_capacity(file.metadata().map_or(0, |metadata| limit.min(metadata.len() as usize)));
     file.take(limit as u64).read_to_end(&mut bytes).map_err(|cause| Error::io("read", path, &cause))?;
+    Ok(bytes)
+}
+
+/// Like [`read`], with no second copy of a large file.
+pub fn read_shared(path: &Path, limit: usize) -> Result<Arc<[u8]>> {
+    let mut file = open(path, limit)?;
+    let length = file.metadata().map_or(0, |metadata| limit.min(metadata.len() as usize));
+    let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, length).collect();
+    file.read_exact(Arc::make_mut(&mut bytes)).map_err(|cause| Error::io("read", path, &cause))?;
     Ok(bytes)
 }
 

@@ -33,8 +33,10 @@ pub const MAX_BREAKPOINTS: usize = 64;
 
 // Firmware and expressions
 
-/// An ELF, HEX or BIN file, or a dump.
+/// An ELF file or a dump.
 pub const MAX_IMAGE_BYTES: usize = 256 * MIB;
+/// A HEX or BIN file, and what an ELF file loads.
+pub const MAX_FLASHED_BYTES: usize = 64 * MIB;
 /// ELF files that stay indexed while nothing uses them.
 pub const KEPT_PROGRAMS: usize = 3;
 /// Source files whose text is kept.
@@ -85,6 +87,8 @@ pub const MAX_PANIC_MESSAGE_BYTES: usize = 400;
 
 /// Registers, fields and enumerated values of an SVD file, once its arrays are expanded.
 pub const MAX_SVD_ITEMS: usize = 2_000_000;
+/// Tags in an SVD file.
+pub const MAX_SVD_TAGS: usize = 2_000_000;
 /// Clusters within clusters, or links in a chain of `derivedFrom`.
 pub const MAX_SVD_DEPTH: usize = 16;
 /// Names in one `register_read`.
@@ -125,6 +129,10 @@ pub const MAX_TRACE_ENTRIES_SHOWN: usize = 128;
 
 /// A project file, `.ioc`, SVD or source file.
 pub const MAX_TEXT_FILE_BYTES: usize = 32 * MIB;
+/// Lines of a source file that is read or edited.
+pub const MAX_SOURCE_LINES: usize = 2_000_000;
+/// Tags in a project file.
+pub const MAX_PROJECT_TAGS: usize = 1_000_000;
 /// Levels of elements in a project file, and of files that include each other.
 pub const MAX_PROJECT_DEPTH: usize = 64;
 /// Files that one CMake or Make project includes.

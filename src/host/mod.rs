@@ -1,6 +1,7 @@
 //! What every layer needs from the host: errors, settings, policy, files, text and child processes.
 
 mod address;
+mod allocator;
 mod error;
 mod error_code;
 pub mod files;
@@ -15,6 +16,7 @@ mod signal;
 pub mod text;
 
 pub use address::{Address, AddressRange, parse_number};
+pub use allocator::share_heaps_between_threads;
 pub use error::{Error, Result};
 pub use error_code::ErrorCode;
 pub use job::{Job, Progress};

@@ -23,7 +23,7 @@ pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String]) -> Result<(
     let resolved = address.to_socket_addrs().ok().and_then(Iterator::min);
     let address: SocketAddr =
         resolved.ok_or_else(|| Error::invalid_argument(format!("`{address}` is not a host:port")))?;
-    let token = variable(&["STM32_MCP_TOKEN"]);
+    let token = variable(&["STM32_MCP_TOKEN", "EMBEDDEDCI_MCP_TOKEN"]);
     if token.is_none() && !address.ip().is_loopback() {
         return Err(Error::new(
             ErrorCode::PermissionDenied,

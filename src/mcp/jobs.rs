@@ -32,17 +32,19 @@ struct Table {
 pub struct Jobs(Arc<(Mutex<Table>, Condvar)>);
 
 impl Jobs {
-    /// Counts `job` as running until [`Jobs::finish`]. Calls that only ask about jobs are always admitted.
+    /// Counts `job` as running until [`Jobs::finish`]. Calls that help others to end are exempt from the limit.
     pub fn admit(&self, job: Job, is_exempt: bool) -> Result<u64> {
         let mut table = self.0.0.lock();
         if !is_exempt
             && table.entries.values().filter(|entry| entry.answer.is_none()).count() >= limits::MAX_RUNNING_JOBS
         {
             let message = format!("{} calls are already at work", limits::MAX_RUNNING_JOBS);
-            return Err(Error {
-                retryable: true,
-                ..Error::new(ErrorCode::LimitExceeded, message).hint("Wait for some to end.")
-            });
+            let known = table.entries.iter().filter(|(_, entry)| entry.is_known && entry.answer.is_none());
+            let ids: Vec<String> = known.map(|(number, _)| format!("j{number}")).collect();
+            let or_cancel =
+                if ids.is_empty() { String::new() } else { format!(", or use job_cancel on {}", ids.join(" ")) };
+            let error = Error::new(ErrorCode::LimitExceeded, message).hint(format!("Wait for some to end{or_cancel}."));
+            return Err(Error { retryable: true, ..error });
         }
         table.last += 1;
         let number = table.last;

@@ -119,7 +119,8 @@ impl Server {
         context: &RequestContext<RoleServer>,
     ) -> Result<Answer, Error> {
         let (job, jobs, is_about_jobs) = (call.job.clone(), self.0.jobs.clone(), name.starts_with("job_"));
-        let number = jobs.admit(job.clone(), is_about_jobs)?;
+        let number =
+            jobs.admit(job.clone(), is_about_jobs || ["debug_halt", "debug_disconnect"].contains(&name.as_str()))?;
         let mut work = tokio::task::spawn_blocking(move || {
             let answer = Answer { result: Toolbox::run(&call, &name, arguments.into()), images: call.take_images() };
             jobs.finish(number, &answer);

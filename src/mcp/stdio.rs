@@ -39,7 +39,7 @@ pub fn serve(toolbox: Arc<Toolbox>) -> Result<()> {
 
 /// Runs a transport until it ends or a signal comes, then lets go of every board.
 pub(super) fn run_until_signalled(toolbox: &Toolbox, transport: impl Future<Output = Result<()>>) -> Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(16 << 20).build();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(4 << 20).build();
     let runtime =
         runtime.map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start the server: {cause}")))?;
     let signalled = CancellationToken::new();

@@ -23,6 +23,15 @@ fn lines_with_ends(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+fn counted_lines<'a>(text: &'a str, path: &Path) -> Result<Vec<&'a str>> {
+    let lines: Vec<&str> = lines_with_ends(text).take(limits::MAX_SOURCE_LINES + 1).collect();
+    if lines.len() > limits::MAX_SOURCE_LINES {
+        let message = format!("{} has over {} lines", path.display(), limits::MAX_SOURCE_LINES);
+        return Err(Error::new(ErrorCode::LimitExceeded, message));
+    }
+    Ok(lines)
+}
+
 /// The lines of a text file, without their ends. `path` has been checked against the roots.
 pub fn read_lines(path: &Path) -> Result<Vec<String>> {
     let bytes = files::read(path, limits::MAX_TEXT_FILE_BYTES)?;
@@ -39,7 +48,7 @@ pub fn read_lines(path: &Path) -> Result<Vec<String>> {
     }
     let shown =
         |line: &str| if log::is_licence_line(line) { "(licence details withheld)".into() } else { line.to_owned() };
-    Ok(lines_with_ends(&text).map(|line| shown(line.trim_end_matches(['\r', '\n']))).collect())
+    Ok(counted_lines(&text, path)?.into_iter().map(|line| shown(line.trim_end_matches(['\r', '\n']))).collect())
 }
 
 pub struct Edited {
@@ -59,7 +68,7 @@ pub fn replace_lines(path: &Path, first: usize, last: usize, new: &str, roots: &
     // Present only when the file is held byte by byte.
     let mark = if file.text.starts_with("ï»¿") { "ï»¿" } else { "" };
     let body = &file.text[mark.len()..];
-    let lines: Vec<&str> = lines_with_ends(body).collect();
+    let lines = counted_lines(body, &file.path)?;
     if first == 0 || last > lines.len() || last.saturating_add(1) < first {
         let message = format!("lines {first} to {last} are not in {}, which has {}", file.path.display(), lines.len());
         return Err(
@@ -105,7 +114,7 @@ pub fn search(
     for place in places {
         let place = roots.readable(place)?;
         let is_named = !place.is_dir();
-        for path in discover::own_files(&place) {
+        for path in if is_named { vec![place] } else { discover::own_files(&place) } {
             job.check()?;
             let lines = match is_named {
                 true => read_lines(&path)?,

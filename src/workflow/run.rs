@@ -1,13 +1,13 @@
 //! Flash, run, and wait for something to happen.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::fault::{Cause, Diagnosis};
-use crate::debug::console::{Cursor, Filter, Waited};
+use crate::debug::console::{Cursor, Filter, Source, Waited};
 use crate::debug::flash::{Flashed, Start};
 use crate::debug::{Reason, Session, SessionHandle, Status};
 use crate::firmware::image::Image;
@@ -51,7 +51,11 @@ impl Ran {
             Outcome::Exited => {
                 !awaited_pattern && self.status.stop.as_ref().is_some_and(|stop| stop.exit_code == Some(0))
             }
-            Outcome::Timeout | Outcome::Stopped => !awaited_pattern && !self.diagnosis.as_ref().is_some_and(is_crash),
+            Outcome::Timeout | Outcome::Stopped => {
+                let is_bad =
+                    |diagnosis: &Diagnosis| is_crash(diagnosis) || diagnosis.cause == Some(Cause::WatchdogReset);
+                !awaited_pattern && !self.diagnosis.as_ref().is_some_and(is_bad)
+            }
             Outcome::Fault | Outcome::BuildFailed => false,
         }
     }
@@ -81,26 +85,48 @@ pub fn flash(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> R
     })
 }
 
-/// Waits until the console matches `pattern` after `from`, the core stops, or the time is up.
+/// Looks now and then whether firmware has given up without faulting, for a wait that may have no end.
+pub struct DeadEndWatch {
+    next_look: Instant,
+    sightings: u32,
+}
+
+impl DeadEndWatch {
+    const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
+
+    pub fn start() -> Self {
+        Self { next_look: Instant::now(), sightings: 0 }
+    }
+
+    /// True once it has been there twice running: some projects' `Error_Handler` returns.
+    pub fn is_stuck(&mut self, handle: &SessionHandle, job: &Job) -> bool {
+        if Instant::now() >= self.next_look && handle.status().lost.is_none() {
+            let is_there = handle.run_as_is(job, Session::is_at_dead_end) == Ok(true);
+            self.sightings = if is_there { self.sightings.saturating_add(1) } else { 0 };
+            self.next_look = Instant::now() + Self::BETWEEN_LOOKS;
+        }
+        self.sightings >= 2
+    }
+}
+
+/// Waits until the console matches `pattern` after `from`, the core stops, or the time is up or `give_up` says so.
 pub fn until(
     handle: &SessionHandle,
     from: Cursor,
     pattern: Option<&Regex>,
     timeout: Duration,
+    mut give_up: impl FnMut() -> bool,
     job: &Job,
 ) -> Result<Ran> {
     let console = handle.console();
     let has_ended = || {
         let status = handle.status();
-        (status.stop.is_some() || status.lost.is_some() || job.is_cancelled()).then_some(())
+        (status.stop.is_some() || status.lost.is_some() || job.is_cancelled() || give_up()).then_some(())
     };
-    let matched = match pattern {
-        Some(_) => matches!(
-            handle.awaiting(|| console.wait(from, Filter::All, pattern, timeout, has_ended))?,
-            Waited::Matched(_)
-        ),
-        None => handle.wait_for_stop(job, timeout).map(|_| false)?,
-    };
+    // With no pattern no text may end the wait, and nothing is from a note.
+    let filter = if pattern.is_some() { Filter::All } else { Filter::Only(Source::Note) };
+    let matched =
+        matches!(handle.awaiting(|| console.wait(from, filter, pattern, timeout, has_ended))?, Waited::Matched(_));
     job.check()?;
     let status = handle.report_status();
     if let Some(lost) = status.lost.clone().filter(|_| !matched) {

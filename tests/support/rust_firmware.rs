@@ -13,6 +13,7 @@ pub fn firmware_cargo(package: &str, subcommand: &str, folder: &Path) -> Command
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(repository("hil/firmware").join(package)).args([subcommand, "--locked", "--target", RUST_TARGET]);
     cargo.env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder).env_remove("RUSTFLAGS");
+    cargo.env_remove("CARGO_PROFILE_DEV_DEBUG");
     let library = output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", RUST_TARGET]));
     if !Path::new(library.trim()).exists() {
         let missing = || panic!("install the {RUST_TARGET} target, or set RUST_SRC");

@@ -185,3 +185,21 @@ BUG supervisor_call_while_masked(void)
     __asm volatile("svc 1"); /* guilty: supervisor_call_while_masked. */
     sink++;
 }
+
+struct driver {
+    int *status;
+    const struct operations {
+        void (*open)(int);
+    } *operations;
+} *volatile unprobed;
+
+BUG call_through_null_object(void)
+{
+    unprobed->operations->open(1); /* guilty: call_through_null_object. */
+    sink++;
+}
+
+BUG read_through_null_object(void)
+{
+    sink = *unprobed->status; /* guilty: read_through_null_object. */
+}

@@ -112,6 +112,12 @@ __attribute__((noinline)) void call_nothing(void (*volatile callback)(void))
     bumps = 0;
 }
 
+__attribute__((noinline)) void Error_Handler(void)
+{
+    for (;;) {
+    }
+}
+
 static void obey(const struct terminal *terminal, const char *command, const char *argument)
 {
     if (!strcmp(command, "echo")) {
@@ -139,6 +145,8 @@ static void obey(const struct terminal *terminal, const char *command, const cha
         semihost(0x20, (const uint32_t[]){0x20026, parse_number(argument)});
     } else if (!strcmp(command, "load")) {
         load_from_nowhere();
+    } else if (!strcmp(command, "fail")) {
+        Error_Handler();
     } else if (!strcmp(command, "null")) {
         call_nothing(0);
     } else if (!strcmp(command, "reset")) {

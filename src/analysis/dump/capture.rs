@@ -72,6 +72,7 @@ pub fn write(
         device: Some(chip.name().into()),
         core: Some(chip.core().name.to_string()),
         simulated: request.simulated,
+        reset_by_debugger: machine.target.was_reset_by_debugger(),
         images: programs.iter().map(|program| identity(program)).collect(),
         ..Description::default()
     };

@@ -30,6 +30,8 @@ struct Description {
     #[serde(default)]
     simulated: bool,
     #[serde(default)]
+    reset_by_debugger: bool,
+    #[serde(default)]
     images: Vec<ImageIdentity>,
     registers: BTreeMap<String, u32>,
 }
@@ -161,6 +163,10 @@ impl Dump {
 impl Target for Dump {
     fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
         copy(self.segments.iter().chain(&self.stand_ins), address, buffer)
+    }
+
+    fn was_reset_by_debugger(&self) -> bool {
+        self.description.reset_by_debugger
     }
 
     fn register(&mut self, register: CoreRegister) -> Result<u32> {

@@ -1,7 +1,7 @@
 //! Turning an assignment into writes. A value that would not survive being stored is refused.
 
 use super::arithmetic::is_function_pointer;
-use super::evaluate::{decayed, is_text_literal};
+use super::evaluate::{cast, decayed, is_text_literal};
 use super::{Write, invalid};
 use crate::analysis::value::{Context, Number, Value};
 use crate::firmware::TypeKind;
@@ -17,6 +17,10 @@ pub(super) fn writes(place: &Value, value: &Value, cx: &mut Context) -> Result<V
     let place = place.unwrapped(cx)?;
     let ty = place.ty();
     let bytes = match ty.array_len().map(|length| length as usize) {
+        // A pointer to a class moves when it becomes one to a later base.
+        _ if ty.pointee().is_some() && value.ty().pointee().is_some_and(|target| target.record().is_some()) => {
+            scalar_bytes(&place, &cast(value, ty, cx)?, cx)?
+        }
         _ if ty.is_scalar() => scalar_bytes(&place, &decayed(value, cx)?, cx)?,
         Some(length @ ..=MAX_MEMORY_ACCESS_BYTES) if is_text_literal(value) && ty.size() == ty.array_len() => {
             let mut bytes = value.to_bytes(cx)?;
@@ -62,7 +66,10 @@ fn scalar_bytes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<u8
         integer |= 1;
     }
     let top = integer << (128 - width);
-    Ok(if ty.is_signed() { top >> (128 - width) } else { (top.cast_unsigned() >> (128 - width)).cast_signed() }
-        .to_le_bytes()
-        .into())
+    let stored =
+        if ty.is_signed() { top >> (128 - width) } else { (top.cast_unsigned() >> (128 - width)).cast_signed() };
+    if stored != integer {
+        cx.note(format!("{integer} is stored as {stored} in {width} bits of {ty}"));
+    }
+    Ok(stored.to_le_bytes().into())
 }

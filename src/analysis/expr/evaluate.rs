@@ -123,7 +123,7 @@ fn member(mut value: Value, name: &str, cx: &mut Context) -> Result<Value> {
     })
 }
 
-fn cast(value: &Value, ty: &Type, cx: &mut Context) -> Result<Value> {
+pub(super) fn cast(value: &Value, ty: &Type, cx: &mut Context) -> Result<Value> {
     if !ty.is_scalar() {
         let fits = value.bit_width().is_none() && (value.address().is_some() || value.ty().size() == ty.size());
         let refused = || {

@@ -91,6 +91,13 @@ fn describe(
         return Ok(Finding::new(Cause::NullPointer, what).at_address(address).hint(hint));
     }
 
+    if let Some(Source::Variable(pointer)) = &source
+        && let Some(null) = pointer::null_link(case, 0, &pointer.name)
+    {
+        let what = format!("{action} through `{}`, where `{null}` is null,", pointer.name);
+        return Ok(Finding::new(Cause::NullPointer, what).at_address(address).hint(pointer::NULL_LINK_HINT));
+    }
+
     let route = match &source {
         Some(Source::Variable(pointer)) => format!(" through `{}`", pointer.name),
         Some(Source::Array { name, range }) if !range.contains(&address) => {

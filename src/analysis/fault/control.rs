@@ -67,6 +67,8 @@ fn bad_call(case: &mut Case, frame: &Frame, call: &Instruction, target: u32) -> 
             name.map_or("a null function pointer".into(), |name| format!("the null function pointer `{name}`"));
         Finding::new(Cause::NullCall, format!("call through {pointer}"))
             .hint("Set the pointer before this runs, or check it for NULL first.")
+    } else if let Some(null) = name.as_deref().and_then(|name| pointer::null_link(case, 1, name)) {
+        Finding::new(Cause::NullCall, format!("call{through}, where `{null}` is null,")).hint(pointer::NULL_LINK_HINT)
     } else if frame.left_thumb_state() && case.machine.is_code(target) {
         Finding::new(Cause::WildCall, format!("call{through} to {}, which lacks the Thumb bit,", Address(target)))
             .hint("A function's address must be odd. To start another image, call the second word of its vector table.")

@@ -17,6 +17,7 @@ mod status;
 mod stops;
 
 pub use report::{Cause, Diagnosis};
+pub use stops::is_dead_end;
 
 use self::case::{Case, Finding};
 use self::status::Status;
@@ -78,6 +79,9 @@ pub fn diagnose<'a>(
 
 fn explain_fault(case: &mut Case, whole: &Stack) -> Result<Finding> {
     if let Some(overflow) = overflow::explain(case, whole)? {
+        return Ok(overflow);
+    }
+    if let Some(overflow) = overflow::explain_kernel_fault(case)? {
         return Ok(overflow);
     }
     let Some(frame) = case.stack.frames.first().cloned() else {

@@ -7,6 +7,7 @@ use super::case::{Case, Finding};
 use super::status::Flag;
 use crate::analysis::unwind::{End, Exception, Frame, Stack, search};
 use crate::analysis::value::FrameContext;
+use crate::analysis::{library, rtos};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::SymbolKind;
 use crate::host::limits::MAX_STACK_SEARCH_BYTES;
@@ -67,6 +68,20 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
     let finding = Finding::new(Cause::StackOverflow, format!("stack overflow: {stack} {how}"));
     let finding = if innermost.is_some() { find_hog(case, finding, None) } else { recover(case, finding, searched)? };
     Ok(Some(finding))
+}
+
+/// The kernel keeps its own data beside the tasks' stacks, so it is what trips over an overflow that it did not check for.
+pub fn explain_kernel_fault(case: &mut Case) -> Result<Option<Finding>> {
+    if !case.places_from(0).next().is_some_and(|place| library::is_kernel(&place.location)) {
+        return Ok(None);
+    }
+    let Some((task, bytes)) = rtos::overflowed_task(&mut case.machine)? else { return Ok(None) };
+    let what = format!(
+        "stack overflow: the stack of task \"{task}\" is {bytes} bytes past its end, and the kernel then faulted"
+    );
+    let hint =
+        "stack_trace with `task` shows its calls. Enlarge its stack, and set configCHECK_FOR_STACK_OVERFLOW to 2.";
+    Ok(Some(case.without_place(Finding::new(Cause::StackOverflow, what).inferred(true).hint(hint))))
 }
 
 fn pushed_into_guard(case: &mut Case, frame: Option<&Frame>) -> Result<bool> {

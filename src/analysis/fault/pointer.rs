@@ -3,11 +3,15 @@
 use std::ops::Range;
 
 use super::case::Case;
+use crate::analysis::expr::Expression;
 use crate::analysis::unwind::{Frame, Listing, Machine};
 use crate::analysis::value::{FrameContext, NamedValue};
 use crate::firmware::{SymbolKind, Type};
 use crate::host::Result;
 use crate::thumb::{self, DataOp, Flow, Indexing, Instruction, MemoryAccess, Offset, Operand, Operation, Register};
+
+pub const NULL_LINK_HINT: &str =
+    "Address 0 reads as flash, so the null pointer faults only a step later. Set it, or check it first.";
 
 /// Loads followed for one name, as in `a->b->c`.
 const MAX_STEPS: usize = 8;
@@ -270,4 +274,12 @@ pub fn array_passed(case: &mut Case) -> Result<Option<String>> {
         }
     }
     Ok(arrays.pop().filter(|_| arrays.is_empty()))
+}
+
+/// The first pointer of a chain such as `a->b->c` that is null in a frame.
+pub fn null_link<'n>(case: &mut Case, frame: usize, chain: &'n str) -> Option<&'n str> {
+    let (chain, frame) = (chain.trim_start_matches('*'), case.stack.context(frame, 0)?);
+    let context = &mut case.machine.context(Some(&frame));
+    let mut links = chain.match_indices("->").map(|(end, _)| &chain[..end]);
+    links.find(|link| Expression::parse(link).and_then(|link| link.address(context)) == Ok(0))
 }

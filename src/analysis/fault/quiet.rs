@@ -6,7 +6,7 @@ use crate::analysis::rtos;
 use crate::analysis::unwind::{Exception, Frame};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Family, RegionKind};
-use crate::host::Result;
+use crate::host::{Address, Result};
 use crate::thumb::{Hint, Instruction, ItState, Operation};
 
 const DEFAULT_HANDLERS: [&str; 3] = ["Default_Handler", "DefaultHandler", "DefaultHandler_"];
@@ -73,6 +73,15 @@ fn unhandled_interrupt(case: &mut Case, frame: &Frame) -> Result<Option<Finding>
     if !(only_loops || is_default && is_inside) {
         return Ok(None);
     }
+    let thread = case.stack.frames.iter().find(|frame| frame.exception == Exception::THREAD);
+    if thread.and_then(|frame| programs.program_at(frame.pc)).is_some_and(|running| !running.is_code(handler)) {
+        let table = Address(case.machine.vector_table()?.unwrap_or(0));
+        let what = format!(
+            "{} went to another image's handler, through the vector table at {table}",
+            frame.exception.name(case.chip)
+        );
+        return Ok(Some(Finding::new(Cause::BadVector, what).hint("Point SCB->VTOR at this program's vector table.")));
+    }
     let outcome =
         if is_default { "has no handler, so the core loops in the default one" } else { "its handler only loops" };
     let what = format!("{} fired but {outcome}", frame.exception.name(case.chip));
@@ -89,7 +98,7 @@ fn unhandled_interrupt(case: &mut Case, frame: &Frame) -> Result<Option<Finding>
 }
 
 pub fn reset_cause(case: &mut Case) -> Result<Option<(Cause, &'static str)>> {
-    let Some(chip) = case.chip else { return Ok(None) };
+    let Some(chip) = case.chip.filter(|_| !case.machine.target.was_reset_by_debugger()) else { return Ok(None) };
     let flags = chip.reset_flags(&mut |address| case.machine.target.read_u32(address))?.unwrap_or_default();
     let has = |part: &str| flags.iter().any(|flag| flag.contains(part));
     // Elsewhere every power-up sets the brown-out flag, and no other flag tells the two apart.

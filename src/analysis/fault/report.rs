@@ -151,7 +151,8 @@ impl Diagnosis {
             address: finding.address.map(Address),
             location: finding.blame,
             frames: Vec::new(),
-            frames_end: (case.stack.end != End::Outermost).then(|| case.stack.end.to_string()),
+            frames_end: (case.stack.end != End::Outermost)
+                .then(|| case.stack.end.to_string().replace("; try fault_diagnose", "")),
             hints: finding.hints,
         };
         if case.machine.programs.is_empty() {

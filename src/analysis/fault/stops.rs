@@ -5,6 +5,7 @@ use super::{Cause, control, overflow, panic};
 use crate::analysis::library;
 use crate::analysis::unwind::{Exception, Frame, Listing};
 use crate::chip::cortex_m::CoreRegister;
+use crate::firmware::Programs;
 use crate::host::Result;
 use crate::thumb::{Destination, Flow, Hint, Instruction, ItState, Operation};
 
@@ -47,11 +48,19 @@ pub fn explain(case: &mut Case) -> Result<Option<Finding>> {
     Ok(None)
 }
 
+/// Whether `pc` is in a function from which there is no way back. Firmware that exits ends in one too.
+pub fn is_dead_end(programs: &Programs, pc: u32) -> bool {
+    programs.symbol_at(pc).and_then(|(symbol, _)| dead_end_named(&[Some(&symbol.name)])).is_some()
+}
+
 fn dead_end_at(case: &Case, place: &Place) -> Option<(Cause, &'static str)> {
     // A Rust panic handler keeps its own name in DWARF, so the symbol counts too.
     let pc = case.stack.frames.get(place.frame)?.lookup_pc();
     let symbol = case.machine.programs.symbol_at(pc).map(|(symbol, _)| symbol.name.as_str());
-    let names = [Some(place.function()), symbol.filter(|name| name.contains("rust_") || name.contains("::"))];
+    dead_end_named(&[Some(place.function()), symbol.filter(|name| name.contains("rust_") || name.contains("::"))])
+}
+
+fn dead_end_named(names: &[Option<&str>]) -> Option<(Cause, &'static str)> {
     let is_called = |known: &&str| {
         names.iter().flatten().any(|name| name == known || (known.ends_with("::") && name.starts_with(known)))
     };

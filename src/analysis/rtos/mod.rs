@@ -15,7 +15,7 @@ use super::unwind::{self, End, Exception, Frame, Machine, Reached, Stack};
 use super::value::FrameContext;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Programs;
-use crate::host::limits::MAX_FRAMES;
+use crate::host::limits::{MAX_FRAMES, MAX_STACK_SEARCH_BYTES};
 use crate::host::{Address, Error, ErrorCode, Result, parse_number};
 
 type Detect = fn(&mut Machine) -> Result<Option<Box<dyn Kernel>>>;
@@ -36,6 +36,16 @@ fn detect_if_described(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>>
 
 pub fn running_task(machine: &mut Machine) -> Result<Option<RunningTask>> {
     detect_if_described(machine)?.map_or(Ok(None), |kernel| kernel.running_task(machine))
+}
+
+/// A task that was switched out with its stack pointer past the end of its stack, and by how many bytes.
+pub fn overflowed_task(machine: &mut Machine) -> Result<Option<(String, u32)>> {
+    let Some(kernel) = detect_if_described(machine)? else { return Ok(None) };
+    let overshoot = |task: Task| {
+        let bytes = task.stack_base.checked_sub(task.saved?.stacked_at)?;
+        (1..MAX_STACK_SEARCH_BYTES).contains(&bytes).then_some((task.name, bytes))
+    };
+    Ok(kernel.snapshot(machine)?.tasks.into_iter().find_map(overshoot))
 }
 
 /// The first cycle of tasks that wait for each other for ever, in words.

@@ -11,9 +11,9 @@ pub use uart::{Parity, UartFormat, UartTraffic, uart};
 use super::trace::Trace;
 use crate::host::{Error, Result};
 
-/// With fewer than three samples to a period, whole pulses go missing and the bits that are left are wrong.
+/// With fewer than four samples to a period, whole pulses can go missing and the bits that are left are wrong.
 fn check_clock(clock: &Trace) -> Result<()> {
-    let short = clock.edges.windows(3).filter(|period| period[2] - period[0] < 3).count();
+    let short = clock.edges.windows(3).filter(|period| period[2] - period[0] < 4).count();
     if short * 4 > clock.edges.len() {
         return Err(Error::invalid_argument("the clock is too fast for this capture's sample rate")
             .hint("Capture again at four times the clock's rate or more."));

@@ -37,7 +37,8 @@ pub fn follow(
     let console = Console::new()?;
     let printer = Printer::start(console.clone(), Cursor::START, view);
     let mut owner_is_gone = false;
-    while !(owner_is_gone || printer.is_done() || deadline.has_passed() || job.is_cancelled()) {
+    let is_over = |follower: &Follower| follower.has_seen_a_crash && args.ends_when_stopped();
+    while !(owner_is_gone || is_over(&follower) || printer.is_done() || deadline.has_passed() || job.is_cancelled()) {
         if !follower.copy_into(&console) {
             owner_is_gone = !follower.owner_is_alive();
             std::thread::sleep(BETWEEN_LOOKS);
@@ -45,6 +46,7 @@ pub fn follow(
     }
     Ok(match printer.finish(job)? {
         Printed::Everything if owner_is_gone => Followed::OwnerGone,
+        printed if follower.has_seen_a_crash && !job.is_cancelled() => Followed::Ended(Ended::Crashed, printed),
         printed => Followed::Ended(Ended::Quietly, printed),
     })
 }

@@ -77,6 +77,7 @@ impl Screen {
             Detail::Text => self.show_text(record),
             Detail::Defmt(logged) => self.show_frame(record, logged),
             Detail::Mark | Detail::Reset | Detail::Warning => self.show_note(record),
+            Detail::Crash => Ok(()),
         }
     }
 

@@ -10,6 +10,7 @@ use crate::debug::console::Filter;
 use crate::debug::{Reason, Session, SessionHandle, State, Stop};
 use crate::host::limits::MAX_CRASH_DUMPS;
 use crate::host::{Job, Result};
+use crate::workflow::run::{DeadEndWatch, is_crash};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 const SILENCE_BEFORE_EXPLAINING: Duration = Duration::from_secs(2);
@@ -34,9 +35,11 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, deadline: D
     let must_end = || printer.is_done() || deadline.has_passed() || job.is_cancelled();
     let mut crashed_before =
         handle.run(job, Session::is_handling_fault).unwrap_or(false).then(|| Stop::new(Reason::Fault));
+    let mut dead_end = DeadEndWatch::start();
     while !must_end() {
         let status = handle.status();
-        match status.stop.or(crashed_before.take()) {
+        let stuck = || Stop::new(Reason::Request).noting("It is in a function that never returns.");
+        match status.stop.or(crashed_before.take()).or_else(|| dead_end.is_stuck(handle, job).then(stuck)) {
             Some(Stop { exit_code: Some(code), .. }) => {
                 handle.console().mark(&format!("the firmware exited with code {code}"));
                 return Ended::Exited(code);
@@ -100,7 +103,7 @@ impl Watcher<'_> {
             return console.mark("flash is blank, so there is nothing to run; add --flash");
         }
         let diagnosis = self.handle.run(self.job, Session::diagnose);
-        if stop.reason != Reason::Fault && !diagnosis.as_ref().is_ok_and(|diagnosis| diagnosis.cause.is_some()) {
+        if stop.reason != Reason::Fault && !diagnosis.as_ref().is_ok_and(is_crash) {
             return console.mark(&format!("the core is stopped: {stop}"));
         }
         self.crashes += 1;

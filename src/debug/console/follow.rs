@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::spool::Header;
-use super::{Console, Cursor};
+use super::{Console, Cursor, Detail};
 use crate::host::limits::MIB;
 
 /// A shared lock for each console that this process has shared, held until it ends.
@@ -31,12 +31,13 @@ pub struct Follower {
     path: PathBuf,
     /// The spool being followed, and the offset reached in it.
     place: Option<(u64, u64)>,
+    pub has_seen_a_crash: bool,
 }
 
 impl Follower {
     /// Follows whichever console is shared at `path`, from the last time that its owner started the firmware.
     pub fn new(path: PathBuf) -> Self {
-        Self { path, place: None }
+        Self { path, place: None, has_seen_a_crash: false }
     }
 
     /// Whether a process that has held the probe still runs. An agent lets go between sessions, and then comes back.
@@ -58,7 +59,7 @@ impl Follower {
         };
         let start = wanted.max(header.oldest);
         let end = header.end.min(start.saturating_add(MIB as u64));
-        let (records, reached) = header.records(&file, start..end.max(start), Cursor::START).ok()?;
+        let (mut records, reached) = header.records(&file, start..end.max(start), Cursor::START).ok()?;
         if Header::read(&file)?.oldest > start {
             return None;
         }
@@ -66,6 +67,9 @@ impl Follower {
             console.warn("this viewer fell behind, and some output was skipped");
         }
         self.place = Some((header.identity, reached));
+        for crash in records.iter_mut().filter(|record| record.detail == Detail::Crash) {
+            (crash.detail, self.has_seen_a_crash) = (Detail::Mark, true);
+        }
         let any = !records.is_empty();
         console.push(records);
         Some(any)

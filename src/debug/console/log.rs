@@ -81,6 +81,10 @@ impl Console {
         self.note(problem, Detail::Warning);
     }
 
+    pub fn tell_followers_of_crash(&self, diagnosis: &str) {
+        self.note(&format!("the firmware crashed\n{diagnosis}"), Detail::Crash);
+    }
+
     pub(super) fn mark_reset(&self, cause: &str) {
         self.note(cause, Detail::Reset);
     }

@@ -91,7 +91,7 @@ impl Draft {
             self.page.warnings.retain(|known| *known != record.text);
             self.page.warnings.push(record.text);
             self.page.warnings.drain(..self.page.warnings.len().saturating_sub(MAX_WARNINGS));
-        } else if record.source == Source::Note {
+        } else if record.source == Source::Note && record.detail != Detail::Crash {
             self.bytes += size_of_piece(&record);
             self.pieces.push_back(record);
         } else if record.is_from(filter) {

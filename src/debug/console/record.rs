@@ -86,6 +86,8 @@ pub enum Detail {
     Reset,
     /// A note that text is missing or cannot be read, shown beside the text.
     Warning,
+    /// A diagnosis, for viewers in other processes. This one's callers get it in their results.
+    Crash,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -28,12 +28,16 @@ pub struct Search {
     filter: Filter,
     /// With none, any text will do.
     pattern: Option<Regex>,
+    /// Whether the pattern asks for carriage returns or colour codes. Otherwise it sees the text as a person does.
+    is_raw: bool,
     windows: BTreeMap<Source, Window>,
 }
 
 impl Search {
     pub fn new(filter: Filter, pattern: Option<Regex>) -> Self {
-        Self { filter, pattern, windows: BTreeMap::new() }
+        let source = pattern.as_ref().map_or(String::new(), |pattern| pattern.as_str().to_ascii_lowercase());
+        let is_raw = [r"\r", "\r", r"\x0d", r"\x1b", r"\u001b", "\x1b"].iter().any(|hidden| source.contains(hidden));
+        Self { filter, pattern, is_raw, windows: BTreeMap::new() }
     }
 
     /// Takes the next records, and gives the match that ends first, if there is one now.
@@ -45,7 +49,7 @@ impl Search {
         for run in records.split_inclusive(|record| record.detail == Detail::Reset) {
             let mut found = Vec::new();
             for record in run.iter().filter(|record| record.is_from(self.filter)) {
-                self.windows.entry(record.source).or_default().push(record);
+                self.windows.entry(record.source).or_default().push(record, self.is_raw);
                 // `^ready$` should match a defmt message, although its line starts with a level.
                 if let Detail::Defmt(logged) = &record.detail {
                     let captures = pattern.captures(&logged.message);
@@ -72,6 +76,8 @@ struct Window {
     /// Text before this only tells `^` and `\b` what came before.
     search_from: usize,
     has_news: bool,
+    /// A colour code has begun, perhaps in an earlier record.
+    is_in_colour_code: bool,
 }
 
 /// One record's part of a window.
@@ -83,18 +89,31 @@ struct Piece {
 }
 
 impl Window {
-    fn push(&mut self, record: &Record) {
-        match &record.detail {
-            // Its place in the source is left out: nobody who waits for `12` means line 12.
-            Detail::Defmt(logged) => self.text.extend([logged.headline().as_str(), "\n"]),
-            _ => self.text.push_str(&record.text),
-        }
-        self.pieces.push(Piece {
-            end_offset: self.text.len(),
-            end: record.end(),
-            is_frame: record.detail != Detail::Text,
-        });
+    fn push(&mut self, record: &Record, is_raw: bool) {
         self.has_news = true;
+        if let Detail::Defmt(logged) = &record.detail {
+            // Its place in the source is left out: nobody who waits for `12` means line 12.
+            return self.append(&(logged.headline() + "\n"), record.end(), true);
+        }
+        let mut start = 0;
+        for (at, byte) in record.text.bytes().enumerate().filter(|_| !is_raw) {
+            let is_parameter = self.is_in_colour_code && matches!(byte, b'[' | b';' | b'0'..=b'9');
+            if is_parameter || matches!(byte, b'\r' | 0x1b) || self.is_in_colour_code && byte.is_ascii_alphabetic() {
+                if start < at {
+                    self.append(&record.text[start..at], record.start.plus(at), false);
+                }
+                start = at + 1;
+            }
+            self.is_in_colour_code = is_parameter || byte == 0x1b;
+        }
+        self.append(&record.text[start..], record.end(), false);
+    }
+
+    fn append(&mut self, text: &str, end: Cursor, is_frame: bool) {
+        self.text.push_str(text);
+        if !text.is_empty() {
+            self.pieces.push(Piece { end_offset: self.text.len(), end, is_frame });
+        }
     }
 
     fn find(&mut self, pattern: &Regex) -> Option<Match> {

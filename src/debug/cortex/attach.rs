@@ -200,6 +200,7 @@ impl Core {
     fn new(port: Port, route: &Route, settings: &Settings) -> Self {
         Self {
             port,
+            was_reset_by_us: false,
             kind: route.kind,
             is_m7: false,
             sequence: route.sequence.clone(),

@@ -29,6 +29,8 @@ const AWAIT_HALT: Op = Op::Await { address: DHCSR, bits: dhcsr::S_HALT };
 
 pub struct Core {
     pub port: Port,
+    /// Whether the last reset on this connection was one that we asked for.
+    pub was_reset_by_us: bool,
     kind: CoreType,
     is_m7: bool,
     /// probe-rs's sequence, for chips that need more than the architecture's way to attach and reset.

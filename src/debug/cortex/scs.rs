@@ -48,3 +48,6 @@ pub mod dfsr {
     pub const VCATCH: u32 = 1 << 3;
     pub const ALL: u32 = 0x1F;
 }
+
+/// The DWT's view of a recent instruction: all ones while halted, and zero on a core without it.
+pub const DWT_PCSR: u32 = 0xE000_101C;

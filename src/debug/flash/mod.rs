@@ -280,7 +280,15 @@ impl Session {
                 flashed.notes.extend(self.resolve_breakpoints_again());
                 Ok(())
             }
-            None => self.compare_with_flash(),
+            None => {
+                self.compare_with_flash()?;
+                // Another build has its control block elsewhere, so RAM is searched for it.
+                let is_known = self.comparison.as_ref().is_none_or(|comparison| comparison.code_matches);
+                self.reader.load(
+                    &self.programs.iter().filter(|_| is_known).map(|program| program.bytes()).collect::<Vec<_>>(),
+                );
+                Ok(())
+            }
         }
     }
 

@@ -10,12 +10,11 @@ use super::statistics::rounded;
 use super::{Achieved, Schedule, pace};
 use crate::analysis::Target;
 use crate::chip::cortex_m::CoreRegister;
+use crate::debug::cortex::scs::DWT_PCSR;
 use crate::debug::{Session, SessionHandle};
 use crate::firmware::{Location, Programs};
 use crate::host::{Address, Error, ErrorCode, Job, Result};
 
-/// The DWT's view of a recent instruction: all ones while halted, and zero on a core without it.
-const DWT_PCSR: u32 = 0xE000_101C;
 const HOTTEST: usize = 10;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

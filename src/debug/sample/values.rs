@@ -57,7 +57,10 @@ impl Recording {
     pub fn csv(&self) -> Result<Vec<u8>> {
         let write = || -> csv::Result<Vec<u8>> {
             let mut csv = csv::Writer::from_writer(Vec::new());
-            csv.write_record(["time_s"].into_iter().chain(self.names.iter().map(String::as_str)))?;
+            // A spreadsheet would take a heading such as `-speed` for a formula.
+            let heading =
+                |name: &str| if name.starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name.into() };
+            csv.write_record(["time_s"].into_iter().chain(self.names.iter().map(|name| name.trim())).map(heading))?;
             for (time, values) in &self.rows {
                 let cells = values
                     .iter()

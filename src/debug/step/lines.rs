@@ -100,7 +100,10 @@ impl Line {
     fn enter(&mut self, programs: &Programs, pc: u32, return_address: u32) -> Verdict {
         let function = programs.function_at(pc);
         match (function, programs.line_at(pc)) {
-            (Some(function), _) if function.name.ends_with("_veneer") || function.name.contains("Thunk_") => {
+            (Some(function), _)
+                if function.name.ends_with("_veneer")
+                    || ["Thunk_", " thunk"].iter().any(|part| function.name.contains(part)) =>
+            {
                 self.entered = Some(return_address);
                 Verdict::Single
             }

@@ -30,8 +30,8 @@ pub fn read(file: &[u8]) -> Result<(Vec<Segment>, Option<Architecture>)> {
         let lead_in = if segment.p_offset(LE) == 0 { first_contents(sections).ok_or_else(damaged)? } else { 0 };
         let bytes = bytes.get(lead_in as usize..).unwrap_or_default();
         total += bytes.len();
-        if total > limits::MAX_IMAGE_BYTES {
-            return Err(damaged());
+        if total > limits::MAX_FLASHED_BYTES {
+            return Err(invalid("it loads more than any chip holds"));
         }
         segments.push(Segment { address: segment.p_paddr(LE).wrapping_add(lead_in), bytes: bytes.to_vec() });
     }

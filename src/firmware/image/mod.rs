@@ -74,7 +74,7 @@ impl Image {
             let program = Program::load(path).map_err(|error| Error { code: ErrorCode::InvalidImage, ..error })?;
             Self::of_program(&program)?
         } else {
-            Self::without_symbols(path, files::read(path, limits::MAX_IMAGE_BYTES)?, &head, address)?
+            Self::without_symbols(path, files::read(path, limits::MAX_FLASHED_BYTES)?, &head, address)?
         };
         match (address, &image.format) {
             (Some(address), Format::Elf { .. } | Format::Hex) if address != image.segments[0].address => {

@@ -39,7 +39,7 @@ impl Pin<'_> {
         self.bench.with(|instruments| instruments.set_pulls(&self.name, on)).map(drop)
     }
 
-    /// Starts `count` high pulses, each `width` long and as far apart.
+    /// Sends `count` high pulses, each `width` long and as far apart. A train of over 5 s is only started.
     pub fn pulse(&self, width: Duration, count: u16) -> Result {
         self.bench.with(|instruments| instruments.pulse(&self.name[0], width, count, None))
     }

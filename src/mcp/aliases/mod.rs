@@ -39,6 +39,8 @@ pub struct Remembered {
     /// With its configuration.
     flashed_project: Option<(String, Option<String>)>,
     workspace: Option<String>,
+    /// The session that `strtt_start` opened.
+    rtt_session: Option<String>,
     /// A session, and the cursor up to which its output was cleared.
     cleared_output: Option<(String, u64)>,
 }

@@ -19,7 +19,13 @@ pub fn aliases() -> Vec<Alias> {
 pub fn rtt_aliases() -> Vec<Alias> {
     vec![
         adapt("strtt_start", "debug_connect", start_rtt),
-        row!("strtt_stop", "debug_disconnect", {}; |ended| with(ended, json!({"running": false}))),
+        adapt("strtt_stop", "debug_disconnect", |call, _| {
+            // A debug session that was only borrowed stays open.
+            let own =
+                call.toolbox.remembered.lock().rtt_session.take().filter(|id| call.session(&Some(id.clone())).is_ok());
+            let ended = own.map(|id| call.invoke("debug_disconnect", json!({"session_id": id}))).transpose()?;
+            Ok(with(ended.unwrap_or(json!({})), json!({"running": false})))
+        }),
         adapt("strtt_status", "debug_session_status", rtt_status),
         adapt("strtt_read", "console_read", |call, mut arguments| {
             let most = take_number(&mut arguments, "maxBytes", u32::MAX)?.min(limits::MAX_RESULT_BYTES as u32 / 4);
@@ -69,16 +75,18 @@ fn fault_registers(call: &Call, arguments: Arguments) -> Result<Value> {
 }
 
 fn start_rtt(call: &Call, arguments: Arguments) -> Result<Value> {
-    if call.debugger().sessions().is_empty() {
+    let probe = arguments.get("serial").and_then(Value::as_str).filter(|serial| !serial.is_empty()).map(Into::into);
+    if call.debugger().session_for(&ConnectRequest { probe, ..ConnectRequest::default() })?.is_none() {
         // The control block is found by scanning all of the chip's RAM, and the probe is never shared.
         let ignored = ["ramstart", "ramsize", "tcp", "port", "verbosity"].map(|name| (name, ""));
-        forward(
+        let connected = forward(
             call,
             "debug_connect",
             arguments,
             json!({"halt_on_connect": false}),
             &[ignored.as_slice(), &[("ap", "ap_id")]].concat(),
         )?;
+        call.toolbox.remembered.lock().rtt_session = connected["session_id"].as_str().map(Into::into);
     }
     call.session(&None)?.run(&call.job, |session| session.with_console(|_, _| Ok(())))?;
     rtt_status(call, Arguments::new())

@@ -96,7 +96,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     }
     let (flashed, from) = run::flash_and_listen(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
     call.job.report("running", 0, None);
-    let ran = run::until(&handle, from, pattern.as_ref(), timeout, &call.job)?;
+    let ran = run::until(&handle, from, pattern.as_ref(), timeout, || false, &call.job)?;
     let mut notes = [flashed.notes, ran.console.warnings.clone()].concat();
     if ran.console.omitted_bytes > 0 {
         notes.push(format!(
@@ -118,7 +118,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         ok,
         outcome: Some(ran.outcome),
         build,
-        console: Some(ran.console.text),
+        console: Some(text::for_terminal(&ran.console.text)),
         cursor: Some(ran.console.cursor.0),
         fault,
         summary: calm.map(|diagnosis| diagnosis.summary),

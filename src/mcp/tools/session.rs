@@ -116,7 +116,8 @@ struct SessionState {
 }
 
 pub fn not_simulated(handle: &SessionHandle) -> Vec<&'static str> {
-    handle.board().iter().flat_map(|board| board.unmodelled()).map(|access| access.peripheral).collect()
+    let all = handle.board().into_iter().flat_map(|board| board.unmodelled());
+    all.filter(|used| used.writes > 0 || used.reads > used.debugger_reads).map(|used| used.peripheral).collect()
 }
 
 fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {

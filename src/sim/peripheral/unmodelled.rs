@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Context, Peripheral, Write};
+use crate::sim::cpu::Master;
 
 /// Accesses to one peripheral, or uses of one feature, that the simulator lacks.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, schemars::JsonSchema)]
@@ -12,6 +13,8 @@ pub struct Unmodelled {
     pub address: u32,
     pub reads: u64,
     pub writes: u64,
+    /// Those of the reads that a debugger made.
+    pub debugger_reads: u64,
 }
 
 #[derive(Default)]
@@ -19,7 +22,13 @@ pub struct UnmodelledLog(BTreeMap<&'static str, Unmodelled>);
 
 impl UnmodelledLog {
     pub fn note(&mut self, peripheral: &'static str, address: u32) -> &mut Unmodelled {
-        self.0.entry(peripheral).or_insert(Unmodelled { peripheral, address, reads: 0, writes: 0 })
+        self.0.entry(peripheral).or_insert(Unmodelled { peripheral, address, reads: 0, writes: 0, debugger_reads: 0 })
+    }
+
+    pub fn note_read(&mut self, peripheral: &'static str, address: u32, master: Master) {
+        let entry = self.note(peripheral, address);
+        entry.reads += 1;
+        entry.debugger_reads += u64::from(master == Master::Debugger);
     }
 
     pub fn list(&self) -> Vec<Unmodelled> {
@@ -33,7 +42,7 @@ pub struct StandIn(BTreeMap<u32, u32>);
 
 impl Peripheral for StandIn {
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
-        cx.wires.unmodelled.note(cx.name, cx.base + offset).reads += 1;
+        cx.wires.unmodelled.note_read(cx.name, cx.base + offset, cx.master);
         self.0.get(&offset).copied().unwrap_or(0)
     }
 

@@ -24,7 +24,7 @@ impl Soc {
     pub(super) fn load(&mut self, port: &mut Port, address: u32, size: Size) -> Result<u32, BusError> {
         let Some(index) = self.index_at(address) else {
             self.check_reserved(address)?;
-            self.wires.unmodelled.note(RESERVED, address).reads += 1;
+            self.wires.unmodelled.note_read(RESERVED, address, self.master);
             return Ok(0);
         };
         let slot = &self.fitted[index].slot;

@@ -137,6 +137,23 @@ fn a_list_bent_into_a_cycle_ends_with_a_note() {
     assert_eq!(list["notes"][1], "The kernel counts 10 tasks, but 6 were found.");
 }
 
+#[test]
+fn a_fault_in_the_kernel_is_put_down_to_the_task_that_overflowed() {
+    let gallery = Gallery::new("STM32G431RB", &FIRMWARE.elf);
+    run_to(&gallery, "settled");
+    for (expression, value) in [
+        ("filter_task->pxStack", "filter_task->pxTopOfStack + 16"),
+        ("xNextTaskUnblockTime", "0"),
+        ("pxDelayedTaskList", "(List_t *)0x70000000"),
+    ] {
+        gallery.client.call("evaluate_expression", json!({"expression": expression, "assign": value}));
+    }
+    gallery.client.call("debug_run", json!({"wait_for_stop_ms": 120_000}));
+    let diagnosis = gallery.client.call("fault_diagnose", json!({}));
+    assert_eq!(diagnosis["cause"], "stack_overflow", "{diagnosis}");
+    assert!(diagnosis["summary"].as_str().unwrap().contains("task \"filter\" is 64 bytes past"), "{diagnosis}");
+}
+
 static SETTLED: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let gallery = Gallery::new("STM32G431RB", &FIRMWARE.elf);
     run_to(&gallery, "settled");

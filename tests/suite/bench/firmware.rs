@@ -136,6 +136,19 @@ fn can_frames_go_both_ways_and_rules_answer() {
 }
 
 #[test]
+fn an_output_that_stays_live_is_never_called_stopped() {
+    let client = running_firmware("STM32F401RE");
+    client.refused("bench_analog", json!({"action": "level", "level": 2, "duration": 0.1}), "INVALID_ARGUMENT");
+    let pulse = |count: u32| {
+        client.call("bench_gpio", json!({"action": "pulse", "pins": ["PA0"], "width": 0.01, "count": count}))
+    };
+    assert_eq!(pulse(2)["pins"][0].get("owner"), None);
+    assert!(pulse(60_000)["notes"].to_string().contains("1200 s"));
+    assert_eq!(client.call("bench_gpio", json!({"action": "release"}))["ok"], false);
+    assert!(client.call("bench_setup", json!({"release": true}))["notes"].to_string().contains("still running"));
+}
+
+#[test]
 fn pins_are_driven_watched_and_owned() {
     let client = running_firmware("STM32F401RE");
     assert_eq!(client.call("bench_gpio", json!({"action": "write", "pins": "pa0", "level": 1}))["ok"], true);

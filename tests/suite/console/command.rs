@@ -121,6 +121,22 @@ fn a_blank_chip_is_not_called_a_crash() {
 }
 
 #[test]
+fn firmware_that_gives_up_without_a_fault_has_crashed_too() {
+    let (code, _, notes) = finished(&mut rtt("sim", "shell", &["--flash", "--timeout", "80"]), "fail\n");
+    assert!(code == 1 && notes.contains("Error_Handler was called"), "{notes}");
+}
+
+#[test]
+fn a_follower_hears_of_the_crash() {
+    let served = Served::blank("STM32F401RE");
+    let agent = served.client(&[]);
+    let ran = agent.call("firmware_run", json!({"file": image("demo"), "timeout_ms": 60_000, "confirm": true}));
+    assert!(!ran["console"].to_string().contains("crashed"), "{ran}");
+    let (code, _, notes) = finished(&mut rtt(&served.probe, "demo", &["--timeout", "80"]), "");
+    assert!(code == 1 && notes.contains("null function pointer"), "{notes}");
+}
+
+#[test]
 fn a_channel_that_the_firmware_lacks_is_a_failure() {
     let (code, _, notes) = finished(&mut rtt("sim", "counter", &["--flash", "--channel", "7", "--timeout", "4"]), "");
     assert!(code == 1 && notes.contains("the firmware has only rtt:0"), "{notes}");

@@ -28,6 +28,15 @@ fn find(console: &Console, from: Cursor, source: &str) -> Option<Match> {
 }
 
 #[test]
+fn a_pattern_sees_text_as_it_is_shown_unless_it_asks_for_more() {
+    let console = console_with(&[(RTT, "\x1b[1;3"), (RTT, "2mPASS\x1b[0m: v1\r"), (RTT, "\nnext")]);
+    for source in [r"^PASS: v\d+\n", r"v1\r\n", r"(?s)\x1b\[0m: .*\n"] {
+        let found = find(&console, Cursor::START, source).expect(source);
+        assert_eq!(console.read(found.end, Filter::All, 100).unwrap().text, "next", "{source}");
+    }
+}
+
+#[test]
 fn sources_are_named_as_people_write_them() {
     let filter = |text: &str| text.parse::<Filter>().ok();
     assert_eq!(filter("RTT:2"), Some(Filter::Only(Source::Rtt(2))));

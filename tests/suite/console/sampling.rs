@@ -35,6 +35,8 @@ fn samples_come_as_statistics_a_file_and_a_picture() {
     assert_eq!(nowhere["invalid"], result["samples"]);
 
     let csv = std::fs::read_to_string(client.path("out/run.csv")).unwrap();
+    client.call("debug_sample", json!({"expressions": ["-ticks", "\t+ticks"], "duration_ms": 20, "csv": "signs.csv"}));
+    assert!(std::fs::read_to_string(client.path("signs.csv")).unwrap().starts_with("time_s,'-ticks,'+ticks\n"));
     let rows: Vec<Vec<f64>> =
         csv.lines().skip(1).map(|row| row.split(',').take(2).map(|cell| cell.parse().unwrap()).collect()).collect();
     assert!(csv.starts_with("time_s,ticks,settings.gain * settings.offset,sawtooth,"));

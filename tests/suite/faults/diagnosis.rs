@@ -94,10 +94,25 @@ fn with_nothing_wrong_it_says_where_the_core_is_and_leaves_it_running() {
 }
 
 #[test]
+fn a_fault_one_step_after_a_null_object_names_the_object() {
+    for (bug, cause) in [("call_through_null_object", "null_call"), ("read_through_null_object", "null_pointer")] {
+        let diagnosis = gallery().live(bug, Context::Main, 0);
+        assert!(diagnosis["summary"].as_str().unwrap().contains("`unprobed` is null"), "{diagnosis}");
+        assert_eq!(diagnosis["cause"], cause);
+        assert_eq!(diagnosis["location"]["line"], line_of("crashes/calls.c", &format!("guilty: {bug}")));
+    }
+}
+
+#[test]
 fn a_watchdog_reset_is_read_from_the_reset_flags() {
-    let diagnosis = gallery().late("watchdog_starved", Context::Main, 0);
+    let gallery = gallery();
+    let diagnosis = gallery.late("watchdog_starved", Context::Main, 0);
     assert_eq!((&diagnosis["faulted"], &diagnosis["cause"]), (&json!(false), &json!("watchdog_reset")), "{diagnosis}");
     assert!(diagnosis["location"].is_null());
+
+    // The flag outlives our own reset, and must not be held against the next run.
+    assert_eq!(gallery.live("waits_for_ever", Context::Main, 0).get("cause"), None);
+    assert_eq!(gallery.on_dump([("fault_diagnose", json!({}))])[0].get("cause"), None);
 }
 
 #[test]

@@ -110,3 +110,29 @@ fn calls_out_of_order_are_refused_with_a_code() {
         let _ = check(&client, alias.name, json!({}));
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn many_sessions_many_waits_and_huge_files_fit_in_a_gigabyte() {
+    let client = Client::start(&["--toolsets", "all"]);
+    let cap = ["--as=1073741824".to_owned(), format!("--pid={}", client.process_id())];
+    crate::support::output_of(std::process::Command::new("prlimit").args(cap));
+    for board in 0..12 {
+        client.call("debug_connect", json!({"probe": format!("sim#{board}")}));
+    }
+    let wait = || client.call("console_read", json!({"session_id": "s1", "source": "uart", "timeout_ms": 1000}));
+    std::thread::scope(|scope| (0..48).for_each(|_| drop(scope.spawn(wait))));
+
+    let tags = |root: &str| format!("<{root}>{}</{root}>", "<a/>".repeat(7_000_000));
+    for (name, text, tool, key) in [
+        ("a.uvprojx", tags("Project"), "project_inspect", "project"),
+        ("a.svd", tags("device"), "chip_info", "svd"),
+        ("a.c", "\n".repeat(31_000_000), "source_read", "file"),
+    ] {
+        std::fs::write(client.path(name), text).unwrap();
+        let error = client.try_call(tool, json!({key: name})).unwrap_err();
+        assert!(error["message"].as_str().unwrap().contains("has over"), "{error}");
+    }
+    std::fs::File::create(client.path("a.bin")).unwrap().set_len(255 << 20).unwrap();
+    client.refused("flash_program", json!({"session_id": "s1", "file": "a.bin"}), "LIMIT_EXCEEDED");
+}

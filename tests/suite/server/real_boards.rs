@@ -215,3 +215,18 @@ fn a_boot_into_rom_is_named() {
         assert!(flashed["verified"] == true && flashed["notes"].to_string().contains("ROM bootloader"), "{flashed}");
     }
 }
+
+#[test]
+fn an_interrupt_through_another_images_vector_table_is_blamed_on_vtor() {
+    const TABLE: u32 = 0x0802_0000;
+    let bench = Bench::new(F401, "lock-step", |_| {});
+    let endless_loop = 0xE7FE_E7FE;
+    let other_image = [(TABLE + 64) | 1; 16].into_iter().chain([endless_loop]).flat_map(u32::to_le_bytes);
+    bench.board.load_flash(TABLE, &other_image.collect::<Vec<u8>>()).unwrap();
+    bench.call("firmware_run", json!({"file": image("counter"), "until": "count 2", "confirm": true}));
+    bench.call("memory_write", json!({"address": "0xE000ED08", "bytes_hex": hex::encode(TABLE.to_le_bytes())}));
+    bench.call("debug_run", json!({"to": format!("*{:#x}", TABLE + 64), "wait_for_stop_ms": 60_000}));
+    let diagnosis = bench.call("fault_diagnose", json!({}));
+    assert_eq!(diagnosis["cause"], "bad_vector", "{diagnosis}");
+    assert!(diagnosis["summary"].as_str().unwrap().contains("the vector table at 0x08020000"), "{diagnosis}");
+}

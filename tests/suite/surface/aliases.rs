@@ -172,3 +172,22 @@ fn the_c_spy_playbooks() {
     assert_eq!(client.call("debugger_strict_cleanup", json!({"reset_target": true}))["data"]["errors"], json!([]));
     assert_eq!(client.call("debugger_is_online", json!({}))["result"], false);
 }
+
+#[test]
+fn an_old_argument_that_changes_the_meaning_is_honoured_or_refused() {
+    let client = Client::start(&[]);
+    client.boot("STM32F401RE", &image("counter"));
+    for (tool, arguments) in [
+        ("memory_write_hex", json!({"zone_id": 0, "address": 0x2000_1000, "data_hex": "11223344", "count": 2})),
+        ("memory_write_hex", json!({"zone_id": 7, "address": 0x2000_1000, "data_hex": "11"})),
+        ("debugger_get_core_state", json!({"core": 5})),
+    ] {
+        client.refused(tool, arguments, "INVALID_ARGUMENT");
+    }
+    assert_eq!(client.call("debugger_eval_expression", json!({"expression": "255", "format": 4}))["display"], "0xff");
+    let snapshot = client.call("debugger_register_snapshot", json!({"group": "RCC", "limit": 1}));
+    assert!(matches!(&snapshot["registers"].as_array().unwrap()[..], [only] if only["name"] == "RCC.CR"), "{snapshot}");
+    client.call("strtt_start", json!({}));
+    client.call("strtt_stop", json!({}));
+    assert_eq!(client.call("debug_session_status", json!({}))["state"], "halted");
+}

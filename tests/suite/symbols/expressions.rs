@@ -185,6 +185,22 @@ fn an_assignment_changes_only_its_own_bits() {
 }
 
 #[test]
+fn an_assignment_converts_as_the_language_does_and_says_what_is_odd() {
+    let programs = programs("values-optimised");
+    let mut target = AtStart::new(&programs);
+    let mut assign = |place: &str, value: &str| {
+        let (place, value) = (Expression::parse(place).unwrap(), Expression::parse(value).unwrap());
+        let context = &mut Context::new(&programs, &mut target, None);
+        (place.assignment(&value, context).unwrap().1, context.notes().concat())
+    };
+    let second_base = programs.symbol("sensor").unwrap().address + 12;
+    let written = vec![Write::Memory { address: 0x2000_0000, bytes: second_base.to_le_bytes().into() }];
+    assert_eq!(assign("*(sensors::Counted **)0x20000000", "&sensor"), (written, String::new()));
+    assert!(assign("i8", "200").1.contains("stored as -56"));
+    assert!(assign("grid[7][0][0]", "1").1.contains("outside an array"));
+}
+
+#[test]
 fn a_log_message_shows_values_and_failures() {
     let programs = programs("values");
     let template = Template::parse("{{u8}}={u8} {message.corners[0]} {u8 / 0}").unwrap();

@@ -11,7 +11,7 @@ use svd_parser::{Config, ValidateLevel};
 
 use super::RegisterMap;
 use crate::chip::{Interrupt, Sources, targets};
-use crate::host::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS};
+use crate::host::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS, MAX_SVD_TAGS};
 use crate::host::{Error, ErrorCode, Result, files};
 
 pub struct Svd {
@@ -59,6 +59,9 @@ impl Svd {
 }
 
 fn read_device(xml: &str, problems: &mut Vec<String>) -> Result<Device, String> {
+    if memchr::memchr_iter(b'<', xml.as_bytes()).count() > MAX_SVD_TAGS {
+        return Err(format!("it has over {MAX_SVD_TAGS} tags"));
+    }
     let document = roxmltree::Document::parse(xml).map_err(|cause| cause.to_string())?;
     check_size(&document)?;
     if let Ok(device) = parse(xml) {

@@ -16,9 +16,24 @@ pub fn aliases() -> Vec<Alias> {
         adapt("debugger_eval_expression", "evaluate_expression", |call, mut arguments| {
             let frame = frame_number(&mut arguments)?;
             let defaults = json!({"frame": (frame > 0).then_some(frame)});
-            forward(call, "evaluate_expression", arguments, defaults, &[("format", ""), ("dereference", "")])
+            let format = take_number(&mut arguments, "format", 0)?;
+            let result = forward(call, "evaluate_expression", arguments, defaults, &[("dereference", "")])?;
+            let display = match (format, result["value"].as_u64()) {
+                (1, Some(number)) => format!("{number:#b}"),
+                (2, Some(number)) => format!("0{number:o}"),
+                (4, Some(number)) => format!("{number:#x}"),
+                _ => return Ok(result),
+            };
+            Ok(with(result, json!({"display": display})))
         }),
-        row!("debugger_register_snapshot", "register_read", {}, "group" => "", "limit" => ""),
+        adapt("debugger_register_snapshot", "register_read", |call, mut arguments| {
+            let peripheral = take_text(&mut arguments, "group").filter(|group| !group.contains("CPU"));
+            let most = take_number(&mut arguments, "limit", 64)? as usize;
+            let read =
+                forward(call, "register_read", arguments, json!({"registers": Vec::from_iter(peripheral)}), &[])?;
+            let first = json!({"registers": items(&read["registers"]).iter().take(most).collect::<Vec<_>>()});
+            Ok(with(read, first))
+        }),
         row!("debugger_get_thread_list", "task_list", {}; |list: Value| bare(items(&list["tasks"]))),
         adapt("debugger_get_cycle_counter", "evaluate_expression", cycle_counter),
         adapt("debugger_get_log", "console_read", |call, mut arguments| {
@@ -48,10 +63,7 @@ pub fn aliases() -> Vec<Alias> {
             name: "memory_read",
             action: Action::Overload { applies: |_, arguments| arguments.contains_key("zone_id"), run: read_memory },
         },
-        row!("memory_write_hex", "memory_write", {}, "data_hex" => "bytes_hex", "zone_id" => "", "wordsize" => "", "bitsize" => "", "count" => ""; |written: Value| {
-            let more = json!({"ok": written["verified"], "written_bytes": written["bytes_written"]});
-            with(written, more)
-        }),
+        adapt("memory_write_hex", "memory_write", write_memory),
         adapt("libsupport_get_output", "console_read", output),
         adapt("libsupport_clear_output", "console_read", |call, _| {
             output(call, Arguments::from_iter([("clear".into(), true.into())])).map(|_| json!({"ok": true}))
@@ -103,10 +115,28 @@ fn cycle_counter(call: &Call, _: Arguments) -> Result<Value> {
     read(DWT_CYCCNT).map(bare)
 }
 
-fn read_memory(call: &Call, mut arguments: Arguments) -> Result<Value> {
-    if take_number(&mut arguments, "zone_id", 0)? != 0 || take_number(&mut arguments, "bitsize", 8)? != 8 {
+fn check_zone(arguments: &mut Arguments) -> Result<()> {
+    if take_number(arguments, "zone_id", 0)? != 0 || take_number(arguments, "bitsize", 8)? != 8 {
         return Err(Error::invalid_argument("a Cortex-M has one zone, 0, of 8-bit bytes"));
     }
+    Ok(())
+}
+
+fn write_memory(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    check_zone(&mut arguments)?;
+    let digits = require_text(&mut arguments, "data_hex")?;
+    let given = digits.trim_start_matches("0x").bytes().filter(u8::is_ascii_hexdigit).count() as u64 / 2;
+    let (count, size) = (take_number(&mut arguments, "count", 0)?, take_number(&mut arguments, "wordsize", 1)?);
+    if count != 0 && u64::from(count) * u64::from(size) != given {
+        return Err(Error::invalid_argument(format!("`data_hex` has {given} bytes, not {count} words of {size}")));
+    }
+    let written = forward(call, "memory_write", arguments, json!({"bytes_hex": digits}), &[])?;
+    let more = json!({"ok": written["verified"], "written_bytes": written["bytes_written"]});
+    Ok(with(written, more))
+}
+
+fn read_memory(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    check_zone(&mut arguments)?;
     let length =
         u64::from(take_number(&mut arguments, "count", 16)?) * u64::from(take_number(&mut arguments, "wordsize", 1)?);
     let read =

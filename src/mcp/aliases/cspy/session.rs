@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::{acknowledged, bare, envelope};
-use crate::host::{ErrorCode, Result, limits};
+use crate::host::{Error, ErrorCode, Result, limits};
 use crate::mcp::aliases::Alias;
 use crate::mcp::aliases::row::{adapt, forward, items, require_text, row, take_number, with};
 use crate::mcp::{Arguments, Call};
@@ -22,7 +22,14 @@ pub fn aliases() -> Vec<Alias> {
             envelope(with(status, started))
         }),
         row!("debugger_is_online", "debug_session_status", {}; |status| bare(is_online(&status))),
-        row!("debugger_get_core_state", "debug_session_status", {}, "core" => ""; |status| bare(core_state(&status))),
+        adapt("debugger_get_core_state", "debug_session_status", |call, mut arguments| {
+            if take_number(&mut arguments, "core", 0)? != 0 {
+                return Err(
+                    Error::invalid_argument("a session has one core, 0").hint("Choose another in debug_connect.")
+                );
+            }
+            call.invoke("debug_session_status", arguments.into()).map(|status| bare(core_state(&status)))
+        }),
         row!("debugger_get_modules", "debug_session_status", {}; |status: Value| bare(Vec::from_iter(status.get("elf_path")))),
         row!("debugger_get_number_of_cores", "chip_info", {}; |chip: Value| bare(items(&chip["cores"]).len())),
         row!("debugger_get_version", "doctor", {}; |report: Value| bare(&report["version"])),

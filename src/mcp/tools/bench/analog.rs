@@ -34,6 +34,7 @@ pub struct AnalogArgs {
     amplitude: Option<f64>,
     /// Default mid-range
     offset: Option<f64>,
+    /// waveform only; it then rests at offset
     duration: Option<f64>,
     /// replay: default the ADC part of a capture
     values: Option<Vec<f64>>,
@@ -99,6 +100,11 @@ impl AnalogArgs {
 
 pub(super) fn analog(call: &Call, args: AnalogArgs) -> Result<Report<Analog>> {
     let (bench, source, path) = (bench(call)?, args.source.unwrap_or_default(), args.dac_path.unwrap_or_default());
+    if args.duration.is_some() && args.action != Action::Waveform {
+        return Err(
+            Error::invalid_argument("only a waveform has a `duration`").hint("End other outputs with action off.")
+        );
+    }
     let only_looks = args.action == Action::Read && !source.drives_an_output();
     let instruments = if only_looks { bench.observe(&call.job)? } else { bench.drive(&call.job)? };
     let mut result = Analog::default();

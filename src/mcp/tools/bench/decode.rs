@@ -184,7 +184,14 @@ pub(super) fn decode(call: &Call, args: DecodeArgs) -> Result<Report<Decoded>> {
     let mut decoded = Decoded { capture_id, ..Decoded::default() };
     match args.protocol {
         Some(Protocol::Uart) => decoded.add_uart(&capture, &wiring, &args)?,
-        Some(Protocol::I2c) => decoded.add_i2c(&capture, &wiring, &args)?,
+        Some(Protocol::I2c) => {
+            if capture.logic.as_ref().is_some_and(|logic| logic.rate_hz < 4e5) {
+                bench.note(
+                    "At this sample rate a 100 kHz bus decodes to traffic that was never there. Use 400 kHz or more.",
+                );
+            }
+            decoded.add_i2c(&capture, &wiring, &args)?
+        }
         Some(Protocol::Spi) => decoded.add_spi(&capture, &wiring, &args)?,
         Some(Protocol::Timing) => decoded.add_timing(&capture, &wiring, &args)?,
         None if args.vcd.is_none() => return Err(Error::invalid_argument("give `protocol`, `vcd` or both")),

@@ -136,7 +136,12 @@ pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<Status>> {
     if let Some(wiring) = wiring {
         // The wiring says which pins get driven, by the debugger too.
         call.settings.policy.check_change("changing the wiring")?;
-        bench.observe(&call.job)?.choose_wiring(wiring);
+        let instruments = bench.observe(&call.job)?;
+        let present = instruments.commands.status()?.io_voltage();
+        if voltage.is_none() && wiring.io_voltage.zip(present).is_some_and(|(wanted, present)| wanted != present) {
+            bench.note("The pins are not yet at the wiring's la_mv. Release them all, and pass la_voltage.");
+        }
+        instruments.choose_wiring(wiring);
     }
     if let Some(voltage) = voltage {
         bench.drive(&call.job)?.commands.choose_io_voltage(&call.settings, voltage)?;

@@ -98,7 +98,8 @@ pub fn read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
         notes.extend(explain_silence(&handle, filter, &call.job));
     }
     let stop = status.stop.filter(|_| matched.is_none());
-    if stop.as_ref().is_some_and(|stop| stop.reason == Reason::Fault) {
+    let is_in_handler = || !ok && handle.run_as_is(&call.job, Session::is_handling_fault) == Ok(true);
+    if stop.as_ref().map_or_else(is_in_handler, |stop| stop.reason == Reason::Fault) {
         notes.push("the firmware has crashed; fault_diagnose says why".into());
     }
     Ok(ReadOutput {
