@@ -51,6 +51,8 @@ pub struct Saved {
     pub frame: Frame,
     /// Where the core stacked its part.
     pub stacked_at: u32,
+    /// The lowest address in use, with the registers that the kernel pushed.
+    pub lowest: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

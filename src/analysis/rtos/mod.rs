@@ -42,7 +42,7 @@ pub fn running_task(machine: &mut Machine) -> Result<Option<RunningTask>> {
 pub fn overflowed_task(machine: &mut Machine) -> Result<Option<(String, u32)>> {
     let Some(kernel) = detect_if_described(machine)? else { return Ok(None) };
     let overshoot = |task: Task| {
-        let bytes = task.stack_base.checked_sub(task.saved?.stacked_at)?;
+        let bytes = task.stack_base.checked_sub(task.saved?.lowest)?;
         (1..MAX_STACK_SEARCH_BYTES).contains(&bytes).then_some((task.name, bytes))
     };
     Ok(kernel.snapshot(machine)?.tasks.into_iter().find_map(overshoot))

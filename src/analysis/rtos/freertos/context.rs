@@ -65,6 +65,6 @@ impl Port {
         let frame = Frame::unstacked(machine, stacked_at, exc_return, registers)?;
         let is_task =
             |frame: &Frame| frame.exception.0 == 0 && frame.has_possible_status() && !frame.has_strayed(machine);
-        Ok(frame.filter(is_task).map(|frame| Saved { frame, stacked_at }))
+        Ok(frame.filter(is_task).map(|frame| Saved { frame, stacked_at, lowest: top }))
     }
 }
