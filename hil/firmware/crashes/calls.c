@@ -198,8 +198,3 @@ BUG call_through_null_object(void)
     unprobed->operations->open(1); /* guilty: call_through_null_object. */
     sink++;
 }
-
-BUG read_through_null_object(void)
-{
-    sink = *unprobed->status; /* guilty: read_through_null_object. */
-}

@@ -95,7 +95,7 @@ fn describe(
         && let Some(null) = pointer::null_link(case, 0, &pointer.name)
     {
         let what = format!("{action} through `{}`, where `{null}` is null,", pointer.name);
-        return Ok(Finding::new(Cause::NullPointer, what).at_address(address).hint(pointer::NULL_LINK_HINT));
+        return Ok(Finding::new(cause, what).at_address(address).hint(pointer::NULL_LINK_HINT));
     }
 
     let route = match &source {

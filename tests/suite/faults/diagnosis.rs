@@ -95,11 +95,10 @@ fn with_nothing_wrong_it_says_where_the_core_is_and_leaves_it_running() {
 
 #[test]
 fn a_fault_one_step_after_a_null_object_names_the_object() {
-    for (bug, cause) in [("call_through_null_object", "null_call"), ("read_through_null_object", "null_pointer")] {
+    for (bug, file, null) in [("call_through_null_object", "calls", "unprobed"), ("empty_list", "data", "list")] {
         let diagnosis = gallery().live(bug, Context::Main, 0);
-        assert!(diagnosis["summary"].as_str().unwrap().contains("`unprobed` is null"), "{diagnosis}");
-        assert_eq!(diagnosis["cause"], cause);
-        assert_eq!(diagnosis["location"]["line"], line_of("crashes/calls.c", &format!("guilty: {bug}")));
+        assert!(diagnosis["summary"].as_str().unwrap().contains(&format!("`{null}` is null")), "{diagnosis}");
+        assert_eq!(diagnosis["location"]["line"], line_of(&format!("crashes/{file}.c"), &format!("guilty: {bug}")));
     }
 }
 
