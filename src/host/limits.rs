@@ -19,6 +19,8 @@ pub const MAX_RUNNING_JOBS: usize = 64;
 pub const KEPT_JOBS: usize = 32;
 /// One HTTP request.
 pub const MAX_HTTP_BODY_BYTES: usize = 4 * MIB;
+/// HTTP clients that have an MCP session open.
+pub const MAX_HTTP_CLIENTS: usize = 256;
 
 // Sessions
 

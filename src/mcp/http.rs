@@ -42,13 +42,28 @@ pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String]) -> Result<(
         };
         let listener = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
         let _ = writeln!(std::io::stdout(), "http://{}/mcp", listener.local_addr().map_err(failed)?);
-        let service =
-            StreamableHttpService::new(move || Ok(server.clone()), Arc::new(LocalSessionManager::default()), config);
+        let clients = Arc::new(LocalSessionManager::default());
+        let service = StreamableHttpService::new(move || Ok(server.clone()), clients.clone(), config);
         let router = axum::Router::new().route_service("/mcp", service);
+        let router = router.layer(from_fn(move |request, next| admit(clients.clone(), request, next)));
         axum::serve(listener, router.layer(from_fn(move |request, next| authorize(token.clone(), request, next))))
             .await
             .map_err(failed)
     })
+}
+
+async fn admit(clients: Arc<LocalSessionManager>, request: Request, next: Next) -> Response {
+    // Newer clients name each request's method in a header, and keep no session.
+    let opens_session = !request.headers().contains_key("mcp-session-id")
+        && request.headers().get("mcp-method").is_none_or(|method| method == "initialize");
+    if opens_session && clients.sessions.read().await.len() >= limits::MAX_HTTP_CLIENTS {
+        let message = format!(
+            "{} clients have an MCP session open. End some, or wait 5 minutes for idle ones to expire.",
+            limits::MAX_HTTP_CLIENTS
+        );
+        return (StatusCode::SERVICE_UNAVAILABLE, message).into_response();
+    }
+    next.run(request).await
 }
 
 async fn authorize(token: Option<String>, request: Request, next: Next) -> Response {

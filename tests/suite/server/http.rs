@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
+use stm32_mcp::internals::host::limits::MAX_HTTP_CLIENTS;
 
 use crate::support::stm32_mcp;
 
@@ -25,12 +26,17 @@ impl Server {
     fn post(&self, host: &str, headers: &str, tool: &str, arguments: Value) -> (u16, String) {
         let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
         let params = json!({"name": tool, "arguments": arguments, "_meta": meta});
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).to_string();
+        let headers =
+            format!("{headers}MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: {tool}\r\n");
+        self.send(host, &headers, "tools/call", params)
+    }
+
+    fn send(&self, host: &str, headers: &str, method: &str, params: Value) -> (u16, String) {
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
         let mut stream = TcpStream::connect(&self.1).unwrap();
         let request = format!(
             "POST /mcp HTTP/1.0\r\nHost: {host}\r\n{headers}Content-Type: application/json\r\n\
-             Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\n\
-             Mcp-Name: {tool}\r\nContent-Length: {}\r\n\r\n{body}",
+             Accept: application/json, text/event-stream\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         );
         // The server may refuse, and hang up, before it has read everything.
@@ -74,6 +80,18 @@ fn only_loopback_is_served_without_a_token() {
     let refused = stm32_mcp().args(["serve", "--http", "0.0.0.0:0"]).env_remove("STM32_MCP_TOKEN").output().unwrap();
     assert_eq!(refused.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&refused.stderr).contains("STM32_MCP_TOKEN"));
+}
+
+#[test]
+fn clients_that_never_say_goodbye_cannot_fill_memory() {
+    let server = Server::start();
+    let hello =
+        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}});
+    let greet = || server.send(&server.1, BEARER, "initialize", hello.clone());
+    (0..MAX_HTTP_CLIENTS).for_each(|_| assert_eq!(greet().0, 200));
+    let (status, response) = greet();
+    assert!(status == 503 && response.contains("End some"), "{response}");
+    assert_eq!(server.call("list_probes", json!({}))["ok"], true);
 }
 
 #[test]
