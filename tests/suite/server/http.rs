@@ -91,7 +91,7 @@ fn clients_that_never_say_goodbye_cannot_fill_memory() {
     (0..MAX_HTTP_CLIENTS).for_each(|_| assert_eq!(greet().0, 200));
     let (status, response) = greet();
     assert!(status == 503 && response.contains("End some"), "{response}");
-    assert_eq!(server.call("list_probes", json!({}))["ok"], true);
+    assert_eq!(server.call("debug_session_status", json!({}))["sessions"], json!([]));
 }
 
 #[test]
