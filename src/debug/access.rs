@@ -185,11 +185,15 @@ impl Session {
         {
             return Ok(bytes.to_vec());
         }
-        let mut bytes = vec![0; length];
-        match self.read(address, &mut bytes) {
-            Err(error) if error.code == ErrorCode::MemoryUnreadable => Ok(Vec::new()),
-            result => result.map(|()| bytes),
+        // Whole words, past the cache: a step drops it, so a line of it would be read for one instruction.
+        let (start, skipped) = (address & !3, (address & 3) as usize);
+        let mut bytes = vec![0; (skipped + length).next_multiple_of(4)];
+        match self.core()?.read(start, &mut bytes) {
+            Err(error) if error.code == ErrorCode::MemoryUnreadable => return Ok(Vec::new()),
+            result => result?,
         }
+        self.breakpoints.hide_patches(start, &mut bytes);
+        Ok(bytes[skipped..][..length].to_vec())
     }
 
     pub(super) fn is_kind(&self, address: u32, kind: RegionKind) -> bool {

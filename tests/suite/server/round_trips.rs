@@ -1,4 +1,5 @@
-//! What each job costs in 512-byte packets, on a board in lock step. `docs/performance.md` has the peers' counts.
+//! What each job costs in packets, of 512 bytes unless it says otherwise, on a board in lock step.
+//! `docs/performance.md` has the peers' counts.
 
 use serde_json::{Value, json};
 use stm32_mcp::internals::host::Job;
@@ -90,4 +91,13 @@ fn stepping_and_unwinding() {
         || {},
         || assert_eq!(bench.call("stack_trace", json!({"locals": true}))["frames"].as_array().unwrap().len(), 6),
     );
+}
+
+#[test]
+fn stepping_with_small_packets_and_no_symbols() {
+    let bench = Bench::new(F401, "lock-step,packet=64", |_| {});
+    let call = |tool: &str, arguments: Value| drop(bench.call(tool, arguments));
+    call("flash_program", json!({"file": image("counter"), "confirm": true}));
+    call("debug_connect", json!({"halt_on_connect": true}));
+    assert_costs(&bench, 5, || {}, || call("debug_step", json!({"mode": "instruction"})));
 }
