@@ -95,6 +95,18 @@ fn an_offset_stored_just_after_a_reset_does_not_replay_the_old_buffer() {
 }
 
 #[test]
+fn text_from_a_reset_not_yet_seen_comes_after_its_mark() {
+    let mut rig = running(64, SKIP);
+    rig.target.print(UP, "old\n");
+    rig.poll(1);
+    rig.target.start_rtt(BLOCK, 1, &[("Terminal", 64, SKIP)]);
+    rig.target.print(UP, "booted\n");
+    rig.poll(1);
+    rig.reader.after_reset("reset");
+    assert_eq!(rig.text(), "old\n--- reset ---\nbooted\n");
+}
+
+#[test]
 fn a_corrupt_block_gives_one_message_and_no_large_read() {
     let damage: [(u32, u32, &str); 4] = [
         (16, 0x7FFF_FFFF, "2147483647 up"),

@@ -152,7 +152,11 @@ impl Rtt {
                 open.flags_to_restore.insert(number, ring.flags);
                 ring.store_flags(link, ring.blocking_flags())?;
             }
-            open.channels.retain(|known, channel| *known != number || channel.is_still(&ring));
+            if open.channels.get(&number).is_some_and(|channel| !channel.is_still(&ring)) {
+                // Probably a reset since the last look at the core. The next look marks it, ahead of this text.
+                open.channels.remove(&number);
+                return Ok(true);
+            }
             if ring.unread() > 0 && !open.channels.contains_key(&number) {
                 let name = name_of(&ring, link, &self.ram);
                 open.channels.insert(number, Channel::open(number, ring, &name, place.table.as_ref()));
