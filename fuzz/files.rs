@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 use stm32_mcp::internals::chip::Chip;
-use stm32_mcp::internals::debug::flash::Plan;
 use stm32_mcp::internals::firmware::image::{Image, hex};
-use stm32_mcp::internals::host::Policy;
+use stm32_mcp::internals::flash::Plan;
 use stm32_mcp::internals::project::launch::Launch;
+use stm32_mcp::internals::settings::Policy;
 
 use crate::Target;
 use crate::server::{call, dump_at, repository, save};

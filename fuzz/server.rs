@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use base::{ErrorCode, Job};
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::{ErrorCode, Job, SettingsArgs};
 use stm32_mcp::internals::mcp::{Call, Toolbox};
+use stm32_mcp::internals::settings::SettingsArgs;
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| tempfile::tempdir().unwrap().keep());
 

@@ -2,11 +2,10 @@
 
 use std::io;
 
-use stm32_mcp::internals::debug::console::itm::Decoder;
+use sim::Board;
+use sim::cpu::Model;
+use stm32_mcp::internals::console::itm::Decoder;
 use stm32_mcp::internals::probe::{Op, dap};
-use stm32_mcp::internals::sim::Board;
-use stm32_mcp::internals::sim::cpu::Model;
-use stm32_mcp::internals::thumb;
 
 use crate::Target;
 use crate::bare_core::BareCore;

@@ -7,23 +7,27 @@
 #![cfg_attr(not(feature = "internals"), allow(unused_imports))]
 
 mod analysis;
-mod bench;
 mod chip;
 #[doc(hidden)]
 pub mod cli;
+mod console;
+mod cortex_m;
 mod cubemx;
-mod debug;
 mod firmware;
+mod flash;
 #[cfg(feature = "hil")]
 pub mod hil;
-mod host;
-mod link;
+mod instruments;
+mod limits;
 mod mcp;
+mod ops;
+mod plot;
 mod probe;
 mod project;
-mod sim;
-mod thumb;
-mod workflow;
+mod run_control;
+mod serial;
+mod session;
+mod settings;
 
 /// Every layer, for this package's own tests and benchmarks. Nothing here is stable.
 #[cfg(feature = "internals")]
@@ -32,5 +36,24 @@ pub mod internals {
     macro_rules! expose {
         ($($layer:ident),*) => { $(pub mod $layer { pub use crate::$layer::*; })* };
     }
-    expose!(analysis, bench, chip, cubemx, debug, firmware, host, link, mcp, probe, project, sim, thumb, workflow);
+    expose!(
+        analysis,
+        chip,
+        console,
+        cortex_m,
+        cubemx,
+        firmware,
+        flash,
+        instruments,
+        limits,
+        mcp,
+        ops,
+        plot,
+        probe,
+        project,
+        run_control,
+        serial,
+        session,
+        settings
+    );
 }

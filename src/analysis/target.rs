@@ -1,7 +1,7 @@
 //! The one view of a core that analysis has.
 
 use crate::chip::cortex_m::CoreRegister;
-use crate::host::Result;
+use base::Result;
 
 /// A core's memory and registers, live or from a dump.
 pub trait Target {

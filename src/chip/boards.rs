@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Board {
+pub struct KnownBoard {
     pub name: String,
     #[serde(default, skip_serializing)]
     #[schemars(skip)]
@@ -35,14 +35,14 @@ pub struct BoardConsole {
 
 #[derive(Deserialize)]
 struct File {
-    boards: Vec<Board>,
+    boards: Vec<KnownBoard>,
 }
 
-static BOARDS: LazyLock<Vec<Board>> = LazyLock::new(|| {
+static BOARDS: LazyLock<Vec<KnownBoard>> = LazyLock::new(|| {
     toml::from_str::<File>(include_str!("../../targets/boards.toml")).expect("a test reads every board").boards
 });
 
-impl Board {
+impl KnownBoard {
     /// The boards that are described. Any other Nucleo is known by the part in its name.
     pub fn all() -> &'static [Self] {
         &BOARDS

@@ -1,7 +1,7 @@
 //! What stm32-metapac lacks about each die: its device ID, and where its system memory keeps what.
 
 use super::pattern::fits;
-use crate::host::AddressRange;
+use base::AddressRange;
 
 pub struct Die {
     /// DBGMCU_IDCODE.DEV_ID.

@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::dies::Die;
 use super::names::{self, Code};
-use super::table::{self, model::Part};
 use super::{Chip, CoreKind, Family, Origin, ReadWord, Sources, unless_unreadable};
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
+use chip_data::{self, model::Part};
 
 const CPUID: u32 = 0xE000_ED00;
 /// Every genuine F1 has this debug port. Clones have that of a later Cortex-M3.
@@ -98,7 +98,7 @@ impl Identity {
 
     fn parts(&self) -> impl Iterator<Item = &'static Part> {
         let id = self.die().map(|die| die.id);
-        table::parts().iter().filter(move |part| id.is_some() && Die::of(&part.name).map(|die| die.id) == id)
+        chip_data::parts().iter().filter(move |part| id.is_some() && Die::of(&part.name).map(|die| die.id) == id)
     }
 
     /// The fullest part of this die and flash size, and a name that leaves its package open.

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::Chip;
 use super::dies::System;
 use super::pattern::fits;
-use super::table::model::{Memory, MemoryKind};
-use crate::host::AddressRange;
+use base::AddressRange;
+use chip_data::model::{Memory, MemoryKind};
 
 /// RAM that stm32-metapac leaves out, by part.
 const MORE_RAM: [(&str, &str, AddressRange); 3] = [

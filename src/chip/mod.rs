@@ -13,7 +13,6 @@ mod pattern;
 mod pinout;
 mod protection;
 mod registers;
-mod table;
 mod targets;
 
 use std::fmt;
@@ -22,7 +21,10 @@ use std::sync::{Arc, OnceLock};
 
 use probe_rs::config::{CoreType, Target};
 
-pub use boards::{Board, BoardConsole};
+pub use boards::{BoardConsole, KnownBoard};
+pub use chip_data::model::{
+    Access, DmaChannel, DmaRoute, DmaVia, Field, FieldName, Interrupt, KernelClock, OnWrite, PinRoute, Register,
+};
 pub use debug_support::{DebugBits, Purpose};
 pub use family::{Core, CoreKind, Family};
 pub use identity::{Identity, Verdict};
@@ -34,11 +36,8 @@ pub use protection::{Forbidden, OptionBytes, ReadProtection};
 pub use registers::{
     FieldRef, FieldValue, Peripheral, ReadEffect, Reading, RegisterMap, RegisterRef, Selection, SideEffect, Svd,
 };
-pub use table::model::{
-    Access, DmaChannel, DmaRoute, DmaVia, Field, FieldName, Interrupt, KernelClock, OnWrite, PinRoute, Register,
-};
 
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 use names::Named;
 use registers::LazySvd;
 
@@ -76,7 +75,7 @@ struct Inner {
 struct Origin {
     name: String,
     note: Option<String>,
-    board: Option<Board>,
+    board: Option<KnownBoard>,
     stm32: Option<Named>,
     /// Always there for other makers' chips, and for an STM32 when the user's file describes it.
     target: Option<Target>,
@@ -96,7 +95,7 @@ impl Chip {
     /// Every STM32 in the built-in table.
     #[cfg(feature = "internals")]
     pub fn all_names() -> Vec<String> {
-        let mut names: Vec<_> = table::parts().iter().map(|part| format!("STM32{}", part.name)).collect();
+        let mut names: Vec<_> = chip_data::parts().iter().map(|part| format!("STM32{}", part.name)).collect();
         names.dedup();
         names
     }
@@ -115,7 +114,7 @@ impl Chip {
         Family::of(self.part()?).map(|(family, _)| family)
     }
 
-    pub fn board(&self) -> Option<&Board> {
+    pub fn board(&self) -> Option<&KnownBoard> {
         self.0.origin.board.as_ref()
     }
 
@@ -177,7 +176,7 @@ impl fmt::Debug for Chip {
 impl Origin {
     fn find(text: &str, sources: &Sources) -> Result<Self> {
         let from_files = targets::from_files(&sources.target_files)?;
-        let board = Board::find(text);
+        let board = KnownBoard::find(text);
         let stm32 = names::resolve(board.as_ref().map_or(text, |board| &board.chip));
         // An STM32 that we do not recognise would escape the guard on its option bytes, so probe-rs is not asked.
         let other_maker = stm32.is_none() && text.len() > 2 && !fits("STM32* NUCLEO*", &text.to_ascii_uppercase());
@@ -187,7 +186,7 @@ impl Origin {
             .or_else(|| other_maker.then(|| targets::built_in(text)).flatten());
         let name = stm32.as_ref().map(|named| &named.name).or(target.as_ref().map(|target| &target.name)).cloned();
         let Some(name) = name else {
-            let boards = Board::all().iter().map(|board| board.name.clone());
+            let boards = KnownBoard::all().iter().map(|board| board.name.clone());
             let others = other_maker.then(targets::built_in_names).into_iter().flatten();
             return Err(names::unknown(
                 text,
@@ -198,7 +197,7 @@ impl Origin {
             format!("`{text}` fits several parts; the memory and pins of the STM32{} are assumed", named.part.name)
         });
         let svd = Arc::new(LazySvd::new(sources, stm32.as_ref().map(|named| named.part.name.as_str()))?);
-        let board = board.zip(stm32.as_ref()).map(|(board, named)| Board { chip: named.name.clone(), ..board });
+        let board = board.zip(stm32.as_ref()).map(|(board, named)| KnownBoard { chip: named.name.clone(), ..board });
         Ok(Self { name, note, board, stm32, target, svd })
     }
 
@@ -235,24 +234,24 @@ impl Origin {
                 .hint(format!("Its cores are: {}.", names.join(", "))));
         };
 
-        let mut description = self.stm32.as_ref().map_or_else(table::Description::default, |named| {
+        let mut description = self.stm32.as_ref().map_or_else(chip_data::Description::default, |named| {
             let is_this_core =
-                |part: &&table::model::Part| part.name == named.part.name && part.core == cores[core].name;
-            table::describe(table::parts().iter().find(is_this_core).unwrap_or(named.part))
+                |part: &&chip_data::model::Part| part.name == named.part.name && part.core == cores[core].name;
+            chip_data::describe(chip_data::parts().iter().find(is_this_core).unwrap_or(named.part))
         });
         let architecture = self.target.as_ref().and_then(|target| target.cores.get(core)).map(|core| core.core_type);
         description.peripherals.extend(match (cores[core].kind, architecture) {
             (CoreKind::M0 | CoreKind::M0Plus, _) | (CoreKind::Other, Some(CoreType::Armv6m)) => {
-                table::core_peripherals(false)
+                chip_data::core_peripherals(false)
             }
             (CoreKind::Other, other) if !other.is_some_and(|kind| kind.is_cortex_m()) => Vec::new(),
-            _ => table::core_peripherals(true),
+            _ => chip_data::core_peripherals(true),
         });
         let memory = match (&self.target, &self.stm32) {
             (_, Some(named)) => memory::of_part(&named.part.name, &description.memory),
             (target, None) => target.as_ref().map(memory::of_target).unwrap_or_default(),
         };
-        let table::Description { peripherals, interrupts, dma_channels, pins, .. } = description;
+        let chip_data::Description { peripherals, interrupts, dma_channels, pins, .. } = description;
         let registers = RegisterMap::built_in(peripherals);
         let secure_registers = OnceLock::new();
         Ok(Chip(Arc::new(Inner {

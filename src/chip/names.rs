@@ -1,8 +1,8 @@
 //! Finds the part that a name means: an order code, a CubeMX name or a header macro.
 
 use super::dies::Die;
-use super::table::{self, model::Part};
-use crate::host::{Error, ErrorCode};
+use base::{Error, ErrorCode};
+use chip_data::{self, model::Part};
 
 /// Macros of the Standard Peripheral Library, and modules, with what they stand for.
 const OTHER_NAMES: [(&str, &str); 16] = [
@@ -69,7 +69,7 @@ impl<'a> Code<'a> {
 
 /// The parts of a line such as `F103`.
 pub fn line_of(line: &str) -> impl Iterator<Item = (&'static Part, Code<'static>)> {
-    let named = table::parts().iter().filter(move |part| part.name.starts_with(line));
+    let named = chip_data::parts().iter().filter(move |part| part.name.starts_with(line));
     named.filter_map(|part| Some((part, Code::of(&part.name)?)))
 }
 
@@ -134,7 +134,7 @@ pub fn unknown(text: &str, others: impl IntoIterator<Item = String>) -> Error {
             spread.join(", ")
         ));
     }
-    let ours = table::parts().iter().map(|part| format!("STM32{}", part.name));
+    let ours = chip_data::parts().iter().map(|part| format!("STM32{}", part.name));
     Error::new(ErrorCode::UnknownDevice, format!("`{text}` is not a known chip or board"))
         .suggest(text, ours.chain(others))
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::pattern::fits;
 use super::{Access, Chip, DmaVia, FieldRef, Function, OnWrite, Peripheral, Pinout, RegisterRef, debug_role};
-use crate::host::{Address, Error, Result};
+use base::{Address, Error, Result};
 
 /// A field with more enumerated values, such as a PLL's multiplier, shows only its first and last few.
 const VALUES_SHOWN: usize = 16;

@@ -9,7 +9,7 @@ use super::dies::{BankOption, Die};
 use super::pattern::fits;
 use super::registers::{BIT_BAND, PERIPHERALS, SECURE_PERIPHERALS};
 use super::{Chip, CoreKind, Family, ReadWord, Reading, RegionKind, unless_unreadable};
-use crate::host::{AddressRange, Result};
+use base::{AddressRange, Result};
 
 const FLASH_CONTROLLER_BYTES: u32 = 0x400;
 /// How far above flash its secure alias lies.

@@ -7,7 +7,7 @@ use probe_rs::config::{MemoryRegion, Registry, Target};
 
 use super::memory::{Region, RegionKind};
 use super::names::Code;
-use crate::host::{Error, ErrorCode, Result, files};
+use base::{Error, ErrorCode, Result, files};
 
 /// The files in `targets/`.
 const BUNDLED: [&str; 1] = [include_str!("../../targets/mps2.yaml")];

@@ -7,9 +7,11 @@ use std::time::Duration;
 use console::style;
 
 use crate::cli::report::{self, Exit, foreground_job};
-use crate::host::{Result, Settings, limits, seconds, text};
+use crate::limits;
 use crate::project::build::{self, Action, Report, Request};
 use crate::project::{Opened, paths};
+use crate::settings::{Settings, seconds};
+use base::{Result, text};
 
 #[derive(clap::Args)]
 pub struct Args {

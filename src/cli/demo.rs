@@ -8,11 +8,13 @@ use console::style;
 
 use super::report::{self, Exit};
 use super::run::{flash, follow};
-use crate::debug::flash::Start;
-use crate::debug::{ConnectRequest, Debugger, breakpoints};
 use crate::firmware::image::Image;
-use crate::host::{Error, Policy, Result, Roots, Settings, files};
-use crate::workflow::run::Outcome;
+use crate::flash::Start;
+use crate::ops::run::Outcome;
+use crate::run_control::breakpoints;
+use crate::session::{ConnectRequest, Debugger};
+use crate::settings::{Policy, Settings};
+use base::{Error, Result, Roots, files};
 
 const ELF: &[u8] = include_bytes!("../../hil/firmware/images/demo.elf");
 const SOURCE: &str = include_str!("../../hil/firmware/demo/main.c");

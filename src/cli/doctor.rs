@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use super::report::{self, Exit};
-use crate::host::{Job, Result, Settings};
-use crate::workflow::doctor;
+use crate::ops::doctor;
+use crate::settings::Settings;
+use base::{Job, Result};
 
 #[derive(clap::Args)]
 pub struct Args {

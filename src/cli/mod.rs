@@ -13,7 +13,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::host::{Result, SettingsArgs};
+use crate::settings::SettingsArgs;
+use base::Result;
 use report::Exit;
 
 /// Configure, build, flash, run, observe and diagnose STM32 firmware. With no command, an MCP server on stdio.
@@ -81,7 +82,7 @@ fn rtt_command() -> clap::Command {
 }
 
 fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
-    crate::host::share_heaps_between_threads();
+    base::share_heaps_between_threads();
     report::start_logging();
     let settings = settings.resolve()?;
     match command {

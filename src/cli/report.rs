@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::host::{ErrorCode, Job, Result, text, variable};
+use base::{ErrorCode, Job, Result, text, variable};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,6 +99,6 @@ pub fn foreground_job() -> (Job, ProgressBar) {
         }
     });
     let interrupted = job.clone();
-    crate::host::on_termination(move || interrupted.cancel());
+    base::on_termination(move || interrupted.cancel());
     (job, bar)
 }

@@ -11,14 +11,16 @@ use regex::Regex;
 use super::build;
 use super::report::{self, Exit};
 use crate::analysis::fault::Diagnosis;
-use crate::debug::console::{Cursor, Filter};
-use crate::debug::flash::Start;
-use crate::debug::{ConnectRequest, Debugger, SessionHandle};
+use crate::console::{Cursor, Filter};
 use crate::firmware::image::Image;
-use crate::host::{Address, ErrorCode, Job, Result, Settings, limits, seconds, text};
+use crate::flash::Start;
+use crate::limits;
+use crate::ops::firmware;
+use crate::ops::run::{self, Outcome, Ran};
 use crate::project::{Defaults, discover};
-use crate::workflow::firmware;
-use crate::workflow::run::{self, Outcome, Ran};
+use crate::session::{ConnectRequest, Debugger, SessionHandle};
+use crate::settings::{Settings, seconds};
+use base::{Address, ErrorCode, Job, Result, text};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,8 +3,9 @@
 use std::io::Read;
 
 use super::report::{self, Exit};
-use crate::host::{Error, Result, Settings, Toolset};
 use crate::mcp::{self, Call, Toolbox};
+use crate::settings::{Settings, Toolset};
+use base::{Error, Result};
 
 #[derive(Default, clap::Args)]
 pub struct ServeArgs {
@@ -64,7 +65,7 @@ pub fn call(args: CallArgs, mut settings: Settings) -> Result<Exit> {
         .transpose()
         .and_then(|_| Toolbox::run(&call, &args.tool, arguments.clone()))
     {
-        Err(error) if error.code == crate::host::ErrorCode::NoSession && has_probe => {
+        Err(error) if error.code == base::ErrorCode::NoSession && has_probe => {
             connect().and_then(|_| Toolbox::run(&call, &args.tool, arguments))
         }
         result => result,

@@ -7,9 +7,10 @@ use std::thread;
 use std::time::Duration;
 
 use crate::cli::report::Exit;
-use crate::host::{Result, Settings, text};
-use crate::sim::bench::{Pod, PodServer};
-use crate::sim::{Board, Server, Uart};
+use crate::settings::Settings;
+use base::{Result, text};
+use sim::instruments::{Pod, PodServer};
+use sim::{Board, Server, Uart};
 
 const TERMINAL_POLL: Duration = Duration::from_millis(20);
 const REPORT_POLL: Duration = Duration::from_millis(500);

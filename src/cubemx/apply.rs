@@ -10,8 +10,9 @@ use super::lock::Turn;
 use super::plan::{Plan, Request};
 use super::program::CubeMx;
 use super::{Context, Diagnostic, IocFile, validate};
-use crate::host::{Error, ErrorCode, Result, Right, files};
 use crate::project::paths;
+use crate::settings::Right;
+use base::{Error, ErrorCode, Result, files};
 
 const BACKUP_HASH_DIGITS: usize = 12;
 

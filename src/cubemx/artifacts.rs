@@ -5,9 +5,9 @@ use std::path::Path;
 use super::diagnostic::has_error;
 use super::{Code, Diagnostic, Toolchain, some_of, tree};
 use crate::chip::fits;
-use crate::host::{Result, Roots, files};
 use crate::project::read::cubeide;
 use crate::project::{self, paths, xml};
+use base::{Result, Roots, files};
 
 /// What every project needs, and the names that such a file has.
 const REQUIRED: [(&str, &str); 4] = [

@@ -11,8 +11,9 @@ use super::program::{CubeMx, Run, Script, Stage};
 use super::tree::NewFolder;
 use super::validate::{self, Validation};
 use super::{Code, Context, Diagnostic, IocFile, Toolchain, toolchain};
-use crate::host::{Error, Result, files, limits};
+use crate::limits;
 use crate::project::paths;
+use base::{Error, Result, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

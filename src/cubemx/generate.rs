@@ -11,7 +11,8 @@ use super::program::{CubeMx, Run, Script, Stage, as_java_reads, restore_preferen
 use super::tree::{self, Manifest, NewFolder};
 use super::validate::{self, Validation};
 use super::{Code, Context, Diagnostic, IocFile, Toolchain, artifacts, toolchain};
-use crate::host::{Result, files, limits};
+use crate::limits;
+use base::{Result, files};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct Request {

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::path::Path;
 
-use crate::host::text::{self, TextEncoding};
-use crate::host::{Error, ErrorCode, Result, files, limits};
+use crate::limits;
+use base::text::{self, TextEncoding};
+use base::{Error, ErrorCode, Result, files};
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 const LINE_ENDS: [char; 2] = ['\r', '\n'];

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use super::configuration::{DMA_REQUESTS, PERIPHERALS, PINS};
 use super::ioc::{Document, Problem};
 use super::{Code, Context, Diagnostic};
-use crate::host::{Error, ErrorCode, Result, files, limits};
+use crate::limits;
 use crate::project::paths;
+use base::{Error, ErrorCode, Result, files};
 
 pub struct IocFile {
     pub path: PathBuf,

@@ -4,7 +4,8 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::host::{Error, ErrorCode, Job, Result, files, limits};
+use crate::limits;
+use base::{Error, ErrorCode, Job, Result, files};
 
 const RETRY: Duration = Duration::from_millis(20);
 

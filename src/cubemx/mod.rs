@@ -24,7 +24,9 @@ pub use toolchain::Toolchain;
 
 use std::time::Duration;
 
-use crate::host::{Error, Job, Result, Settings, files, limits, seconds, variable};
+use crate::limits;
+use crate::settings::{Settings, seconds};
+use base::{Error, Job, Result, files, variable};
 
 /// What every operation here is given.
 pub struct Context<'a> {

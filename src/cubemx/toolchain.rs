@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::ioc::Document;
-use crate::host::{Error, Result, limits};
+use crate::limits;
+use base::{Error, Result};
 
 pub(super) const PROJECT_NAME: &str = "ProjectManager.ProjectName";
 pub(super) const PROJECT_FILE_NAME: &str = "ProjectManager.ProjectFileName";

@@ -8,8 +8,8 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use super::Context;
-use crate::host::{Error, ErrorCode, Result, files};
 use crate::project::{paths, saved};
+use base::{Error, ErrorCode, Result, files};
 
 const SKIPPED: &[&str] = &[".git", ".venv", "Debug", "Release", "build", "dist", "cmake-build-*", saved::BACKUP_FOLDER];
 

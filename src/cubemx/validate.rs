@@ -11,7 +11,7 @@ use super::ioc::Document;
 use super::program::{CubeMx, Run, Script, Stage};
 use super::{Code, Configuration, Context, Diagnostic, IocFile, some_of};
 use crate::chip::fits;
-use crate::host::{Result, files};
+use base::{Result, files};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Validation {

@@ -8,7 +8,7 @@ use gimli::constants as dw;
 use super::dwarf::{Die, Unit};
 use super::paths::same_file;
 use super::{Function, Location, Programs, SymbolKind, names, paths};
-use crate::host::{Address, Error, ErrorCode, Result, parse_number};
+use base::{Address, Error, ErrorCode, Result, parse_number};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resolved {
@@ -21,7 +21,7 @@ pub struct Resolved {
 }
 
 /// An address and an inline depth.
-pub(super) type Place = (u32, usize);
+pub(super) type CodePoint = (u32, usize);
 
 pub(super) fn not_found(message: String) -> Error {
     Error::new(ErrorCode::SymbolNotFound, message)
@@ -51,7 +51,7 @@ impl Programs {
         };
         let mut places: Vec<_> = places.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
         places.dedup_by_key(|(address, _)| *address);
-        let location = |(address, depth): &Place| self.frame_locations(*address, false).into_iter().nth(*depth);
+        let location = |(address, depth): &CodePoint| self.frame_locations(*address, false).into_iter().nth(*depth);
         Ok(Resolved {
             locations: places.iter().map(|place| location(place).unwrap_or_else(|| self.location(place.0))).collect(),
             inline_depths: places.iter().map(|(_, depth)| *depth).collect(),
@@ -146,7 +146,7 @@ impl Programs {
         found
     }
 
-    fn function_places(&self, file: Option<&str>, name: &str) -> Result<Vec<Place>> {
+    fn function_places(&self, file: Option<&str>, name: &str) -> Result<Vec<CodePoint>> {
         let name = name.strip_suffix("()").filter(|stem| !stem.ends_with("operator")).unwrap_or(name);
         let mut functions = self.functions_named(name);
         if functions.is_empty() {

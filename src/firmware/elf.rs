@@ -8,7 +8,7 @@ use object::{Architecture, Object, ObjectKind, ObjectSection, SectionFlags, elf}
 
 use super::dwarf::Reader;
 use super::symbols::{SymbolKind, SymbolTable};
-use crate::host::limits::MAX_IMAGE_BYTES;
+use crate::limits::MAX_IMAGE_BYTES;
 
 #[derive(Clone)]
 pub struct Section {

@@ -8,7 +8,7 @@ use gimli::{Operation, constants as dw};
 
 use super::dwarf::Die;
 use super::{DwarfExpression, Language, SourceLine, Symbol, Type, Variable, names};
-use crate::host::limits::MAX_DWARF_DEPTH;
+use crate::limits::MAX_DWARF_DEPTH;
 
 /// One copy of a function's code. Two are equal when they are the same copy.
 #[derive(Clone, PartialEq)]

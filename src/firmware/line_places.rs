@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use gimli::constants as dw;
 
-use super::breakpoints::{Place, discarded, not_found};
+use super::breakpoints::{CodePoint, discarded, not_found};
 use super::dwarf::{Die, Row, Unit};
 use super::function::nested_scopes;
 use super::paths::{self, same_file};
 use super::{Function, Programs, SourceLine};
-use crate::host::Result;
+use base::Result;
 
 impl Programs {
     /// The places of line `wanted`, or of the next line with code, and then a note that says so.
-    pub(super) fn line_places(&self, file: &Arc<str>, wanted: u32) -> Result<(Vec<Place>, Option<String>)> {
+    pub(super) fn line_places(&self, file: &Arc<str>, wanted: u32) -> Result<(Vec<CodePoint>, Option<String>)> {
         let name = paths::file_name(file);
         let rows = FileRows::read(self, file, wanted);
         let next_line = |rows: &[Row]| rows.iter().map(|row| row.line).filter(|line| *line >= wanted).min();
@@ -64,7 +64,7 @@ impl Programs {
     }
 
     /// Explains a stop that will be shown on another line than the one asked for.
-    fn shared_address_note(&self, places: &[Place], wanted: u32) -> Option<String> {
+    fn shared_address_note(&self, places: &[CodePoint], wanted: u32) -> Option<String> {
         let mut shown =
             places.iter().filter_map(|(address, depth)| self.frame_locations(*address, false).into_iter().nth(*depth));
         let other = shown.find(|location| location.line != Some(wanted))?;

@@ -1,9 +1,9 @@
 //! Disassembly with source lines and names.
 
 use super::{Match, MatchKind, Programs, paths};
-use crate::host::limits::MAX_LISTING_BYTES;
-use crate::host::{Address, AddressRange, Error, ErrorCode, Result};
-use crate::thumb::{self, Destination, Flow, Instruction};
+use crate::limits::MAX_LISTING_BYTES;
+use base::{Address, AddressRange, Error, ErrorCode, Result};
+use thumb::{Destination, Flow, Instruction};
 
 /// Instructions that are shown before the one that was asked for.
 const LEAD_IN: usize = 4;

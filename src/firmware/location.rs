@@ -11,8 +11,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Program, SourceLine};
-use crate::host::limits::{KEPT_SOURCE_FILES, MAX_SOURCE_LINE_CHARS};
-use crate::host::{Address, Roots, files, text};
+use crate::limits::{KEPT_SOURCE_FILES, MAX_SOURCE_LINE_CHARS};
+use base::{Address, Roots, files, text};
 
 /// Where Rust's library and Cargo's downloads are compiled.
 const OTHER_PACKAGES: [&str; 4] = ["/rustc/", "/rust/library/", "/registry/src/", "/git/checkouts/"];

@@ -7,7 +7,7 @@ use gimli::constants as dw;
 use super::dwarf::{Die, Unit};
 use super::paths::same_file;
 use super::{Function, Macro, Programs, Storage, SymbolKind, Type, TypeKind, Variable, names, paths};
-use crate::host::{Address, Error, ErrorCode, Result};
+use base::{Address, Error, ErrorCode, Result};
 
 /// The point of view from which names are looked up.
 #[derive(Clone, Default)]

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use super::dwarf::DebugInfo;
 use super::elf::Elf;
 use super::{Function, Language, LineSpan, Section, Symbol, SymbolKind};
-use crate::host::limits::{KEPT_PROGRAMS, MAX_IMAGE_BYTES};
-use crate::host::{Error, ErrorCode, Result, files};
+use crate::limits::{KEPT_PROGRAMS, MAX_IMAGE_BYTES};
+use base::{Error, ErrorCode, Result, files};
 
 pub struct Program {
     path: PathBuf,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::location::Sources;
 use super::{Function, LineSpan, Location, Program, SourceLine, Symbol};
-use crate::host::{Address, Error, ErrorCode, Result, Roots};
+use base::{Address, Error, ErrorCode, Result, Roots};
 
 #[derive(Clone)]
 pub struct Programs {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::dwarf::{Row, Unit};
 use super::{Function, Language, Program, Programs};
-use crate::thumb::{self, Flow, Instruction};
+use thumb::{Flow, Instruction};
 
 impl Programs {
     /// Where a breakpoint on `function`, or a step into it, stops.

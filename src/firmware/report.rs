@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Program, Symbol, SymbolKind};
-use crate::host::Address;
-use crate::host::limits::{MAX_LISTED_SECTIONS, MAX_LISTED_SYMBOLS};
+use crate::limits::{MAX_LISTED_SECTIONS, MAX_LISTED_SYMBOLS};
+use base::Address;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -8,8 +8,8 @@ use super::breakpoints::split_file;
 use super::dwarf::Die;
 use super::lookup::is_type;
 use super::{Function, Global, Location, Programs, SourceLine, Storage, Symbol, SymbolKind, Type, Variable, names};
-use crate::host::limits::{MAX_LISTED_MEMBERS, MAX_MATCHES};
-use crate::host::{Address, ErrorCode, Result, parse_number};
+use crate::limits::{MAX_LISTED_MEMBERS, MAX_MATCHES};
+use base::{Address, ErrorCode, Result, parse_number};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -187,7 +187,7 @@ impl Programs {
         } else if self.describes_function(name) {
             Some(self.unknown_function(name).message)
         } else if found.matches.is_empty() {
-            let error = crate::host::Error::new(ErrorCode::SymbolNotFound, format!("nothing is called `{name}`"));
+            let error = base::Error::new(ErrorCode::SymbolNotFound, format!("nothing is called `{name}`"));
             return Err(error.hint("Try a shorter part of the name.").suggest(name, self.global_names()));
         } else {
             None

@@ -1,7 +1,7 @@
 //! How much flash and RAM an image takes.
 
 use super::{Program, Section};
-use crate::host::AddressRange;
+use base::AddressRange;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {

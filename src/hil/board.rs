@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use super::pool::{self, Turn};
 use super::{Failure, FailureKind, Firmware, Result};
-use crate::debug::console::{Cursor, Filter};
-use crate::debug::flash::Start;
-use crate::debug::{ConnectRequest, Reason, Session, SessionHandle};
+use crate::console::{Cursor, Filter};
 use crate::firmware::image::Image;
-use crate::host::limits::{MAX_WAIT, MIB};
-use crate::host::{self, Job, Settings, files, text};
+use crate::flash::Start;
+use crate::limits::{MAX_WAIT, MIB};
 use crate::project::manifest::Manifest;
+use crate::session::{ConnectRequest, Reason, Session, SessionHandle};
+use crate::settings::Settings;
+use base::{Job, files, text};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const RECENT_OUTPUT_BYTES: usize = 2000;
@@ -99,7 +100,7 @@ impl Board {
 
     pub(super) fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Session) -> host::Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Session) -> base::Result<T> + Send + 'static,
     ) -> Result<T> {
         Ok(self.session().run(&Job::default(), work)?)
     }
@@ -142,7 +143,7 @@ impl Board {
     }
 
     fn evidence_path(&self, extension: &str) -> PathBuf {
-        let folder = host::variable(&["STM32_MCP_HIL_OUTPUT"]).unwrap_or_else(|| "target/hil-failures".into());
+        let folder = base::variable(&["STM32_MCP_HIL_OUTPUT"]).unwrap_or_else(|| "target/hil-failures".into());
         let test =
             std::thread::current().name().unwrap_or("test").replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
         self.settings.roots.base().join(folder).join(format!("{test}-{}.{extension}", self.device()))

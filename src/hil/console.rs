@@ -4,8 +4,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::{Board, Failure, FailureKind, Result};
-use crate::debug::console::{Cursor, Filter, Source, Waited};
-use crate::host::{Job, text};
+use crate::console::{Cursor, Filter, Source, Waited};
+use base::{Job, text};
 
 impl Board {
     /// Everything that the firmware prints, from its last boot on.

@@ -2,10 +2,10 @@
 
 use super::{Board, Failure, FailureKind, Result};
 use crate::analysis::fault::Diagnosis;
-use crate::debug::breakpoints::{Access, Request};
-use crate::debug::{self, Reason, Session, StepMode};
 use crate::firmware::Location;
-use crate::host::Job;
+use crate::run_control::breakpoints::{Access, Request};
+use crate::session::{self, Reason, Session, StepMode};
+use base::Job;
 
 /// A place in the code.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -159,7 +159,7 @@ impl Board {
         Ok(Fault { summary, flags, address: address.map(|address| address.0), place: location.map(Place::of) })
     }
 
-    fn next_stop(&self) -> Result<Option<debug::Stop>> {
+    fn next_stop(&self) -> Result<Option<session::Stop>> {
         let status = self.session().wait_for_stop(&Job::default(), self.timeout())?;
         Ok(status.stop.filter(|_| status.lost.is_none()))
     }

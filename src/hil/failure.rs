@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::host::{Error, ErrorCode, text};
+use base::{Error, ErrorCode, text};
 
 /// Where to look for the cause of a [`Failure`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

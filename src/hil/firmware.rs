@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::{Failure, FailureKind, Result};
-use crate::host::{Job, Settings};
 use crate::project::Project;
 use crate::project::build::{self, Request};
 use crate::project::manifest::Manifest;
+use crate::settings::Settings;
+use base::Job;
 
 /// Each firmware is built once by each test process.
 static BUILT: Mutex<BTreeMap<Firmware, Result<PathBuf>>> = Mutex::new(BTreeMap::new());

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 use super::{Failure, FailureKind, Result};
-use crate::debug::{ConnectRequest, Debugger, SessionHandle};
-use crate::host::{ErrorCode, Job, Settings};
+use crate::session::{ConnectRequest, Debugger, SessionHandle};
+use crate::settings::Settings;
+use base::{ErrorCode, Job};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(60 * 60);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(50);
@@ -103,7 +104,7 @@ pub fn take(settings: &Settings, request: &ConnectRequest) -> Result<Turn> {
 }
 
 /// The last test's firmware may be asleep, or may have taken the debug pins.
-fn connect(debugger: &Debugger, request: ConnectRequest) -> crate::host::Result<SessionHandle> {
+fn connect(debugger: &Debugger, request: ConnectRequest) -> base::Result<SessionHandle> {
     debugger.connect(request.clone(), &Job::default()).or_else(|error| {
         if error.code != ErrorCode::TargetUnreachable {
             return Err(error);

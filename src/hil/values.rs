@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::{Board, Failure, FailureKind, Result};
 use crate::analysis::expr::Expression;
-use crate::debug::evaluate::{self, Evaluated, Question};
-use crate::debug::registers;
-use crate::host::{Job, parse_number};
+use crate::session::evaluate::{self, Evaluated, Question};
+use crate::session::registers;
+use base::{Job, parse_number};
 
 const BETWEEN_CHECKS: Duration = Duration::from_millis(2);
 

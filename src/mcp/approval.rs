@@ -10,7 +10,7 @@ use rmcp::service::RequestContext;
 use serde_json::{Value, json};
 
 use super::call::Approver;
-use crate::host::{Error, ErrorCode, Job, Result, files};
+use base::{Error, ErrorCode, Job, Result, files};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::Arguments;
-use crate::host::{Error, Result, parse_number};
+use base::{Error, Result, parse_number};
 
 pub fn fit(mut arguments: Arguments, schema: &Map<String, Value>) -> Result<Value> {
     if schema["properties"].get("request").is_none() {

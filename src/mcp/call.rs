@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::Toolbox;
-use crate::debug::{Debugger, SessionHandle};
-use crate::host::{Job, Result, Settings};
+use crate::session::{Debugger, SessionHandle};
+use crate::settings::Settings;
+use base::{Job, Result};
 
 /// Asks the person behind the client a question, and fails unless they agree.
 pub type Approver = Box<dyn Fn(&str) -> Result<()> + Send + Sync>;

@@ -16,7 +16,8 @@ use subtle::ConstantTimeEq;
 use super::Toolbox;
 use super::server::Server;
 use super::stdio::run_until_signalled;
-use crate::host::{Error, ErrorCode, Result, limits, variable};
+use crate::limits;
+use base::{Error, ErrorCode, Result, variable};
 
 /// `hosts` are the names that clients may use for this machine, besides loopback and the address itself.
 pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String]) -> Result<()> {

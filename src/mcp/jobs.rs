@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 
-use crate::host::{Error, ErrorCode, Job, Result, limits};
+use crate::limits;
+use base::{Error, ErrorCode, Job, Result};
 
 #[derive(Clone)]
 pub struct Answer {

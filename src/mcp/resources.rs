@@ -5,7 +5,7 @@ use rmcp::model::{Resource, ResourceContents};
 use serde_json::json;
 
 use super::{Call, Toolbox};
-use crate::host::{Settings, Toolset};
+use crate::settings::{Settings, Toolset};
 
 const HELP: &str = "benchpod://help";
 const WIRING: &str = "benchpod://wiring";

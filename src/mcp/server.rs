@@ -18,7 +18,7 @@ use serde_json::json;
 use super::approval::{self, Unanswered};
 use super::jobs::Answer;
 use super::{Call, Effect, Tool, Toolbox, prompts, resources, schema};
-use crate::host::{Error, ErrorCode, Job, Progress};
+use base::{Error, ErrorCode, Job, Progress};
 
 const INSTRUCTIONS: &str = "\
 Builds, flashes, runs and debugs STM32 firmware.

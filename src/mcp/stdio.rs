@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Toolbox;
 use super::server::Server;
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 /// After its input ends, a client such as a shell pipe gets this long for the answers that it is still owed.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
@@ -44,7 +44,7 @@ pub(super) fn run_until_signalled(toolbox: &Toolbox, transport: impl Future<Outp
         runtime.map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start the server: {cause}")))?;
     let signalled = CancellationToken::new();
     let on_signal = signalled.clone();
-    crate::host::on_termination(move || on_signal.cancel());
+    base::on_termination(move || on_signal.cancel());
     let result = runtime.block_on(signalled.run_until_cancelled(transport));
     toolbox.shut_down();
     // A read of standard input cannot be interrupted, so its thread is not waited for.

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Call;
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 /// What a tool may do, for its annotations. Each tool still checks the policy itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,9 +9,11 @@ use serde_json::Value;
 use super::aliases::{self, Action};
 use super::jobs::Jobs;
 use super::{Arguments, Call, Tool, arguments, schema, tools};
-use crate::debug::Debugger;
-use crate::host::{Error, ErrorCode, Result, Settings, Toolset, limits};
-use crate::workflow::bench::BenchSlot;
+use crate::limits;
+use crate::ops::instruments::BenchSlot;
+use crate::session::Debugger;
+use crate::settings::{Settings, Toolset};
+use base::{Error, ErrorCode, Result};
 
 pub struct Toolbox {
     pub settings: Arc<Settings>,
@@ -54,8 +56,8 @@ impl Toolbox {
         if text.len() <= limits::MAX_RESULT_BYTES {
             return Ok(result);
         }
-        let path = crate::host::files::state_folder("results")?.join(format!("{name}.json"));
-        crate::host::files::write_atomically(&path, text.as_bytes())?;
+        let path = base::files::state_folder("results")?.join(format!("{name}.json"));
+        base::files::write_atomically(&path, text.as_bytes())?;
         Err(Error::new(
             ErrorCode::LimitExceeded,
             format!("the call ran, but its result of {} bytes is too large to return", text.len()),

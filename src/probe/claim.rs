@@ -8,11 +8,12 @@ use std::time::SystemTime;
 use probe_rs::probe::{Probe, WireProtocol};
 
 use super::dap::{self, Transport};
-use super::lease::{self, Lease};
 use super::{ProbeName, link_error, simulated, usb};
-use crate::host::{Error, ErrorCode, Interface, Job, Result, Settings};
-use crate::link::pod::Pod;
-use crate::sim::Board;
+use crate::instruments::pod::Pod;
+use crate::settings::{Interface, Settings};
+use base::lease::{self, Lease};
+use base::{Error, ErrorCode, Job, Result};
+use sim::Board;
 
 /// How the probe talks to the chip.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +23,7 @@ pub struct Wiring {
 }
 
 #[derive(Clone)]
-enum Place {
+enum Endpoint {
     Usb(Box<usb::UsbProbe>),
     Sim(String),
     Tcp(SocketAddr),
@@ -30,7 +31,7 @@ enum Place {
 }
 
 pub struct Claim {
-    place: Place,
+    place: Endpoint,
     board: Option<Board>,
     /// With the settings, which say how it is wired.
     pod: Option<(Arc<Pod>, Settings)>,
@@ -47,12 +48,12 @@ impl Claim {
         settings: &Settings,
         job: &Job,
     ) -> Result<Self> {
-        let mut claim = Self { place: Place::of(name)?, board: None, pod: None, holder, lease: None };
+        let mut claim = Self { place: Endpoint::of(name)?, board: None, pod: None, holder, lease: None };
         claim.hold(settings, job)?;
-        if let Place::Sim(name) = &claim.place {
+        if let Endpoint::Sim(name) = &claim.place {
             claim.board = Some(simulated::board(name, device)?);
         }
-        if let Place::Pod(address) = &claim.place {
+        if let Endpoint::Pod(address) = &claim.place {
             claim.pod = Some((Pod::at(&address.to_string()), settings.clone()));
         }
         Ok(claim)
@@ -60,7 +61,7 @@ impl Claim {
 
     /// The same for every name of one physical probe.
     pub fn identity_of(name: &ProbeName) -> Result<String> {
-        Ok(Place::of(name)?.identity())
+        Ok(Endpoint::of(name)?.identity())
     }
 
     pub fn identity(&self) -> String {
@@ -69,10 +70,10 @@ impl Claim {
 
     pub fn name(&self) -> ProbeName {
         match &self.place {
-            Place::Usb(probe) => ProbeName::Usb(Some(probe.probe.clone())),
-            Place::Sim(name) => ProbeName::Sim(name.clone()),
-            Place::Tcp(address) => ProbeName::Tcp(address.to_string()),
-            Place::Pod(address) => ProbeName::Pod(address.to_string()),
+            Endpoint::Usb(probe) => ProbeName::Usb(Some(probe.probe.clone())),
+            Endpoint::Sim(name) => ProbeName::Sim(name.clone()),
+            Endpoint::Tcp(address) => ProbeName::Tcp(address.to_string()),
+            Endpoint::Pod(address) => ProbeName::Pod(address.to_string()),
         }
     }
 
@@ -86,7 +87,7 @@ impl Claim {
     }
 
     pub fn usb_serial(&self) -> Option<&str> {
-        if let Place::Usb(probe) = &self.place { probe.serial.as_deref() } else { None }
+        if let Endpoint::Usb(probe) = &self.place { probe.serial.as_deref() } else { None }
     }
 
     /// A file that belongs to this probe, and that only its holder may write.
@@ -97,7 +98,7 @@ impl Claim {
     /// Takes the lease again after [`Claim::release`].
     pub fn hold(&mut self, settings: &Settings, job: &Job) -> Result<()> {
         if self.lease.is_none() {
-            let is_private = matches!(self.place, Place::Sim(_));
+            let is_private = matches!(self.place, Endpoint::Sim(_));
             self.lease = Some(Lease::take(&self.identity(), is_private, &self.holder, settings.lease_wait, job)?);
         }
         Ok(())
@@ -110,9 +111,9 @@ impl Claim {
     /// Opens the probe. The client comes with it when the probe speaks CMSIS-DAP through our own code.
     pub fn open(&self, wiring: Wiring) -> Result<(Probe, Option<dap::SharedClient>)> {
         let (mut probe, client) = match (&self.place, &self.board, &self.pod) {
-            (Place::Usb(known), ..) => (usb::choose(usb::list(), Some(&known.probe))?.open()?, None),
+            (Endpoint::Usb(known), ..) => (usb::choose(usb::list(), Some(&known.probe))?.open()?, None),
             (_, Some(board), _) => self.open_dap(Box::new(board.clone()))?,
-            (Place::Tcp(address), ..) => self.open_dap(Box::new(dap::Tcp::connect(*address)?))?,
+            (Endpoint::Tcp(address), ..) => self.open_dap(Box::new(dap::Tcp::connect(*address)?))?,
             (.., Some((pod, settings))) => self.open_dap(Box::new(dap::through_pod(pod, settings)?))?,
             _ => return Err(Error::new(ErrorCode::Unsupported, format!("{} cannot be opened", self.name()))),
         };
@@ -142,7 +143,7 @@ pub fn console_path(name: &ProbeName) -> Result<PathBuf> {
     lease::path(&Claim::identity_of(name)?, "console")
 }
 
-impl Place {
+impl Endpoint {
     fn of(name: &ProbeName) -> Result<Self> {
         Ok(match name {
             ProbeName::Usb(wanted) => Self::Usb(Box::new(usb::choose(usb::list(), wanted.as_deref())?)),

@@ -1,6 +1,6 @@
 //! What a failure from probe-rs means for the user.
 
-use crate::host::{Error, ErrorCode};
+use base::{Error, ErrorCode};
 
 /// Tells a refused access (`MEMORY_UNREADABLE`), a silent chip and a lost probe apart.
 pub fn link_error(cause: &dyn std::error::Error) -> Error {

@@ -3,7 +3,6 @@
 mod claim;
 pub mod dap;
 mod failure;
-mod lease;
 mod name;
 mod port;
 pub mod simulated;
@@ -11,6 +10,5 @@ pub mod usb;
 
 pub use claim::{Claim, Wiring, console_path};
 pub use failure::link_error;
-pub use lease::Lease;
 pub use name::ProbeName;
 pub use port::{Op, Port, Width};

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::host::{BenchSettings, Error, ErrorCode, Result, Settings};
-use crate::link::pod;
+use crate::instruments::pod;
+use crate::settings::{BenchSettings, Settings};
+use base::{Error, ErrorCode, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ProbeName {

@@ -8,7 +8,8 @@ use self_cell::{MutBorrow, self_cell};
 
 use super::dap::{MemoryAp, SharedClient};
 use super::link_error;
-use crate::host::{Error, ErrorCode, Result, Savings};
+use crate::settings::Savings;
+use base::{Error, ErrorCode, Result};
 
 /// How long an [`Op::Await`] reads from the host before it gives up.
 const AWAIT_PATIENCE: Duration = Duration::from_millis(100);

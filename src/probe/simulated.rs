@@ -2,8 +2,9 @@
 
 use parking_lot::Mutex;
 
-use crate::host::{Error, ErrorCode, Result, limits};
-use crate::sim::{Board, Options};
+use crate::limits;
+use base::{Error, ErrorCode, Result};
+use sim::{Board, Options};
 
 /// Each board with the probe name that it was made for. Of those that share a name, the last is plugged in.
 static BOARDS: Mutex<Vec<(String, Board)>> = Mutex::new(Vec::new());

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::failure::innermost;
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct UsbProbe {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::manifest::Manifest;
 use super::{Project, build, paths};
 use crate::chip::Chip;
-use crate::host::{Result, Roots};
+use base::{Result, Roots};
 
 /// Paths have not been checked against the roots, and the image may not have been built yet.
 #[derive(Debug, Clone, Default, PartialEq)]

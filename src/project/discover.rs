@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::manifest::{self, Manifest};
 use super::{Kind, paths};
-use crate::host::{Error, ErrorCode, Job, Result, Roots, files};
+use base::{Error, ErrorCode, Job, Result, Roots, files};
 
 /// Build output, and libraries that bring project files of their own.
 const FOREIGN_FOLDERS: &[&str] = &["target", "node_modules", "Drivers", "Middlewares", "stm32cubemx", "CMakeFiles"];
@@ -31,7 +31,7 @@ pub fn is_workspace(path: &Path) -> bool {
 pub fn list(folder: &Path, recursive: bool, job: &Job) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     let mut pending = std::collections::VecDeque::from([folder.to_owned()]);
-    let mut budget = crate::host::limits::MAX_WALKED_FILES;
+    let mut budget = crate::limits::MAX_WALKED_FILES;
     while let Some(next) = pending.pop_front() {
         job.check()?;
         let entries = paths::entries(&next);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Defaults, paths};
-use crate::host::{Error, ErrorCode, Result, Roots};
+use base::{Error, ErrorCode, Result, Roots};
 
 /// Paths have not been checked against the roots.
 #[derive(Debug, Default, PartialEq)]
@@ -98,7 +98,7 @@ impl Launch {
             *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
             Some(*depth)
         });
-        if levels.max() > Some(crate::host::limits::MAX_PROJECT_DEPTH) {
+        if levels.max() > Some(crate::limits::MAX_PROJECT_DEPTH) {
             return Err(invalid("it is nested too deeply".into()));
         }
         let mut top: Entry =

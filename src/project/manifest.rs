@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::paths;
-use crate::host::{Error, ErrorCode, Result, Roots};
+use base::{Error, ErrorCode, Result, Roots};
 
 pub const FILE_NAME: &str = "stm32-mcp.toml";
 /// Raised when a file's meaning changes. Files of every earlier format stay readable.

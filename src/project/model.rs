@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::manifest::Manifest;
 use super::{discover, paths, read};
-use crate::host::{Error, ErrorCode, Result, Roots};
+use base::{Error, ErrorCode, Result, Roots};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -2,7 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::host::{Error, ErrorCode, Result, Roots, files, limits};
+use crate::limits;
+use base::{Error, ErrorCode, Result, Roots, files};
 
 const SOURCE_EXTENSIONS: &[&str] = &["c", "cc", "cpp", "cxx", "s", "asm"];
 

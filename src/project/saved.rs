@@ -6,8 +6,9 @@ use std::time::SystemTime;
 use encoding_rs::WINDOWS_1252;
 
 use super::paths;
-use crate::host::text::{self, TextEncoding};
-use crate::host::{Error, ErrorCode, Result, Roots, files, limits};
+use crate::limits;
+use base::text::{self, TextEncoding};
+use base::{Error, ErrorCode, Result, Roots, files};
 
 pub const BACKUP_FOLDER: &str = ".stm32-mcp-backups";
 

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::saved::{EDITING, SavedText};
 use super::{discover, log, paths};
-use crate::host::process::decode_line;
-use crate::host::text::{self, TextEncoding};
-use crate::host::{Error, ErrorCode, Job, Result, Roots, files, limits};
+use crate::limits;
+use base::process::decode_line;
+use base::text::{self, TextEncoding};
+use base::{Error, ErrorCode, Job, Result, Roots, files};
 
 /// Each line with its end, which is LF, CRLF or a lone CR.
 fn lines_with_ends(mut text: &str) -> impl Iterator<Item = &str> {

@@ -6,7 +6,8 @@ use std::path::Path;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use crate::host::{Error, ErrorCode, Result, limits};
+use crate::limits;
+use base::{Error, ErrorCode, Result};
 
 #[derive(Debug, Default)]
 pub struct Element {

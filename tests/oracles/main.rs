@@ -3,13 +3,13 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
-mod bench;
 mod board;
 mod chips;
 mod console;
 mod cpu;
 mod cubemx;
 mod faults;
+mod instruments;
 mod project;
 mod server;
 mod symbols;

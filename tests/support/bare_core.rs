@@ -1,6 +1,6 @@
 //! A simulated core with memory and nothing else, and the seeded random numbers that exercise it.
 
-use stm32_mcp::internals::sim::cpu::{Access, Bus, BusError, Config, Cpu, Memory, Model, Port, Size, State};
+use sim::cpu::{Access, Bus, BusError, Config, Cpu, Memory, Model, Port, Size, State};
 
 /// Every access beyond memory is an error.
 pub struct EmptyBus;

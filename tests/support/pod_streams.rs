@@ -4,9 +4,9 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use stm32_mcp::internals::host::{Job, Result};
-use stm32_mcp::internals::link::pod::{AdcSource, Capture, CaptureRequest, Dial, Pod, Sampling, Wire};
-use stm32_mcp::internals::sim::{self, Board};
+use base::{Job, Result};
+use sim::Board;
+use stm32_mcp::internals::instruments::pod::{AdcSource, Capture, CaptureRequest, Dial, Pod, Sampling, Wire};
 
 pub const REQUESTS: &str = r#"{"cmd":"la_voltage","mv":3300}
 {"cmd":"gpio","la":[7,8],"mode":"output","level":1}
@@ -38,7 +38,7 @@ pub const CAPTURE_REPLY: &str = r#"{"status":"ok","data":"pong"}
 pub fn served(requests: &[u8]) -> String {
     let board = Board::new(None, "lock-step".parse().unwrap()).unwrap();
     board.hold_reset(true);
-    let mut connection = sim::bench::Pod::new(board).connect();
+    let mut connection = sim::instruments::Pod::new(board).connect();
     connection.receive(requests);
     String::from_utf8_lossy(&(0..6).filter_map(|_| connection.poll()).flatten().collect::<Vec<_>>()).into()
 }

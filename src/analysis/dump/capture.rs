@@ -15,8 +15,8 @@ use crate::analysis::unwind::{Exception, Frame, Machine, Reached, Stack};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Access, Chip, Region, RegionKind, unless_unreadable};
 use crate::firmware::{Program, Programs};
-use crate::host::limits::{MAX_FRAMES, MAX_IMAGE_BYTES};
-use crate::host::{AddressRange, Error, ErrorCode, Job, Result, files};
+use crate::limits::{MAX_FRAMES, MAX_IMAGE_BYTES};
+use base::{AddressRange, Error, ErrorCode, Job, Result, files};
 
 const CHUNK_BYTES: u32 = 8192;
 /// The vector table as the core sees it after reset, mirrored from the boot memory.

@@ -5,7 +5,7 @@ use object::{LittleEndian, elf};
 use serde::Deserialize;
 
 use super::{Description, FORMAT_VERSION, Segment, not_a_dump};
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 const OUR_NOTE: (&str, u32) = ("STM32MCP", 1);
 const THREAD_NOTE: (&str, u32) = ("CORE", elf::NT_PRSTATUS);

@@ -15,8 +15,8 @@ use super::Target;
 use super::unwind::{TraceFrame, other_architectures};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Program, Programs};
-use crate::host::limits::{MAX_FRAMES, MAX_IMAGE_BYTES};
-use crate::host::{Address, Error, ErrorCode, Result, files};
+use crate::limits::{MAX_FRAMES, MAX_IMAGE_BYTES};
+use base::{Address, Error, ErrorCode, Result, files};
 
 /// Raised only by a change that older readers would misread. New fields need no new version.
 const FORMAT_VERSION: u32 = 1;

@@ -6,7 +6,7 @@ use super::invalid;
 use super::tree::{Binary, Unary};
 use crate::analysis::value::{Context, Number, Value};
 use crate::firmware::{Type, TypeKind};
-use crate::host::Result;
+use base::Result;
 
 pub(super) fn int(value: i32) -> Value {
     Value::of_number(integer(4, true), Number::Integer(value.into()))

@@ -5,8 +5,8 @@ use super::evaluate::{cast, decayed, is_text_literal};
 use super::{Write, invalid};
 use crate::analysis::value::{Context, Number, Value};
 use crate::firmware::TypeKind;
-use crate::host::Result;
-use crate::host::limits::MAX_MEMORY_ACCESS_BYTES;
+use crate::limits::MAX_MEMORY_ACCESS_BYTES;
+use base::Result;
 
 pub(super) fn writes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<Write>> {
     let is_copy =

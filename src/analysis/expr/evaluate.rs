@@ -5,8 +5,8 @@ use super::tree::{Binary, Node, Operation, Unary};
 use super::{at_column, invalid};
 use crate::analysis::value::{Context, Number, Value};
 use crate::firmware::{Global, Language, Length, Scope, Type, TypeKind};
-use crate::host::limits::MAX_DWARF_DEPTH;
-use crate::host::{ErrorCode, Result};
+use crate::limits::MAX_DWARF_DEPTH;
+use base::{ErrorCode, Result};
 
 impl Node {
     pub(super) fn evaluate(&self, cx: &mut Context) -> Result<Value> {

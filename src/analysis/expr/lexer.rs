@@ -1,7 +1,7 @@
 //! Splitting an expression into tokens.
 
 use super::{at_column, invalid};
-use crate::host::Result;
+use base::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {

@@ -4,8 +4,8 @@ use super::lexer::{self, Kind, Token};
 use super::names::Names;
 use super::{at_column, invalid, too_deep};
 use crate::firmware::Macro;
-use crate::host::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_TOKENS};
-use crate::host::{Error, ErrorCode, Result};
+use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_TOKENS};
+use base::{Error, ErrorCode, Result};
 
 pub(super) fn expand(tokens: &[Token], names: &Names) -> Result<Vec<Token>> {
     Expander { names, active: Vec::new(), left: MAX_EXPRESSION_TOKENS }.expand(tokens, 0)

@@ -22,8 +22,8 @@ use self::tree::Node;
 pub use super::value::Write;
 use super::value::{Context, FrameContext, Value};
 use crate::firmware::{Program, Programs, TypeKind};
-use crate::host::limits::MAX_EXPRESSION_BYTES;
-use crate::host::{Error, ErrorCode, Result};
+use crate::limits::MAX_EXPRESSION_BYTES;
+use base::{Error, ErrorCode, Result};
 
 /// An expression whose syntax is sound. Its names are looked up when it is evaluated, and again only when the place
 /// or the build changes.
@@ -120,7 +120,7 @@ fn at_column(error: Error, column: usize) -> Error {
 }
 
 fn too_deep() -> Error {
-    let limit = crate::host::limits::MAX_EXPRESSION_DEPTH;
+    let limit = crate::limits::MAX_EXPRESSION_DEPTH;
     Error::new(ErrorCode::LimitExceeded, format!("the expression is nested more than {limit} deep"))
         .hint("Split it up.")
 }

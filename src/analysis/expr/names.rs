@@ -8,7 +8,7 @@ use super::tree::{Node, Operation};
 use super::type_name::{is_keyword, well_known};
 use crate::analysis::value::{FrameContext, Number, Value};
 use crate::firmware::{Global, Length, Macro, Programs, Scope, Symbol, SymbolKind, Type, Variable};
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 pub(super) struct Names<'a> {
     programs: &'a Programs,

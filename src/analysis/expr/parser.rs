@@ -8,8 +8,8 @@ use super::{at_column, invalid, too_deep};
 use crate::analysis::value::Value;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Length, Type};
-use crate::host::limits::MAX_EXPRESSION_DEPTH;
-use crate::host::{Error, Result};
+use crate::limits::MAX_EXPRESSION_DEPTH;
+use base::{Error, Result};
 
 /// From the loosest binding to the tightest.
 const BINARY: [&[(&str, Binary)]; 11] = [

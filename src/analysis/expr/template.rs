@@ -3,7 +3,7 @@
 use super::{Expression, invalid};
 use crate::analysis::value::{Context, Limits};
 use crate::firmware::Programs;
-use crate::host::Result;
+use base::Result;
 
 #[derive(Clone, Debug)]
 pub struct Template {

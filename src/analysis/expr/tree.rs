@@ -4,8 +4,8 @@ use super::too_deep;
 use crate::analysis::value::Value;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Type, Variable};
-use crate::host::Result;
-use crate::host::limits::MAX_EXPRESSION_DEPTH;
+use crate::limits::MAX_EXPRESSION_DEPTH;
+use base::Result;
 
 pub(super) struct Node {
     pub operation: Box<Operation>,

@@ -4,8 +4,8 @@ use super::lexer::Kind;
 use super::parser::Parser;
 use super::{at_column, invalid, too_deep};
 use crate::firmware::{Length, Type};
-use crate::host::limits::MAX_DWARF_DEPTH;
-use crate::host::{Result, parse_number};
+use crate::limits::MAX_DWARF_DEPTH;
+use base::{Result, parse_number};
 
 const QUALIFIERS: [&str; 4] = ["const", "volatile", "restrict", "__restrict"];
 const TAGS: [&str; 4] = ["struct", "union", "enum", "class"];

@@ -6,8 +6,8 @@ use super::pointer::{self, Source};
 use super::status::Flag;
 use crate::analysis::unwind::{Exception, Frame, Listing};
 use crate::chip::RegionKind;
-use crate::host::{Address, Result};
-use crate::thumb::{Direction, Flow, Instruction, MemoryAccess};
+use base::{Address, Result};
+use thumb::{Direction, Flow, Instruction, MemoryAccess};
 
 const SYSTEM_REGISTERS: std::ops::Range<u32> = 0xE000_0000..0xE010_0000;
 const EXTERNAL_MEMORY: std::ops::Range<u32> = 0x6000_0000..0xE000_0000;

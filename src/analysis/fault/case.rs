@@ -1,13 +1,13 @@
 //! The evidence under study, and what is concluded from it.
 
 use super::Cause;
-use super::status::Status;
+use super::status::FaultRegisters;
 use crate::analysis::library;
 use crate::analysis::rtos::{self, RunningTask};
 use crate::analysis::unwind::{Exception, Machine, Stack};
 use crate::chip::{Chip, RegionKind};
 use crate::firmware::Location;
-use crate::host::Result;
+use base::Result;
 
 /// Addresses this low are a null pointer plus an offset.
 pub const NULL_PAGE: u32 = 0x1000;
@@ -17,7 +17,7 @@ const LOWEST_RAM: u32 = 0x1000_0000;
 pub struct Case<'a> {
     pub machine: Machine<'a>,
     pub chip: Option<&'a Chip>,
-    pub status: Status,
+    pub status: FaultRegisters,
     /// From the frame that faulted, or else from the innermost. It is empty if that frame is lost.
     pub stack: Stack,
     pub thread_on_process_stack: bool,
@@ -62,38 +62,38 @@ impl Finding {
 
 /// A function's activation, inlined or real.
 #[derive(Clone)]
-pub struct Place {
+pub struct Activation {
     /// The index of its real frame.
     pub frame: usize,
     pub inline_depth: usize,
     pub location: Location,
 }
 
-impl Place {
+impl Activation {
     pub fn function(&self) -> &str {
         self.location.function.as_deref().unwrap_or("")
     }
 }
 
 impl<'a> Case<'a> {
-    pub fn new(mut machine: Machine<'a>, chip: Option<&'a Chip>, status: Status, stack: Stack) -> Result<Self> {
+    pub fn new(mut machine: Machine<'a>, chip: Option<&'a Chip>, status: FaultRegisters, stack: Stack) -> Result<Self> {
         let thread_on_process_stack = stack.thread_uses_process_stack(&mut machine)?;
         let task = if thread_on_process_stack { rtos::running_task(&mut machine)? } else { None };
         Ok(Self { machine, chip, status, stack, thread_on_process_stack, task })
     }
 
     /// From the real frame `first` out to where its handler or thread began.
-    pub fn places_from(&self, first: usize) -> impl Iterator<Item = Place> {
+    pub fn places_from(&self, first: usize) -> impl Iterator<Item = Activation> {
         let exception = self.stack.frames.get(first).map(|frame| frame.exception);
         let frames = self.stack.frames.iter().enumerate().skip(first);
         frames.take_while(move |(_, frame)| Some(frame.exception) == exception).flat_map(|(index, frame)| {
             let locations = frame.locations(self.machine.programs).into_iter().enumerate();
-            locations.map(move |(inline_depth, location)| Place { frame: index, inline_depth, location })
+            locations.map(move |(inline_depth, location)| Activation { frame: index, inline_depth, location })
         })
     }
 
     /// The first of `places` in the project's own code, or else the first of all.
-    pub fn culprit(places: impl Iterator<Item = Place>) -> Option<Place> {
+    pub fn culprit(places: impl Iterator<Item = Activation>) -> Option<Activation> {
         let mut places = places.peekable();
         let first = places.peek().cloned();
         places.find(|place| !library::holds(&place.location)).or(first)
@@ -102,7 +102,7 @@ impl<'a> Case<'a> {
     /// Blames the real frame `index`, or the project's call that led there if it is in a library.
     pub fn blame(&self, mut finding: Finding, index: usize) -> Finding {
         let Some(culprit) = Self::culprit(self.places_from(index)) else { return finding };
-        let is_inside = |place: &Place| (place.frame, place.inline_depth) < (culprit.frame, culprit.inline_depth);
+        let is_inside = |place: &Activation| (place.frame, place.inline_depth) < (culprit.frame, culprit.inline_depth);
         if let Some(called) = self.places_from(index).take_while(is_inside).last().and_then(|at| at.location.function) {
             finding.what = format!("{}, inside {called}, called", finding.what.trim_end_matches(','));
             finding.hints.push(format!("Check what that line passes to {called}."));

@@ -7,8 +7,8 @@ use crate::analysis::library;
 use crate::analysis::unwind::{Arrival, Frame, Listing};
 use crate::analysis::value::FrameContext;
 use crate::chip::RegionKind;
-use crate::host::{Address, Result};
-use crate::thumb::{Destination, Flow, Instruction};
+use base::{Address, Result};
+use thumb::{Destination, Flow, Instruction};
 
 const PERIPHERALS_AND_UP: u32 = 0x4000_0000;
 

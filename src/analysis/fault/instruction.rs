@@ -4,12 +4,12 @@
 //! flags, as on Cortex-M0, the instruction and the registers are all the evidence.
 
 use super::case::{Case, Finding};
-use super::status::{Flag, Status};
+use super::status::{FaultRegisters, Flag};
 use super::{Cause, access, control, pointer};
 use crate::analysis::unwind::{Frame, Listing};
 use crate::firmware::Location;
-use crate::host::{Address, Result};
-use crate::thumb::{Instruction, ItState, Operation};
+use base::{Address, Result};
+use thumb::{Instruction, ItState, Operation};
 
 pub const SEMIHOSTING: u8 = 0xAB;
 const CPACR: u32 = 0xE000_ED88;
@@ -147,7 +147,7 @@ fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction
 }
 
 /// What the flags mean with nothing else to go by.
-pub fn meaning_of_flags(status: &Status) -> (Cause, &'static str) {
+pub fn meaning_of_flags(status: &FaultRegisters) -> (Cause, &'static str) {
     let meanings = [
         (Flag::STKOF, Cause::StackOverflow, "a stack reached its limit"),
         (Flag::STKERR, Cause::BadStackPointer, "registers could not be saved on the stack, which may have overflowed"),

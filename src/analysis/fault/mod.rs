@@ -20,13 +20,13 @@ pub use report::{Cause, Diagnosis};
 pub use stops::is_dead_end;
 
 use self::case::{Case, Finding};
-use self::status::Status;
+use self::status::FaultRegisters;
 use super::Target;
 use super::unwind::{End, Exception, Frame, Machine, Stack, search};
 use crate::chip::Chip;
 use crate::firmware::Programs;
-use crate::host::Result;
-use crate::host::limits::MAX_FRAMES;
+use crate::limits::MAX_FRAMES;
+use base::Result;
 
 /// MemManage, BusFault, UsageFault, SecureFault and HardFault can each be active once.
 const MAX_NESTED_FAULTS: usize = 5;
@@ -38,7 +38,7 @@ pub fn diagnose<'a>(
     chip: impl Into<Option<&'a Chip>>,
 ) -> Result<Diagnosis> {
     let mut machine = Machine::new(target, programs);
-    let status = Status::read(&mut machine)?;
+    let status = FaultRegisters::read(&mut machine)?;
     if machine.is_running() {
         let mut case = Case::new(machine, chip.into(), status, Stack::empty(End::Running))?;
         let (finding, fault) = running::explain(&mut case)?;

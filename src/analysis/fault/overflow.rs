@@ -10,9 +10,9 @@ use crate::analysis::value::FrameContext;
 use crate::analysis::{library, rtos};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::SymbolKind;
-use crate::host::limits::MAX_STACK_SEARCH_BYTES;
-use crate::host::{Address, Result};
-use crate::thumb::{ItState, Register};
+use crate::limits::MAX_STACK_SEARCH_BYTES;
+use base::{Address, Result};
+use thumb::{ItState, Register};
 
 /// A stack pointer further than this below RAM did not get there by growing.
 const MAX_OVERSHOOT: u32 = 0x10_0000;

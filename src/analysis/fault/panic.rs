@@ -2,11 +2,11 @@
 //!
 //! `core` ships without types in its debug information, so its structures are recognised by their contents.
 
-use super::case::{Case, Place};
+use super::case::{Activation, Case};
 use crate::analysis::unwind::Machine;
 use crate::firmware::Location;
-use crate::host::Result;
-use crate::host::limits::MAX_PANIC_MESSAGE_BYTES;
+use crate::limits::MAX_PANIC_MESSAGE_BYTES;
+use base::Result;
 
 const MAX_PIECES: u32 = 16;
 /// `PanicInfo` lives in the small frame of the function that calls the handler.
@@ -22,7 +22,7 @@ pub struct Panic {
 
 impl Panic {
     /// The place that the panic names, as one of `callers` if it is in the project's own code.
-    pub fn among(self, callers: &[Place]) -> Option<Location> {
+    pub fn among(self, callers: &[Activation]) -> Option<Location> {
         let file_name = |path: &str| path.rsplit(['/', '\\']).next().map(str::to_owned);
         let culprit = Case::culprit(callers.iter().cloned())?.location;
         if culprit.file.as_deref().and_then(file_name) != file_name(&self.file) {
@@ -34,7 +34,7 @@ impl Panic {
 }
 
 /// `places` are those of the panic machinery.
-pub fn read(case: &mut Case, places: &[Place]) -> Result<Option<Panic>> {
+pub fn read(case: &mut Case, places: &[Activation]) -> Result<Option<Panic>> {
     let mut frames: Vec<usize> = places.iter().map(|place| place.frame).collect();
     frames.dedup();
     for frame in frames.into_iter().filter_map(|index| case.stack.frames.get(index)) {

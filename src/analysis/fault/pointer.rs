@@ -7,8 +7,8 @@ use crate::analysis::expr::Expression;
 use crate::analysis::unwind::{Frame, Listing, Machine};
 use crate::analysis::value::{FrameContext, NamedValue};
 use crate::firmware::{SymbolKind, Type};
-use crate::host::Result;
-use crate::thumb::{self, DataOp, Flow, Indexing, Instruction, MemoryAccess, Offset, Operand, Operation, Register};
+use base::Result;
+use thumb::{DataOp, Flow, Indexing, Instruction, MemoryAccess, Offset, Operand, Operation, Register};
 
 pub const NULL_LINK_HINT: &str =
     "Address 0 reads as flash, so the null pointer faults only a step later. Set it, or check it first.";

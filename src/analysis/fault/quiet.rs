@@ -6,8 +6,8 @@ use crate::analysis::rtos;
 use crate::analysis::unwind::{Exception, Frame};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Family, RegionKind};
-use crate::host::{Address, Result};
-use crate::thumb::{Hint, Instruction, ItState, Operation};
+use base::{Address, Result};
+use thumb::{Hint, Instruction, ItState, Operation};
 
 const DEFAULT_HANDLERS: [&str; 3] = ["Default_Handler", "DefaultHandler", "DefaultHandler_"];
 

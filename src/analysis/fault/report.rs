@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::case::{Case, Finding};
 use crate::analysis::unwind::{Detail, End, Exception, Frame, Trace, TraceFrame};
 use crate::firmware::Location;
-use crate::host::{Address, text};
+use base::{Address, text};
 
 /// The whole stays under 4 KB, with room for what a caller adds.
 const DIAGNOSIS_BYTES: usize = 3700;

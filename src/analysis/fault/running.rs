@@ -3,7 +3,7 @@
 use super::case::{Case, Finding};
 use super::{Cause, access, instruction, quiet};
 use crate::analysis::unwind::Exception;
-use crate::host::Result;
+use base::Result;
 
 const ICSR: u32 = 0xE000_ED04;
 

@@ -1,7 +1,7 @@
 //! The fault status registers. Their bits accumulate until software clears them, so one may be from an older fault.
 
 use crate::analysis::unwind::Machine;
-use crate::host::Result;
+use base::Result;
 
 const CPUID: u32 = 0xE000_ED00;
 const CFSR: u32 = 0xE000_ED28;
@@ -46,7 +46,7 @@ flags! {
 
 /// A register is `None` if the core or the dump lacks it, and an address also if its valid bit is clear.
 #[derive(Default)]
-pub struct Status {
+pub struct FaultRegisters {
     pub cfsr: Option<u32>,
     pub hfsr: Option<u32>,
     pub sfsr: Option<u32>,
@@ -57,7 +57,7 @@ pub struct Status {
     pub is_cortex_m7: bool,
 }
 
-impl Status {
+impl FaultRegisters {
     pub fn read(machine: &mut Machine) -> Result<Self> {
         let cpuid = machine.device_word(CPUID)?.unwrap_or(0);
         let part = cpuid >> 4 & 0xFFF;

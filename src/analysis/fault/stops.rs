@@ -1,13 +1,13 @@
 //! Firmware that gave up on purpose: `Error_Handler`, assertions, `abort`, panics and a kernel's hooks.
 
-use super::case::{Case, Finding, Place};
+use super::case::{Activation, Case, Finding};
 use super::{Cause, control, overflow, panic};
 use crate::analysis::library;
 use crate::analysis::unwind::{Exception, Frame, Listing};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Programs;
-use crate::host::Result;
-use crate::thumb::{Destination, Flow, Hint, Instruction, ItState, Operation};
+use base::Result;
+use thumb::{Destination, Flow, Hint, Instruction, ItState, Operation};
 
 /// Functions that never return, with what reaching one means. A name that ends in `::` stands for a whole module.
 const DEAD_ENDS: [(&[&str], Cause, &str); 9] = [
@@ -34,7 +34,7 @@ const CALL_SETUP: usize = 8;
 pub fn explain(case: &mut Case) -> Result<Option<Finding>> {
     let starts = case.stack.frames.iter().enumerate().filter(|(_, frame)| !frame.is_caller());
     for start in starts.map(|(index, _)| index).collect::<Vec<_>>() {
-        let places: Vec<Place> = case.places_from(start).take(PLACES_SEARCHED).collect();
+        let places: Vec<Activation> = case.places_from(start).take(PLACES_SEARCHED).collect();
         let dead_end = places.iter().enumerate().rev().find_map(|(at, place)| Some((at, dead_end_at(case, place)?)));
         let finding = match dead_end {
             Some((at, (cause, what))) => Some(reached(case, Finding::new(cause, what), &places, at)?),
@@ -53,7 +53,7 @@ pub fn is_dead_end(programs: &Programs, pc: u32) -> bool {
     programs.symbol_at(pc).and_then(|(symbol, _)| dead_end_named(&[Some(&symbol.name)])).is_some()
 }
 
-fn dead_end_at(case: &Case, place: &Place) -> Option<(Cause, &'static str)> {
+fn dead_end_at(case: &Case, place: &Activation) -> Option<(Cause, &'static str)> {
     // A Rust panic handler keeps its own name in DWARF, so the symbol counts too.
     let pc = case.stack.frames.get(place.frame)?.lookup_pc();
     let symbol = case.machine.programs.symbol_at(pc).map(|(symbol, _)| symbol.name.as_str());
@@ -68,7 +68,7 @@ fn dead_end_named(names: &[Option<&str>]) -> Option<(Cause, &'static str)> {
 }
 
 /// `places[at]` is the outermost dead end.
-fn reached(case: &mut Case, mut finding: Finding, places: &[Place], at: usize) -> Result<Finding> {
+fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usize) -> Result<Finding> {
     let (inside, callers) = places.split_at(at + 1);
     let caller = callers.first().and_then(|place| case.stack.frames.get(place.frame)).cloned();
     let hint = match finding.cause {
@@ -112,7 +112,7 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Place], at: usize) -
 }
 
 /// The lines of the tests that lead to `end`, if they show that the optimiser merged several calls or loops into it.
-fn merged_lines(case: &mut Case, end: &Instruction, shown: &Place) -> Result<Option<Vec<u32>>> {
+fn merged_lines(case: &mut Case, end: &Instruction, shown: &Activation) -> Result<Option<Vec<u32>>> {
     let Some(listing) = Listing::around(&mut case.machine, end.address)? else { return Ok(None) };
     let programs = case.machine.programs;
     let scope = programs.inline_chain(end.address);
@@ -141,7 +141,7 @@ fn merged_lines(case: &mut Case, end: &Instruction, shown: &Place) -> Result<Opt
     Ok((lines.len() > 1 && !is_one_condition).then_some(lines))
 }
 
-fn ambiguous(mut finding: Finding, place: &Place, lines: &[u32]) -> Finding {
+fn ambiguous(mut finding: Finding, place: &Activation, lines: &[u32]) -> Finding {
     let mut listed: Vec<String> = lines.iter().take(CALL_SETUP * 2).map(u32::to_string).collect();
     listed.extend((lines.len() > listed.len()).then(|| "...".into()));
     let file = place.location.file.as_deref().unwrap_or("?");
@@ -197,7 +197,7 @@ pub fn endless_loop(case: &mut Case, frame: &Frame) -> Result<Option<Instruction
 }
 
 /// `configASSERT` and its kind are macros that mask interrupts and loop.
-fn looping_assertion(case: &mut Case, start: usize, places: &[Place]) -> Result<Option<Finding>> {
+fn looping_assertion(case: &mut Case, start: usize, places: &[Activation]) -> Result<Option<Finding>> {
     let Some((frame, place)) = case.stack.frames.get(start).cloned().zip(places.first()) else { return Ok(None) };
     let Some(branch) = endless_loop(case, &frame)? else { return Ok(None) };
     let mut is_masked = false;

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::unwind::{Frame, Machine};
-use crate::host::Result;
+use base::Result;
 
 pub trait Kernel {
     fn name(&self) -> &'static str;

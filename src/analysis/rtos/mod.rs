@@ -15,8 +15,8 @@ use super::unwind::{self, End, Exception, Frame, Machine, Reached, Stack};
 use super::value::FrameContext;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Programs;
-use crate::host::limits::{MAX_FRAMES, MAX_STACK_SEARCH_BYTES};
-use crate::host::{Address, Error, ErrorCode, Result, parse_number};
+use crate::limits::{MAX_FRAMES, MAX_STACK_SEARCH_BYTES};
+use base::{Address, Error, ErrorCode, Result, parse_number};
 
 type Detect = fn(&mut Machine) -> Result<Option<Box<dyn Kernel>>>;
 

@@ -7,8 +7,8 @@ use super::kernel::{Snapshot, State, Task, WaitKind};
 use crate::analysis::unwind::{Detail, End, Machine, Stack, Trace, TraceFrame};
 use crate::analysis::{Target, library};
 use crate::firmware::Programs;
-use crate::host::limits::MAX_STACK_SEARCH_BYTES;
-use crate::host::{Address, Result};
+use crate::limits::MAX_STACK_SEARCH_BYTES;
+use base::{Address, Result};
 
 /// What the tasks share, and what one takes without its frames.
 const LIST_BYTES: usize = 7200;

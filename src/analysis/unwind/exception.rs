@@ -4,8 +4,8 @@ use super::{End, Frame, Machine, Reached};
 use crate::analysis::value::{FrameRegisters, Slot};
 use crate::chip::Chip;
 use crate::chip::cortex_m::CoreRegister;
-use crate::host::Result;
-use crate::thumb::{ItState, Operation};
+use base::Result;
+use thumb::{ItState, Operation};
 
 const CFSR: u32 = 0xE000_ED28;
 const STACKING_ERRORS: u32 = 1 << 4 | 1 << 12;

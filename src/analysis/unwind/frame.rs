@@ -7,7 +7,7 @@ use super::{ExcReturn, Exception, Machine};
 use crate::analysis::value::{FrameContext, FrameRegisters, Slot};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Location, Programs};
-use crate::host::{Address, Error, Result};
+use base::{Address, Error, Result};
 
 /// How many callers a frame's context carries, for arguments known only by their value on entry.
 const CONTEXT_CALLERS: usize = 4;

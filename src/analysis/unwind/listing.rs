@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Machine, prologue};
 use crate::firmware::Function;
-use crate::host::Result;
-use crate::thumb::{Flow, Instruction};
+use base::Result;
+use thumb::{Flow, Instruction};
 
 pub struct Listing {
     pub function: Function,

@@ -8,8 +8,8 @@ use crate::analysis::value::{Context, FrameContext};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::unless_unreadable;
 use crate::firmware::Programs;
-use crate::host::{ErrorCode, Result};
-use crate::thumb::{self, Flow, Instruction, ItState};
+use base::{ErrorCode, Result};
+use thumb::{Flow, Instruction, ItState};
 
 const VTOR: u32 = 0xE000_ED08;
 const PERIPHERALS: Range<u32> = 0x4000_0000..0x6000_0000;

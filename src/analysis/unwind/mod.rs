@@ -27,7 +27,7 @@ pub use trace::{Detail, Trace, TraceFrame, Variable};
 
 use super::Target;
 use crate::firmware::Programs;
-use crate::host::Result;
+use base::Result;
 
 /// The stack of a halted core, innermost frame first. [`Frame::fetch`] gives r0 to r12.
 pub fn unwind(target: &mut dyn Target, programs: &Programs, max_frames: usize) -> Result<Stack> {

@@ -5,7 +5,7 @@ use probe_rs_debug::{DebugInfo, DebugRegisters, StackFrame, exception_handler_fo
 
 use super::TraceFrame;
 use crate::firmware::{Location, Program};
-use crate::host::{Address, Error, ErrorCode, Result};
+use base::{Address, Error, ErrorCode, Result};
 
 /// A halted core, or a dump of one, as probe-rs describes it.
 pub struct Core<'a, M> {

@@ -6,9 +6,9 @@ use std::collections::{HashSet, VecDeque};
 
 use super::Machine;
 use super::recipe::{LR, Recipe, Rule, SP};
-use crate::host::Result;
-use crate::host::limits::MAX_FOLLOWED_INSTRUCTIONS;
-use crate::thumb::{DataOp, Destination, Flow, Instruction, ItState, Operand, Operation, Register};
+use crate::limits::MAX_FOLLOWED_INSTRUCTIONS;
+use base::Result;
+use thumb::{DataOp, Destination, Flow, Instruction, ItState, Operand, Operation, Register};
 
 const FRAME_POINTER: Register = Register(7);
 const PROCESS_STACK_POINTER: u8 = 9;

@@ -4,7 +4,7 @@ use gimli::{Encoding, EndianSlice, EvaluationResult, Format, LittleEndian, Locat
 
 use super::{End, Frame, Machine, Reached};
 use crate::analysis::value::Slot;
-use crate::host::Result;
+use base::Result;
 
 pub const SP: usize = 13;
 pub const LR: usize = 14;

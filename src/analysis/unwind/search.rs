@@ -9,9 +9,9 @@ use std::ops::Range;
 use super::recipe::{LR, Recipe, Rule, SP};
 use super::{End, ExcReturn, Exception, Frame, Machine, Reached, Stack, exception, prologue};
 use crate::analysis::value::{FrameRegisters, Slot};
-use crate::host::Result;
-use crate::host::limits::{MAX_FRAMES, MAX_HANDLER_STACK_BYTES, MAX_STACK_SEARCH_BYTES};
-use crate::thumb::{Destination, Flow};
+use crate::limits::{MAX_FRAMES, MAX_HANDLER_STACK_BYTES, MAX_STACK_SEARCH_BYTES};
+use base::Result;
+use thumb::{Destination, Flow};
 
 const CHUNK_BYTES: u32 = 1024;
 /// What did not fit may have been a callee's push, with an exception frame under it.

@@ -1,8 +1,8 @@
 //! How the program counter came to be somewhere that it should not.
 
 use super::{ExcReturn, Frame, Machine, prologue};
-use crate::host::Result;
-use crate::thumb::{Destination, Flow, Instruction};
+use base::Result;
+use thumb::{Destination, Flow, Instruction};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arrival {

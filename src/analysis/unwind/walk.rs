@@ -6,7 +6,7 @@ use super::recipe::{LR, Recipe};
 use super::{Arrival, End, ExcReturn, Exception, Frame, Machine, Reached, Stack};
 use super::{debug_frame, exception, exidx, prologue};
 use crate::analysis::value::Slot;
-use crate::host::Result;
+use base::Result;
 
 /// What the program counter reads as in lockup, on Armv7-M and on Armv8-M.
 const LOCKUP_ADDRESSES: [u32; 2] = [0xFFFF_FFFE, 0xEFFF_FFFE];

@@ -7,7 +7,7 @@ use crate::analysis::Target;
 use crate::analysis::expr::Expression;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Programs, Variable};
-use crate::host::{Address, AddressRange, Error, ErrorCode, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 /// Says what reading these addresses would do, if anything, such as "reading USART2.DR takes a received byte".
 pub type SideEffects<'a> = &'a dyn Fn(AddressRange) -> Option<String>;

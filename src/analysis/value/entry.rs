@@ -6,7 +6,7 @@ use super::Context;
 use super::context::optimized_out;
 use super::locate::{Site, bits_of, from_bits};
 use crate::firmware::{CallSite, DwarfExpression, Function, Programs, Variable};
-use crate::host::Result;
+use base::Result;
 
 impl Context<'_> {
     /// What the register that `inner` names held when this frame's function was entered.

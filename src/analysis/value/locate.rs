@@ -3,12 +3,12 @@
 use gimli::{EvaluationResult as Needs, Location, Operation, ValueType};
 
 use super::context::{optimized_out, unavailable};
-use super::place::{Piece, Place, Source};
+use super::place::{Piece, Residence, Source};
 use super::{Context, FrameContext, Value};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Bound, DwarfExpression, Length, Reader, Storage, Type, TypeKind, Variable};
-use crate::host::limits::MAX_DWARF_OPERATIONS;
-use crate::host::{Error, ErrorCode, Result};
+use crate::limits::MAX_DWARF_OPERATIONS;
+use base::{Error, ErrorCode, Result};
 
 const ADDRESS_MASK: u64 = 0xffff_ffff;
 /// Expressions that may wait on one another: entry values through callers, and frame bases.
@@ -53,14 +53,14 @@ impl Context<'_> {
     pub fn variable(&mut self, variable: &Variable) -> Value {
         let site = Site { frame: self.frame, nesting: 0 };
         let ty = self.with_lengths(variable.ty(), site);
-        let place = self.place_of(variable, &ty, site).unwrap_or_else(|reason| Place::of(Source::Absent(reason)));
+        let place = self.place_of(variable, &ty, site).unwrap_or_else(|reason| Residence::of(Source::Absent(reason)));
         Value::new(ty, place)
     }
 
-    fn place_of(&mut self, variable: &Variable, ty: &Type, site: Site) -> Result<Place> {
+    fn place_of(&mut self, variable: &Variable, ty: &Type, site: Site) -> Result<Residence> {
         match variable.storage(site.frame.map(FrameContext::lookup_pc)) {
-            Storage::Static(address) => Ok(Place::Memory(address)),
-            Storage::Constant(bytes) => Ok(Place::of(Source::Bytes(bytes.into()))),
+            Storage::Static(address) => Ok(Residence::Memory(address)),
+            Storage::Constant(bytes) => Ok(Residence::of(Source::Bytes(bytes.into()))),
             Storage::OptimizedOut => Err(optimized_out()),
             Storage::Discarded => Err(unavailable("discarded by the linker").hint("Nothing in the image uses it.")),
             Storage::Computed(expression) if variable.has_one_location() && self.awaits_prologue(&expression, site) => {
@@ -102,7 +102,7 @@ impl Context<'_> {
     }
 
     /// Each piece is run alone, so that one that is lost does not take the others with it.
-    fn place(&mut self, expression: &DwarfExpression, width: u64, site: Site) -> Result<Place> {
+    fn place(&mut self, expression: &DwarfExpression, width: u64, site: Site) -> Result<Residence> {
         let mut pieces = Vec::new();
         let (mut start, mut rest) = (expression.bytes().clone(), expression.bytes().clone());
         while !rest.bytes().is_empty() {
@@ -112,33 +112,33 @@ impl Context<'_> {
             {
                 let (skip, width) = (bit_offset.unwrap_or(0).min(Piece::ENDLESS), size_in_bits.min(Piece::ENDLESS));
                 let place = self.whole_place(&expression.part(start.range_to(..length)), skip + width, site);
-                pieces.extend(place.unwrap_or_else(|reason| Place::of(Source::Absent(reason))).pieces(skip, width));
+                pieces.extend(place.unwrap_or_else(|reason| Residence::of(Source::Absent(reason))).pieces(skip, width));
                 start = rest.clone();
             }
         }
         match &pieces[..] {
             [] => self.whole_place(expression, width, site),
             [Piece { source: Source::Memory(address), skip: 0, width: only }] if *only >= width => {
-                Ok(Place::Memory(*address))
+                Ok(Residence::Memory(*address))
             }
-            _ => Ok(Place::Pieces(pieces.into(), 0)),
+            _ => Ok(Residence::Pieces(pieces.into(), 0)),
         }
     }
 
-    fn whole_place(&mut self, expression: &DwarfExpression, width: u64, site: Site) -> Result<Place> {
+    fn whole_place(&mut self, expression: &DwarfExpression, width: u64, site: Site) -> Result<Residence> {
         Ok(match self.run(expression, None, site)? {
             Location::Empty => return Err(optimized_out()),
-            Location::Address { address } => Place::Memory(address as u32),
+            Location::Address { address } => Residence::Memory(address as u32),
             Location::Register { register } => self.in_registers(register.0, width, site)?,
-            Location::Bytes { value } => Place::of(Source::Bytes(value.bytes().into())),
-            Location::Value { value } => Place::of(Source::Bytes(bytes_of(value, expression).into())),
+            Location::Bytes { value } => Residence::of(Source::Bytes(value.bytes().into())),
+            Location::Value { value } => Residence::of(Source::Bytes(bytes_of(value, expression).into())),
             Location::ImplicitPointer { value, byte_offset } => {
-                Place::of(Source::PointerTo(expression.variable(value).ok_or_else(optimized_out)?, byte_offset))
+                Residence::of(Source::PointerTo(expression.variable(value).ok_or_else(optimized_out)?, byte_offset))
             }
         })
     }
 
-    fn in_registers(&mut self, number: u16, width: u64, site: Site) -> Result<Place> {
+    fn in_registers(&mut self, number: u16, width: u64, site: Site) -> Result<Residence> {
         let frame = site.frame()?;
         let registers = registers_from(number)?.into_iter().take(width.div_ceil(32).max(1) as usize);
         let piece = |register| {
@@ -146,10 +146,10 @@ impl Context<'_> {
                 self.slot(Some(frame), register).map_or_else(Source::Absent, |slot| Source::Register(register, slot));
             Piece { source, skip: 0, width: 32 }
         };
-        Ok(Place::Pieces(registers.map(piece).collect(), 0))
+        Ok(Residence::Pieces(registers.map(piece).collect(), 0))
     }
 
-    fn typed_read(&mut self, place: &Place, size: u32, value_type: ValueType) -> Result<gimli::Value> {
+    fn typed_read(&mut self, place: &Residence, size: u32, value_type: ValueType) -> Result<gimli::Value> {
         let mut bytes = place.read(self, 0, size.min(8) as u64 * 8)?;
         bytes.resize(8, 0);
         Ok(from_bits(bytes.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes)), value_type))
@@ -211,7 +211,7 @@ impl Context<'_> {
                         return Err(optimized_out());
                     }
                     evaluation.resume_with_memory(self.typed_read(
-                        &Place::Memory(address as u32),
+                        &Residence::Memory(address as u32),
                         size.into(),
                         value_type(base_type)?,
                     )?)

@@ -6,10 +6,10 @@ use super::context::{misuse, optimized_out, unavailable};
 use super::{Context, Home, Slot};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Variable;
-use crate::host::{Error, Result};
+use base::{Error, Result};
 
 #[derive(Clone)]
-pub(super) enum Place {
+pub(super) enum Residence {
     Memory(u32),
     /// From this byte on, of the pieces laid end to end.
     Pieces(Arc<[Piece]>, u32),
@@ -72,7 +72,7 @@ impl Piece {
     }
 }
 
-impl Place {
+impl Residence {
     pub fn of(source: Source) -> Self {
         Self::Pieces([Piece::whole(source)].into(), 0)
     }

@@ -6,7 +6,7 @@ use super::rust::slice_element;
 use super::scalar::{Text, character_of};
 use super::{Context, Datum, Value};
 use crate::firmware::{Character, Language, SymbolKind, Type, TypeKind};
-use crate::host::{Address, AddressRange, Error, ErrorCode, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {

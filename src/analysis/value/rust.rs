@@ -3,7 +3,7 @@
 use super::context::unavailable;
 use super::{Context, Value};
 use crate::firmware::{Language, Length, Type};
-use crate::host::Result;
+use base::Result;
 
 impl Value {
     /// For an enum with data, the name of the case that it has now, and that case's fields.

@@ -3,8 +3,8 @@
 use super::context::misuse;
 use super::{Context, Value};
 use crate::firmware::{Character, Type, TypeKind};
-use crate::host::Result;
-use crate::host::limits::{MAX_DWARF_DEPTH, MAX_STRING_BYTES};
+use crate::limits::{MAX_DWARF_DEPTH, MAX_STRING_BYTES};
+use base::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Number {

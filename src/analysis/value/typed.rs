@@ -2,34 +2,34 @@
 
 use super::context::{misuse, optimized_out, unavailable};
 use super::locate::Site;
-use super::place::{Piece, Place, Source};
+use super::place::{Piece, Residence, Source};
 use super::{Context, Write};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Bits, Member, Type, TypeKind};
-use crate::host::limits::MAX_MEMORY_ACCESS_BYTES;
-use crate::host::{Error, ErrorCode, Result};
+use crate::limits::MAX_MEMORY_ACCESS_BYTES;
+use base::{Error, ErrorCode, Result};
 
 #[derive(Clone)]
 pub struct Value {
     ty: Type,
-    pub(super) place: Place,
+    pub(super) place: Residence,
     bits: Option<Bits>,
     /// Whether it is a member or element, and so may share a register.
     is_part: bool,
 }
 
 impl Value {
-    pub(super) fn new(ty: Type, place: Place) -> Self {
+    pub(super) fn new(ty: Type, place: Residence) -> Self {
         Self { ty, place, bits: None, is_part: false }
     }
 
     pub fn at(ty: Type, address: u32) -> Self {
-        Self::new(ty, Place::Memory(address))
+        Self::new(ty, Residence::Memory(address))
     }
 
     /// A value that is stored nowhere.
     pub fn of_bytes(ty: Type, bytes: &[u8]) -> Self {
-        Self::new(ty, Place::of(Source::Bytes(bytes.into())))
+        Self::new(ty, Residence::of(Source::Bytes(bytes.into())))
     }
 
     /// `registers`, from the lowest bits up, as they are in the frame.
@@ -41,7 +41,7 @@ impl Value {
             };
             Ok(Piece { source, skip: 0, width: 32 })
         };
-        Ok(Self::new(ty, Place::Pieces(registers.iter().map(piece).collect::<Result<_>>()?, 0)))
+        Ok(Self::new(ty, Residence::Pieces(registers.iter().map(piece).collect::<Result<_>>()?, 0)))
     }
 
     pub fn ty(&self) -> &Type {
@@ -57,13 +57,13 @@ impl Value {
     pub fn unread(&self) -> Self {
         Self::new(
             self.ty.clone(),
-            Place::of(Source::Absent(unavailable("not read").hint("Reading it has a side effect."))),
+            Residence::of(Source::Absent(unavailable("not read").hint("Reading it has a side effect."))),
         )
     }
 
     /// For a bit field, that of its first byte.
     pub fn address(&self) -> Option<u32> {
-        if let Place::Memory(address) = self.place { Some(address) } else { None }
+        if let Residence::Memory(address) = self.place { Some(address) } else { None }
     }
 
     pub fn bit_width(&self) -> Option<u32> {
@@ -205,8 +205,8 @@ impl Value {
             // A register must be read whole.
             Some(address) => {
                 let first = address - address % size;
-                let register = Place::Memory(first).read(cx, 0, 8 * u64::from(size))?;
-                Place::of(Source::Bytes(register.into())).read(cx, start + 8 * u64::from(address - first), width)
+                let register = Residence::Memory(first).read(cx, 0, 8 * u64::from(size))?;
+                Residence::of(Source::Bytes(register.into())).read(cx, start + 8 * u64::from(address - first), width)
             }
             None => self.place.read(cx, start, width),
         }

@@ -7,7 +7,7 @@ use roxmltree::{Document, Node};
 
 use super::{Function, Pin, Pinout, pin_name};
 use crate::chip::{Chip, targets};
-use crate::host::{Error, ErrorCode, Result, files};
+use base::{Error, ErrorCode, Result, files};
 
 impl Chip {
     /// The pins of `mcu`, this chip's name with its package, from the CubeMX whose program is `launcher`. Without one,

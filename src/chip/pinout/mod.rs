@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Chip, Family};
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 /// The debug port, which the built-in table lacks. Each is alternate function 0.
 const SWD: [(&str, &str); 2] = [("PA13", "SYS_SWDIO"), ("PA14", "SYS_SWCLK")];

@@ -8,7 +8,7 @@ use std::fmt;
 use super::{FieldRef, PERIPHERALS, RegisterRef};
 use crate::chip::pattern::fits;
 use crate::chip::{Access, Chip, OnWrite};
-use crate::host::AddressRange;
+use base::AddressRange;
 
 /// Peripherals, registers, and what a read does. The first rule that fits decides.
 const READS: [(&str, &str, Option<ReadEffect>); 13] = [

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{FieldRef, Peripheral, RegisterMap, RegisterRef};
 use crate::chip::{Chip, CoreKind};
-use crate::host::{Address, AddressRange, Error, ErrorCode, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 const OTHER_PERIPHERAL_NAMES: [(&str, &str); 6] = [
     ("DBG", "DBGMCU"),

@@ -16,9 +16,9 @@ pub(super) use svd::LazySvd;
 pub use svd::Svd;
 
 use super::pattern::fits;
-use super::table::{self, model::Instance};
 use super::{Chip, CoreKind, Field, FieldName, ReadWord, Register, unless_unreadable};
-use crate::host::{AddressRange, Result};
+use base::{AddressRange, Result};
+use chip_data::{self, model::Instance};
 
 pub(super) const PERIPHERALS: u32 = 0x4000_0000;
 /// One word for each bit of the first MiB of peripherals, on the Cortex-M3 and M4.
@@ -93,7 +93,8 @@ impl RegisterMap {
 impl Peripheral {
     /// In order of address. Empty where the table does not know them.
     pub fn registers(&self) -> impl Iterator<Item = RegisterRef<'_>> {
-        let registers = self.unpacked.get_or_init(|| self.instance.registers.map(table::section).unwrap_or_default());
+        let registers =
+            self.unpacked.get_or_init(|| self.instance.registers.map(chip_data::section).unwrap_or_default());
         registers.iter().map(|register| RegisterRef { peripheral: self, register })
     }
 

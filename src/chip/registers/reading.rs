@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{FieldRef, RegisterRef};
-use crate::host::Address;
+use base::Address;
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct Reading {

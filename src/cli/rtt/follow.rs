@@ -5,9 +5,10 @@ use std::time::Duration;
 use super::printer::{Printed, Printer, View};
 use super::watch::Ended;
 use super::{Args, Deadline, tell};
-use crate::debug::console::{Console, Cursor, Follower};
-use crate::host::{Error, Job, Result, Settings};
+use crate::console::{Console, Cursor, Follower};
 use crate::probe::{ProbeName, console_path};
+use crate::settings::Settings;
+use base::{Error, Job, Result};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(30);
 

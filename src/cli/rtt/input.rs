@@ -3,9 +3,9 @@
 use std::io::Read;
 use std::time::Duration;
 
-use crate::debug::SessionHandle;
-use crate::debug::console::Source;
-use crate::host::{ErrorCode, Job};
+use crate::console::Source;
+use crate::session::SessionHandle;
+use base::{ErrorCode, Job};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(100);

@@ -19,12 +19,13 @@ use screen::{Layout, Screen, Time};
 use watch::Ended;
 
 use crate::cli::report::{Exit, foreground_job};
-use crate::debug::console::{Cursor, Filter, Level, Options, Search, Source};
-use crate::debug::flash::Start;
-use crate::debug::{ConnectRequest, Debugger, Leave, SessionHandle};
+use crate::console::{Cursor, Filter, Level, Options, Search, Source};
 use crate::firmware::image::Image;
-use crate::host::{Address, Error, ErrorCode, Job, Result, Settings, seconds, text};
+use crate::flash::Start;
 use crate::project::Defaults;
+use crate::session::{ConnectRequest, Debugger, Leave, SessionHandle};
+use crate::settings::{Settings, seconds};
+use base::{Address, Error, ErrorCode, Job, Result, text};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,8 +6,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::screen::{LINE_PATIENCE, Screen};
-use crate::debug::console::{Console, Cursor, Detail, Filter, Level, Record, Search, Source};
-use crate::host::{Error, ErrorCode, Job, Result};
+use crate::console::{Console, Cursor, Detail, Filter, Level, Record, Search, Source};
+use base::{Error, ErrorCode, Job, Result};
 
 const IDLE_CHECK: Duration = Duration::from_millis(500);
 const GRACE: Duration = Duration::from_secs(1);

@@ -8,8 +8,8 @@ use console::{Style, strip_ansi_codes};
 use serde::Serialize;
 
 use super::clock;
-use crate::debug::console::{Detail, Level, Logged, Record, Source};
-use crate::host::text::for_terminal;
+use crate::console::{Detail, Level, Logged, Record, Source};
+use base::text::for_terminal;
 
 /// An unfinished line, such as a prompt, is shown after this long. Waiting keeps colour codes in one piece.
 pub const LINE_PATIENCE: Duration = Duration::from_millis(80);

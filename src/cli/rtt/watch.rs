@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use super::printer::Printer;
 use super::{Args, Deadline, clock};
 use crate::chip::RegionKind;
-use crate::debug::console::Filter;
-use crate::debug::{Reason, Session, SessionHandle, State, Stop};
-use crate::host::limits::MAX_CRASH_DUMPS;
-use crate::host::{Job, Result};
-use crate::workflow::run::{DeadEndWatch, is_crash};
+use crate::console::Filter;
+use crate::limits::MAX_CRASH_DUMPS;
+use crate::ops::run::{DeadEndWatch, is_crash};
+use crate::session::{Reason, Session, SessionHandle, State, Stop};
+use base::{Job, Result};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(20);
 const SILENCE_BEFORE_EXPLAINING: Duration = Duration::from_secs(2);

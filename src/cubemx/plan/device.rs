@@ -3,7 +3,8 @@
 use crate::chip::{Chip, Family, Peripheral, Pinout, debug_role, fits};
 use crate::cubemx::ioc::Document;
 use crate::cubemx::program::CubeMx;
-use crate::host::{Result, Settings};
+use crate::settings::Settings;
+use base::Result;
 
 /// The kinds of which the built-in table lacks none, so that one it does not have does not exist.
 pub(super) const WELL_KNOWN: &str = "USART# UART# LPUART# SPI# I2C# TIM# ADC# DAC# CAN# FDCAN#";

@@ -5,7 +5,7 @@ use crate::chip::{DmaChannel, DmaVia, Family, fits};
 use crate::cubemx::configuration::{DMA_REQUESTS, PINS};
 use crate::cubemx::ioc::Document;
 use crate::cubemx::{Code, some_of};
-use crate::host::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 /// What CubeMX writes for a request behind a multiplexer that is neither generated nor synchronised.
 const MULTIPLEXER_DEFAULTS: [(&str, &str); 8] = [

@@ -4,7 +4,7 @@ use super::signals::{EXTI, pin_number};
 use super::{InterruptChange, Planner, refusal};
 use crate::chip::{CoreKind, Peripheral, fits, pin_name};
 use crate::cubemx::some_of;
-use crate::host::Result;
+use base::Result;
 
 /// As CubeMX 6 writes an interrupt when there is no RTOS.
 const USUAL_FIELDS: usize = 9;

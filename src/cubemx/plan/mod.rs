@@ -24,7 +24,8 @@ pub use request::{DmaChange, InterruptChange, PinAssignment, Request};
 
 use super::configuration::{DMA_REQUESTS, PERIPHERALS, PINS};
 use super::{Code, Configuration, Context, Diagnostic, IocFile, toolchain};
-use crate::host::{Error, ErrorCode, Job, Result, files, limits};
+use crate::limits;
+use base::{Error, ErrorCode, Job, Result, files};
 use device::Device;
 use draft::Draft;
 

@@ -5,7 +5,7 @@ use super::device::WELL_KNOWN;
 use crate::chip::{Family, fits};
 use crate::cubemx::configuration::Signal;
 use crate::cubemx::{Code, some_of};
-use crate::host::Result;
+use base::Result;
 
 const UARTS: &str = "USART# UART# LPUART#";
 const SPI_DATA: &str = "SCK MISO MOSI";

@@ -5,7 +5,7 @@ use crate::chip::{fits, pin_name};
 use crate::cubemx::Code;
 use crate::cubemx::configuration::comma_list;
 use crate::cubemx::program::names_a_program;
-use crate::host::{Error, Result};
+use base::{Error, Result};
 
 /// Keys that other parts of a request keep consistent, and the part to use.
 const MANAGED: [(&str, &str); 3] = [

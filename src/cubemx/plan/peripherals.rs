@@ -5,7 +5,7 @@ use super::{Planner, refusal};
 use crate::chip::fits;
 use crate::cubemx::configuration::{PERIPHERALS, comma_list};
 use crate::cubemx::{Code, some_of};
-use crate::host::{Error, Result};
+use base::{Error, Result};
 
 /// What CubeMX lists among the peripherals, and no chip has.
 const SOFTWARE: &str = "SYS* DEBUG DMA NVIC# CORTEX_* I2S# FREERTOS* FATFS* LWIP USB_DEVICE* USB_HOST* THREADX MBEDTLS";

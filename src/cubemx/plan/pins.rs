@@ -7,7 +7,7 @@ use super::{ChosenPin, PinAssignment, Planner, check_value, refusal};
 use crate::chip::{debug_role, fits, pin_name};
 use crate::cubemx::configuration::{PINS, short_name};
 use crate::cubemx::{Code, Configuration, UsedPin, some_of};
-use crate::host::Result;
+use base::Result;
 
 /// An assignment whose names have been resolved.
 struct Wish<'a> {

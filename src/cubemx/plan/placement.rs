@@ -3,7 +3,8 @@
 use super::refusal;
 use super::signals::EXTI;
 use crate::cubemx::some_of;
-use crate::host::{Result, limits};
+use crate::limits;
+use base::Result;
 
 /// A signal on a pin.
 #[derive(Clone, Debug)]

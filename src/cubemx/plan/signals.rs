@@ -4,7 +4,7 @@ use super::device::WELL_KNOWN;
 use super::{Planner, refusal};
 use crate::chip::{DebugRole, Family, debug_role, fits};
 use crate::cubemx::configuration::same_signal;
-use crate::host::{Error, Result};
+use base::{Error, Result};
 
 const PLAIN_GPIO: [&str; 4] = ["GPIO_Output", "GPIO_Input", "GPIO_Analog", "EVENTOUT"];
 /// Without a number, it means the line of whichever pin it goes on.

@@ -19,11 +19,13 @@ pub(super) use stage::Stage;
 use super::diagnostic::has_error;
 use super::lock::Turn;
 use super::{Code, Context, Diagnostic};
-use crate::host::process::{Ending, Event, Program, decode_line};
-use crate::host::text::for_terminal;
-use crate::host::{Result, Settings, files, limits, variable};
+use crate::limits;
 use crate::project::paths;
 use crate::project::toolchain::{self, Tool};
+use crate::settings::Settings;
+use base::process::{Ending, Event, Program, decode_line};
+use base::text::for_terminal;
+use base::{Result, files, variable};
 
 /// How long CubeMX has to exit by itself once the outcome is known.
 const EXIT_GRACE: Duration = Duration::from_secs(3);

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::CubeMx;
 use crate::cubemx::ioc::Document;
 use crate::cubemx::{Code, Diagnostic, in_ascii};
-use crate::host::{Error, ErrorCode, Result, files};
 use crate::project::paths;
+use base::{Error, ErrorCode, Result, files};
 
 const ASK_TO_MIGRATE: &str = "ProjectManager.AskForMigrate";
 const USE_LATEST_FIRMWARE: &str = "ProjectManager.LastFirmware";

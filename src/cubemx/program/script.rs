@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::cubemx::Toolchain;
 use crate::cubemx::ioc::Document;
-use crate::host::{Error, Result};
+use base::{Error, Result};
 
 #[derive(Default)]
 pub struct Script {

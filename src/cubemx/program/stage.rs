@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::script::can_hold;
-use crate::host::{Error, ErrorCode, Result, variable};
+use base::{Error, ErrorCode, Result, variable};
 
 /// Removed when dropped.
 pub struct Stage {

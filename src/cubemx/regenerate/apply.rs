@@ -11,8 +11,9 @@ use super::{ChangeKind, FileChange};
 use crate::cubemx::Context;
 use crate::cubemx::lock::Turn;
 use crate::cubemx::tree::{self, Manifest};
-use crate::host::{Error, ErrorCode, Job, Result, files, limits};
+use crate::limits;
 use crate::project::saved::BACKUP_FOLDER;
+use base::{Error, ErrorCode, Job, Result, files};
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Applied {

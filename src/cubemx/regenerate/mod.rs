@@ -19,8 +19,9 @@ use super::program::{CubeMx, Run, Stage, as_java_reads, restore_preferences};
 use super::tree::{self, Manifest};
 use super::validate::{self, Validation};
 use super::{Code, Context, Diagnostic, IocFile, Toolchain, artifacts, generate, some_of, summary, toolchain};
-use crate::host::{Error, ErrorCode, Result, files, limits, text};
+use crate::limits;
 use crate::project::paths;
+use base::{Error, ErrorCode, Result, files, text};
 use store::StoredPlan;
 
 /// The age given to the copies, so that what CubeMX writes can be told from them.

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{ChangeKind, FileChange};
 use crate::cubemx::lock::Turn;
 use crate::cubemx::{Context, PLAN_ID_DIGITS, plan_id, some_of, tree};
-use crate::host::{Error, ErrorCode, Result, files, limits};
+use crate::limits;
 use crate::project::paths;
+use base::{Error, ErrorCode, Result, files};
 
 const RECORD: &str = "plan.json";
 

@@ -8,7 +8,7 @@ use gimli::{AttributeValue, DwAt, DwTag, constants as dw};
 use super::unit::Node;
 use super::{Language, Reader, SourceLine, Unit, text};
 use crate::firmware::names;
-use crate::host::limits::MAX_DWARF_DEPTH;
+use crate::limits::MAX_DWARF_DEPTH;
 
 /// Identifies an entry within one program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

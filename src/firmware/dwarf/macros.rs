@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gimli::{AttributeValue, MacroEntry, MacroIter, constants as dw};
 
 use super::{DebugInfo, Reader, Unit, text};
-use crate::host::limits::MAX_DWARF_DEPTH;
+use crate::limits::MAX_DWARF_DEPTH;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Macro {

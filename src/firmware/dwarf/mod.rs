@@ -152,6 +152,6 @@ fn unit_headers(dwarf: &gimli::Dwarf<Reader>) -> (Vec<UnitHeader<Reader>>, usize
 fn text(bytes: &Reader) -> String {
     match std::str::from_utf8(bytes.bytes()) {
         Ok(text) => text.to_owned(),
-        Err(_) => crate::host::text::decode(bytes.bytes()).0,
+        Err(_) => base::text::decode(bytes.bytes()).0,
     }
 }

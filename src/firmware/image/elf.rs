@@ -5,7 +5,8 @@ use object::elf::{EM_ARM, ET_EXEC, FileHeader32, PT_LOAD, SHF_ALLOC, SHT_ARM_ATT
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
 use super::{Architecture, Segment, invalid};
-use crate::host::{Error, ErrorCode, Result, limits};
+use crate::limits;
+use base::{Error, ErrorCode, Result};
 
 pub fn read(file: &[u8]) -> Result<(Vec<Segment>, Option<Architecture>)> {
     let header = FileHeader32::<LE>::parse(file)

@@ -3,7 +3,7 @@
 use ihex::Record;
 
 use super::{Segment, invalid};
-use crate::host::Result;
+use base::Result;
 
 /// Reads every record. Several files joined end to end are one image.
 pub fn read(text: &str) -> Result<Vec<Segment>> {

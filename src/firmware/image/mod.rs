@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Program;
-use crate::host::{Address, AddressRange, Error, ErrorCode, Result, files, limits, text};
+use crate::limits;
+use base::{Address, AddressRange, Error, ErrorCode, Result, files, text};
 
 /// Where the flash of every STM32 starts.
 const FLASH_START: u32 = 0x0800_0000;

@@ -7,7 +7,7 @@ use gimli::{AttributeValue, Operation, constants as dw};
 use super::{Type, TypeKind};
 use crate::firmware::DwarfExpression;
 use crate::firmware::dwarf::Die;
-use crate::host::limits::{MAX_DWARF_DEPTH, MAX_MEMBER_SEARCH};
+use crate::limits::{MAX_DWARF_DEPTH, MAX_MEMBER_SEARCH};
 
 pub struct Record {
     pub(super) die: Die,

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::{Bound, Character, Enumeration, Length, Pointee, Pointer, Record, Signature, Type, TypeData, TypeKind};
 use crate::firmware::dwarf::{Die, DieId};
 use crate::firmware::{Language, Variable};
-use crate::host::limits::MAX_DWARF_DEPTH;
+use crate::limits::MAX_DWARF_DEPTH;
 
 /// The types read so far. They hold their program's debug information, so this is closed when
 /// the program is dropped.

@@ -6,7 +6,7 @@ use gimli::constants as dw;
 
 use super::{Length, Signature, Type, TypeKind};
 use crate::firmware::Language;
-use crate::host::limits::MAX_DWARF_DEPTH;
+use crate::limits::MAX_DWARF_DEPTH;
 
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

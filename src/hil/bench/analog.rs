@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::Bench;
-use crate::bench::{LoopRequest, Replay};
 use crate::hil::Result;
-use crate::link::pod::{AdcSource, DacPath, LoopInput, Shape, Waveform};
+use crate::instruments::pod::{AdcSource, DacPath, LoopInput, Shape, Waveform};
+use crate::instruments::{LoopRequest, Replay};
 
 const OUTPUT: DacPath = DacPath::V3_3;
 

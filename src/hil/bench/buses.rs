@@ -1,9 +1,9 @@
 //! The bench as an I2C sensor, a CAN node and an SPI master.
 
 use super::Bench;
-use crate::bench::SensorRequest;
 use crate::hil::{Failure, FailureKind, Result};
-use crate::link::pod::{CanFrame, CanMode};
+use crate::instruments::SensorRequest;
+use crate::instruments::pod::{CanFrame, CanMode};
 
 const LAST_STANDARD_ID: u32 = 0x7FF;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Bench;
-use crate::bench::decode::{self, Parity, SpiLines, UartFormat};
-use crate::bench::{EdgeKind, Timing, TimingRequest, vcd};
 use crate::hil::{Failure, FailureKind, Result};
-use crate::host::files;
-use crate::link::pod::{self, AdcSource, CaptureRequest, Role, Sampling, Trigger, TriggerEdge, Wiring};
+use crate::instruments::decode::{self, Parity, SpiLines, UartFormat};
+use crate::instruments::pod::{self, AdcSource, CaptureRequest, Role, Sampling, Trigger, TriggerEdge, Wiring};
+use crate::instruments::{EdgeKind, Timing, TimingRequest, vcd};
+use base::files;
 
 /// The longest that a pod waits. The test's own deadline comes first.
 const TRIGGER_TIMEOUT: Duration = Duration::from_secs(600);

@@ -28,9 +28,9 @@ pub use capture::{Capture, I2cMessage, Recorder, Recording};
 pub use pin::Pin;
 
 use super::{Board, Result};
-use crate::bench::{self, Instruments};
-use crate::host::{self, Job, text};
-use crate::workflow::bench::BenchSlot;
+use crate::instruments::{self, Instruments};
+use crate::ops::instruments::BenchSlot;
+use base::{Job, text};
 
 /// How long a wait goes without looking whether the firmware has crashed.
 const WAIT_SLICE: Duration = Duration::from_millis(50);
@@ -56,7 +56,7 @@ impl Board {
 /// A board's instruments. Their outputs are made safe when this is made, and again when it is dropped.
 pub struct Bench<'a> {
     board: &'a Board,
-    inner: Arc<bench::Bench>,
+    inner: Arc<instruments::Bench>,
     job: Job,
 }
 
@@ -120,7 +120,7 @@ impl Bench<'_> {
         Err(self.board.not_seen(&format!("`{}` on the UART after {:?}", pattern.escape_debug(), heard.text), timeout))
     }
 
-    fn with<T>(&self, work: impl FnOnce(&Instruments) -> host::Result<T>) -> Result<T> {
+    fn with<T>(&self, work: impl FnOnce(&Instruments) -> base::Result<T>) -> Result<T> {
         Ok(work(&self.inner.drive(&self.job)?)?)
     }
 
@@ -128,7 +128,7 @@ impl Bench<'_> {
     fn wait_for<T>(
         &self,
         what: &str,
-        attempt: impl Fn(&Instruments, Duration) -> host::Result<Option<T>>,
+        attempt: impl Fn(&Instruments, Duration) -> base::Result<Option<T>>,
     ) -> Result<T> {
         let (timeout, started) = (self.board.timeout(), Instant::now());
         loop {

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use super::{Action, Alias};
 use crate::cubemx::program::CubeMx;
 use crate::cubemx::{Code, summary};
-use crate::host::{Error, Result, limits};
+use crate::limits;
 use crate::mcp::{Arguments, Call, Effect, Tool, arguments, schema};
 use crate::project::toolchain::{self, Tool as Program};
+use base::{Error, Result};
 
 pub fn aliases() -> Vec<Alias> {
     let row = |name, tools, run| Alias { name, action: Action::Adapt { tools, run } };

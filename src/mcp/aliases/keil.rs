@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::Alias;
 use super::row::{adapt, forward, instead, items, require_text, row, take_number, take_text, with};
-use crate::host::{Error, Result, variable};
 use crate::mcp::{Arguments, Call};
+use base::{Error, Result, variable};
 
 pub fn aliases() -> Vec<Alias> {
     vec![
@@ -106,9 +106,9 @@ fn on_probe(call: &Call, tool: &str, mut arguments: Arguments, defaults: Value) 
 
 /// Calls a tool on the session that has the probe `probe_id`.
 fn in_session(call: &Call, tool: &str, mut arguments: Arguments, defaults: Value) -> Result<Value> {
-    let request = crate::debug::ConnectRequest { probe: take_probe(&mut arguments), ..Default::default() };
+    let request = crate::session::ConnectRequest { probe: take_probe(&mut arguments), ..Default::default() };
     let session = call.debugger().session_for(&request)?.ok_or_else(|| {
-        Error::new(crate::host::ErrorCode::NoSession, "that probe is not connected").hint("Call probe_connect first.")
+        Error::new(base::ErrorCode::NoSession, "that probe is not connected").hint("Call probe_connect first.")
     })?;
     forward(call, tool, arguments, with(defaults, json!({"session_id": session.id()})), &[]).map(succeeded)
 }

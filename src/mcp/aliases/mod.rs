@@ -10,7 +10,7 @@ mod stlink;
 use serde_json::Value;
 
 use super::{Arguments, Call};
-use crate::host::Result;
+use base::Result;
 
 /// One row of the alias table.
 pub struct Alias {

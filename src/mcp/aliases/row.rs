@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Action, Alias};
-use crate::host::{Error, Result};
 use crate::mcp::{Arguments, Call};
+use base::{Error, Result};
 
 /// Calls `tool` with the caller's arguments. `defaults` fills in what was left out. A name in `renames` becomes the
 /// one beside it, or is dropped if that is empty.
@@ -66,7 +66,7 @@ pub fn require_text(arguments: &mut Arguments, name: &str) -> Result<String> {
 
 pub fn take_number(arguments: &mut Arguments, name: &str, default: u32) -> Result<u32> {
     let Some(text) = take_text(arguments, name) else { return Ok(default) };
-    let number = crate::host::parse_number(&text).and_then(|number| number.try_into().ok());
+    let number = base::parse_number(&text).and_then(|number| number.try_into().ok());
     number.ok_or_else(|| Error::invalid_argument(format!("`{name}` must be a whole number that is not negative")))
 }
 

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::Alias;
 use super::row::{adapt, forward, items, row, take_number, take_text, with};
-use crate::debug::ConnectRequest;
-use crate::host::{Error, ErrorCode, Result, limits};
+use crate::limits;
 use crate::mcp::{Arguments, Call};
+use crate::session::ConnectRequest;
+use base::{Error, ErrorCode, Result};
 
 pub fn aliases() -> Vec<Alias> {
     vec![
@@ -69,7 +70,7 @@ fn fault_registers(call: &Call, arguments: Arguments) -> Result<Value> {
     for (name, address) in [("cpuid", 0xE000_ED00u32), ("icsr", 0xE000_ED04), ("shcsr", 0xE000_ED24)] {
         let read = forward(call, "memory_read", arguments.clone(), json!({"address": address, "length": 4}), &[])?;
         let word = read["bytes_hex"].as_str().and_then(|bytes| u32::from_str_radix(bytes, 16).ok());
-        result["registers"][name] = json!(word.map(|word| crate::host::Address(word.swap_bytes())));
+        result["registers"][name] = json!(word.map(|word| base::Address(word.swap_bytes())));
     }
     Ok(result)
 }

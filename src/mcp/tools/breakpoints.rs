@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::session::SessionOnly;
-use crate::debug::breakpoints::{Access, Comparators, Listed, Request};
-use crate::host::{Error, Result};
 use crate::mcp::{Call, Effect, Tool};
+use crate::run_control::breakpoints::{Access, Comparators, Listed, Request};
+use base::{Error, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![

@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::peripheral_check::{self, Intent, Report, Request};
 use crate::chip::{
-    Board, Chip, Core, OptionBytes, PeripheralInfo, PinInfo, Reading, Region, RegisterInfo, RegisterMap, Selection,
-    Sources, Svd,
+    Chip, Core, KnownBoard, OptionBytes, PeripheralInfo, PinInfo, Reading, Region, RegisterInfo, RegisterMap,
+    Selection, Sources, Svd,
 };
 use crate::cubemx::ioc::Document;
-use crate::debug::registers::{self, RegisterWrite};
-use crate::host::{Error, ErrorCode, Result, limits};
+use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::firmware;
 use crate::project::toolchain;
-use crate::workflow::firmware;
-use crate::workflow::peripheral_check::{self, Intent, Report, Request};
+use crate::session::registers::{self, RegisterWrite};
+use base::{Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -140,7 +141,7 @@ struct Summary {
     ram_bytes: u32,
     memory: Vec<Region>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    board: Option<Board>,
+    board: Option<KnownBoard>,
 }
 
 fn chip_info(call: &Call, args: InfoArgs) -> Result<InfoOutput> {

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::session::SessionOnly;
 use crate::analysis::fault::Diagnosis;
-use crate::debug::{Reason, Session, State, Status, StepMode, Stop};
-use crate::host::{Error, Result, limits};
+use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
+use crate::session::{Reason, Session, State, Status, StepMode, Stop};
+use base::{Error, Result};
 
 const DEFAULT_WAIT_MS: u64 = 5000;
 

@@ -10,8 +10,8 @@ use crate::cubemx::plan::{self, Plan};
 use crate::cubemx::summary::Summary;
 use crate::cubemx::validate::{self, Validation};
 use crate::cubemx::{Context, Diagnostic, IocFile, create, generate, regenerate};
-use crate::host::{Error, Result};
 use crate::mcp::{Arguments, Call, Effect, Tool, arguments, schema};
+use base::{Error, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![

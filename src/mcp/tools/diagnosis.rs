@@ -7,9 +7,9 @@ use crate::analysis::dump;
 use crate::analysis::fault::Diagnosis;
 use crate::analysis::rtos::{self, TaskList};
 use crate::analysis::unwind::{Detail, Machine, Trace, TraceFrame};
-use crate::debug::Session;
-use crate::host::{AddressRange, Error, ErrorCode, Result};
 use crate::mcp::{Call, Effect, Tool};
+use crate::session::Session;
+use base::{AddressRange, Error, ErrorCode, Result};
 
 /// Leaves room under 8 KB for the rest of the result.
 const STACK_BYTES: usize = 7400;

@@ -10,14 +10,15 @@ use super::control::CoreState;
 use super::session::probe_of;
 use super::vendor::{self, Account};
 use crate::chip::Chip;
-use crate::debug::flash::{Comparison, Flashed, Plan, Start};
-use crate::debug::{ConnectRequest, Leave, SessionHandle};
 use crate::firmware::image::Image;
-use crate::host::{Address, AddressRange, Error, Result, Right};
+use crate::flash::{Comparison, Flashed, Plan, Start};
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::vendor::{Backend, DEFAULT_TIMEOUT, Request, Task};
+use crate::ops::{firmware, run};
 use crate::project::{Defaults, Project, paths};
-use crate::workflow::vendor::{Backend, DEFAULT_TIMEOUT, Request, Task};
-use crate::workflow::{firmware, run};
+use crate::session::{ConnectRequest, Leave, SessionHandle};
+use crate::settings::Right;
+use base::{Address, AddressRange, Error, Result};
 
 /// Firmware that takes the debug pins does so as it starts.
 const START_WATCH: Duration = Duration::from_millis(20);
@@ -43,7 +44,7 @@ pub fn tools() -> Vec<Tool> {
 
 /// The board to use: an open session's, or else one that is connected to for this call.
 #[derive(Deserialize, JsonSchema)]
-pub struct Board {
+pub struct BoardChoice {
     session_id: Option<String>,
     /// Chip or board; detected if left out
     pub device: Option<String>,
@@ -57,7 +58,7 @@ pub struct Board {
     is_borrowed: bool,
 }
 
-impl Board {
+impl BoardChoice {
     /// The session, and whether this call has opened it. Connecting disturbs nothing unless the call `may_reset`.
     pub fn open(self, call: &Call, may_reset: bool, defaults: &Defaults) -> Result<(SessionHandle, bool)> {
         let mut request = ConnectRequest {
@@ -208,7 +209,7 @@ impl File {
     }
 
     /// Reads the file before any probe is touched.
-    pub fn load(&self, call: &Call, board: &Board, defaults: &Defaults) -> Result<Image> {
+    pub fn load(&self, call: &Call, board: &BoardChoice, defaults: &Defaults) -> Result<Image> {
         let (roots, mut file) = (&call.settings.roots, self.file.clone());
         if let (None, None, Ok(handle)) = (&file, &self.project, call.session(&board.session_id)) {
             file =
@@ -234,7 +235,7 @@ struct ProgramArgs {
     /// A vendor's program; needs that toolset
     backend: Option<Backend>,
     #[serde(flatten)]
-    board: Board,
+    board: BoardChoice,
 }
 
 pub fn plan(call: &Call, handle: &SessionHandle, image: &Image) -> Result<ShownPlan> {
@@ -302,7 +303,7 @@ struct VerifyArgs {
     #[serde(flatten)]
     file: File,
     #[serde(flatten)]
-    board: Board,
+    board: BoardChoice,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -330,7 +331,7 @@ struct EraseArgs {
     #[serde(default)]
     confirm: bool,
     #[serde(flatten)]
-    board: Board,
+    board: BoardChoice,
 }
 
 fn erase(call: &Call, args: EraseArgs) -> Result<Changed> {

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::host::{Error, ErrorCode, Progress, Result};
 use crate::mcp::{Call, Effect, Tool};
+use base::{Error, ErrorCode, Progress, Result};
 
 /// Clients give up on a call after about a minute.
 const LONGEST_WAIT: Duration = Duration::from_secs(45);

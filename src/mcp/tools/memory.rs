@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::debug::Written;
-use crate::host::{Address, AddressRange, Error, ErrorCode, Result, limits};
+use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
+use crate::session::Written;
+use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![

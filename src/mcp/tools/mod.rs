@@ -18,7 +18,7 @@ mod symbols;
 mod vendor;
 
 use super::Tool;
-use crate::host::Toolset;
+use crate::settings::Toolset;
 
 /// Every tool, in the order that clients see.
 pub fn all() -> Vec<(Toolset, Tool)> {

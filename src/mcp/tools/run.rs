@@ -4,16 +4,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::control::CoreState;
-use super::flash::{self, Board, File, NEEDS_CONFIRM, ShownPlan};
+use super::flash::{self, BoardChoice, File, NEEDS_CONFIRM, ShownPlan};
 use super::session::not_simulated;
 use crate::analysis::fault::Diagnosis;
-use crate::debug::Leave;
-use crate::debug::flash::Start;
-use crate::host::{Result, limits, text};
+use crate::flash::Start;
+use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::firmware::{self, Built};
+use crate::ops::run::{self, Outcome};
 use crate::project::build;
-use crate::workflow::firmware::{self, Built};
-use crate::workflow::run::{self, Outcome};
+use crate::session::Leave;
+use base::{Result, text};
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::new(
@@ -35,7 +36,7 @@ struct Args {
     #[serde(default)]
     confirm: bool,
     #[serde(flatten)]
-    board: Board,
+    board: BoardChoice,
 }
 
 #[derive(Default, Serialize, JsonSchema)]

@@ -6,12 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::control::CoreState;
-use crate::debug::{ConnectRequest, Description, Leave, SessionHandle};
-use crate::host::{Error, Interface, Result};
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::{doctor, firmware};
 use crate::probe::usb::{self, UsbProbe};
 use crate::project::launch::Launch;
-use crate::workflow::{doctor, firmware};
+use crate::session::{ConnectRequest, Description, Leave, SessionHandle};
+use crate::settings::Interface;
+use base::{Error, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -203,7 +204,7 @@ struct Summary {
     probe: Option<String>,
     simulated: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<crate::debug::State>,
+    state: Option<crate::session::State>,
 }
 
 fn status(call: &Call, args: SessionOnly) -> Result<Sessions> {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Error, Result, text};
 use crate::mcp::{Call, Effect, Tool};
 use crate::project::source::{self, Match};
 use crate::project::{build, log};
+use base::{Error, Result, text};
 
 const DEFAULT_BYTES: usize = 7000;
 /// For a caller who has said how much is wanted.

@@ -4,11 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::chip::{Chip, Sources};
-use crate::debug::evaluate::{self, Evaluated, Question};
 use crate::firmware::{Difference, Match, Occupant, Program, Programs};
-use crate::host::{Address, Error, ErrorCode, Result};
 use crate::mcp::{Call, Effect, Tool};
-use crate::workflow::fit::{Fit, fit};
+use crate::ops::fit::{Fit, fit};
+use crate::session::evaluate::{self, Evaluated, Question};
+use base::{Address, Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![

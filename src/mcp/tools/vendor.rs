@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::flash::{NEEDS_CONFIRM, ShownPlan};
 use super::project::timeout;
-use crate::host::{Error, ErrorCode, Result, Toolset};
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::vendor::{self, Backend, Outcome, Prepared, Reading, Request, Script, Task};
 use crate::project::Project;
-use crate::workflow::vendor::{self, Backend, Outcome, Prepared, Reading, Request, Script, Task};
+use crate::settings::Toolset;
+use base::{Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::new(

@@ -4,9 +4,10 @@ use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
-use crate::host::{Error, ErrorCode, Job, Result, Settings};
-use crate::link::pod::{DapLink, Pod};
-use crate::sim::{Board, LinkFault};
+use crate::instruments::pod::{DapLink, Pod};
+use crate::settings::Settings;
+use base::{Error, ErrorCode, Job, Result};
+use sim::{Board, LinkFault};
 
 /// How long a probe on the network may take to answer.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{Action, Build, Verdict, expect_success};
-use crate::host::Result;
 use crate::project::toolchain::{self, Tool};
+use base::Result;
 
 /// One of the lines of JSON among Cargo's output.
 #[derive(Deserialize)]

@@ -5,13 +5,13 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use super::{Action, Build, Verdict, changed, existing_images, expect_success};
-use crate::host::process::{Ending, Program};
-use crate::host::{Error, Result, files};
 use crate::project::log::Log;
 use crate::project::paths;
 use crate::project::read::cmake::reply;
 use crate::project::read::make::DEFAULT_GOAL;
 use crate::project::toolchain::{self, Tool};
+use base::process::{Ending, Program};
+use base::{Error, Result, files};
 
 pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     let (configuration, settings) = (build.configuration, build.settings);

@@ -14,8 +14,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::log::{self, Diagnostic, Log};
 use super::{Configuration, Kind, Opened, Project, paths};
-use crate::host::process::{Ending, Program};
-use crate::host::{Error, ErrorCode, Job, Result, Roots, Settings, files, limits};
+use crate::limits;
+use crate::settings::Settings;
+use base::process::{Ending, Program};
+use base::{Error, ErrorCode, Job, Result, Roots, files};
 pub use recorder::{Recorder, roots_with_logs};
 pub use report::Report;
 

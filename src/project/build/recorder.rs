@@ -5,10 +5,11 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
-use crate::host::process::{Ending, Program, decode_line};
-use crate::host::{Error, Job, Result, Roots, files, limits};
+use crate::limits;
 use crate::project::log::{self, Log};
 use crate::project::paths;
+use base::process::{Ending, Program, decode_line};
+use base::{Error, Job, Result, Roots, files};
 
 pub struct Recorder<'a> {
     pub job: &'a Job,

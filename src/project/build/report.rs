@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Outcome;
 use crate::firmware::Program;
-use crate::host::Roots;
 use crate::project::log::{self, Region, Size};
+use base::Roots;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Report {

@@ -7,10 +7,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::Recorder;
-use crate::host::process::{Ending, Event, Lines, Program, decode_line};
-use crate::host::{Error, Result, Settings, limits};
+use crate::limits;
 use crate::project::Project;
 use crate::project::toolchain::{self, Tool};
+use crate::settings::Settings;
+use base::process::{Ending, Event, Lines, Program, decode_line};
+use base::{Error, Result};
 
 const LATE_LOG: Duration = Duration::from_secs(3);
 

@@ -2,11 +2,11 @@
 
 use super::uv4::{self, Command};
 use super::{Action, Build, Verdict, expect_success, gnu, key};
-use crate::host::process::{Ending, Program};
-use crate::host::{Error, Result, files};
 use crate::project::paths;
 use crate::project::read::cubeide::percent_encoded;
 use crate::project::toolchain::{self, Tool};
+use base::process::{Ending, Program};
+use base::{Error, Result, files};
 
 /// With these, Eclipse builds nothing and may still exit with 0.
 const ECLIPSE_REFUSALS: &[&str] = &[

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::splice::wrap;
 use super::{Change, Scope, Splices, XmlFile, pick};
-use crate::host::{Error, Result, files};
 use crate::project::paths;
 use crate::project::read::cubeide::{self, Tree, below, builds, exclusions, percent_encoded};
 use crate::project::xml::Element;
+use base::{Error, Result, files};
 
 const OPTION_PREFIX: &str = "com.st.stm32cube.ide.mcu.gnu.managedbuild.";
 

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::splice::wrap;
 use super::{Change, Scope, Splices, pick};
-use crate::host::{Error, Result};
 use crate::project::paths;
 use crate::project::read::iar::{self, Variables, exclusion};
 use crate::project::xml::Element;
+use base::{Error, Result};
 
 pub(super) fn configurations<'a>(scope: &Scope, root: &'a Element) -> impl Iterator<Item = &'a Element> {
     root.all("configuration").into_iter().filter(|each| scope.covers(each.text_at("name")))

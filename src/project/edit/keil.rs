@@ -4,10 +4,10 @@ use std::path::Path;
 
 use super::splice::wrap;
 use super::{Change, Scope, Splices, pick};
-use crate::host::{Error, Result};
 use crate::project::paths;
 use crate::project::read::keil::{self, exclusion};
 use crate::project::xml::Element;
+use base::{Error, Result};
 
 const DEFAULT_GROUP: &str = "Application/User";
 /// Options with these in their names give a program or a script to run.

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use super::saved::{EDITING, SavedText};
 use super::xml::Element;
 use super::{Kind, Project, paths};
-use crate::host::{Error, ErrorCode, Result, Roots, files, text};
+use base::{Error, ErrorCode, Result, Roots, files, text};
 pub use splice::{Splices, XmlFile};
 
 #[derive(Debug, Clone)]

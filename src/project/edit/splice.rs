@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::path::Path;
 
-use crate::host::{Error, ErrorCode, Result, Roots};
 use crate::project::saved::SavedText;
 use crate::project::xml::{Document, Element};
+use base::{Error, ErrorCode, Result, Roots};
 
 pub struct XmlFile {
     pub saved: SavedText,

@@ -16,7 +16,7 @@ pub(super) enum Line<'a> {
 }
 
 #[derive(Debug, Default, Clone, Copy)]
-pub(super) struct Place<'a> {
+pub(super) struct Position<'a> {
     pub file: Option<&'a str>,
     pub line: Option<u32>,
     pub column: Option<u32>,
@@ -24,7 +24,7 @@ pub(super) struct Place<'a> {
 
 #[derive(Debug)]
 pub(super) struct Parsed<'a> {
-    pub place: Place<'a>,
+    pub place: Position<'a>,
     pub code: Option<&'a str>,
     pub message: &'a str,
     /// The message may go on in indented lines, as those of IAR and CMake do.
@@ -186,8 +186,8 @@ fn leading_code(tail: &str) -> (Option<&str>, &str) {
 }
 
 /// Reads `file:12:5`, `file(12)`, `"file",12`, `"file", line 12` or a bare source file.
-pub(super) fn place(head: &str) -> Place<'_> {
-    let located = |file, line, column| Place { file: Some(unquote(file)), line: Some(line), column };
+pub(super) fn place(head: &str) -> Position<'_> {
+    let located = |file, line, column| Position { file: Some(unquote(file)), line: Some(line), column };
     if let Some((file, numbers)) = head.strip_suffix(')').and_then(|open| open.rsplit_once('(')) {
         let (line, column) = numbers.split_once([',', ':']).unwrap_or((numbers, ""));
         if let Ok(line) = line.parse() {
@@ -215,13 +215,13 @@ pub(super) fn place(head: &str) -> Place<'_> {
 }
 
 /// A place with no line, or with one that newer linkers put before the section.
-fn place_in_file(file: &str) -> Place<'_> {
+fn place_in_file(file: &str) -> Position<'_> {
     let (file, line) = trailing_number(file).map_or((file, None), |(file, line)| (file, Some(line)));
     let file = unquote(file);
     let is_source = file
         .rsplit_once('.')
         .is_some_and(|(_, extension)| SOURCE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)));
-    if is_source { Place { file: Some(file), line, column: None } } else { Place::default() }
+    if is_source { Position { file: Some(file), line, column: None } } else { Position::default() }
 }
 
 fn trailing_number(text: &str) -> Option<(&str, u32)> {
@@ -233,7 +233,7 @@ fn unquote(file: &str) -> &str {
     file.trim().trim_matches('"')
 }
 
-fn plain_error<'a>(place: Place<'a>, message: &'a str) -> Line<'a> {
+fn plain_error<'a>(place: Position<'a>, message: &'a str) -> Line<'a> {
     Line::Diagnostic(Severity::Error, Parsed { place, code: None, message, wraps: false })
 }
 
@@ -247,7 +247,7 @@ fn linker_error(line: &str, named: bool) -> Option<Line<'_>> {
             return Some(plain_error(place, message));
         }
     }
-    (named && is_error(line)).then(|| plain_error(Place::default(), line))
+    (named && is_error(line)).then(|| plain_error(Position::default(), line))
 }
 
 /// The lines of make, Ninja, CMake, µVision and the shell.
@@ -259,7 +259,7 @@ fn build_tool(line: &str) -> Option<Line<'_>> {
         return Some(Line::Consequence(line));
     }
     match line.strip_prefix("*** ") {
-        Some(rest) if rest.ends_with("which is not available.") => return Some(plain_error(Place::default(), rest)),
+        Some(rest) if rest.ends_with("which is not available.") => return Some(plain_error(Position::default(), rest)),
         Some("Build aborted.") => return Some(Line::Consequence(line)),
         _ => {}
     }
@@ -280,7 +280,7 @@ fn cmake(rest: &str) -> Option<Line<'_>> {
     };
     let (place, message) = match rest.split_once("at ").filter(|(before, _)| !before.contains(':')) {
         Some((_, at)) => (place(at.rsplit_once(" (").map_or(at.trim_end_matches(':'), |(head, _)| head)), ""),
-        None => (Place::default(), rest.trim_start_matches([':', ' '])),
+        None => (Position::default(), rest.trim_start_matches([':', ' '])),
     };
     Some(Line::Diagnostic(severity, Parsed { place, code: None, message, wraps: true }))
 }

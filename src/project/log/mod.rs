@@ -14,9 +14,9 @@ use std::io::{self, Read};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::host::limits;
-use crate::host::process::{Lines, decode_line};
-use crate::host::text::TextEncoding;
+use crate::limits;
+use base::process::{Lines, decode_line};
+use base::text::TextEncoding;
 pub use explain::{Explanation, explain, explain_all};
 use grammar::{Line, Parsed};
 pub use report::Report;

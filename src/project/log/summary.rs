@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::host::limits;
+use crate::limits;
 
 /// What the tools said about the whole run.
 #[derive(Debug, Default, Clone, PartialEq)]

@@ -5,8 +5,8 @@ use std::path::Path;
 use toml::{Table, Value};
 
 use super::{distinct, invalid};
-use crate::host::{Result, Roots, variable};
 use crate::project::{Configuration, Hook, Kind, Project, discover, paths};
+use base::{Result, Roots, variable};
 
 pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project> {
     let manifest: Table = toml::from_str(text).map_err(|cause| invalid(path, cause))?;

@@ -6,9 +6,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{distinct, non_empty};
-use crate::host::{Result, Roots};
 use crate::project::xml::{Document, Element};
 use crate::project::{Configuration, Hook, Kind, Project, discover, paths};
+use base::{Result, Roots};
 
 pub const ROOT: &str = "cproject";
 pub const DESCRIPTION_ROOT: &str = "projectDescription";

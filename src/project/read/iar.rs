@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::non_empty;
-use crate::host::{Result, Roots, limits};
+use crate::limits;
 use crate::project::model::Batch;
 use crate::project::xml::{Document, Element};
 use crate::project::{Configuration, Hook, Kind, Project, Workspace, paths};
+use base::{Result, Roots};
 
 pub const ROOT: &str = "project";
 

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::{non_empty, words};
-use crate::host::{Result, Roots};
 use crate::project::xml::{Document, Element};
 use crate::project::{Configuration, Hook, Kind, Project, Workspace, paths};
+use base::{Result, Roots};
 
 pub const ROOT: &str = "Project";
 pub const TARGETS: &str = "Targets/Target";

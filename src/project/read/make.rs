@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::{distinct, implied_device, read_flags, wildcard, words};
-use crate::host::{Roots, limits};
+use crate::limits;
 use crate::project::{Configuration, Hook, Kind, Project, paths};
+use base::Roots;
 
 /// The configuration that builds the makefile's first target.
 pub const DEFAULT_GOAL: &str = "default";

@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Configuration, Kind, Opened, discover, paths};
-use crate::host::{Error, ErrorCode, Result, Roots};
+use base::{Error, ErrorCode, Result, Roots};
 
 /// Reads the project or workspace at `path`, which has been checked against the roots.
 pub(super) fn file(path: &Path, roots: &Roots) -> Result<Opened> {

@@ -10,8 +10,9 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::host::process::Program;
-use crate::host::{Error, ErrorCode, Job, Result, Settings, files, variable};
+use crate::settings::Settings;
+use base::process::Program;
+use base::{Error, ErrorCode, Job, Result, files, variable};
 pub use places::{Machine, System};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(10);

@@ -4,9 +4,9 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::{Tool, VERSION_TIMEOUT};
-use crate::host::Job;
-use crate::host::process::Program;
 use crate::project::paths;
+use base::Job;
+use base::process::Program;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum System {

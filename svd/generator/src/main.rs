@@ -1,7 +1,7 @@
 //! Writes `table.bin` from the stm32-metapac crate and `overlay/`. With `--check`, only compares.
 
 mod literal;
-#[path = "../../../src/chip/table/model.rs"]
+#[path = "../../../crates/chip-data/src/model.rs"]
 #[allow(dead_code, reason = "the members that only an SVD file supplies are for the product")]
 mod model;
 mod names;
@@ -26,14 +26,14 @@ fn main() -> ExitCode {
         }
     };
     let table = pack::table(&metapac_sources());
-    let path = Path::new(PACKAGE).with_file_name("table.bin");
+    let path = Path::new(PACKAGE).join("../../crates/chip-data/table.bin");
     if !check {
         fs::write(&path, &table).expect("table.bin can be written");
     } else if fs::read(&path).ok().as_ref() != Some(&table) {
-        eprintln!("svd/table.bin is not what the generator makes; run it without --check");
+        eprintln!("table.bin is not what the generator makes; run it without --check");
         return ExitCode::FAILURE;
     }
-    println!("svd/table.bin is up to date: {} bytes", table.len());
+    println!("table.bin is up to date: {} bytes", table.len());
     ExitCode::SUCCESS
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use stm32_mcp::internals::sim::Board;
+use sim::Board;
 
 use crate::support::{compile, output_of, stm32_mcp};
 

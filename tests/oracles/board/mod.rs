@@ -5,7 +5,7 @@ mod firmware;
 use std::process::Command;
 
 use object::{Object, ObjectSymbol};
-use stm32_mcp::internals::sim::{Board, Server};
+use sim::{Board, Server};
 
 use crate::support::{image, output_of, repository};
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use base::Address;
 use serde_json::Value;
 use stm32_mcp::internals::chip::{Chip, Family, RegionKind, Selection, Svd, debug_role, pin_name};
 use stm32_mcp::internals::cubemx::ioc::{Document, Problem};
-use stm32_mcp::internals::host::Address;
 
 use crate::support::repository;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use stm32_mcp::internals::sim::cpu::Model;
-use stm32_mcp::internals::thumb::{self, Address, FloatOperation, Indexing, Instruction, Offset, Operation, Register};
+use sim::cpu::Model;
+use thumb::{Address, FloatOperation, Indexing, Instruction, Offset, Operation, Register};
 
 use super::generator::Generator;
 use super::machine::{assemble, with_file};

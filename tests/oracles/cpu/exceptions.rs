@@ -1,6 +1,6 @@
 //! The faults and interrupts of `exceptions.txt` leave the same status registers and stack frames as on QEMU.
 
-use stm32_mcp::internals::sim::cpu::Model;
+use sim::cpu::Model;
 
 use super::machine::{Outcome, assemble, on_our_core, on_qemu};
 

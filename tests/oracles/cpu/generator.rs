@@ -4,7 +4,7 @@
 //! `<l>` a low one and `<f>` a floating-point one. `<A>` to `<D>` differ from each other and stay the same through a
 //! line, as do the low `<a>` to `<d>`.
 
-use stm32_mcp::internals::sim::cpu::Model;
+use sim::cpu::Model;
 
 use crate::support::Dice;
 

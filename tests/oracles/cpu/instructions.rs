@@ -1,6 +1,6 @@
 //! Random instruction sequences leave the same registers, flags and memory as on QEMU.
 
-use stm32_mcp::internals::sim::cpu::Model;
+use sim::cpu::Model;
 
 use super::generator::Generator;
 use super::machine::{assemble, on_our_core, on_qemu};

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use stm32_mcp::internals::sim::cpu::{Model, Size, State};
+use sim::cpu::{Model, Size, State};
 
 use crate::support::{BareCore, output_of};
 

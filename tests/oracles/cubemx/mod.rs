@@ -2,13 +2,14 @@
 
 use std::fs;
 
+use base::{Job, Result};
 use serde_json::{Value, json};
 use stm32_mcp::internals::chip::fits;
 use stm32_mcp::internals::cubemx::ioc::Document;
 use stm32_mcp::internals::cubemx::plan::Plan;
 use stm32_mcp::internals::cubemx::summary::Summary;
 use stm32_mcp::internals::cubemx::{Code, Configuration, Context, IocFile};
-use stm32_mcp::internals::host::{Job, Result, SettingsArgs};
+use stm32_mcp::internals::settings::SettingsArgs;
 
 use crate::support::repository;
 

@@ -5,12 +5,12 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use base::{Error, ErrorCode, Result, Roots};
 use serde_json::{Value, json};
 use stm32_mcp::internals::analysis::{Target, fault, rtos};
 use stm32_mcp::internals::chip::Chip;
 use stm32_mcp::internals::chip::cortex_m::CoreRegister;
 use stm32_mcp::internals::firmware::{Program, Programs};
-use stm32_mcp::internals::host::{Error, ErrorCode, Result, Roots};
 
 use super::gallery::{BUGS, Bug};
 use super::{Built, GALLERY, build, build_with_kernel, tasks};

@@ -1,6 +1,6 @@
 //! RCC, resets, low-power modes and the CRC unit.
 
-use stm32_mcp::internals::sim::Activity;
+use sim::Activity;
 
 use super::rig::*;
 

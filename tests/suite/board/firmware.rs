@@ -1,7 +1,7 @@
 //! Every chip is flashed by probe-rs's own algorithm for it, and runs.
 
 use serde_json::json;
-use stm32_mcp::internals::sim::{Board, Server, device_names};
+use sim::{Board, Server, device_names};
 
 use crate::support::{Client, image};
 

@@ -1,6 +1,6 @@
 //! The ways in which real boards and links go wrong.
 
-use stm32_mcp::internals::sim::{LinkFault, LinkOptions};
+use sim::{LinkFault, LinkOptions};
 
 use super::rig::*;
 

@@ -1,6 +1,6 @@
 //! GPIO and EXTI against drivers and resistors outside the chip.
 
-use stm32_mcp::internals::sim::pins::Pull;
+use sim::pins::Pull;
 
 use super::rig::*;
 

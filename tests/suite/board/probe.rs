@@ -3,8 +3,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use stm32_mcp::internals::host::ErrorCode;
-use stm32_mcp::internals::sim::{Board, Options, Pace, device_names};
+use base::ErrorCode;
+use sim::{Board, Options, Pace, device_names};
 
 use super::rig::*;
 use crate::support::{SimServer, stm32_mcp};

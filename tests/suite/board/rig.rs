@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stm32_mcp::internals::sim::{Board, Pin};
+use sim::{Board, Pin};
 
 pub const F1: &str = "STM32F103RB";
 pub const F4: &str = "STM32F401RE";

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use stm32_mcp::internals::sim::{Options, device_names};
+use sim::{Options, device_names};
 
 use crate::support::seeded;
 

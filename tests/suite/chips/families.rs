@@ -1,13 +1,13 @@
 //! The peripheral check on register values, set as each family's reference manual says.
 
+use base::{AddressRange, Result, Roots};
 use proptest::prelude::*;
 use serde_json::{Value, json};
 use stm32_mcp::internals::analysis::Target;
+use stm32_mcp::internals::analysis::peripheral_check::{Request, check};
 use stm32_mcp::internals::chip::Chip;
 use stm32_mcp::internals::chip::cortex_m::CoreRegister;
 use stm32_mcp::internals::firmware::Programs;
-use stm32_mcp::internals::host::{AddressRange, Result, Roots};
-use stm32_mcp::internals::workflow::peripheral_check::{Request, check};
 
 use super::chip;
 

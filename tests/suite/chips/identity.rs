@@ -1,7 +1,7 @@
 //! Telling a chip from what it says about itself.
 
+use base::{Error, ErrorCode};
 use stm32_mcp::internals::chip::{Identity, Sources, Verdict};
-use stm32_mcp::internals::host::{Error, ErrorCode};
 
 use super::{chip, memory};
 

@@ -9,8 +9,8 @@ mod svd;
 mod table;
 mod tools;
 
+use base::{Error, ErrorCode, Result};
 use stm32_mcp::internals::chip::Chip;
-use stm32_mcp::internals::host::{Error, ErrorCode, Result};
 
 fn chip(name: &str) -> Chip {
     Chip::named(name).unwrap_or_else(|error| panic!("{name}: {error}"))

@@ -1,8 +1,8 @@
 //! Every way of naming a chip.
 
+use base::ErrorCode;
 use proptest::prelude::*;
-use stm32_mcp::internals::chip::{Board, Chip, CoreKind, RegionKind, Sources};
-use stm32_mcp::internals::host::ErrorCode;
+use stm32_mcp::internals::chip::{Chip, CoreKind, KnownBoard, RegionKind, Sources};
 
 use super::chip;
 
@@ -67,7 +67,7 @@ fn a_wrong_or_short_name_says_what_to_write() {
 
 #[test]
 fn every_board_has_its_chip_and_its_pins() {
-    for board in Board::all() {
+    for board in KnownBoard::all() {
         let pinout = chip(&board.name).pinout().unwrap();
         assert_eq!(chip(&board.name).name(), board.chip);
         for pin in board.led.iter().chain(&board.button) {

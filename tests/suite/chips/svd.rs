@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use base::ErrorCode;
 use proptest::prelude::*;
 use serde_json::json;
 use stm32_mcp::internals::chip::{Chip, OnWrite, Pinout, ReadEffect, Selection, Sources, Svd};
-use stm32_mcp::internals::host::ErrorCode;
 
 use crate::support::Client;
 

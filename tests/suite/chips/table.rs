@@ -1,14 +1,14 @@
 //! The built-in table. Expected values are from the reference manuals.
 
+use base::AddressRange;
 use stm32_mcp::internals::chip::{Chip, Purpose, ReadEffect, RegionKind, Selection};
-use stm32_mcp::internals::host::AddressRange;
 
 use super::{chip, memory};
 use crate::support::repository;
 
 #[test]
 fn the_table_is_small_and_has_every_part() {
-    assert!(repository("svd/table.bin").metadata().unwrap().len() < 3_000_000);
+    assert!(repository("crates/chip-data/table.bin").metadata().unwrap().len() < 3_000_000);
     assert!(Chip::all_names().len() > 1450);
 }
 

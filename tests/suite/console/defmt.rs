@@ -1,8 +1,8 @@
 //! defmt framing: split, damaged and overwritten streams, and tables of other versions.
 
+use base::text::pattern;
 use proptest::prelude::*;
-use stm32_mcp::internals::debug::console::{Cursor, Filter, Options, Search};
-use stm32_mcp::internals::host::text::pattern;
+use stm32_mcp::internals::console::{Cursor, Filter, Options, Search};
 
 use super::fake::{BLOCK, BLOCKING, Rig, Ring, elf};
 

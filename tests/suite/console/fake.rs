@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use base::{AddressRange, Error, ErrorCode, Result};
 use object::write::{Object, Symbol, SymbolSection};
 use object::{Architecture, BinaryFormat, Endianness, SectionKind, SymbolFlags, SymbolKind, SymbolScope};
-use stm32_mcp::internals::debug::console::{Console, Cursor, Filter, Link, Options, Page, Reader};
-use stm32_mcp::internals::host::{AddressRange, Error, ErrorCode, Result};
+use stm32_mcp::internals::console::{Console, Cursor, Filter, Link, Options, Page, Reader};
 
 pub const RAM: AddressRange = AddressRange::new(0x2000_0000, 0x8000);
 pub const BLOCK: u32 = 0x2000_0100;

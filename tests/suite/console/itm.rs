@@ -1,8 +1,8 @@
 //! ITM packets, and setting SWO up.
 
 use proptest::prelude::*;
-use stm32_mcp::internals::debug::console::itm::{Decoder, Packet};
-use stm32_mcp::internals::debug::console::{Options, SwoOptions};
+use stm32_mcp::internals::console::itm::{Decoder, Packet};
+use stm32_mcp::internals::console::{Options, SwoOptions};
 
 use super::fake::Rig;
 

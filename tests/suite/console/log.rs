@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use base::text::pattern;
 use proptest::prelude::*;
-use stm32_mcp::internals::debug::console::{Console, Cursor, Filter, Follower, Match, Source, Waited};
-use stm32_mcp::internals::host::text::pattern;
+use stm32_mcp::internals::console::{Console, Cursor, Filter, Follower, Match, Source, Waited};
 
 const RTT: Source = Source::Rtt(0);
 const UART: Source = Source::Uart(0);

@@ -1,7 +1,7 @@
 //! PNG plots.
 
 use proptest::prelude::*;
-use stm32_mcp::internals::host::plot::{Plot, Series, Style};
+use stm32_mcp::internals::plot::{Plot, Series, Style};
 
 fn plot(style: Style, points: Vec<(f64, f64)>) -> Vec<u8> {
     let series = vec![Series { name: "level".into(), points }];

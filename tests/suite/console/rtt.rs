@@ -1,8 +1,8 @@
 //! The RTT reader against control blocks that are late, stale, doubled and damaged.
 
+use base::{AddressRange, ErrorCode};
 use proptest::prelude::*;
-use stm32_mcp::internals::debug::console::{Options, RttState, Source, Written};
-use stm32_mcp::internals::host::{AddressRange, ErrorCode};
+use stm32_mcp::internals::console::{Options, RttState, Source, Written};
 
 use super::fake::{BLOCK, BLOCKING, RAM, Rig, Ring, SKIP, elf};
 

@@ -1,7 +1,7 @@
 //! `debug_sample` and `debug_trace`.
 
 use serde_json::{Value, json};
-use stm32_mcp::internals::debug::sample::Statistics;
+use stm32_mcp::internals::session::sample::Statistics;
 
 use super::served::Served;
 use super::tools::{command, expect, obeyed, shell};

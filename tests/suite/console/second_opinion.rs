@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use base::{Job, text};
 use probe_rs::rtt::Rtt;
-use stm32_mcp::internals::debug::console::{Cursor, Filter, Waited};
-use stm32_mcp::internals::debug::flash::Start;
-use stm32_mcp::internals::debug::{ConnectRequest, Debugger};
+use stm32_mcp::internals::console::{Cursor, Filter, Waited};
 use stm32_mcp::internals::firmware::image::Image;
-use stm32_mcp::internals::host::Interface;
-use stm32_mcp::internals::host::{Job, SettingsArgs, text};
+use stm32_mcp::internals::flash::Start;
 use stm32_mcp::internals::probe::{Claim, ProbeName, Wiring};
+use stm32_mcp::internals::session::{ConnectRequest, Debugger};
+use stm32_mcp::internals::settings::Interface;
+use stm32_mcp::internals::settings::SettingsArgs;
 
 use crate::support::image;
 

@@ -1,7 +1,7 @@
 //! Semihosting calls, made register by register.
 
 use proptest::prelude::*;
-use stm32_mcp::internals::debug::console::Semihosted;
+use stm32_mcp::internals::console::Semihosted;
 
 use super::fake::{RAM, Rig};
 
@@ -84,7 +84,7 @@ proptest! {
         words in prop::array::uniform4(prop_oneof![any::<u32>(), 0..5u32, Just(ARGUMENTS), Just(0x4002_3C04), Just(u32::MAX)]),
     ) {
         let mut rig = Rig::new();
-        rig.reader.write(&mut rig.target, Some(stm32_mcp::internals::debug::console::Source::Semihosting), b"input").unwrap();
+        rig.reader.write(&mut rig.target, Some(stm32_mcp::internals::console::Source::Semihosting), b"input").unwrap();
         rig.target.put_words(ARGUMENTS, &words[1..]);
         trap(&mut rig, operation, words[0]);
         trap(&mut rig, operation, ARGUMENTS);

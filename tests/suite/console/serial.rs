@@ -3,10 +3,10 @@
 use std::io::{Read, Write};
 use std::time::Duration;
 
+use base::text::pattern;
 use serialport::{SerialPort, SerialPortInfo, SerialPortType, TTYPort, UsbPortInfo};
-use stm32_mcp::internals::debug::console::{Cursor, Filter, Options, Source, UartOptions, Waited};
-use stm32_mcp::internals::host::text::pattern;
-use stm32_mcp::internals::link::serial::SerialChoice;
+use stm32_mcp::internals::console::{Cursor, Filter, Options, Source, UartOptions, Waited};
+use stm32_mcp::internals::serial::SerialChoice;
 
 use super::fake::Rig;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::json;
-use stm32_mcp::internals::sim::{Board, Server};
+use sim::{Board, Server};
 
 use crate::support::Client;
 

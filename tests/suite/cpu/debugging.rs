@@ -1,6 +1,6 @@
 //! Halting, stepping, breakpoints, watchpoints and vector catch, as a debugger sees them.
 
-use stm32_mcp::internals::sim::cpu::{Reset, State};
+use sim::cpu::{Reset, State};
 
 use super::*;
 

@@ -1,6 +1,6 @@
 //! What the debugger learns from a decoded instruction.
 
-use stm32_mcp::internals::thumb::{self, Destination, Direction, Flow, Instruction, ItState, Register};
+use thumb::{Destination, Direction, Flow, Instruction, ItState, Register};
 
 const AT: u32 = 0x0800_0102;
 

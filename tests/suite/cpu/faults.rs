@@ -1,6 +1,6 @@
 //! Faults and memory behaviour that QEMU lacks, or models otherwise than the manuals.
 
-use stm32_mcp::internals::sim::cpu::State;
+use sim::cpu::State;
 
 use super::*;
 

@@ -8,7 +8,7 @@ mod random;
 mod time;
 mod tracing;
 
-use stm32_mcp::internals::sim::cpu::Model;
+use sim::cpu::Model;
 
 use crate::support::BareCore;
 

@@ -1,8 +1,7 @@
 //! No code and no debugger can make the core panic or hang, and its fast paths change no result.
 
 use proptest::prelude::*;
-use stm32_mcp::internals::sim::cpu::{Reset, Size, State};
-use stm32_mcp::internals::thumb;
+use sim::cpu::{Reset, Size, State};
 
 use super::*;
 use crate::support::seeded;

@@ -1,6 +1,6 @@
 //! SysTick, the cycle counter, sleep and interrupt lines.
 
-use stm32_mcp::internals::sim::cpu::State;
+use sim::cpu::State;
 
 use super::*;
 

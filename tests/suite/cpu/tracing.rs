@@ -1,6 +1,6 @@
 //! The instruction trace, coverage and SWO.
 
-use stm32_mcp::internals::sim::cpu::TraceKind;
+use sim::cpu::TraceKind;
 
 use super::*;
 

@@ -10,10 +10,11 @@ mod transactions;
 
 use std::path::Path;
 
+use base::{Job, Result};
 use serde_json::{Value, json};
 use stm32_mcp::internals::cubemx::plan::Plan;
 use stm32_mcp::internals::cubemx::{Context, IocFile};
-use stm32_mcp::internals::host::{Job, Result, SettingsArgs};
+use stm32_mcp::internals::settings::SettingsArgs;
 
 use crate::support::{Client, ClientBuilder, repository};
 

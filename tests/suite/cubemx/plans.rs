@@ -1,7 +1,7 @@
 //! What a plan writes, and what it refuses.
 
+use base::files::sha256_hex;
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::files::sha256_hex;
 
 use super::{BOARD, assert_says, codes, plan_on};
 

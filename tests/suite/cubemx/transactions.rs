@@ -4,8 +4,8 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use base::files::sha256_hex;
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::files::sha256_hex;
 
 use super::{BOARD, assert_says, codes, machine, plan_on, read, with_cubemx, write};
 use crate::support::{Client, output_of, repository, stm32_mcp};

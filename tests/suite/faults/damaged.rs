@@ -3,6 +3,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
+use base::Result;
 use object::{Object, ObjectSection};
 use proptest::prelude::*;
 use serde_json::json;
@@ -10,7 +11,6 @@ use stm32_mcp::internals::analysis::dump::Dump;
 use stm32_mcp::internals::analysis::{Target, fault};
 use stm32_mcp::internals::chip::Chip;
 use stm32_mcp::internals::chip::cortex_m::CoreRegister;
-use stm32_mcp::internals::host::Result;
 
 use super::gallery::{Context, Gallery, USE_FPU};
 use super::programs_of;

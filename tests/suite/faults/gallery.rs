@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use sim::{Board, Server};
 use stm32_mcp::internals::firmware::Program;
-use stm32_mcp::internals::sim::{Board, Server};
 
 use crate::support::{Client, line_of};
 

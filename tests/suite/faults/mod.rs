@@ -10,8 +10,8 @@ mod tables;
 use std::path::Path;
 use std::sync::Arc;
 
+use base::Roots;
 use stm32_mcp::internals::firmware::{Program, Programs};
-use stm32_mcp::internals::host::Roots;
 
 use crate::support::repository;
 

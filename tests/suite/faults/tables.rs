@@ -1,12 +1,12 @@
 //! Unwind tables assembled by hand, for what the free compilers do not write.
 
+use base::{Error, ErrorCode, Result};
 use object::write::elf::{FileHeader, SectionHeader, Writer};
 use object::{Endianness, elf};
 use proptest::prelude::*;
 use stm32_mcp::internals::analysis::Target;
 use stm32_mcp::internals::analysis::unwind::{self, End, Stack};
 use stm32_mcp::internals::chip::cortex_m::CoreRegister;
-use stm32_mcp::internals::host::{Error, ErrorCode, Result};
 
 use super::programs_of;
 use crate::support::seeded;

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use stm32_mcp::internals::host::process::{Ending, Event, Program};
-use stm32_mcp::internals::host::{ErrorCode, Job};
+use base::process::{Ending, Event, Program};
+use base::{ErrorCode, Job};
 
 fn shell(script: &str) -> Program {
     Program::new("/bin/sh").args(["-c", script]).timeout(Duration::from_secs(120))

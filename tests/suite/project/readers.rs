@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use base::{ErrorCode, Roots};
 use serde_json::json;
-use stm32_mcp::internals::host::{ErrorCode, Roots};
 use stm32_mcp::internals::project::launch::Launch;
 use stm32_mcp::internals::project::manifest::Manifest;
 use stm32_mcp::internals::project::{Defaults, Project};

@@ -1,8 +1,8 @@
 //! Damaged logs and project files never cause a panic or a hang.
 
+use base::Roots;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use stm32_mcp::internals::host::Roots;
 use stm32_mcp::internals::project::Project;
 use stm32_mcp::internals::project::edit::{Change, Edit};
 use stm32_mcp::internals::project::launch::Launch;

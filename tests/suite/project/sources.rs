@@ -81,6 +81,6 @@ fn western_text_is_told_from_chinese() {
     for (text, encoding) in
         [("// 25°C µs", WINDOWS_1252), ("// Größe ändern", WINDOWS_1252), ("// 好", GBK), ("uart初始化ok", GBK)]
     {
-        assert_eq!(stm32_mcp::internals::host::text::decode(&encoding.encode(text).0).0, text);
+        assert_eq!(base::text::decode(&encoding.encode(text).0).0, text);
     }
 }

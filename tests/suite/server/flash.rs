@@ -1,8 +1,9 @@
 //! Flash ends up as it should, whatever goes wrong on the way.
 
+use base::Job;
 use serde_json::json;
-use stm32_mcp::internals::host::{Job, Right, Savings};
-use stm32_mcp::internals::sim::LinkOptions;
+use sim::LinkOptions;
+use stm32_mcp::internals::settings::{Right, Savings};
 
 use super::{Bench, F401, noise};
 use crate::support::image;
@@ -156,8 +157,8 @@ fn an_application_at_an_offset_is_flashed_but_not_said_to_run() {
 #[test]
 fn sectors_follow_the_bank_mode_and_what_the_algorithm_really_erases() {
     use stm32_mcp::internals::chip::Chip;
-    use stm32_mcp::internals::debug::flash::Plan;
     use stm32_mcp::internals::firmware::image::{Format, Image, Segment};
+    use stm32_mcp::internals::flash::Plan;
     let segments = vec![Segment { address: FLASH + 0x8000, bytes: vec![1] }];
     let image = Image { path: "data.hex".into(), format: Format::Hex, segments };
     for (device, dual_bank, kib) in [

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::limits::MAX_HTTP_CLIENTS;
+use stm32_mcp::internals::limits::MAX_HTTP_CLIENTS;
 
 use crate::support::stm32_mcp;
 

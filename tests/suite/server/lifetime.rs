@@ -1,9 +1,10 @@
 //! Holding a probe, and letting go of it however the server ends.
 
+use base::Job;
 use serde_json::json;
-use stm32_mcp::internals::host::{Job, Settings};
+use sim::LinkOptions;
 use stm32_mcp::internals::mcp::{Call, Toolbox};
-use stm32_mcp::internals::sim::LinkOptions;
+use stm32_mcp::internals::settings::Settings;
 
 use super::{Bench, F401, await_word, run_to, word};
 use crate::support::{Client, SimServer, image};
@@ -128,7 +129,7 @@ fn work_whose_caller_gave_up_is_dropped_from_the_queue() {
     std::thread::scope(|scope| {
         scope.spawn(|| session.run(&Default::default(), move |_| Ok(entered.send(()).map(|()| released.recv()))));
         is_busy.recv().unwrap();
-        let job = stm32_mcp::internals::host::Job::default();
+        let job = base::Job::default();
         let cancelling = job.clone();
         scope.spawn(move || cancelling.sleep(std::time::Duration::from_millis(50)).map(|()| cancelling.cancel()));
         let error =

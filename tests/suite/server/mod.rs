@@ -17,11 +17,12 @@ mod stepping;
 
 use std::sync::Arc;
 
+use base::Job;
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::{Job, Settings};
+use sim::Board;
 use stm32_mcp::internals::mcp::{Call, Toolbox};
 use stm32_mcp::internals::probe::simulated;
-use stm32_mcp::internals::sim::Board;
+use stm32_mcp::internals::settings::Settings;
 
 use crate::support::{Client, image, line_of};
 

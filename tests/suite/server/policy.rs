@@ -7,7 +7,7 @@ use crate::support::{Client, image};
 
 #[test]
 fn read_only_and_no_halt_never_stop_the_core() {
-    let adjustments: [fn(&mut stm32_mcp::internals::host::Settings); 2] =
+    let adjustments: [fn(&mut stm32_mcp::internals::settings::Settings); 2] =
         [|settings| settings.policy.read_only = true, |settings| settings.policy.no_halt = true];
     for adjust in adjustments {
         let (bench, elf) = (Bench::new(F401, "", adjust), image("counter"));

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use base::ErrorCode;
 use probe_rs::architecture::arm::{ArmError, DapError};
 use probe_rs::probe::list::{Accessibility, ProbeListItem};
 use probe_rs::probe::stlink::StlinkError;
@@ -9,7 +10,6 @@ use probe_rs::probe::{
     DebugProbe, DebugProbeError, DebugProbeInfo, DebugProbeSelector, ProbeCreationError, ProbeFactory,
 };
 use proptest::prelude::*;
-use stm32_mcp::internals::host::ErrorCode;
 use stm32_mcp::internals::probe::{Op, dap, link_error, usb};
 
 /// A driver whose probes fail to open in the way that their serial number names.

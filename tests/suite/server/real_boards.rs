@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use base::Job;
 use serde_json::json;
-use stm32_mcp::internals::host::{Job, Savings};
-use stm32_mcp::internals::sim::LinkOptions;
+use sim::LinkOptions;
+use stm32_mcp::internals::settings::Savings;
 
 use super::{Bench, F401, noise};
 use crate::support::image;

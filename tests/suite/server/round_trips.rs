@@ -1,8 +1,8 @@
 //! What each job costs in packets, of 512 bytes unless it says otherwise, on a board in lock step.
 //! `docs/performance.md` has the peers' counts.
 
+use base::Job;
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::Job;
 
 use super::{Bench, F401, counter_line, noise};
 use crate::support::image;

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
+use base::ErrorCode;
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::ErrorCode;
 use stm32_mcp::internals::mcp::aliases::{self, Action};
 use stm32_mcp::internals::mcp::tools;
 
@@ -150,8 +150,13 @@ fn the_table_of_limits_is_current() {
         "# Limits\n\n{GENERATED}\n\nInput past a limit is refused with `LIMIT_EXCEEDED` or a message that names it. Output is cut, and says so.\n\n\
          | Area | What | Limit |\n|---|---|---|\n"
     );
-    let (source, mut area, mut what) =
-        (std::fs::read_to_string(repository("src/host/limits.rs")).unwrap(), "", Vec::new());
+    let (source, mut area, mut what) = (
+        ["crates/base/src/limits.rs", "src/limits.rs"]
+            .map(|file| std::fs::read_to_string(repository(file)).unwrap())
+            .concat(),
+        "",
+        Vec::new(),
+    );
     for line in source.lines() {
         if let Some(words) = line.strip_prefix("/// ") {
             what.push(words);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use base::ErrorCode;
 use serde_json::{Value, json};
-use stm32_mcp::internals::host::ErrorCode;
 use stm32_mcp::internals::mcp::aliases;
 
 use super::assert_current;

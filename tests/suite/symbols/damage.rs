@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use base::ErrorCode;
 use proptest::prelude::*;
 use stm32_mcp::internals::analysis::value::{Context, FrameContext, Limits, Slot};
 use stm32_mcp::internals::firmware::{Program, Programs};
-use stm32_mcp::internals::host::ErrorCode;
 
 use super::{AtStart, programs_of};
 use crate::support::{image, seeded};

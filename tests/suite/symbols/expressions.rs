@@ -1,10 +1,10 @@
 //! The expression language, over the initial values of `hil/firmware/values`.
 
+use base::ErrorCode;
 use proptest::prelude::*;
 use stm32_mcp::internals::analysis::expr::{Expression, Template, Write};
 use stm32_mcp::internals::analysis::value::{Context, FrameContext};
-use stm32_mcp::internals::host::ErrorCode;
-use stm32_mcp::internals::host::limits::MAX_EXPRESSION_DEPTH;
+use stm32_mcp::internals::limits::MAX_EXPRESSION_DEPTH;
 
 use super::{AtStart, programs};
 use crate::support::seeded;

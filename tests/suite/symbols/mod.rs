@@ -8,12 +8,12 @@ mod tools;
 
 use std::sync::Arc;
 
+use base::{Error, ErrorCode, Result, Roots};
 use stm32_mcp::internals::analysis::Target;
 use stm32_mcp::internals::analysis::expr::Expression;
 use stm32_mcp::internals::analysis::value::{Context, FrameContext, Limits};
 use stm32_mcp::internals::chip::cortex_m::CoreRegister;
 use stm32_mcp::internals::firmware::{Program, Programs};
-use stm32_mcp::internals::host::{Error, ErrorCode, Result, Roots};
 
 use crate::support::{image, repository};
 

@@ -1,7 +1,7 @@
 //! From names and lines to addresses, and back.
 
+use base::{ErrorCode, Roots};
 use stm32_mcp::internals::firmware::{Program, Programs, SourceLine};
-use stm32_mcp::internals::host::{ErrorCode, Roots};
 
 use super::programs;
 use crate::support::{image, line_of};

@@ -6,7 +6,7 @@
 use crate::analysis::rtos::kernel::Saved;
 use crate::analysis::unwind::{ExcReturn, Frame, Machine};
 use crate::analysis::value::{FrameRegisters, Slot};
-use crate::host::Result;
+use base::Result;
 
 /// Positions in words. s16 to s31 follow if the task has used the FPU.
 struct Port {

@@ -2,7 +2,7 @@
 
 use crate::analysis::unwind::Machine;
 use crate::firmware::Type;
-use crate::host::Result;
+use base::Result;
 
 /// An integer or pointer, at an offset into a structure or at an address.
 #[derive(Clone, Copy)]

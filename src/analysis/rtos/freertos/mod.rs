@@ -8,8 +8,8 @@ use self::layout::{Field, Layout};
 use super::kernel::{Kernel, RunningTask, Snapshot, State, Task};
 use crate::analysis::unwind::Machine;
 use crate::firmware::Type;
-use crate::host::limits::MAX_TASKS;
-use crate::host::{Address, Error, ErrorCode, Result, text};
+use crate::limits::MAX_TASKS;
+use base::{Address, Error, ErrorCode, Result, text};
 
 const MAX_NAME_BYTES: u32 = 64;
 

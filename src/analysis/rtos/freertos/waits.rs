@@ -5,7 +5,7 @@ use super::layout::Field;
 use crate::analysis::rtos::kernel::{Wait, WaitKind};
 use crate::analysis::unwind::Machine;
 use crate::firmware::SymbolKind;
-use crate::host::Result;
+use base::Result;
 
 const WAITING_FOR_NOTIFICATION: u8 = 1;
 const MAX_NAME_BYTES: u32 = 32;

@@ -10,9 +10,9 @@ use svd_parser::svd::{
 };
 
 use crate::chip::registers::Peripheral;
-use crate::chip::table::model::{Instance, bit_mask};
 use crate::chip::{Access, Field, Interrupt, OnWrite, Register};
-use crate::host::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS};
+use crate::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS};
+use chip_data::model::{Instance, bit_mask};
 
 type Outcome<T> = Result<T, String>;
 

@@ -11,8 +11,8 @@ use svd_parser::{Config, ValidateLevel};
 
 use super::RegisterMap;
 use crate::chip::{Interrupt, Sources, targets};
-use crate::host::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS, MAX_SVD_TAGS};
-use crate::host::{Error, ErrorCode, Result, files};
+use crate::limits::{MAX_SVD_DEPTH, MAX_SVD_ITEMS, MAX_SVD_TAGS};
+use base::{Error, ErrorCode, Result, files};
 
 pub struct Svd {
     pub path: PathBuf,

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::forward;
-use crate::host::{Error, ErrorCode, Result};
-use crate::link::pod::DacPath;
+use crate::instruments::pod::DacPath;
 use crate::mcp::{Arguments, Call};
+use base::{Error, ErrorCode, Result};
 
 /// Removes an argument. That server's callers say "none" with a null or an empty text or list.
 fn take(arguments: &mut Arguments, name: &str) -> Option<Value> {

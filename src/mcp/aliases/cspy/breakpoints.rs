@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::bare;
-use crate::host::{Error, ErrorCode, Result};
 use crate::mcp::aliases::Alias;
 use crate::mcp::aliases::row::{adapt, forward, items, require_text, row, take_number, take_text, with};
 use crate::mcp::{Arguments, Call};
+use base::{Error, ErrorCode, Result};
 
 const EXECUTE: u32 = 1;
 const READ_OR_WRITE: u32 = 4;
@@ -51,7 +51,7 @@ fn all(call: &Call) -> Result<Vec<Value>> {
 /// The place is the argument called `name`: `main`, `func+4`, `0x100`, `Memory:0x42` or `{file}.line.column`, with any `@size`.
 fn set(call: &Call, mut arguments: Arguments, name: &str, default_access: u32) -> Result<Value> {
     let written = require_text(&mut arguments, name)?;
-    let (place, size) = match written.rsplit_once('@').filter(|(_, size)| crate::host::parse_number(size).is_some()) {
+    let (place, size) = match written.rsplit_once('@').filter(|(_, size)| base::parse_number(size).is_some()) {
         Some((place, size)) => (place, Some(size.to_owned())),
         None => (written.as_str(), take_text(&mut arguments, "size").filter(|size| size != "0")),
     };

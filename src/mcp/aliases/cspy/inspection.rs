@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{acknowledged, bare};
-use crate::host::{Error, Result, limits};
+use crate::limits;
 use crate::mcp::aliases::row::{adapt, forward, items, require_text, row, take_number, take_text, with};
 use crate::mcp::aliases::{Action, Alias};
 use crate::mcp::{Arguments, Call};
+use base::{Error, Result};
 
 const DWT_CYCCNT: &str = "*(unsigned long *)0xE0001004";
 
@@ -109,7 +110,7 @@ fn cycle_counter(call: &Call, _: Arguments) -> Result<Value> {
         Ok::<_, Error>(call.invoke("evaluate_expression", json!({"expression": expression}))?["value"].take())
     };
     if read("*(unsigned long *)0xE0001000 & 1")? != 1 {
-        return Err(Error::new(crate::host::ErrorCode::Unsupported, "the cycle counter is off, or this core has none")
+        return Err(Error::new(base::ErrorCode::Unsupported, "the cycle counter is off, or this core has none")
             .hint("debug_trace starts it."));
     }
     read(DWT_CYCCNT).map(bare)

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::envelope;
 use super::session::launch;
-use crate::host::{Error, ErrorCode, Result};
 use crate::mcp::aliases::row::{adapt, forward, require_text, take_text, with};
 use crate::mcp::aliases::{Action, Alias};
 use crate::mcp::{Arguments, Call};
+use base::{Error, ErrorCode, Result};
 
 const BUILD_ARGUMENTS: [&str; 4] = ["project_path", "config_name", "num_parallel_builds", "max_output_lines"];
 

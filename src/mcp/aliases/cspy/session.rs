@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::{acknowledged, bare, envelope};
-use crate::host::{Error, ErrorCode, Result, limits};
+use crate::limits;
 use crate::mcp::aliases::Alias;
 use crate::mcp::aliases::row::{adapt, forward, items, require_text, row, take_number, with};
 use crate::mcp::{Arguments, Call};
 use crate::project::launch::Launch;
+use base::{Error, ErrorCode, Result};
 
 pub fn aliases() -> Vec<Alias> {
     vec![

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, duration, needed};
-use crate::bench::{Bench, CaptureId, DacOutput, Fault, LoopReading, LoopRequest, Replay};
-use crate::host::{Error, Result};
-use crate::link::pod::{AdcSource, DacPath, Gateware, LoopInput, Shape, Waveform};
+use crate::instruments::pod::{AdcSource, DacPath, Gateware, LoopInput, Shape, Waveform};
+use crate::instruments::{Bench, CaptureId, DacOutput, Fault, LoopReading, LoopRequest, Replay};
 use crate::mcp::Call;
+use base::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, duration_or, needed, number};
-use crate::bench::{ReceivedFrame, SensorRequest};
-use crate::host::{Error, Result, limits};
-use crate::link::pod::{CanFrame, CanMode, CanStatus, Readings, SensorModel, SensorStatus};
+use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Readings, SensorModel, SensorStatus};
+use crate::instruments::{ReceivedFrame, SensorRequest};
+use crate::limits;
 use crate::mcp::Call;
+use base::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, duration, duration_or};
-use crate::bench::{AnalogSummary, CaptureId, LogicSummary, plot};
-use crate::host::{Result, limits};
-use crate::link::pod::{AdcSource, CaptureRequest, Sampling, Trigger, TriggerEdge, Wiring};
+use crate::instruments::pod::{AdcSource, CaptureRequest, Sampling, Trigger, TriggerEdge, Wiring};
+use crate::instruments::{AnalogSummary, CaptureId, LogicSummary, plot};
+use crate::limits;
 use crate::mcp::Call;
+use base::Result;
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -4,11 +4,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, needed, number};
-use crate::bench::decode::{self, I2cMessage, Parity, SpiLines, SpiTransfer, UartFormat};
-use crate::bench::{CaptureId, EdgeKind, Timing, TimingRequest, vcd};
-use crate::host::{Error, ErrorCode, Result, files, limits};
-use crate::link::pod::{Capture, Role, Wiring};
+use crate::instruments::decode::{self, I2cMessage, Parity, SpiLines, SpiTransfer, UartFormat};
+use crate::instruments::pod::{Capture, Role, Wiring};
+use crate::instruments::{CaptureId, EdgeKind, Timing, TimingRequest, vcd};
+use crate::limits;
 use crate::mcp::Call;
+use base::{Error, ErrorCode, Result, files};
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Report, bench, duration, duration_or, needed};
-use crate::bench::PinLevels;
-use crate::host::{Error, Result};
-use crate::link::pod::GpioMode;
+use crate::instruments::PinLevels;
+use crate::instruments::pod::GpioMode;
 use crate::mcp::Call;
+use base::{Error, Result};
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

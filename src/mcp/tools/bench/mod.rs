@@ -15,10 +15,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::bench::Bench;
-use crate::host::{Error, Result, seconds};
+use crate::instruments::Bench;
 use crate::mcp::Effect::{Changes, Destructive, ReadOnly};
 use crate::mcp::{Call, Tool};
+use crate::settings::seconds;
+use base::{Error, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -154,6 +155,6 @@ fn needed<T>(name: &str, value: Option<T>) -> Result<T> {
 
 fn number<T: TryFrom<u64>>(name: &str, text: Option<&str>) -> Result<Option<T>> {
     let refuse = || Error::invalid_argument(format!("`{name}` is not a number in range, such as 18 or \"0x12\""));
-    let parse = |text| crate::host::parse_number(text).and_then(|number| T::try_from(number).ok()).ok_or_else(refuse);
+    let parse = |text| base::parse_number(text).and_then(|number| T::try_from(number).ok()).ok_or_else(refuse);
     text.map(parse).transpose()
 }

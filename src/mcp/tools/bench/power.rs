@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::uart::Listening;
 use super::{Report, bench, duration_or};
-use crate::bench::{Heard, plot_power};
-use crate::host::{Result, limits};
-use crate::link::pod::{Feature, PowerProfile, Rail, RailStatus};
+use crate::instruments::pod::{Feature, PowerProfile, Rail, RailStatus};
+use crate::instruments::{Heard, plot_power};
+use crate::limits;
 use crate::mcp::Call;
+use base::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

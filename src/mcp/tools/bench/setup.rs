@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Report, bench, bench_named};
-use crate::bench::{Bench, Pin};
-use crate::host::{Result, Right};
-use crate::link::pod::{CanStatus, DacPath, Feature, IoVoltage, RailStatus, SensorStatus, UartSettings, Wiring};
+use crate::instruments::pod::{CanStatus, DacPath, Feature, IoVoltage, RailStatus, SensorStatus, UartSettings, Wiring};
+use crate::instruments::{Bench, Pin};
 use crate::mcp::{Arguments, Call};
+use crate::settings::Right;
+use base::Result;
 
 /// What a pod may have beyond power, a UART, logic captures and a sensor.
 const CAPABILITIES: [(Feature, &str); 9] = [
@@ -41,7 +42,7 @@ impl JsonSchema for Object {
 pub struct StatusArgs {}
 
 #[derive(Default, Serialize, JsonSchema)]
-pub struct Status {
+pub struct BenchOverview {
     /// A pod's address, `sim`, or a probe.
     bench: String,
     capabilities: Vec<&'static str>,
@@ -74,14 +75,18 @@ pub struct Status {
     saved: Option<String>,
 }
 
-pub(super) fn status(call: &Call, _: StatusArgs) -> Result<Report<Status>> {
+pub(super) fn status(call: &Call, _: StatusArgs) -> Result<Report<BenchOverview>> {
     let bench = bench(call)?;
     Ok(Report::new(&bench, describe(call, &bench)?))
 }
 
-fn describe(call: &Call, bench: &Bench) -> Result<Status> {
+fn describe(call: &Call, bench: &Bench) -> Result<BenchOverview> {
     if !bench.has_instruments() {
-        return Ok(Status { bench: bench.name(), capabilities: vec!["reset", "uart"], ..Status::default() });
+        return Ok(BenchOverview {
+            bench: bench.name(),
+            capabilities: vec!["reset", "uart"],
+            ..BenchOverview::default()
+        });
     }
     let instruments = bench.observe(&call.job)?;
     let commands = instruments.commands;
@@ -89,7 +94,7 @@ fn describe(call: &Call, bench: &Bench) -> Result<Status> {
     let optional = CAPABILITIES.into_iter().filter(|(feature, _)| pod.has(*feature)).map(|(_, name)| name);
     let mut pins_in_use = if pod.has(Feature::Gpio) { instruments.pin_table(&[])? } else { Vec::new() };
     pins_in_use.retain(|pin| pin.owner.is_some() || pin.pull.is_some());
-    Ok(Status {
+    Ok(BenchOverview {
         bench: bench.name(),
         capabilities: ["power", "uart", "logic", "sensor"].into_iter().chain(optional).collect(),
         la_voltage: pod.io_voltage().map(IoVoltage::volts),
@@ -124,7 +129,7 @@ pub struct SetupArgs {
     release: bool,
 }
 
-pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<Status>> {
+pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<BenchOverview>> {
     let voltage = args.la_voltage.map(IoVoltage::from_volts).transpose()?;
     let wiring = args.wiring.map(|profile| Wiring::from_fields(profile.0, "bench_setup")).transpose()?;
     let bench = bench_named(call, args.connection.as_deref())?;
@@ -151,7 +156,7 @@ pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<Status>> {
         bench.drive(&call.job)?;
         bench.release()?;
     }
-    Ok(Report::new(&bench, Status { saved, ..describe(call, &bench)? }))
+    Ok(Report::new(&bench, BenchOverview { saved, ..describe(call, &bench)? }))
 }
 
 #[derive(Deserialize, JsonSchema)]

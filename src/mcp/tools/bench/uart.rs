@@ -8,10 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, duration_or, needed};
-use crate::bench::{Bench, Heard};
-use crate::host::{Error, ErrorCode, Job, Result, limits, text};
-use crate::link::pod::UartSettings;
+use crate::instruments::pod::UartSettings;
+use crate::instruments::{Bench, Heard};
+use crate::limits;
 use crate::mcp::Call;
+use base::{Error, ErrorCode, Job, Result, text};
 
 /// A wait for text on the UART.
 pub(super) struct Listening {

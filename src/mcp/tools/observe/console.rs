@@ -3,14 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::debug::console::{Cursor, Filter, Page, Source, SwoOptions, UartOptions, Waited};
-use crate::debug::{Reason, Session, SessionHandle};
+use crate::analysis::peripheral_check;
+use crate::console::{Cursor, Filter, Page, Source, SwoOptions, UartOptions, Waited};
 use crate::firmware::Location;
-use crate::host::limits::{MAX_CONSOLE_PAGE_BYTES, wait_from_ms};
-use crate::host::{Address, Error, ErrorCode, Job, Result, Settings, text};
-use crate::link::serial::{self, SerialChoice};
+use crate::limits::{MAX_CONSOLE_PAGE_BYTES, wait_from_ms};
 use crate::mcp::Call;
-use crate::workflow::peripheral_check;
+use crate::serial::{self, SerialChoice};
+use crate::session::{Reason, Session, SessionHandle};
+use crate::settings::Settings;
+use base::{Address, Error, ErrorCode, Job, Result, text};
 
 const DEFAULT_PAGE_BYTES: usize = 6000;
 const DEFAULT_WAIT_MS: u64 = 5000;

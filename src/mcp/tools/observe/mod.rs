@@ -6,8 +6,8 @@ mod trace;
 
 use std::path::PathBuf;
 
-use crate::host::{Error, Result};
 use crate::mcp::{Call, Effect, Tool};
+use base::{Error, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::debug::sample::{self, Achieved, Profile, Schedule, Statistics};
-use crate::host::limits::wait_from_ms;
-use crate::host::{Error, Result, files};
+use crate::limits::wait_from_ms;
 use crate::mcp::Call;
+use crate::session::sample::{self, Achieved, Profile, Schedule, Statistics};
+use base::{Error, Result, files};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {

@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::debug::trace::{self, Coverage, Cycles, Executed, Transfer};
-use crate::host::limits::MAX_TRACE_ENTRIES_SHOWN;
-use crate::host::{Error, ErrorCode, Result, files};
+use crate::limits::MAX_TRACE_ENTRIES_SHOWN;
 use crate::mcp::Call;
+use crate::session::trace::{self, Coverage, Cycles, Executed, Transfer};
+use base::{Error, ErrorCode, Result, files};
 
 const DEFAULT_COUNT: usize = 20;
 const NO_TRACE: &str = "instruction trace and coverage need the simulated board in this process (probe \"sim\"), \

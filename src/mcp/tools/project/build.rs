@@ -4,10 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{here, timeout};
-use crate::host::{Error, Result, limits};
+use crate::limits;
 use crate::mcp::Call;
 use crate::project::Opened;
 use crate::project::build::{self, Action, Request};
+use base::{Error, Result};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct BuildArgs {

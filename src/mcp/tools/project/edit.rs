@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::here;
-use crate::host::{Error, Result, Roots};
 use crate::mcp::Call;
 use crate::project::edit::{Change, Edit};
 use crate::project::{Project, log};
+use base::{Error, Result, Roots};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct EditArgs {

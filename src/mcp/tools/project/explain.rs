@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Error, Result, files, limits};
+use crate::limits;
 use crate::mcp::Call;
 use crate::project::build;
 use crate::project::log::{self, Explanation, Log, Region, Size};
+use base::{Error, Result, files};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ExplainArgs {

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::here;
-use crate::host::{Error, Result, Roots};
 use crate::mcp::Call;
 use crate::project::{Hook, Kind, Opened, Project, discover, edit, paths};
+use base::{Error, Result, Roots};
 
 /// What the lists of one result may take together.
 const LIST_BYTES: usize = 5500;

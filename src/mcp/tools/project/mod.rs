@@ -8,8 +8,9 @@ mod inspect;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::host::{Result, limits};
+use crate::limits;
 use crate::mcp::{Effect, Tool};
+use base::Result;
 
 pub fn tools() -> Vec<Tool> {
     vec![

@@ -7,8 +7,8 @@ mod script;
 use std::path::{Path, PathBuf};
 
 use super::{distinct, implied_device, read_flags, wildcard};
-use crate::host::{Result, Roots};
 use crate::project::{Configuration, Kind, Project, paths};
+use base::{Result, Roots};
 use presets::Preset;
 use script::Script;
 

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::host::{Result, Roots, limits};
+use crate::limits;
 use crate::project::paths;
 use crate::project::read::invalid;
+use base::{Result, Roots};
 
 /// One way to configure and build, with everything inherited and expanded.
 pub struct Preset {

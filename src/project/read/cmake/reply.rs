@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::host::Roots;
 use crate::project::paths;
+use base::Roots;
 
 /// An empty file of this name asks for the targets.
 pub const QUERY: &str = ".cmake/api/v1/query/codemodel-v2";

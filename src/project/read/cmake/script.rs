@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::presets::Preset;
-use crate::host::{Roots, limits};
+use crate::limits;
 use crate::project::read::{distinct, read_flags, wildcard, words};
 use crate::project::{Configuration, Hook, paths};
+use base::Roots;
 
 pub struct Script<'a> {
     pub configuration: Configuration,

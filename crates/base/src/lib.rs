@@ -1,0 +1,24 @@
+//! What every layer needs from the host: errors, addresses, jobs, files, locks, text and child processes.
+
+mod address;
+mod allocator;
+mod environment;
+mod error;
+mod error_code;
+pub mod files;
+mod job;
+pub mod lease;
+pub mod limits;
+pub mod process;
+mod roots;
+mod signal;
+pub mod text;
+
+pub use address::{Address, AddressRange, parse_number};
+pub use allocator::share_heaps_between_threads;
+pub use environment::variable;
+pub use error::{Error, Result};
+pub use error_code::ErrorCode;
+pub use job::{Job, Progress};
+pub use roots::Roots;
+pub use signal::on_termination;

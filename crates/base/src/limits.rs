@@ -1,0 +1,22 @@
+//! The limits on waits, files and child processes. `docs/limits.md` states them.
+
+use std::time::Duration;
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+// Calls
+
+/// The longest that a caller may ask to wait.
+pub const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+// Files and programs
+
+/// A project file, `.ioc`, SVD or source file.
+pub const MAX_TEXT_FILE_BYTES: usize = 32 * MIB;
+/// What is read of one line of a program's output.
+pub const MAX_LINE_BYTES: usize = 256 * KIB;
+/// What is held of the output of a program other than a build.
+pub const MAX_PROGRAM_OUTPUT_BYTES: usize = MIB;
+/// For a build or a vendor's program, unless the call says otherwise.
+pub const DEFAULT_PROGRAM_TIMEOUT: Duration = Duration::from_secs(10 * 60);

@@ -1,0 +1,154 @@
+//! The handle through which everything outside the simulator reaches a board.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use super::cpu::Cpu;
+use super::dap::LinkFault;
+use super::device::Device;
+use super::instruments::Bench;
+use super::machine::{Activity, Machine, ResetDriver};
+use super::options::{LinkOptions, Options, Pace};
+use super::pace::Shared;
+use super::peripherals::unmodelled::Unmodelled;
+use super::pins::{Pin, Pins};
+use super::time::Time;
+use super::uart::{Attachment, Uart};
+use base::{Error, ErrorCode, Result};
+
+/// The instructions that [`Board::run_for`] runs in one turn of the lock, in lock step.
+const RUN_SLICE_WORK: u64 = 50_000;
+
+/// A simulated chip with a CMSIS-DAP probe on it. Clones are the same board, which stops with the last of them.
+#[derive(Clone)]
+pub struct Board(pub(super) Arc<Handle>);
+
+pub(super) struct Handle {
+    pub(super) shared: Arc<Shared>,
+    pub(super) device: &'static Device,
+    options: Options,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.shared.close();
+    }
+}
+
+impl Board {
+    /// A powered board with blank flash. The default device is the STM32F401RE.
+    pub fn new(device: Option<&str>, options: Options) -> Result<Board> {
+        let device = Device::find(device)?;
+        let shared = Arc::new(Shared::new(Machine::new(device, options.clone())));
+        if options.pace == Pace::WallClock {
+            let shared = Arc::clone(&shared);
+            thread::Builder::new().name("simulated board".into()).spawn(move || shared.keep_pace()).map_err(
+                |cause| Error::new(ErrorCode::Internal, format!("cannot start the simulated board's thread: {cause}")),
+            )?;
+        }
+        Ok(Board(Arc::new(Handle { shared, device, options })))
+    }
+
+    pub fn device(&self) -> &'static str {
+        self.0.device.name
+    }
+
+    pub fn options(&self) -> Options {
+        Options { link: self.0.shared.with(|paced| paced.probe.link()), ..self.0.options.clone() }
+    }
+
+    pub fn packet_size(&self) -> usize {
+        self.0.options.packet_size
+    }
+
+    /// Answers one CMSIS-DAP packet. A stalled link says so at once, and the caller decides how long to wait.
+    pub fn exchange(&self, request: &[u8]) -> Result<Vec<u8>, LinkFault> {
+        let (response, delay) = self.0.shared.with(|paced| paced.exchange(request))?;
+        if !delay.is_zero() {
+            thread::sleep(delay);
+        }
+        Ok(response)
+    }
+
+    /// Plugs the probe in again. The link's counts start afresh.
+    pub fn set_link(&self, link: LinkOptions) {
+        self.0.shared.with(|paced| paced.probe.set_link(link));
+    }
+
+    /// Returns once so much virtual time has passed.
+    pub fn run_for(&self, time: Duration) {
+        let end = self.now() + time.into();
+        match self.0.options.pace {
+            Pace::LockStep => while !self.0.shared.with(|paced| paced.run_until(end, RUN_SLICE_WORK)) {},
+            Pace::WallClock => {
+                while let left @ Time(1..) = end - self.now() {
+                    thread::sleep(left.into());
+                }
+            }
+        }
+    }
+
+    pub fn now(&self) -> Time {
+        self.with_machine(|machine| machine.now())
+    }
+
+    /// What the firmware or the debugger has used that the simulator does not model.
+    pub fn unmodelled(&self) -> Vec<Unmodelled> {
+        self.with_machine(|machine| machine.soc.wires.unmodelled.list())
+    }
+
+    /// A terminal on one serial port, such as `USART2`, or on all of them.
+    pub fn uart(&self, name: Option<&str>) -> Result<Uart> {
+        let Some(name) = name else { return Ok(Uart::new(self.clone(), Attachment::Everything)) };
+        let ports: Vec<_> =
+            self.with_machine(|machine| machine.soc.peripheral_names().filter(|name| name.contains("ART")).collect());
+        let port = ports.iter().find(|port| port.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+            Error::new(ErrorCode::ConsoleUnavailable, format!("the {} has no serial port {name:?}", self.device()))
+                .hint(format!("It has {}.", ports.join(", ")))
+        })?;
+        Ok(Uart::new(self.clone(), Attachment::Unit(port)))
+    }
+
+    /// A terminal on whichever port transmits on this pin.
+    pub fn uart_on(&self, tx: Pin) -> Uart {
+        Uart::new(self.clone(), Attachment::TxPin(tx))
+    }
+
+    pub fn set_power(&self, on: bool) {
+        self.with_machine(|machine| machine.set_power(on));
+    }
+
+    pub fn is_powered(&self) -> bool {
+        self.with_machine(|machine| machine.is_powered())
+    }
+
+    /// Pulls NRST low from outside, or lets it go.
+    pub fn hold_reset(&self, held: bool) {
+        self.with_machine(|machine| machine.drive_reset(ResetDriver::Bench, held));
+    }
+
+    pub fn activity(&self) -> Activity {
+        self.with_machine(|machine| machine.activity())
+    }
+
+    pub fn with_cpu<R>(&self, action: impl FnOnce(&mut Cpu) -> R) -> R {
+        self.with_machine(|machine| action(&mut machine.cpu))
+    }
+
+    pub fn with_bench<R>(&self, action: impl FnOnce(&mut Bench, &mut Pins) -> R) -> R {
+        self.with_machine(|machine| {
+            let result = action(&mut machine.soc.bench, &mut machine.soc.pins);
+            machine.soc.follow_bench(&mut machine.cpu.port);
+            result
+        })
+    }
+
+    pub(super) fn with_machine<R>(&self, action: impl FnOnce(&mut Machine) -> R) -> R {
+        self.0.shared.with(|paced| {
+            let result = action(&mut paced.machine);
+            paced.machine.follow_core();
+            result
+        })
+    }
+}

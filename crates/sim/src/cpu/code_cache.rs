@@ -1,0 +1,86 @@
+//! Decoded instructions, in a direct-mapped cache indexed by address.
+
+use super::execute::{Decoded, Handler, Operands};
+use thumb::Operation;
+
+/// Enough for 32 KiB of code without a collision.
+const SLOTS: usize = 1 << 14;
+/// The key of an instruction that cannot be fetched: the last halfword of memory, inside an IT block.
+pub const NO_KEY: u32 = u32::MAX;
+
+/// What the trace and IT blocks need to know of an instruction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Plain,
+    Call,
+    Return,
+    /// Branches to itself, so only an exception or a debugger leads on.
+    Spin,
+    /// Stops the core whatever its condition.
+    Breakpoint,
+}
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub run: Handler,
+    pub operands: Operands,
+    /// The address, plus 1 if decoded for an IT block, where narrow instructions leave the flags alone.
+    pub key: u32,
+    pub length: u8,
+    pub cycles: u8,
+    pub role: Role,
+}
+
+pub struct CodeCache {
+    pub entries: Box<[Entry; SLOTS]>,
+    /// For the entries whose handler interprets the whole operation.
+    pub operations: Box<[Operation; SLOTS]>,
+    is_empty: bool,
+}
+
+#[inline(always)]
+pub fn slot(address: u32) -> usize {
+    (address >> 1) as usize & (SLOTS - 1)
+}
+
+/// Builds the array on the heap, since it would not fit a small thread's stack.
+fn table<T: Copy>(value: T) -> Box<[T; SLOTS]> {
+    [value].repeat(SLOTS).try_into().unwrap_or_else(|_| unreachable!("the vector has one element for each slot"))
+}
+
+impl Default for CodeCache {
+    fn default() -> CodeCache {
+        let Decoded { entry, operation } = Decoded::breakpoint();
+        CodeCache { entries: table(entry), operations: table(operation), is_empty: true }
+    }
+}
+
+impl CodeCache {
+    pub fn insert(&mut self, address: u32, Decoded { entry, operation }: Decoded) {
+        self.entries[slot(address)] = entry;
+        self.operations[slot(address)] = operation;
+        self.is_empty = false;
+    }
+
+    /// Drops the instructions that overlap these bytes.
+    pub fn forget(&mut self, address: u32, length: u32) {
+        if self.is_empty {
+            return;
+        }
+        let first = (address & !1).wrapping_sub(2);
+        let span = length.saturating_add(3);
+        let mut offset = 0;
+        while offset < span && offset < 2 * SLOTS as u32 {
+            let entry = &mut self.entries[slot(first.wrapping_add(offset))];
+            if (entry.key & !1).wrapping_sub(first) < span {
+                entry.key = NO_KEY;
+            }
+            offset += 2;
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.forget(2, u32::MAX);
+        self.is_empty = true;
+    }
+}

@@ -1,0 +1,182 @@
+//! Which exceptions are enabled, pending and active, and how urgent each is.
+
+use super::{Exception, Priority, THREAD_PRIORITY};
+use crate::cpu::{Config, Model};
+
+/// A set of exceptions: bit n stands for number n.
+type Set = u128;
+
+/// NMI, HardFault, SVCall, DebugMonitor, PendSV and SysTick have no enable bit.
+const ALWAYS_ENABLED: Set = 0xD80C;
+/// Those with a priority register: on ARMv6-M only SVCall, PendSV and SysTick.
+const CONFIGURABLE_V6M: Set = 0xC800;
+const CONFIGURABLE_V7M: Set = 0xD870;
+/// The faults, SVCall and DebugMonitor.
+const SYNCHRONOUS: Set = 0x1878;
+/// DHCSR.C_MASKINTS holds back PendSV and everything above it.
+const NOT_MASKABLE: Set = (1 << Exception::PEND_SV.0) - 1;
+
+pub struct Nvic {
+    pub enabled: Set,
+    pending: Set,
+    pub active: Set,
+    /// The interrupt lines that are high.
+    lines: Set,
+    /// The external interrupts that exist.
+    pub interrupts: Set,
+    configurable: Set,
+    priorities: [u8; Set::BITS as usize],
+    /// The implemented bits of a priority.
+    pub priority_mask: u8,
+    /// AIRCR.PRIGROUP.
+    pub grouping: u8,
+    /// The event register of `wfe`.
+    pub event: bool,
+    /// SCR.SEVONPEND.
+    pub event_on_pend: bool,
+}
+
+fn only(exception: Exception) -> Set {
+    Set::checked_shl(1, exception.0.into()).unwrap_or(0)
+}
+
+fn members(mut set: Set) -> impl Iterator<Item = Exception> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| Exception(set.trailing_zeros() as u16))?;
+        set &= set - 1;
+        Some(lowest)
+    })
+}
+
+impl Nvic {
+    pub fn new(config: &Config) -> Nvic {
+        let v6m = config.model == Model::M0Plus;
+        let interrupts = !Set::MAX.checked_shl(config.interrupts).unwrap_or(0) << Exception::FIRST_INTERRUPT;
+        Nvic {
+            enabled: ALWAYS_ENABLED,
+            pending: 0,
+            active: 0,
+            lines: 0,
+            interrupts,
+            configurable: interrupts | if v6m { CONFIGURABLE_V6M } else { CONFIGURABLE_V7M },
+            priorities: [0; Set::BITS as usize],
+            priority_mask: if v6m { 0xC0 } else { 0xF0 },
+            grouping: 0,
+            event: false,
+            event_on_pend: false,
+        }
+    }
+
+    pub fn is_enabled(&self, exception: Exception) -> bool {
+        self.enabled & only(exception) != 0
+    }
+
+    pub fn is_pending(&self, exception: Exception) -> bool {
+        self.pending & only(exception) != 0
+    }
+
+    pub fn is_active(&self, exception: Exception) -> bool {
+        self.active & only(exception) != 0
+    }
+
+    pub fn pending(&self) -> Set {
+        self.pending
+    }
+
+    pub fn has_pending(&self) -> bool {
+        self.pending & self.enabled != 0
+    }
+
+    pub fn has_pending_synchronous(&self) -> bool {
+        self.pending & SYNCHRONOUS != 0
+    }
+
+    pub fn pend(&mut self, exception: Exception) {
+        self.pend_all(only(exception));
+    }
+
+    pub fn pend_interrupt(&mut self, irq: u32) {
+        self.pend_all(self.interrupt(irq));
+    }
+
+    pub fn pend_all(&mut self, set: Set) {
+        self.event |= self.event_on_pend && set & !self.pending != 0;
+        self.pending |= set;
+    }
+
+    /// An interrupt whose line is still high stays pending.
+    pub fn unpend_all(&mut self, set: Set) {
+        self.pending &= !set | self.lines & !self.active;
+    }
+
+    pub fn set_pending(&mut self, exception: Exception, pending: bool) {
+        if pending { self.pend(exception) } else { self.unpend_all(only(exception)) }
+    }
+
+    pub fn set_enabled(&mut self, exception: Exception, enabled: bool) {
+        self.enabled = self.enabled & !only(exception) | if enabled { only(exception) } else { 0 };
+    }
+
+    pub fn set_active(&mut self, exception: Exception, active: bool) {
+        self.active = self.active & !only(exception) | if active { only(exception) } else { 0 };
+        self.pend_all(self.lines & !self.active);
+    }
+
+    /// Gives whether the line rose.
+    pub fn set_line(&mut self, irq: u32, level: bool) -> bool {
+        let line = self.interrupt(irq);
+        let rose = level && self.lines & line == 0;
+        if rose {
+            self.lines |= line;
+            self.pend_all(line);
+        } else if !level {
+            self.lines &= !line;
+        }
+        rose
+    }
+
+    /// The byte in its priority register.
+    pub fn configured_priority(&self, exception: Exception) -> u8 {
+        self.priorities.get(usize::from(exception.0)).copied().unwrap_or(0)
+    }
+
+    pub fn configure_priority(&mut self, exception: Exception, priority: u8) {
+        if self.configurable & only(exception) != 0 {
+            self.priorities[usize::from(exception.0)] = priority & self.priority_mask;
+        }
+    }
+
+    /// A priority without its subpriority, which has no say in preemption.
+    pub fn group_of(&self, priority: Priority) -> Priority {
+        if priority < 0 { priority } else { priority & !((2 << self.grouping) - 1) }
+    }
+
+    pub fn group_priority(&self, exception: Exception) -> Priority {
+        self.group_of(self.priority(exception))
+    }
+
+    pub fn active_priority(&self) -> Priority {
+        members(self.active).map(|exception| self.group_priority(exception)).min().unwrap_or(THREAD_PRIORITY)
+    }
+
+    /// The enabled pending exception that goes first. Among equals, the lowest number does.
+    pub fn most_urgent(&self, interrupts_masked: bool) -> Option<Exception> {
+        match self.pending & self.enabled & if interrupts_masked { NOT_MASKABLE } else { Set::MAX } {
+            0 => None,
+            candidates => members(candidates).min_by_key(|&exception| self.priority(exception)),
+        }
+    }
+
+    fn priority(&self, exception: Exception) -> Priority {
+        match exception {
+            Exception::NMI => -2,
+            Exception::HARD_FAULT => -1,
+            _ => self.configured_priority(exception).into(),
+        }
+    }
+
+    fn interrupt(&self, irq: u32) -> Set {
+        let first: Set = 1 << Exception::FIRST_INTERRUPT;
+        if irq < Set::BITS { first << irq & self.interrupts } else { 0 }
+    }
+}

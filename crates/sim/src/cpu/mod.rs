@@ -1,0 +1,224 @@
+//! An interpreter for the Cortex-M0+, M3 and M4F, with the private peripheral bus as the core and a debugger see it.
+//!
+//! It follows the ARMv6-M and ARMv7-M Architecture Reference Manuals. The core owns flash and RAM, so that it reaches
+//! them directly and notices when code changes; the rest of the chip is a [`Bus`].
+//!
+//! Speed comes from doing little per instruction. Each is decoded once, into a handler and its operands. The inner
+//! loop checks one deadline, and whatever needs attention (an interrupt, a fault, a halt) moves that deadline to zero.
+
+mod access;
+mod bus;
+mod code_cache;
+mod exception;
+mod execute;
+mod fpu;
+mod memory;
+mod ppb;
+mod registers;
+mod run;
+mod trace;
+
+pub use bus::{Access, Bus, BusError, Master, Port, Size};
+pub use memory::Memory;
+pub use trace::{Trace, TraceEntry, TraceKind};
+
+use exception::{Exception, Fault, Nvic};
+use fpu::Fpu;
+use ppb::{DebugBlocks, Mpu, Scb, SysTick};
+use registers::Registers;
+
+/// The core, at the revision that STM32 parts have: M0+ r0p1, M3 r1p1 and M4 r0p1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Model {
+    M0Plus,
+    M3,
+    M4F,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    pub model: Model,
+    /// External interrupt lines. At most 112 are modelled.
+    pub interrupts: u32,
+    pub systick_calibration: u32,
+    pub has_mpu: bool,
+    /// The part number in the ROM table, whose designer is ST.
+    pub rom_part: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Running,
+    Sleeping,
+    DeepSleep,
+    Halted,
+    LockedUp,
+    InReset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reset {
+    PowerOn,
+    /// Leaves the debug blocks as they are.
+    System,
+}
+
+/// Work that an instruction leaves to the outer loop.
+#[derive(Clone, Copy, Debug)]
+enum Trap {
+    Fault(Fault),
+    Breakpoint,
+    SupervisorCall,
+    ExceptionReturn(u32),
+    /// AIRCR.VECTRESET, which resets the core alone.
+    LocalReset,
+}
+
+pub struct Cpu {
+    pub port: Port,
+    config: Config,
+    regs: Registers,
+    state: State,
+    /// The sleep is that of `wfe`.
+    awaits_event: bool,
+    trap: Option<Trap>,
+    /// Every instruction needs a look: for the MPU, the trace, or a DWT comparator on the PC or the cycle count.
+    careful: bool,
+    /// When the error of a buffered store reaches the core.
+    buffered_fault_due: Option<u64>,
+    reset_requested: bool,
+    clocked_in_sleep: bool,
+    /// Cycles that SysTick did not see.
+    stopped_cycles: u64,
+    /// Cycles that the cycle counter did not see.
+    gated_cycles: u64,
+    instructions: u64,
+    fpu: Fpu,
+    scb: Scb,
+    systick: SysTick,
+    mpu: Mpu,
+    debug: DebugBlocks,
+    trace: Option<Trace>,
+}
+
+impl Cpu {
+    /// A core just after power-on reset.
+    pub fn new(config: Config, memory: Memory) -> Cpu {
+        let mut cpu = Cpu {
+            port: Port::new(memory, Nvic::new(&config)),
+            config,
+            regs: Registers::default(),
+            state: State::InReset,
+            awaits_event: false,
+            trap: None,
+            careful: false,
+            buffered_fault_due: None,
+            reset_requested: false,
+            clocked_in_sleep: false,
+            stopped_cycles: 0,
+            gated_cycles: 0,
+            instructions: 0,
+            fpu: Fpu::default(),
+            scb: Scb::new(config.model),
+            systick: SysTick::default(),
+            mpu: Mpu::default(),
+            debug: DebugBlocks::new(config.model),
+            trace: None,
+        };
+        cpu.reset(Reset::PowerOn);
+        cpu
+    }
+
+    /// Starts from the vector table at address 0.
+    pub fn reset(&mut self, kind: Reset) {
+        self.hold_in_reset();
+        if kind == Reset::PowerOn {
+            self.debug.power_on(self.config.model);
+        }
+        self.port.memory.forget_code();
+        self.refresh_guards();
+        self.state = State::Running;
+        let vector = |index: u32| self.port.memory.read(4 * index, Size::Word).unwrap_or(u32::MAX);
+        let (stack, entry) = (vector(0), vector(1));
+        self.regs.set_sp(stack);
+        self.regs.jump(entry);
+        self.record(TraceKind::Reset);
+        self.catch_reset();
+    }
+
+    /// Holds the core in reset until the next [`Cpu::reset`].
+    pub fn hold_in_reset(&mut self) {
+        self.state = State::InReset;
+        self.regs = Registers::default();
+        self.port.nvic = Nvic::new(&self.config);
+        self.fpu = Fpu::default();
+        self.scb = Scb::new(self.config.model);
+        self.systick = SysTick::default();
+        self.mpu = Mpu::default();
+        (self.trap, self.buffered_fault_due, self.reset_requested) = (None, None, false);
+        self.debug.note_reset();
+    }
+
+    /// Whether AIRCR.SYSRESETREQ was written. The chip then resets itself and the core.
+    pub fn take_reset_request(&mut self) -> bool {
+        std::mem::take(&mut self.reset_requested)
+    }
+
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// Keeps the core's clock, and so the cycle counter, running during sleep.
+    pub fn set_clocked_in_sleep(&mut self, on: bool) {
+        self.clocked_in_sleep = on;
+    }
+
+    /// Instructions completed, counting those that failed their condition. A branch to itself counts once per wait.
+    pub fn instructions(&self) -> u64 {
+        self.instructions
+    }
+
+    /// Starts recording afresh: coverage, and the last `depth` events.
+    pub fn start_trace(&mut self, depth: usize) {
+        self.trace = Some(Trace::new(depth));
+        self.refresh_guards();
+    }
+
+    pub fn stop_trace(&mut self) {
+        self.trace = None;
+        self.refresh_guards();
+    }
+
+    pub fn trace(&self) -> Option<&Trace> {
+        self.trace.as_ref()
+    }
+
+    fn is_v6m(&self) -> bool {
+        matches!(self.config.model, Model::M0Plus)
+    }
+
+    fn has_fpu(&self) -> bool {
+        matches!(self.config.model, Model::M4F)
+    }
+
+    fn record(&mut self, kind: TraceKind) {
+        if let Some(trace) = &mut self.trace {
+            trace.record(TraceEntry { address: self.regs.pc, kind });
+        }
+    }
+
+    /// Chooses between the fast and the checked paths, after a change to what must be checked.
+    fn refresh_guards(&mut self) {
+        let dwt = self.debug.trace_enabled().then_some(&self.debug.dwt);
+        self.careful = self.mpu.is_enabled() || self.trace.is_some() || dwt.is_some_and(|dwt| dwt.watches_execution());
+        self.port.memory.set_guarded(self.mpu.is_enabled() || dwt.is_some_and(|dwt| dwt.watches_data()));
+        self.port.attend();
+    }
+
+    /// Priority -1 or -2, at which no fault handler can run.
+    fn is_above_faults(&self) -> bool {
+        self.regs.faultmask
+            || self.port.nvic.is_active(Exception::HARD_FAULT)
+            || self.port.nvic.is_active(Exception::NMI)
+    }
+}

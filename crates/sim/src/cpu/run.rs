@@ -1,0 +1,318 @@
+//! The loops that fetch and execute instructions and let time pass.
+
+use super::access::is_executable_by_default;
+use super::code_cache::{self, Entry, NO_KEY, Role};
+use super::exception::{Exception, Fault};
+use super::execute::Decoded;
+use super::registers::PC;
+use super::{Bus, Cpu, Reset, State, TraceEntry, TraceKind, Trap};
+use thumb::{self, Instruction, ItState};
+
+/// Keeps the cycle count far from overflow when a caller asks for "for ever".
+const LONGEST_RUN: u64 = 1 << 48;
+/// An IT block whose condition always holds. Cached code must not depend on one block's condition.
+const ANY_IT_BLOCK: ItState = ItState(0xE8);
+
+impl Cpu {
+    /// Lets up to `budget` cycles pass, overshooting by at most one instruction or exception, and gives how many did.
+    ///
+    /// It returns early after [`Port::end_run`](super::Port::end_run), on a reset request, when the core halts or locks
+    /// up, and when it enters or leaves deep sleep.
+    pub fn run(&mut self, bus: &mut dyn Bus, budget: u64) -> u64 {
+        let start = self.port.cycles;
+        let end = start + budget.min(LONGEST_RUN);
+        self.port.run_ended = false;
+        if self.debug.wants_step() {
+            // C_STEP has outlasted a reset.
+            self.obey_debugger(bus);
+        }
+        while self.port.cycles < end && !self.port.run_ended {
+            self.deliver_timed_events();
+            if self.take_pending_exception(bus) || self.port.run_ended {
+                continue;
+            }
+            let until = self.cycles_to_timed_event().map_or(end, |cycles| end.min(self.port.cycles + cycles));
+            if self.state == State::Running {
+                self.port.deadline = until;
+                self.execute_until_deadline(bus);
+                self.settle(bus);
+            } else {
+                self.idle_until(until);
+            }
+        }
+        self.deliver_timed_events();
+        self.port.cycles - start
+    }
+
+    /// Cycles until the core has work to do, or `None` if only something outside it can give it any.
+    pub fn idle_cycles(&self) -> Option<u64> {
+        match self.state {
+            State::Running if self.is_spinning() => self.cycles_to_timed_event(),
+            State::Running => Some(0),
+            State::Halted | State::InReset => None,
+            State::LockedUp => self.preempting_exception(true).map(|_| 0),
+            State::Sleeping | State::DeepSleep if self.has_wake_up_event() => Some(0),
+            State::Sleeping | State::DeepSleep => self.cycles_to_timed_event(),
+        }
+    }
+
+    /// Whether the core is in a loop of one branch, with no exception about to take it out.
+    pub(super) fn is_spinning(&self) -> bool {
+        let entry = &self.port.memory.code.entries[code_cache::slot(self.regs.pc)];
+        self.state == State::Running
+            && (entry.key, entry.role) == (self.regs.pc, Role::Spin)
+            && self.regs.thumb
+            && !self.regs.it.is_inside()
+            && self.check_execute(self.regs.pc).is_ok()
+            && !self.debug.dwt.watches_execution()
+            && self.preempting_exception(true).is_none()
+    }
+
+    /// One instruction, or one exception entry, for a debugger's step.
+    pub(super) fn single_step(&mut self, bus: &mut dyn Bus) {
+        self.deliver_timed_events();
+        if !self.take_pending_exception(bus) && self.state == State::Running {
+            self.port.attend();
+            self.step_observed(bus);
+            self.settle(bus);
+        }
+    }
+
+    /// `wfi`, `wfe` and sleep on exit.
+    pub(super) fn sleep(&mut self, awaits_event: bool) {
+        self.awaits_event = awaits_event;
+        if !self.has_wake_up_event() {
+            self.state = if self.scb.sleeps_deeply() { State::DeepSleep } else { State::Sleeping };
+            self.port.run_ended |= self.state == State::DeepSleep;
+        } else if awaits_event {
+            self.port.nvic.event = false;
+        }
+        self.port.attend();
+    }
+
+    /// Abandons the current instruction, which will be the return address.
+    pub(super) fn abandon(&mut self, trap: Trap) {
+        self.regs.pc = self.regs.current_address();
+        self.defer(trap);
+    }
+
+    #[cold]
+    pub(super) fn raise(&mut self, fault: Fault) {
+        self.abandon(Trap::Fault(fault));
+    }
+
+    pub(super) fn defer(&mut self, trap: Trap) {
+        self.trap = Some(trap);
+        self.port.attend();
+    }
+
+    /// Does what the last instruction left to do.
+    pub(super) fn settle(&mut self, bus: &mut dyn Bus) {
+        self.instructions -= u64::from(self.is_abandoned());
+        match self.trap.take() {
+            None => {}
+            Some(Trap::Fault(fault)) => self.pend_fault(fault),
+            Some(Trap::Breakpoint) => self.hit_breakpoint(),
+            Some(Trap::SupervisorCall) => self.pend_synchronous(Exception::SV_CALL),
+            Some(Trap::ExceptionReturn(code)) => self.return_from_exception(bus, code),
+            Some(Trap::LocalReset) => self.reset(Reset::System),
+        }
+        if self.state == State::Running && self.port.nvic.has_pending_synchronous() {
+            self.take_pending_exception(bus);
+        }
+        self.deliver_debug_events();
+    }
+
+    /// The time that SysTick sees.
+    pub(super) fn systick_time(&self) -> u64 {
+        self.port.cycles - self.stopped_cycles
+    }
+
+    /// The time that the cycle counter sees.
+    pub(super) fn core_time(&self) -> u64 {
+        self.port.cycles - self.gated_cycles
+    }
+
+    pub(super) fn update_systick(&mut self) {
+        if self.systick.advance(self.systick_time()) {
+            self.port.nvic.pend(Exception::SYS_TICK);
+        }
+    }
+
+    fn deliver_timed_events(&mut self) {
+        self.update_systick();
+        if self.buffered_fault_due.take_if(|due| *due <= self.port.cycles).is_some() {
+            self.pend_imprecise_fault();
+        }
+    }
+
+    fn cycles_to_timed_event(&self) -> Option<u64> {
+        let ticking = self.systick_runs() && !self.port.nvic.is_pending(Exception::SYS_TICK);
+        let tick = if ticking { self.systick.cycles_to_interrupt(self.systick_time()) } else { None };
+        match self.buffered_fault_due {
+            Some(due) => Some(due.saturating_sub(self.port.cycles).min(tick.unwrap_or(u64::MAX))),
+            None => tick,
+        }
+    }
+
+    fn systick_runs(&self) -> bool {
+        matches!(self.state, State::Running | State::Sleeping | State::LockedUp)
+    }
+
+    fn idle_until(&mut self, until: u64) {
+        let cycles = until - self.port.cycles;
+        self.port.cycles = until;
+        if !self.systick_runs() {
+            self.stopped_cycles += cycles;
+        }
+        if !(self.state == State::LockedUp || self.state == State::Sleeping && self.clocked_in_sleep) {
+            self.gated_cycles += cycles;
+        }
+    }
+
+    /// PRIMASK keeps an interrupt from ending a `wfe`, but not a `wfi`.
+    fn has_wake_up_event(&self) -> bool {
+        self.awaits_event && self.port.nvic.event || self.preempting_exception(self.awaits_event).is_some()
+    }
+
+    /// Wakes the core if there is cause, and gives whether it then entered an exception.
+    fn take_pending_exception(&mut self, bus: &mut dyn Bus) -> bool {
+        if matches!(self.state, State::Sleeping | State::DeepSleep) && self.has_wake_up_event() {
+            self.port.run_ended |= self.state == State::DeepSleep;
+            self.port.nvic.event &= !self.awaits_event;
+            self.state = State::Running;
+        }
+        let taken = matches!(self.state, State::Running | State::LockedUp) && self.preempting_exception(true).is_some();
+        if taken {
+            self.enter_exception(bus);
+            self.deliver_debug_events();
+        }
+        taken
+    }
+
+    fn execute_until_deadline(&mut self, bus: &mut dyn Bus) {
+        while self.port.cycles < self.port.deadline {
+            if self.careful || self.regs.it.is_inside() || !self.regs.thumb {
+                self.step_observed(bus);
+            } else {
+                self.run_cached(bus);
+            }
+        }
+    }
+
+    /// The inner loop.
+    fn run_cached(&mut self, bus: &mut dyn Bus) {
+        while self.port.cycles < self.port.deadline {
+            let pc = self.regs.pc;
+            let entry = &self.port.memory.code.entries[code_cache::slot(pc)];
+            if entry.key != pc {
+                self.step(bus);
+                continue;
+            }
+            // Nothing at the top of memory is ever cached, so these cannot overflow.
+            self.regs.r[PC] = pc + 4;
+            self.regs.pc = pc + entry.length as u32;
+            self.port.cycles += entry.cycles as u64;
+            self.instructions += 1;
+            (entry.run)(self, bus, entry.operands);
+        }
+    }
+
+    /// Runs the rest of an IT block without leaving the inner loop.
+    pub(super) fn finish_it_block(&mut self, bus: &mut dyn Bus) {
+        while self.regs.it.0 != 0 && !self.careful && self.port.cycles < self.port.deadline {
+            self.step(bus);
+        }
+    }
+
+    /// One instruction, seen by the trace and the DWT.
+    fn step_observed(&mut self, bus: &mut dyn Bus) {
+        let (address, started) = (self.regs.pc, self.core_time());
+        let role = self.step(bus);
+        if !self.careful || matches!(self.trap, Some(Trap::Breakpoint)) {
+            return;
+        }
+        self.watch_execution(address, started);
+        if let Some(trace) = &mut self.trace {
+            let kind = match (self.trap, role) {
+                (Some(Trap::Fault(_)), _) => TraceKind::Faulted,
+                (Some(Trap::ExceptionReturn(target)), _) => TraceKind::Return { target },
+                (_, None) => TraceKind::Skipped,
+                (_, Some(Role::Call)) => TraceKind::Call { target: self.regs.pc },
+                (_, Some(Role::Return)) => TraceKind::Return { target: self.regs.pc },
+                (_, Some(Role::Plain | Role::Spin | Role::Breakpoint)) => TraceKind::Plain,
+            };
+            trace.record(TraceEntry { address, kind });
+        }
+    }
+
+    /// One instruction, in any state of the core. Gives its role, if it was executed.
+    fn step(&mut self, bus: &mut dyn Bus) -> Option<Role> {
+        let (pc, it) = (self.regs.pc, self.regs.it);
+        self.regs.r[PC] = pc.wrapping_add(4);
+        self.instructions += 1;
+        let entry = match self.fetch(bus, pc, it.0 != 0) {
+            Ok(entry) => entry,
+            Err(fault) => {
+                self.port.cycles += 1;
+                self.raise(fault);
+                return None;
+            }
+        };
+        self.regs.pc = pc.wrapping_add(entry.length as u32);
+        self.regs.it = it.advanced();
+        if it.0 != 0 && !self.regs.holds(it.0 >> 4) && !matches!(entry.role, Role::Breakpoint) {
+            self.port.cycles += 1;
+            return None;
+        }
+        self.port.cycles += entry.cycles as u64;
+        (entry.run)(self, bus, entry.operands);
+        // An IT instruction runs its block, and must not undo what a fault in there has restored.
+        if it.0 != 0 && self.is_abandoned() {
+            self.regs.it = it;
+        }
+        Some(entry.role)
+    }
+
+    #[inline(always)]
+    fn is_abandoned(&self) -> bool {
+        matches!(self.trap, Some(Trap::Fault(_) | Trap::Breakpoint))
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self, bus: &mut dyn Bus, pc: u32, in_it: bool) -> Result<Entry, Fault> {
+        let key = pc | in_it as u32;
+        let entry = self.port.memory.code.entries[code_cache::slot(pc)];
+        if entry.key != key || key == NO_KEY || !self.regs.thumb {
+            return self.decode(bus, pc, in_it);
+        }
+        if self.mpu.is_enabled() {
+            self.check_cached_code(pc)?;
+            // A region's edge may cut an instruction in two.
+            if entry.length == 4 && pc & 31 == 30 {
+                self.check_cached_code(pc + 2)?;
+            }
+        }
+        Ok(entry)
+    }
+
+    #[cold]
+    fn decode(&mut self, bus: &mut dyn Bus, pc: u32, in_it: bool) -> Result<Entry, Fault> {
+        let first = self.fetch_halfword(bus, pc)?;
+        let mut decoded = if self.breaks_at(pc) {
+            Decoded::breakpoint()
+        } else if self.regs.thumb {
+            let second = if thumb::length(first) == 4 { self.fetch_halfword(bus, pc.wrapping_add(2))? } else { 0 };
+            let it = if in_it { ANY_IT_BLOCK } else { ItState::OUTSIDE };
+            Decoded::new(&Instruction::new(pc, first, second, it), self.config.model, in_it)
+        } else {
+            return Err(Fault::INVALID_STATE);
+        };
+        // Cached code runs unchecked once the MPU is off.
+        if is_executable_by_default(pc) && self.port.memory.admit_code(pc, decoded.entry.length.into()) {
+            decoded.entry.key = pc | u32::from(in_it);
+        }
+        self.port.memory.code.insert(pc, decoded);
+        Ok(decoded.entry)
+    }
+}

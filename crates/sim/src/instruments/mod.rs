@@ -1,0 +1,122 @@
+//! The simulated bench: instruments wired to the simulated chip's pins, driven in the BenchPod's protocol.
+//!
+//! The instruments live in the board's virtual time and see only pin levels, as real ones would.
+
+mod analog;
+pub(super) mod can_bus;
+mod control_loop;
+mod header;
+mod pod;
+mod recorder;
+mod sensor;
+mod sensor_models;
+mod transmitters;
+
+pub use pod::{Connection, Pod, PodServer};
+
+use self::analog::Analog;
+use self::can_bus::CanBus;
+use self::header::Header;
+use self::recorder::Recording;
+use self::sensor::Sensor;
+use self::transmitters::{PulseTrain, SerialOut, SpiMaster};
+use super::Family;
+use super::peripherals::{Bus, Gate, Slot, adc::Adc, can::Can, i2c::I2c, spi::Spi};
+use super::pins::{Edge, Pin, Pins};
+use super::time::Time;
+
+/// Why an instrument will not do something, in the pod's words.
+type Refusal = String;
+
+/// Everything outside the chip. It survives resets and power cycles.
+#[derive(Default)]
+pub struct Bench {
+    header: Header,
+    analog: Analog,
+    pub(super) can: CanBus,
+    recording: Option<Recording>,
+    sensor: Option<Sensor>,
+    pulses: Option<PulseTrain>,
+    serial: Option<SerialOut>,
+    spi: Option<SpiMaster>,
+    /// Counts gateware loads, each of which ends the UART and SWD sessions.
+    generation: u32,
+}
+
+impl Bench {
+    pub fn advance(&mut self, pins: &mut Pins) {
+        self.catch_up_recording(pins);
+        if self.pulses.as_mut().is_some_and(|train| train.advance(pins)) {
+            self.end_pulses(pins);
+        }
+        self.serial.take_if(|serial| serial.advance(pins));
+        if let Some(spi) = &mut self.spi {
+            spi.advance(pins);
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Time> {
+        [
+            self.recording.as_ref().and_then(Recording::deadline),
+            self.pulses.as_ref().map(PulseTrain::deadline),
+            self.serial.as_ref().and_then(SerialOut::deadline),
+            self.spi.as_ref().and_then(SpiMaster::deadline),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+    }
+
+    pub fn on_edge(&mut self, edge: Edge, pins: &mut Pins) {
+        self.catch_up_recording(pins);
+        if self.recording.as_mut().is_some_and(|recording| recording.on_edge(edge, pins, &mut self.analog)) {
+            self.listen(pins);
+        }
+        if let Some(sensor) = &mut self.sensor {
+            sensor.on_edge(edge, pins);
+        }
+    }
+
+    /// What the chip's ADC finds on a pin.
+    pub(super) fn volts(&mut self, pin: Pin, pins: &mut Pins) -> f64 {
+        self.catch_up_recording(pins);
+        if pin == analog::PIN { self.analog.pin_volts(pins.now()) } else { analog::logic_volts(pins.level(pin)) }
+    }
+
+    /// Samples are computed late, so this comes before anything that would change them.
+    fn catch_up_recording(&mut self, pins: &mut Pins) {
+        if self.recording.as_mut().is_some_and(|recording| recording.advance(pins.now(), &mut self.analog)) {
+            self.listen(pins);
+        }
+        self.analog.chip_drive = pins.chip_drive(analog::PIN);
+    }
+
+    /// Each edge listened to costs time, so only the pins that an instrument needs now are.
+    fn listen(&self, pins: &mut Pins) {
+        let recorded = self.recording.iter().flat_map(Recording::pins);
+        pins.listen(&recorded.chain(self.sensor.iter().flat_map(Sensor::pins)).collect::<Vec<_>>());
+    }
+
+    fn end_pulses(&mut self, pins: &mut Pins) {
+        for line in self.pulses.take().iter().flat_map(PulseTrain::lines) {
+            self.header.end_loan(line, pins);
+        }
+    }
+}
+
+/// The chip's peripherals that the instruments talk to. Only the F4's are modelled.
+pub fn peripherals(family: Family) -> Vec<Slot> {
+    if family != Family::F4 {
+        return Vec::new();
+    }
+    vec![
+        Slot::new("SPI2", 0x4000_3800, Gate::new(Bus::Apb1, 14), &[36], Spi::default()),
+        Slot::new("SPI3", 0x4000_3C00, Gate::new(Bus::Apb1, 15), &[51], Spi::default()),
+        Slot::new("I2C1", 0x4000_5400, Gate::new(Bus::Apb1, 21), &[31, 32], I2c::default()),
+        Slot::new("I2C2", 0x4000_5800, Gate::new(Bus::Apb1, 22), &[33, 34], I2c::default()),
+        Slot::new("I2C3", 0x4000_5C00, Gate::new(Bus::Apb1, 23), &[72, 73], I2c::default()),
+        Slot::new("CAN1", 0x4000_6400, Gate::new(Bus::Apb1, 25), &[19, 20, 21], Can::default()),
+        Slot::new("ADC1", 0x4001_2000, Gate::new(Bus::Apb2, 8), &[18], Adc::default()),
+        Slot::new("SPI1", 0x4001_3000, Gate::new(Bus::Apb2, 12), &[35], Spi::default()),
+    ]
+}

@@ -1,0 +1,169 @@
+//! How a simulated board is built and how it misbehaves, as fields and as text.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use base::{Error, Result, parse_number};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pace {
+    /// Runs by itself, never ahead of the wall clock.
+    #[default]
+    WallClock,
+    /// Time passes only with packets and when asked to, so every run is the same.
+    LockStep,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReadProtection {
+    #[default]
+    Off,
+    Level1,
+    Level2,
+}
+
+/// What the debugger meets while the core sleeps with DBG_SLEEP clear.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SleepAnswer {
+    #[default]
+    Normal,
+    Wait,
+    Zeros,
+}
+
+/// The way between host and chip. Packets and accesses are counted from one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LinkOptions {
+    pub latency: Duration,
+    pub die_at: Option<u64>,
+    pub stall_at: Option<u64>,
+    /// Every so many accesses to the access port, one is answered with WAIT a few times.
+    pub wait_every: Option<u64>,
+    pub fault_at: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub pace: Pace,
+    pub packet_size: usize,
+    pub real_flash_times: bool,
+    pub link: LinkOptions,
+    /// Zero for no crystal; `None` for that of the usual board.
+    pub hse_hz: Option<u32>,
+    pub sleep_answer: SleepAnswer,
+    /// The access port wraps addresses at 1 KiB even where the real one manages 4.
+    pub wrap_at_1k: bool,
+    pub no_nrst: bool,
+    pub flaky_reset: bool,
+    pub read_protection: ReadProtection,
+    pub hardware_watchdog: bool,
+    pub clone: bool,
+    pub dpidr: Option<u32>,
+    pub idcode: Option<u32>,
+    /// What the flash-size register claims.
+    pub flash_kib: Option<u16>,
+    pub wrong_bank: bool,
+    pub boot_rom: bool,
+    pub empty_check: bool,
+    pub stale_cache: bool,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            pace: Pace::default(),
+            packet_size: 512,
+            real_flash_times: false,
+            link: LinkOptions::default(),
+            hse_hz: None,
+            sleep_answer: SleepAnswer::default(),
+            wrap_at_1k: false,
+            no_nrst: false,
+            flaky_reset: false,
+            read_protection: ReadProtection::default(),
+            hardware_watchdog: false,
+            clone: false,
+            dpidr: None,
+            idcode: None,
+            flash_kib: None,
+            wrong_bank: false,
+            boot_rom: false,
+            empty_check: false,
+            stale_cache: false,
+        }
+    }
+}
+
+type Switch = (&'static str, fn(&mut Options));
+/// A name, the least and the greatest value, and where the value goes.
+type Setting = (&'static str, u64, u64, fn(&mut Options, u64));
+
+const SWITCHES: &[Switch] = &[
+    ("wall-clock", |options| options.pace = Pace::WallClock),
+    ("lock-step", |options| options.pace = Pace::LockStep),
+    ("real-flash", |options| options.real_flash_times = true),
+    ("no-hse", |options| options.hse_hz = Some(0)),
+    ("sleep-wait", |options| options.sleep_answer = SleepAnswer::Wait),
+    ("sleep-zeros", |options| options.sleep_answer = SleepAnswer::Zeros),
+    ("wrap-1k", |options| options.wrap_at_1k = true),
+    ("no-nrst", |options| options.no_nrst = true),
+    ("flaky-reset", |options| options.flaky_reset = true),
+    ("hardware-watchdog", |options| options.hardware_watchdog = true),
+    ("clone", |options| options.clone = true),
+    ("wrong-bank", |options| options.wrong_bank = true),
+    ("boot-rom", |options| options.boot_rom = true),
+    ("empty-check", |options| options.empty_check = true),
+    ("stale-cache", |options| options.stale_cache = true),
+];
+
+const WORD: u64 = u32::MAX as u64;
+const LEVELS: [ReadProtection; 3] = [ReadProtection::Off, ReadProtection::Level1, ReadProtection::Level2];
+
+const SETTINGS: &[Setting] = &[
+    ("packet", 64, 1024, |options, bytes| options.packet_size = bytes as usize),
+    ("latency-us", 0, 1_000_000, |options, micros| options.link.latency = Duration::from_micros(micros)),
+    ("die-at", 1, WORD, |options, packet| options.link.die_at = Some(packet)),
+    ("stall-at", 1, WORD, |options, packet| options.link.stall_at = Some(packet)),
+    ("wait-every", 1, WORD, |options, accesses| options.link.wait_every = Some(accesses)),
+    ("fault-at", 1, WORD, |options, access| options.link.fault_at = Some(access)),
+    ("hse-hz", 1_000_000, 50_000_000, |options, hz| options.hse_hz = Some(hz as u32)),
+    ("rdp", 0, 2, |options, level| options.read_protection = LEVELS[level as usize]),
+    ("dpidr", 0, WORD, |options, id| options.dpidr = Some(id as u32)),
+    ("idcode", 0, WORD, |options, id| options.idcode = Some(id as u32)),
+    ("flash-kib", 0, 2048, |options, kib| options.flash_kib = Some(kib as u16)),
+];
+
+impl Options {
+    fn apply(&mut self, item: &str) -> Result<()> {
+        let (name, value) = item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value.trim())));
+        let name = name.trim().to_ascii_lowercase().replace('_', "-");
+        let refuse = |why: String| Error::invalid_argument(format!("the simulator option {name:?} {why}"));
+        if let Some((_, set)) = SWITCHES.iter().find(|switch| switch.0 == name) {
+            if value.is_some() {
+                return Err(refuse("takes no value".into()).hint(format!("Write it as {name}, or leave it out.")));
+            }
+            set(self);
+        } else if let Some(&(_, least, most, set)) = SETTINGS.iter().find(|setting| setting.0 == name) {
+            let number = value.and_then(parse_number).filter(|number| (least..=most).contains(number));
+            let wrong =
+                || refuse(format!("needs a number from {least} to {most}")).hint(format!("Write it as {name}=N."));
+            set(self, number.ok_or_else(wrong)?);
+        } else {
+            let known: Vec<_> = SWITCHES.iter().map(|row| row.0).chain(SETTINGS.iter().map(|row| row.0)).collect();
+            let hint = format!("The options are {}.", known.join(", "));
+            return Err(refuse("is unknown".into()).hint(hint).suggest(&name, known));
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Options {
+    type Err = Error;
+
+    /// Reads a list such as `lock-step,packet=64,die-at=120`.
+    fn from_str(text: &str) -> Result<Options> {
+        let mut options = Options::default();
+        text.split(',').map(str::trim).filter(|item| !item.is_empty()).try_for_each(|item| options.apply(item))?;
+        Ok(options)
+    }
+}

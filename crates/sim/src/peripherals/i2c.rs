@@ -1,0 +1,310 @@
+//! The F4's I2C as a master with 7-bit addresses, bit by bit on its pins (RM0090, "Inter-integrated circuit").
+
+use std::collections::VecDeque;
+
+use super::{Context, Peripheral, Registers, Write, field, is_set};
+use crate::pins::Signal;
+use crate::time::Time;
+
+const CR1: u32 = 0x00;
+const CR2: u32 = 0x04;
+const DR: u32 = 0x10;
+const SR1: u32 = 0x14;
+const SR2: u32 = 0x18;
+const CCR: u32 = 0x1C;
+const LAYOUT: [(u32, u32, u32); 7] = [
+    (CR1, 0, 0xBFFB),
+    (CR2, 0, 0x1F3F),
+    (0x08, 0, 0xC3FF),
+    (0x0C, 0, 0xFF),
+    (CCR, 0, 0xCFFF),
+    (0x20, 2, 0x3F),
+    (0x24, 0, 0x1F),
+];
+
+// CR1
+const PE: u32 = 0;
+const START: u32 = 8;
+const STOP: u32 = 9;
+const ACK: u32 = 10;
+const POS: u32 = 11;
+const SWRST: u32 = 15;
+// CR2
+const ITERREN: u32 = 8;
+const ITEVTEN: u32 = 9;
+const ITBUFEN: u32 = 10;
+const DMAEN: u32 = 11;
+const LAST: u32 = 12;
+// SR1
+const SB: u32 = 1 << 0;
+const ADDR: u32 = 1 << 1;
+const BTF: u32 = 1 << 2;
+const RXNE: u32 = 1 << 6;
+const TXE: u32 = 1 << 7;
+const AF: u32 = 1 << 10;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Phase {
+    #[default]
+    Idle,
+    /// The start is on the bus, and the address is to come.
+    Started,
+    Transmitting,
+    Receiving,
+    /// A byte was not acknowledged. Only a start or a stop can follow.
+    Refused,
+}
+
+/// One action on the bus.
+#[derive(Clone, Copy)]
+enum Step {
+    Data(bool),
+    /// Decided only now, since software may change its mind until then.
+    Acknowledge,
+    ClockLow,
+    ClockHigh,
+    /// Waits for a slave that holds the clock, then reads the data line.
+    Sample,
+    StartDone,
+    StopDone,
+    ByteDone,
+}
+
+#[derive(Default)]
+pub struct I2c {
+    registers: Registers,
+    flags: u32,
+    /// Some flags clear only if SR1 was read first.
+    status_was_read: bool,
+    phase: Phase,
+    steps: VecDeque<Step>,
+    next: Option<Time>,
+    /// The last nine bits seen on the bus.
+    shift: u16,
+    data: u8,
+    /// A byte to send that waits in DR, or one received that waits for DR.
+    waiting: Option<u8>,
+    /// ACK as it was one byte earlier, which POS makes the one that counts.
+    earlier_ack: bool,
+}
+
+impl I2c {
+    fn control(&self, bit: u32) -> bool {
+        is_set(self.registers.get(CR1), bit)
+    }
+
+    fn enabled(&self, bit: u32, flags: u32) -> bool {
+        is_set(self.registers.get(CR2), bit) && self.flags & flags != 0
+    }
+
+    /// A line that is not routed, or has no pull-up, reads low and so keeps the bus busy, as on silicon.
+    fn is_high(cx: &Context, line: &'static str) -> bool {
+        cx.pins.input(Signal::new(cx.name, line)) == Some(true)
+    }
+
+    fn is_bus_free(cx: &Context) -> bool {
+        Self::is_high(cx, "SCL") && Self::is_high(cx, "SDA")
+    }
+
+    fn drive(cx: &mut Context, line: &'static str, high: bool) {
+        cx.pins.output_now(Signal::new(cx.name, line), high);
+    }
+
+    /// How long to wait after a step, in bus clock cycles.
+    fn cycles_after(&self, step: Step) -> u64 {
+        let ccr = self.registers.get(CCR);
+        let (high, low) = match (is_set(ccr, 15), is_set(ccr, 14)) {
+            (false, _) => (1, 1),
+            (true, false) => (1, 2),
+            (true, true) => (9, 16),
+        };
+        let unit = u64::from(field(ccr, 0, 12).max(2));
+        match step {
+            Step::ClockLow => low * unit / 2,
+            Step::Data(_) | Step::Acknowledge => (low * unit).div_ceil(2),
+            Step::ClockHigh => high * unit / 2,
+            Step::Sample => (high * unit).div_ceil(2),
+            Step::StartDone | Step::StopDone | Step::ByteDone => 0,
+        }
+    }
+
+    fn queue_byte(&mut self, byte: u8, ninth: Step) {
+        let bits = (0..8).rev().map(|bit| Step::Data(byte >> bit & 1 == 1)).chain([ninth]);
+        self.steps.extend(bits.flat_map(|bit| [bit, Step::ClockHigh, Step::Sample, Step::ClockLow]));
+        self.steps.push_back(Step::ByteDone);
+    }
+
+    /// Decides what comes next on an idle shift register. Until software acts, the clock is held low.
+    fn plan(&mut self, cx: &Context) {
+        use Step::*;
+        if !self.control(PE) || self.flags & ADDR != 0 {
+            return;
+        }
+        if self.phase == Phase::Idle && !self.control(START) {
+            self.registers.set_bit(CR1, STOP, false);
+        } else if self.phase != Phase::Idle && self.control(STOP) {
+            self.steps.extend([Data(false), ClockHigh, Sample, Data(true), StopDone]);
+        } else if self.control(START) {
+            if self.phase != Phase::Idle || Self::is_bus_free(cx) {
+                self.steps.extend([Data(true), ClockHigh, Sample, Data(false), ClockLow, StartDone]);
+            }
+        } else if self.phase == Phase::Receiving {
+            if self.waiting.is_none() {
+                self.queue_byte(0xFF, Acknowledge);
+            }
+        } else if let Some(byte) = self.waiting.take_if(|_| self.phase == Phase::Transmitting) {
+            self.flags |= TXE;
+            self.queue_byte(byte, Data(true));
+        }
+    }
+
+    fn perform(&mut self, step: Step, cx: &mut Context) {
+        match step {
+            Step::Data(high) => Self::drive(cx, "SDA", high),
+            Step::Acknowledge => {
+                Self::drive(cx, "SDA", !if self.control(POS) { self.earlier_ack } else { self.control(ACK) })
+            }
+            Step::ClockLow => Self::drive(cx, "SCL", false),
+            Step::ClockHigh => Self::drive(cx, "SCL", true),
+            Step::Sample if !Self::is_high(cx, "SCL") => self.steps.push_front(step),
+            Step::Sample => self.shift = self.shift << 1 | u16::from(Self::is_high(cx, "SDA")),
+            Step::StartDone => {
+                self.end_transfer(Phase::Started, START);
+                self.flags |= SB;
+            }
+            Step::StopDone => self.end_transfer(Phase::Idle, STOP),
+            Step::ByteDone => self.finish_byte(),
+        }
+    }
+
+    /// What was received stays to be read.
+    fn end_transfer(&mut self, next: Phase, request: u32) {
+        if self.flags & RXNE == 0 {
+            self.flags &= !BTF;
+            self.waiting = None;
+        }
+        self.flags &= !(TXE | SB);
+        self.phase = next;
+        self.registers.set_bit(CR1, request, false);
+    }
+
+    fn finish_byte(&mut self) {
+        let (byte, is_acknowledged) = ((self.shift >> 1) as u8, self.shift & 1 == 0);
+        self.earlier_ack = self.control(ACK);
+        match self.phase {
+            Phase::Receiving if self.flags & RXNE == 0 => (self.data, self.flags) = (byte, self.flags | RXNE),
+            Phase::Receiving => (self.waiting, self.flags) = (Some(byte), self.flags | BTF),
+            _ if !is_acknowledged => (self.phase, self.flags) = (Phase::Refused, self.flags | AF),
+            Phase::Started if byte & 1 == 1 => (self.phase, self.flags) = (Phase::Receiving, self.flags | ADDR),
+            Phase::Started => (self.phase, self.flags) = (Phase::Transmitting, self.flags | ADDR | TXE),
+            _ if self.waiting.is_none() => self.flags |= BTF,
+            _ => {}
+        }
+    }
+
+    fn write_data(&mut self, byte: u8, cx: &mut Context) {
+        self.data = byte;
+        if self.flags & SB != 0 && self.status_was_read {
+            if byte & 0xF8 == 0xF0 {
+                cx.report_unmodelled("I2C 10-bit addresses", DR);
+            }
+            self.flags &= !(SB | RXNE | BTF);
+            self.waiting = None;
+            self.queue_byte(byte, Step::Data(true));
+        } else if self.phase == Phase::Transmitting {
+            self.waiting = Some(byte);
+            self.flags &= !(TXE | BTF);
+        }
+    }
+
+    fn read_data(&mut self) -> u8 {
+        let byte = self.data;
+        self.flags &= !BTF;
+        match self.waiting.take_if(|_| self.flags & RXNE != 0) {
+            Some(next) => self.data = next,
+            None => self.flags &= !RXNE,
+        }
+        byte
+    }
+}
+
+impl Peripheral for I2c {
+    fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
+        let value = match offset {
+            DR => self.read_data().into(),
+            SR1 => {
+                self.status_was_read = self.flags & (SB | ADDR) != 0;
+                self.flags
+            }
+            SR2 => {
+                if self.flags & ADDR != 0 && std::mem::take(&mut self.status_was_read) {
+                    self.flags &= !ADDR;
+                    if self.phase == Phase::Receiving {
+                        self.queue_byte(0xFF, Step::Acknowledge);
+                    }
+                }
+                let is_master = self.phase != Phase::Idle;
+                let is_busy = is_master || !Self::is_bus_free(cx);
+                u32::from(is_master) | u32::from(is_busy) << 1 | u32::from(self.phase == Phase::Transmitting) << 2
+            }
+            _ => self.registers.get(offset),
+        };
+        self.advance(cx);
+        value
+    }
+
+    fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
+        self.registers.write(offset, data);
+        match offset {
+            CR1 if self.control(SWRST) => {
+                self.reset(cx);
+                self.registers.set_bit(CR1, SWRST, true);
+            }
+            CR1 if !self.control(PE) => {
+                let registers = self.registers.clone();
+                self.reset(cx);
+                self.registers = registers;
+                [START, ACK, POS].into_iter().for_each(|bit| self.registers.set_bit(CR1, bit, false));
+            }
+            CR2 if is_set(data.value, LAST) => cx.report_unmodelled("I2C NACK at the end of a DMA transfer", CR2),
+            DR => {
+                self.write_data(data.value as u8, cx);
+                self.status_was_read = false;
+            }
+            SR1 => self.flags &= !(data.zeros() & AF),
+            _ => {}
+        }
+        self.advance(cx);
+    }
+
+    fn reset(&mut self, cx: &mut Context) {
+        *self = Self { registers: Registers::new(&LAYOUT), ..Self::default() };
+        Self::drive(cx, "SCL", true);
+        Self::drive(cx, "SDA", true);
+    }
+
+    fn advance(&mut self, cx: &mut Context) {
+        while self.next.is_none_or(|at| at <= cx.now) {
+            self.next = None;
+            if self.steps.is_empty() {
+                self.plan(cx);
+            }
+            let Some(step) = (cx.clock_hz > 0).then(|| self.steps.pop_front()).flatten() else { return };
+            self.perform(step, cx);
+            self.next = Some(cx.now + Time::of_cycles(self.cycles_after(step), cx.clock_hz));
+        }
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        self.next
+    }
+
+    fn interrupts(&self) -> u32 {
+        let is_buffer_event = self.enabled(ITEVTEN, TXE | RXNE) && self.enabled(ITBUFEN, TXE | RXNE);
+        u32::from(self.enabled(ITEVTEN, SB | ADDR | BTF) || is_buffer_event) | u32::from(self.enabled(ITERREN, AF)) << 1
+    }
+
+    fn dma_requests(&self) -> u32 {
+        u32::from(self.enabled(DMAEN, RXNE)) | u32::from(self.enabled(DMAEN, TXE) && self.flags & ADDR == 0) << 1
+    }
+}

@@ -1,0 +1,62 @@
+//! The names of pins and of the peripheral signals that they can carry.
+
+use std::fmt;
+use std::str::FromStr;
+
+use base::Error;
+
+/// Ports A to I.
+pub const PORTS: u8 = 9;
+
+/// A GPIO pin. Port 0 is A.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pin {
+    pub port: u8,
+    pub number: u8,
+}
+
+impl Pin {
+    pub const fn new(port: u8, number: u8) -> Pin {
+        Pin { port, number }
+    }
+
+    pub(super) fn index(self) -> usize {
+        usize::from(self.port) * 16 + usize::from(self.number & 15)
+    }
+}
+
+impl FromStr for Pin {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Pin, Error> {
+        let parse = || {
+            let upper = text.trim().to_ascii_uppercase();
+            let rest = upper.strip_prefix('P')?;
+            let port = rest.bytes().next()?.checked_sub(b'A').filter(|&port| port < PORTS)?;
+            let number = rest.get(1..)?.parse().ok().filter(|&number| number < 16)?;
+            Some(Pin { port, number })
+        };
+        parse().ok_or_else(|| {
+            Error::invalid_argument(format!("{text:?} is not a pin")).hint("Name a pin from PA0 to PI15.")
+        })
+    }
+}
+
+impl fmt::Display for Pin {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "P{}{}", char::from(b'A'.wrapping_add(self.port)), self.number)
+    }
+}
+
+/// One line of a peripheral, such as USART2's TX.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Signal {
+    pub unit: &'static str,
+    pub line: &'static str,
+}
+
+impl Signal {
+    pub const fn new(unit: &'static str, line: &'static str) -> Signal {
+        Signal { unit, line }
+    }
+}

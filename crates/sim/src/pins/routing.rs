@@ -1,0 +1,116 @@
+//! Alternate functions: which peripheral line reaches which pin, and what peripherals put on their lines.
+
+use super::track::{Track, Wave};
+use super::{Mode, Pin, Pins, Signal};
+use crate::time::Time;
+
+pub(super) struct Line {
+    signal: Signal,
+    /// The pins that can carry it, each with its AF number (on the F1, its remap value).
+    choices: Vec<(Pin, u8)>,
+    /// The F1 chooses pins per peripheral, in AFIO; later families choose per pin.
+    remap: Option<u8>,
+    pins: Vec<Pin>,
+    pub(super) track: Track,
+}
+
+/// Reads a table whose rows look like `USART2 TX PA2:7 PD5:7`.
+pub(super) fn parse_functions(table: &'static str) -> Vec<Line> {
+    let choice = |word: &str| {
+        let (pin, selector) = word.split_once(':')?;
+        Some((pin.parse().ok()?, selector.parse().ok()?))
+    };
+    let line = |row: &'static str| {
+        let mut words = row.split_whitespace();
+        let signal = Signal::new(words.next()?, words.next()?);
+        let choices = words.filter_map(choice).collect();
+        Some(Line { signal, choices, remap: None, pins: Vec::new(), track: Track::default() })
+    };
+    let mut lines: Vec<Line> = table.lines().filter(|row| !row.starts_with('#')).filter_map(line).collect();
+    lines.sort_by_key(|line| line.signal);
+    lines
+}
+
+impl Pins {
+    /// The pin that carries `signal` now.
+    pub fn routed(&self, signal: Signal) -> Option<Pin> {
+        self.lines[self.line_index(signal)?].pins.first().copied()
+    }
+
+    /// The level that a peripheral sees on its line, if that is routed.
+    pub fn input(&self, signal: Signal) -> Option<bool> {
+        self.routed(signal).map(|pin| self.level(pin))
+    }
+
+    pub fn output_now(&mut self, signal: Signal, high: bool) {
+        self.output_all(signal, [(self.now, high)]);
+    }
+
+    /// Queues a waveform on a peripheral's line.
+    pub fn output_all(&mut self, signal: Signal, levels: impl IntoIterator<Item = (Time, bool)>) {
+        let now = self.now;
+        self.change_line(signal, |track| {
+            levels.into_iter().for_each(|(at, high)| track.plan(Wave::Level(high), at, now))
+        });
+    }
+
+    /// Replaces whatever a peripheral's line does or was going to do.
+    pub fn set_wave(&mut self, signal: Signal, wave: Wave) {
+        self.change_line(signal, |track| track.replace(wave));
+    }
+
+    /// Sets the F1's remap value for every peripheral.
+    pub(crate) fn remap(&mut self, value_for: impl Fn(&str) -> u8) {
+        for line in &mut self.lines {
+            line.remap = Some(value_for(line.signal.unit));
+        }
+        self.reroute();
+        self.sample();
+    }
+
+    /// Whether any routing has changed since the last call.
+    pub(crate) fn take_rerouted(&mut self) -> bool {
+        std::mem::take(&mut self.rerouted)
+    }
+
+    pub(crate) fn release_lines(&mut self) {
+        self.lines.iter_mut().for_each(|line| line.track.replace(Wave::Released));
+        self.sample();
+    }
+
+    pub(super) fn reroute(&mut self) {
+        self.pads.iter_mut().for_each(|pad| pad.lines.clear());
+        for (index, line) in self.lines.iter_mut().enumerate() {
+            let mut pins = Vec::new();
+            for &(pin, selector) in &line.choices {
+                let pad = &mut self.pads[pin.index()];
+                let is_selected = match (line.remap, pad.config.mode) {
+                    (None, Mode::Alternate(function)) => function == selector,
+                    (Some(remap), Mode::Alternate(_)) => remap == selector,
+                    // The F1 feeds a peripheral's inputs from a plain input pin.
+                    (Some(remap), Mode::Input) => remap == selector && line.signal.line != "TX",
+                    _ => false,
+                };
+                if is_selected {
+                    pins.push(pin);
+                    pad.lines.push(index);
+                }
+            }
+            self.rerouted |= pins != line.pins;
+            line.pins = pins;
+        }
+    }
+
+    fn line_index(&self, signal: Signal) -> Option<usize> {
+        self.lines.binary_search_by_key(&signal, |line| line.signal).ok()
+    }
+
+    fn change_line(&mut self, signal: Signal, change: impl FnOnce(&mut Track)) {
+        let Some(index) = self.line_index(signal) else { return };
+        let line = &mut self.lines[index];
+        change(&mut line.track);
+        if line.pins.iter().any(|&pin| self.observed.iter().any(|observed| observed.pin == pin)) {
+            self.sample();
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The system bus: carries what the core's own memory does not answer to the peripheral at that address.
+
+use super::Soc;
+use crate::cpu::{Access, Bus, BusError, Master, Port, Size};
+use crate::device::FLASH_BASE;
+use crate::peripherals::Write;
+use crate::peripherals::flash::Flash;
+
+const RESERVED: &str = "reserved addresses";
+
+impl Soc {
+    fn index_at(&self, address: u32) -> Option<usize> {
+        let index = self.fitted.partition_point(|fitted| fitted.slot.base <= address).checked_sub(1)?;
+        let slot = &self.fitted[index].slot;
+        (address - slot.base < slot.length).then_some(index)
+    }
+
+    /// An address that holds nothing, but that its bus answers all the same.
+    fn check_reserved(&self, address: u32) -> Result<(), BusError> {
+        let is_quiet = self.wires.device.family.facts().apb.contains(&address) || address >> 20 == 0xE00;
+        if is_quiet { Ok(()) } else { Err(BusError) }
+    }
+
+    pub(super) fn load(&mut self, port: &mut Port, address: u32, size: Size) -> Result<u32, BusError> {
+        let Some(index) = self.index_at(address) else {
+            self.check_reserved(address)?;
+            self.wires.unmodelled.note_read(RESERVED, address, self.master);
+            return Ok(0);
+        };
+        let slot = &self.fitted[index].slot;
+        if !self.wires.is_enabled(slot) {
+            return Ok(0);
+        }
+        let offset = (address - slot.base) & !3;
+        let word = self.call(index, port, |peripheral, cx| peripheral.read(offset, cx));
+        Ok(word >> (8 * (address & 3)) & size.mask())
+    }
+
+    pub(super) fn store(&mut self, port: &mut Port, address: u32, size: Size, value: u32) -> Result<(), BusError> {
+        let Some(index) = self.index_at(address) else {
+            if port.memory.read(address, size).is_some() {
+                return self.store_to_flash(port, address, size, value & size.mask());
+            }
+            self.check_reserved(address)?;
+            self.wires.unmodelled.note(RESERVED, address).writes += 1;
+            return Ok(());
+        };
+        let fitted = &self.fitted[index];
+        if self.wires.is_enabled(&fitted.slot) && !fitted.is_held_in_reset {
+            let (offset, shift) = ((address - fitted.slot.base) & !3, 8 * (address & 3));
+            let data = Write { value: (value & size.mask()) << shift, lanes: size.mask() << shift };
+            self.call(index, port, |peripheral, cx| peripheral.write(offset, data, cx));
+            self.dma_may_have_work |= self.dma_controllers.contains(&index);
+        }
+        Ok(())
+    }
+
+    fn store_to_flash(&mut self, port: &mut Port, address: u32, size: Size, value: u32) -> Result<(), BusError> {
+        let address = if address < FLASH_BASE { address + FLASH_BASE } else { address };
+        let index = self.index_of("FLASH").ok_or(BusError)?;
+        self.call(index, port, |peripheral, cx| {
+            Soc::concrete::<Flash>(peripheral).ok_or(BusError)?.store(address, size, value, cx)
+        })
+    }
+
+    fn access<R>(&mut self, port: &mut Port, access: Access, carry_out: impl FnOnce(&mut Soc, &mut Port) -> R) -> R {
+        self.catch_up(port);
+        self.master = access.master;
+        let result = carry_out(self, port);
+        self.master = Master::Debugger;
+        self.settle(port);
+        result
+    }
+}
+
+impl Bus for Soc {
+    fn read(&mut self, port: &mut Port, access: Access) -> Result<u32, BusError> {
+        self.access(port, access, |soc, port| soc.load(port, access.address, access.size))
+    }
+
+    fn write(&mut self, port: &mut Port, access: Access, value: u32) -> Result<(), BusError> {
+        self.access(port, access, |soc, port| soc.store(port, access.address, access.size, value))
+    }
+}

@@ -1,0 +1,37 @@
+//! Everything that firmware prints, as one log.
+//!
+//! A [`Reader`] lives on the probe's worker and drains each source into a [`Console`], which any thread reads by cursor.
+
+pub mod defmt;
+mod firmware;
+mod follow;
+pub mod itm;
+mod link;
+mod log;
+mod page;
+mod reader;
+mod record;
+mod rtt;
+mod search;
+mod semihosting;
+mod send;
+mod source;
+mod spool;
+mod stream;
+mod swo;
+mod uart;
+
+pub use follow::{Follower, announce_owner};
+pub use link::Link;
+pub use log::{Console, Waited};
+pub use page::Page;
+pub use reader::{ConsoleStatus, Options, Reader, Written};
+pub use record::{Cursor, Detail, Level, Logged, Record};
+pub use rtt::{ChannelStatus, RttState, RttStatus};
+pub use search::{Match, Search};
+pub use semihosting::Semihosted;
+pub use send::Sent;
+pub use source::{Filter, Source};
+pub use stream::Stream;
+pub use swo::SwoOptions;
+pub use uart::UartOptions;

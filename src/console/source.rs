@@ -1,0 +1,95 @@
+//! Where console text comes from, and how callers choose among the sources.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use base::{Error, ErrorCode, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Source {
+    Rtt(u8),
+    Semihosting,
+    /// 0 is a serial port; any other number is that USART of the simulated board.
+    Uart(u8),
+    /// A stimulus port, received over SWO.
+    Itm(u8),
+    LogPoint,
+    /// What the debugger itself says. No pattern ever matches it.
+    Note,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rtt(channel) => write!(f, "rtt:{channel}"),
+            Self::Semihosting => f.write_str("semihosting"),
+            Self::Uart(0) => f.write_str("uart"),
+            Self::Uart(number) => write!(f, "uart:{number}"),
+            Self::Itm(port) => write!(f, "itm:{port}"),
+            Self::LogPoint => f.write_str("log"),
+            Self::Note => f.write_str("note"),
+        }
+    }
+}
+
+/// A choice of sources.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Filter {
+    #[default]
+    All,
+    Rtt,
+    /// Decoded defmt frames, on whichever channel.
+    Defmt,
+    Uart,
+    Itm,
+    Only(Source),
+}
+
+impl Filter {
+    /// Where input goes for someone who chose this. `None` leaves the choice to the reader.
+    pub fn input(self) -> Result<Option<Source>> {
+        match self {
+            Self::All => Ok(None),
+            Self::Rtt | Self::Defmt => Ok(Some(Source::Rtt(0))),
+            Self::Uart => Ok(Some(Source::Uart(0))),
+            Self::Only(source @ (Source::Rtt(_) | Source::Uart(_) | Source::Semihosting)) => Ok(Some(source)),
+            Self::Itm | Self::Only(_) => Err(takes_no_input()),
+        }
+    }
+
+    pub fn is_swo(self) -> bool {
+        matches!(self, Self::Itm | Self::Only(Source::Itm(_)))
+    }
+}
+
+pub(super) fn takes_no_input() -> Error {
+    Error::new(ErrorCode::ConsoleUnavailable, "that source takes no input").hint("Write to rtt, uart or semihosting.")
+}
+
+impl FromStr for Filter {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let lower = text.trim().to_ascii_lowercase();
+        let stem = lower.trim_end_matches(|c: char| c.is_ascii_digit());
+        let number = (stem.len() < lower.len()).then(|| lower[stem.len()..].parse::<u8>());
+        Ok(match (stem.trim_end_matches([':', ' ']), number) {
+            ("all" | "", None) => Self::All,
+            ("rtt", None) => Self::Rtt,
+            ("rtt", Some(Ok(channel))) => Self::Only(Source::Rtt(channel)),
+            ("defmt", None) => Self::Defmt,
+            ("uart" | "usart" | "serial", None) => Self::Uart,
+            ("uart" | "usart", Some(Ok(number))) => Self::Only(Source::Uart(number)),
+            ("swo" | "itm", None) => Self::Itm,
+            ("swo" | "itm", Some(Ok(port))) => Self::Only(Source::Itm(port)),
+            ("semihosting", None) => Self::Only(Source::Semihosting),
+            ("log" | "logpoint" | "logpoints", None) => Self::Only(Source::LogPoint),
+            _ => {
+                return Err(Error::invalid_argument(format!("`{text}` is not a console source"))
+                    .hint("Use all, rtt, rtt:N, defmt, uart, semihosting, swo, itm:N or log."));
+            }
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! The breakpoint unit (FPB) and the watchpoint unit (DWT).
+
+use probe_rs::CoreType;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Core;
+use super::scs::{DCCMVAU, DWT_COMP0, DWT_CTRL, FP_COMP0, FP_CTRL, ICIALLU};
+use crate::probe::Op;
+use base::{AddressRange, Error, ErrorCode, Result};
+
+const FP_KEY: u32 = 2;
+const FP_ENABLE: u32 = 1;
+
+/// The accesses that a watchpoint stops on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[allow(clippy::enum_variant_names, reason = "these are the names that callers write")]
+pub enum Access {
+    Read,
+    Write,
+    Access,
+}
+
+#[derive(Default)]
+pub struct Comparators {
+    /// The first revision reaches only the lowest 512 MiB.
+    reaches_everywhere: bool,
+    code: Vec<Option<u32>>,
+    data: Vec<Option<(AddressRange, Access)>>,
+}
+
+impl Core {
+    /// Counts the comparators, and clears any that a killed debugger left behind.
+    pub(super) fn take_comparators(&mut self) -> Result<()> {
+        let words = self.control(&[Op::Read(FP_CTRL), Op::Read(DWT_CTRL)])?;
+        let (code, data) = (words[0] >> 4 & 0xF | words[0] >> 8 & 0x70, words[1] >> 28);
+        self.comparators = Comparators {
+            reaches_everywhere: words[0] >> 28 != 0,
+            code: vec![None; code as usize],
+            data: vec![None; data as usize],
+        };
+        self.deferred.extend((0..code).map(|index| Op::Write(FP_COMP0 + 4 * index, 0)));
+        self.deferred.extend((0..data).map(|index| Op::Write(DWT_COMP0 + 16 * index + 8, 0)));
+        self.deferred.push(Op::Write(FP_CTRL, FP_KEY | FP_ENABLE));
+        Ok(())
+    }
+
+    pub(super) fn release_comparators(&mut self) {
+        self.break_at(&[]);
+        self.watch(&[]);
+        self.deferred.push(Op::Write(FP_CTRL, FP_KEY));
+    }
+
+    pub fn code_comparators(&self) -> usize {
+        self.comparators.code.len()
+    }
+
+    pub fn data_comparators(&self) -> usize {
+        self.comparators.data.len()
+    }
+
+    pub fn comparator_reaches(&self, address: u32) -> bool {
+        self.comparators.reaches_everywhere || address < 0x2000_0000
+    }
+
+    /// Makes the comparators hold these addresses and no others. The writes are deferred.
+    pub fn break_at(&mut self, addresses: &[u32]) {
+        for index in assign(&mut self.comparators.code, addresses) {
+            self.deferred.push(Op::Write(FP_COMP0 + 4 * index as u32, self.code_word(index)));
+        }
+    }
+
+    fn code_word(&self, index: usize) -> u32 {
+        match self.comparators.code[index] {
+            None => 0,
+            Some(address) if self.comparators.reaches_everywhere => address | 1,
+            Some(address) => address & 0x1FFF_FFFC | 1 << (30 + (address >> 1 & 1)) | 1,
+        }
+    }
+
+    /// Splits a range into the aligned blocks that one comparator each can watch.
+    pub fn watch_blocks(&self, range: AddressRange) -> Vec<AddressRange> {
+        let largest = if self.kind == CoreType::Armv8m { 2 } else { 15 };
+        let (mut blocks, mut address, mut left) = (Vec::new(), range.start(), range.length);
+        while left > 0 && blocks.len() <= 16 {
+            let length = 1 << address.trailing_zeros().min(left.ilog2()).min(largest);
+            blocks.push(AddressRange::new(address, length));
+            (address, left) = (address.wrapping_add(length), left - length);
+        }
+        blocks
+    }
+
+    /// Makes the data comparators watch these blocks and no others. The writes are deferred.
+    pub fn watch(&mut self, blocks: &[(AddressRange, Access)]) {
+        for index in assign(&mut self.comparators.data, blocks) {
+            let base = DWT_COMP0 + 16 * index as u32;
+            self.deferred.push(Op::Write(base + 8, 0));
+            if let Some((block, access)) = self.comparators.data[index] {
+                self.deferred.push(Op::Write(base, block.start()));
+                if self.kind != CoreType::Armv8m {
+                    self.deferred.push(Op::Write(base + 4, block.length.ilog2()));
+                }
+                self.deferred.push(Op::Write(base + 8, watch_function(self.kind, block, access)));
+            }
+        }
+    }
+
+    /// The watched blocks that have matched since this was last asked.
+    pub fn matched_watches(&mut self) -> Result<Vec<(AddressRange, Access)>> {
+        const MATCHED: u32 = 1 << 24;
+        let used: Vec<_> =
+            (0u32..).zip(&self.comparators.data).filter_map(|(index, slot)| Some((index, (*slot)?))).collect();
+        let functions =
+            self.control(&used.iter().map(|(index, _)| Op::Read(DWT_COMP0 + 16 * index + 8)).collect::<Vec<_>>())?;
+        Ok(used
+            .into_iter()
+            .zip(functions)
+            .filter(|(_, function)| function & MATCHED != 0)
+            .map(|((_, block), _)| block)
+            .collect())
+    }
+
+    /// Sends the deferred writes, and reads the comparators back.
+    pub fn check_comparators(&mut self) -> Result<()> {
+        let mut expected = vec![(FP_CTRL, FP_ENABLE, FP_ENABLE)];
+        for index in (0..self.code_comparators()).filter(|index| self.comparators.code[*index].is_some()) {
+            expected.push((FP_COMP0 + 4 * index as u32, u32::MAX, self.code_word(index)));
+        }
+        for (base, slot) in (DWT_COMP0..).step_by(16).zip(&self.comparators.data) {
+            if let Some((block, access)) = *slot {
+                expected.push((base, u32::MAX, block.start()));
+                if self.kind != CoreType::Armv8m {
+                    expected.push((base + 4, 0x1F, block.length.ilog2()));
+                }
+                // Reading this clears its flag, which a running core may yet need.
+                if self.is_halted() {
+                    expected.push((base + 8, 0xF, watch_function(self.kind, block, access) & 0xF));
+                }
+            }
+        }
+        let words = self.control(&expected.iter().map(|(address, ..)| Op::Read(*address)).collect::<Vec<_>>())?;
+        match expected.iter().zip(words).find(|((_, mask, value), word)| word & mask != *value) {
+            None => Ok(()),
+            Some(((address, ..), word)) => Err(Error::new(
+                ErrorCode::VerifyFailed,
+                format!("the debug register at {address:#010x} reads back {word:#x}"),
+            )
+            .hint("The core cannot do this, or the firmware uses the debug unit itself.")),
+        }
+    }
+
+    /// Makes a Cortex-M7 see an instruction that was changed behind its caches.
+    pub fn publish_code(&mut self, address: u32) {
+        if self.is_m7 {
+            self.deferred.extend([Op::Write(DCCMVAU, address), Op::Write(ICIALLU, 0)]);
+        }
+    }
+}
+
+/// The DWT_FUNCTION that halts on `access` to `block`.
+pub fn watch_function(kind: CoreType, block: AddressRange, access: Access) -> u32 {
+    const DEBUG_EVENT: u32 = 1 << 4;
+    match (kind == CoreType::Armv8m, access) {
+        (false, Access::Read) => 5,
+        (false, Access::Write) => 6,
+        (false, Access::Access) => 7,
+        (true, Access::Access) => 4 | DEBUG_EVENT | block.length.ilog2() << 10,
+        (true, Access::Write) => 5 | DEBUG_EVENT | block.length.ilog2() << 10,
+        (true, Access::Read) => 6 | DEBUG_EVENT | block.length.ilog2() << 10,
+    }
+}
+
+/// Puts `wanted` into `slots`, moving nothing that is already there, and returns the slots that changed.
+fn assign<T: Copy + PartialEq>(slots: &mut [Option<T>], wanted: &[T]) -> Vec<usize> {
+    let before = slots.to_vec();
+    slots.iter_mut().for_each(|slot| *slot = slot.filter(|held| wanted.contains(held)));
+    for item in wanted {
+        if !slots.contains(&Some(*item))
+            && let Some(free) = slots.iter_mut().find(|slot| slot.is_none())
+        {
+            *free = Some(*item);
+        }
+    }
+    (0..slots.len()).filter(|index| slots[*index] != before[*index]).collect()
+}

@@ -1,0 +1,222 @@
+//! One Cortex-M core, driven through its debug registers.
+//!
+//! probe-rs's own `Session` halts the core to attach and to detach, and spends three round trips on each register.
+//! So this uses the level below it, and keeps probe-rs for the drivers and the chip-specific sequences.
+
+mod attach;
+mod comparators;
+mod memory;
+mod registers;
+mod reset;
+pub mod scs;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use probe_rs::CoreType;
+use probe_rs::architecture::arm::sequences::ArmDebugSequence;
+
+pub use attach::{Attached, Attachment, core_behind};
+pub use comparators::Access;
+use scs::{DFSR, DHCSR, dfsr, dhcsr};
+
+use crate::probe::{Op, Port};
+use base::{AddressRange, Error, ErrorCode, Result};
+
+const RUN: u32 = dhcsr::KEY | dhcsr::DEBUGEN;
+const HALT: u32 = RUN | dhcsr::HALT;
+const AWAIT_HALT: Op = Op::Await { address: DHCSR, bits: dhcsr::S_HALT };
+
+pub struct Core {
+    pub port: Port,
+    /// Whether the last reset on this connection was one that we asked for.
+    pub was_reset_by_us: bool,
+    kind: CoreType,
+    is_m7: bool,
+    /// probe-rs's sequence, for chips that need more than the architecture's way to attach and reset.
+    sequence: Option<Arc<dyn ArmDebugSequence>>,
+    /// Whether we may halt it. If not, its debug registers are left alone.
+    controlled: bool,
+    /// DHCSR as last read, with a reset remembered until it is taken.
+    dhcsr: u32,
+    /// How many reads of DHCSR in a row have shown a reset.
+    resets_in_a_row: u8,
+    /// DFSR, once read at this halt.
+    cause: Option<u32>,
+    registers: BTreeMap<u32, u32>,
+    /// Writes that go out with the next operations, at no cost in round trips.
+    deferred: Vec<Op<'static>>,
+    cache: memory::Cache,
+    comparators: comparators::Comparators,
+    /// The DBGMCU bits that we want set, and of those the ones that were not set before.
+    debug_bits: Vec<attach::Borrowed>,
+}
+
+/// Why the core halted.
+#[derive(Clone, Copy, Debug)]
+pub struct Cause {
+    pub breakpoint: bool,
+    pub watchpoint: bool,
+    pub vector_catch: bool,
+}
+
+impl Core {
+    pub fn is_halted(&self) -> bool {
+        self.dhcsr & dhcsr::S_HALT != 0
+    }
+
+    pub fn is_sleeping(&self) -> bool {
+        self.dhcsr & dhcsr::S_SLEEP != 0
+    }
+
+    pub fn is_locked_up(&self) -> bool {
+        self.dhcsr & dhcsr::S_LOCKUP != 0
+    }
+
+    /// Whether the chip has been reset since this was last asked.
+    pub fn take_reset(&mut self) -> bool {
+        let was_reset = self.dhcsr & dhcsr::S_RESET_ST != 0;
+        self.dhcsr &= !dhcsr::S_RESET_ST;
+        was_reset
+    }
+
+    /// Whether the look before this one showed a reset too, as happens while NRST is held.
+    pub fn is_still_resetting(&self) -> bool {
+        self.resets_in_a_row > 1
+    }
+
+    /// Reads the core's state.
+    pub fn observe(&mut self) -> Result<()> {
+        // The chip may refuse one access, and this read is safe to repeat.
+        let words = self.control(&[Op::Read(DHCSR)]).or_else(|error| match self.port.broken() {
+            None => self.control(&[Op::Read(DHCSR)]).inspect_err(|error| self.port.give_up(error)),
+            Some(_) => Err(error),
+        })?;
+        self.saw(words[0]);
+        Ok(())
+    }
+
+    /// Like [`Core::observe`], but lets the probe wait a moment for a halt where it can.
+    pub fn observe_until_halted(&mut self) -> Result<()> {
+        if let Some(dhcsr) = self.port.read_awaiting(DHCSR, dhcsr::S_HALT).map_err(debug_register_refused)? {
+            self.saw(dhcsr);
+        }
+        Ok(())
+    }
+
+    pub fn halt(&mut self) -> Result<()> {
+        self.forget();
+        self.halt_after(&[Op::Write(DHCSR, HALT), AWAIT_HALT])
+    }
+
+    /// Runs one instruction, with interrupts held off.
+    pub fn step(&mut self) -> Result<()> {
+        self.forget();
+        // The mask may change only while the core stays halted.
+        let stepped = self.halt_after(&[
+            Op::Write(DFSR, dfsr::ALL),
+            Op::Write(DHCSR, HALT | dhcsr::MASKINTS),
+            Op::Write(DHCSR, RUN | dhcsr::MASKINTS | dhcsr::STEP),
+            AWAIT_HALT,
+        ]);
+        match stepped {
+            // A WFI with nothing pending, or a lockup, never ends its step.
+            Err(error) if error.code == ErrorCode::Timeout => {
+                self.halt_after(&[Op::Write(DHCSR, HALT | dhcsr::MASKINTS), AWAIT_HALT])?;
+            }
+            other => other?,
+        }
+        self.deferred.push(Op::Write(DHCSR, HALT));
+        Ok(())
+    }
+
+    pub fn resume(&mut self) -> Result<()> {
+        self.resume_with(&[Op::Write(DFSR, dfsr::ALL)])
+    }
+
+    /// Resumes after `first`, which costs a batching probe no round trip of its own.
+    pub fn resume_with(&mut self, first: &[Op]) -> Result<()> {
+        self.forget();
+        self.dhcsr &= dhcsr::S_RESET_ST;
+        self.control(&[first, &[Op::Write(DHCSR, RUN)]].concat()).map(drop)
+    }
+
+    pub fn cause(&mut self) -> Result<Cause> {
+        if self.cause.is_none() {
+            self.halt_details(&[])?;
+        }
+        let has = |bit: u32| self.cause.is_some_and(|dfsr| dfsr & bit != 0);
+        Ok(Cause { breakpoint: has(dfsr::BKPT), watchpoint: has(dfsr::DWTTRAP), vector_catch: has(dfsr::VCATCH) })
+    }
+
+    /// The exception that the core is handling, read without halting it.
+    pub fn active_exception(&mut self) -> Result<u32> {
+        Ok(self.control(&[Op::Read(scs::ICSR)])?[0] & scs::EXCEPTION_NUMBER)
+    }
+
+    /// Sends the deferred writes.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.deferred.is_empty() { Ok(()) } else { self.control(&[]).map(drop) }
+    }
+
+    fn halt_after(&mut self, ops: &[Op]) -> Result<()> {
+        self.halt_details(ops)?;
+        self.dhcsr = self.dhcsr & dhcsr::S_RESET_ST | dhcsr::S_HALT;
+        Ok(())
+    }
+
+    /// Runs `ops`, which leave the core halted, then reads why, and as many registers as come free.
+    fn halt_details(&mut self, ops: &[Op]) -> Result<()> {
+        let selectors = registers::free_with_a_halt(self.port.packet_size());
+        let words = self.control(&[ops, &registers::reads(selectors), &[Op::Read(DFSR)]].concat())?;
+        self.cause = words.last().copied();
+        self.registers.extend(selectors.iter().copied().zip(words));
+        Ok(())
+    }
+
+    fn saw(&mut self, dhcsr: u32) {
+        if dhcsr & dhcsr::S_HALT == 0 || dhcsr & dhcsr::S_RESET_ST != 0 {
+            self.forget();
+        }
+        self.resets_in_a_row = if dhcsr & dhcsr::S_RESET_ST == 0 { 0 } else { self.resets_in_a_row.saturating_add(1) };
+        self.dhcsr = self.dhcsr & dhcsr::S_RESET_ST | dhcsr;
+    }
+
+    /// Drops what was known of a halted core.
+    fn forget(&mut self) {
+        self.cause = None;
+        self.registers.clear();
+        self.cache.clear();
+    }
+
+    fn run(&mut self, ops: &[Op]) -> Result<Vec<u32>> {
+        if self.deferred.is_empty() {
+            return self.port.run(ops);
+        }
+        let deferred = std::mem::take(&mut self.deferred);
+        let result = self.port.run(&[deferred.as_slice(), ops].concat());
+        if result.is_err() {
+            self.deferred = deferred;
+        }
+        result
+    }
+
+    /// Runs operations on debug registers, which are always there.
+    fn control(&mut self, ops: &[Op]) -> Result<Vec<u32>> {
+        self.run(ops).map_err(debug_register_refused)
+    }
+
+    pub fn set_cacheable(&mut self, ranges: Vec<AddressRange>) {
+        self.cache = memory::Cache::new(ranges);
+    }
+}
+
+fn debug_register_refused(error: Error) -> Error {
+    match error.code {
+        ErrorCode::MemoryUnreadable => {
+            Error::new(ErrorCode::TargetUnreachable, "the chip refused an access to a debug register")
+                .hint("Call again. If it keeps happening, lower frequency_khz or shorten the wires.")
+        }
+        _ => error,
+    }
+}

@@ -1,0 +1,115 @@
+//! The core's own registers, read once for each halt.
+
+use probe_rs::CoreType;
+
+use super::Core;
+use super::scs::{DCRDR, DCRSR, DCRSR_WRITE, DHCSR, DSCSR, MVFR0, dhcsr};
+use crate::chip::cortex_m::CoreRegister;
+use crate::probe::Op;
+use base::{Error, ErrorCode, Result};
+
+/// The DCRSR selectors of r0 to r15, xPSR, MSP, PSP and the packed special registers.
+const INTEGER: &[u32] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, SPECIAL];
+const SPECIAL: u32 = 20;
+const FPSCR: u32 = 0x21;
+const S0: u32 = 0x40;
+
+/// A slow core needs time for each transfer, so this check is never left out.
+const AWAIT_READY: Op = Op::Await { address: DHCSR, bits: dhcsr::S_REGRDY };
+
+/// What to read with each halt, where we make the packets: all that fit in a large one, else PC and xPSR.
+pub fn free_with_a_halt(packet_size: Option<usize>) -> &'static [u32] {
+    match packet_size {
+        Some(512..) => INTEGER,
+        Some(_) => &[15, 16],
+        None => &[],
+    }
+}
+
+pub fn reads(selectors: &[u32]) -> Vec<Op<'static>> {
+    selectors.iter().flat_map(|selector| [Op::Write(DCRSR, *selector), AWAIT_READY, Op::Read(DCRDR)]).collect()
+}
+
+fn writes(selector: u32, value: u32) -> [Op<'static>; 3] {
+    [Op::Write(DCRDR, value), Op::Write(DCRSR, selector | DCRSR_WRITE), AWAIT_READY]
+}
+
+/// Where a register is: some share a selector, a byte each.
+struct Slot {
+    selector: u32,
+    byte: Option<u32>,
+}
+
+impl Core {
+    pub fn register(&mut self, register: CoreRegister) -> Result<u32> {
+        let Slot { selector, byte } = self.place(register)?;
+        let word = self.selected(selector)?;
+        Ok(byte.map_or(word, |byte| word >> (8 * byte) & 0xFF))
+    }
+
+    pub fn set_register(&mut self, register: CoreRegister, value: u32) -> Result<()> {
+        let Slot { selector, byte } = self.place(register)?;
+        let word = match byte {
+            Some(byte) => self.selected(selector)? & !(0xFF << (8 * byte)) | (value & 0xFF) << (8 * byte),
+            None if register == CoreRegister::PC => value & !1,
+            None => value,
+        };
+        // Registers alias each other, as SP does MSP.
+        self.registers.clear();
+        self.control(&writes(selector, word)).map(drop)
+    }
+
+    /// The operations that set one of r0 to r15, for [`Core::resume_with`].
+    pub fn setting(number: u8, value: u32) -> [Op<'static>; 3] {
+        writes(number.into(), value)
+    }
+
+    fn selected(&mut self, selector: u32) -> Result<u32> {
+        if !self.registers.contains_key(&selector) {
+            let selectors: Vec<u32> = match selector {
+                _ if !self.port.is_batched() => vec![selector],
+                ..=SPECIAL => INTEGER.iter().copied().filter(|known| !self.registers.contains_key(known)).collect(),
+                FPSCR.. => (S0..S0 + 32).chain([FPSCR]).collect(),
+                _ => vec![selector],
+            };
+            let words = self.control(&reads(&selectors))?;
+            self.registers.extend(selectors.into_iter().zip(words));
+        }
+        Ok(self.registers[&selector])
+    }
+
+    fn place(&mut self, register: CoreRegister) -> Result<Slot> {
+        if !self.is_halted() {
+            return Err(Error::new(
+                ErrorCode::TargetRunning,
+                format!("{register} cannot be reached while the core runs"),
+            ));
+        }
+        let is_v6 = self.kind == CoreType::Armv6m;
+        let (selector, byte) = match register {
+            CoreRegister::R(number @ ..16) => (number.into(), None),
+            CoreRegister::Xpsr => (16, None),
+            CoreRegister::Msp => (17, None),
+            CoreRegister::Psp => (18, None),
+            CoreRegister::Primask => (SPECIAL, Some(0)),
+            CoreRegister::Basepri if !is_v6 => (SPECIAL, Some(1)),
+            CoreRegister::Faultmask if !is_v6 => (SPECIAL, Some(2)),
+            CoreRegister::Control => (SPECIAL, Some(3)),
+            CoreRegister::Msplim | CoreRegister::Psplim if self.kind == CoreType::Armv8m => {
+                let is_secure = self.control(&[Op::Read(DSCSR)])?[0] & 1 << 16 != 0;
+                (if is_secure { 0x1C } else { 0x1E } + u32::from(register == CoreRegister::Psplim), None)
+            }
+            CoreRegister::Fpscr if self.has_fpu()? => (FPSCR, None),
+            CoreRegister::S(number @ ..32) if self.has_fpu()? => (S0 + u32::from(number), None),
+            _ => return Err(Error::new(ErrorCode::RegisterUnavailable, format!("this core has no {register}"))),
+        };
+        Ok(Slot { selector, byte })
+    }
+
+    fn has_fpu(&mut self) -> Result<bool> {
+        if self.registers.range(FPSCR..).next().is_some() {
+            return Ok(true);
+        }
+        Ok(matches!(self.kind, CoreType::Armv7em | CoreType::Armv8m) && self.control(&[Op::Read(MVFR0)])?[0] != 0)
+    }
+}

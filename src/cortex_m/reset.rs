@@ -1,0 +1,71 @@
+//! Resetting the chip, and catching the core before its first instruction.
+
+use std::time::{Duration, Instant};
+
+use super::Core;
+use super::scs::{AIRCR, DEMCR, DFSR, DHCSR, SYSTEM_RESET, demcr, dfsr};
+use crate::probe::Op;
+use base::{Error, ErrorCode, Result};
+
+/// What DEMCR holds while we are attached.
+pub const CATCHING: u32 = demcr::TRCENA | demcr::CATCH_FAULTS;
+
+impl Core {
+    /// Resets the chip and leaves the core halted at its reset vector. Later resets halt it too, until
+    /// [`Core::ignore_resets`].
+    pub fn reset_and_halt(&mut self) -> Result<()> {
+        self.catch_next_reset()?;
+        let (sequence, kind) = (self.sequence.clone(), self.kind);
+        // The reset may cut off the answer to its own request. Whether it happened is checked below.
+        let _ = match sequence {
+            None => self.port.write_word(AIRCR, SYSTEM_RESET),
+            Some(sequence) => self.port.with_memory(|memory| {
+                sequence.reset_catch_set(memory, kind, None)?;
+                sequence.reset_system(memory, kind, None)?;
+                sequence.reset_catch_clear(memory, kind, None)
+            }),
+        };
+        if !self.await_caught_reset(Duration::from_secs(2))? {
+            return Err(Error::new(ErrorCode::VerifyFailed, "the chip did not come back halted from its reset")
+                .hint("Check that nothing holds NRST low, or connect with under_reset: true."));
+        }
+        self.set_debug_bits()
+    }
+
+    pub fn ignore_resets(&mut self) {
+        self.deferred.push(Op::Write(DEMCR, CATCHING));
+    }
+
+    pub(super) fn catch_next_reset(&mut self) -> Result<()> {
+        self.forget();
+        self.dhcsr = 0;
+        // Reading DHCSR clears its record of an earlier reset.
+        let ops = [Op::Write(DEMCR, CATCHING | demcr::CATCH_RESET), Op::Write(DFSR, dfsr::ALL), Op::Read(DHCSR)];
+        self.control(&ops).map(drop)
+    }
+
+    pub(super) fn await_caught_reset(&mut self, patience: Duration) -> Result<bool> {
+        let (started, mut was_reset) = (Instant::now(), false);
+        loop {
+            let overdue = started.elapsed() > patience;
+            self.port.forgive();
+            match self.observe() {
+                Err(error) if overdue || error.code == ErrorCode::ProbeLost => return Err(error),
+                Err(_) => {}
+                Ok(()) => {
+                    // The flag stays set for as long as the reset lasts.
+                    let in_reset = self.take_reset();
+                    was_reset |= in_reset;
+                    if !in_reset && self.is_halted() && (self.cause()?.vector_catch || was_reset) {
+                        return Ok(true);
+                    }
+                    self.forget();
+                    if overdue {
+                        return Ok(false);
+                    }
+                }
+            }
+            std::thread::sleep(started.elapsed() / 4);
+        }
+    }
+}

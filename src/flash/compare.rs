@@ -1,0 +1,111 @@
+//! Whether flash holds an image. This only reads, so it is safe on a running core.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::plan::flash_segments;
+use crate::analysis::dump::Dump;
+use crate::chip::Chip;
+use crate::firmware::Program;
+use crate::firmware::image::Image;
+use crate::session::Session;
+use base::{AddressRange, ErrorCode, Job, Result};
+
+const LISTED_RANGES: usize = 8;
+/// Differences this close together count as one range.
+const GAP: u64 = 16;
+const READ_BYTES: usize = 32 * 1024;
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Comparison {
+    pub differing_bytes: usize,
+    /// The first few.
+    pub ranges: Vec<AddressRange>,
+    /// True when only data differs, such as a checksum or signature that was patched in.
+    pub code_matches: bool,
+}
+
+impl Comparison {
+    pub(crate) fn equal() -> Self {
+        Self { differing_bytes: 0, ranges: Vec::new(), code_matches: true }
+    }
+
+    pub fn is_equal(&self) -> bool {
+        self.differing_bytes == 0
+    }
+
+    /// None if the dump has none of the program's flash.
+    pub(crate) fn with_dump(dump: &Dump, chip: &Chip, program: &Arc<Program>) -> Option<Self> {
+        let (image, mut comparison) = (Image::of_program(program).ok()?, None);
+        for segment in flash_segments(chip, &image).0 {
+            for (start, wanted) in (segment.address..=u32::MAX).step_by(4).zip(segment.bytes.chunks(4)) {
+                let all_different = || dump.has_whole_firmware().then(|| wanted.iter().map(|byte| !byte).collect());
+                if let Some(found) = dump.recorded(start, wanted.len()).or_else(all_different) {
+                    comparison.get_or_insert_with(Self::equal).compare(&image, start, &found, wanted);
+                }
+            }
+        }
+        comparison
+    }
+
+    fn compare(&mut self, image: &Image, start: u32, found: &[u8], wanted: &[u8]) {
+        let is_code =
+            |address| image.program().is_none_or(|elf| elf.is_code(address) && elf.function_at(address).is_some());
+        for (offset, _) in found.iter().zip(wanted).enumerate().filter(|(_, (found, wanted))| found != wanted) {
+            self.add(start + offset as u32, || is_code(start + offset as u32));
+        }
+    }
+
+    fn add(&mut self, address: u32, is_code: impl FnOnce() -> bool) {
+        self.differing_bytes += 1;
+        self.code_matches = self.code_matches && !is_code();
+        let room = self.ranges.len() < LISTED_RANGES;
+        match self.ranges.last_mut().filter(|last| u64::from(address) <= last.end() + GAP) {
+            Some(last) => last.length = address - last.start() + 1,
+            None if room => self.ranges.push(AddressRange::new(address, 1)),
+            None => {}
+        }
+    }
+}
+
+impl Session {
+    pub fn verify(&mut self, image: &Image, job: &Job) -> Result<Comparison> {
+        let mut comparison = Comparison::equal();
+        for segment in flash_segments(&self.chip, image).0 {
+            for (start, wanted) in
+                (segment.address..=u32::MAX).step_by(READ_BYTES).zip(segment.bytes.chunks(READ_BYTES))
+            {
+                job.check()?;
+                comparison.compare(image, start, &self.read_memory(start, wanted.len())?, wanted);
+            }
+        }
+        Ok(comparison)
+    }
+
+    /// Compares the application's ELF with flash, and publishes a warning if its code is not there.
+    pub(crate) fn compare_with_flash(&mut self) -> Result<()> {
+        let Some(program) = self.programs.application().cloned() else { return Ok(()) };
+        match Image::of_program(&program).and_then(|image| self.verify(&image, &Job::default())) {
+            Ok(comparison) => self.set_comparison(Some(comparison)),
+            Err(error) if matches!(error.code, ErrorCode::ProbeLost | ErrorCode::TargetUnreachable) => {
+                return Err(error);
+            }
+            Err(error) => {
+                self.comparison = None;
+                let warning =
+                    format!("The ELF could not be compared with flash, so names and lines may be wrong: {error}.");
+                self.publish(|status| status.warning = Some(warning));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_comparison(&mut self, comparison: Option<Comparison>) {
+        let differs = comparison.as_ref().is_some_and(|comparison| !comparison.code_matches);
+        self.comparison = comparison;
+        let warning = "The code in flash is not the ELF's, so names, lines and values may be wrong. Flash the ELF.";
+        self.publish(|status| status.warning = differs.then(|| warning.into()));
+    }
+}

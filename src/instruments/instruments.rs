@@ -1,0 +1,49 @@
+//! A pod's instruments for the length of one call.
+
+use std::sync::Arc;
+
+use super::Bench;
+use crate::instruments::pod::{Commands, Pod, Wiring};
+use base::{Job, Result};
+
+/// While one of these exists the bench is not idle.
+pub struct Instruments<'a> {
+    /// For what needs no more than the pod's own command.
+    pub commands: Commands<'a>,
+    pub(super) bench: &'a Bench,
+    pub(super) pod: &'a Arc<Pod>,
+    pub(super) job: &'a Job,
+}
+
+impl<'a> Instruments<'a> {
+    pub(super) fn new(bench: &'a Bench, pod: &'a Arc<Pod>, job: &'a Job) -> Self {
+        bench.tenancy.lock().begin_call();
+        Self { commands: pod.commands(job), bench, pod, job }
+    }
+
+    pub fn wiring(&self) -> Result<Wiring> {
+        self.commands.wiring(&self.bench.settings)
+    }
+
+    /// For the life of this process, the debug probe included.
+    pub fn choose_wiring(&self, wiring: Wiring) {
+        self.pod.choose_wiring(wiring);
+    }
+
+    /// The wiring, with the pins ready for use.
+    pub(super) fn wired(&self) -> Result<Wiring> {
+        self.commands.prepare_pins(&self.bench.settings)?;
+        self.wiring()
+    }
+
+    /// A debug session is the only other holder of a pod.
+    pub(super) fn has_debugger(&self) -> bool {
+        Arc::strong_count(self.pod) > 1
+    }
+}
+
+impl Drop for Instruments<'_> {
+    fn drop(&mut self) {
+        self.bench.tenancy.lock().end_call();
+    }
+}

@@ -1,0 +1,118 @@
+//! The instruments around a board. Every bench has a reset line and a UART; a pod, real or simulated, has the rest.
+
+mod analog;
+mod buses;
+mod captures;
+pub mod decode;
+mod export;
+mod gpio;
+mod instruments;
+mod lines;
+pub mod pod;
+mod power;
+mod safety;
+mod simulated;
+mod summary;
+mod terminal;
+mod trace;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use analog::{DacOutput, Fault, FaultKind, LoopReading, LoopRequest, Replay};
+pub use buses::{ReceivedFrame, SensorRequest};
+pub use captures::CaptureId;
+pub use export::{plot, plot_power, vcd};
+pub use gpio::{Pin, PinLevels};
+pub use instruments::Instruments;
+pub use lines::{Lines, Received};
+pub use summary::{AnalogSummary, EdgeKind, LogicSummary, Timing, TimingRequest};
+pub use terminal::Heard;
+
+use self::safety::Tenancy;
+use crate::instruments::pod::Pod;
+use crate::settings::Settings;
+use base::{Error, ErrorCode, Job, Result};
+use sim::Board;
+
+enum Provider {
+    Pod(Arc<Pod>),
+    /// A debug probe with its serial port.
+    Probe(Box<dyn Lines>),
+}
+
+/// Threads may share one. Dropping it makes its outputs safe.
+pub struct Bench {
+    settings: Arc<Settings>,
+    provider: Provider,
+    /// Whether other processes can reach the same equipment.
+    is_shared: bool,
+    tenancy: Mutex<Tenancy>,
+    terminal: Mutex<terminal::Terminal>,
+    captures: Mutex<captures::Captures>,
+    can_backlog: Mutex<buses::Backlog>,
+    dac: Mutex<analog::Dac>,
+}
+
+impl Bench {
+    /// The BenchPod at `host:port`.
+    pub fn pod(settings: Arc<Settings>, address: &str) -> Arc<Self> {
+        Self::new(settings, Provider::Pod(Pod::at(address)), true)
+    }
+
+    /// The instruments that are wired to a simulated board.
+    pub fn simulated(settings: Arc<Settings>, board: Board) -> Arc<Self> {
+        Self::new(settings, Provider::Pod(simulated::pod(board)), false)
+    }
+
+    pub fn of_probe(settings: Arc<Settings>, lines: impl Lines + 'static) -> Arc<Self> {
+        Self::new(settings, Provider::Probe(Box::new(lines)), false)
+    }
+
+    fn new(settings: Arc<Settings>, provider: Provider, is_shared: bool) -> Arc<Self> {
+        // A debug session may have been listening for a long time, and what it heard is not an answer to us.
+        let terminal = Mutex::new(terminal::Terminal::starting_at(match &provider {
+            Provider::Pod(pod) => pod.uart().end(),
+            Provider::Probe(lines) => lines.received_since(0).map_or(0, |received| received.place),
+        }));
+        let (tenancy, captures, can_backlog, dac) = Default::default();
+        Arc::new(Self { settings, provider, is_shared, tenancy, terminal, captures, can_backlog, dac })
+    }
+
+    pub fn name(&self) -> String {
+        match &self.provider {
+            Provider::Pod(pod) => pod.name().into(),
+            Provider::Probe(lines) => lines.name(),
+        }
+    }
+
+    pub fn has_instruments(&self) -> bool {
+        matches!(self.provider, Provider::Pod(_))
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        matches!(&self.provider, Provider::Pod(pod) if pod.is_simulated())
+    }
+
+    /// The instruments, for what only looks.
+    pub fn observe<'a>(&'a self, job: &'a Job) -> Result<Instruments<'a>> {
+        match &self.provider {
+            Provider::Pod(pod) => Ok(Instruments::new(self, pod, job)),
+            Provider::Probe(lines) => {
+                let message =
+                    format!("the bench is the probe {}, which has only a reset line and a UART", lines.name());
+                Err(Error::new(ErrorCode::Unsupported, message)
+                    .hint("This needs a BenchPod (start the server with --bench HOST) or the simulated board."))
+            }
+        }
+    }
+
+    /// The instruments, for what drives the board. The first such use leases the pod and makes its outputs safe.
+    pub fn drive<'a>(self: &'a Arc<Self>, job: &'a Job) -> Result<Instruments<'a>> {
+        self.settings.policy.check_change("driving the bench")?;
+        let instruments = self.observe(job)?;
+        self.take_over(&instruments)?;
+        Ok(instruments)
+    }
+}

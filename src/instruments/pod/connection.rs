@@ -1,0 +1,190 @@
+//! Requests and replies as lines of JSON, on a connection that some commands turn into raw bytes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::refusal;
+use crate::limits;
+use base::{Error, ErrorCode, Job, Result};
+
+/// The longest request that a pod reads, without its line end.
+const MAX_REQUEST_BYTES: usize = 1279;
+/// How long a pod may take, beyond any wait that the command asks for.
+pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A two-way byte stream to a pod.
+pub trait Wire: Send + Sync {
+    fn send(&self, bytes: &[u8]) -> io::Result<()>;
+    /// Appends what has come, waiting only briefly for it. The end of the stream is an error.
+    fn receive(&self, into: &mut Vec<u8>) -> io::Result<()>;
+    /// Says that nothing more will be sent.
+    fn hang_up(&self);
+}
+
+pub trait Dial: Send + Sync {
+    fn dial(&self) -> io::Result<Arc<dyn Wire>>;
+}
+
+pub struct Connection {
+    pod: String,
+    pub wire: Arc<dyn Wire>,
+    /// Received and not yet used. Raw bytes can arrive together with the reply that announces them.
+    pub unread: Vec<u8>,
+}
+
+impl Connection {
+    pub fn open(pod: &str, dial: &dyn Dial) -> Result<Self> {
+        let wire = dial.dial().map_err(|cause| {
+            Error::new(ErrorCode::BenchUnavailable, format!("cannot reach the pod at {pod}: {cause}")).hint(
+                "Check the pod's power and address. A pod that serves only TLS on the LAN, as firmware 4 does, \
+                 is not supported.",
+            )
+        })?;
+        Ok(Self { pod: pod.into(), wire, unread: Vec::new() })
+    }
+
+    pub fn send(&self, bytes: &[u8]) -> Result<()> {
+        self.wire.send(bytes).map_err(|cause| self.lost(cause))
+    }
+
+    pub fn request(&self, request: &Value) -> Result<()> {
+        self.send(&encode(request)?)
+    }
+
+    /// Sends a command and returns the `data` of its one reply.
+    pub fn ask<T: DeserializeOwned>(&mut self, job: &Job, request: &Value) -> Result<T> {
+        self.request(request)?;
+        self.data(job)
+    }
+
+    pub fn data<T: DeserializeOwned>(&mut self, job: &Job) -> Result<T> {
+        let reply = self.reply(job, REPLY_TIMEOUT)?;
+        T::deserialize(reply.get("data").unwrap_or(&Value::Null)).map_err(garbled)
+    }
+
+    /// Gives each line of a long reply to `take`. The first may be `wait` in coming.
+    pub fn chunks<T: DeserializeOwned>(
+        &mut self,
+        job: &Job,
+        wait: Duration,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let mut patience = REPLY_TIMEOUT.saturating_add(wait);
+        for _ in 0..limits::MAX_POD_REPLY_LINES {
+            let line = self.reply(job, patience)?;
+            let more = line.get("more").and_then(|more| Flag::deserialize(more).ok()).is_some_and(|more| more.0);
+            take(T::deserialize(line).map_err(garbled)?)?;
+            if !more {
+                return Ok(());
+            }
+            patience = REPLY_TIMEOUT;
+        }
+        Err(garbled("the reply does not end"))
+    }
+
+    /// The next `length` raw bytes.
+    pub fn bytes(&mut self, job: &Job, length: usize, deadline: Instant) -> Result<Vec<u8>> {
+        while self.unread.len() < length {
+            self.receive(job, deadline)?;
+        }
+        Ok(self.unread.drain(..length).collect())
+    }
+
+    /// Hangs up, and gives the pod a moment to do the same, since only then are the session's pins free.
+    pub fn close(&mut self) {
+        self.wire.hang_up();
+        let deadline = Instant::now() + Duration::from_secs(2);
+        while self.receive(&Job::default(), deadline).is_ok() {
+            self.unread.clear();
+        }
+    }
+
+    fn reply(&mut self, job: &Job, patience: Duration) -> Result<Value> {
+        let deadline = Instant::now() + patience.min(limits::MAX_WAIT);
+        let line = loop {
+            match memchr::memchr(b'\n', &self.unread) {
+                Some(end) => match self.unread.drain(..=end).collect::<Vec<u8>>() {
+                    line if line.trim_ascii().is_empty() => {}
+                    line => break line,
+                },
+                None if self.unread.len() > limits::MAX_POD_LINE_BYTES => return Err(garbled("a line does not end")),
+                None => self.receive(job, deadline)?,
+            }
+        };
+        let reply: Value = serde_json::from_slice(&line).map_err(garbled)?;
+        match reply.get("status").and_then(Value::as_str) {
+            Some("ok" | "chunk") => Ok(reply),
+            Some("error") => Err(match reply.get("message").and_then(Value::as_str) {
+                Some(message) => refusal::explain(message),
+                None => refusal::other_level("2 or later"),
+            }),
+            _ => Err(garbled("it has no status")),
+        }
+    }
+
+    fn receive(&mut self, job: &Job, deadline: Instant) -> Result<()> {
+        job.check()?;
+        if Instant::now() >= deadline {
+            return Err(self.lost("it does not answer"));
+        }
+        self.wire.receive(&mut self.unread).map_err(|cause| self.lost(cause))
+    }
+
+    fn lost(&self, cause: impl fmt::Display) -> Error {
+        Error::new(ErrorCode::BenchUnavailable, format!("lost the pod at {}: {cause}", self.pod))
+    }
+}
+
+/// A request as a line. Null fields are left out, since a pod would read them as zero.
+pub fn encode(request: &Value) -> Result<Vec<u8>> {
+    let mut request = request.clone();
+    if let Some(fields) = request.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    let line = format!("{request}\n");
+    if line.len() > MAX_REQUEST_BYTES + 1 {
+        let message = format!("the command has {} bytes, and a pod takes {MAX_REQUEST_BYTES}", line.len() - 1);
+        return Err(Error::new(ErrorCode::LimitExceeded, message));
+    }
+    Ok(line.into_bytes())
+}
+
+pub fn garbled(cause: impl fmt::Display) -> Error {
+    let cause: String = cause.to_string().chars().take(200).collect();
+    Error::new(ErrorCode::BenchUnavailable, format!("the pod's reply makes no sense: {cause}"))
+        .hint("Check that this address is a BenchPod with firmware 3.9.")
+}
+
+pub fn to_base64(bytes: &[u8]) -> String {
+    URL_SAFE_NO_PAD.encode(bytes)
+}
+
+pub fn from_base64(text: &str) -> Result<Vec<u8>> {
+    URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).map_err(garbled)
+}
+
+/// A boolean that a pod sends as `true` and `false` or as 1 and 0.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Flag(pub bool);
+
+impl<'de> Deserialize<'de> for Flag {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Bool(on) => Ok(Self(on)),
+            Value::Number(number) => Ok(Self(number.as_f64() != Some(0.0))),
+            other => Err(serde::de::Error::custom(format!("{other} is not a flag"))),
+        }
+    }
+}
+
+/// Reads a [`Flag`] into a plain `bool` field.
+pub fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    Flag::deserialize(deserializer).map(|flag| flag.0)
+}

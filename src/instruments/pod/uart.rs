@@ -1,0 +1,159 @@
+//! The pod's one UART: a connection of raw bytes, read in the background so that nothing is missed between calls.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::connection::Connection;
+use super::{Channel, Commands, Role, Wire, Wiring};
+use crate::limits;
+use base::{Error, ErrorCode, Result};
+
+/// `rx` is the pin that the pod listens on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct UartSettings {
+    pub rx: Channel,
+    pub tx: Channel,
+    pub baud: u32,
+}
+
+impl UartSettings {
+    pub fn of(wiring: &Wiring) -> Result<Self> {
+        Ok(Self { rx: wiring.role(Role::UartRx)?, tx: wiring.role(Role::UartTx)?, baud: wiring.uart_baud })
+    }
+}
+
+/// What was received outlives any one opening, and each reader keeps its own place in it.
+#[derive(Default)]
+pub struct Uart {
+    proxy: Mutex<Option<Proxy>>,
+    log: Arc<Mutex<Log>>,
+}
+
+#[derive(Default)]
+struct Log {
+    bytes: VecDeque<u8>,
+    forgotten: u64,
+}
+
+struct Proxy {
+    settings: UartSettings,
+    wire: Arc<dyn Wire>,
+    stop: Arc<AtomicBool>,
+    reader: Option<JoinHandle<()>>,
+    /// How many `+` the bytes sent so far end with.
+    pluses: usize,
+}
+
+impl Uart {
+    /// `None` while it is closed, or once the pod has hung up.
+    pub fn settings(&self) -> Option<UartSettings> {
+        self.proxy.lock().as_ref().filter(|proxy| proxy.is_alive()).map(|proxy| proxy.settings)
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        self.settings().map(drop).ok_or_else(closed)
+    }
+
+    /// The number of bytes received so far.
+    pub fn end(&self) -> u64 {
+        let log = self.log.lock();
+        log.forgotten + log.bytes.len() as u64
+    }
+
+    /// The bytes from `place` on, and where they start, which is later if some are no longer kept.
+    pub fn since(&self, place: u64) -> (u64, Vec<u8>) {
+        let log = self.log.lock();
+        let skipped = place.saturating_sub(log.forgotten).min(log.bytes.len() as u64);
+        (log.forgotten + skipped, log.bytes.range(skipped as usize..).copied().collect())
+    }
+
+    pub fn close(&self) {
+        *self.proxy.lock() = None;
+    }
+}
+
+impl Commands<'_> {
+    /// Does nothing if it is already open with these settings.
+    pub fn open_uart(&self, settings: UartSettings) -> Result<()> {
+        let mut proxy = self.pod.uart.proxy.lock();
+        if !proxy.as_ref().is_some_and(|open| open.is_alive() && open.settings == settings) {
+            *proxy = None;
+            *proxy = Some(self.start_proxy(settings)?);
+        }
+        Ok(())
+    }
+
+    pub fn write_uart(&self, bytes: &[u8]) -> Result<()> {
+        let mut slot = self.pod.uart.proxy.lock();
+        let proxy = slot.as_mut().filter(|proxy| proxy.is_alive()).ok_or_else(closed)?;
+        let lost = |cause| Error::new(ErrorCode::OutcomeUnknown, format!("lost the pod's UART while writing: {cause}"));
+        proxy.wire.send(bytes).map_err(lost)?;
+        proxy.pluses = bytes.iter().fold(proxy.pluses, |pluses, byte| if *byte == b'+' { pluses + 1 } else { 0 });
+        if proxy.pluses == 3 {
+            // `+++` and a second of silence turn the connection back into one that takes commands.
+            let settings = proxy.settings;
+            thread::sleep(Duration::from_millis(120));
+            *slot = None;
+            *slot = Some(self.start_proxy(settings)?);
+        }
+        Ok(())
+    }
+
+    fn start_proxy(&self, settings: UartSettings) -> Result<Proxy> {
+        let UartSettings { rx, tx, baud } = settings;
+        if !Wiring::BAUD_RATES.contains(&baud) {
+            return Err(Error::invalid_argument(format!("{baud} baud is outside {:?}", Wiring::BAUD_RATES)));
+        }
+        let mut connection = self.connect()?;
+        connection
+            .ask::<IgnoredAny>(self.job, &json!({"cmd": "uart_proxy_start", "rx": rx, "tx": tx, "baud": baud}))?;
+        let (wire, log, stop) = (connection.wire.clone(), self.pod.uart.log.clone(), Arc::new(AtomicBool::new(false)));
+        let stopped = stop.clone();
+        let reader = thread::Builder::new()
+            .name("pod uart".into())
+            .spawn(move || listen(connection, &log, &stopped))
+            .map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start a thread: {cause}")))?;
+        Ok(Proxy { settings, wire, stop, reader: Some(reader), pluses: 0 })
+    }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorCode::ConsoleUnavailable, "the pod's UART is closed").hint("Open it with bench_uart.")
+}
+
+fn listen(mut connection: Connection, log: &Mutex<Log>, stop: &AtomicBool) {
+    loop {
+        let mut log = log.lock();
+        log.bytes.extend(connection.unread.drain(..));
+        let excess = log.bytes.len().saturating_sub(limits::POD_UART_KEPT_BYTES);
+        log.bytes.drain(..excess);
+        log.forgotten += excess as u64;
+        drop(log);
+        if stop.load(Ordering::Relaxed) || connection.wire.receive(&mut connection.unread).is_err() {
+            return connection.close();
+        }
+    }
+}
+
+impl Proxy {
+    fn is_alive(&self) -> bool {
+        self.reader.as_ref().is_some_and(|reader| !reader.is_finished())
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        // The pins are free once the reader has closed the connection. Its panic would have been reported already.
+        let _ = self.reader.take().map(JoinHandle::join);
+    }
+}

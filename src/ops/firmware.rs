@@ -1,0 +1,126 @@
+//! Which image and chip a caller means: those of a project, a `launch.json` entry or `stm32-mcp.toml`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::chip::Chip;
+use crate::project::build::{self, Report, Request};
+use crate::project::launch::Launch;
+use crate::project::{Defaults, Project, paths};
+use crate::session::{ConnectRequest, SessionHandle};
+use crate::settings::Interface;
+use crate::settings::Settings;
+use base::{Error, ErrorCode, Job, Result};
+
+/// How long start-up code may take to reach where a `launch.json` entry stops.
+const START_UP: Duration = Duration::from_secs(10);
+
+/// Those of `project`, or without one those of the working directory.
+pub fn defaults(project: Option<&Path>, configuration: Option<&str>, settings: &Settings) -> Result<Defaults> {
+    let roots = &settings.roots;
+    match project {
+        Some(path) => Project::open(path, roots)?.defaults(configuration, roots),
+        None => Defaults::of_folder(roots.base(), roots),
+    }
+}
+
+pub struct Built {
+    pub report: Report,
+    /// `None` when the build failed.
+    pub defaults: Option<Defaults>,
+}
+
+/// Builds `project`. The image of its defaults is the `chosen` one, or else the one that this build gave.
+pub fn build(
+    project: &Path,
+    configuration: Option<&str>,
+    chosen: Option<PathBuf>,
+    settings: &Settings,
+    job: &Job,
+) -> Result<Built> {
+    let roots = &settings.roots;
+    let project = Project::open(project, roots)?;
+    let outcome = build::build(&project, &Request::incremental(configuration), settings, job)?;
+    let defaults = outcome.failure.is_none().then(|| {
+        let image = chosen.map_or_else(|| outcome.firmware(roots), |file| roots.readable(file))?;
+        Ok(Defaults { image: Some(image), ..project.defaults(configuration, roots)? })
+    });
+    Ok(Built { report: Report::new(&outcome, roots), defaults: defaults.transpose()? })
+}
+
+/// Gives `request` the chip and SVD of `defaults`, where neither the caller nor the operator named one.
+pub fn complete(mut request: ConnectRequest, defaults: &Defaults, settings: &Settings) -> Result<ConnectRequest> {
+    if request.device.is_none() && settings.device.is_none() && request.dump.is_none() {
+        request.device.clone_from(&defaults.device);
+    }
+    if request.svd.is_none() {
+        request.svd = defaults.readable_svd(&settings.roots)?;
+    }
+    Ok(request)
+}
+
+/// For a session that was open already. A project may name only a group of parts, so only the family must agree.
+pub fn check_family(chip: &Chip, defaults: &Defaults) -> Result<()> {
+    match defaults.device.as_deref().and_then(|device| Chip::named(device).ok()) {
+        Some(meant) if meant.family() != chip.family() => {
+            let message = format!("the project is for {}, and the open session has {}", meant.name(), chip.name());
+            Err(Error::new(ErrorCode::DeviceMismatch, message).hint("End the session, or pass `device` to overrule."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Fills what the caller left out of `request` from `launch`, and then from `project` or the working directory.
+pub fn to_connect(
+    mut request: ConnectRequest,
+    launch: Option<&Launch>,
+    project: Option<&Path>,
+    configuration: Option<&str>,
+    settings: &Settings,
+) -> Result<ConnectRequest> {
+    if let Some(launch) = launch {
+        request = launched(request, launch, settings)?;
+    }
+    let defaults = defaults(project, configuration.filter(|_| launch.is_none()), settings)?;
+    // A folder's default image need not have been built, and has symbols only if it is an ELF.
+    let has_symbols = |image: &&PathBuf| !["hex", "bin"].contains(&paths::extension(image).as_str());
+    let image = defaults.image.as_ref().filter(has_symbols).filter(|image| project.is_some() || image.exists());
+    if request.elf.is_none() {
+        request.elf = image.map(|image| paths::built_image(image, &settings.roots)).transpose()?;
+    }
+    complete(request, &defaults, settings)
+}
+
+/// Resets and runs to `place`, unless the board holds another image, in which that place means nothing.
+pub fn restart_to(handle: &SessionHandle, place: String, job: &Job) -> Result<()> {
+    let started = handle.run(job, move |session| {
+        let is_ours = session.describe().image_matches == Some(true);
+        is_ours.then(|| session.reset(true).and_then(|()| session.run_to(&place))).transpose()
+    });
+    let waited = started.and_then(|started| started.map(|()| handle.wait_for_stop(job, START_UP)).transpose());
+    waited.map(drop).map_err(|error| {
+        error.context(format!("session {} is open, but did not run to the entry's symbol", handle.id()))
+    })
+}
+
+fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -> Result<ConnectRequest> {
+    let has_probe = request.probe.is_some() || request.dump.is_some() || !settings.probes.is_empty();
+    if launch.is_for_simulator && !has_probe {
+        return Err(Error::new(ErrorCode::Unsupported, "the entry is for C-SPY's simulator")
+            .hint("Pass probe: \"sim\" for the simulated board, or use vendor_debug."));
+    }
+    let built = |image: &PathBuf| paths::built_image(image, &settings.roots);
+    if request.elf.is_none() {
+        request.elf = launch.defaults.image.as_ref().map(built).transpose()?;
+    }
+    if request.extra_elfs.is_empty() {
+        request.extra_elfs = launch.extra_images.iter().map(built).collect::<Result<_>>()?;
+    }
+    if !has_probe {
+        request.probe.clone_from(&launch.probe_serial);
+    }
+    if launch.interface.as_deref() == Some("jtag") {
+        request.interface = Some(Interface::Jtag);
+    }
+    complete(request, &launch.defaults, settings)
+}

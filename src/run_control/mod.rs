@@ -1,0 +1,4 @@
+//! Breakpoints and stepping.
+
+pub mod breakpoints;
+pub mod step;

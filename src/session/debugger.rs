@@ -1,0 +1,114 @@
+//! The open sessions.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::{ConnectRequest, Leave, SessionHandle};
+use crate::chip::{Chip, Sources};
+use crate::probe::{Claim, ProbeName};
+use crate::settings::Settings;
+use base::{Error, ErrorCode, Job, Result};
+
+/// Dropping it detaches from every board.
+pub struct Debugger {
+    settings: Arc<Settings>,
+    sessions: Mutex<Vec<SessionHandle>>,
+    opened: AtomicU64,
+}
+
+impl Debugger {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self { settings, sessions: Mutex::default(), opened: AtomicU64::new(0) }
+    }
+
+    pub fn connect(&self, request: ConnectRequest, job: &Job) -> Result<SessionHandle> {
+        if self.sessions.lock().len() >= self.settings.max_sessions {
+            return Err(Error::new(
+                ErrorCode::LimitExceeded,
+                format!("{} sessions are open", self.settings.max_sessions),
+            )
+            .hint("End one with debug_disconnect."));
+        }
+        let id = format!("s{}", self.opened.fetch_add(1, Ordering::Relaxed) + 1);
+        let handle = SessionHandle::open(id, request, self.settings.clone(), job)?;
+        // Nobody would hear of a session whose caller has gone.
+        if let Err(cancelled) = job.check() {
+            return handle.close(Leave::Running).and(Err(cancelled));
+        }
+        self.sessions.lock().push(handle.clone());
+        Ok(handle)
+    }
+
+    /// The session called `id`, or the only one.
+    pub fn session(&self, id: Option<&str>) -> Result<SessionHandle> {
+        let sessions = self.sessions();
+        let open = || sessions.iter().map(SessionHandle::id).collect::<Vec<_>>().join(", ");
+        match (id.filter(|id| !id.is_empty()), sessions.as_slice()) {
+            (_, []) => Err(Error::new(ErrorCode::NoSession, "no debug session is open")),
+            (None, [only]) => Ok(only.clone()),
+            (None, _) => {
+                Err(Error::invalid_argument(format!("several sessions are open: {}", open())).hint("Pass session_id."))
+            }
+            (Some(id), _) => sessions.iter().find(|session| session.id() == id).cloned().ok_or_else(|| {
+                Error::new(ErrorCode::NoSession, format!("there is no session `{id}`"))
+                    .hint(format!("Use one of: {}.", open()))
+            }),
+        }
+    }
+
+    /// The open session that `request` would otherwise find its probe held by.
+    pub fn session_for(&self, request: &ConnectRequest) -> Result<Option<SessionHandle>> {
+        let mut live = self.sessions();
+        live.retain(|session| session.probe_name().is_some());
+        if live.len() > 1 || live.len() == 1 && request.probe.is_some() {
+            let identity = Claim::identity_of(&ProbeName::choose(request.probe.as_deref(), &self.settings)?)?;
+            live.retain(|session| session.holds(&identity));
+        }
+        let Some(session) = live.pop() else { return Ok(None) };
+        let sources = Sources { target_files: self.settings.target_files.clone(), ..Sources::default() };
+        match request.device.as_deref().map(|name| Chip::find(name, &sources)).transpose()? {
+            Some(chip) if !is_same_part(chip.name(), session.chip().name()) => {
+                let message = format!(
+                    "session {} has that probe open as {}, not {}",
+                    session.id(),
+                    session.chip().name(),
+                    chip.name()
+                );
+                Err(Error::new(ErrorCode::DeviceMismatch, message)
+                    .hint("End it with debug_disconnect, or leave `device` out."))
+            }
+            _ => Ok(Some(session)),
+        }
+    }
+
+    pub fn sessions(&self) -> Vec<SessionHandle> {
+        self.sessions.lock().clone()
+    }
+
+    /// Ends the session, even if tidying up the target fails.
+    pub fn disconnect(&self, handle: &SessionHandle, leave: Leave) -> Result<()> {
+        self.sessions.lock().retain(|session| session.id() != handle.id());
+        handle.close(leave)
+    }
+
+    pub fn close_all(&self) {
+        for session in self.sessions() {
+            if let Err(error) = self.disconnect(&session, Leave::Running) {
+                tracing::warn!("session {} did not detach cleanly: {error}", session.id());
+            }
+        }
+    }
+}
+
+/// A detected name has an `x` for the package, which IDs do not tell.
+pub(crate) fn is_same_part(one: &str, other: &str) -> bool {
+    one.len() == other.len() && one.chars().zip(other.chars()).all(|(a, b)| a == b || a == 'x' || b == 'x')
+}
+
+impl Drop for Debugger {
+    fn drop(&mut self) {
+        self.close_all();
+    }
+}

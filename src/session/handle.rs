@@ -1,0 +1,232 @@
+//! A session as every thread but its worker sees it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use super::connect::ConnectRequest;
+use super::session::{Backend, Leave, Session};
+use super::status::{Published, Status};
+use super::worker::{self, Message};
+use crate::chip::Chip;
+use crate::console::Console;
+use crate::settings::Settings;
+use base::{Error, ErrorCode, Job, Result};
+use sim::Board;
+
+/// How often a waiting caller looks whether it has been cancelled.
+const CHECK_INTERVAL: Duration = Duration::from_millis(25);
+/// How long work may go without reporting progress, waiting its turn included.
+const STALL_LIMIT: Duration = Duration::from_secs(300);
+/// How long cancelled work may take to reach a safe place to stop. Erasing a large sector takes 4 s.
+const CANCEL_GRACE: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct SessionHandle(Arc<Shared>);
+
+struct Shared {
+    id: String,
+    chip: Chip,
+    console: Console,
+    simulated: bool,
+    probe: Option<Held>,
+    published: Arc<Published>,
+    inbox: Sender<Message>,
+}
+
+struct Held {
+    name: String,
+    identity: String,
+    board: Option<Board>,
+}
+
+impl SessionHandle {
+    pub(crate) fn open(id: String, request: ConnectRequest, settings: Arc<Settings>, job: &Job) -> Result<Self> {
+        let ((reply, opened), job) = (mpsc::sync_channel(1), job.clone());
+        let start = move || {
+            let session = match Session::open(&id, &request, settings, &job) {
+                Ok(session) => session,
+                Err(error) => return drop(reply.send(Err(error))),
+            };
+            let (inbox, messages) = mpsc::channel();
+            drop(reply.send(Ok(Self::of(id, &session, inbox))));
+            worker::serve(session, &messages);
+        };
+        let thread = std::thread::Builder::new().name("probe".into()).stack_size(8 << 20).spawn(start);
+        let thread = thread.map_err(|cause| {
+            Error::new(ErrorCode::LimitExceeded, format!("cannot start a thread: {cause}")).hint("End another session.")
+        })?;
+        opened
+            .recv()
+            .unwrap_or_else(|_| Err(thread.join().err().map_or_else(closed, |panic| Error::from_panic(&*panic))))
+    }
+
+    fn of(id: String, session: &Session, inbox: Sender<Message>) -> Self {
+        let probe = match &session.backend {
+            Backend::Live(live) => Some(&live.claim),
+            Backend::Dump(_) => None,
+        };
+        Self(Arc::new(Shared {
+            id,
+            chip: session.chip.clone(),
+            console: session.console.clone(),
+            simulated: session.simulated,
+            probe: probe.map(|claim| Held {
+                name: claim.name().to_string(),
+                identity: claim.identity(),
+                board: claim.board().cloned(),
+            }),
+            published: session.published.clone(),
+            inbox,
+        }))
+    }
+
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    pub fn chip(&self) -> &Chip {
+        &self.0.chip
+    }
+
+    pub fn console(&self) -> &Console {
+        &self.0.console
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.0.simulated
+    }
+
+    /// The simulated board, when it is in this process.
+    pub fn board(&self) -> Option<&Board> {
+        self.0.probe.as_ref()?.board.as_ref()
+    }
+
+    /// None for a dump.
+    pub fn probe_name(&self) -> Option<&str> {
+        self.0.probe.as_ref().map(|probe| probe.name.as_str())
+    }
+
+    pub(crate) fn holds(&self, identity: &str) -> bool {
+        self.0.probe.as_ref().is_some_and(|probe| probe.identity == identity)
+    }
+
+    pub fn status(&self) -> Status {
+        self.0.published.status.lock().clone()
+    }
+
+    /// The status, for a result that shows it. From then on its stop counts as seen.
+    pub fn report_status(&self) -> Status {
+        let status = self.status();
+        if status.stop.is_some() {
+            self.0.published.is_stop_unseen.store(false, Ordering::Relaxed);
+        }
+        status
+    }
+
+    /// Runs `work` on the worker. Work whose caller gives up before its turn is never started.
+    pub fn run<T: Send + 'static>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let worker_job = job.clone();
+        self.submit(job, move |session| session.serve(&worker_job, work))
+    }
+
+    /// Like [`SessionHandle::run`], for work that does not care whether the core is halted.
+    pub fn run_as_is<T: Send + 'static>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let worker_job = job.clone();
+        self.submit(job, move |session| session.serve_as_is(&worker_job, work))
+    }
+
+    /// Runs `work` on what the session knows, whether or not its link is up.
+    pub fn inspect<T: Send + 'static>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&Session) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.submit(job, move |session| Ok(work(session)))
+    }
+
+    fn submit<T: Send + 'static>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        job.check()?;
+        // Whichever side takes this first decides whether the work happens.
+        let decided = Arc::new(AtomicBool::new(false));
+        let ((reply, answer), decided_by_worker) = (mpsc::sync_channel(1), decided.clone());
+        let message = Message::Work(Box::new(move |session| {
+            if !decided_by_worker.swap(true, Ordering::SeqCst) {
+                drop(reply.send(work(session)));
+            }
+        }));
+        self.0.inbox.send(message).map_err(|_| closed())?;
+        let (mut progress, mut since) = (job.progress(), Instant::now());
+        while !job.is_cancelled() && since.elapsed() < STALL_LIMIT {
+            match answer.recv_timeout(CHECK_INTERVAL) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Disconnected) => return Err(closed()),
+                Err(RecvTimeoutError::Timeout) if job.progress() != progress => {
+                    (progress, since) = (job.progress(), Instant::now())
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        }
+        if !decided.swap(true, Ordering::SeqCst) {
+            job.check()?;
+            return Err(Error::new(
+                ErrorCode::Timeout,
+                "the probe stayed busy with another call, so this one was not started",
+            ));
+        }
+        job.cancel();
+        answer.recv_timeout(CANCEL_GRACE).unwrap_or_else(|_| {
+            Err(Error::new(ErrorCode::OutcomeUnknown, "the probe stopped answering in the middle of this call"))
+        })
+    }
+
+    /// Waits until the core stops, the link is lost or the time is up.
+    pub fn wait_for_stop(&self, job: &Job, timeout: Duration) -> Result<Status> {
+        let (published, deadline) = (&self.0.published, Instant::now() + timeout);
+        self.awaiting(|| {
+            let mut status = published.status.lock();
+            while status.stop.is_none() && status.lost.is_none() && Instant::now() < deadline {
+                job.check()?;
+                published.changed.wait_until(&mut status, deadline.min(Instant::now() + CHECK_INTERVAL));
+            }
+            drop(status);
+            Ok(self.report_status())
+        })
+    }
+
+    /// Runs `wait`, during which the worker polls sooner and never counts as idle.
+    pub fn awaiting<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.0.published.waiters.fetch_add(1, Ordering::Relaxed);
+        let result = wait();
+        self.0.published.waiters.fetch_sub(1, Ordering::Relaxed);
+        result
+    }
+
+    pub(crate) fn close(&self, leave: Leave) -> Result<()> {
+        let (reply, answer) = mpsc::sync_channel(1);
+        self.0.inbox.send(Message::Close(leave, reply)).map_err(|_| closed())?;
+        let result = answer.recv_timeout(CANCEL_GRACE * 2);
+        self.0.published.status.lock().lost = Some(closed());
+        self.0.published.changed.notify_all();
+        self.0.console.wake();
+        result
+            .unwrap_or_else(|_| Err(Error::new(ErrorCode::OutcomeUnknown, "the probe did not answer while detaching")))
+    }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorCode::NoSession, "the session has ended")
+}

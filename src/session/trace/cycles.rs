@@ -1,0 +1,43 @@
+//! The DWT's cycle counter.
+
+use crate::analysis::Target;
+use crate::chip::CoreKind;
+use crate::session::{Session, Width};
+use base::Result;
+
+const DWT_CTRL: u32 = 0xE000_1000;
+const DWT_CYCCNT: u32 = 0xE000_1004;
+const CYCCNTENA: u32 = 1;
+const NOCYCCNT: u32 = 1 << 25;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cycles {
+    /// The counter, which wraps at 2³².
+    Counted(u32),
+    /// The counter was off, and now counts on from this.
+    Started(u32),
+    /// The counter is off, and the policy forbids starting it.
+    Off,
+    Missing,
+}
+
+pub fn read_cycles(session: &mut Session) -> Result<Cycles> {
+    let control = session.read_u32(DWT_CTRL)?;
+    if control & NOCYCCNT != 0 || !has_counter(session.chip.core().kind) {
+        return Ok(Cycles::Missing);
+    }
+    let count = session.read_u32(DWT_CYCCNT)?;
+    if control & CYCCNTENA != 0 {
+        return Ok(Cycles::Counted(count));
+    }
+    if session.settings.policy.check_target_write("starting the cycle counter").is_err() {
+        return Ok(Cycles::Off);
+    }
+    session.write_sized(DWT_CTRL, Width::Word, control | CYCCNTENA)?;
+    Ok(if session.read_u32(DWT_CTRL)? & CYCCNTENA != 0 { Cycles::Started(count) } else { Cycles::Missing })
+}
+
+/// Armv6-M has no counter, and no bit that says so.
+fn has_counter(core: CoreKind) -> bool {
+    !matches!(core, CoreKind::M0 | CoreKind::M0Plus)
+}
