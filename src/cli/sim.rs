@@ -63,8 +63,8 @@ fn report_unmodelled(board: &Board) {
     let mut reported = BTreeSet::new();
     loop {
         thread::sleep(REPORT_POLL);
-        for used in board.unmodelled().into_iter().filter(|used| reported.insert(used.peripheral)) {
-            let _ = writeln!(io::stderr(), "Not modelled: {} (at {:#010x})", used.peripheral, used.address);
+        for used in board.observations().unmodelled.into_iter().filter(|used| reported.insert(used.gap)) {
+            let _ = writeln!(io::stderr(), "Not modelled: {} (at {:#010x})", used.gap, used.address);
         }
     }
 }

@@ -9,9 +9,9 @@ use super::dap::LinkFault;
 use super::device::Device;
 use super::instruments::Bench;
 use super::machine::{Activity, Machine, ResetDriver};
+use super::observations::Observations;
 use super::options::{LinkOptions, Options, Pace};
 use super::pace::Shared;
-use super::peripherals::unmodelled::Unmodelled;
 use super::pins::{Pin, Pins};
 use super::time::Time;
 use super::uart::{Attachment, Uart};
@@ -93,9 +93,24 @@ impl Board {
         self.with_machine(|machine| machine.now())
     }
 
-    /// What the firmware or the debugger has used that the simulator does not model.
-    pub fn unmodelled(&self) -> Vec<Unmodelled> {
-        self.with_machine(|machine| machine.soc.wires.unmodelled.list())
+    pub fn observations(&self) -> Observations {
+        self.with_machine(|machine| machine.observations())
+    }
+
+    /// Forgets what has been observed, so that the next [`Board::observations`] are those of one run.
+    pub fn restart_observations(&self) {
+        self.with_machine(|machine| {
+            let now = machine.now();
+            machine.soc.wires.recorder.restart(now);
+        });
+    }
+
+    /// Fits this crystal, or with `None` that of the chip's usual board. RCC sees it from the next reset.
+    /// The options `hse-hz` and `no-hse` take precedence. Returns the frequency in force, which is zero for no crystal.
+    pub fn fit_crystal(&self, hz: Option<u32>) -> u32 {
+        let hz = self.0.options.hse_hz.or(hz).unwrap_or(self.0.device.family.facts().hse_hz);
+        self.with_machine(|machine| machine.soc.wires.crystal_hz = hz);
+        hz
     }
 
     /// A terminal on one serial port, such as `USART2`, or on all of them.

@@ -9,6 +9,7 @@ mod device;
 mod inspection;
 pub mod instruments;
 mod machine;
+mod observations;
 mod options;
 mod pace;
 pub mod peripherals;
@@ -23,8 +24,11 @@ pub use dap::LinkFault;
 pub use device::{Family, device_names};
 pub use inspection::Counters;
 pub use machine::Activity;
+pub use observations::{
+    ClockFailure, DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Resets, TooFewWaitStates, Unmodelled,
+    VoltageRange,
+};
 pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer};
-pub use peripherals::unmodelled::Unmodelled;
 pub use pins::{Pin, Pins};
 pub use server::Server;
 pub use time::Time;

@@ -2,13 +2,13 @@
 
 use super::cpu::{BusError, Cpu, Reset, Size, State};
 use super::device::{BootMemory, Device, FLASH_BASE, Family};
+use super::observations::{DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Unmodelled};
 use super::options::{Options, ReadProtection};
-use super::peripherals::wires::{PowerMode, ResetCause};
-use super::pins::{Mode, Pin};
+use super::peripherals::wires::PowerMode;
 use super::soc::Soc;
 use super::time::{Time, earliest};
 
-const SWD_PINS: [Pin; 2] = [Pin::new(0, 13), Pin::new(0, 14)];
+const PC: u32 = 15;
 /// What one pass of the event loop costs the host, in instructions.
 const WORK_PER_EVENT: u64 = 20;
 
@@ -29,6 +29,20 @@ pub enum ResetDriver {
     Bench,
 }
 
+/// What RAM holds at power-on: the SplitMix64 sequence from a seed.
+struct Noise(u64);
+
+impl Noise {
+    fn fill(&mut self, cells: &mut [u8]) {
+        for cell in cells.as_chunks_mut::<8>().0 {
+            self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+            let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+            let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+            *cell = (mixed ^ mixed >> 31).to_le_bytes();
+        }
+    }
+}
+
 pub struct Machine {
     pub cpu: Cpu,
     pub soc: Soc,
@@ -37,12 +51,14 @@ pub struct Machine {
     pub debug_power_was_lost: bool,
     is_powered: bool,
     reset_drivers: [bool; 2],
+    noise: Noise,
 }
 
 impl Machine {
     pub fn new(device: &'static Device, options: Options) -> Machine {
         let mut machine = Machine {
             cpu: Cpu::new(device.core(), device.memory(&options)),
+            noise: Noise(options.seed),
             soc: Soc::new(device, options),
             resets: 0,
             debug_power_was_lost: false,
@@ -51,6 +67,7 @@ impl Machine {
         };
         machine.reset(ResetCause::PowerOn);
         machine.resets = 0;
+        machine.soc.wires.recorder.restart(Time::ZERO);
         machine
     }
 
@@ -118,7 +135,7 @@ impl Machine {
         {
             self.reset(cause);
         }
-        let state = self.cpu.state();
+        let (state, now) = (self.cpu.state(), self.soc.pins.now());
         let wires = &mut self.soc.wires;
         let power_mode = match state {
             State::DeepSleep if wires.power_mode == PowerMode::Standby => PowerMode::Standby,
@@ -130,11 +147,13 @@ impl Machine {
         self.cpu.set_clocked_in_sleep(wires.debug.in_sleep);
         if (power_mode, state == State::Halted) != (wires.power_mode, wires.is_halted) {
             (wires.power_mode, wires.is_halted, wires.changed) = (power_mode, state == State::Halted, true);
+            wires.recorder.note_halted(wires.is_halted, now);
             self.soc.settle(&mut self.cpu.port);
         }
     }
 
     fn reset(&mut self, cause: ResetCause) {
+        let moment = Moment { at: self.now(), pc: self.cpu.register(PC) };
         let wires = &mut self.soc.wires;
         let device = wires.device;
         let was_in_standby = wires.power_mode == PowerMode::Standby;
@@ -146,7 +165,7 @@ impl Machine {
         }
         if cause == ResetCause::PowerOn || was_in_standby {
             for (base, length) in device.rams() {
-                memory.bytes_mut(base, length).into_iter().for_each(|cells| cells.fill(0));
+                memory.bytes_mut(base, length).into_iter().for_each(|cells| self.noise.fill(cells));
             }
         }
         device.map_at_zero(BootMemory::chosen_by(wires), memory);
@@ -158,6 +177,7 @@ impl Machine {
             self.cpu.hold_in_reset();
         } else {
             self.resets += 1;
+            self.soc.wires.recorder.note_reset(cause, was_in_standby, moment);
         }
     }
 
@@ -206,17 +226,28 @@ impl Machine {
 
     /// Whether the debug port is powered, clocked and connected to its pins.
     pub fn answers_swd(&self) -> bool {
+        self.is_powered && self.debug_port_off().is_none() && self.options().read_protection != ReadProtection::Level2
+    }
+
+    fn debug_port_off(&self) -> Option<DebugPortOff> {
         let wires = &self.soc.wires;
-        let is_clocked = match wires.power_mode {
-            PowerMode::Run => true,
-            PowerMode::Stop => wires.debug.in_stop,
-            PowerMode::Standby => wires.debug.in_standby,
-        };
-        let has_pins = match wires.device.family {
-            Family::F1 => !wires.swd_is_disabled,
-            _ => SWD_PINS.iter().all(|&pin| self.soc.pins.mode(pin) == Mode::Alternate(0)),
-        };
-        self.is_powered && is_clocked && has_pins && wires.options.read_protection != ReadProtection::Level2
+        self.soc.swd_pins_off().or(match wires.power_mode {
+            PowerMode::Stop if !wires.debug.in_stop => Some(DebugPortOff::Stop),
+            PowerMode::Standby if !wires.debug.in_standby => Some(DebugPortOff::Standby),
+            _ => None,
+        })
+    }
+
+    pub fn observations(&self) -> Observations {
+        let (wires, now, pc) = (&self.soc.wires, self.now(), self.cpu.register(PC));
+        let mut observations = wires.recorder.report(now, wires.crystal_hz, self.debug_port_off());
+        // The firmware has jumped to the loop that stands in for the bootloader.
+        if wires.device.is_boot_rom(pc) && BootMemory::chosen_by(wires) == BootMemory::Flash {
+            let (gap, polling) = (Gap::whole("ST's bootloader"), Polling::Now);
+            let used = Unmodelled { gap, reads: 1, writes: 0, address: pc, last_at: now, pc: Some(pc), polling };
+            observations.unmodelled.insert(0, used);
+        }
+        observations
     }
 
     pub fn debug_read(&mut self, address: u32, size: Size) -> Result<u32, BusError> {
@@ -235,6 +266,9 @@ impl Machine {
         // Plain memory has no consequences, and most traffic goes there.
         if address >= 0x4000_0000 {
             self.soc.catch_up(&mut self.cpu.port);
+            if self.cpu.take_reset_request() {
+                self.soc.wires.reset_request = Some(ResetCause::Debugger);
+            }
             self.follow_core();
         }
     }

@@ -50,6 +50,8 @@ pub struct Options {
     pub link: LinkOptions,
     /// Zero for no crystal; `None` for that of the usual board.
     pub hse_hz: Option<u32>,
+    /// Chooses the noise that RAM holds at power-on.
+    pub seed: u64,
     pub sleep_answer: SleepAnswer,
     /// The access port wraps addresses at 1 KiB even where the real one manages 4.
     pub wrap_at_1k: bool,
@@ -76,6 +78,7 @@ impl Default for Options {
             real_flash_times: false,
             link: LinkOptions::default(),
             hse_hz: None,
+            seed: 0,
             sleep_answer: SleepAnswer::default(),
             wrap_at_1k: false,
             no_nrst: false,
@@ -127,6 +130,7 @@ const SETTINGS: &[Setting] = &[
     ("wait-every", 1, WORD, |options, accesses| options.link.wait_every = Some(accesses)),
     ("fault-at", 1, WORD, |options, access| options.link.fault_at = Some(access)),
     ("hse-hz", 1_000_000, 50_000_000, |options, hz| options.hse_hz = Some(hz as u32)),
+    ("seed", 0, WORD, |options, seed| options.seed = seed),
     ("rdp", 0, 2, |options, level| options.read_protection = LEVELS[level as usize]),
     ("dpidr", 0, WORD, |options, id| options.dpidr = Some(id as u32)),
     ("idcode", 0, WORD, |options, id| options.idcode = Some(id as u32)),

@@ -65,7 +65,7 @@ struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     plan: Option<ShownPlan>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    not_simulated: Vec<&'static str>,
+    not_simulated: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

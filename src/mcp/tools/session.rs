@@ -113,12 +113,12 @@ struct SessionState {
     description: Description,
     /// Peripherals that the firmware has used and the simulated board lacks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    not_simulated: Vec<&'static str>,
+    not_simulated: Vec<String>,
 }
 
-pub fn not_simulated(handle: &SessionHandle) -> Vec<&'static str> {
-    let all = handle.board().into_iter().flat_map(|board| board.unmodelled());
-    all.filter(|used| used.writes > 0 || used.reads > used.debugger_reads).map(|used| used.peripheral).collect()
+pub fn not_simulated(handle: &SessionHandle) -> Vec<String> {
+    let all = handle.board().into_iter().flat_map(|board| board.observations().unmodelled);
+    all.map(|used| used.gap.to_string()).collect()
 }
 
 fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {

@@ -30,7 +30,7 @@ fn each_family_ticks_and_echoes_at_the_right_rates() {
         assert_eq!(terminal.read(), b"up\n", "{device}");
         terminal.write(b"echo\n");
         board.run_for(Duration::from_millis(2));
-        assert_eq!((terminal.read(), board.unmodelled()), (b"echo!\n".to_vec(), vec![]), "{device}");
+        assert_eq!((terminal.read(), board.observations().unmodelled), (b"echo!\n".to_vec(), vec![]), "{device}");
     }
 }
 

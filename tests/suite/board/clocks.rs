@@ -71,7 +71,7 @@ fn reset_causes_gather_until_removed_and_ram_survives_all_but_power() {
         rig.board.set_power(true);
         assert_eq!(rig.try_read(RAM), Err(NO_ANSWER), "the debug port starts afresh");
         rig.connect().unwrap();
-        assert_eq!((flags(), rig.read(RAM)), (0b11, 0));
+        assert_eq!((flags(), rig.read(RAM) == 7), (0b11, false));
     }
 }
 
@@ -107,7 +107,7 @@ fn stop_mode_loses_the_link_and_wakes_on_hsi_by_exti() {
 
     let rig = about_to_sleep_deeply();
     rig.write_all(&[(0xE004_2004, 2), (DHCSR, 0xA05F_0001)]);
-    assert_eq!((rig.try_read(RAM), rig.board.activity()), (Ok(0), Activity::Stopped));
+    assert_eq!((rig.try_read(FLASH), rig.board.activity()), (Ok(RAM + 0x1000), Activity::Stopped));
 }
 
 #[test]
@@ -118,7 +118,7 @@ fn standby_ends_in_a_reset_that_loses_ram() {
     rig.drive("PA0", Some(true));
     rig.connect().unwrap();
     rig.enable_on_apb1(28);
-    assert_eq!((rig.read(RAM), rig.read(PWR + 4) & 3), (0, 3));
+    assert_eq!((rig.read(RAM) == 7, rig.read(PWR + 4) & 3), (false, 3));
 }
 
 #[test]

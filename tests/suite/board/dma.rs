@@ -61,7 +61,7 @@ fn channels_feed_a_usart_directly_or_through_dmamux() {
 fn memory_is_copied_except_where_dma_cannot_reach() {
     let copy = |controller: u32, to: u32| {
         let rig = Rig::new("STM32F407VG");
-        rig.write(0x4002_3830, 3 << 21);
+        rig.write_all(&[(0x4002_3830, 3 << 21), (to + 127 * 4, 0)]);
         rig.write_all(&start(controller + 0x10, 0x5680, 128, FLASH, to));
         (rig.read(controller), rig.read(to + 127 * 4))
     };

@@ -24,6 +24,6 @@ fn every_chip_is_flashed_at_both_ends_and_runs() {
         let flash = json!({"file": client.path("data.bin"), "address": 0x0800_0000 + end, "confirm": true});
         assert_eq!(client.call("flash_program", flash)["ok"], true, "{device}");
         assert!(board.flash()[end..end + 0x800] == data, "{device}");
-        assert_eq!((board.counters().sectors_erased > 0, board.unmodelled()), (true, vec![]), "{device}");
+        assert_eq!((board.counters().sectors_erased > 0, board.observations().unmodelled), (true, vec![]), "{device}");
     }
 }

@@ -111,7 +111,7 @@ fn the_g0_and_g4_program_each_double_word_once() {
 #[test]
 fn read_protection_hides_flash_but_not_its_cause() {
     let rig = unlocked(F4, "rdp=1");
-    assert_eq!([rig.try_read(FLASH), rig.try_read(0), rig.try_read(RAM)], [Err(FAULT), Err(FAULT), Ok(0)]);
+    assert_eq!([FLASH, 0, RAM].map(|address| rig.try_read(address).err()), [Some(FAULT), Some(FAULT), None]);
     assert_eq!(rig.read(0x4002_3C14), 0x0FFF_BBED);
     rig.write(F4_CR, 0x1_0202);
     assert_eq!((erased(&rig), rig.read(F4_SR)), (None, 0x10));

@@ -76,11 +76,11 @@ fn the_link_dies_or_stalls_at_the_chosen_packet_until_plugged_in_again() {
 #[test]
 fn waits_are_retried_as_configured_and_an_injected_fault_comes_once() {
     let rig = Rig::running(F4, "wait-every=2", SPIN);
-    assert_eq!(rig.try_read(RAM), Ok(0));
+    assert_eq!(rig.try_read(FLASH), Ok(RAM + 0x1000));
     rig.send(&[0x04, 0, 2, 0, 0, 0]);
     assert_eq!(rig.try_read(RAM), Err(WAIT));
     let rig = Rig::running(F4, "fault-at=6", SPIN);
-    assert_eq!([(); 3].map(|()| rig.try_read(RAM)), [Ok(0), Err(FAULT), Ok(0)]);
+    assert_eq!([(); 3].map(|()| rig.try_read(RAM).err()), [None, Some(FAULT), None]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod dma;
 mod firmware;
 mod flash;
 mod misbehaviour;
+mod observations;
 mod pace;
 mod pins;
 mod probe;

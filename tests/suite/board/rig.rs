@@ -36,6 +36,21 @@ pub const SLEEP: &[u16] = &[0xBF30, 0xE7FD];
 /// Counts in the first word of RAM for ever.
 pub const COUNT: &[u16] = &[0x2120, 0x0609, 0x3001, 0x6008, 0xE7FC];
 
+/// Stores each value at its address, then reads `polled` so many times and spins. Zero times is for ever.
+pub fn script(writes: &[(u32, u32)], polled: u32, times: u32) -> Vec<u16> {
+    // movw and movt.
+    let load = |register: u16, value: u32| {
+        let half = |opcode: u16, n: u16| {
+            [opcode | n >> 12 | (n >> 11 & 1) << 10, (n >> 8 & 7) << 12 | register << 8 | n & 0xFF]
+        };
+        [half(0xF240, value as u16), half(0xF2C0, (value >> 16) as u16)].concat()
+    };
+    // str r1, [r0]
+    let stores = writes.iter().flat_map(|&(address, value)| [load(0, address), load(1, value), vec![0x6001]].concat());
+    // ldr r1, [r0]; subs r2, #1; bne back; b .
+    stores.chain(load(0, polled)).chain(load(2, times)).chain([0x6801, 0x3A01, 0xD1FC, 0xE7FE]).collect()
+}
+
 /// Where a family keeps what the tests need. A gate is an enable register and a bit.
 pub struct Map {
     pub rcc_csr: u32,

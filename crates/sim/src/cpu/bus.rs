@@ -34,6 +34,7 @@ impl Size {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Master {
     Core,
+    Dma,
     Debugger,
 }
 

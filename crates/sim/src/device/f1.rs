@@ -18,6 +18,7 @@ pub const F103RB: Device = Device {
     ram_kib: 20,
     ccm_kib: 0,
     interrupts: 43,
+    wait_states: [&[24, 48, 72]; 3],
     lacks: &[],
     functions: include_str!("functions/f103.txt"),
     console: "USART2",

@@ -18,6 +18,7 @@ pub const F407VG: Device = Device {
     ram_kib: 128,
     ccm_kib: 64,
     interrupts: 82,
+    wait_states: [&[30, 60, 90, 120, 150, 168]; 3],
     lacks: &["SPI4", "SPI5"],
     functions: include_str!("functions/f407.txt"),
     console: "USART2",
@@ -36,6 +37,7 @@ pub const F401RE: Device = Device {
     ram_kib: 96,
     ccm_kib: 0,
     interrupts: 85,
+    wait_states: [&[30, 60, 84]; 3],
     lacks: NOT_IN_F401,
     functions: include_str!("functions/f401.txt"),
     ..F407VG
@@ -47,6 +49,7 @@ pub const F411RE: Device = Device {
     idcode: 0x1000_6431,
     ram_kib: 128,
     interrupts: 86,
+    wait_states: [&[30, 64, 90, 100]; 3],
     // It has SPI5.
     lacks: NOT_IN_F401.split_at(1).1,
     functions: include_str!("functions/f411.txt"),

@@ -18,6 +18,7 @@ pub const G071RB: Device = Device {
     ram_kib: 36,
     ccm_kib: 0,
     interrupts: 32,
+    wait_states: [&[24, 48, 64], &[24, 48, 64], &[8, 16]],
     lacks: &["GPIOE"],
     functions: include_str!("functions/g071.txt"),
     console: "USART2",

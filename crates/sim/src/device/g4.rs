@@ -18,6 +18,7 @@ pub const G431RB: Device = Device {
     ram_kib: 32,
     ccm_kib: 10,
     interrupts: 102,
+    wait_states: [&[34, 68, 102, 136, 170], &[30, 60, 90, 120, 150], &[12, 24, 26]],
     lacks: &[],
     functions: include_str!("functions/g431.txt"),
     console: "LPUART1",

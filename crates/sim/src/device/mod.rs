@@ -12,6 +12,7 @@ use std::ops::Range;
 pub use memory::{BootMemory, CCM_BASE, FLASH_BASE, RAM_BASE, option_word};
 
 use super::cpu::{Config, Model};
+use super::observations::VoltageRange;
 use super::peripherals::Slot;
 use base::{Error, ErrorCode, Result};
 
@@ -70,6 +71,8 @@ pub struct Device {
     pub ram_kib: u32,
     ccm_kib: u32,
     interrupts: u32,
+    /// The highest HCLK in MHz for each number of flash wait states at 3.3 V, indexed by [`VoltageRange`].
+    wait_states: [&'static [u32]; 3],
     /// The family's peripherals that this chip does not have.
     lacks: &'static [&'static str],
     pub functions: &'static str,
@@ -101,6 +104,16 @@ impl Device {
             Error::new(ErrorCode::UnknownDevice, format!("the simulator has no {name:?}"))
                 .hint(format!("It has {known}."))
         })
+    }
+
+    /// Above the chip's top speed, this is the most that its manual lists.
+    pub fn wait_states_needed(&self, hclk_hz: u32, range: VoltageRange) -> u32 {
+        let limits = self.wait_states[range as usize];
+        limits.iter().take(limits.len() - 1).take_while(|&&mhz| hclk_hz > mhz * 1_000_000).count() as u32
+    }
+
+    pub fn is_boot_rom(&self, address: u32) -> bool {
+        self.family.facts().system_memory.contains(&address)
     }
 
     pub fn core(&self) -> Config {

@@ -3,8 +3,8 @@
 use super::{Device, Family};
 use crate::instruments;
 use crate::peripherals::gpio::Gpio;
+use crate::peripherals::stand_in::StandIn;
 use crate::peripherals::timer::{Kind, Timer};
-use crate::peripherals::unmodelled::StandIn;
 use crate::peripherals::watchdog::{IndependentWatchdog, WindowWatchdog};
 use crate::peripherals::{Bus, Clock, Gate, Slot};
 

@@ -164,13 +164,10 @@ impl Peripheral for Adc {
                 self.is_unread &= !(self.is(SR, OVR) && is_set(data.zeros(), OVR));
                 self.registers.set(SR, self.registers.get(SR) & !data.zeros());
             }
-            CR1 if data.value & UNMODELLED_SEQUENCES != 0 => {
-                cx.report_unmodelled("ADC injected and discontinuous modes", CR1)
-            }
-            CR2 if data.value & UNMODELLED_STARTS != 0 => {
-                cx.report_unmodelled("ADC triggers and injected channels", CR2)
-            }
-            0x100..CSR => cx.report_unmodelled("ADC2 and ADC3", offset),
+            CR1 if data.value & UNMODELLED_SEQUENCES != 0 => cx.report_unmodelled("injected and discontinuous modes"),
+            CR2 if data.value & UNMODELLED_STARTS != 0 => cx.report_unmodelled("triggers and injected channels"),
+            0x100..CSR => cx.report_unmodelled("companions ADC2 and ADC3"),
+            CCR if field(data.value, 0, 5) != 0 => cx.report_unmodelled("dual and triple modes"),
             _ => {}
         }
         if !self.is(CR2, ADON) {

@@ -256,7 +256,7 @@ impl Peripheral for Can {
                 }
             }
             IER if data.value >> 15 != 0 => {
-                cx.report_unmodelled("CAN error, sleep and wake-up interrupts", IER);
+                cx.report_ignored("error, sleep and wake-up interrupts");
                 self.registers.write(offset, data);
             }
             BTR if self.mode != Mode::Initialising => {}

@@ -1,8 +1,9 @@
 //! DBGMCU: the chip's identity, debugging in low-power modes, and what stops while the core is halted.
 
-use super::wires::{DebugControl, GateBits, ResetCause};
+use super::wires::{DebugControl, GateBits};
 use super::{Bus, Context, Gate, Peripheral, Registers, Write, field, is_set};
 use crate::device::Family;
+use crate::observations::ResetCause;
 
 const IDCODE: u32 = 0x00;
 const CR: u32 = 0x04;

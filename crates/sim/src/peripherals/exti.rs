@@ -20,6 +20,8 @@ const G0: Layout =
     Layout { interrupt_mask: 0x80, event_mask: 0x84, rising: 0, falling: 0x04, software: 0x08, pending: [0x10, 0x0C] };
 /// The G0 chooses ports here, where the others do so in SYSCFG.
 const G0_PORT_CHOICE: u32 = 0x60;
+/// The lines that come from other peripherals, but for the voltage detector's, which a steady supply never fires.
+const INTERNAL_LINES: u32 = !0 << 17;
 
 pub struct Exti {
     family: Family,
@@ -84,6 +86,9 @@ impl Peripheral for Exti {
             }
         } else {
             self.registers.write(offset, data);
+            if [self.layout.rising, self.layout.falling].contains(&offset) && data.value & INTERNAL_LINES != 0 {
+                cx.report_unmodelled("lines above 15");
+            }
             self.rewire(cx);
         }
     }

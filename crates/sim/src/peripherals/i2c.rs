@@ -29,6 +29,8 @@ const STOP: u32 = 9;
 const ACK: u32 = 10;
 const POS: u32 = 11;
 const SWRST: u32 = 15;
+/// SMBUS, ENPEC and PEC.
+const SMBUS_OR_PEC: u32 = 1 << 1 | 1 << 5 | 1 << 12;
 // CR2
 const ITERREN: u32 = 8;
 const ITEVTEN: u32 = 9;
@@ -206,7 +208,7 @@ impl I2c {
         self.data = byte;
         if self.flags & SB != 0 && self.status_was_read {
             if byte & 0xF8 == 0xF0 {
-                cx.report_unmodelled("I2C 10-bit addresses", DR);
+                cx.report_unmodelled("10-bit addresses");
             }
             self.flags &= !(SB | RXNE | BTF);
             self.waiting = None;
@@ -266,7 +268,8 @@ impl Peripheral for I2c {
                 self.registers = registers;
                 [START, ACK, POS].into_iter().for_each(|bit| self.registers.set_bit(CR1, bit, false));
             }
-            CR2 if is_set(data.value, LAST) => cx.report_unmodelled("I2C NACK at the end of a DMA transfer", CR2),
+            CR1 if data.value & SMBUS_OR_PEC != 0 => cx.report_unmodelled("SMBus mode and PEC"),
+            CR2 if is_set(data.value, LAST) => cx.report_unmodelled("NACK at the end of a DMA transfer"),
             DR => {
                 self.write_data(data.value as u8, cx);
                 self.status_was_read = false;

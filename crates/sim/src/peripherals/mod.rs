@@ -16,9 +16,9 @@ pub(super) mod rcc;
 mod registers;
 mod slot;
 pub(super) mod spi;
+pub(super) mod stand_in;
 pub(super) mod syscfg;
 pub(super) mod timer;
-pub(super) mod unmodelled;
 pub(super) mod usart;
 pub(super) mod watchdog;
 pub(super) mod wires;
@@ -31,6 +31,7 @@ pub use slot::{Bus, Clock, Gate, Slot};
 use self::wires::Wires;
 use super::cpu::{Master, Port};
 use super::instruments::Bench;
+use super::observations::Gap;
 use super::pins::{Edge, Listener, Pin, Pins};
 use super::time::Time;
 
@@ -95,7 +96,8 @@ pub struct Context<'a> {
     pub name: &'static str,
     pub pins: &'a mut Pins,
     pub bench: &'a mut Bench,
-    pub(super) base: u32,
+    /// What the peripheral has been asked to do that has no model. Every access is logged until its next reset.
+    pub(super) gap: &'a mut Option<Gap>,
     pub(super) master: Master,
     pub(super) wires: &'a mut Wires,
     pub(super) port: &'a mut Port,
@@ -107,9 +109,16 @@ impl Context<'_> {
         self.pins.watch(Listener::Peripheral(self.name), pins);
     }
 
-    /// Reports a write that switches on something that the model lacks.
-    pub fn report_unmodelled(&mut self, feature: &'static str, offset: u32) {
-        self.wires.unmodelled.note(feature, self.base + offset).writes += 1;
+    /// Reports that firmware has switched on a mode that the model lacks, and may wait for it in vain.
+    pub fn report_unmodelled(&mut self, mode: &'static str) {
+        *self.gap = Some(Gap { peripheral: self.name, mode: Some(mode), can_block: true });
+    }
+
+    /// Reports a mode that the model lacks, but that firmware cannot wait on.
+    pub fn report_ignored(&mut self, mode: &'static str) {
+        if self.gap.is_none_or(|gap| !gap.can_block) {
+            *self.gap = Some(Gap { peripheral: self.name, mode: Some(mode), can_block: false });
+        }
     }
 }
 

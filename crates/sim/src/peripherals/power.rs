@@ -1,8 +1,9 @@
 //! PWR: regulator flags, backup-domain access, the choice between Stop and Standby, and the wake-up pin.
 
-use super::wires::{PowerMode, ResetCause};
+use super::wires::PowerMode;
 use super::{Context, Peripheral, Registers, Write, field, is_set};
 use crate::device::Family;
+use crate::observations::{ResetCause, VoltageRange};
 use crate::pins::{Edge, Pin};
 
 const CONTROL: u32 = 0x00;
@@ -76,6 +77,15 @@ impl Power {
                 field(control, 0, 3) >= 3
             }
         };
+        if self.family == Family::F4 {
+            // The backup regulator is ready (BRR) as soon as it is on (BRE).
+            self.set((0x04, 3), self.bit((0x04, 9)));
+        }
+        cx.wires.voltage_range = match self.family {
+            Family::G0 | Family::G4 if field(control, 9, 2) == 2 => VoltageRange::Range2,
+            Family::G4 if self.bit((0x80, 8)) => VoltageRange::Range1WithoutBoost,
+            _ => VoltageRange::Highest,
+        };
         cx.watch(self.bit(self.layout.wake_pin_enable).then_some(WAKE_UP_PIN).as_slice());
     }
 }
@@ -87,6 +97,13 @@ impl Peripheral for Power {
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         self.registers.write(offset, data);
+        match (self.family, offset) {
+            (Family::F4, CONTROL) if is_set(data.value, 16) => cx.report_unmodelled("over-drive mode"),
+            (Family::G0 | Family::G4, 0x08) if data.value & 0x3E != 0 => {
+                cx.report_unmodelled("wake-up pins other than PA0")
+            }
+            _ => {}
+        }
         let layout = self.layout;
         for (clear, flag) in [(layout.clear_wake, layout.wake_flag), (layout.clear_standby, layout.standby_flag)] {
             if offset == clear.0 && is_set(data.value, clear.1) {

@@ -173,11 +173,9 @@ impl Peripheral for Spi {
         let before = (self.registers.get(CR1), self.option(SSOE));
         self.registers.write(offset, data);
         match offset {
-            CR1 if data.value & UNMODELLED_MODES != 0 => {
-                cx.report_unmodelled("SPI CRC, receive-only and one-line modes", CR1)
-            }
+            CR1 if data.value & UNMODELLED_MODES != 0 => cx.report_unmodelled("CRC, receive-only and one-line modes"),
             CR1 => self.mode_fault = false,
-            I2SCFGR if is_set(data.value, 11) => cx.report_unmodelled("SPI I2S mode", I2SCFGR),
+            I2SCFGR if is_set(data.value, 11) => cx.report_unmodelled("I2S mode"),
             DR => {
                 self.to_send = Some(data.value as u16);
                 if self.is_slave() && self.edges == 0 && self.is_select_low(cx) {

@@ -1,8 +1,8 @@
 //! The independent and the window watchdog.
 
-use super::wires::ResetCause;
 use super::{Context, Peripheral, Registers, Ticker, Write, field, is_set};
 use crate::device::Family;
+use crate::observations::ResetCause;
 use crate::time::Time;
 
 const KR: u32 = 0x00;

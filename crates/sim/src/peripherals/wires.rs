@@ -1,22 +1,12 @@
 //! The signals that run between peripherals, and the records that they keep for the board.
 
-use super::unmodelled::UnmodelledLog;
 use super::{Bus, Clock, Gate, Slot, is_set};
 use crate::device::Device;
+use crate::observations::{Recorder, ResetCause, VoltageRange};
 use crate::options::Options;
 use crate::uart::SerialLog;
 
 pub const LSE_HZ: u32 = 32_768;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ResetCause {
-    PowerOn,
-    Pin,
-    Software,
-    IndependentWatchdog,
-    WindowWatchdog,
-    StandbyExit,
-}
 
 /// One bit for each peripheral, laid out like RCC's enable registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,6 +29,8 @@ pub struct Clocks {
     pub ahb_hz: u32,
     pub apb1_hz: u32,
     pub apb2_hz: u32,
+    /// The crystal's frequency, if the system clock comes from it.
+    pub crystal_hz: Option<u32>,
     /// RCC_CCIPR.
     pub selections: u32,
     pub enabled: GateBits,
@@ -69,6 +61,10 @@ pub struct Wires {
     /// Set after changing anything here that another peripheral depends on.
     pub changed: bool,
     pub clocks: Clocks,
+    /// Zero for none.
+    pub crystal_hz: u32,
+    pub flash_latency: u32,
+    pub voltage_range: VoltageRange,
     pub debug: DebugControl,
     pub is_halted: bool,
     pub power_mode: PowerMode,
@@ -87,7 +83,7 @@ pub struct Wires {
     pub exti_ports: [u8; 16],
     pub dma_selectors: [u8; 16],
     pub serial: SerialLog,
-    pub unmodelled: UnmodelledLog,
+    pub recorder: Recorder,
     pub sectors_erased: u64,
     pub bytes_programmed: u64,
 }
@@ -96,6 +92,9 @@ impl Wires {
     pub fn new(device: &'static Device, options: Options) -> Wires {
         Wires {
             device,
+            crystal_hz: options.hse_hz.unwrap_or(device.family.facts().hse_hz),
+            flash_latency: 0,
+            voltage_range: VoltageRange::Highest,
             options,
             changed: false,
             clocks: Clocks::default(),
@@ -112,7 +111,7 @@ impl Wires {
             exti_ports: [0; 16],
             dma_selectors: [0; 16],
             serial: SerialLog::default(),
-            unmodelled: UnmodelledLog::default(),
+            recorder: Recorder::default(),
             sectors_erased: 0,
             bytes_programmed: 0,
         }

@@ -3,10 +3,11 @@
 use super::Soc;
 use crate::cpu::{Access, Bus, BusError, Master, Port, Size};
 use crate::device::FLASH_BASE;
+use crate::observations::Gap;
 use crate::peripherals::Write;
 use crate::peripherals::flash::Flash;
 
-const RESERVED: &str = "reserved addresses";
+const RESERVED: Gap = Gap::whole("reserved addresses");
 
 impl Soc {
     fn index_at(&self, address: u32) -> Option<usize> {
@@ -24,7 +25,7 @@ impl Soc {
     pub(super) fn load(&mut self, port: &mut Port, address: u32, size: Size) -> Result<u32, BusError> {
         let Some(index) = self.index_at(address) else {
             self.check_reserved(address)?;
-            self.wires.unmodelled.note_read(RESERVED, address, self.master);
+            self.note_unmodelled(RESERVED, address, Some(0), port);
             return Ok(0);
         };
         let slot = &self.fitted[index].slot;
@@ -33,6 +34,9 @@ impl Soc {
         }
         let offset = (address - slot.base) & !3;
         let word = self.call(index, port, |peripheral, cx| peripheral.read(offset, cx));
+        if let Some(gap) = self.fitted[index].gap {
+            self.note_unmodelled(gap, address & !3, Some(word), port);
+        }
         Ok(word >> (8 * (address & 3)) & size.mask())
     }
 
@@ -42,14 +46,22 @@ impl Soc {
                 return self.store_to_flash(port, address, size, value & size.mask());
             }
             self.check_reserved(address)?;
-            self.wires.unmodelled.note(RESERVED, address).writes += 1;
+            self.note_unmodelled(RESERVED, address, None, port);
             return Ok(());
         };
         let fitted = &self.fitted[index];
         if self.wires.is_enabled(&fitted.slot) && !fitted.is_held_in_reset {
             let (offset, shift) = ((address - fitted.slot.base) & !3, 8 * (address & 3));
             let data = Write { value: (value & size.mask()) << shift, lanes: size.mask() << shift };
+            let had_swd = self.swd_pins_off().is_none();
             self.call(index, port, |peripheral, cx| peripheral.write(offset, data, cx));
+            if let Some(gap) = self.fitted[index].gap {
+                self.note_unmodelled(gap, address & !3, None, port);
+            }
+            self.check_wait_states(port);
+            if let Some(how) = self.swd_pins_off().filter(|_| had_swd) {
+                self.wires.recorder.note_swd_off(how, self.moment(port));
+            }
             self.dma_may_have_work |= self.dma_controllers.contains(&index);
         }
         Ok(())

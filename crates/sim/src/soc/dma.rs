@@ -1,7 +1,7 @@
 //! Moves the data that the DMA controllers ask for.
 
 use super::Soc;
-use crate::cpu::{BusError, Port};
+use crate::cpu::{BusError, Master, Port};
 use crate::device::{CCM_BASE, Family};
 use crate::peripherals::dma::routes::Line;
 use crate::peripherals::dma::{Dma, Transfer};
@@ -18,7 +18,9 @@ impl Soc {
         }
         for _ in 0..BURST {
             let Some((controller, (channel, transfer))) = self.next_transfer() else { return };
+            let master = std::mem::replace(&mut self.master, Master::Dma);
             let succeeded = transfer.is_some_and(|transfer| self.transfer(transfer, port).is_ok());
+            self.master = master;
             self.call(controller, port, |peripheral, _| {
                 if let Some(dma) = Soc::concrete::<Dma>(peripheral) {
                     dma.finish_transfer(channel, succeeded);

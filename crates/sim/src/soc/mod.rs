@@ -3,6 +3,7 @@
 mod bus;
 mod clock;
 mod dma;
+mod observe;
 
 use std::any::Any;
 
@@ -10,9 +11,10 @@ use self::clock::CoreClock;
 use super::cpu::{Master, Port};
 use super::device::Device;
 use super::instruments::Bench;
+use super::observations::{Gap, ResetCause, VoltageRange};
 use super::options::Options;
 use super::peripherals::dma::Dma;
-use super::peripherals::wires::{PowerMode, ResetCause, Wires};
+use super::peripherals::wires::{PowerMode, Wires};
 use super::peripherals::{Context, Peripheral, Slot};
 use super::pins::{Listener, Pins};
 use super::time::{Time, earliest};
@@ -30,6 +32,7 @@ struct Fitted {
     deadline: Option<Time>,
     interrupts: u32,
     dma_requests: u32,
+    gap: Option<Gap>,
 }
 
 pub struct Soc {
@@ -45,6 +48,8 @@ pub struct Soc {
     raised: [u8; 128],
     clock: CoreClock,
     master: Master,
+    /// HCLK, the flash latency and the voltage range, when they were last compared.
+    flash_timing: (u32, u32, VoltageRange),
     peripheral_deadline: Option<Time>,
     deadlines_changed: bool,
     dma_may_have_work: bool,
@@ -61,6 +66,7 @@ impl Soc {
             deadline: None,
             interrupts: 0,
             dma_requests: 0,
+            gap: None,
         };
         let fitted: Vec<Fitted> = device.slots().into_iter().map(fit).collect();
         let is_dma = |&index: &usize| (&*fitted[index].slot.peripheral as &dyn Any).is::<Dma>();
@@ -74,6 +80,7 @@ impl Soc {
             raised: [0; 128],
             clock: CoreClock::default(),
             master: Master::Debugger,
+            flash_timing: Default::default(),
             peripheral_deadline: None,
             deadlines_changed: false,
             dma_may_have_work: false,
@@ -132,11 +139,12 @@ impl Soc {
         self.wires.resetting = Some(cause);
         self.pins.release_lines();
         for index in 0..self.fitted.len() {
-            self.call(index, port, |peripheral, cx| peripheral.reset(cx));
+            self.reset_peripheral(index, port);
         }
         (self.wires.resetting, self.wires.reset_request) = (None, None);
         self.wires.power_mode = PowerMode::Run;
         self.wires.changed = true;
+        self.check_wait_states(port);
         self.settle(port);
     }
 
@@ -178,7 +186,7 @@ impl Soc {
             let clock_hz = self.wires.clock_hz(&fitted.slot);
             let is_held = fitted.slot.gate.is_some_and(|gate| self.wires.clocks.held_in_reset.has(gate));
             if is_held != std::mem::replace(&mut fitted.is_held_in_reset, is_held) && is_held {
-                self.call(index, port, |peripheral, cx| peripheral.reset(cx));
+                self.reset_peripheral(index, port);
             }
             if clock_hz != self.fitted[index].clock_hz {
                 self.call(index, port, |_, _| {});
@@ -205,6 +213,11 @@ impl Soc {
         }
     }
 
+    fn reset_peripheral(&mut self, index: usize, port: &mut Port) {
+        self.fitted[index].gap = None;
+        self.call(index, port, |peripheral, cx| peripheral.reset(cx));
+    }
+
     fn index_of(&self, name: &str) -> Option<usize> {
         self.fitted.iter().position(|fitted| fitted.slot.name == name)
     }
@@ -223,7 +236,7 @@ impl Soc {
             now: self.pins.now(),
             clock_hz: fitted.clock_hz,
             name: fitted.slot.name,
-            base: fitted.slot.base,
+            gap: &mut fitted.gap,
             master: self.master,
             pins: &mut self.pins,
             bench: &mut self.bench,

@@ -105,7 +105,7 @@ impl Peripheral for Dmamux {
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         self.0.write(offset, data);
         if self.0.get(offset) & SYNCHRONISE_OR_GENERATE != 0 {
-            cx.report_unmodelled("DMAMUX synchronisation and request generators", offset);
+            cx.report_unmodelled("synchronisation and request generators");
         }
         if let Some(selector) = cx.wires.dma_selectors.get_mut(offset as usize / 4) {
             *selector = (self.0.get(offset) & 0x7F) as u8;

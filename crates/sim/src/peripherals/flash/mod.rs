@@ -130,7 +130,7 @@ impl Flash {
             Family::G0 | Family::G4 => (value & G_OPTIONS_LOCKED != 0, value & G_OPTION_OPERATIONS != 0),
         };
         if changes_options {
-            cx.report_unmodelled(OPTION_PROGRAMMING, layout.cr);
+            cx.report_unmodelled(OPTION_PROGRAMMING);
         }
         if locks_options {
             self.option_lock.close();
@@ -145,7 +145,7 @@ impl Flash {
 
     fn write_f4_options(&mut self, data: Write, cx: &mut Context) {
         if self.option_lock == Lock::Open && is_set(data.value, 1) {
-            cx.report_unmodelled(OPTION_PROGRAMMING, self.layout.options);
+            cx.report_unmodelled(OPTION_PROGRAMMING);
         }
         if is_set(data.value, 0) {
             self.option_lock.close();
@@ -160,6 +160,7 @@ impl Flash {
             Family::F4 => value & 0x1F0F,
             Family::G0 | Family::G4 => value & 0x4_7F0F,
         };
+        cx.wires.flash_latency = self.access_control & if self.family == Family::F1 { 7 } else { 15 };
         if self.family == Family::G0 {
             cx.wires.flash_seemed_empty = is_set(value, G0_EMPTY);
         }
@@ -208,7 +209,8 @@ impl Peripheral for Flash {
         }
     }
 
-    fn reset(&mut self, _cx: &mut Context) {
+    fn reset(&mut self, cx: &mut Context) {
+        cx.wires.flash_latency = 0;
         *self = Flash::new(self.family);
     }
 

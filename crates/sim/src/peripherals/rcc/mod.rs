@@ -5,13 +5,15 @@ mod layout;
 use std::ops::RangeInclusive;
 
 use self::layout::{CR, Layout, Oscillators, Source};
-use super::wires::{Clocks, LSE_HZ, PowerMode, ResetCause, Wires};
+use super::wires::{Clocks, LSE_HZ, PowerMode, Wires};
 use super::{Context, Peripheral, Registers, Write, field, is_set};
 use crate::device::Family;
+use crate::observations::{ClockFailure, Moment, ResetCause};
 
 const HSE_ON: u32 = 16;
 const PLL_ON: u32 = 24;
 const F4_I2S_PLL_ON: u32 = 26;
+const F4_SAI_PLL_ON: u32 = 28;
 const G4_CRRCR: u32 = 0x98;
 const BACKUP_RESET: u32 = 16;
 const RESET_FLAGS: u32 = 0xFE00_0000;
@@ -43,16 +45,37 @@ impl Rcc {
         let when_on = |offset, bit, hz: u32| is_set(self.registers.get(offset), bit).then_some(u64::from(hz));
         match source {
             Source::Hsi => when_on(CR, self.layout.hsi_bits.0, facts.hsi_hz),
-            Source::Hse => when_on(CR, HSE_ON, wires.options.hse_hz.unwrap_or(facts.hse_hz)).filter(|&hz| hz > 0),
+            Source::Hse => when_on(CR, HSE_ON, wires.crystal_hz).filter(|&hz| hz > 0),
             Source::Lsi => when_on(self.layout.csr, 0, facts.lsi_hz),
             Source::Lse => when_on(self.layout.bdcr, 0, LSE_HZ),
             Source::Pll => {
-                let oscillators =
-                    Oscillators { hsi: self.source_hz(Source::Hsi, wires), hse: self.source_hz(Source::Hse, wires) };
-                let hz = (self.layout.pll_hz)(&self.registers, oscillators)?;
+                let (hz, _) = self.pll_setting(wires)?;
                 (is_set(self.registers.get(CR), PLL_ON) && PLL_RANGE_HZ.contains(&hz)).then_some(hz)
             }
         }
+    }
+
+    /// What the PLL is set to give, and the crystal's frequency if that feeds it.
+    fn pll_setting(&self, wires: &Wires) -> Option<(u64, Option<u32>)> {
+        let from = |hsi, hse| (self.layout.pll_hz)(&self.registers, Oscillators { hsi, hse });
+        let from_crystal = from(None, self.source_hz(Source::Hse, wires)).map(|hz| (hz, Some(wires.crystal_hz)));
+        from_crystal.or_else(|| Some((from(self.source_hz(Source::Hsi, wires), None)?, None)))
+    }
+
+    fn log_failure(&self, cx: &mut Context) {
+        let [hse_runs, pll_runs] = [Source::Hse, Source::Pll].map(|source| self.source_hz(source, cx.wires).is_some());
+        let failure = if is_set(self.registers.get(CR), HSE_ON) && !hse_runs {
+            Some(ClockFailure::NoCrystal)
+        } else if is_set(self.registers.get(CR), PLL_ON) && !pll_runs {
+            Some(match self.pll_setting(cx.wires) {
+                Some((hz, crystal_hz)) => ClockFailure::PllOutOfRange { hz, crystal_hz },
+                None => ClockFailure::PllHasNoInput,
+            })
+        } else {
+            None
+        };
+        let has_recovered = |old| if old == ClockFailure::NoCrystal { hse_runs } else { pll_runs };
+        cx.wires.recorder.note_clocks(failure, has_recovered, Moment { at: cx.now, pc: cx.port.instruction_address() });
     }
 
     /// The system clock that this value of SW would give.
@@ -102,6 +125,11 @@ impl Rcc {
         let selections = layout.ccipr.map_or(0, |offset| self.registers.get(offset));
         let mut clocks =
             Clocks { system_hz, ahb_hz, apb1_hz: apb_hz(apb1), apb2_hz: apb_hz(apb2), selections, ..Clocks::default() };
+        clocks.crystal_hz = match layout.sources.get(self.switch_status() as usize) {
+            Some(Some(Source::Hse)) => Some(wires.crystal_hz),
+            Some(Some(Source::Pll)) => self.pll_setting(wires).and_then(|(_, crystal_hz)| crystal_hz),
+            _ => None,
+        };
         for &(bus, enable, reset, _) in layout.buses {
             clocks.enabled.set(bus, self.registers.get(enable));
             clocks.held_in_reset.set(bus, self.registers.get(reset));
@@ -127,7 +155,7 @@ impl Rcc {
         match cause {
             ResetCause::PowerOn => self.layout.power_on_flags,
             ResetCause::Pin => PIN,
-            ResetCause::Software => PIN | 1 << 28,
+            ResetCause::Software | ResetCause::Debugger => PIN | 1 << 28,
             ResetCause::IndependentWatchdog => PIN | 1 << 29,
             ResetCause::WindowWatchdog => PIN | 1 << 30,
             ResetCause::StandbyExit => 0,
@@ -155,6 +183,12 @@ impl Peripheral for Rcc {
         } else if offset == layout.bdcr && is_set(data.value, BACKUP_RESET) {
             self.registers.set(offset, 1 << BACKUP_RESET);
         }
+        if offset == layout.interrupt_enables.0 && data.value & layout.interrupt_enables.1 != 0 {
+            cx.report_unmodelled("interrupts");
+        } else if self.family == Family::F4 && offset == CR && is_set(data.value, F4_SAI_PLL_ON) {
+            cx.report_unmodelled("PLLSAI");
+        }
+        self.log_failure(cx);
         self.publish(cx.wires);
     }
 

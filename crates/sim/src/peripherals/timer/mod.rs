@@ -202,9 +202,13 @@ impl Timer {
                     self.counter.is_down = self.control(DOWN);
                 }
             }
-            SMCR if data.value & 0x1_4007 != 0 => cx.report_unmodelled("timer slave and encoder modes", offset),
-            DIER if data.value & 0x7F00 != 0 => cx.report_unmodelled("timer DMA requests", offset),
-            BDTR if data.value & 0x10FF != 0 => cx.report_unmodelled("timer dead time and break input", offset),
+            SMCR if data.value & 0x1_4007 != 0 => cx.report_unmodelled("slave and encoder modes"),
+            DIER if data.value & 0x7F00 != 0 => cx.report_unmodelled("DMA requests"),
+            BDTR if data.value & 0x10FF != 0 => cx.report_ignored("dead time and break input"),
+            // OR or TISEL, by version. The motor-control timers have channels 5 and 6 at some of these offsets.
+            0x50 | 0x5C | 0x68 if data.value != 0 && !(self.kind.has_break && self.kind.channels == 4) => {
+                cx.report_unmodelled("internal inputs")
+            }
             CCMR..=CCER => self.rewire(cx),
             _ => {}
         }
@@ -227,7 +231,12 @@ impl Peripheral for Timer {
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         match offset {
             SR => return self.registers.set(SR, self.registers.get(SR) & !data.zeros()),
-            EGR => self.generate(data.value),
+            EGR => {
+                if data.value & 0x1E0 != 0 {
+                    cx.report_unmodelled("commutation, trigger and break events");
+                }
+                self.generate(data.value);
+            }
             CNT => self.counter.count = data.merge(self.counter.count) & self.kind.most,
             _ => self.configure(offset, data, cx),
         }

@@ -214,9 +214,7 @@ impl Peripheral for Usart {
             }
             _ => {
                 self.settings.registers.write(offset, data);
-                if self.settings.uses_unmodelled_mode() {
-                    cx.report_unmodelled("USART modes other than plain asynchronous", offset);
-                }
+                self.settings.report_unmodelled_modes(cx);
                 self.reconfigure(cx);
             }
         }

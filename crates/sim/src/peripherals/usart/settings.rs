@@ -1,6 +1,6 @@
 //! The USART's register maps and what its control registers mean.
 
-use crate::peripherals::{Registers, field, is_set};
+use crate::peripherals::{Context, Registers, field, is_set};
 use crate::pins::{Parity, SerialFormat};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,10 +19,19 @@ const TRANSMITTER_ON: u32 = 3;
 const FIFO_ON: u32 = 29;
 const FIFO_DEPTH: usize = 8;
 const PRESC: u32 = 0x2C;
-/// Synchronous mode, LIN, swapped or inverted pins, MSB first, automatic baud rate and the receiver timeout.
-const UNMODELLED_IN_CR2: u32 = 0x009F_C800;
-/// IrDA, half duplex, smartcard and flow control.
-const UNMODELLED_IN_CR3: u32 = 0x32A;
+/// The modes without a model, each with its bits in CR2 and CR3.
+const UNMODELLED: [(&str, u32, u32); 8] = [
+    ("synchronous mode", 1 << 11, 0),
+    ("LIN mode", 1 << 14, 0),
+    ("swapped pins, inverted levels and reversed bits", 0x000F_8000, 0),
+    ("automatic baud rate", 1 << 20, 0),
+    ("receiver timeout", 1 << 23, 0),
+    ("IrDA mode", 0, 1 << 1),
+    ("half duplex", 0, 1 << 3),
+    ("smartcard mode", 0, 1 << 5),
+];
+/// RTSE and CTSE in CR3. The model always has clearance to send.
+const FLOW_CONTROL: u32 = 0x300;
 /// The writable bits of each register.
 const CLASSIC_MASKS: [u32; 7] = [0, 0, 0xFFFF, 0xBFFF, 0x7F6F, 0xFFF, 0xFFFF];
 const MODERN_MASKS: [u32; 12] = [!0, !0, !0, 0xF_FFFF, 0xFFFF, !0, 0, 0, 0, 0, 0, 0xF];
@@ -83,8 +92,22 @@ impl Settings {
         [1, 2, 4, 6, 7, 8, 8, 8][field(self.cr3(), position, 3) as usize]
     }
 
-    pub fn uses_unmodelled_mode(&self) -> bool {
-        self.is_on() && (self.cr2() & UNMODELLED_IN_CR2 != 0 || self.cr3() & UNMODELLED_IN_CR3 != 0)
+    pub fn report_unmodelled_modes(&self, cx: &mut Context) {
+        if !self.is_on() {
+            return;
+        }
+        let (mode, bits) = match self.version {
+            Version::Classic => ("break and mute mode", 1 << 0 | 1 << 1),
+            Version::Modern | Version::LowPower => ("character match and waking from Stop", 1 << 1 | 1 << 14),
+        };
+        let is_used = |&&(_, cr2, cr3): &&(&str, u32, u32)| self.cr2() & cr2 | self.cr3() & cr3 != 0;
+        if let Some(mode) =
+            UNMODELLED.iter().find(is_used).map(|row| row.0).or((self.cr1() & bits != 0).then_some(mode))
+        {
+            cx.report_unmodelled(mode);
+        } else if self.cr3() & FLOW_CONTROL != 0 {
+            cx.report_ignored("flow control");
+        }
     }
 
     /// The format on the wire, if the baud rate generator runs.

@@ -1,0 +1,130 @@
+//! The use of peripherals and modes that have no model, and whether the firmware is waiting on them.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::Recorder;
+use crate::time::Time;
+
+/// Firmware is polling once it has made this many reads that told it nothing new, each soon after the one before.
+const POLL_READS: u64 = 16;
+const POLL_GAP: Time = Time::from_micros(20_000);
+/// A polling loop may look at several registers in turn.
+const POLLED_REGISTERS: usize = 8;
+
+/// Something that the simulator lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gap {
+    /// Such as `RTC` or `TIM3`.
+    pub peripheral: &'static str,
+    /// The mode that its model leaves out, or `None` if it has no model at all.
+    pub mode: Option<&'static str>,
+    /// Whether firmware can wait for ever because of it. Dead time, for one, only changes what the pins show.
+    pub can_block: bool,
+}
+
+impl Gap {
+    pub const fn whole(peripheral: &'static str) -> Gap {
+        Gap { peripheral, mode: None, can_block: true }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.peripheral)?;
+        self.mode.map_or(Ok(()), |mode| write!(f, " {mode}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Polling {
+    No,
+    /// The firmware is reading it over and over, or was when the core halted.
+    Now,
+    /// It did so, and stopped without having seen a change.
+    GaveUp,
+}
+
+/// The accesses to a peripheral that has no model, or to one that is set to a mode that its model leaves out.
+/// A debugger's reads are not counted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unmodelled {
+    pub gap: Gap,
+    pub reads: u64,
+    pub writes: u64,
+    /// The address and simulated time of the last access.
+    pub address: u32,
+    pub last_at: Time,
+    /// The last instruction that used it. `None` if only a debugger or DMA did.
+    pub pc: Option<u32>,
+    pub polling: Polling,
+}
+
+struct Entry {
+    used: Unmodelled,
+    /// The addresses read lately, each with the value that it gave.
+    seen: Vec<(u32, u32)>,
+    unchanged_reads: u64,
+    /// In run time.
+    last_read: Time,
+}
+
+impl Entry {
+    fn read(&mut self, address: u32, value: u32, run_time: Time) {
+        self.used.reads += 1;
+        if run_time - std::mem::replace(&mut self.last_read, run_time) > POLL_GAP {
+            self.unchanged_reads = 0;
+        }
+        match self.seen.iter_mut().find(|(known, _)| *known == address) {
+            Some((_, old)) if *old == value => self.unchanged_reads += 1,
+            Some((_, old)) => (*old, self.unchanged_reads, self.used.polling) = (value, 0, Polling::No),
+            None => {
+                self.seen.truncate(POLLED_REGISTERS - 1);
+                self.seen.insert(0, (address, value));
+            }
+        }
+        if self.unchanged_reads >= POLL_READS && self.used.gap.can_block {
+            self.used.polling = Polling::GaveUp;
+        }
+    }
+
+    fn write(&mut self) {
+        self.used.writes += 1;
+        self.unchanged_reads = 0;
+        self.seen.clear();
+    }
+}
+
+#[derive(Default)]
+pub struct UnmodelledLog(BTreeMap<Gap, Entry>);
+
+impl UnmodelledLog {
+    pub fn list(&self, run_time: Time) -> Vec<Unmodelled> {
+        let describe = |entry: &Entry| {
+            let goes_on = entry.unchanged_reads >= POLL_READS && run_time - entry.last_read <= POLL_GAP;
+            let polling = if goes_on && entry.used.gap.can_block { Polling::Now } else { entry.used.polling };
+            Unmodelled { polling, ..entry.used.clone() }
+        };
+        let mut list: Vec<Unmodelled> = self.0.values().map(describe).collect();
+        list.sort_by_key(|used| Reverse(used.last_at));
+        list
+    }
+}
+
+impl Recorder {
+    /// Notes a read that gave `value`, or with `None` a write.
+    pub fn note_unmodelled(&mut self, gap: Gap, address: u32, value: Option<u32>, pc: Option<u32>, now: Time) {
+        let entry = self.unmodelled.0.entry(gap).or_insert_with(|| Entry {
+            used: Unmodelled { gap, reads: 0, writes: 0, address, last_at: now, pc, polling: Polling::No },
+            seen: Vec::new(),
+            unchanged_reads: 0,
+            last_read: Time::ZERO,
+        });
+        (entry.used.address, entry.used.last_at, entry.used.pc) = (address, now, pc.or(entry.used.pc));
+        match value {
+            Some(value) => entry.read(address, value, self.run_clock.at(now)),
+            None => entry.write(),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The stand-in for a peripheral that has no model.
+
+use std::collections::BTreeMap;
+
+use super::{Context, Peripheral, Write};
+use crate::observations::Gap;
+
+/// Holds what is written and does nothing else.
+#[derive(Default)]
+pub struct StandIn(BTreeMap<u32, u32>);
+
+impl Peripheral for StandIn {
+    fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
+        self.0.get(&offset).copied().unwrap_or(0)
+    }
+
+    fn write(&mut self, offset: u32, data: Write, _cx: &mut Context) {
+        let word = self.0.entry(offset).or_default();
+        *word = data.merge(*word);
+    }
+
+    fn reset(&mut self, cx: &mut Context) {
+        self.0.clear();
+        *cx.gap = Some(Gap::whole(cx.name));
+    }
+}
