@@ -33,7 +33,7 @@ pub const MAX_BREAKPOINTS: usize = 64;
 
 /// An ELF file or a dump.
 pub const MAX_IMAGE_BYTES: usize = 256 * MIB;
-/// A HEX or BIN file, and what an ELF file loads.
+/// An image in any other format, and what an ELF file loads.
 pub const MAX_FLASHED_BYTES: usize = 64 * MIB;
 /// ELF files that stay indexed while nothing uses them.
 pub const KEPT_PROGRAMS: usize = 3;

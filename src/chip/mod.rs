@@ -1,5 +1,6 @@
 //! Part names, memory maps, registers and pins.
 
+mod aliases;
 mod boards;
 pub mod cortex_m;
 mod debug_support;

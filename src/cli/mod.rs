@@ -61,7 +61,7 @@ struct Rtt {
 
 pub fn main() -> ExitCode {
     let Stm32Mcp { command, settings } = Stm32Mcp::parse();
-    report::finish(run(command.unwrap_or(Command::Serve(serve::ServeArgs::default())), settings))
+    report::finish(run(command.unwrap_or_else(|| Command::Serve(serve::ServeArgs::parse_from([""]))), settings))
 }
 
 pub fn rtt_main() -> ExitCode {
@@ -83,8 +83,9 @@ fn rtt_command() -> clap::Command {
 
 fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
     base::share_heaps_between_threads();
-    report::start_logging();
+    report::start_logging()?;
     let settings = settings.resolve()?;
+    crate::ops::firmware::check_protected_ranges(&settings)?;
     match command {
         Command::Serve(args) => serve::serve(args, settings),
         Command::Demo => demo::run(settings),

@@ -66,19 +66,30 @@ pub fn tell(line: &str) {
 }
 
 /// Sends our log, and probe-rs's if a level is chosen, to standard error or a file. Never to standard output.
-pub fn start_logging() {
+pub fn start_logging() -> Result<()> {
     use tracing_subscriber::filter::{LevelFilter, Targets};
     use tracing_subscriber::fmt::writer::BoxMakeWriter;
     use tracing_subscriber::prelude::*;
-    let level = variable(&["STM32_MCP_LOG", "STMCP_LOG_LEVEL"]).and_then(|level| level.parse::<LevelFilter>().ok());
+    let level = variable(&["STM32_MCP_LOG", "STMCP_LOG_LEVEL"]).map(|level| {
+        level.trim().parse::<LevelFilter>().map_err(|_| {
+            base::Error::invalid_argument(format!("STM32_MCP_LOG or STMCP_LOG_LEVEL is `{level}`"))
+                .hint("Set it to off, error, warn, info, debug or trace.")
+        })
+    });
+    let level = level.transpose()?;
     let targets = Targets::new()
         .with_default(level.unwrap_or(LevelFilter::OFF))
         .with_target("stm32_mcp", level.unwrap_or(LevelFilter::WARN));
     let file = variable(&["STM32_MCP_LOG_FILE", "STMCP_LOG_FILE"])
-        .and_then(|path| std::fs::File::options().create(true).append(true).open(path).ok());
+        .map(|path| {
+            let file = std::fs::File::options().create(true).append(true).open(&path);
+            file.map_err(|cause| base::Error::invalid_argument(format!("cannot open the log file {path}: {cause}")))
+        })
+        .transpose()?;
     let writer =
         file.map_or(BoxMakeWriter::new(std::io::stderr), |file| BoxMakeWriter::new(std::sync::Mutex::new(file)));
     tracing_subscriber::registry().with(tracing_subscriber::fmt::layer().with_writer(writer)).with(targets).init();
+    Ok(())
 }
 
 /// The job of a command: a signal cancels it, and on a terminal its progress is a bar.

@@ -24,7 +24,7 @@ use base::{Address, ErrorCode, Job, Result, text};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An ELF, HEX or BIN file, or a project to build first
+    /// An ELF, HEX, S-record, UF2, DFU or BIN file, or a project to build first
     #[arg(default_value = ".", value_name = "FILE|PROJECT")]
     file: PathBuf,
     /// The project's preset, profile, target or configuration

@@ -7,20 +7,23 @@ use crate::mcp::{self, Call, Toolbox};
 use crate::settings::{Settings, Toolset};
 use base::{Error, Result};
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Parser)]
 pub struct ServeArgs {
-    /// Serve at http://ADDRESS/mcp instead of on stdio. Beyond loopback, STM32_MCP_TOKEN must be set
+    /// Serve at http://ADDRESS/mcp instead of on stdio. Clients send STM32_MCP_TOKEN, or the token that is printed
     #[arg(long, env = "STM32_MCP_HTTP", value_name = "ADDRESS")]
     http: Option<String>,
     /// A name or address by which clients reach this machine
     #[arg(long, env = "STM32_MCP_HTTP_HOST", value_delimiter = ',', value_name = "HOST")]
     http_host: Vec<String>,
+    /// On loopback, serve any user of this machine without a token
+    #[arg(long, env = "STM32_MCP_NO_TOKEN", value_parser = clap::builder::BoolishValueParser::new())]
+    no_token: bool,
 }
 
 pub fn serve(args: ServeArgs, settings: Settings) -> Result<Exit> {
     let toolbox = Toolbox::new(settings);
     match args.http {
-        Some(address) => mcp::serve_http(toolbox, &address, &args.http_host)?,
+        Some(address) => mcp::serve_http(toolbox, &address, &args.http_host, args.no_token)?,
         None => mcp::serve_stdio(toolbox)?,
     }
     Ok(Exit::Success)

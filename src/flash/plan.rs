@@ -129,18 +129,20 @@ fn check_fit(chip: &Chip, image: &Image) -> Result<()> {
         }
     }
     let first = image.segments[0].range();
-    let Some((stack, entry)) = image.vectors() else {
-        return match image.format {
-            Format::Binary { address_assumed: true } => Err(Error::new(
+    let is_assumed = matches!(image.format, Format::Binary { address_assumed: true });
+    let is_flash = |address| guard::is_flash(chip, AddressRange::new(address, 1));
+    let Some((stack, entry)) = image.vectors().filter(|(_, entry)| !is_assumed || is_flash(*entry)) else {
+        if is_assumed {
+            return Err(Error::new(
                 ErrorCode::InvalidImage,
-                "it is not ELF or Intel HEX, and does not start with a vector table",
+                "it has no addresses, and does not start with a vector table",
             )
-            .hint("If it is raw data, say where it goes with `address`.")),
-            _ => Ok(()),
-        };
+            .hint("If it is raw data, say where it goes with `address`."));
+        }
+        return Ok(());
     };
-    let is_flash = |address| chip.region_at(address).is_some_and(|region| region.kind == RegionKind::Flash);
-    if matches!(image.format, Format::Binary { .. }) && is_flash(entry) && !first.contains(entry) {
+    let holds_entry = chip.share_bytes(first, AddressRange::new(entry, 1));
+    if matches!(image.format, Format::Binary { .. }) && is_flash(entry) && !holds_entry {
         return Err(mismatch(format!("its reset vector, {}, lies outside {first}", Address(entry)))
             .hint("Pass the `address` that it was linked for, or flash its ELF. It may also be truncated."));
     }

@@ -20,18 +20,11 @@ use crate::limits;
 use base::{Error, ErrorCode, Result, variable};
 
 /// `hosts` are the names that clients may use for this machine, besides loopback and the address itself.
-pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String]) -> Result<()> {
+pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String], no_token: bool) -> Result<()> {
     let resolved = address.to_socket_addrs().ok().and_then(Iterator::min);
     let address: SocketAddr =
         resolved.ok_or_else(|| Error::invalid_argument(format!("`{address}` is not a host:port")))?;
-    let token = variable(&["STM32_MCP_TOKEN", "EMBEDDEDCI_MCP_TOKEN"]);
-    if token.is_none() && !address.ip().is_loopback() {
-        return Err(Error::new(
-            ErrorCode::PermissionDenied,
-            format!("{address} can be reached from other machines, and there is no token"),
-        )
-        .hint("Set STM32_MCP_TOKEN to a long random secret, or listen on 127.0.0.1."));
-    }
+    let (token, announcement) = choose_token(address, no_token)?;
     let mut config = StreamableHttpServerConfig::default()
         .enforce_origin_validation()
         .with_max_request_body_bytes(limits::MAX_HTTP_BODY_BYTES);
@@ -42,7 +35,7 @@ pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String]) -> Result<(
             Error::new(ErrorCode::IoError, format!("cannot listen on {address}: {cause}")).hint("Choose another port.")
         };
         let listener = tokio::net::TcpListener::bind(address).await.map_err(failed)?;
-        let _ = writeln!(std::io::stdout(), "http://{}/mcp", listener.local_addr().map_err(failed)?);
+        let _ = writeln!(std::io::stdout(), "http://{}/mcp{announcement}", listener.local_addr().map_err(failed)?);
         let clients = Arc::new(LocalSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(server.clone()), clients.clone(), config);
         let router = axum::Router::new().route_service("/mcp", service);
@@ -53,6 +46,31 @@ pub fn serve(toolbox: Arc<Toolbox>, address: &str, hosts: &[String]) -> Result<(
     })
 }
 
+/// The token that clients must send, and a line to print after the URL if the operator does not know it yet.
+fn choose_token(address: SocketAddr, no_token: bool) -> Result<(Option<String>, String)> {
+    match (variable(&["STM32_MCP_TOKEN", "EMBEDDEDCI_MCP_TOKEN"]), no_token) {
+        (Some(token), false) => Ok((Some(token), String::new())),
+        (Some(_), true) => {
+            Err(Error::invalid_argument("--no-token was given, but STM32_MCP_TOKEN is set")
+                .hint("Leave out one of them."))
+        }
+        (None, true) if address.ip().is_loopback() => Ok((None, String::new())),
+        (None, true) => {
+            Err(Error::new(ErrorCode::PermissionDenied, format!("{address} can be reached from other machines"))
+                .hint("Leave out --no-token, or listen on 127.0.0.1."))
+        }
+        (None, false) => {
+            let mut secret = [0; 32];
+            getrandom::fill(&mut secret).map_err(|cause| {
+                Error::new(ErrorCode::IoError, format!("cannot make a token: {cause}")).hint("Set STM32_MCP_TOKEN.")
+            })?;
+            let token = hex::encode(secret);
+            Ok((Some(token.clone()), format!("\nAuthorization: Bearer {token}")))
+        }
+    }
+}
+
+/// Refuses a new MCP session once there are too many.
 async fn admit(clients: Arc<LocalSessionManager>, request: Request, next: Next) -> Response {
     // Newer clients name each request's method in a header, and keep no session.
     let opens_session = !request.headers().contains_key("mcp-session-id")
@@ -71,7 +89,7 @@ async fn authorize(token: Option<String>, request: Request, next: Next) -> Respo
     let presented = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let presented =
         presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
-    // Digests have one length, so that not even the token's length shows in the time taken.
+    // Comparing digests takes the same time whatever the token's length.
     if token
         .is_none_or(|token| Sha256::digest(token.trim()).as_slice().ct_eq(Sha256::digest(presented).as_slice()).into())
     {
@@ -80,7 +98,7 @@ async fn authorize(token: Option<String>, request: Request, next: Next) -> Respo
     (
         StatusCode::UNAUTHORIZED,
         [(header::WWW_AUTHENTICATE, "Bearer")],
-        "Send the server's STM32_MCP_TOKEN as a bearer token.",
+        "Send a bearer token: the server's STM32_MCP_TOKEN, or the one that it printed at its start.",
     )
         .into_response()
 }

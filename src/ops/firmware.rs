@@ -124,3 +124,10 @@ fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -
     }
     complete(request, &launch.defaults, settings)
 }
+
+/// Checks `--protect` at start-up against the chip that `--device` names. Any other chip is checked at its first write.
+pub fn check_protected_ranges(settings: &Settings) -> Result<()> {
+    let Some(device) = settings.device.as_ref().filter(|_| !settings.policy.protect.is_empty()) else { return Ok(()) };
+    let sources = crate::chip::Sources { target_files: settings.target_files.clone(), ..Default::default() };
+    crate::session::guard::check_protected_ranges(&Chip::find(device, &sources)?, &settings.policy)
+}

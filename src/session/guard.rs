@@ -2,7 +2,7 @@
 
 use crate::chip::{Chip, RegionKind};
 use crate::cortex_m::scs;
-use crate::settings::Policy;
+use crate::settings::{BEYOND_THE_MAP, Policy};
 use base::{AddressRange, Error, ErrorCode, Result};
 
 /// The registers that can halt or reset the core: DWT and FPB, AIRCR, and DHCSR to DEMCR.
@@ -14,14 +14,31 @@ const RUN_CONTROL: [AddressRange; 3] = [
 
 /// Guards erasing or programming `range`, which must be whole sectors if they are to be erased.
 pub fn check_flash(chip: &Chip, policy: &Policy, range: AddressRange) -> Result<()> {
-    let refuse = |what: &str| Err(Error::new(ErrorCode::ProtectedRange, format!("{range} overlaps {what}")));
-    let names = [Some(range), bit_band_target(range), boot_alias_target(chip, range)];
-    let overlaps = |other: AddressRange| names.iter().flatten().any(|name| name.overlaps(other));
-    if let Some(protected) = policy.protect.iter().find(|protected| overlaps(**protected)) {
-        return refuse(&format!("{protected}, which --protect guards"));
+    check_protected_ranges(chip, policy)?;
+    let refuse = |why: String| Err(Error::new(ErrorCode::ProtectedRange, format!("{range} {why}")));
+    if let Some(protected) = policy.protect.iter().find(|protected| chip.share_bytes(range, **protected)) {
+        return refuse(format!("overlaps {protected}, which --protect guards"));
     }
-    match chip.forbidden_writes().into_iter().find(|forbidden| overlaps(forbidden.range)) {
-        Some(forbidden) => refuse(&format!("{}, which is never written", forbidden.what)),
+    let reached = chip.reached_by(range);
+    if let Some(window) = policy.flash_window
+        && is_flash(chip, range)
+        && !reached.iter().any(|bytes| window.covers(*bytes))
+    {
+        return refuse(format!("leaves {window}, the flash that STMCP_FLASH_RANGE_START and _END allow"));
+    }
+    let mut forbidden = chip.forbidden_writes().into_iter();
+    match forbidden.find(|forbidden| reached.iter().any(|bytes| bytes.overlaps(forbidden.range))) {
+        Some(forbidden) => refuse(format!("overlaps {}, which is never written", forbidden.what)),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a `--protect` range that guards nothing on this chip, since it was meant to guard something.
+pub fn check_protected_ranges(chip: &Chip, policy: &Policy) -> Result<()> {
+    let memory = || chip.memory().iter().map(|region| region.range).chain(BEYOND_THE_MAP);
+    match policy.protect.iter().find(|range| !memory().any(|memory| chip.share_bytes(**range, memory))) {
+        Some(range) => Err(Error::invalid_argument(format!("--protect {range} touches no memory of {}", chip.name()))
+            .hint("Ask the user to correct the range. Nothing is written until then.")),
         None => Ok(()),
     }
 }
@@ -37,26 +54,7 @@ pub fn check_write(chip: &Chip, policy: &Policy, range: AddressRange) -> Result<
 
 /// Whether a write to `range` would be meant for flash.
 pub fn is_flash(chip: &Chip, range: AddressRange) -> bool {
-    let flash = super::connect::ranges_of(chip, &[RegionKind::Flash]);
-    [Some(range), boot_alias_target(chip, range)]
-        .iter()
-        .flatten()
-        .any(|name| flash.iter().any(|flash| flash.overlaps(*name)))
-}
-
-/// The bytes whose bits `range` names, if it lies in a bit-band alias.
-fn bit_band_target(range: AddressRange) -> Option<AddressRange> {
-    let alias = [0x2200_0000, 0x4200_0000]
-        .into_iter()
-        .find_map(|base| range.intersection(AddressRange::new(base, 0x200_0000)))?;
-    let byte = |address: u32| (address & 0xF000_0000) + (address & 0x1FF_FFFF) / 32;
-    let (first, last) = (byte(alias.start()), byte(alias.end() as u32 - 1));
-    Some(AddressRange::new(first, last - first + 1))
-}
-
-/// The flash that an STM32 also shows at address 0.
-fn boot_alias_target(chip: &Chip, range: AddressRange) -> Option<AddressRange> {
-    let is_aliased = chip.family().is_some() && chip.region_at(range.start()).is_none();
-    (is_aliased && range.start() < chip.flash_bytes())
-        .then(|| AddressRange::new(0x0800_0000 + range.start(), range.length))
+    let mut flash = chip.memory().iter().filter(|region| region.kind == RegionKind::Flash);
+    let reached = chip.reached_by(range);
+    flash.any(|region| reached.iter().any(|bytes| bytes.overlaps(region.range)))
 }

@@ -1,6 +1,8 @@
 //! The operator's settings. Each is a flag and an `STM32_MCP_*` variable.
 
 mod policy;
+mod ranges;
+mod variables;
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -12,6 +14,7 @@ use crate::limits;
 use base::{AddressRange, Error, Result, Roots, variable};
 
 pub use policy::{Policy, Right};
+pub use ranges::BEYOND_THE_MAP;
 
 const DEFAULT_BAUD: u32 = 115_200;
 
@@ -41,14 +44,14 @@ pub enum Interface {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Savings {
     None,
-    /// Those that work through probe-rs's drivers, which is all that a USB probe gets.
+    /// Only those that work through probe-rs's drivers. A USB probe never gets more.
     #[cfg(feature = "internals")]
     AboveDriver,
     /// Also many accesses in one packet, through our own CMSIS-DAP client.
     All,
 }
 
-/// The settings as typed.
+/// The settings as given on the command line and in the environment.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub struct SettingsArgs {
@@ -80,7 +83,7 @@ pub struct SettingsArgs {
     #[arg(long, global = true, env = "STM32_MCP_NO_HALT", value_parser = BoolishValueParser::new())]
     pub no_halt: bool,
     /// Addresses never to write or erase, such as 0x08000000..0x08004000
-    #[arg(long, global = true, env = "STM32_MCP_PROTECT", value_delimiter = ',', value_name = "RANGE")]
+    #[arg(long, global = true, env = "STM32_MCP_PROTECT", value_delimiter = ',', value_parser = ranges::protected, value_name = "RANGE")]
     pub protect: Vec<AddressRange>,
     /// Rights to grant
     #[arg(long, global = true, env = "STM32_MCP_ALLOW", value_delimiter = ',', value_name = "LIST")]
@@ -179,8 +182,13 @@ pub struct Settings {
 }
 
 impl SettingsArgs {
-    /// Adds the variables of the servers that this one replaces, and checks the roots.
+    /// Adds the variables of the servers that this one replaces, and checks all that needs no chip.
     pub fn resolve(self) -> Result<Settings> {
+        variables::check_names()?;
+        // A target file can put memory anywhere.
+        if self.target_file.is_empty() {
+            self.protect.iter().copied().try_for_each(ranges::check_exists)?;
+        }
         let mut allow = self.allow;
         for (name, right) in [
             ("STMCP_ALLOW_FLASH_ERASE", Right::Erase),
@@ -195,7 +203,7 @@ impl SettingsArgs {
         }
         let pod = variable(&["BENCHPOD_CONNECTION"]).filter(|_| self.bench.connection.is_none());
         if probes.is_empty() {
-            // Whoever sets that variable also flashes through the pod.
+            // In the vendor's own server, that variable also chooses the pod as the debug probe.
             probes.extend(pod.as_deref().map(BenchSettings::probe_of));
         }
         let bench = BenchSettings {
@@ -203,7 +211,11 @@ impl SettingsArgs {
             io_volts: self.bench.io_volts.or(number(&["BENCHPOD_LA_VOLTAGE"])?),
             wiring_file: self.bench.wiring_file.or_else(|| variable(&["BENCHPOD_WIRING"]).map(PathBuf::from)),
         };
-        let prefers_jtag = variable(&["STMCP_DEFAULT_INTERFACE"]).is_some_and(|name| name.eq_ignore_ascii_case("jtag"));
+        let older_interface = variable(&["STMCP_DEFAULT_INTERFACE"]).map(|name| {
+            <Interface as clap::ValueEnum>::from_str(name.trim(), true).map_err(|_| {
+                Error::invalid_argument(format!("STMCP_DEFAULT_INTERFACE is `{name}`")).hint("Set it to swd or jtag.")
+            })
+        });
         let mut roots = Roots::new(&if self.root.is_empty() { roots_from_environment() } else { self.root })?;
         roots.max_file_bytes = number(&["STMCP_MAX_FILE_SIZE_BYTES"])?;
         Ok(Settings {
@@ -215,11 +227,12 @@ impl SettingsArgs {
                 no_memory_write: switch("STMCP_ALLOW_MEMORY_WRITE")? == Some(false),
                 allow,
                 protect: self.protect,
+                flash_window: ranges::flash_window()?,
             },
             toolsets: self.toolsets,
             probes,
             device: self.device.or_else(|| variable(&["STMCP_DEFAULT_DEVICE"])),
-            interface: self.interface.unwrap_or(if prefers_jtag { Interface::Jtag } else { Interface::Swd }),
+            interface: self.interface.or(older_interface.transpose()?).unwrap_or(Interface::Swd),
             frequency_khz: self.frequency_khz.or(number(&["STMCP_DEFAULT_FREQUENCY_KHZ"])?),
             max_sessions: self
                 .max_sessions

@@ -23,9 +23,17 @@ pub struct Policy {
     pub no_memory_write: bool,
     pub allow: Vec<Right>,
     pub protect: Vec<AddressRange>,
+    /// Flash outside this range is never written or erased.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flash_window: Option<AddressRange>,
 }
 
 impl Policy {
+    /// Whether the operator has put some of the chip's memory out of bounds.
+    pub fn guards_memory(&self) -> bool {
+        !self.protect.is_empty() || self.flash_window.is_some()
+    }
+
     /// Whether the core may ever be stopped.
     pub fn may_halt(&self) -> bool {
         !self.read_only && !self.no_halt

@@ -1,4 +1,7 @@
-//! The loadable part of an ELF file. Segments decide, not sections: Keil's sections misplace initialised data.
+//! The loadable part of an ELF file.
+//!
+//! Segments give the addresses, because Keil's sections have only the address in RAM of initialised data. A section
+//! that lies in no segment, as `objcopy --add-section` leaves it, goes to its own address, as with GDB's `load`.
 
 use object::LittleEndian as LE;
 use object::elf::{EM_ARM, ET_EXEC, FileHeader32, PT_LOAD, SHF_ALLOC, SHT_ARM_ATTRIBUTES, SHT_NOBITS, SectionHeader32};
@@ -6,7 +9,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 
 use super::{Architecture, Segment, invalid};
 use crate::limits;
-use base::{Error, ErrorCode, Result};
+use base::{AddressRange, Error, ErrorCode, Result};
 
 pub fn read(file: &[u8]) -> Result<(Vec<Segment>, Option<Architecture>)> {
     let header = FileHeader32::<LE>::parse(file)
@@ -21,33 +24,40 @@ pub fn read(file: &[u8]) -> Result<(Vec<Segment>, Option<Architecture>)> {
     }
     let damaged = || invalid("the file is truncated or damaged");
     let sections = header.section_headers(LE, file).map_err(|_| damaged())?;
-    let (mut segments, mut total) = (Vec::new(), 0);
+    let contents = || sections.iter().filter(|section| has_contents(section));
+    // What each part loads, and the range of the file that each segment takes up.
+    let (mut parts, mut in_segments) = (Vec::new(), Vec::new());
     for segment in header.program_headers(LE, file).map_err(|_| damaged())? {
         if segment.p_type(LE) != PT_LOAD || segment.p_filesz(LE) == 0 {
             continue;
         }
         let bytes = segment.data(LE, file).map_err(|()| damaged())?;
         // GNU ld may stretch the first segment down over the file's own header, and with it over a bootloader.
-        let lead_in = if segment.p_offset(LE) == 0 { first_contents(sections).ok_or_else(damaged)? } else { 0 };
-        let bytes = bytes.get(lead_in as usize..).unwrap_or_default();
-        total += bytes.len();
-        if total > limits::MAX_FLASHED_BYTES {
-            return Err(invalid("it loads more than any chip holds"));
-        }
-        segments.push(Segment { address: segment.p_paddr(LE).wrapping_add(lead_in), bytes: bytes.to_vec() });
+        let lead_in = match segment.p_offset(LE) {
+            0 => contents().map(|section| section.sh_offset(LE)).min().ok_or_else(damaged)?,
+            _ => 0,
+        };
+        parts.push((segment.p_paddr(LE).wrapping_add(lead_in), bytes.get(lead_in as usize..).unwrap_or_default()));
+        in_segments.push(AddressRange::new(segment.p_offset(LE), segment.p_filesz(LE)));
     }
-    Ok((segments, architecture(sections, file)))
+    for section in contents() {
+        let in_file = AddressRange::new(section.sh_offset(LE), section.sh_size(LE));
+        if !in_segments.iter().any(|segment| segment.overlaps(in_file)) {
+            parts.push((section.sh_addr(LE), section.data(LE, file).map_err(|_| damaged())?));
+        }
+    }
+    if parts.iter().map(|(_, bytes)| bytes.len()).sum::<usize>() > limits::MAX_FLASHED_BYTES {
+        return Err(invalid("it loads more than any chip holds"));
+    }
+    let segments = parts.into_iter().map(|(address, bytes)| Segment { address, bytes: bytes.to_vec() });
+    Ok((segments.collect(), architecture(sections, file)))
 }
 
-/// The file offset of the first byte that belongs to the program.
-fn first_contents(sections: &[SectionHeader32<LE>]) -> Option<u32> {
-    let has_contents = |section: &&SectionHeader32<LE>| {
-        section.sh_flags(LE) & SHF_ALLOC != 0 && section.sh_type(LE) != SHT_NOBITS && section.sh_size(LE) > 0
-    };
-    sections.iter().filter(has_contents).map(|section| section.sh_offset(LE)).min()
+fn has_contents(section: &SectionHeader32<LE>) -> bool {
+    section.sh_flags(LE) & SHF_ALLOC != 0 && section.sh_type(LE) != SHT_NOBITS && section.sh_size(LE) > 0
 }
 
-/// Reads `Tag_CPU_arch` from the build attributes. ARMv6-M runs anywhere, and so gives none.
+/// Reads `Tag_CPU_arch` from the build attributes. `None` for ARMv6-M, which every Cortex-M can run.
 fn architecture(sections: &[SectionHeader32<LE>], file: &[u8]) -> Option<Architecture> {
     let section = sections.iter().find(|section| section.sh_type(LE) == SHT_ARM_ATTRIBUTES)?;
     let mut vendors = section.attributes(LE, file).ok()?.subsections().ok()?.map_while(Result::ok);

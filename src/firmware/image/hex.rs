@@ -2,37 +2,26 @@
 
 use ihex::Record;
 
-use super::{Segment, invalid};
+use super::Segment;
+use super::records;
 use base::Result;
 
 /// Reads every record. Several files joined end to end are one image.
 pub fn read(text: &str) -> Result<Vec<Segment>> {
-    let (mut segments, mut base, mut ended) = (Vec::<Segment>::new(), 0u32, false);
-    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
-        // DOS tools end a file with Ctrl-Z.
-        let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\x1a' || c == '\u{feff}');
-        if line.is_empty() {
-            continue;
-        }
+    let (mut segments, mut base, mut has_ended) = (Vec::new(), 0u32, false);
+    for (number, line) in records::lines(text) {
         let record = Some(line).filter(|line| line.is_ascii()).ok_or(ihex::ReaderError::ContainsInvalidCharacters);
-        let record =
-            record.and_then(Record::from_record_string).map_err(|cause| invalid(&format!("line {number}: {cause}")))?;
-        ended = record == Record::EndOfFile;
+        let record = record.and_then(Record::from_record_string).map_err(|cause| records::bad_line(number, cause))?;
+        has_ended = record == Record::EndOfFile;
         match record {
-            Record::Data { offset, value } => {
-                let address = base.wrapping_add(offset.into());
-                match segments.last_mut().filter(|last| last.range().end() == u64::from(address)) {
-                    Some(last) => last.bytes.extend(value),
-                    None => segments.push(Segment { address, bytes: value }),
-                }
-            }
+            Record::Data { offset, value } => records::append(&mut segments, base.wrapping_add(offset.into()), &value),
             Record::ExtendedSegmentAddress(paragraph) => base = u32::from(paragraph) << 4,
             Record::ExtendedLinearAddress(upper) => base = u32::from(upper) << 16,
             Record::EndOfFile => base = 0,
             Record::StartSegmentAddress { .. } | Record::StartLinearAddress(_) => {}
         }
     }
-    if ended { Ok(segments) } else { Err(invalid("the file is truncated: it has no end record")) }
+    records::if_ended(has_ended, segments)
 }
 
 pub fn write(segments: &[Segment]) -> String {

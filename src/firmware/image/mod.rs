@@ -1,7 +1,12 @@
 //! What a firmware file puts in flash.
 
+mod dfu;
 mod elf;
 pub mod hex;
+mod recognise;
+mod records;
+mod srec;
+mod uf2;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -9,7 +14,7 @@ use std::sync::Arc;
 
 use super::Program;
 use crate::limits;
-use base::{Address, AddressRange, Error, ErrorCode, Result, files, text};
+use base::{Address, AddressRange, Error, ErrorCode, Result, files};
 
 /// Where the flash of every STM32 starts.
 const FLASH_START: u32 = 0x0800_0000;
@@ -52,9 +57,15 @@ impl std::fmt::Display for Architecture {
 
 #[derive(Clone)]
 pub enum Format {
-    Elf { program: Arc<Program>, architecture: Option<Architecture> },
-    Hex,
-    Binary { address_assumed: bool },
+    Elf {
+        program: Arc<Program>,
+        architecture: Option<Architecture>,
+    },
+    /// Intel HEX, S-records, UF2 or DfuSe: bytes with their addresses, and no symbols.
+    Addressed,
+    Binary {
+        address_assumed: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -66,19 +77,21 @@ pub struct Image {
 }
 
 impl Image {
-    /// Reads an ELF, Intel HEX or raw binary file, whatever it is called. `address` places a raw binary.
+    /// Reads an image in any format, whatever the file is called. `address` places a raw binary.
     pub fn load(path: &Path, address: Option<u32>) -> Result<Self> {
         let mut head = Vec::new();
         let file = files::open(path, limits::MAX_IMAGE_BYTES)?;
-        file.take(64).read_to_end(&mut head).map_err(|cause| Error::io("read", path, &cause))?;
+        file.take(4).read_to_end(&mut head).map_err(|cause| Error::io("read", path, &cause))?;
         let image = if head.starts_with(b"\x7fELF") {
             let program = Program::load(path).map_err(|error| Error { code: ErrorCode::InvalidImage, ..error })?;
             Self::of_program(&program)?
         } else {
-            Self::without_symbols(path, files::read(path, limits::MAX_FLASHED_BYTES)?, &head, address)?
+            let (format, segments) = recognise::read(path, &files::read(path, limits::MAX_FLASHED_BYTES)?, address)
+                .map_err(|error| error.context(path.display()))?;
+            Self::new(path, format, segments)?
         };
         match (address, &image.format) {
-            (Some(address), Format::Elf { .. } | Format::Hex) if address != image.segments[0].address => {
+            (Some(address), Format::Elf { .. } | Format::Addressed) if address != image.segments[0].address => {
                 let message =
                     format!("{} has its own addresses, from {}", path.display(), Address(image.segments[0].address));
                 Err(Error::invalid_argument(message).hint("Leave `address` out. It only places a raw binary."))
@@ -93,29 +106,6 @@ impl Image {
         Self::new(program.path(), Format::Elf { program: program.clone(), architecture }, segments)
     }
 
-    fn without_symbols(path: &Path, bytes: Vec<u8>, head: &[u8], address: Option<u32>) -> Result<Self> {
-        let refuse = |why: &str| Err(invalid(why).context(path.display()));
-        let start = text::decode(head).0;
-        let is_text = !start.chars().any(|c| c.is_control() && !c.is_whitespace());
-        let extension =
-            path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).unwrap_or_default();
-        match start.trim_start().as_bytes() {
-            [b':', digit, ..] if is_text && digit.is_ascii_hexdigit() => {
-                let segments = hex::read(&text::decode(&bytes).0).map_err(|error| error.context(path.display()))?;
-                Self::new(path, Format::Hex, segments)
-            }
-            _ if bytes.is_empty() => refuse("the file is empty"),
-            [b'S', b'0'..=b'3', ..] if is_text => refuse("S-records are not supported"),
-            _ if ["elf", "axf", "out", "hex", "ihex"].contains(&extension.as_str()) => {
-                refuse(&format!("the file is called .{extension}, but is neither ELF nor Intel HEX"))
-            }
-            _ => {
-                let segment = Segment { address: address.unwrap_or(FLASH_START), bytes };
-                Self::new(path, Format::Binary { address_assumed: address.is_none() }, vec![segment])
-            }
-        }
-    }
-
     fn new(path: &Path, format: Format, segments: Vec<Segment>) -> Result<Self> {
         let segments = join(segments).map_err(|error| error.context(path.display()))?;
         if segments.is_empty() {
@@ -128,12 +118,16 @@ impl Image {
         if let Format::Elf { program, .. } = &self.format { Some(program) } else { None }
     }
 
-    /// The first two words: the initial stack pointer and the reset vector, if the image starts with a vector table.
+    /// The initial stack pointer and the reset vector, if the image starts with a vector table.
     pub fn vectors(&self) -> Option<(u32, u32)> {
-        let [stack, reset, ..] = self.segments[0].bytes.as_chunks().0 else { return None };
-        let (stack, reset) = (u32::from_le_bytes(*stack), u32::from_le_bytes(*reset));
-        (stack % 4 == 0 && (0x1000_0000..0x4000_0000).contains(&stack) && reset & 1 == 1).then_some((stack, reset & !1))
+        vectors(&self.segments[0].bytes)
     }
+}
+
+fn vectors(bytes: &[u8]) -> Option<(u32, u32)> {
+    let [stack, reset, ..] = bytes.as_chunks().0 else { return None };
+    let (stack, reset) = (u32::from_le_bytes(*stack), u32::from_le_bytes(*reset));
+    (stack % 4 == 0 && (0x1000_0000..0x4000_0000).contains(&stack) && reset & 1 == 1).then_some((stack, reset & !1))
 }
 
 /// Sorts segments and joins those that touch. They may overlap only where they agree.

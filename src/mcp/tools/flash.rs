@@ -29,7 +29,7 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "flash_program",
             Effect::Destructive,
-            "Flash and verify an ELF, HEX or BIN. Rewrites only sectors that differ, and keeps their other bytes.",
+            "Flash and verify an ELF, HEX, SREC, UF2, DFU or BIN. Rewrites only sectors that differ, and keeps their other bytes.",
             program,
         ),
         Tool::new("flash_verify", Effect::ReadOnly, "Compare flash with a file, without halting.", verify),

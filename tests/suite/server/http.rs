@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 use stm32_mcp::internals::limits::MAX_HTTP_CLIENTS;
@@ -10,17 +10,21 @@ use stm32_mcp::internals::limits::MAX_HTTP_CLIENTS;
 use crate::support::stm32_mcp;
 
 const BEARER: &str = "Authorization: Bearer open-sesame\r\n";
+const SERVE: [&str; 5] = ["serve", "--http", "127.0.0.1:0", "--probe", "sim"];
 
 struct Server(Child, String);
 
 impl Server {
     fn start() -> Self {
-        let mut command = stm32_mcp();
-        command.args(["serve", "--http", "127.0.0.1:0", "--probe", "sim"]).env("STM32_MCP_TOKEN", "open-sesame");
+        Self::start_with(stm32_mcp().env("STM32_MCP_TOKEN", "open-sesame").args(SERVE)).0
+    }
+
+    /// The server, and its output after the line with its URL.
+    fn start_with(command: &mut Command) -> (Self, impl Iterator<Item = String> + use<>) {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut url = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut url).unwrap();
-        Self(child, url.trim().trim_start_matches("http://").trim_end_matches("/mcp").into())
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let address = lines.next().unwrap().trim_start_matches("http://").trim_end_matches("/mcp").into();
+        (Self(child, address), lines)
     }
 
     fn post(&self, host: &str, headers: &str, tool: &str, arguments: Value) -> (u16, String) {
@@ -76,10 +80,26 @@ fn strangers_are_refused() {
 }
 
 #[test]
+fn a_server_with_no_token_makes_its_own() {
+    // With no command, the variable stands for `serve --http` too.
+    let (first, mut printed) = Server::start_with(stm32_mcp().env("STM32_MCP_HTTP", "127.0.0.1:0"));
+    let header = printed.next().unwrap() + "\r\n";
+    let (second, _) = Server::start_with(stm32_mcp().args(SERVE));
+    let status = |server: &Server, headers: &str| server.post(&server.1, headers, "debug_session_status", json!({})).0;
+    assert_eq!([status(&first, &header), status(&first, ""), status(&second, &header)], [200, 401, 401]);
+}
+
+#[test]
 fn only_loopback_is_served_without_a_token() {
-    let refused = stm32_mcp().args(["serve", "--http", "0.0.0.0:0"]).env_remove("STM32_MCP_TOKEN").output().unwrap();
-    assert_eq!(refused.status.code(), Some(2));
-    assert!(String::from_utf8_lossy(&refused.stderr).contains("STM32_MCP_TOKEN"));
+    let (open, _) = Server::start_with(stm32_mcp().args(SERVE).arg("--no-token"));
+    assert_eq!(open.post(&open.1, "", "debug_session_status", json!({})).0, 200);
+    for (address, token, cause) in [("0.0.0.0:0", "", "other machines"), ("127.0.0.1:0", "secret", "is set")] {
+        let mut command = stm32_mcp();
+        let refused = command.args(["serve", "--no-token", "--http", address]).env("STM32_MCP_TOKEN", token);
+        let refused = refused.output().unwrap();
+        assert_eq!(refused.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&refused.stderr).contains(cause), "{refused:?}");
+    }
 }
 
 #[test]

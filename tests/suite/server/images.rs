@@ -50,6 +50,93 @@ fn an_elf_header_in_the_first_segment_does_not_overwrite_a_bootloader() {
 }
 
 const HEX: &str = ":020000040800F2\n:0400000001020304F2\n:020100000A0BE8\n:00000001FF\n";
+const SREC: &str = "S0050000E9FF12\nS3090800000001020304E4\nS307080001000A0BDA\nS5030002FA\nS70508000000F2\n";
+
+fn words(words: &[u32]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+/// One block for each segment, the last one first, and then a block that is not for flash.
+fn uf2(segments: &[Segment]) -> Vec<u8> {
+    const STM32F4: u32 = 0x5775_5A57;
+    let comment = Segment { address: 0x0800_0000, bytes: b"not for flash".to_vec() };
+    let blocks = segments.iter().rev().map(|segment| (0x2000, segment)).chain([(1, &comment)]);
+    let block = |(number, (flags, Segment { address, bytes })): (u32, (u32, &Segment))| {
+        let total = segments.len() as u32 + 1;
+        let mut block = words(&[0x0A32_4655, 0x9E5D_5157, flags, *address, bytes.len() as u32, number, total, STM32F4]);
+        block.extend(bytes);
+        block.resize(508, 0);
+        [block, words(&[0x0AB1_6F30])].concat()
+    };
+    (0..).zip(blocks).flat_map(block).collect()
+}
+
+fn with_dfu_suffix(payload: &[u8], version: u16) -> Vec<u8> {
+    let file = [payload, b"\xff\xff\x11\xdf\x83\x04", &version.to_le_bytes(), b"UFD\x10"].concat();
+    [file.clone(), words(&[!crc32fast::hash(&file)])].concat()
+}
+
+fn dfuse(segments: &[Segment]) -> Vec<u8> {
+    let element = |segment: &Segment| [words(&[segment.address, segment.bytes.len() as u32]), segment.bytes.clone()];
+    let elements = segments.iter().flat_map(element).collect::<Vec<_>>().concat();
+    let sizes = words(&[elements.len() as u32, segments.len() as u32]);
+    let target = [&b"Target"[..], &[0; 260], &sizes, &elements].concat();
+    with_dfu_suffix(&[&b"DfuSe\x01"[..], &words(&[11 + target.len() as u32]), &[1], &target].concat(), 0x011A)
+}
+
+#[test]
+fn a_section_outside_every_segment_is_written() {
+    let file = elf([0x100, 0x0800_0000, 0x100, 0x100], &[[0x0800_0000, 0x100, 0x100], [0x0800_4000, 0x300, 0x10]]);
+    let calibration = Segment { address: 0x0800_4000, bytes: file[0x300..0x310].to_vec() };
+    assert_eq!(load("app.elf", &file).unwrap()[1..], [calibration]);
+}
+
+#[test]
+fn a_raw_binary_is_flashed_without_its_dfu_suffix_whatever_its_stack_pointer_looks_like() {
+    // The stack pointer starts like a DER certificate.
+    let bytes = words(&[0x2000_8230, 0x0800_0009, 0xE7FE_E7FE]);
+    let expected = [Segment { address: 0x0800_0000, bytes: bytes.clone() }];
+    assert_eq!(load("app.bin", &bytes).unwrap(), expected);
+    assert_eq!(load("app.dfu", &with_dfu_suffix(&bytes, 0x0100)).unwrap(), expected);
+}
+
+#[test]
+fn what_is_recognisably_no_image_is_refused_by_name_even_with_an_address() {
+    let bench = Bench::new(F401, "", |_| {});
+    let segments = [Segment { address: 0x0800_0000, bytes: vec![1; 8] }];
+    let (uf2, mut dfuse) = (uf2(&segments), dfuse(&segments));
+    let cut_dfuse = dfuse[..200].to_vec();
+    dfuse[295] ^= 1;
+    let lost_record = SREC.replace("S307080001000A0BDA\n", "");
+    let titled = format!("Version 1\n{HEX}");
+    let anywhere: [(&[u8], &str); 14] = [
+        (b"PK\x03\x04\x14\0\0\0\x08\0", "zip"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\0\x03", "gzip"),
+        (b"\xfd7zXZ\0\0\x04", "xz"),
+        (b"\xef\xbb\xbf\n<!doctype html>\n<title>Sign in</title>", "html"),
+        (b"version https://git-lfs.github.com/spec/v1\nsize 1\n", "Git LFS"),
+        (b"@8000000\n00 80 01 20\nq\n", "TI-TXT"),
+        (titled.as_bytes(), "line 1"),
+        (&SREC.as_bytes()[..38], "truncated"),
+        (&SREC.as_bytes()[..30], "line 2"),
+        (lost_record.as_bytes(), "counts 2 data records"),
+        (&uf2[..512], "UF2 file is truncated"),
+        (&uf2[..700], "UF2 file is truncated"),
+        (&cut_dfuse, "DfuSe file is truncated"),
+        (&dfuse, "checksum"),
+    ];
+    let data: [(&[u8], &str); 2] = [(b"\x89PNG\r\n\x1a\n\0\0", "png"), (b"    serial = 17\n", "text")];
+    let cases = anywhere.iter().map(|case| (0x0800_4000, case)).chain(data.iter().map(|case| (0x0800_0000, case)));
+    for (address, (bytes, name)) in cases {
+        let error = bench.program(address, bytes, Default::default()).expect_err(name);
+        assert!(error["code"] == "INVALID_IMAGE" && error["message"].as_str().unwrap().contains(name), "{error}");
+    }
+    assert_eq!(bench.board.counters().bytes_programmed, 0);
+    for (bytes, _) in data {
+        bench.program(0x0800_4000, bytes, Default::default()).unwrap();
+        assert_eq!(&bench.board.flash()[0x4000..][..bytes.len()], bytes);
+    }
+}
 
 #[test]
 fn formats_are_known_by_content_however_the_file_was_saved() {
@@ -64,8 +151,12 @@ fn formats_are_known_by_content_however_the_file_was_saved() {
         HEX.to_lowercase(),
         format!("\u{feff}\n{HEX}\n\x1a"),
         HEX.repeat(2),
+        format!("# Version 1.2\n; © 2024\n// built today\n{}", HEX.replace("E8\n", "E8 ; calibration\n")),
+        SREC.into(),
+        SREC.to_lowercase().replace('\n', "\r\n").repeat(2),
+        SREC.replace("S70508000000F2\n", ""),
     ];
-    for bytes in spellings.map(String::into_bytes).into_iter().chain([utf16]) {
+    for bytes in spellings.map(String::into_bytes).into_iter().chain([utf16, uf2(&expected), dfuse(&expected)]) {
         assert_eq!(load("firmware.bin", &bytes).unwrap(), expected);
     }
     assert_eq!(hex::read(&hex::write(&expected)).unwrap(), expected);
@@ -83,8 +174,8 @@ fn a_bad_image_is_refused_with_its_cause_and_flash_untouched() {
     let cases: [(&str, Vec<u8>, &str, &str); 10] = [
         ("cut.elf", demo[..3000].to_vec(), "INVALID_IMAGE", "cut.elf"),
         ("empty.bin", vec![], "INVALID_IMAGE", "empty"),
-        ("page.elf", b"<html>404</html>".to_vec(), "INVALID_IMAGE", "neither ELF nor Intel HEX"),
-        ("text.bin", b"version 1 of a large file".to_vec(), "INVALID_IMAGE", "vector table"),
+        ("zeros.elf", vec![0; 64], "INVALID_IMAGE", "is not ELF"),
+        ("data.bin", words(&[0x2000_1000, 0x7654_3211]), "INVALID_IMAGE", "vector table"),
         ("cut.hex", HEX.replace(":00000001FF\n", "").into_bytes(), "INVALID_IMAGE", "truncated"),
         ("sum.hex", HEX.replace("0BE8", "0BE9").into_bytes(), "INVALID_IMAGE", "line 3"),
         ("options.hex", at(0x1FFF_F800), "PROTECTED_RANGE", "option bytes"),
@@ -113,8 +204,9 @@ proptest! {
     #![proptest_config(crate::support::seeded(256))]
 
     #[test]
-    fn a_damaged_image_never_panics(is_hex: bool, changes in prop::collection::vec((0..1300usize, any::<u8>()), 1..6), keep in 0..2000usize) {
-        let mut bytes = if is_hex { HEX.into() } else { elf([0, 0x0800_0000, 0x300, 0x300], &[[0x0800_0200, 0x200, 0x40]]) };
+    fn a_damaged_image_never_panics(format in 0..5usize, changes in prop::collection::vec((0..1300usize, any::<u8>()), 1..6), keep in 0..2000usize) {
+        let (elf, segments) = (elf([0, 0x0800_0000, 0x300, 0x300], &[[0x0800_0200, 0x200, 0x40]]), hex::read(HEX).unwrap());
+        let mut bytes = [HEX.into(), SREC.into(), uf2(&segments), dfuse(&segments), elf][format].clone();
         let length = bytes.len();
         for (index, byte) in changes {
             // Half of the changes go to the headers.

@@ -56,6 +56,96 @@ fn writes_are_guarded_and_read_back() {
     client.refused("flash_program", shares_a_sector, "PROTECTED_RANGE");
 }
 
+/// What the server prints as it refuses to start.
+fn refusal_to_start(flags: &[&str], variables: &[(&str, &str)]) -> String {
+    let refused = crate::support::stm32_mcp().args(flags).envs(variables.iter().copied()).output().unwrap();
+    assert_eq!(refused.status.code(), Some(2), "{flags:?} {variables:?}");
+    String::from_utf8(refused.stderr).unwrap()
+}
+
+#[test]
+fn a_range_that_would_guard_nothing_stops_the_server() {
+    for (range, cause) in [
+        ("08000000..08004000", "ambiguous"),
+        ("20000000+16", "ambiguous"),
+        ("0..4000", "ambiguous"),
+        ("0x80000000..0x80004000", "touches no memory"),
+        ("0x800000..0x804000", "touches no memory"),
+    ] {
+        assert!(refusal_to_start(&["--protect", range], &[]).contains(cause), "{range}");
+    }
+    let past_flash = ["--protect", "0x08080000+0x4000"];
+    assert!(refusal_to_start(&past_flash, &[("STM32_MCP_DEVICE", F401)]).contains("no memory of STM32F401RE"));
+    let detected = Client::start(&past_flash);
+    detected.refused(
+        "flash_program",
+        json!({"probe": "sim", "file": image("demo"), "confirm": true}),
+        "INVALID_ARGUMENT",
+    );
+}
+
+#[test]
+fn a_variable_is_obeyed_or_stops_the_server() {
+    for (name, value, said) in [
+        ("STM32_MCP_READONLY", "1", "Did you mean STM32_MCP_READ_ONLY"),
+        ("STM32MCP_PROTECT", "0x08000000+4", "Did you mean STM32_MCP_PROTECT"),
+        ("STM32_MCP_LOG", "verbose", "debug or trace"),
+        ("STM32_MCP_LOG_FILE", ".", "log file"),
+        ("STMCP_DEFAULT_INTERFACE", "spi", "swd or jtag"),
+        ("STMCP_FLASH_RANGE_START", "08008000", "ambiguous"),
+        ("STMCP_FLASH_RANGE_END", "0x00020000", "STMCP_FLASH_RANGE_END"),
+    ] {
+        let refusal = refusal_to_start(&[], &[(name, value)]);
+        assert!(refusal.contains(said), "{refusal}");
+    }
+}
+
+#[test]
+fn every_documented_variable_is_known() {
+    let page = std::fs::read_to_string(crate::support::repository("docs/settings.md")).unwrap();
+    let pattern = regex::Regex::new(r"`(STM32_MCP_[A-Z_]+)`").unwrap();
+    let mut command = crate::support::stm32_mcp();
+    for name in pattern.captures_iter(&page).filter(|name| !name[1].ends_with("LEASE_WAIT")) {
+        command.env(&name[1], "");
+    }
+    crate::support::output_of(command.args(["completions", "bash"]));
+}
+
+#[test]
+fn a_range_given_through_an_alias_protects_the_real_bytes() {
+    use stm32_mcp::internals::chip::Chip;
+    for (device, alias, real) in [
+        (F401, "0x0..0x4000", "0x08003fff+1"),
+        (F401, "0x22000020+4", "0x20000001+1"),
+        ("STM32F767ZI", "0x00200000+16", "0x0800000f+1"),
+        ("STM32U575ZI", "0x0c000000+16", "0x0800000f+1"),
+        ("STM32U575ZI", "0x30000000+16", "0x2000000f+1"),
+        ("STM32G431RB", "0x10000000+16", "0x2000580f+1"),
+    ] {
+        let (chip, alias, real) = (Chip::named(device).unwrap(), alias.parse().unwrap(), real.parse().unwrap());
+        assert!(chip.share_bytes(alias, real) && chip.share_bytes(real, alias), "{device} {alias}");
+        assert!(!chip.share_bytes(alias, base::AddressRange::new(real.end() as u32, 1)), "{device} {alias}");
+    }
+    let client = Client::start(&["--probe", "sim", "--protect", "0x0..0x4000,0x20010000..0x200100FF"]);
+    client.refused("flash_program", json!({"file": image("counter"), "confirm": true}), "PROTECTED_RANGE");
+    client.call("debug_connect", json!({}));
+    client.refused("memory_write", json!({"address": "0x200100FF", "bytes_hex": "01"}), "PROTECTED_RANGE");
+    client.call("memory_write", json!({"address": "0x20010100", "bytes_hex": "01"}));
+}
+
+#[test]
+fn flash_outside_the_older_server_s_window_is_never_written() {
+    let builder = Client::builder().env("STMCP_FLASH_RANGE_START", "0x08008000");
+    let client =
+        builder.env("STMCP_FLASH_RANGE_END", "0x0800BFFF").args(&["--probe", "sim", "--allow", "erase"]).start();
+    std::fs::write(client.path("data.bin"), [1; 16]).unwrap();
+    let at = |address: &str| json!({"file": "data.bin", "address": address, "confirm": true, "run": false});
+    client.refused("flash_program", at("0x08007ff8"), "PROTECTED_RANGE");
+    client.refused("flash_program", at("0x0800bff8"), "PROTECTED_RANGE");
+    client.refused("flash_erase", json!({"confirm": true}), "PROTECTED_RANGE");
+    assert_eq!(client.call("flash_program", at("0x0800bff0"))["verified"], true);
+}
+
 #[test]
 fn target_writes_alone_can_be_refused() {
     let client = Client::builder().env("STMCP_ALLOW_MEMORY_WRITE", "false").start();
