@@ -244,7 +244,17 @@ impl Machine {
         // The firmware has jumped to the loop that stands in for the bootloader.
         if wires.device.is_boot_rom(pc) && BootMemory::chosen_by(wires) == BootMemory::Flash {
             let (gap, polling) = (Gap::whole("ST's bootloader"), Polling::Now);
-            let used = Unmodelled { gap, reads: 1, writes: 0, address: pc, last_at: now, pc: Some(pc), polling };
+            let used = Unmodelled {
+                gap,
+                reads: 1,
+                writes: 0,
+                address: pc,
+                last_at: now,
+                pc: Some(pc),
+                polling,
+                ended_in_read: true,
+                moved_on: false,
+            };
             observations.unmodelled.insert(0, used);
         }
         observations

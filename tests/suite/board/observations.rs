@@ -148,3 +148,19 @@ fn resets_are_counted_by_cause() {
     );
     assert!(matches!(counts(&rig)[..], [(ResetCause::Software, 2..)]));
 }
+
+#[test]
+fn firmware_has_moved_on_once_it_sets_up_another_peripheral() {
+    let moved_on = |address| {
+        let rig = after(F4, "", &[(F4_RCC + 0x40, !0), (RTC_ISR, 0x80), (address, 1)], FLASH, 1);
+        rig.board.observations().unmodelled[0].moved_on
+    };
+    assert_eq!([0x4000_0400, 0x4000_4404].map(moved_on), [true, false], "TIM3, and USART2");
+}
+
+#[test]
+fn external_memory_is_not_simulated_once_its_controller_is_on() {
+    let rig = after("STM32F407VG", "", &[(F4_RCC + 0x38, 1), (0x6000_0000, 1)], 0x6000_0000, 1);
+    assert_eq!(gaps(&rig), [("FSMC".into(), Polling::No)]);
+    assert_eq!(Rig::new("STM32F407VG").try_read(0x6000_0000), Err(FAULT));
+}

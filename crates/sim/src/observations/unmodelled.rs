@@ -59,6 +59,10 @@ pub struct Unmodelled {
     /// The last instruction that used it. `None` if only a debugger or DMA did.
     pub pc: Option<u32>,
     pub polling: Polling,
+    /// Whether the last access was a read.
+    pub ended_in_read: bool,
+    /// The firmware has since written to another peripheral, apart from those that an error handler might use.
+    pub moved_on: bool,
 }
 
 struct Entry {
@@ -113,15 +117,34 @@ impl UnmodelledLog {
 }
 
 impl Recorder {
+    pub fn note_firmware_write(&mut self, peripheral: &str) {
+        /// What reports an error, blinks an LED or keeps the chip alive.
+        const HOUSEKEEPING: [&str; 6] = ["GPIO", "ART", "RCC", "FLASH", "PWR", "WDG"];
+        for Entry { used, .. } in self.unmodelled.0.values_mut().filter(|entry| !entry.used.moved_on) {
+            used.moved_on = used.gap.peripheral != peripheral && !HOUSEKEEPING.iter().any(|it| peripheral.contains(it));
+        }
+    }
+
     /// Notes a read that gave `value`, or with `None` a write.
     pub fn note_unmodelled(&mut self, gap: Gap, address: u32, value: Option<u32>, pc: Option<u32>, now: Time) {
         let entry = self.unmodelled.0.entry(gap).or_insert_with(|| Entry {
-            used: Unmodelled { gap, reads: 0, writes: 0, address, last_at: now, pc, polling: Polling::No },
+            used: Unmodelled {
+                gap,
+                reads: 0,
+                writes: 0,
+                address,
+                last_at: now,
+                pc,
+                polling: Polling::No,
+                ended_in_read: false,
+                moved_on: false,
+            },
             seen: Vec::new(),
             unchanged_reads: 0,
             last_read: Time::ZERO,
         });
         (entry.used.address, entry.used.last_at, entry.used.pc) = (address, now, pc.or(entry.used.pc));
+        (entry.used.ended_in_read, entry.used.moved_on) = (value.is_some(), false);
         match value {
             Some(value) => entry.read(address, value, self.run_clock.at(now)),
             None => entry.write(),

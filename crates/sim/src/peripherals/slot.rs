@@ -8,6 +8,7 @@ pub enum Bus {
     Ahb1,
     /// On the G0, the I/O port bus.
     Ahb2,
+    Ahb3,
     Apb1,
     /// The G4's second enable register for APB1.
     Apb1High,

@@ -10,7 +10,7 @@ pub const LSE_HZ: u32 = 32_768;
 
 /// One bit for each peripheral, laid out like RCC's enable registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GateBits([u32; 5]);
+pub struct GateBits([u32; 6]);
 
 impl GateBits {
     pub fn set(&mut self, bus: Bus, bits: u32) {

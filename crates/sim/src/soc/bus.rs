@@ -4,10 +4,12 @@ use super::Soc;
 use crate::cpu::{Access, Bus, BusError, Master, Port, Size};
 use crate::device::FLASH_BASE;
 use crate::observations::Gap;
-use crate::peripherals::Write;
 use crate::peripherals::flash::Flash;
+use crate::peripherals::{Gate, Write};
 
 const RESERVED: Gap = Gap::whole("reserved addresses");
+const EXTERNAL_MEMORY: std::ops::Range<u32> = 0x6000_0000..0xA000_0000;
+const FSMC_GATE: Gate = Gate::new(crate::peripherals::Bus::Ahb3, 0);
 
 impl Soc {
     fn index_at(&self, address: u32) -> Option<usize> {
@@ -17,15 +19,21 @@ impl Soc {
     }
 
     /// An address that holds nothing, but that its bus answers all the same.
-    fn check_reserved(&self, address: u32) -> Result<(), BusError> {
+    fn check_reserved(&self, address: u32) -> Result<Gap, BusError> {
+        if EXTERNAL_MEMORY.contains(&address)
+            && self.wires.clocks.enabled.has(FSMC_GATE)
+            && self.index_of("FSMC").is_some()
+        {
+            return Ok(Gap::whole("FSMC"));
+        }
         let is_quiet = self.wires.device.family.facts().apb.contains(&address) || address >> 20 == 0xE00;
-        if is_quiet { Ok(()) } else { Err(BusError) }
+        if is_quiet { Ok(RESERVED) } else { Err(BusError) }
     }
 
     pub(super) fn load(&mut self, port: &mut Port, address: u32, size: Size) -> Result<u32, BusError> {
         let Some(index) = self.index_at(address) else {
-            self.check_reserved(address)?;
-            self.note_unmodelled(RESERVED, address, Some(0), port);
+            let gap = self.check_reserved(address)?;
+            self.note_unmodelled(gap, address, Some(0), port);
             return Ok(0);
         };
         let slot = &self.fitted[index].slot;
@@ -45,8 +53,8 @@ impl Soc {
             if port.memory.read(address, size).is_some() {
                 return self.store_to_flash(port, address, size, value & size.mask());
             }
-            self.check_reserved(address)?;
-            self.note_unmodelled(RESERVED, address, None, port);
+            let gap = self.check_reserved(address)?;
+            self.note_unmodelled(gap, address, None, port);
             return Ok(());
         };
         let fitted = &self.fitted[index];
@@ -57,6 +65,9 @@ impl Soc {
             self.call(index, port, |peripheral, cx| peripheral.write(offset, data, cx));
             if let Some(gap) = self.fitted[index].gap {
                 self.note_unmodelled(gap, address & !3, None, port);
+            }
+            if self.master == Master::Core {
+                self.wires.recorder.note_firmware_write(self.fitted[index].slot.name);
             }
             self.check_wait_states(port);
             if let Some(how) = self.swd_pins_off().filter(|_| had_swd) {

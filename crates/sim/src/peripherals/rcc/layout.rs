@@ -84,8 +84,6 @@ const F4: Layout = Layout {
         (0x04, 0x2400_3010, 0x0F43_7FFF),
         (0x08, 0, 0xFFFF_FCF3),
         (0x0C, 0, 0x3F00),
-        (0x18, 0, 1),
-        (0x38, 0, 1),
         (0x50, 0x7E67_91FF, !0),
         (0x54, 0xF1, !0),
         (0x60, 0x36FE_C9FF, !0),
@@ -99,6 +97,7 @@ const F4: Layout = Layout {
     buses: &[
         (Bus::Ahb1, 0x30, 0x10, 0),
         (Bus::Ahb2, 0x34, 0x14, 0),
+        (Bus::Ahb3, 0x38, 0x18, 0),
         (Bus::Apb1, 0x40, 0x20, 0),
         (Bus::Apb2, 0x44, 0x24, 0),
     ],
