@@ -23,7 +23,8 @@ const OTHER_NAMES: [(&str, &str); 16] = [
     ("WBA5M", "WBA55UG"),
     ("WL5MO", "WL55JC"),
 ];
-const CORE_SUFFIXES: [(&str, &str); 4] = [("M7", "cm7"), ("M4", "cm4"), ("M0P", "cm0p"), ("M0PLUS", "cm0p")];
+const CORE_SUFFIXES: [(&str, &str); 5] =
+    [("M7", "cm7"), ("M4", "cm4"), ("M0P", "cm0p"), ("M0PLUS", "cm0p"), ("M0+", "cm0p")];
 /// The package, temperature range, options and packing that may follow a part's name, as in `T6ATR`.
 const LONGEST_TAIL: usize = 7;
 
@@ -107,9 +108,9 @@ pub fn resolve(text: &str) -> Option<Named> {
     Some(Named { name, part, exact: !wildcards && code.flash.len() == 1, core })
 }
 
-/// Takes off a suffix such as `-cm4` or `_M7`.
+/// Takes off a suffix such as `-cm4`, IAR's `_M0+` or Keil's `:CM0P`.
 fn split_core(body: &str) -> (&str, Option<&'static str>) {
-    let split = body.rsplit_once(['-', '_']).and_then(|(part, suffix)| {
+    let split = body.rsplit_once(['-', '_', ':']).and_then(|(part, suffix)| {
         let (_, core) = CORE_SUFFIXES.iter().find(|(known, _)| *known == suffix.trim_start_matches('C'))?;
         Some((part, Some(*core)))
     });

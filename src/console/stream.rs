@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use super::rtt::terminal;
 use super::{Console, Source};
 
 /// Holds back a character until all of it has come. Bytes that are not UTF-8 become `\xNN`, so none is lost.
@@ -18,7 +19,8 @@ impl Stream {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        let bytes = [&std::mem::take(&mut self.unfinished), bytes].concat();
+        let mut bytes = [&std::mem::take(&mut self.unfinished), bytes].concat();
+        let switch = if self.source == Source::Rtt(0) { terminal::remove_switches(&mut bytes) } else { None };
         let mut text = String::with_capacity(bytes.len());
         let mut chunks = bytes.utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
@@ -30,6 +32,7 @@ impl Stream {
                 escape(chunk.invalid(), &mut text);
             }
         }
+        self.unfinished.extend(switch);
         self.console.append(self.source, &text);
     }
 }

@@ -7,7 +7,7 @@ use gimli::constants as dw;
 
 use super::dwarf::{Die, Unit};
 use super::paths::same_file;
-use super::{Function, Location, Programs, SymbolKind, names, paths};
+use super::{Function, Location, Programs, Scope, SymbolKind, names, paths};
 use base::{Address, Error, ErrorCode, Result, parse_number};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl Programs {
             return Err(Error::invalid_argument(format!("`{text}` may be a line or an address"))
                 .hint("Write a line as main.c:42, and an address as *0x08000200."));
         }
-        let base = match self.symbol(base.trim_start_matches('&')) {
+        let base = match self.find_symbol(base.trim_start_matches('&'), &Scope::default())? {
             Some(symbol) => symbol.address,
             None if base.starts_with(|c: char| c.is_ascii_digit()) => base.parse::<Address>()?.0,
             None => return Err(self.unknown_function(base)),

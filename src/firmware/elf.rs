@@ -36,28 +36,39 @@ pub(super) struct Elf {
     pub build_id: Option<Vec<u8>>,
     pub sections: Vec<Section>,
     pub symbols: SymbolTable,
+    pub debug_link: Option<DebugLink>,
+}
+
+/// The file that `objcopy --only-keep-debug` moved the debug information to.
+pub(super) struct DebugLink {
+    pub name: String,
+    /// The CRC-32 of that whole file.
+    pub crc: u32,
 }
 
 impl Elf {
     /// The error says what is wrong with the file.
     pub fn read(bytes: &Arc<[u8]>) -> Result<Self, String> {
-        if !bytes.starts_with(&elf::ELFMAG) {
-            return Err("it is not an ELF file".into());
-        }
-        let file = object::File::parse(&**bytes).map_err(|cause| format!("it is damaged or cut short ({cause})"))?;
-        if !file.is_little_endian() {
-            return Err("it is big-endian".into());
-        }
+        let file = parse(bytes)?;
         if file.kind() == ObjectKind::Relocatable {
             return Err("it is an object file that has not been linked".into());
         }
-        let sections: Vec<_> = file.sections().filter_map(|section| read_section(&section, &file, bytes)).collect();
+        let sections = sections_of(&file, bytes);
+        let debug_link = file.gnu_debuglink().ok().flatten();
         Ok(Self {
             is_arm: file.architecture() == Architecture::Arm,
             build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
+            debug_link: debug_link.map(|(name, crc)| DebugLink { name: String::from_utf8_lossy(name).into(), crc }),
             symbols: SymbolTable::read(&file, &sections),
             sections,
         })
+    }
+
+    /// Takes the symbols and debug sections from the file that `stripped`'s debug link names.
+    pub fn with_code_of(mut self, stripped: &Self) -> Self {
+        self.sections.retain(|section| stripped.section(&section.name).is_none());
+        self.sections.splice(..0, stripped.sections.iter().cloned());
+        Self { build_id: stripped.build_id.clone(), debug_link: None, ..self }
     }
 
     pub fn section(&self, name: &str) -> Option<&Section> {
@@ -87,7 +98,25 @@ impl Elf {
     }
 }
 
-/// Keil's one segment says nothing of where its sections run, so the offset in the file decides.
+fn parse(bytes: &[u8]) -> Result<object::File<'_>, String> {
+    if !bytes.starts_with(&elf::ELFMAG) {
+        return Err("it is not an ELF file".into());
+    }
+    let file = object::File::parse(bytes).map_err(|cause| format!("it is damaged or cut short ({cause})"))?;
+    if file.is_little_endian() { Ok(file) } else { Err("it is big-endian".into()) }
+}
+
+/// The sections of any ELF file, linked or not.
+pub(super) fn read_sections(bytes: &Arc<[u8]>) -> Result<Vec<Section>, String> {
+    Ok(sections_of(&parse(bytes)?, bytes))
+}
+
+fn sections_of(file: &object::File, bytes: &Arc<[u8]>) -> Vec<Section> {
+    file.sections().filter_map(|section| read_section(&section, file, bytes)).collect()
+}
+
+/// Matches the section to a segment by file offset. Addresses would not do: Keil puts all sections in one segment,
+/// wherever they run.
 fn load_address(section: &object::Section, parsed: &object::File) -> Option<u32> {
     let (offset, _) = section.file_range()?;
     let object::File::Elf32(file) = parsed else { return section.address().try_into().ok() };

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Program, SourceLine};
+use super::{Program, SourceLine, paths};
 use crate::limits::{KEPT_SOURCE_FILES, MAX_SOURCE_LINE_CHARS};
 use base::{Address, Roots, files, text};
 
@@ -46,7 +46,7 @@ impl fmt::Display for Location {
 
 /// Source files under the allowed roots.
 pub(super) struct Sources {
-    roots: Roots,
+    pub roots: Roots,
     recent: Mutex<HashMap<PathBuf, (SystemTime, Arc<str>)>>,
 }
 
@@ -81,14 +81,11 @@ impl Sources {
         if OTHER_PACKAGES.iter().any(|folder| compiled.contains(folder)) {
             return None;
         }
-        let tails = compiled.match_indices('/').map(|(index, _)| &compiled[index + 1..]);
-        let tails = std::iter::once(compiled).chain(tails).filter(|tail| !tail.starts_with('/') && !tail.contains(':'));
         // The working directory may hold another project, so only a whole relative path is tried there.
-        let folders =
-            |tail: &str| image.ancestors().skip(1).take(5).chain((tail == compiled).then(|| self.roots.base()));
+        let folders = |tail: &str| paths::folders_around(image).chain((tail == compiled).then(|| self.roots.base()));
         // A bare name such as `mod.rs` says too little, unless the image lies beside it or just below.
         let reach = |tail: &str| if tail.contains('/') || tail == compiled { usize::MAX } else { 2 };
-        tails
+        paths::tails(compiled)
             .flat_map(|tail| folders(tail).take(reach(tail)).map(move |folder| folder.join(tail)))
             .find_map(|path| allowed(&path))
     }

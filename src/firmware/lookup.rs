@@ -6,7 +6,7 @@ use gimli::constants as dw;
 
 use super::dwarf::{Die, Unit};
 use super::paths::same_file;
-use super::{Function, Macro, Programs, Storage, SymbolKind, Type, TypeKind, Variable, names, paths};
+use super::{Function, Macro, Programs, Storage, Symbol, SymbolKind, Type, TypeKind, Variable, names, paths};
 use base::{Address, Error, ErrorCode, Result};
 
 /// The point of view from which names are looked up.
@@ -19,6 +19,18 @@ pub struct Scope {
     path: Vec<String>,
     /// Set when only this file's definitions are wanted.
     file: Option<Arc<str>>,
+    /// The core is in code that has no debug information, so any file's static may be the one in scope.
+    lacks_debug_info: bool,
+}
+
+/// Where an entry comes from, as seen from a scope. The nearest is the greatest.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Ownership {
+    #[default]
+    OtherFile,
+    /// Keil's armcc makes several units of one source file.
+    SameFile,
+    SameUnit,
 }
 
 /// A name that stands for a value.
@@ -31,11 +43,11 @@ pub enum Global {
 impl Scope {
     /// The view from inside `function`, at `line` of the file that declares it.
     pub fn within(function: &Function, line: Option<u32>) -> Self {
-        let Some(die) = &function.die else { return Self::default() };
+        let Some(die) = &function.die else { return Self { lacks_debug_info: true, ..Self::default() } };
         // With link-time optimisation, the origin is in the unit that was compiled.
         let unit = die.origin().unit;
         let is_own_file = die.declared_at().is_some_and(|at| unit.path().is_some_and(|path| *path == *at.file));
-        Self { line: line.filter(|_| is_own_file), unit: Some(unit), path: die.scopes(), file: None }
+        Self { line: line.filter(|_| is_own_file), unit: Some(unit), path: die.scopes(), ..Self::default() }
     }
 
     /// The view of `file.c::name`.
@@ -48,8 +60,20 @@ impl Scope {
         self.unit.as_ref()?.macro_at(name, self.line)
     }
 
-    fn owns(&self, die: &Die) -> bool {
-        self.unit.as_ref().is_some_and(|unit| die.unit == *unit || die.origin().unit == *unit)
+    fn ownership(&self, die: &Die) -> Ownership {
+        let (Some(unit), origin) = (&self.unit, die.origin().unit) else { return Ownership::OtherFile };
+        if die.unit == *unit || origin == *unit {
+            Ownership::SameUnit
+        } else if unit.path().is_some_and(|path| origin.path() == Some(path)) {
+            Ownership::SameFile
+        } else {
+            Ownership::OtherFile
+        }
+    }
+
+    /// Only a static belongs to a file: an external name means the same everywhere.
+    fn ownership_of_static(&self, die: &Die) -> Ownership {
+        if die.holder_of(dw::DW_AT_external).is_some() { Ownership::OtherFile } else { self.ownership(die) }
     }
 
     fn admits(&self, die: &Die) -> bool {
@@ -98,6 +122,11 @@ fn with_file(die: &Die) -> String {
         Some(path) => format!("{}::{name}", paths::file_name(&path)),
         None => name,
     }
+}
+
+fn symbol_with_file(symbol: &Symbol) -> String {
+    let file = symbol.file.as_deref().map(|file| format!("{}::", paths::file_name(file))).unwrap_or_default();
+    format!("{file}{} at {}", symbol.name, Address(symbol.address))
 }
 
 /// Those of `candidates` that have the highest rank.
@@ -159,17 +188,62 @@ impl Programs {
             let global = Global::of(die)?;
             let is_external = die.holder_of(dw::DW_AT_external).is_some();
             let exists = global.identity() != (None, Vec::new());
-            let is_own = scope.owns(die) && !is_external;
-            Some(((*nearness, is_own, exists, is_external, !die.has(dw::DW_AT_declaration)), (global, die)))
+            let is_defined = !die.has(dw::DW_AT_declaration);
+            Some(((*nearness, scope.ownership_of_static(die), exists, is_external, is_defined), (global, die)))
         });
         let mut found = best(ranked);
         found.sort_by_cached_key(|(global, _)| global.identity());
         found.dedup_by_key(|(global, _)| global.identity());
         match &found[..] {
             [] => Ok(None),
-            [(global, _)] => Ok(Some(global.clone())),
+            [(global, die)] => {
+                let is_external = die.holder_of(dw::DW_AT_external).is_some();
+                let is_certain = scope.file.is_some()
+                    || scope.ownership(die) != Ownership::OtherFile
+                    || (is_external && !scope.lacks_debug_info);
+                let rivals = if is_certain { Vec::new() } else { self.undescribed_statics(name, global) };
+                match rivals.is_empty() {
+                    true => Ok(Some(global.clone())),
+                    false => Err(ambiguous(name, rivals.into_iter().map(symbol_with_file).chain([with_file(die)]))),
+                }
+            }
             several => Err(ambiguous(name, several.iter().map(|(_, die)| with_file(die)))),
         }
+    }
+
+    /// The static variables called `name`, other than `found`, that only the symbol table knows.
+    fn undescribed_statics(&self, name: &str, found: &Global) -> Vec<&Symbol> {
+        let is_rival = |symbol: &&Symbol| {
+            let is_other = found.identity().0 != Some(symbol.address.into());
+            !symbol.global && symbol.kind == SymbolKind::Data && is_other && self.variable_at(symbol.address).is_none()
+        };
+        self.symbols_named(name).into_iter().filter(is_rival).collect()
+    }
+
+    /// Every symbol called `name` in the first program that has one.
+    pub(super) fn symbols_named(&self, name: &str) -> Vec<&Symbol> {
+        let program = self.iter().find(|program| program.symbol(name).is_some());
+        let symbols = program.into_iter().flat_map(|program| program.symbols());
+        let mut found: Vec<_> = symbols.filter(|symbol| symbol.name == name || symbol.linkage_name == name).collect();
+        found.dedup_by_key(|symbol| symbol.address);
+        found
+    }
+
+    /// The symbol that `name` means in `scope`. It is an error if it may be the static of more than one file.
+    pub fn find_symbol(&self, name: &str, scope: &Scope) -> Result<Option<&Symbol>> {
+        let mut found = self.symbols_named(name);
+        if !scope.lacks_debug_info && found.iter().any(|symbol| symbol.global) {
+            found.retain(|symbol| symbol.global);
+        }
+        if found.len() > 1 { Err(ambiguous(name, found.into_iter().map(symbol_with_file))) } else { Ok(found.pop()) }
+    }
+
+    /// The static that `file::name` means, by the symbol table alone.
+    pub fn find_symbol_of_file(&self, name: &str, file: &str) -> Result<Option<&Symbol>> {
+        let mut found = self.symbols_named(name);
+        let is_named = |own: &Arc<str>| !paths::best_matches(file, [paths::join([&**own])]).is_empty();
+        found.retain(|symbol| symbol.file.as_ref().is_some_and(is_named));
+        if found.len() > 1 { Err(ambiguous(name, found.into_iter().map(symbol_with_file))) } else { Ok(found.pop()) }
     }
 
     /// The function that `name` means in `scope`, if it has an address. It is an error if several fit equally well.
@@ -180,14 +254,14 @@ impl Programs {
                 // The optimiser's `f.part.0` and `f.constprop.0` are not what `&f` means.
                 let is_clone =
                     self.symbol_at(function.entry).is_some_and(|(symbol, _)| symbol.linkage_name.contains('.'));
-                let rank = (scope.nearness(name, die), scope.owns(die) && !is_external, is_external, !is_clone);
+                let rank = (scope.nearness(name, die), scope.ownership_of_static(die), is_external, !is_clone);
                 scope.admits(die).then_some((rank, function))
             }
             None => scope.file.is_none().then_some((Default::default(), function)),
         };
         let real = self.functions_named(name).into_iter().filter(|function| !function.inlined);
         let mut found = best(real.filter_map(rank));
-        // A bootloader has its own `main`.
+        // A bootloader has a `main` too, so only the first program that has the function counts.
         let home = |function: &Function| self.iter().position(|program| program.is_code(function.entry));
         let first = found.iter().map(home).min().flatten();
         found.retain(|function| home(function) == first);
@@ -225,7 +299,8 @@ impl Programs {
             _ => (&[], name),
         };
         let is_wanted = |die: &Die| if tags.is_empty() { is_type(die) } else { tags.contains(&die.tag()) };
-        let rank = |(nearness, die): (usize, Die)| ((nearness, scope.owns(&die), die.tag() == dw::DW_TAG_typedef), die);
+        let rank =
+            |(nearness, die): (usize, Die)| ((nearness, scope.ownership(&die), die.tag() == dw::DW_TAG_typedef), die);
         best(self.candidates(name.trim(), scope, is_wanted).into_iter().map(rank))
             .iter()
             .map(|die| Type::of(Some(die)))

@@ -1,5 +1,7 @@
 //! Source paths as compilers on any host wrote them.
 
+use std::path::Path;
+
 /// Joins `parts`, starting again at each absolute one, with `/` as the separator and `.` and `..` folded away.
 pub(super) fn join<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
     let mut folded: Vec<&str> = Vec::new();
@@ -28,6 +30,17 @@ fn has_drive(path: &str) -> bool {
 
 pub(super) fn file_name(path: &str) -> &str {
     path.rsplit(SEPARATORS).next().unwrap_or(path)
+}
+
+/// The relative paths that a joined path ends with, longest first.
+pub(super) fn tails(path: &str) -> impl Iterator<Item = &str> {
+    let tails = path.match_indices('/').map(|(index, _)| &path[index + 1..]);
+    std::iter::once(path).chain(tails).filter(|tail| !tail.starts_with('/') && !tail.contains(':'))
+}
+
+/// Where to look for the files of a project that was built elsewhere: the image's folder and those above it.
+pub(super) fn folders_around(image: &Path) -> impl Iterator<Item = &Path> {
+    image.ancestors().skip(1).take(5)
 }
 
 /// How well two joined paths agree: the number of equal trailing components, then whether their case agrees too.

@@ -8,10 +8,10 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 
 use super::dwarf::DebugInfo;
-use super::elf::Elf;
+use super::elf::{DebugLink, Elf};
 use super::{Function, Language, LineSpan, Section, Symbol, SymbolKind};
 use crate::limits::{KEPT_PROGRAMS, MAX_IMAGE_BYTES};
-use base::{Error, ErrorCode, Result, files};
+use base::{Error, ErrorCode, Result, Roots, files};
 
 pub struct Program {
     path: PathBuf,
@@ -19,6 +19,8 @@ pub struct Program {
     bytes: Arc<[u8]>,
     elf: Arc<Elf>,
     debug: OnceLock<Arc<DebugInfo>>,
+    /// Why the file that the debug link names could not be used.
+    debug_link_problem: Option<String>,
 }
 
 impl Program {
@@ -26,7 +28,7 @@ impl Program {
     /// `Program` again, with all that it has indexed.
     pub fn load(path: &Path) -> Result<Arc<Self>> {
         static RECENT: Mutex<Vec<Arc<Program>>> = Mutex::new(Vec::new());
-        // Contents decide: two quick builds can share a size and a timestamp.
+        // The contents are compared, because two quick builds can have the same size and timestamp.
         let bytes = files::read_shared(path, MAX_IMAGE_BYTES)?;
         let mut recent = RECENT.lock();
         let earlier = recent.iter().position(|known| known.path == path).map(|index| recent.remove(index));
@@ -49,7 +51,51 @@ impl Program {
                 .hint("Pass the linker's output (.elf, .axf or .out). HEX and BIN files hold no symbols.")
         })?;
         let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
-        Ok(Self { path: path.into(), modified, bytes, elf: Arc::new(elf), debug: OnceLock::new() })
+        Ok(Self {
+            path: path.into(),
+            modified,
+            bytes,
+            elf: Arc::new(elf),
+            debug: OnceLock::new(),
+            debug_link_problem: None,
+        })
+    }
+
+    /// The program with the debug information that it keeps in other files under `roots`: through `.gnu_debuglink`, or
+    /// as split DWARF. Those are read at once, since the next build replaces them.
+    pub fn with_debug_files(self: Arc<Self>, roots: &Roots) -> Arc<Self> {
+        let link = self.elf.debug_link.as_ref().filter(|_| !self.has_debug_info());
+        let is_split = || self.section(".debug_addr").is_some() && self.debug().has_skeletons();
+        let (elf, debug_link_problem) = match link.map(|link| self.follow(link, roots)) {
+            Some(Ok(linked)) => (Arc::new(linked.with_code_of(&self.elf)), None),
+            Some(Err(problem)) => (self.elf.clone(), Some(problem)),
+            None if is_split() => (self.elf.clone(), None),
+            None => return self,
+        };
+        let debug = Arc::new(DebugInfo::new(elf.clone(), Some((&self.path, roots)))).into();
+        let (path, bytes) = (self.path.clone(), self.bytes.clone());
+        Arc::new(Self { path, modified: self.modified, bytes, elf, debug, debug_link_problem })
+    }
+
+    /// Looks where GDB does: beside the image, and in `.debug` there.
+    fn follow(&self, link: &DebugLink, roots: &Roots) -> Result<Elf, String> {
+        let places = [self.path.with_file_name(&link.name), self.path.with_file_name(".debug").join(&link.name)];
+        let path = places.iter().find(|path| path.is_file()).ok_or_else(|| format!("{} is missing", link.name))?;
+        let bytes = roots.readable(path).and_then(|path| files::read_shared(&path, MAX_IMAGE_BYTES));
+        let bytes = bytes.map_err(|error| error.message)?;
+        if crc32fast::hash(&bytes) != link.crc {
+            return Err(format!("{} is from another build", link.name));
+        }
+        Elf::read(&bytes).map_err(|reason| format!("{} cannot be read: {reason}", link.name))
+    }
+
+    /// Says which files of debug information could not be read, if any.
+    pub fn missing_debug_files(&self) -> Option<String> {
+        let split = self.debug.get().into_iter().flat_map(|debug| &debug.missing_split_units);
+        let mut problems = self.debug_link_problem.iter().chain(split);
+        let (first, others) = (problems.next()?, problems.count());
+        let others = if others > 0 { format!(", and {others} more cannot be used") } else { String::new() };
+        Some(format!("The ELF file keeps debug information in other files: {first}{others}."))
     }
 
     pub fn path(&self) -> &Path {
@@ -151,7 +197,7 @@ impl Program {
         if !self.is_code(address) {
             return Vec::new();
         }
-        let described = self.debug().units_at(address).find_map(|unit| unit.function_at(address));
+        let described = self.debug().find_at(address, |unit| unit.function_at(address));
         match (described, self.elf.symbols.covering(address)) {
             (Some(function), _) => Function::chain(&function, address),
             (None, Some((symbol, end))) if symbol.kind == SymbolKind::Function => {
@@ -163,7 +209,7 @@ impl Program {
 
     pub fn line_at(&self, address: u32) -> Option<LineSpan> {
         let address = self.elf.code_address(address);
-        self.is_code(address).then(|| self.debug().units_at(address).find_map(|unit| unit.line_at(address)))?
+        self.is_code(address).then(|| self.debug().find_at(address, |unit| unit.line_at(address)))?
     }
 
     /// The compilers that made the file, from the debug information or else the `.comment` section.
@@ -191,7 +237,7 @@ impl Program {
     }
 
     pub(super) fn debug(&self) -> &Arc<DebugInfo> {
-        self.debug.get_or_init(|| Arc::new(DebugInfo::new(self.elf.clone())))
+        self.debug.get_or_init(|| Arc::new(DebugInfo::new(self.elf.clone(), None)))
     }
 }
 

@@ -14,19 +14,19 @@ pub struct Programs {
 }
 
 impl Programs {
-    /// None yet. Source text is read only under `roots`.
+    /// An empty set. Sources and separate debug files are read only under `roots`.
     pub fn new(roots: Roots) -> Self {
         Self { application: None, others: Vec::new(), sources: Arc::new(Sources::new(roots)) }
     }
 
     pub fn set_application(&mut self, program: Arc<Program>) {
-        self.application = Some(program);
+        self.application = Some(program.with_debug_files(&self.sources.roots));
     }
 
     /// Adds a program beside the application, in place of an earlier build of the same file.
     pub fn add(&mut self, program: Arc<Program>) {
         self.others.retain(|other| other.path() != program.path());
-        self.others.push(program);
+        self.others.push(program.with_debug_files(&self.sources.roots));
     }
 
     pub fn application(&self) -> Option<&Arc<Program>> {
@@ -48,6 +48,11 @@ impl Programs {
             true => Err(Error::new(ErrorCode::NoSymbols, format!("no ELF file is loaded, so `{what}` is unknown"))),
             false => Ok(()),
         }
+    }
+
+    /// For each program that lacks some of its separate debug files, a sentence that says so.
+    pub fn missing_debug_files(&self) -> impl Iterator<Item = String> + '_ {
+        self.iter().filter_map(|program| program.missing_debug_files())
     }
 
     pub fn program_at(&self, address: u32) -> Option<&Arc<Program>> {

@@ -171,7 +171,7 @@ impl Programs {
             }
         }
         if matches.is_empty() {
-            matches.extend(self.symbol(name).map(|symbol| self.symbol_match(symbol)));
+            matches.extend(self.symbols_named(name).into_iter().map(|symbol| self.symbol_match(symbol)));
             matches.extend(self.iter().flat_map(|program| program.debug().macros(name)).map(|(meaning, _)| {
                 let parameters = meaning.parameters.map(|names| format!("({})", names.join(", "))).unwrap_or_default();
                 let value = Some(meaning.body.chars().take(400).collect());

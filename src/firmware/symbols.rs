@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use object::{Architecture, Object, ObjectSymbol};
 
@@ -27,6 +27,8 @@ pub struct Symbol {
     pub kind: SymbolKind,
     pub global: bool,
     pub weak: bool,
+    /// The source file of a local symbol, as the symbol table names it.
+    pub file: Option<Arc<str>>,
 }
 
 pub(super) struct SymbolTable {
@@ -43,9 +45,15 @@ impl SymbolTable {
     pub fn read(file: &object::File, sections: &[Section]) -> Self {
         let code_mask = if file.architecture() == Architecture::Arm { !1 } else { !0 };
         let (mut symbols, mut data_marks) = (Vec::new(), Vec::new());
+        let mut source: Option<Arc<str>> = None;
         for entry in file.symbols().filter(|entry| !entry.is_undefined()) {
             let (Ok(name), Ok(address)) = (entry.name_bytes(), u32::try_from(entry.address())) else { continue };
             let kind = match entry.kind() {
+                // A file's local symbols follow the entry that names it.
+                object::SymbolKind::File => {
+                    source = (!name.is_empty()).then(|| String::from_utf8_lossy(name).into());
+                    continue;
+                }
                 object::SymbolKind::Text => SymbolKind::Function,
                 object::SymbolKind::Data => SymbolKind::Data,
                 // ST's start-up files give it no type, though its many weak aliases have one.
@@ -68,6 +76,7 @@ impl SymbolTable {
                         kind,
                         global: entry.is_global(),
                         weak: entry.is_weak(),
+                        file: source.clone().filter(|_| !entry.is_global()),
                     });
                 }
             }

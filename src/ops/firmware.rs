@@ -91,14 +91,15 @@ pub fn to_connect(
     complete(request, &defaults, settings)
 }
 
-/// Resets and runs to `place`, unless the board holds another image, in which that place means nothing.
-pub fn restart_to(handle: &SessionHandle, place: String, job: &Job) -> Result<()> {
+/// Resets and runs to `place`, unless the board holds another image, in which that place means nothing. Says whether
+/// it did.
+pub fn restart_to(handle: &SessionHandle, place: String, job: &Job) -> Result<bool> {
     let started = handle.run(job, move |session| {
         let is_ours = session.describe().image_matches == Some(true);
         is_ours.then(|| session.reset(true).and_then(|()| session.run_to(&place))).transpose()
     });
     let waited = started.and_then(|started| started.map(|()| handle.wait_for_stop(job, START_UP)).transpose());
-    waited.map(drop).map_err(|error| {
+    waited.map(|stop| stop.is_some()).map_err(|error| {
         error.context(format!("session {} is open, but did not run to the entry's symbol", handle.id()))
     })
 }
@@ -121,6 +122,10 @@ fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -
     }
     if launch.interface.as_deref() == Some("jtag") {
         request.interface = Some(Interface::Jtag);
+    }
+    request.frequency_khz = request.frequency_khz.or(launch.frequency_khz.filter(|_| settings.frequency_khz.is_none()));
+    if request.core.is_none() && request.access_port.is_none() {
+        request.core = launch.core.map(|index| index.to_string());
     }
     complete(request, &launch.defaults, settings)
 }

@@ -1,14 +1,33 @@
 //! An entry of VS Code's `launch.json`, for Cortex-Debug, C-SPY or probe-rs.
 //!
-//! Only what describes the firmware and the chip is taken. Servers, commands and network addresses are not.
+//! Only what describes the firmware, the chip and the probe is taken. Servers, commands and network addresses are not,
+//! and every setting that is left out is reported.
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
 
 use super::{Defaults, paths};
 use base::{Error, ErrorCode, Result, Roots};
+
+const TYPES: &[&str] = &["cortex-debug", "cspy", "probe-rs-debug"];
+/// Settings of the editor and its own debugger, which change nothing on the board. These are not reported.
+const EDITOR_SETTINGS: &[&str] = &[
+    "name",
+    "type",
+    "armToolchainPath",
+    "toolchainPrefix",
+    "gdbPath",
+    "objdumpPath",
+    "workbenchPath",
+    "showDevDebugOutput",
+    "showDevDebugTimestamps",
+    "consoleLogLevel",
+    "internalConsoleOptions",
+    "presentation",
+    "liveWatch",
+];
+const MAX_REPORTED: usize = 20;
 
 /// Paths have not been checked against the roots.
 #[derive(Debug, Default, PartialEq)]
@@ -17,67 +36,16 @@ pub struct Launch {
     pub extra_images: Vec<PathBuf>,
     pub interface: Option<String>,
     pub probe_serial: Option<String>,
+    pub frequency_khz: Option<u32>,
+    /// The index of a core other than the first.
+    pub core: Option<u32>,
     /// Where a `launch` request runs to after a reset. An `attach` request has none.
     pub stop_at: Option<String>,
     /// The entry is for C-SPY's simulator, not a board.
     pub is_for_simulator: bool,
+    /// The settings that are not used, each with the reason if it is one that we would use.
+    pub unused: Vec<String>,
 }
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Entry {
-    configurations: Vec<Entry>,
-    core_configs: Vec<Entry>,
-    name: String,
-    r#type: String,
-    request: String,
-    cwd: Loose,
-    executable: Loose,
-    program: Loose,
-    program_binary: Loose,
-    symbol_files: Vec<SymbolFile>,
-    device: Loose,
-    chip: Loose,
-    svd_file: Loose,
-    svd_path: Loose,
-    interface: Loose,
-    serial_number: Loose,
-    run_to_entry_point: Loose,
-    stop_on_symbol: Loose,
-    run_to_main: Loose,
-    stop_on_entry: Loose,
-    driver: Loose,
-    driver_options: Vec<String>,
-}
-
-/// Other debuggers' entries use the same names for other things.
-#[derive(Default, Deserialize)]
-#[serde(untagged)]
-enum Loose {
-    #[default]
-    Absent,
-    Text(String),
-    Switch(bool),
-    Other(IgnoredAny),
-}
-
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum SymbolFile {
-    Path(String),
-    Described { file: String },
-}
-
-impl Loose {
-    fn text(&self) -> Option<&str> {
-        match self {
-            Self::Text(text) if !text.trim().is_empty() => Some(text.trim()),
-            _ => None,
-        }
-    }
-}
-
-const TYPES: &[&str] = &["cortex-debug", "cspy", "probe-rs-debug"];
 
 impl Launch {
     /// `source` is JSON, or the path of a file of it. Without `name`, the first entry for a known debugger is used.
@@ -101,57 +69,174 @@ impl Launch {
         if levels.max() > Some(crate::limits::MAX_PROJECT_DEPTH) {
             return Err(invalid("it is nested too deeply".into()));
         }
-        let mut top: Entry =
-            json5::from_str(text).map_err(|cause| invalid(super::log::cut(&cause.to_string(), 300)))?;
-        let entries = if top.configurations.is_empty() { vec![top] } else { std::mem::take(&mut top.configurations) };
-        let usable = || entries.iter().filter(|entry| TYPES.contains(&entry.r#type.as_str()));
-        let entry = usable().find(|entry| name.is_none_or(|name| entry.name == name)).ok_or_else(|| {
-            let names: Vec<&str> = usable().take(20).map(|entry| entry.name.as_str()).collect();
+        let top: Value = json5::from_str(text).map_err(|cause| invalid(super::log::cut(&cause.to_string(), 300)))?;
+        let entries = top["configurations"].as_array().map_or(std::slice::from_ref(&top), Vec::as_slice);
+        let usable = || entries.iter().filter(|entry| TYPES.iter().any(|known| entry["type"] == *known));
+        let entry = usable().find(|entry| name.is_none_or(|name| entry["name"] == name)).ok_or_else(|| {
+            let names: Vec<&str> = usable().take(MAX_REPORTED).filter_map(|entry| entry["name"].as_str()).collect();
             let wanted = name.map_or(String::new(), |name| format!(" called `{name}`"));
             Error::invalid_argument(format!("launch.json has no cortex-debug, cspy or probe-rs-debug entry{wanted}"))
                 .hint(format!("Its usable entries are: [{}].", names.join(", ")))
         })?;
-        Ok(entry.describe(workspace))
+        let settings = entry.as_object().cloned().unwrap_or_default();
+        Ok(Entry { settings, workspace, folder: Some(workspace.into()), unused: Vec::new() }.describe())
+    }
+
+    /// Says what was not used, if anything.
+    pub fn note(&self) -> Option<String> {
+        let listed: Vec<_> = self.unused.iter().take(MAX_REPORTED).map(|one| super::log::cut(one, 160)).collect();
+        let more = self.unused.len() - listed.len();
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        (!listed.is_empty()).then(|| format!("Not used from launch.json: {}{more}.", listed.join(", ")))
     }
 }
 
-impl Entry {
-    fn describe(&self, workspace: &Path) -> Launch {
-        // A variable that only the editor knows, such as `${command:...}`, leaves the value unknown.
-        let expand = |written: &str| {
-            let expanded = (written.replace("${workspaceFolderBasename}", &paths::file_name(workspace)))
-                .replace("${workspaceFolder}", &workspace.to_string_lossy())
-                .replace("${workspaceRoot}", &workspace.to_string_lossy());
-            Some(expanded).filter(|expanded| !expanded.contains("${"))
+/// Each setting is removed as it is used, so that what is left can be reported.
+struct Entry<'a> {
+    settings: Map<String, Value>,
+    workspace: &'a Path,
+    /// Where relative paths start. `None` if `cwd` could not be resolved.
+    folder: Option<PathBuf>,
+    unused: Vec<String>,
+}
+
+impl Entry<'_> {
+    fn describe(mut self) -> Launch {
+        self.unnest();
+        if self.settings.get("cwd").is_some_and(|cwd| !is_empty(cwd)) {
+            self.folder = self.path(&["cwd"]);
+        }
+        let image = self.path(&["executable", "program", "programBinary"]);
+        let mut extra_images = self.symbol_files();
+        extra_images.retain(|file| Some(file) != image.as_ref());
+        let (device, svd) = (self.text(&["device", "chip", "--device"]), self.path(&["svdFile", "svdPath"]));
+        let interface = self.take(&["interface", "wireProtocol", "--drv_interface"], |entry, value| {
+            let name = entry.expand(value)?.to_ascii_lowercase();
+            if ["swd", "jtag"].contains(&name.as_str()) { Ok(name) } else { Err("not swd or jtag".into()) }
+        });
+        let probe_serial = self.take(&["serialNumber", "probe"], |entry, value| serial_number(&entry.expand(value)?));
+        let frequency_khz = self.number(&["speed"]);
+        let core = self.number(&["coreIndex", "targetProcessor"]).filter(|index| *index > 0);
+        let to_main = self.take(&["runToMain", "stopOnEntry"], |_, _| Ok("main".to_owned()));
+        let stop_at = self.text(&["runToEntryPoint", "stopOnSymbol"]).or(to_main);
+        let stop_at = stop_at.filter(|_| self.settings.get("request").is_none_or(|request| request != "attach"));
+        let is_for_simulator = self.text(&["driver"]).is_some_and(|name| name.to_ascii_lowercase().contains("sim"));
+
+        let is_worth_saying = |(key, value): &(&String, &Value)| {
+            !is_empty(value) && *key != "request" && !EDITOR_SETTINGS.contains(&key.as_str())
         };
-        let folder = paths::join(workspace, &self.cwd.text().and_then(expand).unwrap_or_default());
-        let path = |written: &str| Some(paths::join(&folder, &expand(written)?));
-        let core = self.core_configs.first().unwrap_or(self);
-        let driver_option = |start: &str| self.driver_options.iter().find_map(|option| option.strip_prefix(start));
-        let symbol_file = |(SymbolFile::Path(file) | SymbolFile::Described { file }): &SymbolFile| path(file);
-        let image = self.executable.text().or(self.program.text()).or(core.program_binary.text()).and_then(path);
-        let to_main =
-            [&self.run_to_main, &self.stop_on_entry].iter().any(|switch| matches!(switch, Loose::Switch(true)));
-        let stop_at = self.run_to_entry_point.text().or(self.stop_on_symbol.text()).or(to_main.then_some("main"));
+        self.unused.extend(self.settings.iter().filter(is_worth_saying).map(|(key, _)| key.clone()));
         Launch {
-            extra_images: self
-                .symbol_files
-                .iter()
-                .filter_map(symbol_file)
-                .filter(|file| Some(file) != image.as_ref())
-                .collect(),
-            defaults: Defaults {
-                image,
-                device: self.device.text().or(self.chip.text()).or_else(|| driver_option("--device=")).and_then(expand),
-                svd: core.svd_file.text().or(self.svd_path.text()).and_then(path),
-            },
-            interface: self.interface.text().or_else(|| driver_option("--drv_interface=")).map(str::to_ascii_lowercase),
-            // With a colon it could be read as a network address.
-            probe_serial: (self.serial_number.text())
-                .filter(|serial| serial.len() > 4 && serial.chars().all(|c| c.is_ascii_alphanumeric()))
-                .map(Into::into),
-            stop_at: stop_at.filter(|_| self.request != "attach").map(Into::into),
-            is_for_simulator: self.driver.text().is_some_and(|driver| driver.to_ascii_lowercase().contains("sim")),
+            defaults: Defaults { image, device, svd },
+            extra_images,
+            interface,
+            probe_serial,
+            frequency_khz,
+            core,
+            stop_at,
+            is_for_simulator,
+            unused: self.unused,
         }
     }
+
+    /// Moves the settings of probe-rs's first core, and C-SPY's `--name=value` options, up among the others.
+    fn unnest(&mut self) {
+        for (index, core) in self.list("coreConfigs").into_iter().enumerate() {
+            match core {
+                Value::Object(settings) if index == 0 => self.settings.extend(settings),
+                _ => self.unused.push(format!("coreConfigs[{index}]")),
+            }
+        }
+        for option in self.list("driverOptions").iter().filter_map(Value::as_str) {
+            let (name, value) = option.split_once('=').unwrap_or((option, "true"));
+            self.settings.insert(name.into(), value.into());
+        }
+    }
+
+    /// A file whose symbols must be moved to another address is left out: unmoved, they would all be wrong.
+    fn symbol_files(&mut self) -> Vec<PathBuf> {
+        let mut files = Vec::new();
+        for (index, item) in self.list("symbolFiles").iter().enumerate() {
+            let is_moved =
+                item.as_object().is_some_and(|all| all.iter().any(|(key, to)| key != "file" && !is_empty(to)));
+            match self.resolve(item.get("file").unwrap_or(item)) {
+                Ok(_) if is_moved => self.unused.push(format!("symbolFiles[{index}] (symbols cannot be relocated)")),
+                Ok(file) => files.push(file),
+                Err(reason) => self.unused.push(format!("symbolFiles[{index}] ({reason})")),
+            }
+        }
+        files
+    }
+
+    fn list(&mut self, key: &str) -> Vec<Value> {
+        let items = self.take(&[key], |_, value| value.as_array().cloned().ok_or_else(|| "not a list".into()));
+        items.unwrap_or_default()
+    }
+
+    fn text(&mut self, keys: &[&str]) -> Option<String> {
+        self.take(keys, Self::expand)
+    }
+
+    fn path(&mut self, keys: &[&str]) -> Option<PathBuf> {
+        self.take(keys, Self::resolve)
+    }
+
+    fn number(&mut self, keys: &[&str]) -> Option<u32> {
+        self.take(keys, |_, value| value.as_u64().and_then(|n| n.try_into().ok()).ok_or_else(|| "not a number".into()))
+    }
+
+    /// Removes all of `keys`, which are different debuggers' names for one setting, and gives the first usable value.
+    fn take<T>(&mut self, keys: &[&str], read: impl Fn(&Self, &Value) -> Result<T, String>) -> Option<T> {
+        let mut found = None;
+        for key in keys {
+            match self.settings.shift_remove(*key).filter(|value| !is_empty(value)).map(|value| read(self, &value)) {
+                Some(Ok(value)) => found = found.or(Some(value)),
+                Some(Err(reason)) => self.unused.push(format!("{key} ({reason})")),
+                None => {}
+            }
+        }
+        found
+    }
+
+    fn expand(&self, value: &Value) -> Result<String, String> {
+        let expanded = (value.as_str().ok_or("not text")?.trim())
+            .replace("${workspaceFolderBasename}", &paths::file_name(self.workspace))
+            .replace("${workspaceFolder}", &self.workspace.to_string_lossy())
+            .replace("${workspaceRoot}", &self.workspace.to_string_lossy())
+            .replace("${pathSeparator}", "/")
+            .replace("${/}", "/");
+        match expanded.split_once("${") {
+            Some((_, rest)) => Err(format!("only the editor knows ${{{}}}", rest.split('}').next().unwrap_or(rest))),
+            None => Ok(expanded),
+        }
+    }
+
+    fn resolve(&self, value: &Value) -> Result<PathBuf, String> {
+        let written = self.expand(value)?;
+        let folder = self.folder.as_deref().or(Path::new(&written).is_absolute().then_some(self.workspace));
+        Ok(paths::join(folder.ok_or("it is relative to cwd")?, &written))
+    }
+}
+
+/// Whether a value asks for nothing.
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::Bool(true) => false,
+        Value::Number(number) => number.as_u64() == Some(0),
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(members) => members.values().all(is_empty),
+    }
+}
+
+/// probe-rs writes `VID:PID:serial`. The result has no colon, so that it can never be read as a network address.
+fn serial_number(written: &str) -> Result<String, String> {
+    let is_usb_id = |id: &str| u16::from_str_radix(id, 16).is_ok();
+    let serial = match written.split(':').collect::<Vec<_>>()[..] {
+        [vendor, product, serial] if is_usb_id(vendor) && is_usb_id(product) => serial,
+        _ => written,
+    };
+    let is_plain = serial.len() > 4 && serial.chars().all(|c| c.is_ascii_alphanumeric());
+    if is_plain { Ok(serial.into()) } else { Err("not a probe's serial number".into()) }
 }

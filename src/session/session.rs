@@ -145,7 +145,14 @@ impl Session {
             image_difference: self.comparison.clone().filter(|comparison| !comparison.is_equal()),
             frozen_while_halted: self.frozen.clone(),
             console: (self.console_wanted && !self.is_dump()).then(|| self.reader.status()),
-            notes: self.notes.iter().chain(&self.contradiction).cloned().chain(outdated).collect(),
+            notes: self
+                .notes
+                .iter()
+                .chain(&self.contradiction)
+                .cloned()
+                .chain(outdated)
+                .chain(self.programs.missing_debug_files())
+                .collect(),
         }
     }
 

@@ -77,10 +77,7 @@ impl<'a> Names<'a> {
 
     pub fn value(&self, file: Option<&str>, name: &str, column: usize) -> Result<Operation> {
         if let Some(file) = file {
-            let scope = Scope::of_file(self.programs.find_file(file)?);
-            let missing =
-                || self.suggest(Error::new(ErrorCode::SymbolNotFound, format!("{file} defines no `{name}`")), name);
-            return self.defined(name, &scope)?.ok_or_else(missing);
+            return self.value_of_file(file, name);
         }
         if let Some(local) = self.local(name) {
             return Ok(Operation::Variable(local.clone()));
@@ -90,13 +87,28 @@ impl<'a> Names<'a> {
         }
         let outer =
             || self.outer_locals.iter().find(|variable| variable.name() == name).cloned().map(Operation::Variable);
-        let untyped = || self.programs.symbol(name).map(|symbol| Operation::Untyped(untyped(symbol)));
-        let found = self
-            .defined(name, &self.scope)?
-            .or_else(untyped)
-            .or_else(outer)
-            .or_else(|| constant(name).map(Operation::Known));
-        found.ok_or_else(|| self.unknown(name))
+        if let Some(defined) = self.defined(name, &self.scope)? {
+            return Ok(defined);
+        }
+        let symbol = self.programs.find_symbol(name, &self.scope)?.map(|symbol| Operation::Untyped(untyped(symbol)));
+        symbol.or_else(outer).or_else(|| constant(name).map(Operation::Known)).ok_or_else(|| self.unknown(name))
+    }
+
+    fn value_of_file(&self, file: &str, name: &str) -> Result<Operation> {
+        let described = match self.programs.find_file(file) {
+            Ok(path) => self.defined(name, &Scope::of_file(path)),
+            // The symbol table also names files that were built without debug information.
+            Err(error) if error.code != ErrorCode::InvalidArgument => Err(error),
+            Err(ambiguous) => return Err(ambiguous),
+        };
+        if let Ok(Some(found)) = described {
+            return Ok(found);
+        }
+        if let Some(symbol) = self.programs.find_symbol_of_file(name, file)? {
+            return Ok(Operation::Untyped(untyped(symbol)));
+        }
+        described?;
+        Err(self.suggest(Error::new(ErrorCode::SymbolNotFound, format!("{file} defines no `{name}`")), name))
     }
 
     fn defined(&self, name: &str, scope: &Scope) -> Result<Option<Operation>> {
@@ -119,6 +131,10 @@ impl<'a> Names<'a> {
         }
         if self.programs.describes_function(name) {
             return self.programs.unknown_function(name);
+        }
+        if let Some(missing) = self.programs.missing_debug_files().next() {
+            let error = Error::new(ErrorCode::SymbolNotFound, format!("there is no `{name}` in what could be read"));
+            return self.suggest(error.hint(missing), name);
         }
         let has_debug_info = self.programs.iter().any(|program| program.has_debug_info());
         let (place, hint) = match (has_debug_info, self.has_frame) {

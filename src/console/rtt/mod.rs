@@ -7,6 +7,7 @@ mod block;
 mod channel;
 mod scan;
 mod status;
+pub(super) mod terminal;
 
 use std::collections::BTreeMap;
 
@@ -33,8 +34,8 @@ pub(super) struct Rtt {
     open: Option<Open>,
     pub status: RttStatus,
     polls_with_problem: u32,
-    /// A bootloader may have printed and gone before we saw its block.
-    owes_bootloader_a_look: bool,
+    /// A bootloader may have printed and started the application before we saw its block, so that is read once more.
+    bootloader_is_unread: bool,
     /// Read offsets that we stored so close to a reset that they may have landed in the new block.
     stored_at_reset: BTreeMap<u8, u32>,
 }
@@ -66,7 +67,7 @@ impl Rtt {
             open: None,
             status: RttStatus::default(),
             polls_with_problem: 0,
-            owes_bootloader_a_look: true,
+            bootloader_is_unread: true,
             stored_at_reset: BTreeMap::new(),
         };
         rtt.close();
@@ -101,7 +102,7 @@ impl Rtt {
             let expected_up = self.open.as_ref().filter(|open| open.address == place.address).map_or(1, |o| o.up_count);
             match Block::read(link, &self.ram, place.address, expected_up)? {
                 Found::Block(block) if block.up.iter().any(Ring::is_configured) => {
-                    if index == 0 && std::mem::take(&mut self.owes_bootloader_a_look) {
+                    if index == 0 && std::mem::take(&mut self.bootloader_is_unread) {
                         self.peek_at_bootloaders(link, streams)?;
                     }
                     return self.empty(link, &place, &block, streams);
@@ -117,7 +118,7 @@ impl Rtt {
         self.scan(link, streams)
     }
 
-    /// Their RAM is the application's now, so nothing is written there.
+    /// Reads what the bootloaders left in their rings. That RAM now belongs to the application, so it is not written.
     fn peek_at_bootloaders(&mut self, link: &mut dyn Link, streams: &mut Streams) -> Result<()> {
         for place in self.firmware.places.iter().skip(1) {
             let Found::Block(block) = Block::read(link, &self.ram, place.address, 1)? else { continue };
@@ -153,7 +154,8 @@ impl Rtt {
                 ring.store_flags(link, ring.blocking_flags())?;
             }
             if open.channels.get(&number).is_some_and(|channel| !channel.is_still(&ring)) {
-                // Probably a reset since the last look at the core. The next look marks it, ahead of this text.
+                // The core was probably reset since it was last polled. Return, so that the next poll puts the reset's
+                // mark before this text.
                 open.channels.remove(&number);
                 return Ok(true);
             }
@@ -242,7 +244,7 @@ impl Rtt {
         self.scanner.iter_mut().for_each(Scanner::restart);
     }
 
-    /// Starts afresh after a reset that the firmware has already run on from.
+    /// Forgets the channels after a reset that was noticed only once the firmware was running again.
     pub fn after_reset(&mut self) {
         if let Some(open) = &mut self.open {
             let channels = std::mem::take(&mut open.channels);
@@ -260,7 +262,7 @@ impl Rtt {
         };
         let zeros = [0; SIGNATURE.len().next_multiple_of(4)];
         for address in stale.into_iter().filter(|address| self.ram.holds(*address, zeros.len() as u32)) {
-            // Reading first keeps a wrong symbol or address from costing anything else its contents.
+            // Checks for the signature first, so that a wrong symbol or address does not erase other data.
             if link.read_words(address)? == [u32::from_le_bytes(*b"SEGG")] {
                 link.write(address, &zeros)?;
             }
@@ -268,7 +270,7 @@ impl Rtt {
         self.close();
         self.scan_now();
         self.stored_at_reset.clear();
-        self.owes_bootloader_a_look = true;
+        self.bootloader_is_unread = true;
         link.flush()
     }
 

@@ -1,4 +1,4 @@
-//! Line tables, thinned by the rules that GDB applies, so that both give an address the same line.
+//! Line tables. Rows are dropped by the same rules as in GDB, so that both give an address the same line.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct LineSpan {
 #[derive(Clone, Copy)]
 pub(in crate::firmware) struct Row {
     pub address: u32,
-    /// The first index that the unit has for this path.
+    /// An index into the unit's files. A path that is listed twice always gets its first index.
     pub file: u32,
     pub line: u32,
     pub is_stmt: bool,
@@ -35,7 +35,7 @@ pub(in crate::firmware) struct Row {
 
 struct Sequence {
     rows: Vec<Row>,
-    /// Rows that share their address with a later one from another file, which is the one that counts there.
+    /// Rows that were replaced by a later row from another file at the same address.
     shadowed: Vec<Row>,
     range: Range<u32>,
 }
@@ -49,7 +49,7 @@ impl Unit {
     /// Source paths by their index in the line table.
     pub fn files(&self) -> &[Option<Arc<str>>] {
         let read = || {
-            let unit = self.parsed()?;
+            let unit = self.linked()?;
             let header = unit.unit.line_program.as_ref()?.header();
             let string = |value| unit.attr_string(value).ok().as_ref().map(text);
             let base = unit.comp_dir.as_ref().map(text).unwrap_or_default();
@@ -83,7 +83,7 @@ impl Unit {
 
     fn read_sequences(&self) -> Vec<Sequence> {
         let mut sequences = Vec::new();
-        let Some(program) = self.parsed().and_then(|unit| unit.line_program.clone()) else { return sequences };
+        let Some(program) = self.linked().and_then(|unit| unit.line_program.clone()) else { return sequences };
         let files = self.files();
         let mut first_indices = vec![None; files.len()];
         let (mut rows, mut builder) = (program.rows(), SequenceBuilder::default());
@@ -115,6 +115,12 @@ impl Unit {
         let last = before.last()?;
         let mut alike = before.iter().rev().take_while(|row| row.address == last.address);
         let row = alike.find(|row| row.is_stmt).unwrap_or(last);
+        // IAR's linker merges literal pools without shortening the sequence, which then runs into the next function.
+        let is_in_a_later_symbol =
+            self.debug.elf.symbols.covering(address).is_some_and(|(it, _)| it.address > row.address);
+        if is_in_a_later_symbol && after.is_empty() && self.function_at(address).is_none() {
+            return None;
+        }
         Some(LineSpan {
             source: SourceLine { file: self.file(row.file.into())?, line: row.line },
             range: row.address..after.first().map_or(sequence.range.end, |next| next.address),
@@ -148,7 +154,7 @@ struct SequenceBuilder {
     shadowed: Vec<Row>,
     start: Option<u32>,
     previous: Option<Row>,
-    /// The file that was last left or recorded, and the line that was last recorded.
+    /// The file and line of the last row that was kept. The file also changes when a dropped row switches files.
     last_file: Option<u32>,
     last_line: u32,
     last_statement: Option<u32>,

@@ -28,7 +28,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn in_unit(&mut self, unit: &Unit) -> Vec<Change> {
-        let dwarf = &unit.debug.dwarf;
+        let Some(dwarf) = unit.parsed().map(|parsed| parsed.dwarf) else { return Vec::new() };
         let names = [dw::DW_AT_macros, dw::DW_AT_GNU_macros, dw::DW_AT_macro_info];
         let list = match names.into_iter().find_map(|name| unit.root_attribute(name)) {
             Some(AttributeValue::DebugMacinfoRef(offset)) => dwarf.macinfo(offset),
@@ -66,7 +66,7 @@ impl Search<'_> {
                     if let Entry::Vacant(slot) = self.imported.entry(offset.0) {
                         // Marks it as seen, should it import itself.
                         slot.insert(Vec::new());
-                        let list = unit.debug.dwarf.macros(offset);
+                        let list = parsed.dwarf.macros(offset);
                         let found = list.map(|list| self.in_list(unit, list, imports + 1)).unwrap_or_default();
                         self.imported.insert(offset.0, found);
                     }

@@ -1,15 +1,18 @@
 //! DWARF as a tree of entries, hiding the forms and dialects that compilers choose between.
 
+mod addresses;
 mod die;
 mod expression;
 mod index;
 mod lines;
 mod macros;
+mod split;
 mod unit;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{DebugInfoOffset, LittleEndian, Section as _, UnitHeader, UnitType};
@@ -24,8 +27,8 @@ pub use unit::Language;
 pub(super) use unit::Unit;
 
 use super::elf::Elf;
-use super::range_map::RangeMap;
 use super::types::TypeCache;
+use base::Roots;
 
 pub type Reader = gimli::EndianArcSlice<LittleEndian>;
 
@@ -33,28 +36,41 @@ pub(super) struct DebugInfo {
     pub elf: Arc<Elf>,
     pub types: TypeCache,
     dwarf: gimli::Dwarf<Reader>,
-    /// Those of `.debug_info` in order, then those of `.debug_types`.
+    /// Those of `.debug_info` in order, then those of `.debug_types`, then the type units of split DWARF.
     units: Vec<unit::UnitData>,
     unreadable_headers: usize,
+    /// For each skeleton whose split unit could not be read, the reason.
+    pub missing_split_units: Vec<String>,
     signatures: HashMap<u64, (usize, usize)>,
-    /// Keil's units all share one table.
+    /// By offset, since all of Keil's units share one table.
     abbreviations: Mutex<HashMap<usize, Arc<gimli::Abbreviations>>>,
-    listed_code: OnceLock<(RangeMap<usize>, HashSet<usize>)>,
-    stated_code: OnceLock<RangeMap<usize>>,
-    code_with_lines: OnceLock<RangeMap<usize>>,
+    addresses: addresses::AddressTables,
     names: OnceLock<index::NameIndex>,
 }
 
 impl DebugInfo {
-    pub fn new(elf: Arc<Elf>) -> Self {
-        let empty = Reader::new(Arc::default(), LittleEndian);
-        let Ok(dwarf) = gimli::Dwarf::load(|id| {
-            Ok::<_, Infallible>(elf.section(id.name()).map_or(&empty, |section| &section.contents).clone())
-        });
+    /// With `split_files`, which is the ELF file's path and the folders that may be read, also reads split DWARF.
+    pub fn new(elf: Arc<Elf>, split_files: Option<(&Path, &Roots)>) -> Self {
+        let dwarf = load_sections(|id| elf.section(id.name()).map_or_else(empty_section, |it| it.contents.clone()));
         let (mut headers, unreadable_headers) = unit_headers(&dwarf);
         headers.extend(dwarf.type_units().map_while(Result::ok));
-        let signature = |(index, header): (usize, &UnitHeader<Reader>)| match header.type_() {
-            UnitType::Type { type_signature, type_offset } => Some((type_signature.0, (index, type_offset.0))),
+        let mut units: Vec<_> = headers.into_iter().map(unit::UnitData::new).collect();
+        let mut missing_split_units = Vec::new();
+        if let Some((image, roots)) = split_files {
+            let mut files = split::SplitFiles::new(&dwarf, image, roots);
+            for unit in &mut units {
+                match split::skeleton(&dwarf, &unit.header).map(|skeleton| files.complete(&skeleton)) {
+                    Some(Ok(split)) => unit.split = Some(Box::new(split)),
+                    Some(Err(reason)) => missing_split_units.push(reason),
+                    None => {}
+                }
+            }
+            units.extend(files.type_units.into_iter().map(unit::UnitData::of_split_types));
+        }
+        let signature = |(index, unit): (usize, &unit::UnitData)| match unit.header.type_() {
+            UnitType::Type { type_signature, type_offset } | UnitType::SplitType { type_signature, type_offset } => {
+                Some((type_signature.0, (index, type_offset.0)))
+            }
             _ => None,
         };
         Self {
@@ -62,12 +78,11 @@ impl DebugInfo {
             types: TypeCache::default(),
             dwarf,
             unreadable_headers,
-            signatures: headers.iter().enumerate().filter_map(signature).collect(),
-            units: headers.into_iter().map(unit::UnitData::new).collect(),
+            missing_split_units,
+            signatures: units.iter().enumerate().filter_map(signature).collect(),
+            units,
             abbreviations: Mutex::default(),
-            stated_code: OnceLock::new(),
-            listed_code: OnceLock::new(),
-            code_with_lines: OnceLock::new(),
+            addresses: addresses::AddressTables::default(),
             names: OnceLock::new(),
         }
     }
@@ -76,42 +91,12 @@ impl DebugInfo {
         (0..self.units.len()).map(|index| Unit::new(self, index))
     }
 
-    /// The units with code at `address`. Each source of ranges is read only when the cheaper ones do not know it.
-    pub fn units_at(self: &Arc<Self>, address: u32) -> impl Iterator<Item = Unit> + '_ {
-        let (listed_code, listed) = self.listed_code.get_or_init(|| self.read_aranges());
-        let of_others = |ranges: fn(&Unit) -> Vec<Range<u32>>| {
-            let others = self.units().filter(|unit| !listed.contains(&unit.index()) && !unit.holds_only_types());
-            others.flat_map(|unit| ranges(&unit).into_iter().map(move |range| (range, unit.index()))).collect()
-        };
-        let mut found: Vec<_> = listed_code.at(address).collect();
-        if found.is_empty() {
-            found.extend(self.stated_code.get_or_init(|| of_others(Unit::stated_ranges)).at(address));
-        }
-        // Strict DWARF 2 cannot state ranges, and Keil's linker ends a list early at the first discarded function.
-        if found.is_empty() {
-            found.extend(self.code_with_lines.get_or_init(|| of_others(Unit::line_ranges)).at(address));
-        }
-        found.into_iter().map(|index| Unit::new(self, *index))
+    pub fn has_skeletons(&self) -> bool {
+        self.units.iter().any(|unit| split::skeleton(&self.dwarf, &unit.header).is_some())
     }
 
     pub fn damaged_units(self: &Arc<Self>) -> usize {
         self.unreadable_headers + self.units().filter(Unit::is_damaged).count()
-    }
-
-    /// The code in `.debug_aranges`, and the units that it lists, which then need no parsing.
-    fn read_aranges(&self) -> (RangeMap<usize>, HashSet<usize>) {
-        let (mut ranges, mut listed) = (Vec::new(), HashSet::new());
-        let mut headers = self.dwarf.debug_aranges.headers();
-        while let Ok(Some(header)) = headers.next() {
-            let Some((index, 0)) = self.locate(header.debug_info_offset()) else { continue };
-            let mut entries = header.entries();
-            while let Ok(Some(entry)) = entries.next_raw() {
-                let end = entry.address().saturating_add(entry.length());
-                ranges.extend(self.live_range(entry.address(), end).map(|range| (range, index)));
-                listed.insert(index);
-            }
-        }
-        (ranges.into_iter().collect(), listed)
     }
 
     fn live_range(&self, start: u64, end: u64) -> Option<Range<u32>> {
@@ -122,16 +107,27 @@ impl DebugInfo {
 
     /// The index of the unit that holds `offset`, and the offset within it.
     fn locate(&self, offset: DebugInfoOffset) -> Option<(usize, usize)> {
-        let start = |unit: &unit::UnitData| unit.header.debug_info_offset().filter(|start| start.0 <= offset.0);
+        let start = |unit: &unit::UnitData| unit.offset.filter(|start| start.0 <= offset.0);
         let index = self.units.partition_point(|unit| start(unit).is_some()).checked_sub(1)?;
         Some((index, offset.0 - start(self.units.get(index)?)?.0))
     }
 }
 
-/// The readable headers and the number of others. After a damaged length, `.debug_aranges` leads back to a unit.
+fn empty_section() -> Reader {
+    Reader::new(Arc::default(), LittleEndian)
+}
+
+fn load_sections(section: impl Fn(gimli::SectionId) -> Reader) -> gimli::Dwarf<Reader> {
+    let Ok(dwarf) = gimli::Dwarf::load(|id| Ok::<_, Infallible>(section(id)));
+    dwarf
+}
+
+/// The unit headers that can be read, and the number that cannot. Each header's length leads to the next. After a
+/// damaged length, the units that follow are found through `.debug_aranges`.
 fn unit_headers(dwarf: &gimli::Dwarf<Reader>) -> (Vec<UnitHeader<Reader>>, usize) {
     let section = dwarf.debug_info.reader().bytes();
     let listed = dwarf.debug_aranges.headers().map_while(Result::ok).map(|header| header.debug_info_offset().0);
+    let listed = listed.filter(|offset| dwarf.unit_header(DebugInfoOffset(*offset)).is_ok());
     let mut found = BTreeMap::new();
     for mut offset in std::iter::once(0).chain(listed) {
         while let Some(length) = section.get(offset..).and_then(<[u8]>::first_chunk).map(|b| u32::from_le_bytes(*b)) {
@@ -142,6 +138,9 @@ fn unit_headers(dwarf: &gimli::Dwarf<Reader>) -> (Vec<UnitHeader<Reader>>, usize
             let size = header.as_ref().map_or((length as usize).saturating_add(4), UnitHeader::length_including_self);
             found.insert(offset, header);
             offset = offset.saturating_add(size);
+        }
+        if offset == section.len() {
+            break;
         }
     }
     let unreadable = found.values().filter(|header| header.is_none()).count();

@@ -1,11 +1,12 @@
-//! One compilation unit. Each of its tables is read on first use, and a damaged unit spoils no other.
+//! One compilation unit. Each of its tables is read on first use, and damage to one unit does not affect the others.
 
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use gimli::{AttributeValue, DwTag, UnitHeader, UnitType, constants as dw};
+use gimli::{AttributeValue, DebugInfoOffset, DwTag, UnitHeader, UnitType, constants as dw};
 
 use super::lines::LineTable;
+use super::split::SplitUnit;
 use super::{DebugInfo, Die, Reader, text};
 use crate::firmware::range_map::RangeMap;
 use crate::firmware::{names, paths};
@@ -18,7 +19,7 @@ pub enum Language {
     Assembler,
 }
 
-/// The shape of the tree. Attributes stay in the file until they are asked for.
+/// One entry's position in its unit's tree. Its attributes stay in the file until they are asked for.
 #[derive(Clone, Copy)]
 pub(super) struct Node {
     pub offset: u32,
@@ -37,6 +38,10 @@ struct Tree {
 
 pub(super) struct UnitData {
     pub header: UnitHeader<Reader>,
+    /// Where it starts in the ELF file's `.debug_info`, if it is there.
+    pub offset: Option<DebugInfoOffset>,
+    /// With split DWARF, the unit that holds the entries.
+    pub split: Option<Box<SplitUnit>>,
     parsed: OnceLock<Option<Box<gimli::Unit<Reader>>>>,
     tree: OnceLock<Tree>,
     language: OnceLock<Language>,
@@ -49,7 +54,9 @@ pub(super) struct UnitData {
 impl UnitData {
     pub fn new(header: UnitHeader<Reader>) -> Self {
         Self {
+            offset: header.debug_info_offset(),
             header,
+            split: None,
             parsed: OnceLock::new(),
             tree: OnceLock::new(),
             language: OnceLock::new(),
@@ -59,12 +66,17 @@ impl UnitData {
             lines: OnceLock::new(),
         }
     }
+
+    pub fn of_split_types(split: SplitUnit) -> Self {
+        let header = split.unit.header.clone();
+        Self { offset: None, split: Some(Box::new(split)), ..Self::new(header) }
+    }
 }
 
 #[derive(Clone)]
 pub(in crate::firmware) struct Unit {
     pub debug: Arc<DebugInfo>,
-    /// Always that of one of `debug`'s units.
+    /// A valid index into `debug.units`.
     index: usize,
 }
 
@@ -87,7 +99,19 @@ impl Unit {
         &self.debug.units[self.index]
     }
 
+    /// The unit that holds the entries.
     pub(super) fn parsed(&self) -> Option<gimli::UnitRef<'_, Reader>> {
+        match &self.data().split {
+            Some(split) => Some(split.unit.unit_ref(&split.dwarf)),
+            None => self.linked(),
+        }
+    }
+
+    /// The unit that holds the line table and the address ranges: with split DWARF, the skeleton.
+    pub(super) fn linked(&self) -> Option<gimli::UnitRef<'_, Reader>> {
+        if self.data().split.is_some() && self.holds_only_types() {
+            return self.parsed();
+        }
         let (dwarf, header) = (&self.debug.dwarf, &self.data().header);
         let parse = || {
             let mut tables = self.debug.abbreviations.lock();
@@ -119,7 +143,7 @@ impl Unit {
     }
 
     pub fn holds_only_types(&self) -> bool {
-        matches!(self.data().header.type_(), UnitType::Type { .. })
+        matches!(self.data().header.type_(), UnitType::Type { .. } | UnitType::SplitType { .. })
     }
 
     pub(super) fn die_at(&self, offset: usize) -> Option<Die> {
@@ -138,26 +162,28 @@ impl Unit {
     }
 
     pub(super) fn root_attribute(&self, name: gimli::DwAt) -> Option<AttributeValue<Reader>> {
-        self.attribute(self.data().header.root_offset().0, name)
+        self.attribute(self.parsed()?.header.root_offset().0, name)
     }
 
     /// The live code of the entry at `offset`.
     pub(super) fn ranges_of(&self, offset: usize) -> Vec<Range<u32>> {
-        let Some(unit) = self.parsed() else { return Vec::new() };
+        self.parsed().map(|unit| self.live_ranges(unit, offset)).unwrap_or_default()
+    }
+
+    fn live_ranges(&self, unit: gimli::UnitRef<Reader>, offset: usize) -> Vec<Range<u32>> {
         let ranges = unit.entry(gimli::UnitOffset(offset)).and_then(|entry| unit.die_ranges(&entry));
         let ranges = ranges.into_iter().flatten().map_while(Result::ok);
         ranges.filter_map(|range| self.debug.live_range(range.begin, range.end)).collect()
     }
 
     pub(super) fn stated_ranges(&self) -> Vec<Range<u32>> {
-        self.ranges_of(self.data().header.root_offset().0)
+        self.linked().map(|unit| self.live_ranges(unit, unit.header.root_offset().0)).unwrap_or_default()
     }
 
     /// The source file that was compiled.
     pub fn path(&self) -> Option<String> {
-        let unit = self.parsed()?;
-        let folder = unit.comp_dir.as_ref().map(text).unwrap_or_default();
-        Some(paths::join([folder.as_str(), &text(unit.name.as_ref()?)]))
+        let folder = self.linked()?.comp_dir.as_ref().map(text).unwrap_or_default();
+        Some(paths::join([folder.as_str(), &text(self.parsed()?.name.as_ref()?)]))
     }
 
     pub fn producer(&self) -> Option<String> {
@@ -187,7 +213,8 @@ impl Unit {
         Die::new(self, *self.data().functions.get_or_init(read).at(address).next()?)
     }
 
-    /// Whether a symbol at address 0 bears out `die`'s claim to be there.
+    /// Linkers leave the entries of discarded code and data at address 0. `die` is really there only if the symbol table
+    /// agrees.
     pub(super) fn is_really_at_zero(&self, die: &Die) -> bool {
         let name = die.name().unwrap_or_default();
         let mut symbols = self.debug.elf.symbols.starting_at(0);

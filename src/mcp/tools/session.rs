@@ -155,10 +155,17 @@ fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
     let may_reset = request.halt && request.dump.is_none();
     let handle = call.debugger().connect(request, &call.job)?;
     call.concerns(&handle);
-    if let Some(place) = launch.and_then(|launch| launch.stop_at).filter(|_| may_reset) {
-        firmware::restart_to(&handle, place, &call.job)?;
+    let mut notes = Vec::from_iter(launch.as_ref().and_then(Launch::note));
+    if let Some(place) = launch.and_then(|launch| launch.stop_at)
+        && !(may_reset && firmware::restart_to(&handle, place.clone(), &call.job)?)
+    {
+        let need =
+            if may_reset { "an ELF file that the board already holds" } else { "a live core that may be halted" };
+        notes.push(format!("The board was not run to {place}: that needs {need}."));
     }
-    state_of(call, &handle)
+    let mut state = state_of(call, &handle)?;
+    state.description.notes.extend(notes);
+    Ok(state)
 }
 
 #[derive(Deserialize, JsonSchema)]

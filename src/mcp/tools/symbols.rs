@@ -156,7 +156,7 @@ struct Inspection {
 fn firmware_inspect(call: &Call, args: InspectArgs) -> Result<Inspection> {
     let settings = &call.settings;
     let (program, connected) = match &args.file {
-        Some(file) => (load(call, file)?, None),
+        Some(file) => (load(call, file)?.with_debug_files(&settings.roots), None),
         None => {
             let session = call.session(&args.session_id).map_err(needs_file)?;
             let program = session.inspect(&call.job, |session| session.programs.application().cloned())?;
@@ -181,6 +181,11 @@ fn firmware_inspect(call: &Call, args: InspectArgs) -> Result<Inspection> {
         sections: program.occupied_sections(),
         largest_symbols: program.largest_symbols(),
         difference: other.map(|other| program.difference_from(&other)),
-        notes: chip.iter().filter_map(|chip| chip.note().map(str::to_owned)).chain(damaged).collect(),
+        notes: chip
+            .iter()
+            .filter_map(|chip| chip.note().map(str::to_owned))
+            .chain(damaged)
+            .chain(program.missing_debug_files())
+            .collect(),
     })
 }

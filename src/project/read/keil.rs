@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{non_empty, words};
+use crate::chip::Chip;
 use crate::project::xml::{Document, Element};
 use crate::project::{Configuration, Hook, Kind, Project, Workspace, paths};
 use base::{Result, Roots};
@@ -73,7 +74,7 @@ fn configuration(target: &Element, folder: &Path) -> Configuration {
     hooks.extend(custom.iter().filter_map(|command| Hook::new("custom", &command.text)));
     Configuration {
         name: target.text_at("TargetName").into(),
-        device: common("Device").split(':').next().and_then(non_empty),
+        device: device(common("Device")),
         compiler: Some(if target.text_at("uAC6") == "1" { "armclang" } else { "armcc" }.into()),
         sources: sources(target, folder),
         defines: defines(target.text_at(DEFINES)),
@@ -86,6 +87,12 @@ fn configuration(target: &Element, folder: &Path) -> Configuration {
         hooks,
         ..Configuration::default()
     }
+}
+
+/// A part with several cores is written as `STM32WL55JCIx:CM0P`. The core is kept where it is one that we know.
+fn device(written: &str) -> Option<String> {
+    let part = written.split(':').next().filter(|part| *part == written || Chip::named(written).is_err());
+    non_empty(part.unwrap_or(written))
 }
 
 pub fn defines(list: &str) -> Vec<String> {

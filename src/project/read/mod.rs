@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::{Configuration, Kind, Opened, discover, paths};
+use crate::chip::Chip;
 use base::{Error, ErrorCode, Result, Roots};
 
 /// Reads the project or workspace at `path`, which has been checked against the roots.
@@ -41,10 +42,25 @@ fn open(path: &Path, workspace: Option<&Path>, roots: &Roots) -> Result<Opened> 
         (Kind::Make, _) => Opened::Project(make::project(path, &text, roots)),
         (Kind::Cargo, _) => Opened::Project(cargo::project(path, &text, roots)?),
     };
-    match &opened {
+    match opened {
         Opened::Project(project) if project.configurations.is_empty() => Err(invalid(path, "it has no configuration")),
         Opened::Workspace(workspace) if workspace.members.is_empty() => Err(invalid(path, "it lists no project")),
-        _ => Ok(opened),
+        Opened::Project(mut project) => {
+            project.configurations.iter_mut().for_each(name_second_core);
+            Ok(Opened::Project(project))
+        }
+        workspace => Ok(workspace),
+    }
+}
+
+/// ST's headers for a dual-core part choose the core by a define. CubeIDE, CMake and Make projects name only the part.
+fn name_second_core(configuration: &mut Configuration) {
+    let core = configuration.defines.iter().find_map(|define| define.split('=').next()?.strip_prefix("CORE_CM"));
+    if let Some((device, core)) = configuration.device.as_ref().zip(core) {
+        let with_core = format!("{device}_CM{core}");
+        if Chip::named(&with_core).is_ok_and(|chip| chip.core_index() > 0) {
+            configuration.device = Some(with_core);
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Symbols, values, frames and steps against GDB on QEMU, and listings against objdump.
 
 mod compare;
+mod lines;
 mod listing;
 mod plans;
+mod separate_files;
 
 use std::path::Path;
 use std::process::Command;
@@ -53,6 +55,8 @@ builds! {
     gcc_c_o2_dwarf4_type_units: c, CHIP, "-O2 -gdwarf-4 -fdebug-types-section";
     gcc_c_os_dwarf5_cortex_m0: c, "STM32G071RB", "-Os -gdwarf-5 -g3";
     gcc_c_o2_lto: c, CHIP, "-O2 -flto";
+    gcc_c_og_dwarf4_split: c, CHIP, "-Og -gdwarf-4 -gsplit-dwarf";
+    gcc_cpp_o2_dwarf5_split: cpp, CHIP, "-O2 -gdwarf-5 -gsplit-dwarf -fno-exceptions";
     gcc_cpp_o0_dwarf5: cpp, CHIP, "-O0 -gdwarf-5 -fno-exceptions";
     gcc_cpp_o2_dwarf5: cpp, CHIP, "-O2 -gdwarf-5 -gz -fno-exceptions";
     gcc_cpp_os_lto: cpp, CHIP, "-Os -gdwarf-4 -flto -Wno-odr -fno-exceptions";

@@ -236,3 +236,15 @@ proptest! {
         prop_assert!(rig.target.reads.iter().all(|read| RAM.covers(*read) || is_name(read)));
     }
 }
+
+#[test]
+fn terminal_switches_are_not_text_however_they_are_cut() {
+    let sent = b"\xff212 volts\n\xffA\xff0ok \xffx\n";
+    for cut in 1..sent.len() {
+        let mut rig = running(128, SKIP);
+        rig.target.print(UP, &sent[..cut]);
+        rig.poll(2);
+        rig.target.print(UP, &sent[cut..]);
+        assert_eq!(rig.text(), "12 volts\nok \\xffx\n", "cut at {cut}");
+    }
+}

@@ -246,15 +246,79 @@ fn launch_entries_give_the_firmware_and_chip_alone() {
             svd: Some(top.join("a.svd")),
         },
         stop_at: Some("main".into()),
+        unused: vec!["serialNumber (not a probe's serial number)".into(), "serverpath".into()],
         ..Launch::default()
     };
     assert_eq!(Launch::parse(LAUNCH, None, &top).unwrap(), expected);
     let expected = Launch {
         defaults: Defaults { device: Some("STM32G431RB".into()), ..Defaults::default() },
         interface: Some("swd".into()),
+        unused: vec!["program (only the editor knows ${command:cmake.launchTargetPath})".into()],
         ..Launch::default()
     };
     assert_eq!(Launch::parse(LAUNCH, Some("IAR"), &top).unwrap(), expected);
     assert!(Launch::parse(LAUNCH, Some("Host"), &top).unwrap_err().hint.contains("Board, IAR"));
     assert_eq!(Launch::parse(&"[".repeat(100_000), None, &top).unwrap_err().code, ErrorCode::InvalidFile);
+}
+
+#[test]
+fn what_a_launch_entry_cannot_give_is_said() {
+    let top = std::env::temp_dir();
+    let entry = r#"{"type": "cortex-debug", "cwd": "${fileDirname}", "executable": "app.elf", "preLaunchTask": "build",
+        "postLaunchCommands": [], "gdbPath": "gdb", "targetProcessor": 1,
+        "symbolFiles": ["${workspaceFolder}/boot.elf", {"file": "${workspaceFolder}/moved.elf", "offset": "0x8000"}]}"#;
+    let launch = Launch::parse(entry, None, &top).unwrap();
+    assert_eq!((&launch.defaults.image, launch.core), (&None, Some(1)));
+    assert_eq!(launch.extra_images, [top.join("boot.elf")]);
+    assert_eq!(
+        launch.note().unwrap(),
+        "Not used from launch.json: cwd (only the editor knows ${fileDirname}), executable (it is relative to cwd), \
+         symbolFiles[1] (symbols cannot be relocated), preLaunchTask."
+    );
+
+    let entry = r#"{"type": "probe-rs-debug", "chip": "STM32H745ZI", "probe": "0483:374e:0036003A", "speed": 950,
+        "flashingConfig": {"flashingEnabled": true}, "coreConfigs": [{"coreIndex": 1, "programBinary": "m4"}, {}]}"#;
+    let expected = Launch {
+        defaults: Defaults { image: Some(top.join("m4")), device: Some("STM32H745ZI".into()), svd: None },
+        probe_serial: Some("0036003A".into()),
+        frequency_khz: Some(950),
+        core: Some(1),
+        unused: vec!["coreConfigs[1]".into(), "flashingConfig".into()],
+        ..Launch::default()
+    };
+    assert_eq!(Launch::parse(entry, None, &top).unwrap(), expected);
+}
+
+#[test]
+fn a_project_for_the_second_core_keeps_it() {
+    let keil = |device: &str| {
+        let common =
+            format!("<TargetOption><TargetCommonOption><Device>{device}</Device></TargetCommonOption></TargetOption>");
+        (
+            "a.uvprojx",
+            format!("<Project><Targets><Target><TargetName>a</TargetName>{common}</Target></Targets></Project>"),
+        )
+    };
+    let iar = |device: &str| {
+        let option = format!("<option><name>OGChipSelectEditMenu</name><state>{device}\tST {device}</state></option>");
+        let settings = format!("<settings><name>General</name><data>{option}</data></settings>");
+        ("a.ewp", format!("<project><configuration><name>a</name>{settings}</configuration></project>"))
+    };
+    let make = |defines: &str| ("Makefile", format!("TARGET = a\nC_DEFS = {defines}\nall:\n"));
+    for ((name, text), core) in [
+        (keil("STM32WL55JCIx:CM0P"), "cm0p"),
+        (keil("STM32H745ZITx:CM4"), "cm4"),
+        (keil("STM32H745ZITx:CM7"), "cm7"),
+        (iar("STM32WL55JC_M0+"), "cm0p"),
+        (iar("STM32H747XI_CM4"), "cm4"),
+        (make("-DCORE_CM4 -DSTM32H745xx"), "cm4"),
+        (make("-DCORE_CM0PLUS -DSTM32WL55xx"), "cm0p"),
+        (make("-DCORE_CM4 -DSTM32WL55xx"), "cm4"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let (roots, path) = (base::Roots::new(&[folder.path().into()]).unwrap(), folder.path().join(name));
+        std::fs::write(&path, &text).unwrap();
+        let device = Project::open(&path, &roots).unwrap().defaults(None, &roots).unwrap().device.expect(&text);
+        assert_eq!(stm32_mcp::internals::chip::Chip::named(&device).unwrap().core().name, core, "{text}");
+    }
 }

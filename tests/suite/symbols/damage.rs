@@ -60,6 +60,37 @@ fn a_damaged_unit_fails_alone() {
 }
 
 #[test]
+fn a_wrong_address_table_changes_no_line() {
+    let whole = Program::load(&image("values")).unwrap();
+    let lines = |program: &Program| {
+        let code = program.section(".text").map(|text| text.address..text.address + text.size).unwrap();
+        let name = |address| program.function_at(address).map(|function| (function.has_debug_info(), function.name));
+        code.step_by(2).map(|address| (program.line_at(address), name(address))).collect::<Vec<_>>()
+    };
+    let expected = lines(&whole);
+    assert!(expected.iter().filter(|(line, _)| line.is_some()).count() > 500);
+
+    let table = span(&whole, ".debug_aranges").unwrap();
+    let word = |at: usize| u32::from_le_bytes(*whole.bytes()[at..].first_chunk().unwrap()) as usize;
+    let next = |start: &usize| Some(start + 4 + word(*start)).filter(|next| *next < table.end);
+    let sets: Vec<_> = std::iter::successors(Some(table.start), next).collect();
+    // A set is its length, a version, its unit's offset, two sizes, four bytes of padding, and its ranges.
+    let mistakes: [(&str, fn(&mut [u8])); 4] = [
+        ("no padding, as IAR 8 writes it", |set| set.copy_within(16.., 12)),
+        ("the first unit for all", |set| set[6..10].fill(0)),
+        ("no unit's offset", |set| set[6] += 1),
+        ("the first range alone", |set| set[24..].fill(0)),
+    ];
+    for (mistake, make) in mistakes {
+        let mut bytes = whole.bytes().to_vec();
+        sets.iter().for_each(|start| make(&mut bytes[*start..][..4 + word(*start)]));
+        let program = Program::parse(&image("mutated"), bytes).unwrap();
+        assert!(lines(&program) == expected, "{mistake}");
+        assert_eq!(program.damaged_units(), 0, "{mistake}");
+    }
+}
+
+#[test]
 fn other_files_are_refused_by_name() {
     let whole = std::fs::read(image("values")).unwrap();
     let mut object_file = whole.clone();
