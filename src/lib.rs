@@ -25,6 +25,7 @@ mod plot;
 mod probe;
 mod project;
 mod run_control;
+mod semihosting;
 mod serial;
 mod session;
 mod settings;
@@ -52,6 +53,7 @@ pub mod internals {
         probe,
         project,
         run_control,
+        semihosting,
         serial,
         session,
         settings

@@ -121,3 +121,14 @@ pub fn of_target(target: &Target) -> Vec<Region> {
     regions.sort_by_key(|region| region.range);
     regions
 }
+
+impl super::Chip {
+    /// Where the memories of these kinds are.
+    pub fn ranges_of(&self, kinds: &[RegionKind]) -> Vec<AddressRange> {
+        self.memory().iter().filter(|region| kinds.contains(&region.kind)).map(|region| region.range).collect()
+    }
+
+    pub fn is_kind(&self, address: u32, kind: RegionKind) -> bool {
+        self.region_at(address).is_some_and(|region| region.kind == kind)
+    }
+}

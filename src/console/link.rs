@@ -10,6 +10,9 @@ pub trait Link {
     /// Writes happen in order, but may stay queued until the next read or flush.
     fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()>;
 
+    /// Like [`Link::write`], for a caller's input, which the policy may refuse.
+    fn write_input(&mut self, address: u32, bytes: &[u8]) -> Result<()>;
+
     fn flush(&mut self) -> Result<()>;
 
     /// Reads runs of whole words of RAM and then stores a word, in as few packets as the probe allows.

@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use regex::Regex;
 
 use super::spool::Spool;
-use super::{Cursor, Detail, Filter, Match, Record, Search, Source, Stream};
+use super::{Cursor, Detail, Filter, Match, Record, Search, Source};
 use crate::limits;
 use base::{Error, ErrorCode, Result};
 
@@ -65,11 +65,6 @@ impl Console {
             text = rest;
         }
         self.push(records);
-    }
-
-    /// A way in for bytes that may not be whole UTF-8.
-    pub fn stream(&self, source: Source) -> Stream {
-        Stream::new(self.clone(), source)
     }
 
     /// Notes an event in its place among the text.

@@ -4,13 +4,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::firmware::Firmware;
+use super::guest::LinkGuest;
 use super::rtt::Rtt;
-use super::semihosting::Semihosting;
 use super::source::takes_no_input;
 use super::stream::Streams;
 use super::swo::Swo;
 use super::uart::Uart;
-use super::{Console, Link, RttState, RttStatus, Semihosted, Source, SwoOptions, UartOptions};
+use super::{Console, Link, RttState, RttStatus, Source, SwoOptions, UartOptions};
+use crate::semihosting::{Semihosted, Semihosting};
 use base::{AddressRange, Error, ErrorCode, Result};
 
 /// Enough polls to empty a stopped target. A running one may never run dry.
@@ -156,7 +157,7 @@ impl Reader {
 
     /// Serves the semihosting call that the core has halted on, if it is one.
     pub fn semihost(&mut self, link: &mut dyn Link) -> Result<Semihosted> {
-        self.semihosting.serve(link, &self.rtt.ram, &mut self.streams)
+        self.semihosting.serve(&mut LinkGuest { link, ram: &self.rtt.ram, streams: &mut self.streams })
     }
 
     /// Sends input. With no source named, it goes where the firmware is most likely listening.

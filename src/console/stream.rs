@@ -13,11 +13,14 @@ pub struct Stream {
     unfinished: Vec<u8>,
 }
 
-impl Stream {
-    pub(super) fn new(console: Console, source: Source) -> Self {
-        Self { console, source, unfinished: Vec::new() }
+impl Console {
+    /// A way in for bytes that may not be whole UTF-8.
+    pub fn stream(&self, source: Source) -> Stream {
+        Stream { console: self.clone(), source, unfinished: Vec::new() }
     }
+}
 
+impl Stream {
     pub fn push(&mut self, bytes: &[u8]) {
         let mut bytes = [&std::mem::take(&mut self.unfinished), bytes].concat();
         let switch = if self.source == Source::Rtt(0) { terminal::remove_switches(&mut bytes) } else { None };

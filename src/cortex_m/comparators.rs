@@ -30,58 +30,58 @@ pub struct Comparators {
     data: Vec<Option<(AddressRange, Access)>>,
 }
 
-impl Core {
+impl Core<'_> {
     /// Counts the comparators, and clears any that a killed debugger left behind.
     pub(super) fn take_comparators(&mut self) -> Result<()> {
         let words = self.control(&[Op::Read(FP_CTRL), Op::Read(DWT_CTRL)])?;
         let (code, data) = (words[0] >> 4 & 0xF | words[0] >> 8 & 0x70, words[1] >> 28);
-        self.comparators = Comparators {
+        self.state.comparators = Comparators {
             reaches_everywhere: words[0] >> 28 != 0,
             code: vec![None; code as usize],
             data: vec![None; data as usize],
         };
-        self.deferred.extend((0..code).map(|index| Op::Write(FP_COMP0 + 4 * index, 0)));
-        self.deferred.extend((0..data).map(|index| Op::Write(DWT_COMP0 + 16 * index + 8, 0)));
-        self.deferred.push(Op::Write(FP_CTRL, FP_KEY | FP_ENABLE));
+        self.state.deferred.extend((0..code).map(|index| Op::Write(FP_COMP0 + 4 * index, 0)));
+        self.state.deferred.extend((0..data).map(|index| Op::Write(DWT_COMP0 + 16 * index + 8, 0)));
+        self.state.deferred.push(Op::Write(FP_CTRL, FP_KEY | FP_ENABLE));
         Ok(())
     }
 
     pub(super) fn release_comparators(&mut self) {
         self.break_at(&[]);
         self.watch(&[]);
-        self.deferred.push(Op::Write(FP_CTRL, FP_KEY));
+        self.state.deferred.push(Op::Write(FP_CTRL, FP_KEY));
     }
 
     pub fn code_comparators(&self) -> usize {
-        self.comparators.code.len()
+        self.state.comparators.code.len()
     }
 
     pub fn data_comparators(&self) -> usize {
-        self.comparators.data.len()
+        self.state.comparators.data.len()
     }
 
     pub fn comparator_reaches(&self, address: u32) -> bool {
-        self.comparators.reaches_everywhere || address < 0x2000_0000
+        self.state.comparators.reaches_everywhere || address < 0x2000_0000
     }
 
     /// Makes the comparators hold these addresses and no others. The writes are deferred.
     pub fn break_at(&mut self, addresses: &[u32]) {
-        for index in assign(&mut self.comparators.code, addresses) {
-            self.deferred.push(Op::Write(FP_COMP0 + 4 * index as u32, self.code_word(index)));
+        for index in assign(&mut self.state.comparators.code, addresses) {
+            self.state.deferred.push(Op::Write(FP_COMP0 + 4 * index as u32, self.code_word(index)));
         }
     }
 
     fn code_word(&self, index: usize) -> u32 {
-        match self.comparators.code[index] {
+        match self.state.comparators.code[index] {
             None => 0,
-            Some(address) if self.comparators.reaches_everywhere => address | 1,
+            Some(address) if self.state.comparators.reaches_everywhere => address | 1,
             Some(address) => address & 0x1FFF_FFFC | 1 << (30 + (address >> 1 & 1)) | 1,
         }
     }
 
     /// Splits a range into the aligned blocks that one comparator each can watch.
     pub fn watch_blocks(&self, range: AddressRange) -> Vec<AddressRange> {
-        let largest = if self.kind == CoreType::Armv8m { 2 } else { 15 };
+        let largest = if self.state.route.kind == CoreType::Armv8m { 2 } else { 15 };
         let (mut blocks, mut address, mut left) = (Vec::new(), range.start(), range.length);
         while left > 0 && blocks.len() <= 16 {
             let length = 1 << address.trailing_zeros().min(left.ilog2()).min(largest);
@@ -93,15 +93,15 @@ impl Core {
 
     /// Makes the data comparators watch these blocks and no others. The writes are deferred.
     pub fn watch(&mut self, blocks: &[(AddressRange, Access)]) {
-        for index in assign(&mut self.comparators.data, blocks) {
+        for index in assign(&mut self.state.comparators.data, blocks) {
             let base = DWT_COMP0 + 16 * index as u32;
-            self.deferred.push(Op::Write(base + 8, 0));
-            if let Some((block, access)) = self.comparators.data[index] {
-                self.deferred.push(Op::Write(base, block.start()));
-                if self.kind != CoreType::Armv8m {
-                    self.deferred.push(Op::Write(base + 4, block.length.ilog2()));
+            self.state.deferred.push(Op::Write(base + 8, 0));
+            if let Some((block, access)) = self.state.comparators.data[index] {
+                self.state.deferred.push(Op::Write(base, block.start()));
+                if self.state.route.kind != CoreType::Armv8m {
+                    self.state.deferred.push(Op::Write(base + 4, block.length.ilog2()));
                 }
-                self.deferred.push(Op::Write(base + 8, watch_function(self.kind, block, access)));
+                self.state.deferred.push(Op::Write(base + 8, watch_function(self.state.route.kind, block, access)));
             }
         }
     }
@@ -110,7 +110,7 @@ impl Core {
     pub fn matched_watches(&mut self) -> Result<Vec<(AddressRange, Access)>> {
         const MATCHED: u32 = 1 << 24;
         let used: Vec<_> =
-            (0u32..).zip(&self.comparators.data).filter_map(|(index, slot)| Some((index, (*slot)?))).collect();
+            (0u32..).zip(&self.state.comparators.data).filter_map(|(index, slot)| Some((index, (*slot)?))).collect();
         let functions =
             self.control(&used.iter().map(|(index, _)| Op::Read(DWT_COMP0 + 16 * index + 8)).collect::<Vec<_>>())?;
         Ok(used
@@ -124,18 +124,18 @@ impl Core {
     /// Sends the deferred writes, and reads the comparators back.
     pub fn check_comparators(&mut self) -> Result<()> {
         let mut expected = vec![(FP_CTRL, FP_ENABLE, FP_ENABLE)];
-        for index in (0..self.code_comparators()).filter(|index| self.comparators.code[*index].is_some()) {
+        for index in (0..self.code_comparators()).filter(|index| self.state.comparators.code[*index].is_some()) {
             expected.push((FP_COMP0 + 4 * index as u32, u32::MAX, self.code_word(index)));
         }
-        for (base, slot) in (DWT_COMP0..).step_by(16).zip(&self.comparators.data) {
+        for (base, slot) in (DWT_COMP0..).step_by(16).zip(&self.state.comparators.data) {
             if let Some((block, access)) = *slot {
                 expected.push((base, u32::MAX, block.start()));
-                if self.kind != CoreType::Armv8m {
+                if self.state.route.kind != CoreType::Armv8m {
                     expected.push((base + 4, 0x1F, block.length.ilog2()));
                 }
                 // Reading this clears its flag, which a running core may yet need.
                 if self.is_halted() {
-                    expected.push((base + 8, 0xF, watch_function(self.kind, block, access) & 0xF));
+                    expected.push((base + 8, 0xF, watch_function(self.state.route.kind, block, access) & 0xF));
                 }
             }
         }
@@ -152,8 +152,8 @@ impl Core {
 
     /// Makes a Cortex-M7 see an instruction that was changed behind its caches.
     pub fn publish_code(&mut self, address: u32) {
-        if self.is_m7 {
-            self.deferred.extend([Op::Write(DCCMVAU, address), Op::Write(ICIALLU, 0)]);
+        if self.state.is_m7 {
+            self.state.deferred.extend([Op::Write(DCCMVAU, address), Op::Write(ICIALLU, 0)]);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Core;
+use super::{Core, Permit};
 use crate::probe::{Op, Width};
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
@@ -25,30 +25,30 @@ impl Cache {
     }
 }
 
-impl Core {
+impl Core<'_> {
     /// DMA goes on during a halt, so nothing read in one call is used in the next.
     pub fn clear_cache(&mut self) {
-        self.cache.clear();
+        self.state.cache.clear();
     }
 
     pub fn read_cached(&mut self, address: u32, into: &mut [u8]) -> Result<()> {
         let wanted = span(address, into.len())?;
         let lines = (address / LINE * LINE..=(wanted.end().max(1) - 1) as u32).step_by(LINE as usize);
-        let cacheable = |line| self.cache.ranges.iter().any(|range| range.covers(AddressRange::new(line, LINE)));
+        let cacheable = |line| self.state.cache.ranges.iter().any(|range| range.covers(AddressRange::new(line, LINE)));
         if !self.is_halted() || into.is_empty() || into.len() > LINE as usize || !lines.clone().all(cacheable) {
             return self.read(address, into);
         }
         let mut bytes = Vec::new();
         for line in lines {
-            if !self.cache.lines.contains_key(&line) {
+            if !self.state.cache.lines.contains_key(&line) {
                 let mut contents = vec![0; LINE as usize];
                 match self.read(line, &mut contents) {
                     Err(error) if error.code == ErrorCode::MemoryUnreadable => return self.read(address, into),
                     other => other?,
                 }
-                self.cache.lines.insert(line, contents);
+                self.state.cache.lines.insert(line, contents);
             }
-            bytes.extend_from_slice(&self.cache.lines[&line]);
+            bytes.extend_from_slice(&self.state.cache.lines[&line]);
         }
         into.copy_from_slice(&bytes[(address % LINE) as usize..][..into.len()]);
         Ok(())
@@ -83,11 +83,29 @@ impl Core {
         Ok(())
     }
 
+    /// One access of exactly this width, as a peripheral's register needs.
+    pub fn read_sized(&mut self, address: u32, width: Width) -> Result<u32> {
+        let mut word = [0; 4];
+        self.read(address, &mut word[..width.bytes() as usize])?;
+        Ok(u32::from_le_bytes(word))
+    }
+
+    /// Reads an aligned word, and does not try again if that is refused.
+    pub fn read_word(&mut self, address: u32) -> Result<u32> {
+        self.port.read_word(address)
+    }
+
+    /// Reads aligned words, and does not try again if that is refused.
+    pub fn read_words(&mut self, address: u32, count: usize) -> Result<Vec<u32>> {
+        self.port.run(&[Op::ReadBlock(address, count)])
+    }
+
     /// Reads runs of whole words of RAM and then stores a word, as one batch.
-    pub fn read_then_store(&mut self, runs: &[AddressRange], store: Option<(u32, u32)>) -> Result<Vec<u8>> {
+    pub fn read_then_store(&mut self, runs: &[AddressRange], store: Option<(Permit, u32)>) -> Result<Vec<u8>> {
+        let store = store.map(|(permit, value)| permit.spend(4).map(|address| (address, value))).transpose()?;
         let reads = runs.iter().map(|run| Op::ReadBlock(run.start(), run.length as usize / 4));
         let ops: Vec<Op> = reads.chain(store.map(|(address, value)| Op::Write(address, value))).collect();
-        self.cache.clear();
+        self.state.cache.clear();
         // A refusal stops the batch before its store, so asking again is harmless.
         let words = match self.run(&ops) {
             Err(error) if error.code == ErrorCode::MemoryUnreadable => self.run(&ops),
@@ -96,7 +114,15 @@ impl Core {
         Ok(words?.into_iter().flat_map(u32::to_le_bytes).collect())
     }
 
-    pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()> {
+    /// Writes whole words and reads them back, as one batch.
+    pub fn write_and_read_back(&mut self, permit: Permit, words: &[u32]) -> Result<Vec<u32>> {
+        let address = permit.spend(4 * words.len())?;
+        self.state.cache.clear();
+        self.run(&[Op::WriteBlock(address, words), Op::ReadBlock(address, words.len())])
+    }
+
+    pub fn write(&mut self, permit: Permit, bytes: &[u8]) -> Result<()> {
+        let address = permit.spend(bytes.len())?;
         let range = span(address, bytes.len())?;
         let pieces = pieces(range);
         let values: Vec<Vec<u32>> = pieces
@@ -114,7 +140,7 @@ impl Core {
                 narrow => Op::WriteNarrow(address, narrow, values[0]),
             })
             .collect();
-        self.cache.clear();
+        self.state.cache.clear();
         self.run(&ops).map(drop).map_err(|error| refused(error, ErrorCode::MemoryUnwritable, "write", range))
     }
 }

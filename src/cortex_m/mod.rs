@@ -5,19 +5,24 @@
 
 mod attach;
 mod comparators;
+mod connection;
+pub mod guard;
 mod memory;
+mod permit;
 mod registers;
 mod reset;
 pub mod scs;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::time::Duration;
 
-use probe_rs::CoreType;
-use probe_rs::architecture::arm::sequences::ArmDebugSequence;
+use probe_rs::architecture::arm::{ArmDebugInterface, ArmError, SwoConfig};
 
-pub use attach::{Attached, Attachment, core_behind};
+pub use attach::{Attached, Attachment};
 pub use comparators::Access;
+use connection::Route;
+pub use connection::{Connection, core_behind};
+pub use permit::{Guard, Permit, Purpose, RegisterPermit};
 use scs::{DFSR, DHCSR, dfsr, dhcsr};
 
 use crate::probe::{Op, Port};
@@ -27,14 +32,20 @@ const RUN: u32 = dhcsr::KEY | dhcsr::DEBUGEN;
 const HALT: u32 = RUN | dhcsr::HALT;
 const AWAIT_HALT: Op = Op::Await { address: DHCSR, bits: dhcsr::S_HALT };
 
-pub struct Core {
-    pub port: Port,
+/// A core, for as long as its [`Connection`] lends it the port.
+///
+/// The port is private, so the only way to write memory or a register is with a permit from the [`Guard`].
+pub struct Core<'a> {
+    port: &'a mut Port,
+    state: &'a mut CoreState,
+}
+
+/// What is known of a core between loans of the port. It is valid for one connection only.
+pub struct CoreState {
+    route: Route,
     /// Whether the last reset on this connection was one that we asked for.
-    pub was_reset_by_us: bool,
-    kind: CoreType,
+    was_reset_by_us: bool,
     is_m7: bool,
-    /// probe-rs's sequence, for chips that need more than the architecture's way to attach and reset.
-    sequence: Option<Arc<dyn ArmDebugSequence>>,
     /// Whether we may halt it. If not, its debug registers are left alone.
     controlled: bool,
     /// DHCSR as last read, with a reset remembered until it is taken.
@@ -52,6 +63,23 @@ pub struct Core {
     debug_bits: Vec<attach::Borrowed>,
 }
 
+/// The probe's SWO receiver, without the rest of its interface, which could write to the chip.
+pub struct Swo<'a>(&'a mut dyn ArmDebugInterface);
+
+impl Swo<'_> {
+    pub fn start(self, baud: u32) -> Result<(), ArmError> {
+        self.0.enable_swo(&SwoConfig::new(baud).set_baud(baud).set_mode_uart())
+    }
+
+    /// What has been received.
+    pub fn read(self) -> Result<Vec<u8>, ArmError> {
+        // An ST-Link returns at once when it has nothing, and loses its data if the transfer times out. The other
+        // probes wait the time out.
+        let is_st_link = self.0.try_dap_probe().is_none();
+        self.0.read_swo_timeout(Duration::from_millis(if is_st_link { 200 } else { 1 }))
+    }
+}
+
 /// Why the core halted.
 #[derive(Clone, Copy, Debug)]
 pub struct Cause {
@@ -60,29 +88,80 @@ pub struct Cause {
     pub vector_catch: bool,
 }
 
-impl Core {
+impl CoreState {
+    fn new(route: Route, controlled: bool) -> Self {
+        Self {
+            route,
+            was_reset_by_us: false,
+            is_m7: false,
+            controlled,
+            dhcsr: 0,
+            resets_in_a_row: 0,
+            cause: None,
+            registers: BTreeMap::new(),
+            deferred: Vec::new(),
+            cache: Default::default(),
+            comparators: Default::default(),
+            debug_bits: Vec::new(),
+        }
+    }
+
+    /// As last seen.
     pub fn is_halted(&self) -> bool {
         self.dhcsr & dhcsr::S_HALT != 0
     }
 
+    pub fn was_reset_by_us(&self) -> bool {
+        self.was_reset_by_us
+    }
+}
+
+impl Core<'_> {
+    pub fn is_halted(&self) -> bool {
+        self.state.is_halted()
+    }
+
+    pub fn was_reset_by_us(&self) -> bool {
+        self.state.was_reset_by_us
+    }
+
+    /// Records who made the reset that has just happened.
+    pub fn note_reset(&mut self, by_us: bool) {
+        self.state.was_reset_by_us = by_us;
+    }
+
+    /// Whether several operations cost no more than one.
+    pub fn is_batched(&self) -> bool {
+        self.port.is_batched()
+    }
+
+    pub fn is_link_broken(&self) -> bool {
+        self.port.broken().is_some()
+    }
+
+    /// Lends the probe's SWO receiver.
+    pub fn with_swo<T>(&mut self, work: impl FnOnce(Swo) -> Result<T, ArmError>) -> Result<T> {
+        self.port.with_interface(|interface| work(Swo(interface)))
+    }
+
     pub fn is_sleeping(&self) -> bool {
-        self.dhcsr & dhcsr::S_SLEEP != 0
+        self.state.dhcsr & dhcsr::S_SLEEP != 0
     }
 
     pub fn is_locked_up(&self) -> bool {
-        self.dhcsr & dhcsr::S_LOCKUP != 0
+        self.state.dhcsr & dhcsr::S_LOCKUP != 0
     }
 
     /// Whether the chip has been reset since this was last asked.
     pub fn take_reset(&mut self) -> bool {
-        let was_reset = self.dhcsr & dhcsr::S_RESET_ST != 0;
-        self.dhcsr &= !dhcsr::S_RESET_ST;
+        let was_reset = self.state.dhcsr & dhcsr::S_RESET_ST != 0;
+        self.state.dhcsr &= !dhcsr::S_RESET_ST;
         was_reset
     }
 
     /// Whether the look before this one showed a reset too, as happens while NRST is held.
     pub fn is_still_resetting(&self) -> bool {
-        self.resets_in_a_row > 1
+        self.state.resets_in_a_row > 1
     }
 
     /// Reads the core's state.
@@ -126,7 +205,7 @@ impl Core {
             }
             other => other?,
         }
-        self.deferred.push(Op::Write(DHCSR, HALT));
+        self.state.deferred.push(Op::Write(DHCSR, HALT));
         Ok(())
     }
 
@@ -135,17 +214,17 @@ impl Core {
     }
 
     /// Resumes after `first`, which costs a batching probe no round trip of its own.
-    pub fn resume_with(&mut self, first: &[Op]) -> Result<()> {
+    fn resume_with(&mut self, first: &[Op]) -> Result<()> {
         self.forget();
-        self.dhcsr &= dhcsr::S_RESET_ST;
+        self.state.dhcsr &= dhcsr::S_RESET_ST;
         self.control(&[first, &[Op::Write(DHCSR, RUN)]].concat()).map(drop)
     }
 
     pub fn cause(&mut self) -> Result<Cause> {
-        if self.cause.is_none() {
+        if self.state.cause.is_none() {
             self.halt_details(&[])?;
         }
-        let has = |bit: u32| self.cause.is_some_and(|dfsr| dfsr & bit != 0);
+        let has = |bit: u32| self.state.cause.is_some_and(|dfsr| dfsr & bit != 0);
         Ok(Cause { breakpoint: has(dfsr::BKPT), watchpoint: has(dfsr::DWTTRAP), vector_catch: has(dfsr::VCATCH) })
     }
 
@@ -156,12 +235,12 @@ impl Core {
 
     /// Sends the deferred writes.
     pub fn flush(&mut self) -> Result<()> {
-        if self.deferred.is_empty() { Ok(()) } else { self.control(&[]).map(drop) }
+        if self.state.deferred.is_empty() { Ok(()) } else { self.control(&[]).map(drop) }
     }
 
     fn halt_after(&mut self, ops: &[Op]) -> Result<()> {
         self.halt_details(ops)?;
-        self.dhcsr = self.dhcsr & dhcsr::S_RESET_ST | dhcsr::S_HALT;
+        self.state.dhcsr = self.state.dhcsr & dhcsr::S_RESET_ST | dhcsr::S_HALT;
         Ok(())
     }
 
@@ -169,8 +248,8 @@ impl Core {
     fn halt_details(&mut self, ops: &[Op]) -> Result<()> {
         let selectors = registers::free_with_a_halt(self.port.packet_size());
         let words = self.control(&[ops, &registers::reads(selectors), &[Op::Read(DFSR)]].concat())?;
-        self.cause = words.last().copied();
-        self.registers.extend(selectors.iter().copied().zip(words));
+        self.state.cause = words.last().copied();
+        self.state.registers.extend(selectors.iter().copied().zip(words));
         Ok(())
     }
 
@@ -178,25 +257,26 @@ impl Core {
         if dhcsr & dhcsr::S_HALT == 0 || dhcsr & dhcsr::S_RESET_ST != 0 {
             self.forget();
         }
-        self.resets_in_a_row = if dhcsr & dhcsr::S_RESET_ST == 0 { 0 } else { self.resets_in_a_row.saturating_add(1) };
-        self.dhcsr = self.dhcsr & dhcsr::S_RESET_ST | dhcsr;
+        self.state.resets_in_a_row =
+            if dhcsr & dhcsr::S_RESET_ST == 0 { 0 } else { self.state.resets_in_a_row.saturating_add(1) };
+        self.state.dhcsr = self.state.dhcsr & dhcsr::S_RESET_ST | dhcsr;
     }
 
     /// Drops what was known of a halted core.
     fn forget(&mut self) {
-        self.cause = None;
-        self.registers.clear();
-        self.cache.clear();
+        self.state.cause = None;
+        self.state.registers.clear();
+        self.state.cache.clear();
     }
 
     fn run(&mut self, ops: &[Op]) -> Result<Vec<u32>> {
-        if self.deferred.is_empty() {
+        if self.state.deferred.is_empty() {
             return self.port.run(ops);
         }
-        let deferred = std::mem::take(&mut self.deferred);
+        let deferred = std::mem::take(&mut self.state.deferred);
         let result = self.port.run(&[deferred.as_slice(), ops].concat());
         if result.is_err() {
-            self.deferred = deferred;
+            self.state.deferred = deferred;
         }
         result
     }
@@ -207,7 +287,7 @@ impl Core {
     }
 
     pub fn set_cacheable(&mut self, ranges: Vec<AddressRange>) {
-        self.cache = memory::Cache::new(ranges);
+        self.state.cache = memory::Cache::new(ranges);
     }
 }
 

@@ -2,8 +2,8 @@
 
 use probe_rs::CoreType;
 
-use super::Core;
 use super::scs::{DCRDR, DCRSR, DCRSR_WRITE, DHCSR, DSCSR, MVFR0, dhcsr};
+use super::{Core, Permit, RegisterPermit};
 use crate::chip::cortex_m::CoreRegister;
 use crate::probe::Op;
 use base::{Error, ErrorCode, Result};
@@ -40,14 +40,14 @@ struct Slot {
     byte: Option<u32>,
 }
 
-impl Core {
+impl Core<'_> {
     pub fn register(&mut self, register: CoreRegister) -> Result<u32> {
         let Slot { selector, byte } = self.place(register)?;
         let word = self.selected(selector)?;
         Ok(byte.map_or(word, |byte| word >> (8 * byte) & 0xFF))
     }
 
-    pub fn set_register(&mut self, register: CoreRegister, value: u32) -> Result<()> {
+    pub fn set_register(&mut self, _: RegisterPermit, register: CoreRegister, value: u32) -> Result<()> {
         let Slot { selector, byte } = self.place(register)?;
         let word = match byte {
             Some(byte) => self.selected(selector)? & !(0xFF << (8 * byte)) | (value & 0xFF) << (8 * byte),
@@ -55,27 +55,36 @@ impl Core {
             None => value,
         };
         // Registers alias each other, as SP does MSP.
-        self.registers.clear();
+        self.state.registers.clear();
         self.control(&writes(selector, word)).map(drop)
     }
 
-    /// The operations that set one of r0 to r15, for [`Core::resume_with`].
-    pub fn setting(number: u8, value: u32) -> [Op<'static>; 3] {
-        writes(number.into(), value)
+    /// Sets several registers, by DCRSR selector, as one batch.
+    pub fn set_registers(&mut self, _: RegisterPermit, values: &[(u32, u32)]) -> Result<()> {
+        self.state.registers.clear();
+        self.run(&values.iter().flat_map(|(selector, value)| writes(*selector, *value)).collect::<Vec<_>>()).map(drop)
+    }
+
+    /// Writes `arguments` to memory and runs from `pc`, as one batch.
+    pub fn call(&mut self, _: RegisterPermit, pc: u32, permit: Permit, arguments: &[u32]) -> Result<()> {
+        let address = permit.spend(4 * arguments.len())?;
+        self.resume_with(&[&[Op::WriteBlock(address, arguments)], writes(15, pc).as_slice()].concat())
     }
 
     fn selected(&mut self, selector: u32) -> Result<u32> {
-        if !self.registers.contains_key(&selector) {
+        if !self.state.registers.contains_key(&selector) {
             let selectors: Vec<u32> = match selector {
                 _ if !self.port.is_batched() => vec![selector],
-                ..=SPECIAL => INTEGER.iter().copied().filter(|known| !self.registers.contains_key(known)).collect(),
+                ..=SPECIAL => {
+                    INTEGER.iter().copied().filter(|known| !self.state.registers.contains_key(known)).collect()
+                }
                 FPSCR.. => (S0..S0 + 32).chain([FPSCR]).collect(),
                 _ => vec![selector],
             };
             let words = self.control(&reads(&selectors))?;
-            self.registers.extend(selectors.into_iter().zip(words));
+            self.state.registers.extend(selectors.into_iter().zip(words));
         }
-        Ok(self.registers[&selector])
+        Ok(self.state.registers[&selector])
     }
 
     fn place(&mut self, register: CoreRegister) -> Result<Slot> {
@@ -85,7 +94,7 @@ impl Core {
                 format!("{register} cannot be reached while the core runs"),
             ));
         }
-        let is_v6 = self.kind == CoreType::Armv6m;
+        let is_v6 = self.state.route.kind == CoreType::Armv6m;
         let (selector, byte) = match register {
             CoreRegister::R(number @ ..16) => (number.into(), None),
             CoreRegister::Xpsr => (16, None),
@@ -95,7 +104,7 @@ impl Core {
             CoreRegister::Basepri if !is_v6 => (SPECIAL, Some(1)),
             CoreRegister::Faultmask if !is_v6 => (SPECIAL, Some(2)),
             CoreRegister::Control => (SPECIAL, Some(3)),
-            CoreRegister::Msplim | CoreRegister::Psplim if self.kind == CoreType::Armv8m => {
+            CoreRegister::Msplim | CoreRegister::Psplim if self.state.route.kind == CoreType::Armv8m => {
                 let is_secure = self.control(&[Op::Read(DSCSR)])?[0] & 1 << 16 != 0;
                 (if is_secure { 0x1C } else { 0x1E } + u32::from(register == CoreRegister::Psplim), None)
             }
@@ -107,9 +116,10 @@ impl Core {
     }
 
     fn has_fpu(&mut self) -> Result<bool> {
-        if self.registers.range(FPSCR..).next().is_some() {
+        if self.state.registers.range(FPSCR..).next().is_some() {
             return Ok(true);
         }
-        Ok(matches!(self.kind, CoreType::Armv7em | CoreType::Armv8m) && self.control(&[Op::Read(MVFR0)])?[0] != 0)
+        Ok(matches!(self.state.route.kind, CoreType::Armv7em | CoreType::Armv8m)
+            && self.control(&[Op::Read(MVFR0)])?[0] != 0)
     }
 }

@@ -10,12 +10,12 @@ use base::{Error, ErrorCode, Result};
 /// What DEMCR holds while we are attached.
 pub const CATCHING: u32 = demcr::TRCENA | demcr::CATCH_FAULTS;
 
-impl Core {
+impl Core<'_> {
     /// Resets the chip and leaves the core halted at its reset vector. Later resets halt it too, until
     /// [`Core::ignore_resets`].
     pub fn reset_and_halt(&mut self) -> Result<()> {
         self.catch_next_reset()?;
-        let (sequence, kind) = (self.sequence.clone(), self.kind);
+        let (sequence, kind) = (self.state.route.sequence.clone(), self.state.route.kind);
         // The reset may cut off the answer to its own request. Whether it happened is checked below.
         let _ = match sequence {
             None => self.port.write_word(AIRCR, SYSTEM_RESET),
@@ -33,12 +33,12 @@ impl Core {
     }
 
     pub fn ignore_resets(&mut self) {
-        self.deferred.push(Op::Write(DEMCR, CATCHING));
+        self.state.deferred.push(Op::Write(DEMCR, CATCHING));
     }
 
     pub(super) fn catch_next_reset(&mut self) -> Result<()> {
         self.forget();
-        self.dhcsr = 0;
+        self.state.dhcsr = 0;
         // Reading DHCSR clears its record of an earlier reset.
         let ops = [Op::Write(DEMCR, CATCHING | demcr::CATCH_RESET), Op::Write(DFSR, dfsr::ALL), Op::Read(DHCSR)];
         self.control(&ops).map(drop)

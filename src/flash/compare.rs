@@ -10,8 +10,7 @@ use crate::analysis::dump::Dump;
 use crate::chip::Chip;
 use crate::firmware::Program;
 use crate::firmware::image::Image;
-use crate::session::Session;
-use base::{AddressRange, ErrorCode, Job, Result};
+use base::{AddressRange, Job, Result};
 
 const LISTED_RANGES: usize = 8;
 /// Differences this close together count as one range.
@@ -28,7 +27,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub(crate) fn equal() -> Self {
+    pub fn equal() -> Self {
         Self { differing_bytes: 0, ranges: Vec::new(), code_matches: true }
     }
 
@@ -36,8 +35,27 @@ impl Comparison {
         self.differing_bytes == 0
     }
 
+    /// Compares `image` with the memory that `read` gives, by address and length.
+    pub fn of(
+        chip: &Chip,
+        image: &Image,
+        read: &mut dyn FnMut(u32, usize) -> Result<Vec<u8>>,
+        job: &Job,
+    ) -> Result<Self> {
+        let mut comparison = Self::equal();
+        for segment in flash_segments(chip, image).0 {
+            for (start, wanted) in
+                (segment.address..=u32::MAX).step_by(READ_BYTES).zip(segment.bytes.chunks(READ_BYTES))
+            {
+                job.check()?;
+                comparison.compare(image, start, &read(start, wanted.len())?, wanted);
+            }
+        }
+        Ok(comparison)
+    }
+
     /// None if the dump has none of the program's flash.
-    pub(crate) fn with_dump(dump: &Dump, chip: &Chip, program: &Arc<Program>) -> Option<Self> {
+    pub fn with_dump(dump: &Dump, chip: &Chip, program: &Arc<Program>) -> Option<Self> {
         let (image, mut comparison) = (Image::of_program(program).ok()?, None);
         for segment in flash_segments(chip, &image).0 {
             for (start, wanted) in (segment.address..=u32::MAX).step_by(4).zip(segment.bytes.chunks(4)) {
@@ -67,45 +85,5 @@ impl Comparison {
             None if room => self.ranges.push(AddressRange::new(address, 1)),
             None => {}
         }
-    }
-}
-
-impl Session {
-    pub fn verify(&mut self, image: &Image, job: &Job) -> Result<Comparison> {
-        let mut comparison = Comparison::equal();
-        for segment in flash_segments(&self.chip, image).0 {
-            for (start, wanted) in
-                (segment.address..=u32::MAX).step_by(READ_BYTES).zip(segment.bytes.chunks(READ_BYTES))
-            {
-                job.check()?;
-                comparison.compare(image, start, &self.read_memory(start, wanted.len())?, wanted);
-            }
-        }
-        Ok(comparison)
-    }
-
-    /// Compares the application's ELF with flash, and publishes a warning if its code is not there.
-    pub(crate) fn compare_with_flash(&mut self) -> Result<()> {
-        let Some(program) = self.programs.application().cloned() else { return Ok(()) };
-        match Image::of_program(&program).and_then(|image| self.verify(&image, &Job::default())) {
-            Ok(comparison) => self.set_comparison(Some(comparison)),
-            Err(error) if matches!(error.code, ErrorCode::ProbeLost | ErrorCode::TargetUnreachable) => {
-                return Err(error);
-            }
-            Err(error) => {
-                self.comparison = None;
-                let warning =
-                    format!("The ELF could not be compared with flash, so names and lines may be wrong: {error}.");
-                self.publish(|status| status.warning = Some(warning));
-            }
-        }
-        Ok(())
-    }
-
-    pub(crate) fn set_comparison(&mut self, comparison: Option<Comparison>) {
-        let differs = comparison.as_ref().is_some_and(|comparison| !comparison.code_matches);
-        self.comparison = comparison;
-        let warning = "The code in flash is not the ELF's, so names, lines and values may be wrong. Flash the ELF.";
-        self.publish(|status| status.warning = differs.then(|| warning.into()));
     }
 }

@@ -4,10 +4,12 @@
 
 use std::path::PathBuf;
 
+use super::loader::Lender;
 use super::plan::Plan;
 use super::sectors::uncovered;
+use crate::chip::Chip;
 use crate::firmware::image::{self, Segment, hex};
-use crate::session::Session;
+use crate::settings::Policy;
 use base::{Error, ErrorCode, Result, files};
 
 pub struct Journal {
@@ -18,16 +20,16 @@ pub struct Journal {
 
 impl Journal {
     /// The journal of this very chip, by its unique ID: one board's calibration must never reach the next one.
-    pub fn of(session: &mut Session) -> Result<Self> {
+    pub fn of(link: &mut dyn Lender, chip: &Chip) -> Result<Self> {
         let mut unique_id = [0; 12];
-        if let Some(address) = session.chip.built_in_registers().peripheral("UID").map(|uid| uid.address) {
-            match session.core()?.read(address, &mut unique_id) {
+        if let Some(address) = chip.built_in_registers().peripheral("UID").map(|uid| uid.address) {
+            match link.core()?.read(address, &mut unique_id) {
                 Err(error) if error.code != ErrorCode::MemoryUnreadable => return Err(error),
                 _ => {}
             }
         }
-        let chip = files::sha256_hex(&[session.chip.name().as_bytes(), &unique_id].concat());
-        Ok(Self { path: session.backend.live()?.claim.file(&format!("{}.hex", &chip[..12]))?, rescued: Vec::new() })
+        let chip = files::sha256_hex(&[chip.name().as_bytes(), &unique_id].concat());
+        Ok(Self { path: link.file(&format!("{}.hex", &chip[..12]))?, rescued: Vec::new() })
     }
 
     pub fn is_open(&self) -> bool {
@@ -35,7 +37,14 @@ impl Journal {
     }
 
     /// Adds to `plan` whatever an unfinished flash erased and did not put back.
-    pub fn complete(&mut self, plan: &Plan, session: &mut Session, notes: &mut Vec<String>) -> Result<Plan> {
+    pub fn complete(
+        &mut self,
+        plan: &Plan,
+        link: &mut dyn Lender,
+        chip: &Chip,
+        policy: &Policy,
+        notes: &mut Vec<String>,
+    ) -> Result<Plan> {
         if !self.is_open() {
             return Ok(plan.clone());
         }
@@ -54,7 +63,7 @@ impl Journal {
         }
         let mut still_ours = true;
         for segment in &missing {
-            let (now, erased) = (session.read_flash(segment.range())?, plan.sectors[0].erased);
+            let (now, erased) = (link.read(segment.range())?, plan.sectors[0].erased);
             still_ours &= now.iter().zip(&segment.bytes).all(|(now, saved)| now == saved || *now == erased);
         }
         if missing.is_empty() {
@@ -72,12 +81,7 @@ impl Journal {
         }
         notes.push("Restored the bytes that an unfinished flash was to keep.".into());
         self.rescued = missing.clone();
-        Plan::of_segments(
-            &session.chip,
-            plan.dual_bank,
-            image::join([plan.segments.clone(), missing].concat())?,
-            &session.settings.policy,
-        )
+        Plan::of_segments(chip, plan.dual_bank, image::join([plan.segments.clone(), missing].concat())?, policy)
     }
 
     pub fn begin(&self, kept: Vec<Segment>) -> Result<()> {

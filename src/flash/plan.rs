@@ -4,9 +4,8 @@ use probe_rs::CoreType;
 use probe_rs::config::Target;
 
 use crate::chip::{Chip, RegionKind};
+use crate::cortex_m::guard;
 use crate::firmware::image::{self, Architecture, Format, Image, Segment};
-use crate::session::connect::ranges_of;
-use crate::session::guard;
 use crate::settings::Policy;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
@@ -54,13 +53,8 @@ impl Plan {
     }
 
     /// A plan to make `range`, or all of flash, read as erased.
-    pub(super) fn erasing(
-        chip: &Chip,
-        dual_bank: Option<bool>,
-        range: Option<AddressRange>,
-        policy: &Policy,
-    ) -> Result<Self> {
-        let ranges = range.map_or_else(|| ranges_of(chip, &[RegionKind::Flash]), |range| vec![range]);
+    pub fn erasing(chip: &Chip, dual_bank: Option<bool>, range: Option<AddressRange>, policy: &Policy) -> Result<Self> {
+        let ranges = range.map_or_else(|| chip.ranges_of(&[RegionKind::Flash]), |range| vec![range]);
         let sectors = sectors(chip, dual_bank, &ranges, policy)?;
         let blank = |sector: &Sector| {
             let parts = ranges.iter().filter_map(|range| range.intersection(sector.range));
@@ -76,12 +70,7 @@ impl Plan {
         })
     }
 
-    pub(super) fn of_segments(
-        chip: &Chip,
-        dual_bank: Option<bool>,
-        segments: Vec<Segment>,
-        policy: &Policy,
-    ) -> Result<Self> {
+    pub fn of_segments(chip: &Chip, dual_bank: Option<bool>, segments: Vec<Segment>, policy: &Policy) -> Result<Self> {
         let ranges: Vec<_> = segments.iter().map(Segment::range).collect();
         Ok(Self { sectors: sectors(chip, dual_bank, &ranges, policy)?, segments, notes: Vec::new(), dual_bank })
     }
@@ -194,7 +183,7 @@ fn sector_at(chip: &Chip, target: &Target, address: u32) -> Option<Sector> {
 }
 
 fn outside_flash(chip: &Chip, address: u64) -> Error {
-    let flash: Vec<_> = ranges_of(chip, &[RegionKind::Flash]).iter().map(ToString::to_string).collect();
+    let flash: Vec<_> = chip.ranges_of(&[RegionKind::Flash]).iter().map(ToString::to_string).collect();
     let error = mismatch(format!("{address:#010x} is outside the flash of {} ({})", chip.name(), flash.join(", ")));
     match chip.name() {
         name if name.starts_with("STM32F103") && name.ends_with('8') => error

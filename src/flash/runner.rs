@@ -6,11 +6,11 @@ use probe_rs::config::{RawFlashAlgorithm, Target};
 use probe_rs::flashing::FlashAlgorithm;
 use probe_rs_target::TransferEncoding;
 
+use super::loader::{Lender, Loader};
 use super::routines::{CALLS, CODE, DIGEST, MAILBOX};
 use super::sectors::{Digest, Rewrite};
 use crate::chip::{Chip, Family};
-use crate::cortex_m::Core;
-use crate::probe::Op;
+use crate::cortex_m::{Core, Guard, Purpose};
 use base::{Address, AddressRange, Error, ErrorCode, Job, Result};
 
 /// Room for the routines and their list of calls.
@@ -45,6 +45,7 @@ struct Loaded {
 }
 
 pub struct Runner {
+    guard: Guard,
     target: Target,
     core_name: String,
     enabled: bool,
@@ -55,11 +56,11 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(chip: &Chip, target: Target, enabled: bool) -> Self {
+    pub fn new(chip: &Chip, guard: Guard, target: Target, enabled: bool) -> Self {
         let core_name = target.cores[chip.core_index()].name.clone();
         let blank_is_erased =
             matches!(chip.family(), Some(Family::F0 | Family::F1 | Family::F2 | Family::F3 | Family::F4 | Family::F7));
-        Self { target, core_name, enabled, blank_is_erased, loaded: None, running: Vec::new() }
+        Self { guard, target, core_name, enabled, blank_is_erased, loaded: None, running: Vec::new() }
     }
 
     /// Whether this is a plain algorithm that fits in RAM with our routines. Any other is left to probe-rs.
@@ -86,31 +87,10 @@ impl Runner {
             });
             self.start(core, calls.collect())?;
             self.finish(core)?;
-            let entries = core.port.run(&[Op::ReadBlock(routines + CALLS, 4 * blocks.len())])?;
+            let entries = core.read_words(routines + CALLS, 4 * blocks.len())?;
             digests.extend(entries.chunks(4).map(|entry| Digest([entry[0], entry[1]])));
         }
         Ok(digests)
-    }
-
-    /// Rewrites the sectors. The lowest, which holds the vectors, is erased first and programmed last, so that a
-    /// board that loses power meanwhile does not boot into a mixture.
-    pub fn write(&mut self, core: &mut Core, rewrites: &[Rewrite], job: &Job) -> Result<()> {
-        let total: u64 = rewrites.iter().map(|rewrite| u64::from(rewrite.image_bytes)).sum();
-        let (mut done, mut buffer) = (0, 0);
-        let [first, rest @ ..] = rewrites else { return Ok(()) };
-        self.erase(core, first)?;
-        for rewrite in rest.iter().chain([first]) {
-            if job.is_cancelled() {
-                return self.finish(core).and(job.check());
-            }
-            job.report(format!("writing {}", rewrite.sector.range.address), done, Some(total + 1));
-            if rewrite.sector != first.sector {
-                self.erase(core, rewrite)?;
-            }
-            self.program(core, rewrite, &mut buffer)?;
-            done += u64::from(rewrite.image_bytes);
-        }
-        self.finish(core)
     }
 
     fn erase(&mut self, core: &mut Core, rewrite: &Rewrite) -> Result<()> {
@@ -136,7 +116,8 @@ impl Runner {
         for pages in pages.chunks((MAX_CALLS - 2).min((buffer_size / page_size) as usize)) {
             *buffer ^= 1;
             let start = buffers + *buffer * buffer_size;
-            core.write(start, &pages.iter().flat_map(|(_, bytes)| bytes.iter().copied()).collect::<Vec<_>>())?;
+            let bytes: Vec<u8> = pages.iter().flat_map(|(_, bytes)| bytes.iter().copied()).collect();
+            core.write(self.guard.permit(start, bytes.len(), Purpose::Upkeep)?, &bytes)?;
             let calls =
                 pages.iter().zip((start..).step_by(page_size as usize)).map(|((address, bytes), source)| Call {
                     name: "programming",
@@ -180,12 +161,13 @@ impl Runner {
             words.extend(CODE.as_chunks().0.iter().map(|[low, high]| u32::from(*low) | u32::from(*high) << 16));
             let address = algorithm.load_address as u32;
             core.flush()?;
-            if core.port.run(&[Op::WriteBlock(address, &words), Op::ReadBlock(address, words.len())])? != words {
+            let permit = self.guard.permit(address, 4 * words.len(), Purpose::Upkeep)?;
+            if core.write_and_read_back(permit, &words)? != words {
                 return Err(failed(format!("the RAM at {} does not hold the flash algorithm", Address(address))));
             }
             const THUMB: u32 = 1 << 24;
             let registers = [(9, algorithm.static_base as u32), (13, algorithm.stack_top as u32), (16, THUMB)];
-            core.port.run(registers.map(|(number, value)| Core::setting(number, value)).as_flattened())?;
+            core.set_registers(self.guard.permit_registers(Purpose::Upkeep)?, &registers)?;
             self.loaded = Some(loaded);
         }
         self.loaded.as_ref().ok_or_else(|| failed("no flash algorithm is loaded".into()))
@@ -197,9 +179,8 @@ impl Runner {
         let Some(Loaded { routines, .. }) = self.loaded else { return Ok(()) };
         let entries = calls.iter().flat_map(|call| call.arguments.into_iter().chain([call.function as u32 | 1]));
         let words: Vec<u32> = [u32::MAX, 0].into_iter().chain(entries).chain([0; 4]).collect();
-        core.resume_with(
-            &[&[Op::WriteBlock(routines + MAILBOX, &words)], Core::setting(15, routines).as_slice()].concat(),
-        )?;
+        let permit = self.guard.permit(routines + MAILBOX, 4 * words.len(), Purpose::Upkeep)?;
+        core.call(self.guard.permit_registers(Purpose::Upkeep)?, routines, permit, &words)?;
         self.running = calls;
         Ok(())
     }
@@ -218,11 +199,11 @@ impl Runner {
             } else if overdue || core.is_locked_up() {
                 core.halt()?;
                 return Err(failed(format!("the flash algorithm did not finish within {} s", limit.as_secs())));
-            } else if !core.port.is_batched() {
+            } else if !core.is_batched() {
                 std::thread::sleep((started.elapsed() / 2).clamp(Duration::from_millis(2), Duration::from_millis(50)));
             }
         }
-        let mailbox = core.port.run(&[Op::ReadBlock(routines + MAILBOX, 2)])?;
+        let mailbox = core.read_words(routines + MAILBOX, 2)?;
         let entries_read = (mailbox[1].wrapping_sub(routines + CALLS) / 16) as usize;
         match (mailbox[0], calls.get(entries_read.wrapping_sub(1))) {
             (0, None) if entries_read == calls.len() + 1 => Ok(()),
@@ -231,6 +212,28 @@ impl Runner {
             }
             _ => Err(failed("a reset or a fault interrupted the flash algorithm".into())),
         }
+    }
+}
+
+impl Loader for Runner {
+    fn write(&mut self, link: &mut dyn Lender, rewrites: &[Rewrite], job: &Job) -> Result<()> {
+        let core = &mut link.core()?;
+        let total: u64 = rewrites.iter().map(|rewrite| u64::from(rewrite.image_bytes)).sum();
+        let (mut done, mut buffer) = (0, 0);
+        let [first, rest @ ..] = rewrites else { return Ok(()) };
+        self.erase(core, first)?;
+        for rewrite in rest.iter().chain([first]) {
+            if job.is_cancelled() {
+                return self.finish(core).and(job.check());
+            }
+            job.report(format!("writing {}", rewrite.sector.range.address), done, Some(total + 1));
+            if rewrite.sector != first.sector {
+                self.erase(core, rewrite)?;
+            }
+            self.program(core, rewrite, &mut buffer)?;
+            done += u64::from(rewrite.image_bytes);
+        }
+        self.finish(core)
     }
 }
 

@@ -4,29 +4,27 @@ use probe_rs::Permissions;
 use probe_rs::config::Target;
 use probe_rs::flashing::{self, DownloadOptions, FlashError, FlashProgress};
 
+use super::loader::{Lender, Loader};
 use super::sectors::Rewrite;
 use crate::probe::link_error;
-use crate::session::Session;
 use base::{Error, ErrorCode, Job, Result};
 
 /// The loader cannot be stopped, so it gets whole sectors in portions of about this size.
 const PORTION: usize = 16 * 1024;
 
-impl Session {
-    pub(super) fn write_with_probe_rs(&mut self, target: Target, rewrites: &[Rewrite], job: &Job) -> Result<()> {
-        let live = self.backend.live()?;
-        // The loader needs a probe-rs session, which needs the probe to itself. The core stays halted meanwhile.
-        live.core.take().map_or(Ok(()), |core| core.detach(false))?;
-        let written = live.claim.open(live.wiring).and_then(|(probe, _)| {
-            let mut session = probe.attach(target, Permissions::default()).map_err(|cause| link_error(&cause))?;
+pub struct Stock(pub Target);
+
+impl Loader for Stock {
+    fn write(&mut self, link: &mut dyn Lender, rewrites: &[Rewrite], job: &Job) -> Result<()> {
+        // probe-rs's loader needs the probe to itself.
+        link.with_probe(&mut |probe| {
+            let mut session =
+                probe.attach(self.0.clone(), Permissions::default()).map_err(|cause| link_error(&cause))?;
             write(&mut session, rewrites, job)
-        });
-        let reattached = self.reattach(&Job::default()).and_then(|_| self.core()?.reset_and_halt());
-        written.and(reattached)
+        })
     }
 }
 
-/// The lowest sector, which holds the vectors, is erased first and programmed last, as in our own runner.
 fn write(session: &mut probe_rs::Session, rewrites: &[Rewrite], job: &Job) -> Result<()> {
     let [first, rest @ ..] = rewrites else { return Ok(()) };
     erase(session, first)?;

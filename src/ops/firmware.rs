@@ -134,5 +134,5 @@ fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -
 pub fn check_protected_ranges(settings: &Settings) -> Result<()> {
     let Some(device) = settings.device.as_ref().filter(|_| !settings.policy.protect.is_empty()) else { return Ok(()) };
     let sources = crate::chip::Sources { target_files: settings.target_files.clone(), ..Default::default() };
-    crate::session::guard::check_protected_ranges(&Chip::find(device, &sources)?, &settings.policy)
+    crate::cortex_m::guard::check_protected_ranges(&Chip::find(device, &sources)?, &settings.policy)
 }

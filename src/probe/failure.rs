@@ -32,3 +32,13 @@ pub fn innermost(mut cause: &dyn std::error::Error) -> String {
     }
     cause.to_string().trim_end_matches('.').to_owned()
 }
+
+/// A link that fails during a write leaves it unknown whether the write arrived.
+pub fn outcome_unknown(error: Error) -> Error {
+    match error.code {
+        ErrorCode::ProbeLost | ErrorCode::TargetUnreachable | ErrorCode::Timeout => {
+            Error::new(ErrorCode::OutcomeUnknown, format!("the write may or may not have happened: {error}"))
+        }
+        _ => error,
+    }
+}

@@ -6,9 +6,11 @@ mod failure;
 mod name;
 mod port;
 pub mod simulated;
+mod uarts;
 pub mod usb;
 
 pub use claim::{Claim, Wiring, console_path};
-pub use failure::link_error;
+pub use failure::{link_error, outcome_unknown};
 pub use name::ProbeName;
 pub use port::{Op, Port, Width};
+pub use uarts::BoardUarts;

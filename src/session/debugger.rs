@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
+use super::request::is_same_part;
 use super::{ConnectRequest, Leave, SessionHandle};
 use crate::chip::{Chip, Sources};
 use crate::probe::{Claim, ProbeName};
@@ -100,11 +101,6 @@ impl Debugger {
             }
         }
     }
-}
-
-/// A detected name has an `x` for the package, which IDs do not tell.
-pub(crate) fn is_same_part(one: &str, other: &str) -> bool {
-    one.len() == other.len() && one.chars().zip(other.chars()).all(|(a, b)| a == b || a == 'x' || b == 'x')
 }
 
 impl Drop for Debugger {

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use super::connect::ConnectRequest;
-use super::session::{Backend, Leave, Session};
+use super::connect::{self, Leave};
 use super::status::{Published, Status};
 use super::worker::{self, Message};
+use super::{ConnectRequest, Event, EventCursor, Session};
 use crate::chip::Chip;
 use crate::console::Console;
 use crate::settings::Settings;
@@ -28,7 +28,6 @@ pub struct SessionHandle(Arc<Shared>);
 struct Shared {
     id: String,
     chip: Chip,
-    console: Console,
     simulated: bool,
     probe: Option<Held>,
     published: Arc<Published>,
@@ -42,10 +41,10 @@ struct Held {
 }
 
 impl SessionHandle {
-    pub(crate) fn open(id: String, request: ConnectRequest, settings: Arc<Settings>, job: &Job) -> Result<Self> {
+    pub(super) fn open(id: String, request: ConnectRequest, settings: Arc<Settings>, job: &Job) -> Result<Self> {
         let ((reply, opened), job) = (mpsc::sync_channel(1), job.clone());
         let start = move || {
-            let session = match Session::open(&id, &request, settings, &job) {
+            let session = match connect::open(&id, &request, settings, &job) {
                 Ok(session) => session,
                 Err(error) => return drop(reply.send(Err(error))),
             };
@@ -63,15 +62,11 @@ impl SessionHandle {
     }
 
     fn of(id: String, session: &Session, inbox: Sender<Message>) -> Self {
-        let probe = match &session.backend {
-            Backend::Live(live) => Some(&live.claim),
-            Backend::Dump(_) => None,
-        };
+        let probe = session.link().map(|link| &link.claim);
         Self(Arc::new(Shared {
             id,
             chip: session.chip.clone(),
-            console: session.console.clone(),
-            simulated: session.simulated,
+            simulated: session.is_simulated(),
             probe: probe.map(|claim| Held {
                 name: claim.name().to_string(),
                 identity: claim.identity(),
@@ -91,7 +86,7 @@ impl SessionHandle {
     }
 
     pub fn console(&self) -> &Console {
-        &self.0.console
+        &self.0.published.console
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -108,7 +103,7 @@ impl SessionHandle {
         self.0.probe.as_ref().map(|probe| probe.name.as_str())
     }
 
-    pub(crate) fn holds(&self, identity: &str) -> bool {
+    pub(super) fn holds(&self, identity: &str) -> bool {
         self.0.probe.as_ref().is_some_and(|probe| probe.identity == identity)
     }
 
@@ -125,6 +120,16 @@ impl SessionHandle {
         status
     }
 
+    /// A cursor for the events from now on.
+    pub fn events_end(&self) -> EventCursor {
+        self.0.published.events.lock().end(self.console().end())
+    }
+
+    /// The events from `cursor` on, which moves past them. Each new event wakes those who wait on the console.
+    pub fn take_events(&self, cursor: &mut EventCursor) -> Vec<Event> {
+        self.0.published.events.lock().take(cursor, self.console().end())
+    }
+
     /// Runs `work` on the worker. Work whose caller gives up before its turn is never started.
     pub fn run<T: Send + 'static>(
         &self,
@@ -132,7 +137,7 @@ impl SessionHandle {
         work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let worker_job = job.clone();
-        self.submit(job, move |session| session.serve(&worker_job, work))
+        self.submit(job, move |session| worker::call(session, &worker_job, work))
     }
 
     /// Like [`SessionHandle::run`], for work that does not care whether the core is halted.
@@ -142,7 +147,7 @@ impl SessionHandle {
         work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let worker_job = job.clone();
-        self.submit(job, move |session| session.serve_as_is(&worker_job, work))
+        self.submit(job, move |session| worker::call_as_is(session, &worker_job, work))
     }
 
     /// Runs `work` on what the session knows, whether or not its link is up.
@@ -215,13 +220,11 @@ impl SessionHandle {
         result
     }
 
-    pub(crate) fn close(&self, leave: Leave) -> Result<()> {
+    pub(super) fn close(&self, leave: Leave) -> Result<()> {
         let (reply, answer) = mpsc::sync_channel(1);
         self.0.inbox.send(Message::Close(leave, reply)).map_err(|_| closed())?;
         let result = answer.recv_timeout(CANCEL_GRACE * 2);
-        self.0.published.status.lock().lost = Some(closed());
-        self.0.published.changed.notify_all();
-        self.0.console.wake();
+        self.0.published.set_lost(Some(closed()));
         result
             .unwrap_or_else(|_| Err(Error::new(ErrorCode::OutcomeUnknown, "the probe did not answer while detaching")))
     }

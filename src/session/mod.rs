@@ -1,29 +1,40 @@
-//! Debug sessions: flash, run control and consoles.
+//! Debug sessions.
 //!
-//! A [`Session`] lives on the one worker thread that owns its probe. Everyone else holds a [`SessionHandle`], sends
-//! it closures, and waits on the [`Status`] that it publishes.
+//! A [`Session`] lives on the one worker thread that owns its probe, and routes between its parts: the link, the core,
+//! what is known of flash, and what it publishes. Everyone else holds a [`SessionHandle`], and waits on the [`Status`]
+//! or reads the [`Event`]s.
 
-pub(crate) mod access;
-pub(crate) mod connect;
-mod console_link;
-pub(crate) mod control;
+mod access;
+mod calls;
+mod connect;
+mod core_session;
 mod debugger;
 pub mod evaluate;
-pub mod guard;
+mod events;
+mod flashing;
 mod handle;
+mod link;
 pub mod registers;
+mod request;
 pub mod sample;
-pub(crate) mod session;
-pub(crate) mod status;
+mod send;
+#[allow(clippy::module_inception, reason = "the folder is named after this type")]
+mod session;
+mod status;
 pub mod trace;
 mod worker;
 
-pub use crate::run_control::step::StepMode;
 pub use access::Written;
-pub use connect::ConnectRequest;
+pub use calls::Description;
+pub use connect::Leave;
 pub use debugger::Debugger;
+pub use events::{Event, EventCursor, EventKind};
 pub use handle::SessionHandle;
-pub use session::{Description, Leave, Session};
-pub use status::{Reason, State, Status, Stop};
+pub use request::ConnectRequest;
+pub use send::Sent;
+pub use session::Session;
+pub use status::Status;
 
 pub use crate::probe::Width;
+pub use crate::run_control::step::StepMode;
+pub use crate::run_control::{Reason, Reset, State, Stop};

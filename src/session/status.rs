@@ -1,72 +1,13 @@
 //! What a session publishes about its core, for anyone to read without using the probe.
 
-use std::fmt;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::{Condvar, Mutex};
-use schemars::JsonSchema;
-use serde::Serialize;
 
-use crate::firmware::Location;
-use crate::run_control::breakpoints::Watched;
+use super::events::{EventKind, Events};
+use crate::console::Console;
+use crate::run_control::{News, Observer, Reason, State, Stop};
 use base::{Error, ErrorCode};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    Halted,
-    #[default]
-    Running,
-    Sleeping,
-    LockedUp,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Reason {
-    BreakpointHit,
-    Watchpoint,
-    Step,
-    Fault,
-    Exit,
-    Request,
-    Reset,
-}
-
-#[derive(Clone, Serialize, JsonSchema)]
-pub struct Stop {
-    pub reason: Reason,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub location: Option<Location>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub breakpoint_number: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub watch: Option<Watched>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exit_code: Option<i32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub note: Option<String>,
-}
-
-impl Stop {
-    pub fn new(reason: Reason) -> Self {
-        Self { reason, location: None, breakpoint_number: None, watch: None, exit_code: None, note: None }
-    }
-
-    #[must_use]
-    pub fn noting(self, note: impl Into<String>) -> Self {
-        Self { note: Some(note.into()), ..self }
-    }
-}
-
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.reason.serialize(&mut *f)?;
-        self.exit_code.iter().try_for_each(|code| write!(f, " with code {code}"))?;
-        self.location.iter().try_for_each(|location| write!(f, " at {location}"))?;
-        self.note.iter().try_for_each(|note| write!(f, ". {}", note.trim_end_matches('.')))
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Status {
@@ -88,12 +29,75 @@ impl Status {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Published {
+pub(super) struct Published {
     pub status: Mutex<Status>,
     pub changed: Condvar,
     /// While anyone waits for a stop, the worker polls sooner.
     pub waiters: AtomicUsize,
     /// The core has stopped by itself, and no caller has been told yet.
     pub is_stop_unseen: AtomicBool,
+    pub events: Mutex<Events>,
+    pub console: Console,
+}
+
+impl Published {
+    pub fn new(console: Console) -> Self {
+        Self {
+            status: Mutex::default(),
+            changed: Condvar::new(),
+            waiters: AtomicUsize::new(0),
+            is_stop_unseen: AtomicBool::new(false),
+            events: Mutex::default(),
+            console,
+        }
+    }
+
+    pub fn set_warning(&self, warning: Option<String>) {
+        self.publish(None, |status| status.warning = warning);
+    }
+
+    /// Says why the link is down, or with None that it is not.
+    pub fn set_lost(&self, lost: Option<Error>) {
+        let was_up = self.status.lock().lost.is_none();
+        self.publish(lost.clone().filter(|_| was_up).map(EventKind::LinkLost), |status| status.lost = lost);
+    }
+
+    /// The event goes first, so that whoever sees the new status also finds its event.
+    fn publish(&self, event: Option<EventKind>, change: impl FnOnce(&mut Status)) {
+        if let Some(event) = event {
+            log(&event);
+            self.events.lock().record(event, self.console.end());
+        }
+        change(&mut self.status.lock());
+        self.changed.notify_all();
+        self.console.wake();
+    }
+}
+
+impl Observer for Published {
+    fn changed(&self, state: State, stop: Option<&Stop>, news: Option<News>) {
+        let (event, reset) = match (news, stop) {
+            (Some(News::Stopped), Some(stop)) => {
+                self.is_stop_unseen.store(stop.reason != Reason::Request, Ordering::Relaxed);
+                (Some(EventKind::Stopped(Box::new(stop.clone()))), self.status.lock().reset.clone())
+            }
+            (Some(News::Resumed), _) => (Some(EventKind::Resumed), None),
+            (Some(News::Reset(reset)), _) => {
+                let unrequested = (!reset.requested).then(|| reset.to_string());
+                (Some(EventKind::Reset(reset)), unrequested)
+            }
+            _ => (None, self.status.lock().reset.clone()),
+        };
+        self.publish(event, |status| (status.state, status.stop, status.reset) = (state, stop.cloned(), reset));
+    }
+}
+
+fn log(event: &EventKind) {
+    match event {
+        EventKind::Stopped(stop) => tracing::info!("stopped: {stop}"),
+        EventKind::Resumed => tracing::info!("resumed"),
+        EventKind::Reset(reset) => tracing::info!(requested = reset.requested, "{reset}"),
+        EventKind::LinkLost(error) => tracing::info!(code = ?error.code, "the link is down: {error}"),
+        EventKind::Output { .. } => {}
+    }
 }

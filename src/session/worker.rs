@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 
-use super::session::{Leave, Session};
+use super::Session;
+use super::connect::{self, Leave};
+use super::link::Link;
 use base::{Error, Job, Result};
 
 const FIRST_POLL: Duration = Duration::from_micros(500);
@@ -22,7 +24,7 @@ pub enum Message {
 pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
     let (mut pause, mut last_poll, mut last_call) = (FIRST_POLL, Instant::now(), Instant::now());
     loop {
-        let wait = session.poll_interval(pause).saturating_sub(last_poll.elapsed());
+        let wait = poll_interval(&session, pause).saturating_sub(last_poll.elapsed());
         match inbox.recv_timeout(wait) {
             Ok(Message::Work(work)) => {
                 work(&mut session);
@@ -36,83 +38,83 @@ pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
                 }
             }
             Ok(Message::Close(leave, reply)) => {
-                let detached = session.guarded(|session| session.detach(leave));
+                let detached = contained(&mut session, |session| connect::detach(session, leave));
                 // The lease must be free before anyone hears that it is.
                 drop(session);
                 return drop(reply.send(detached));
             }
             Err(RecvTimeoutError::Disconnected) => {
-                return drop(session.guarded(|session| session.detach(Leave::Running)));
+                return drop(contained(&mut session, |session| connect::detach(session, Leave::Running)));
             }
             Err(RecvTimeoutError::Timeout) => {}
         }
-        let busy = session.guarded(|session| session.tend(last_call.elapsed())).unwrap_or(false);
+        let busy = contained(&mut session, |session| tend(session, last_call.elapsed())).unwrap_or(false);
         pause = if busy { Duration::ZERO } else { (pause * 2).clamp(FIRST_POLL, POLL_WHILE_RUNNING) };
         last_poll = Instant::now();
     }
 }
 
-impl Session {
-    /// Runs one caller's work on a live link with an up-to-date state.
-    pub(crate) fn serve<T>(&mut self, job: &Job, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        // A link that died while nobody was looking is found here, and made again below.
-        let _ = self.guarded(Self::refresh);
-        self.serve_as_is(job, work)
-    }
+/// Runs one caller's work on a live link with an up-to-date state.
+pub fn call<T>(session: &mut Session, job: &Job, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+    // A link that died while nobody was looking is found here, and made again below.
+    let _ = contained(session, |session| session.control()?.refresh());
+    call_as_is(session, job, work)
+}
 
-    /// Runs work that does not depend on the core's state, which saves the round trip that reads it.
-    pub(crate) fn serve_as_is<T>(&mut self, job: &Job, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.guarded(|session| {
-            session.reconnect(job)?;
-            if let Ok(core) = session.core() {
-                core.clear_cache();
-            }
-            let result = work(session);
-            let flushed = session.core().map_or(Ok(()), |core| core.flush());
-            // Analysis shows what it cannot read as unknown, which must not hide that the link has gone.
-            let broken = session.core().ok().and_then(|core| core.port.broken().cloned());
-            result.and_then(|value| flushed.and(broken.map_or(Ok(value), Err)))
-        })
-    }
-
-    /// After a panic, or a failure of the link, the probe is in no known state and is opened afresh.
-    fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let result = catch_unwind(AssertUnwindSafe(|| work(self))).unwrap_or_else(|panic| {
-            let error = Error::from_panic(&*panic);
-            self.drop_link(error.clone());
-            Err(error)
-        });
-        self.drop_broken_link();
-        result
-    }
-
-    fn tend(&mut self, idle: Duration) -> Result<bool> {
-        if self.status().lost.is_some() {
-            return self.reconnect(&Job::default()).map(|()| true);
+/// Runs work that does not depend on the core's state, which saves the round trip that reads it.
+pub fn call_as_is<T>(session: &mut Session, job: &Job, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+    contained(session, |session| {
+        connect::reconnect(session, job)?;
+        if let Ok(mut control) = session.control() {
+            control.target.core.clear_cache();
         }
-        if self.core().is_err() {
-            return Ok(false);
-        }
-        let in_use = self.is_halted() || self.breakpoints.any_enabled() || self.stepping.is_some() || self.is_awaited();
-        if !in_use && self.settings.idle_timeout.is_some_and(|limit| idle > limit) {
-            return self.release_probe().map(|()| false);
-        }
-        self.poll()
-    }
+        let result = work(session);
+        let flushed = session.control().map_or(Ok(()), |mut control| control.target.core.flush());
+        // Analysis shows what it cannot read as unknown, which must not hide that the link has gone.
+        let broken = session.link().and_then(Link::broken).cloned();
+        result.and_then(|value| flushed.and(broken.map_or(Ok(value), Err)))
+    })
+}
 
-    fn poll_interval(&mut self, pause: Duration) -> Duration {
-        if self.status().lost.is_some() {
-            RETRY_LOST_LINK
-        } else if self.is_halted() || self.core().is_err() {
-            POLL_WHILE_HALTED
-        } else if self.is_awaited() {
-            pause.min(POLL_WHILE_AWAITED)
-        } else {
-            pause
-        }
-    }
+/// After a panic, or a failure of the link, the probe is in no known state and is opened afresh.
+fn contained<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+    let result = catch_unwind(AssertUnwindSafe(|| work(session))).unwrap_or_else(|panic| {
+        let error = Error::from_panic(&*panic);
+        connect::drop_link(session, error.clone());
+        Err(error)
+    });
+    connect::drop_broken_link(session);
+    result
+}
 
-    fn is_awaited(&self) -> bool {
-        self.published.waiters.load(Ordering::Relaxed) > 0
+/// Looks after the link and the core between calls. True means that it is worth looking again at once.
+fn tend(session: &mut Session, idle: Duration) -> Result<bool> {
+    if session.status().lost.is_some() {
+        return connect::reconnect(session, &Job::default()).map(|()| true);
     }
+    if !session.link().is_some_and(Link::is_up) {
+        return Ok(false);
+    }
+    let core = &session.core;
+    let in_use = session.is_halted() || core.breakpoints.any_enabled() || core.run.is_stepping() || is_awaited(session);
+    if !in_use && session.settings.idle_timeout.is_some_and(|limit| idle > limit) {
+        return connect::release_probe(session).map(|()| false);
+    }
+    session.control()?.poll()
+}
+
+fn poll_interval(session: &Session, pause: Duration) -> Duration {
+    if session.status().lost.is_some() {
+        RETRY_LOST_LINK
+    } else if session.is_halted() || !session.link().is_some_and(Link::is_up) {
+        POLL_WHILE_HALTED
+    } else if is_awaited(session) {
+        pause.min(POLL_WHILE_AWAITED)
+    } else {
+        pause
+    }
+}
+
+fn is_awaited(session: &Session) -> bool {
+    session.published.waiters.load(Ordering::Relaxed) > 0
 }

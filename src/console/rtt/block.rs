@@ -98,10 +98,10 @@ impl Ring {
         let (first, wrapped) = bytes[..count].split_at(count.min((self.size - self.write) as usize));
         for (address, part) in [(self.buffer + self.write, first), (self.buffer, wrapped)] {
             if !part.is_empty() {
-                link.write(address, part)?;
+                link.write_input(address, part)?;
             }
         }
-        link.write_word(self.descriptor + WRITE_OFFSET, self.ahead(self.write, count as u32))?;
+        link.write_input(self.descriptor + WRITE_OFFSET, &self.ahead(self.write, count as u32).to_le_bytes())?;
         link.flush()?;
         Ok(count)
     }

@@ -2,105 +2,72 @@
 
 use super::{Access, Breakpoint, Breakpoints, Comparators, Site};
 use crate::chip::RegionKind;
-use crate::session::{Session, Width};
+use crate::cortex_m::Purpose;
+use crate::probe::Width;
+use crate::run_control::Debuggee;
+use crate::run_control::patches::BKPT;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
-const BKPT: u16 = 0xBE00;
-
-impl Breakpoints {
-    /// Shows the instructions that a read has found BKPTs in place of.
-    pub fn hide_patches(&self, start: u32, bytes: &mut [u8]) {
-        for (address, original) in &self.patches {
-            for (address, byte) in (*address..).zip(original.to_le_bytes()) {
-                if let Some(shown) = address.checked_sub(start).and_then(|offset| bytes.get_mut(offset as usize)) {
-                    *shown = byte;
-                }
-            }
-        }
-    }
-
-    fn addresses(&self) -> Vec<u32> {
-        let mut addresses: Vec<u32> = self.enabled().flat_map(Breakpoint::addresses).collect();
-        addresses.sort_unstable();
-        addresses.dedup();
-        addresses
-    }
+/// The traps that a step in progress needs besides the breakpoints.
+#[derive(Default)]
+pub(in crate::run_control) struct StepTraps {
+    pub targets: Vec<u32>,
+    /// Where the step began.
+    pub origin: Option<u32>,
 }
 
-impl Session {
-    pub(crate) fn arm_breakpoints(&mut self) -> Result<()> {
-        self.arm_breakpoints_except(None)
+impl Breakpoints {
+    pub(in crate::run_control) fn arm(&mut self, target: &mut Debuggee, step: &StepTraps) -> Result<()> {
+        self.arm_except(target, step, None)
     }
 
-    pub(crate) fn arm_breakpoints_except(&mut self, lifted: Option<u32>) -> Result<()> {
-        if !self.settings.policy.may_halt() {
+    pub(in crate::run_control) fn arm_except(
+        &mut self,
+        target: &mut Debuggee,
+        step: &StepTraps,
+        lifted: Option<u32>,
+    ) -> Result<()> {
+        if !target.policy.may_halt() {
             return Ok(());
         }
-        let mut traps = self.traps()?;
+        let mut traps = self.traps(target, step);
         traps.retain(|address| Some(*address) != lifted);
-        let blocks = self.watched_blocks()?;
-        self.arm(traps, &blocks)
+        let blocks = self.watched_blocks(target);
+        self.load(target, traps, &blocks)
     }
 
-    pub(crate) fn disarm_breakpoints(&mut self) -> Result<()> {
-        self.arm(Vec::new(), &[])
+    pub(in crate::run_control) fn disarm(&mut self, target: &mut Debuggee) -> Result<()> {
+        self.load(target, Vec::new(), &[])
     }
 
     /// Whether one of our traps is at `address`.
-    pub(crate) fn is_trapped(&mut self, address: u32) -> bool {
-        self.traps().is_ok_and(|traps| traps.contains(&address))
+    pub(in crate::run_control) fn is_trapped(&self, target: &Debuggee, step: &StepTraps, address: u32) -> bool {
+        self.traps(target, step).contains(&address)
     }
 
     /// The comparators that no breakpoint needs.
-    pub(crate) fn spare_comparators(&mut self) -> Result<usize> {
-        self.comparator_use().map(|used| used.code_total.saturating_sub(used.code_used))
+    pub(in crate::run_control) fn spare_comparators(&self, target: &Debuggee) -> usize {
+        let used = self.comparator_use(target);
+        used.code_total.saturating_sub(used.code_used)
     }
 
     /// The breakpoint that goes without a comparator when a step needs one and none is spare.
-    pub(crate) fn displaced_breakpoint(&mut self, by: &[u32]) -> Result<Option<u32>> {
-        let (traps, core) = (self.traps()?, self.backend.core()?);
+    pub(in crate::run_control) fn displaced(&self, target: &Debuggee, step: &StepTraps) -> Option<u32> {
+        let (traps, core) = (self.traps(target, step), &target.core);
         let unarmed =
             traps.into_iter().filter(|address| core.comparator_reaches(*address)).nth(core.code_comparators());
-        let unarmed = unarmed.filter(|address| !by.contains(address));
-        let owner = |address| self.breakpoints.enabled().find(|breakpoint| breakpoint.addresses().contains(&address));
-        Ok(unarmed.and_then(owner).map(|breakpoint| breakpoint.number))
+        let unarmed = unarmed.filter(|address| !step.targets.contains(address))?;
+        self.enabled().find(|breakpoint| breakpoint.addresses().contains(&unarmed)).map(|breakpoint| breakpoint.number)
     }
 
-    pub(crate) fn breakpoints_after_reset(&mut self) -> Result<()> {
-        self.breakpoints.before_main = self.core()?.is_halted();
-        self.lift_patches(AddressRange::new(0, u32::MAX))?;
-        self.arm_breakpoints()
+    pub(in crate::run_control) fn after_reset(&mut self, target: &mut Debuggee) -> Result<()> {
+        self.before_main = target.core.is_halted();
+        target.patches.lift_where(&mut target.core, target.guard, |_| true)?;
+        self.arm(target, &StepTraps::default())
     }
 
-    /// Puts back the instructions in `range`, where the firmware has not overwritten our BKPT itself.
-    pub(crate) fn lift_patches(&mut self, range: AddressRange) -> Result<()> {
-        let within = |address: &u32| range.overlaps(AddressRange::new(*address, 2));
-        for address in self.breakpoints.patches.keys().copied().filter(within).collect::<Vec<_>>() {
-            if self.read_sized(address, Width::Half)? == u32::from(BKPT) {
-                let original = self.breakpoints.patches[&address];
-                self.write_instruction(address, original)?;
-            }
-            self.breakpoints.patches.remove(&address);
-        }
-        Ok(())
-    }
-
-    pub(crate) fn check_trappable(&mut self, address: u32) -> Result<()> {
-        if self.core()?.comparator_reaches(address) {
-            return Ok(());
-        }
-        if !self.is_kind(address, RegionKind::Ram) {
-            return Err(Error::new(
-                ErrorCode::Unsupported,
-                format!("no comparator reaches {}, and it is not RAM", Address(address)),
-            ));
-        }
-        self.settings.policy.check_target_write("a breakpoint in RAM, which is a write,")?;
-        crate::session::guard::check_write(&self.chip, &self.settings.policy, AddressRange::new(address, 2))
-    }
-
-    pub(crate) fn check_capacity(&mut self) -> Result<()> {
-        let Comparators { code_used, code_total, data_used, data_total } = self.comparator_use()?;
+    pub(super) fn check_capacity(&self, target: &Debuggee) -> Result<()> {
+        let Comparators { code_used, code_total, data_used, data_total } = self.comparator_use(target);
         let refuse = |kind: &str, used: usize, total: usize| {
             Err(Error::new(
                 ErrorCode::NoComparator,
@@ -114,94 +81,88 @@ impl Session {
         }
     }
 
-    pub(crate) fn comparator_use(&mut self) -> Result<Comparators> {
-        let (data_used, core) = (self.watched_blocks()?.len(), self.backend.core()?);
-        let code_used =
-            self.breakpoints.addresses().into_iter().filter(|address| core.comparator_reaches(*address)).count();
-        Ok(Comparators {
-            code_used,
+    pub(super) fn comparator_use(&self, target: &Debuggee) -> Comparators {
+        let core = &target.core;
+        Comparators {
+            code_used: self.addresses().into_iter().filter(|address| core.comparator_reaches(*address)).count(),
             code_total: core.code_comparators(),
-            data_used,
+            data_used: self.watched_blocks(target).len(),
             data_total: core.data_comparators(),
-        })
+        }
     }
 
-    pub(crate) fn main_address(&self) -> Option<u32> {
-        self.programs.symbol("main").map(|main| main.address)
+    fn addresses(&self) -> Vec<u32> {
+        let mut addresses: Vec<u32> = self.enabled().flat_map(Breakpoint::addresses).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
     }
 
     /// Every address to stop at, those that matter most first.
-    fn traps(&mut self) -> Result<Vec<u32>> {
-        let mut traps = self.stepping.as_ref().map(|stepping| stepping.targets().to_vec()).unwrap_or_default();
-        let mut wanted = self.breakpoints.addresses();
-        let core = self.backend.core()?;
-        // A comparator that must be given up had best be the one that the core is leaving.
-        if let Some(origin) = self.stepping.as_ref().map(|stepping| stepping.origin) {
-            wanted.sort_by_key(|address| *address == origin);
-        }
-        if self.breakpoints.before_main && wanted.iter().chain(&traps).any(|address| !core.comparator_reaches(*address))
-        {
-            wanted.extend(self.main_address());
+    fn traps(&self, target: &Debuggee, step: &StepTraps) -> Vec<u32> {
+        let (mut traps, mut wanted) = (step.targets.clone(), self.addresses());
+        // If a comparator must be given up, the best one to lose is at the place that the core is leaving.
+        wanted.sort_by_key(|address| Some(*address) == step.origin);
+        if self.before_main && wanted.iter().chain(&traps).any(|address| !target.core.comparator_reaches(*address)) {
+            wanted.extend(main_address(target));
         }
         for address in wanted {
             if !traps.contains(&address) {
                 traps.push(address);
             }
         }
-        Ok(traps)
+        traps
     }
 
-    fn watched_blocks(&mut self) -> Result<Vec<(AddressRange, Access)>> {
-        let core = self.backend.core()?;
+    fn watched_blocks(&self, target: &Debuggee) -> Vec<(AddressRange, Access)> {
         let mut blocks = Vec::new();
-        for breakpoint in self.breakpoints.enabled() {
-            if let Site::Data { range, access, .. } = breakpoint.place {
-                let new: Vec<_> = core
-                    .watch_blocks(range)
-                    .into_iter()
-                    .map(|block| (block, access))
-                    .filter(|new| !blocks.contains(new))
-                    .collect();
-                blocks.extend(new);
+        for breakpoint in self.enabled() {
+            let Site::Data { range, access, .. } = breakpoint.place else { continue };
+            for block in target.core.watch_blocks(range) {
+                if !blocks.contains(&(block, access)) {
+                    blocks.push((block, access));
+                }
             }
         }
-        Ok(blocks)
+        blocks
     }
 
-    fn arm(&mut self, traps: Vec<u32>, blocks: &[(AddressRange, Access)]) -> Result<()> {
-        let core = self.core()?;
+    /// Makes the chip hold these traps and watched blocks, and no others.
+    fn load(&mut self, target: &mut Debuggee, traps: Vec<u32>, blocks: &[(AddressRange, Access)]) -> Result<()> {
+        let core = &mut target.core;
         let (mut compared, patched): (Vec<u32>, Vec<u32>) =
             traps.into_iter().partition(|address| core.comparator_reaches(*address));
         compared.truncate(core.code_comparators());
         core.break_at(&compared);
         core.watch(blocks);
-        let stale: Vec<u32> =
-            self.breakpoints.patches.keys().copied().filter(|address| !patched.contains(address)).collect();
-        stale.into_iter().try_for_each(|address| self.lift_patches(AddressRange::new(address, 2)))?;
-        patched.into_iter().try_for_each(|address| self.patch(address))
+        target.patches.lift_where(core, target.guard, |address| !patched.contains(&address))?;
+        patched.into_iter().try_for_each(|address| self.patch(target, address))
     }
 
     /// Makes sure of a BKPT at `address`, unless the code has yet to be copied there.
-    fn patch(&mut self, address: u32) -> Result<()> {
-        let found = self.read_sized(address, Width::Half)? as u16;
-        let expected = self.programs.program_at(address).and_then(|elf| elf.loaded_bytes(address, 2));
+    fn patch(&mut self, target: &mut Debuggee, address: u32) -> Result<()> {
+        let found = target.core.read_sized(address, Width::Half)? as u16;
+        let expected = target.programs.program_at(address).and_then(|elf| elf.loaded_bytes(address, 2));
         if found == BKPT || expected.is_some_and(|expected| expected != found.to_le_bytes()) {
-            self.breakpoints.before_main |= found != BKPT;
+            self.before_main |= found != BKPT;
             return Ok(());
         }
-        self.breakpoints.patches.insert(address, found);
-        self.write_instruction(address, BKPT)
+        target.patches.place(&mut target.core, target.guard, address, found)
     }
+}
 
-    fn write_instruction(&mut self, address: u32, instruction: u16) -> Result<()> {
-        self.core()?.write(address, &instruction.to_le_bytes())?;
-        self.core()?.publish_code(address);
-        if self.read_sized(address, Width::Half)? != u32::from(instruction) {
-            return Err(Error::new(
-                ErrorCode::VerifyFailed,
-                format!("the instruction at {} cannot be changed", Address(address)),
-            ));
-        }
-        Ok(())
+pub(super) fn check_trappable(target: &Debuggee, address: u32) -> Result<()> {
+    if target.core.comparator_reaches(address) {
+        return Ok(());
     }
+    if !target.chip.is_kind(address, RegionKind::Ram) {
+        let message = format!("no comparator reaches {}, and it is not RAM", Address(address));
+        return Err(Error::new(ErrorCode::Unsupported, message));
+    }
+    target.policy.check_target_write("a breakpoint in RAM, which is a write,")?;
+    target.guard.permit(address, 2, Purpose::Request).map(drop)
+}
+
+pub(super) fn main_address(target: &Debuggee) -> Option<u32> {
+    target.programs.symbol("main").map(|main| main.address)
 }

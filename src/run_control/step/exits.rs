@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::Motion;
 use super::lines::Line;
+use super::motion::Motion;
 use crate::chip::cortex_m::CoreRegister;
-use crate::session::Session;
+use crate::run_control::Debuggee;
 use base::Result;
 use thumb::{Destination, Flow, Instruction};
 
@@ -15,36 +15,32 @@ const PATIENCE: u32 = 100;
 const LONGEST_LINE: u32 = 4096;
 const IT_STATE: u32 = 0x0600_FC00;
 
-impl Session {
-    /// The next motion towards leaving the line's range.
-    pub(super) fn leave(&mut self, line: &Line, single_steps: u32) -> Result<Motion> {
-        let pc = self.pc()?;
-        let range =
-            line.range.start.max(pc.saturating_sub(LONGEST_LINE))..line.range.end.min(pc.saturating_add(LONGEST_LINE));
-        let code = Code { bytes: self.code_at(range.start, range.len())?, range, enters_calls: line.enters_calls() };
-        let Some(first) = code.from(pc).next().filter(|first| !code.is_unforeseeable(first)) else {
-            return self.single();
-        };
-        // Inside an IT block, a branch ahead may be conditional without looking so. A call has to run all the same.
-        let may_branch = code.from(pc).take(4).any(|instruction| matches!(instruction.flow(), Flow::Branch(_)));
-        if may_branch
-            && !matches!(first.flow(), Flow::Call(_))
-            && self.core()?.register(CoreRegister::Xpsr)? & IT_STATE != 0
-        {
-            return self.single();
-        }
-        let spare = if self.core()?.comparator_reaches(pc) { self.spare_comparators()? } else { usize::MAX };
-        let mut targets = code.exits(pc);
-        if targets.len() > spare.max(usize::from(single_steps >= PATIENCE)) {
-            let worth_borrowing = matches!(first.flow(), Flow::Call(_)) || single_steps >= PATIENCE;
-            let end = code.end_of_straight_run(pc);
-            if end == pc || spare == 0 && !worth_borrowing {
-                return self.single();
-            }
-            targets = vec![end];
-        }
-        Ok(Motion::Run { targets, sp: Some(self.sp()?) })
+/// The next motion towards leaving the line's range, with `spare` comparators free.
+pub fn leave(target: &mut Debuggee, spare: usize, line: &Line, single_steps: u32) -> Result<Motion> {
+    let pc = target.pc()?;
+    let range =
+        line.range.start.max(pc.saturating_sub(LONGEST_LINE))..line.range.end.min(pc.saturating_add(LONGEST_LINE));
+    let code = Code { bytes: target.code_at(range.start, range.len())?, range, enters_calls: line.enters_calls() };
+    let Some(first) = code.from(pc).next().filter(|first| !code.is_unforeseeable(first)) else {
+        return Motion::single(target);
+    };
+    // Inside an IT block, a branch ahead may be conditional without looking so. A call has to run all the same.
+    let may_branch = code.from(pc).take(4).any(|instruction| matches!(instruction.flow(), Flow::Branch(_)));
+    if may_branch && !matches!(first.flow(), Flow::Call(_)) && target.core.register(CoreRegister::Xpsr)? & IT_STATE != 0
+    {
+        return Motion::single(target);
     }
+    let spare = if target.core.comparator_reaches(pc) { spare } else { usize::MAX };
+    let mut targets = code.exits(pc);
+    if targets.len() > spare.max(usize::from(single_steps >= PATIENCE)) {
+        let worth_borrowing = matches!(first.flow(), Flow::Call(_)) || single_steps >= PATIENCE;
+        let end = code.end_of_straight_run(pc);
+        if end == pc || spare == 0 && !worth_borrowing {
+            return Motion::single(target);
+        }
+        targets = vec![end];
+    }
+    Ok(Motion::Run { targets, sp: Some(target.sp()?) })
 }
 
 struct Code {

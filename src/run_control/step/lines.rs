@@ -2,11 +2,24 @@
 
 use std::ops::Range;
 
-use super::StepMode;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use crate::firmware::{Function, Programs, SourceLine};
 use thumb::{Flow, Instruction};
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StepMode {
+    #[default]
+    Over,
+    Into,
+    Out,
+    Instruction,
+}
+
 /// The line that is being stepped off.
+#[derive(Clone)]
 pub struct Line {
     mode: StepMode,
     source: SourceLine,

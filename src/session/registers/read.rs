@@ -114,7 +114,7 @@ fn read_core(
     })
 }
 
-pub(crate) fn core_reading(register: CoreRegister, value: u32) -> Reading {
+pub(super) fn core_reading(register: CoreRegister, value: u32) -> Reading {
     let layout: &[_] = match register {
         CoreRegister::Xpsr => &XPSR_FIELDS,
         CoreRegister::Control => &CONTROL_FIELDS,

@@ -8,8 +8,9 @@ use super::{clock_off, fetch, read_effect, width};
 use crate::analysis::expr::Expression;
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Access, Chip, FieldRef, OnWrite, Reading, RegisterRef, Selection};
-use crate::session::access::outcome_unknown;
-use crate::session::{Session, guard};
+use crate::cortex_m::guard;
+use crate::probe::outcome_unknown;
+use crate::session::Session;
 use base::{Address, Error, ErrorCode, Result};
 
 /// Enumerated names that an error lists.

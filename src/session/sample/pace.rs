@@ -42,7 +42,7 @@ impl Schedule {
         Ok(Self { duration, period, dithered: false })
     }
 
-    pub(crate) fn dithered(self) -> Self {
+    pub(super) fn dithered(self) -> Self {
         Self { dithered: true, ..self }
     }
 
@@ -67,9 +67,9 @@ pub struct Achieved {
 }
 
 /// Samples, each with its time from the first.
-pub(crate) type Timed<T> = Vec<(Duration, T)>;
+pub(super) type Timed<T> = Vec<(Duration, T)>;
 
-pub(crate) fn sample<T: Send + 'static>(
+pub(super) fn sample<T: Send + 'static>(
     handle: &SessionHandle,
     schedule: Schedule,
     job: &Job,

@@ -67,11 +67,11 @@ fn extremes(values: &[f64]) -> [f64; 2] {
 }
 
 /// Drops the digits that a `float` gains by being widened.
-pub(crate) fn as_stored(value: f64) -> f64 {
+pub(super) fn as_stored(value: f64) -> f64 {
     let is_widened = value.fract() != 0.0 && f64::from(value as f32) == value;
     if is_widened { (value as f32).to_string().parse().unwrap_or(value) } else { value }
 }
 
-pub(crate) fn rounded(value: f64, digits: usize) -> f64 {
+pub(super) fn rounded(value: f64, digits: usize) -> f64 {
     format!("{value:.*e}", digits - 1).parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(value)
 }

@@ -129,6 +129,10 @@ impl Link for Target {
         Ok(())
     }
 
+    fn write_input(&mut self, address: u32, bytes: &[u8]) -> Result<()> {
+        self.write(address, bytes)
+    }
+
     fn flush(&mut self) -> Result<()> {
         Ok(())
     }

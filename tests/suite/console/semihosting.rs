@@ -1,7 +1,7 @@
 //! Semihosting calls, made register by register.
 
 use proptest::prelude::*;
-use stm32_mcp::internals::console::Semihosted;
+use stm32_mcp::internals::semihosting::Semihosted;
 
 use super::fake::{RAM, Rig};
 

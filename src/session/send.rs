@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Cursor, Source};
+use super::SessionHandle;
+use crate::console::{Cursor, Source};
 use crate::limits::MAX_CONSOLE_WRITE_BYTES;
-use crate::session::SessionHandle;
 use base::{Error, ErrorCode, Job, Result};
 
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(2);

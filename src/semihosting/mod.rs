@@ -3,9 +3,6 @@
 use std::collections::VecDeque;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use super::firmware::Ram;
-use super::stream::Streams;
-use super::{Link, Source};
 use crate::limits::MAX_SEMIHOSTING_BYTES;
 use base::{Address, Result};
 
@@ -57,6 +54,7 @@ pub enum Semihosted {
 
 #[derive(Clone, Copy)]
 enum Errno {
+    NotPermitted = 1,
     BadHandle = 9,
     Denied = 13,
     BadPointer = 14,
@@ -71,7 +69,7 @@ enum Answer {
     Exit(i32),
 }
 
-pub(super) struct Semihosting {
+pub struct Semihosting {
     input: VecDeque<u8>,
     pub is_waiting: bool,
     /// Whether this run has made any call.
@@ -89,29 +87,54 @@ impl Default for Semihosting {
     }
 }
 
-/// The target's memory, as far as a call's pointers may reach.
-struct Memory<'a> {
-    link: &'a mut dyn Link,
-    ram: &'a Ram,
+/// The halted core that makes a call, and the console that it prints to.
+pub trait Guest {
+    /// `r0` to `r15`.
+    fn register(&mut self, number: u8) -> Result<u32>;
+
+    fn set_register(&mut self, number: u8, value: u32) -> Result<()>;
+
+    /// False if the memory cannot be read, or if reading it could disturb a peripheral.
+    fn read(&mut self, address: u32, into: &mut [u8]) -> bool;
+
+    /// The text at `address`, up to its NUL, `max_bytes` or the end of readable memory.
+    fn read_text(&mut self, address: u32, max_bytes: usize) -> Vec<u8>;
+
+    /// Writes to RAM. `is_input` marks bytes that a caller sent.
+    fn store(&mut self, address: u32, bytes: &[u8], is_input: bool) -> Stored;
+
+    fn print(&mut self, bytes: &[u8]);
+
+    fn warn(&mut self, problem: &str);
 }
+
+pub enum Stored {
+    Done,
+    BadPointer,
+    /// By the write guard.
+    Refused,
+}
+
+/// The guest's memory, with failures as a call reports them.
+struct Memory<'a>(&'a mut dyn Guest);
 
 impl Memory<'_> {
     fn bytes(&mut self, address: u32, length: u32) -> Result<Vec<u8>, Errno> {
         let mut bytes = vec![0; MAX_SEMIHOSTING_BYTES.min(length as usize)];
-        let read = bytes.is_empty()
-            || self.ram.is_harmless_to_read(address, bytes.len() as u32) && self.link.read(address, &mut bytes).is_ok();
-        if read { Ok(bytes) } else { Err(Errno::BadPointer) }
+        if bytes.is_empty() || self.0.read(address, &mut bytes) { Ok(bytes) } else { Err(Errno::BadPointer) }
     }
 
     fn words<const N: usize>(&mut self, address: u32) -> Result<[u32; N], Errno> {
-        let harmless = self.ram.is_harmless_to_read(address, 4 * N as u32);
-        harmless.then(|| self.link.read_words(address).ok()).flatten().ok_or(Errno::BadPointer)
+        let mut words = [[0; 4]; N];
+        self.0.read(address, words.as_flattened_mut()).then(|| words.map(u32::from_le_bytes)).ok_or(Errno::BadPointer)
     }
 
-    fn store(&mut self, address: u32, bytes: &[u8]) -> Result<(), Errno> {
-        let stored =
-            bytes.is_empty() || self.ram.holds(address, bytes.len() as u32) && self.link.write(address, bytes).is_ok();
-        if stored { Ok(()) } else { Err(Errno::BadPointer) }
+    fn store(&mut self, address: u32, bytes: &[u8], is_input: bool) -> Result<(), Errno> {
+        match if bytes.is_empty() { Stored::Done } else { self.0.store(address, bytes, is_input) } {
+            Stored::Done => Ok(()),
+            Stored::BadPointer => Err(Errno::BadPointer),
+            Stored::Refused => Err(Errno::NotPermitted),
+        }
     }
 }
 
@@ -123,58 +146,53 @@ impl Semihosting {
         count
     }
 
-    pub fn serve(&mut self, link: &mut dyn Link, ram: &Ram, streams: &mut Streams) -> Result<Semihosted> {
+    pub fn serve(&mut self, guest: &mut dyn Guest) -> Result<Semihosted> {
         self.is_waiting = false;
-        let pc = link.core_register(PC)? & !1;
+        let pc = guest.register(PC)? & !1;
         let mut instruction = [0; 2];
-        if link.read(pc, &mut instruction).is_err() || instruction != BKPT_0XAB {
+        if !guest.read(pc, &mut instruction) || instruction != BKPT_0XAB {
             return Ok(Semihosted::NotACall);
         }
         self.is_used = true;
-        let (operation, argument) = (link.core_register(0)?, link.core_register(1)?);
-        match self.answer(operation, argument, &mut Memory { link, ram }, streams) {
+        let (operation, argument) = (guest.register(0)?, guest.register(1)?);
+        match self.answer(operation, argument, &mut Memory(guest)) {
             Ok(Answer::Exit(code)) => return Ok(Semihosted::Exited(code)),
             Ok(Answer::Later) => {
                 self.is_waiting = true;
                 return Ok(Semihosted::WaitingForInput);
             }
             Ok(Answer::Nothing) => {}
-            Ok(Answer::Value(value)) => link.set_core_register(0, value)?,
+            Ok(Answer::Value(value)) => guest.set_register(0, value)?,
             Err(errno) => {
-                link.set_core_register(0, u32::MAX)?;
-                self.fail(errno, pc, streams);
+                guest.set_register(0, u32::MAX)?;
+                self.fail(errno, pc, guest);
             }
         }
-        link.set_core_register(PC, pc.wrapping_add(2))?;
+        guest.set_register(PC, pc.wrapping_add(2))?;
         Ok(Semihosted::Resume)
     }
 
-    fn fail(&mut self, errno: Errno, pc: u32, streams: &Streams) {
+    fn fail(&mut self, errno: Errno, pc: u32, guest: &mut dyn Guest) {
         self.errno = errno as u32;
         let why = match errno {
             Errno::Denied => "firmware is given no access to the host's files or programs",
+            Errno::NotPermitted => "its buffer lies in a protected range, so the input was not written",
             Errno::BadPointer => "it passed a bad pointer",
             Errno::BadHandle | Errno::NotImplemented => return,
         };
         if !std::mem::replace(&mut self.has_warned, true) {
-            streams.console.warn(&format!("the semihosting call at {} failed: {why}", Address(pc)));
+            guest.warn(&format!("the semihosting call at {} failed: {why}", Address(pc)));
         }
     }
 
-    fn answer(
-        &mut self,
-        operation: u32,
-        argument: u32,
-        memory: &mut Memory,
-        streams: &mut Streams,
-    ) -> Result<Answer, Errno> {
+    fn answer(&mut self, operation: u32, argument: u32, memory: &mut Memory) -> Result<Answer, Errno> {
         Ok(Answer::Value(match operation {
             SYS_WRITEC | SYS_WRITE0 => {
                 let text = match operation {
                     SYS_WRITEC => memory.bytes(argument, 1)?,
-                    _ => memory.ram.read_text(memory.link, argument, MAX_SEMIHOSTING_BYTES),
+                    _ => memory.0.read_text(argument, MAX_SEMIHOSTING_BYTES),
                 };
-                streams.push(Source::Semihosting, &text);
+                memory.0.print(&text);
                 return Ok(Answer::Nothing);
             }
             SYS_WRITE => {
@@ -182,7 +200,7 @@ impl Semihosting {
                     return Err(Errno::BadHandle);
                 };
                 let text = memory.bytes(address, length)?;
-                streams.push(Source::Semihosting, &text);
+                memory.0.print(&text);
                 length - text.len() as u32
             }
             SYS_READ => return self.read(memory.words(argument)?, memory),
@@ -204,14 +222,14 @@ impl Semihosting {
             SYS_TIME => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs() as u32),
             SYS_GET_CMDLINE => {
                 let [address, room] = memory.words(argument)?;
-                memory.store(address, &[0][..room.min(1) as usize])?;
-                memory.store(argument.wrapping_add(4), &[0; 4])?;
+                memory.store(address, &[0][..room.min(1) as usize], false)?;
+                memory.store(argument.wrapping_add(4), &[0; 4], false)?;
                 0
             }
             SYS_HEAPINFO => {
                 // Zeros tell the C library to use its linker script's heap and stack.
                 let [block] = memory.words(argument)?;
-                memory.store(block, &[0; 16])?;
+                memory.store(block, &[0; 16], false)?;
                 return Ok(Answer::Nothing);
             }
             SYS_EXIT => return Ok(Answer::Exit((argument != APPLICATION_EXIT).into())),
@@ -248,7 +266,7 @@ impl Semihosting {
             _ => return Err(Errno::BadHandle),
         };
         let count = available.len().min(length as usize);
-        memory.store(address, &available[..count])?;
+        memory.store(address, &available[..count], handle != FEATURES)?;
         if handle == FEATURES {
             self.features_read += count;
         } else {

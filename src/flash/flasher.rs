@@ -1,0 +1,169 @@
+//! Rewrites the sectors that differ from a plan, and verifies them.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::journal::Journal;
+use super::loader::{Lender, Loader};
+use super::runner::Runner;
+use super::sectors::{self, Digest, Rewrite};
+use super::stock::Stock;
+use super::{FlashState, Plan, geometry};
+use crate::chip::{Chip, OptionBytes, ReadProtection};
+use crate::cortex_m::Guard;
+use crate::probe::{Width, outcome_unknown};
+use crate::settings::{Savings, Settings};
+use base::{Address, AddressRange, Error, ErrorCode, Job, Result};
+
+#[derive(Debug, Default, Serialize, JsonSchema)]
+pub struct Flashed {
+    /// Bytes of the image that lay in rewritten sectors.
+    pub bytes_written: u32,
+    pub sectors_written: usize,
+    /// Sectors that already held the right contents.
+    pub sectors_skipped: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+/// The parts of a session that flashing borrows.
+pub struct Flasher<'a> {
+    pub link: &'a mut dyn Lender,
+    pub chip: &'a Chip,
+    pub guard: &'a Guard,
+    pub settings: &'a Settings,
+    pub state: &'a mut FlashState,
+}
+
+impl Flasher<'_> {
+    /// Returns whether the chip is in dual-bank mode, if an option bit chooses that.
+    pub fn check_flashable(&mut self) -> Result<Option<bool>> {
+        let mut core = self.link.core()?;
+        if let Some(why) = &self.state.contradiction {
+            return Err(Error::new(ErrorCode::DeviceMismatch, format!("{why} Nothing was written.")));
+        }
+        let options = unprotected_options(self.chip, &mut |address| core.read_sized(address, Width::Word))?;
+        Ok(options.and_then(|options| options.dual_bank))
+    }
+
+    /// Whether some process began to flash this board and did not finish.
+    pub fn was_interrupted(&mut self) -> Result<bool> {
+        Ok(Journal::of(self.link, self.chip)?.is_open())
+    }
+
+    /// Carries `plan` out. The core must be halted at its reset vector, and needs another reset afterwards.
+    pub fn rewrite_sectors(&mut self, plan: &Plan, job: &Job) -> Result<Flashed> {
+        let mut flashed = Flashed { notes: plan.notes.clone(), ..Flashed::default() };
+        let mut journal = Journal::of(self.link, self.chip)?;
+        let plan = &journal.complete(plan, self.link, self.chip, &self.settings.policy, &mut flashed.notes)?;
+        let target = geometry::target(self.chip, plan.dual_bank)?;
+        let mut runner =
+            Runner::new(self.chip, self.guard.clone(), target.clone(), self.settings.savings != Savings::None);
+
+        job.report("comparing", 0, None);
+        let digests = self.digests(&mut runner, plan, &plan.blocks())?;
+        let rewrites = sectors::rewrites(plan, &digests, &mut |block| self.link.read(block))?;
+        flashed.sectors_written = rewrites.len();
+        flashed.sectors_skipped = plan.sectors.len() - rewrites.len();
+        flashed.bytes_written = rewrites.iter().map(|rewrite| rewrite.image_bytes).sum();
+        if !rewrites.is_empty() {
+            job.check()?;
+            journal.begin(rewrites.iter().flat_map(|rewrite| rewrite.kept.clone()).collect())?;
+            self.state.image_is_partial = true;
+            self.state.comparison = None;
+            let is_plain = rewrites.iter().all(|rewrite| runner.can_run(rewrite.sector.algorithm));
+            let loader: &mut dyn Loader = if is_plain { &mut runner } else { &mut Stock(target) };
+            loader.write(self.link, &rewrites, job)?;
+            if !is_plain {
+                runner.unload();
+            }
+            self.verify_sectors(&mut runner, plan, &digests, &rewrites)?;
+        }
+        journal.finish()?;
+        self.state.image_is_partial = false;
+        job.report("verified", 1, Some(1));
+        Ok(flashed)
+    }
+
+    /// What each block holds now: computed on the target where that works, else from reading it.
+    fn digests(&mut self, runner: &mut Runner, plan: &Plan, blocks: &[AddressRange]) -> Result<Vec<Digest>> {
+        let algorithm = plan.sectors[0].algorithm;
+        if runner.can_run(algorithm) {
+            let digests = runner.digests(&mut self.link.core()?, algorithm, blocks);
+            match digests {
+                Err(error) if error.code == ErrorCode::FlashFailed => self.link.core()?.reset_and_halt()?,
+                result => return result,
+            }
+            runner.unload();
+        }
+        // A write that lost power can leave an ECC error, which faults every read until its sector is erased.
+        let digest = |bytes: Option<Vec<u8>>| bytes.map_or(Digest::UNREADABLE, |bytes| Digest::of(&bytes));
+        blocks.iter().map(|block| crate::chip::unless_unreadable(self.link.read(*block)).map(digest)).collect()
+    }
+
+    /// Checks the skipped sectors too, against what they held `before`: an erase may have reached further than described.
+    fn verify_sectors(
+        &mut self,
+        runner: &mut Runner,
+        plan: &Plan,
+        before: &[Digest],
+        rewrites: &[Rewrite],
+    ) -> Result<()> {
+        let (blocks, written): (_, BTreeMap<_, _>) =
+            (plan.blocks(), rewrites.iter().flat_map(Rewrite::blocks).collect());
+        for ((block, now), before) in blocks.iter().zip(self.digests(runner, plan, &blocks)?).zip(before) {
+            let first_wrong = match written.get(block) {
+                None => (now != *before).then_some(0),
+                Some(wanted) if now == Digest::of(wanted) => None,
+                // Reading has the last word, and finds the place.
+                Some(wanted) => self.link.read(*block)?.iter().zip(*wanted).position(|(found, wanted)| found != wanted),
+            };
+            if let Some(address) = first_wrong.map(|offset| Address(block.start() + offset as u32)) {
+                return Err(Error::new(
+                    ErrorCode::VerifyFailed,
+                    format!("flash differs from what it should hold, first at {address}"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the likely causes, and what flash holds now, to an error from [`Flasher::rewrite_sectors`].
+    pub fn explain_failure(&mut self, mut error: Error) -> Error {
+        if matches!(error.code, ErrorCode::VerifyFailed | ErrorCode::FlashFailed) {
+            let mut read = |address| self.link.core()?.read_sized(address, Width::Word);
+            let options = self.chip.option_bytes(&mut read).ok().flatten();
+            let bank_mode = match options.as_ref().and_then(|options| options.dual_bank) {
+                Some(true) => "the bank option bit, which selects dual-bank mode",
+                Some(false) => "the bank option bit, which selects single-bank mode",
+                None => "a bank option bit",
+            };
+            let mut suspects = vec!["write protection", bank_mode, "a clone with less flash than it reports"];
+            if options.and_then(|options| options.hardware_watchdog) == Some(true) {
+                suspects.insert(0, "the hardware watchdog, which the option bytes turn on");
+            }
+            error.hint = format!("Suspects: {}. register_read of FLASH shows the option bytes.", suspects.join("; "));
+        }
+        if self.state.image_is_partial {
+            error = outcome_unknown(error);
+            error.message += ". Flash holds a partial image, which will not be started";
+            error.hint = format!("Flash again, which also restores the bytes that were to be kept. {}", error.hint);
+        }
+        error
+    }
+}
+
+/// The option bytes, unless they turn read-out protection on.
+pub fn unprotected_options(chip: &Chip, read: &mut dyn FnMut(u32) -> Result<u32>) -> Result<Option<OptionBytes>> {
+    match chip.option_bytes(read)? {
+        Some(options) if matches!(options.read_protection, ReadProtection::Level1 | ReadProtection::Level2) => {
+            Err(Error::new(
+                ErrorCode::ReadProtected,
+                "read-out protection (RDP) is on, so a debugger can neither read nor program flash",
+            ))
+        }
+        options => Ok(options),
+    }
+}

@@ -1,0 +1,65 @@
+//! The UARTs that come with a probe: a simulated board's, by number, or a pod's.
+
+use std::sync::Arc;
+
+use super::Claim;
+use crate::instruments::pod::Pod;
+use base::{Error, ErrorCode, Job, Result};
+use sim::{Board, Uart};
+
+pub struct BoardUarts {
+    /// With the number of received bytes that have been read.
+    pod: Option<(Arc<Pod>, u64)>,
+    uarts: Vec<(u8, Uart)>,
+    every: Option<Uart>,
+}
+
+impl BoardUarts {
+    pub fn of(claim: &Claim) -> Option<Self> {
+        let of_pod =
+            |pod: &Arc<Pod>| Self { pod: Some((pod.clone(), pod.uart().end())), uarts: Vec::new(), every: None };
+        claim.board().map(Self::of_board).or(claim.pod().map(of_pod))
+    }
+
+    fn of_board(board: &Board) -> Self {
+        let open = |number: u8| {
+            let mut uart =
+                ["USART", "UART"].iter().find_map(|kind| board.uart(Some(&format!("{kind}{number}"))).ok())?;
+            // A serial port does not replay what was sent before it was opened.
+            uart.skip_to_end();
+            Some((number, uart))
+        };
+        Self { pod: None, uarts: (1..=8).filter_map(open).collect(), every: board.uart(None).ok() }
+    }
+
+    /// What each UART has received, by its number. A pod's is number 0.
+    pub fn read(&mut self) -> Vec<(u8, Vec<u8>)> {
+        if let Some((pod, place)) = &mut self.pod {
+            let (start, bytes) = pod.uart().since(*place);
+            *place = start + bytes.len() as u64;
+            return vec![(0, bytes)];
+        }
+        let read = |(number, uart): &mut (u8, Uart)| match (uart.read(), uart.take_dropped()) {
+            (bytes, lost) if lost == 0 || bytes.is_empty() => (*number, bytes),
+            (bytes, lost) => (*number, [format!("\n[up to {lost} bytes were lost]\n").into_bytes(), bytes].concat()),
+        };
+        self.uarts.iter_mut().map(read).collect()
+    }
+
+    /// Sends to a USART, by default the console's.
+    pub fn write(&self, usart: Option<u8>, bytes: &[u8]) -> Result<()> {
+        if let Some((pod, _)) = &self.pod {
+            return pod.commands(&Job::default()).write_uart(bytes);
+        }
+        let uart = match usart {
+            Some(wanted) => self.uarts.iter().find(|(number, _)| *number == wanted).map(|(_, uart)| uart),
+            None => self.every.as_ref(),
+        };
+        match uart.map(|uart| uart.write(bytes)) {
+            Some(taken) if taken == bytes.len() => Ok(()),
+            Some(taken) => Err(Error::new(ErrorCode::ConsoleUnavailable, format!("the USART took only {taken} bytes"))
+                .hint("Its receiver may be off, or its RX pin not routed: see peripheral_check.")),
+            None => Err(Error::new(ErrorCode::ConsoleUnavailable, "the simulated chip has no such USART")),
+        }
+    }
+}

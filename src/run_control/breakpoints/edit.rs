@@ -1,0 +1,141 @@
+//! Setting, changing and clearing breakpoints.
+
+use super::hits::watched_value;
+use super::traps::check_trappable;
+use super::{Access, Breakpoint, Breakpoints, Comparators, Listed, Request, Site, StepTraps};
+use crate::analysis::expr::{Expression, Template};
+use crate::limits;
+use crate::run_control::Debuggee;
+use base::{AddressRange, Error, ErrorCode, Result};
+
+impl Breakpoints {
+    /// Sets a breakpoint at all of its places, or at none.
+    pub(in crate::run_control) fn set(
+        &mut self,
+        target: &mut Debuggee,
+        step: &StepTraps,
+        request: Request,
+    ) -> Result<Listed> {
+        target.policy.check_halt("setting a breakpoint")?;
+        if self.all.len() >= limits::MAX_BREAKPOINTS {
+            return Err(Error::new(
+                ErrorCode::LimitExceeded,
+                format!("there are {} breakpoints", limits::MAX_BREAKPOINTS),
+            )
+            .hint("Clear some."));
+        }
+        let breakpoint = resolve(target, self.last_number + 1, request)?;
+        let listed = self.install(target, step, self.all.len(), breakpoint)?;
+        self.last_number += 1;
+        Ok(listed)
+    }
+
+    /// Changes a breakpoint, which keeps its number and its count of hits.
+    pub(in crate::run_control) fn change(
+        &mut self,
+        target: &mut Debuggee,
+        step: &StepTraps,
+        number: u32,
+        change: impl FnOnce(&mut Request),
+    ) -> Result<Listed> {
+        let index = self.index_of(number)?;
+        let mut request = self.all[index].request.clone();
+        change(&mut request);
+        let changed = Breakpoint { hits: self.all[index].hits, ..resolve(target, number, request)? };
+        let old = self.all.remove(index);
+        self.install(target, step, index, changed)
+            .or_else(|error| self.install(target, step, index, old).and(Err(error)))
+    }
+
+    /// Clears one breakpoint or all of them, and returns the numbers.
+    pub(in crate::run_control) fn clear(
+        &mut self,
+        target: &mut Debuggee,
+        step: &StepTraps,
+        number: Option<u32>,
+    ) -> Result<Vec<u32>> {
+        let doomed = match number {
+            Some(number) => self.index_of(number).map(|index| index..index + 1)?,
+            None => 0..self.all.len(),
+        };
+        let cleared = self.all.drain(doomed).map(|breakpoint| breakpoint.number).collect();
+        self.arm(target, step)?;
+        Ok(cleared)
+    }
+
+    pub fn list(&self, target: &Debuggee) -> (Vec<Listed>, Comparators) {
+        (self.all.iter().map(Breakpoint::listed).collect(), self.comparator_use(target))
+    }
+
+    /// Finds every breakpoint's place in a new build. Returns a note for each that has none.
+    pub fn resolve_again(&mut self, target: &mut Debuggee) -> Vec<String> {
+        let mut notes = Vec::new();
+        for old in std::mem::take(&mut self.all) {
+            let resolved = resolve(target, old.number, old.request.clone());
+            let fitted = resolved.and_then(|new| {
+                self.all.push(Breakpoint { hits: old.hits, ..new });
+                self.check_capacity(target).inspect_err(|_| drop(self.all.pop()))
+            });
+            if let Err(error) = fitted {
+                notes.push(format!("Breakpoint {} is not set in this build: {error}", old.number));
+                self.all.push(Breakpoint { place: Site::Lost(error), ..old });
+            }
+        }
+        notes
+    }
+
+    fn install(
+        &mut self,
+        target: &mut Debuggee,
+        step: &StepTraps,
+        index: usize,
+        breakpoint: Breakpoint,
+    ) -> Result<Listed> {
+        let listed = breakpoint.listed();
+        self.all.insert(index, breakpoint);
+        let armed = self
+            .check_capacity(target)
+            .and_then(|()| self.arm(target, step))
+            .and_then(|()| target.core.check_comparators());
+        if armed.is_err() {
+            self.all.remove(index);
+            let _ = self.arm(target, step);
+        }
+        armed.map(|()| listed)
+    }
+}
+
+fn resolve(target: &mut Debuggee, number: u32, request: Request) -> Result<Breakpoint> {
+    let condition = request.condition.as_deref().map(Expression::parse).transpose()?;
+    let log = request.log.as_deref().map(Template::parse).transpose()?;
+    let place = match request.watch {
+        Some(access) => watched_place(target, &request.location, access)?,
+        None => Site::Code(target.programs.resolve_breakpoint(&request.location)?),
+    };
+    let breakpoint = Breakpoint { number, request, condition, log, place, hits: 0 };
+    for address in breakpoint.addresses() {
+        breakpoint.condition.iter().try_for_each(|condition| condition.check(target.programs, Some(address)))?;
+        breakpoint.log.iter().try_for_each(|log| log.check(target.programs, Some(address)))?;
+        check_trappable(target, address)?;
+    }
+    Ok(breakpoint)
+}
+
+/// An object is watched whole. A bare address stands for the word there.
+fn watched_place(target: &mut Debuggee, text: &str, access: Access) -> Result<Site> {
+    let (range, value) = match base::parse_number(text.trim().trim_start_matches('*')).map(u32::try_from) {
+        Some(Ok(address)) => (AddressRange::new(address, 1 << address.trailing_zeros().min(2)), None),
+        _ => {
+            let expression = Expression::parse(text)?;
+            let value = target.in_frame(|context| expression.evaluate(context))?;
+            let range = value.address().zip(value.ty().size().filter(|size| *size > 0));
+            let (address, size) = range.ok_or_else(|| {
+                Error::invalid_argument(format!("`{text}` is not an object in memory, so it cannot be watched"))
+                    .hint("Watch a variable, `*pointer` or an address. A local in a register has no address.")
+            })?;
+            (AddressRange::new(address, size), Some(value))
+        }
+    };
+    let last = watched_value(target, range, value.as_ref())?;
+    Ok(Site::Data { range, access, value, last })
+}

@@ -1,0 +1,150 @@
+//! Flashing within a session: stopping the firmware first, and afterwards taking the new image's symbols.
+
+use super::Session;
+use crate::analysis::Target;
+use crate::chip::RegionKind;
+use crate::firmware::image::{Image, Segment};
+use crate::flash::{self, Comparison, Flashed, Plan, Start};
+use crate::limits::TRACE_DEPTH;
+use crate::probe::Width;
+use crate::settings::{Right, Toolset};
+use base::{AddressRange, ErrorCode, Job, Result};
+
+pub(super) fn plan_flash(session: &mut Session, image: &Image) -> Result<Plan> {
+    let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
+    Plan::new(&session.chip, dual_bank, image, &session.settings.policy)
+}
+
+pub(super) fn plan_erase(session: &mut Session, range: Option<AddressRange>) -> Result<Plan> {
+    let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
+    Plan::erasing(&session.chip, dual_bank, range, &session.settings.policy)
+}
+
+pub(super) fn flash(session: &mut Session, image: &Image, start: Start, job: &Job) -> Result<Flashed> {
+    let plan = plan_flash(session, image)?;
+    let mut flashed = carry_out(session, &plan, job)?;
+    start_image(session, image, start, &mut flashed.notes)
+        .map_err(|error| error.context("the image is in flash and verified, but starting it failed"))?;
+    Ok(flashed)
+}
+
+pub(super) fn erase(session: &mut Session, range: Option<AddressRange>, job: &Job) -> Result<Flashed> {
+    session.settings.policy.check_right(Right::Erase, "erasing flash")?;
+    let plan = plan_erase(session, range)?;
+    change(session, &plan, "erased", job)
+}
+
+pub(super) fn patch(session: &mut Session, address: u32, bytes: &[u8], job: &Job) -> Result<()> {
+    let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
+    let segments = vec![Segment { address, bytes: bytes.to_vec() }];
+    let plan = Plan::of_segments(&session.chip, dual_bank, segments, &session.settings.policy)?;
+    change(session, &plan, "reset", job).map(drop)
+}
+
+fn change(session: &mut Session, plan: &Plan, why: &str, job: &Job) -> Result<Flashed> {
+    let flashed = carry_out(session, plan, job)?;
+    compare_with_elf(session)?;
+    session.control()?.restart(why)?;
+    Ok(flashed)
+}
+
+fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
+    session.settings.policy.check_halt("flashing")?;
+    job.check()?;
+    session.control()?.prepare_for_flashing()?;
+    session.with_flasher(|flasher| flasher.rewrite_sectors(plan, job)).or_else(|error| {
+        if session.link().is_some_and(|link| link.broken().is_none()) {
+            // Leave the core at its reset vector, not in the algorithm. The first error is the one that matters.
+            let restarted = session.control().and_then(|mut control| control.restart("reset"));
+            let _ = restarted.and_then(|()| compare_with_elf(session));
+        }
+        session.with_flasher(|flasher| Err(flasher.explain_failure(error)))
+    })
+}
+
+fn start_image(session: &mut Session, image: &Image, start: Start, notes: &mut Vec<String>) -> Result<()> {
+    adopt_image(session, image, notes)?;
+    let mut control = session.control()?;
+    control.restart("flashed")?;
+    notes.extend(control.run.stop().and_then(|stop| {
+        flash::start_problem(control.target.chip, image, stop.location.as_ref()?.address, stop.note.clone())
+    }));
+    if start == Start::Run { control.resume() } else { Ok(()) }
+}
+
+/// Takes the symbols of an ELF that has just been flashed.
+fn adopt_image(session: &mut Session, image: &Image, notes: &mut Vec<String>) -> Result<()> {
+    restart_trace(session);
+    let is_extra = |path| session.programs.iter().skip(1).any(|extra| extra.path() == path);
+    if let Some(program) = image.program().filter(|program| !is_extra(program.path())) {
+        session.core.consoles.is_wanted = !session.leaves_console;
+        session.core.programs.set_application(program.clone());
+        set_comparison(session, Comparison::equal());
+        let mut control = session.control()?;
+        notes.extend(control.breakpoints.resolve_again(&mut control.target));
+    } else {
+        compare_with_elf(session)?;
+    }
+    // Another build has its control block elsewhere, so RAM is searched for it.
+    let known = session.core.programs.iter().filter(|_| !session.flash.holds_other_code());
+    session.core.consoles.reader.load(&known.map(|program| program.bytes()).collect::<Vec<_>>());
+    Ok(())
+}
+
+/// Recording slows the simulator, so it is done only when the tool that shows it is on.
+pub(super) fn restart_trace(session: &Session) {
+    if let Some(board) = session.link().and_then(|link| link.claim.board())
+        && session.settings.offers(Toolset::Trace)
+    {
+        board.with_cpu(|cpu| cpu.start_trace(TRACE_DEPTH));
+    }
+}
+
+/// Reads memory. If flash cannot be read because of read-out protection, the error says so.
+pub(super) fn read_explained(session: &mut Session, address: u32, length: usize) -> Result<Vec<u8>> {
+    let (mut bytes, chip) = (vec![0; length], session.chip.clone());
+    match session.read(address, &mut bytes) {
+        Ok(()) => Ok(bytes),
+        Err(error) if error.code == ErrorCode::MemoryUnreadable && chip.is_kind(address, RegionKind::Flash) => {
+            flash::unprotected_options(&chip, &mut |address| session.read_sized(address, Width::Word)).and(Err(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) fn verify(session: &mut Session, image: &Image, job: &Job) -> Result<Comparison> {
+    let chip = session.chip.clone();
+    Comparison::of(&chip, image, &mut |address, length| read_explained(session, address, length), job)
+}
+
+/// Compares the application's ELF with flash, and publishes a warning if its code is not there.
+pub(super) fn compare_with_elf(session: &mut Session) -> Result<()> {
+    let Some(program) = session.programs.application().cloned() else { return Ok(()) };
+    match Image::of_program(&program).and_then(|image| verify(session, &image, &Job::default())) {
+        Ok(comparison) => set_comparison(session, comparison),
+        Err(error) if matches!(error.code, ErrorCode::ProbeLost | ErrorCode::TargetUnreachable) => return Err(error),
+        Err(error) => {
+            session.flash.comparison = None;
+            let warning =
+                format!("The ELF could not be compared with flash, so names and lines may be wrong: {error}.");
+            session.published.set_warning(Some(warning));
+        }
+    }
+    Ok(())
+}
+
+fn set_comparison(session: &mut Session, comparison: Comparison) {
+    session.flash.comparison = Some(comparison);
+    let warning = "The code in flash is not the ELF's, so names, lines and values may be wrong. Flash the ELF.";
+    session.published.set_warning(session.flash.holds_other_code().then(|| warning.into()));
+}
+
+/// Finds out whether a process that died left this board half flashed.
+pub(super) fn note_interrupted_flash(session: &mut Session) -> Result<()> {
+    let was_interrupted = session.with_flasher(|flasher| flasher.was_interrupted())?;
+    if was_interrupted && !session.flash.comparison.as_ref().is_some_and(Comparison::is_equal) {
+        session.flash.image_is_partial = session.is_halted();
+        session.notes.push("An earlier flash of this board did not finish. Flash again.".into());
+    }
+    Ok(())
+}

@@ -1,0 +1,79 @@
+//! What a caller asks to connect to.
+
+use std::path::PathBuf;
+
+use crate::chip::{Chip, Sources};
+use crate::console::{Options, SwoOptions, UartOptions};
+use crate::firmware::{Program, Programs};
+use crate::probe::Claim;
+use crate::project::toolchain;
+use crate::serial::SerialChoice;
+use crate::settings::{Interface, Settings};
+use base::Result;
+
+/// Paths are as the caller gave them; they are checked against the roots here.
+#[derive(Clone, Debug, Default)]
+pub struct ConnectRequest {
+    pub elf: Option<PathBuf>,
+    pub extra_elfs: Vec<PathBuf>,
+    pub device: Option<String>,
+    pub probe: Option<String>,
+    pub interface: Option<Interface>,
+    pub frequency_khz: Option<u32>,
+    pub halt: bool,
+    pub under_reset: bool,
+    pub core: Option<String>,
+    /// Chooses the core by its access port instead.
+    pub access_port: Option<u8>,
+    pub svd: Option<PathBuf>,
+    pub dump: Option<PathBuf>,
+    /// The session is about to end, so the firmware's output is left in its buffers for the next one.
+    pub leaves_console: bool,
+    /// The serial port and SWO come from the settings unless they are given here.
+    pub console: Options,
+}
+
+impl ConnectRequest {
+    pub(super) fn programs(&self, settings: &Settings) -> Result<Programs> {
+        let load = |path: &PathBuf| Program::load(&settings.roots.readable(path)?);
+        let mut programs = Programs::new(settings.roots.clone());
+        if let Some(path) = &self.elf {
+            programs.set_application(load(path)?);
+        }
+        for path in &self.extra_elfs {
+            programs.add(load(path)?);
+        }
+        Ok(programs)
+    }
+
+    pub(super) fn sources(&self, settings: &Settings) -> Result<Sources> {
+        let svd = self.svd.as_ref().map(|path| settings.roots.readable(path)).transpose()?;
+        Ok(Sources { target_files: settings.target_files.clone(), svd, svd_folders: toolchain::svd_folders() })
+    }
+
+    pub(super) fn choose_core(&self, chip: Chip) -> Result<Chip> {
+        match (&self.core, self.access_port) {
+            (Some(core), _) => chip.with_core(core),
+            (None, Some(port)) => crate::cortex_m::core_behind(&chip, port),
+            (None, None) => Ok(chip),
+        }
+    }
+
+    pub(super) fn console_options(&self, settings: &Settings, claim: &Claim) -> Options {
+        let port = match settings.uart.as_deref() {
+            Some(name) if name.eq_ignore_ascii_case("none") => None,
+            Some(name) => Some(SerialChoice::Named(name.into())),
+            None => claim.usb_serial().map(|serial| SerialChoice::OfProbe(serial.into())),
+        };
+        let swo = settings.swo_clock_hz.filter(|_| !settings.policy.read_only).map(SwoOptions::at_clock);
+        let mut options = self.console.clone();
+        options.uart = options.uart.or(port.map(|port| UartOptions { port, baud: settings.baud }));
+        options.swo = options.swo.or(swo);
+        options
+    }
+}
+
+/// A detected name has an `x` for the package, which IDs do not tell.
+pub(super) fn is_same_part(one: &str, other: &str) -> bool {
+    one.len() == other.len() && one.chars().zip(other.chars()).all(|(a, b)| a == b || a == 'x' || b == 'x')
+}
