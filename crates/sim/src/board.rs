@@ -108,8 +108,11 @@ impl Board {
     /// Fits this crystal, or with `None` that of the chip's usual board. RCC sees it from the next reset.
     /// The options `hse-hz` and `no-hse` take precedence. Returns the frequency in force, which is zero for no crystal.
     pub fn fit_crystal(&self, hz: Option<u32>) -> u32 {
-        let hz = self.0.options.hse_hz.or(hz).unwrap_or(self.0.device.family.facts().hse_hz);
-        self.with_machine(|machine| machine.soc.wires.crystal_hz = hz);
+        let named = self.0.options.hse_hz.or(hz);
+        let hz = named.unwrap_or(self.0.device.family.facts().hse_hz);
+        self.with_machine(|machine| {
+            (machine.soc.wires.crystal_hz, machine.soc.wires.crystal_is_assumed) = (hz, named.is_none());
+        });
         hz
     }
 

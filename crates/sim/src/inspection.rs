@@ -1,7 +1,9 @@
-//! What tests and benchmarks see of a board behind the debugger's back.
+//! What can be seen of a board without going through its debug port.
 
 use super::board::Board;
+use super::cpu::Size;
 use super::device::FLASH_BASE;
+use super::machine::Machine;
 use base::{Error, ErrorCode, Result};
 
 /// What has happened since the board was made.
@@ -16,7 +18,32 @@ pub struct Counters {
     pub bytes_programmed: u64,
 }
 
+/// The core and its memory at one instant, as a debugger would find them after a halt.
+pub struct View<'a>(&'a mut Machine);
+
+impl View<'_> {
+    pub fn word(&mut self, address: u32) -> Option<u32> {
+        self.0.debug_read(address, Size::Word).ok()
+    }
+
+    /// By its selector in the DCRSR.
+    pub fn register(&self, selector: u32) -> u32 {
+        self.0.cpu.register(selector)
+    }
+}
+
 impl Board {
+    /// Time stands still meanwhile. This works while the firmware has the debug port switched off.
+    pub fn view<R>(&self, look: impl FnOnce(&mut View) -> R) -> R {
+        self.with_machine(|machine| look(&mut View(machine)))
+    }
+
+    /// The ITM's packets since the last call, whatever the rate of SWO. The first call after power-on enables the ITM
+    /// and its ports, as a trace viewer does.
+    pub fn take_itm(&self) -> Vec<u8> {
+        self.with_cpu(|cpu| cpu.tap_itm())
+    }
+
     pub fn counters(&self) -> Counters {
         self.0.shared.with(|paced| Counters {
             packets: paced.probe.packets,

@@ -22,7 +22,7 @@ mod uart;
 pub use board::Board;
 pub use dap::LinkFault;
 pub use device::{Family, device_names};
-pub use inspection::Counters;
+pub use inspection::{Counters, View};
 pub use machine::Activity;
 pub use observations::{
     ClockFailure, DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Resets, TooFewWaitStates, Unmodelled,

@@ -241,6 +241,7 @@ impl Machine {
     pub fn observations(&self) -> Observations {
         let (wires, now, pc) = (&self.soc.wires, self.now(), self.cpu.register(PC));
         let mut observations = wires.recorder.report(now, wires.crystal_hz, self.debug_port_off());
+        observations.crystal_is_assumed = wires.crystal_is_assumed;
         // The firmware has jumped to the loop that stands in for the bootloader.
         if wires.device.is_boot_rom(pc) && BootMemory::chosen_by(wires) == BootMemory::Flash {
             let (gap, polling) = (Gap::whole("ST's bootloader"), Polling::Now);

@@ -8,6 +8,8 @@ mod unmodelled;
 pub use clocks::{ClockFailure, TooFewWaitStates, VoltageRange};
 pub use unmodelled::{Gap, Polling, Unmodelled};
 
+use std::fmt;
+
 use self::clocks::WaitStateLog;
 use self::unmodelled::UnmodelledLog;
 use crate::pins::Pin;
@@ -26,6 +28,8 @@ pub struct Observations {
     pub clock_failure: Option<(ClockFailure, Moment)>,
     /// The crystal that is fitted, or zero.
     pub crystal_hz: u32,
+    /// Nobody named the crystal, so it is that of the chip's usual board.
+    pub crystal_is_assumed: bool,
     /// Why the debug port does not answer now, if the firmware is the cause.
     pub debug_port_off: Option<DebugPortOff>,
     /// When the firmware last took the SWD pins away, even if a reset has given them back.
@@ -51,6 +55,17 @@ pub enum DebugPortOff {
     Stop,
     /// The chip is in Standby mode with DBGMCU's DBG_STANDBY clear.
     Standby,
+}
+
+impl fmt::Display for DebugPortOff {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            DebugPortOff::SwjDisabled => write!(f, "the firmware switched SWD off with SWJ_CFG in AFIO_MAPR"),
+            DebugPortOff::PinTaken(pin) => write!(f, "the firmware switched SWD off by reconfiguring {pin}"),
+            DebugPortOff::Stop => write!(f, "the chip is in Stop mode with DBG_STOP clear, so SWD is off"),
+            DebugPortOff::Standby => write!(f, "the chip is in Standby mode with DBG_STANDBY clear, so SWD is off"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,6 +158,7 @@ impl Recorder {
             too_few_wait_states: self.wait_states.finding(run_time),
             clock_failure: self.clock_failure,
             crystal_hz,
+            crystal_is_assumed: false,
             debug_port_off,
             swd_switched_off: self.swd_switched_off,
             resets: self.resets.clone(),

@@ -63,6 +63,7 @@ pub struct Wires {
     pub clocks: Clocks,
     /// Zero for none.
     pub crystal_hz: u32,
+    pub crystal_is_assumed: bool,
     pub flash_latency: u32,
     pub voltage_range: VoltageRange,
     pub debug: DebugControl,
@@ -92,6 +93,7 @@ impl Wires {
     pub fn new(device: &'static Device, options: Options) -> Wires {
         Wires {
             device,
+            crystal_is_assumed: options.hse_hz.is_none(),
             crystal_hz: options.hse_hz.unwrap_or(device.family.facts().hse_hz),
             flash_latency: 0,
             voltage_range: VoltageRange::Highest,

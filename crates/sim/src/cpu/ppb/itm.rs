@@ -38,6 +38,8 @@ pub struct Itm {
     formatting: bool,
     output: Vec<u8>,
     overflowed: bool,
+    /// The packets for [`Cpu::tap_itm`], once that has been called.
+    tapped: Option<Vec<u8>>,
 }
 
 impl Default for Itm {
@@ -53,6 +55,7 @@ impl Default for Itm {
             formatting: true,
             output: Vec::new(),
             overflowed: false,
+            tapped: None,
         }
     }
 }
@@ -86,6 +89,13 @@ impl Itm {
         if !(allowed && bit(self.control, 0) && bit(self.enabled_ports, port) && self.protocol != 0) {
             return;
         }
+        let [a, b, c, d] = value.to_le_bytes();
+        let packet = &[(port << 3 | size.bytes().min(3)) as u8, a, b, c, d][..=size as usize];
+        match &mut self.tapped {
+            Some(tapped) if tapped.len() < UNCOLLECTED_BYTES => tapped.extend(packet),
+            Some(tapped) if tapped.len() < UNCOLLECTED_BYTES + 8 => tapped.push(OVERFLOW_PACKET),
+            _ => {}
+        }
         if self.output.len() >= UNCOLLECTED_BYTES {
             self.overflowed = true;
             return;
@@ -93,8 +103,7 @@ impl Itm {
         if std::mem::take(&mut self.overflowed) {
             self.send(&[OVERFLOW_PACKET]);
         }
-        let [a, b, c, d] = value.to_le_bytes();
-        self.send(&[(port << 3 | size.bytes().min(3)) as u8, a, b, c, d][..=size as usize]);
+        self.send(packet);
     }
 
     pub(super) fn read_tpiu(&self, offset: u32) -> u32 {
@@ -155,6 +164,14 @@ impl Cpu {
     /// The bytes sent on SWO since the last call.
     pub fn take_swo(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.debug.itm.output)
+    }
+
+    pub fn tap_itm(&mut self) -> Vec<u8> {
+        let itm = &mut self.debug.itm;
+        if itm.tapped.is_none() {
+            (itm.control, itm.enabled_ports) = (itm.control | 1, u32::MAX);
+        }
+        itm.tapped.replace(Vec::new()).unwrap_or_default()
     }
 
     /// The core's clock divided by this is the baud rate of SWO.
