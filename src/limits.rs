@@ -164,7 +164,7 @@ pub const DEFAULT_CUBEMX_PROJECT_FILES: usize = 20_000;
 pub const DEFAULT_CUBEMX_PROJECT_BYTES: usize = 500 * MIB;
 /// One run of CubeMX, unless `STM32_MCP_CUBEMX_TIMEOUT_SECONDS` says otherwise.
 pub const DEFAULT_CUBEMX_TIMEOUT: Duration = Duration::from_secs(120);
-/// The wait for other runs of CubeMX, or for other changes to a project.
+/// The wait for other runs of CubeMX.
 pub const CUBEMX_TURN_WAIT: Duration = Duration::from_secs(15 * 60);
 /// What is shown of each of CubeMX's two streams when it succeeded.
 pub const CUBEMX_SUCCESS_OUTPUT_BYTES: usize = 1200;

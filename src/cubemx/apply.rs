@@ -6,12 +6,12 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::diagnostic::errors_in;
-use super::lock::Turn;
 use super::plan::{Plan, Request};
 use super::program::CubeMx;
 use super::{Context, Diagnostic, IocFile, validate};
 use crate::project::paths;
 use crate::settings::Right;
+use base::lock::Lock;
 use base::{Error, ErrorCode, Result, files};
 
 const BACKUP_HASH_DIGITS: usize = 12;
@@ -69,7 +69,7 @@ pub fn apply(request: &Request, approval: &Approval, context: &Context) -> Resul
     if !applied.changed {
         return Ok(applied);
     }
-    super::tree::check_replaceable(&source.path)?;
+    files::check_replaceable(&source.path)?;
     let planned = IocFile::from_bytes(&source.path, plan.bytes.clone());
     if planned.bytes.len() > context.max_ioc_bytes {
         return Err(Error::new(ErrorCode::LimitExceeded, "the planned file would be over the size limit"));
@@ -88,7 +88,7 @@ pub fn apply(request: &Request, approval: &Approval, context: &Context) -> Resul
         applied.diagnostics = validation.diagnostics;
     }
 
-    let _turn = Turn::to_write_in(paths::folder_of(&source.path), context.job)?;
+    let _turn = Lock::for_edits(context.job)?;
     // CubeMX takes long enough for someone else to have saved the file.
     check_hash(&IocFile::read(&source.path, context)?, approved)?;
     let backup = back_up(&source, context)?;

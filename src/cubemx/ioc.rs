@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use std::path::Path;
 
 use crate::limits;
-use base::text::{self, TextEncoding};
+use base::encoding::{RoundTrip, TextEncoding};
 use base::{Error, ErrorCode, Result, files};
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
@@ -17,7 +17,7 @@ pub struct Document {
     lines: Vec<Line>,
     /// The line that is in force for each key: its last.
     positions: HashMap<String, usize>,
-    encoding: TextEncoding,
+    encoding: RoundTrip,
 }
 
 /// A logical line, which a trailing backslash can spread over several.
@@ -78,12 +78,7 @@ impl Document {
 
     /// Any bytes are a document. [`Document::problems`] says what is wrong with it.
     pub fn parse(bytes: &[u8]) -> Self {
-        let (mut text, mut encoding) = text::decode(bytes);
-        if encoding.encode(&text).as_deref() != Ok(bytes) {
-            // The one encoding that gives back whatever it is given.
-            encoding = TextEncoding { encoding: encoding_rs::WINDOWS_1252, has_bom: false };
-            text = encoding.encoding.decode_without_bom_handling(bytes).0.into_owned();
-        }
+        let (text, encoding) = RoundTrip::of(bytes, TextEncoding::detect(bytes));
         let mut document = Self { lines: Vec::new(), positions: HashMap::new(), encoding };
         let mut rest = text.as_str();
         while !rest.is_empty() {
@@ -97,6 +92,10 @@ impl Document {
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         self.encoding.encode(&self.to_string())
+    }
+
+    pub fn guessed_encoding(&self) -> Option<&'static str> {
+        self.encoding.saved_as.guessed()
     }
 
     /// Keys and values are given and taken without their escapes.

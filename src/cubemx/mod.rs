@@ -8,7 +8,6 @@ mod diagnostic;
 pub mod generate;
 pub mod ioc;
 mod ioc_file;
-mod lock;
 pub mod plan;
 pub mod program;
 pub mod regenerate;

@@ -8,10 +8,10 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use super::Context;
-use crate::project::{paths, saved};
+use crate::project::paths;
 use base::{Error, ErrorCode, Result, files};
 
-const SKIPPED: &[&str] = &[".git", ".venv", "Debug", "Release", "build", "dist", "cmake-build-*", saved::BACKUP_FOLDER];
+const SKIPPED: &[&str] = &[".git", ".venv", "Debug", "Release", "build", "dist", "cmake-build-*", files::BACKUP_FOLDER];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Fingerprint {
@@ -105,14 +105,6 @@ pub(super) fn copy<'a>(
         let (bytes, target) = (files::read(&from.join(name), context.max_project_bytes)?, to.join(name));
         let written = fs::create_dir_all(paths::folder_of(&target)).and_then(|()| fs::write(&target, bytes));
         written.map_err(|cause| Error::io("write", &target, &cause))?;
-    }
-    Ok(())
-}
-
-/// A rename would replace a read-only file without complaint.
-pub(super) fn check_replaceable(path: &Path) -> Result<()> {
-    if path.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
-        return Err(Error::new(ErrorCode::IoError, format!("{} is read-only", path.display())));
     }
     Ok(())
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use gimli::constants as dw;
 
 use super::dwarf::{Die, Unit};
-use super::paths::same_file;
-use super::{Function, Location, Programs, Scope, SymbolKind, names, paths};
+use super::{Function, Location, Programs, Scope, SymbolKind, names};
+use base::foreign_path::{self, same_file};
 use base::{Address, Error, ErrorCode, Result, parse_number};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,14 +83,14 @@ impl Programs {
             return Err(Error::new(ErrorCode::NoSymbols, format!("the image has no line table to find {typed} in"))
                 .hint("Build with -g, or give a function or an address."));
         }
-        match &paths::best_matches(typed, known.iter().cloned())[..] {
+        match &foreign_path::best_matches(typed, known.iter().cloned())[..] {
             [file, others @ ..] if others.iter().all(|other| same_file(other, file)) => Ok(file.clone()),
             [] => {
-                let name = paths::file_name(typed);
+                let name = foreign_path::file_name(typed);
                 let error = not_found(format!("no file called {typed} was compiled into the image"));
-                Err(match paths::best_matches(name, known.iter().cloned()).join(", ") {
+                Err(match foreign_path::best_matches(name, known.iter().cloned()).join(", ") {
                     same_name if same_name.is_empty() => {
-                        error.suggest(name, known.iter().map(|path| paths::file_name(path)))
+                        error.suggest(name, known.iter().map(|path| foreign_path::file_name(path)))
                     }
                     same_name => error.hint(format!("Did you mean {same_name}?")),
                 })

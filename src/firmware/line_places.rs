@@ -7,14 +7,14 @@ use gimli::constants as dw;
 use super::breakpoints::{CodePoint, discarded, not_found};
 use super::dwarf::{Die, Row, Unit};
 use super::function::nested_scopes;
-use super::paths::{self, same_file};
 use super::{Function, Programs, SourceLine};
 use base::Result;
+use base::foreign_path::{self, same_file};
 
 impl Programs {
     /// The places of line `wanted`, or of the next line with code, and then a note that says so.
     pub(super) fn line_places(&self, file: &Arc<str>, wanted: u32) -> Result<(Vec<CodePoint>, Option<String>)> {
-        let name = paths::file_name(file);
+        let name = foreign_path::file_name(file);
         let rows = FileRows::read(self, file, wanted);
         let next_line = |rows: &[Row]| rows.iter().map(|row| row.line).filter(|line| *line >= wanted).min();
         let live: Vec<_> = rows.live.iter().map(|(_, row)| *row).collect();

@@ -1,7 +1,8 @@
 //! Disassembly with source lines and names.
 
-use super::{Match, MatchKind, Programs, paths};
+use super::{Match, MatchKind, Programs};
 use crate::limits::MAX_LISTING_BYTES;
+use base::foreign_path;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 use thumb::{Destination, Flow, Instruction};
 
@@ -80,7 +81,9 @@ impl Programs {
                     if let Some(source) = source.as_ref().filter(|_| source != shown) {
                         let text = self.located(at, None, Some(source)).source.unwrap_or_default();
                         lines.push(
-                            format!("{}:{} {text}", paths::file_name(&source.file), source.line).trim_end().into(),
+                            format!("{}:{} {text}", foreign_path::file_name(&source.file), source.line)
+                                .trim_end()
+                                .into(),
                         );
                     }
                     shown = source;

@@ -10,8 +10,9 @@ use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Program, SourceLine, paths};
+use super::{Program, SourceLine};
 use crate::limits::{KEPT_SOURCE_FILES, MAX_SOURCE_LINE_CHARS};
+use base::foreign_path;
 use base::{Address, Roots, files, text};
 
 /// Where Rust's library and Cargo's downloads are compiled.
@@ -82,10 +83,11 @@ impl Sources {
             return None;
         }
         // The working directory may hold another project, so only a whole relative path is tried there.
-        let folders = |tail: &str| paths::folders_around(image).chain((tail == compiled).then(|| self.roots.base()));
+        let folders =
+            |tail: &str| foreign_path::folders_around(image).chain((tail == compiled).then(|| self.roots.base()));
         // A bare name such as `mod.rs` says too little, unless the image lies beside it or just below.
         let reach = |tail: &str| if tail.contains('/') || tail == compiled { usize::MAX } else { 2 };
-        paths::tails(compiled)
+        foreign_path::tails(compiled)
             .flat_map(|tail| folders(tail).take(reach(tail)).map(move |folder| folder.join(tail)))
             .find_map(|path| allowed(&path))
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use gimli::constants as dw;
 
 use super::dwarf::{Die, Unit};
-use super::paths::same_file;
-use super::{Function, Macro, Programs, Storage, Symbol, SymbolKind, Type, TypeKind, Variable, names, paths};
+use super::{Function, Macro, Programs, Storage, Symbol, SymbolKind, Type, TypeKind, Variable, names};
+use base::foreign_path::{self, same_file};
 use base::{Address, Error, ErrorCode, Result};
 
 /// The point of view from which names are looked up.
@@ -119,13 +119,13 @@ fn ambiguous(name: &str, meanings: impl IntoIterator<Item = String>) -> Error {
 fn with_file(die: &Die) -> String {
     let name = full_name(die).unwrap_or_default();
     match die.origin().unit.path().filter(|_| !name.contains("::")) {
-        Some(path) => format!("{}::{name}", paths::file_name(&path)),
+        Some(path) => format!("{}::{name}", foreign_path::file_name(&path)),
         None => name,
     }
 }
 
 fn symbol_with_file(symbol: &Symbol) -> String {
-    let file = symbol.file.as_deref().map(|file| format!("{}::", paths::file_name(file))).unwrap_or_default();
+    let file = symbol.file.as_deref().map(|file| format!("{}::", foreign_path::file_name(file))).unwrap_or_default();
     format!("{file}{} at {}", symbol.name, Address(symbol.address))
 }
 
@@ -241,7 +241,7 @@ impl Programs {
     /// The static that `file::name` means, by the symbol table alone.
     pub fn find_symbol_of_file(&self, name: &str, file: &str) -> Result<Option<&Symbol>> {
         let mut found = self.symbols_named(name);
-        let is_named = |own: &Arc<str>| !paths::best_matches(file, [paths::join([&**own])]).is_empty();
+        let is_named = |own: &Arc<str>| !foreign_path::best_matches(file, [foreign_path::join([&**own])]).is_empty();
         found.retain(|symbol| symbol.file.as_ref().is_some_and(is_named));
         if found.len() > 1 { Err(ambiguous(name, found.into_iter().map(symbol_with_file))) } else { Ok(found.pop()) }
     }
@@ -314,7 +314,7 @@ impl Programs {
             [] => Ok(None),
             [(meaning, _)] => Ok(Some(meaning.clone())),
             several => {
-                let place = |unit: &Unit| paths::file_name(&unit.path().unwrap_or_default()).to_owned();
+                let place = |unit: &Unit| foreign_path::file_name(&unit.path().unwrap_or_default()).to_owned();
                 Err(ambiguous(
                     name,
                     several.iter().map(|(meaning, unit)| format!("{} in {}", meaning.body, place(unit))),

@@ -10,7 +10,6 @@ mod listing;
 mod location;
 mod lookup;
 mod names;
-mod paths;
 mod program;
 mod programs;
 mod prologue;

@@ -3,6 +3,7 @@
 pub mod aliases;
 mod approval;
 mod arguments;
+pub mod budget;
 mod call;
 mod http;
 mod jobs;

@@ -5,4 +5,5 @@ pub mod firmware;
 pub mod fit;
 pub mod instruments;
 pub mod run;
+pub mod source;
 pub mod vendor;

@@ -35,10 +35,7 @@ pub fn list(folder: &Path, recursive: bool, job: &Job) -> Result<Vec<PathBuf>> {
     while let Some(next) = pending.pop_front() {
         job.check()?;
         let entries = paths::entries(&next);
-        budget = budget.checked_sub(entries.len()).ok_or_else(|| {
-            Error::new(ErrorCode::LimitExceeded, format!("{} holds too many files to search", folder.display()))
-                .hint("Name a folder further down.")
-        })?;
+        budget = budget.checked_sub(entries.len()).ok_or_else(|| too_many_files(folder))?;
         if next != folder && is_build_folder(&next) {
             continue;
         }
@@ -58,6 +55,11 @@ pub fn list(folder: &Path, recursive: bool, job: &Job) -> Result<Vec<PathBuf>> {
 /// The files under `folder`, less hidden ones and those in build folders.
 pub(super) fn own_files(folder: &Path) -> Vec<PathBuf> {
     paths::walk(folder, |inner| !is_build_folder(inner)).collect()
+}
+
+pub(super) fn too_many_files(folder: &Path) -> Error {
+    Error::new(ErrorCode::LimitExceeded, format!("{} holds too many files to search", folder.display()))
+        .hint("Name a folder further down.")
 }
 
 /// Whether CMake, STM32CubeIDE or Cargo made this folder.

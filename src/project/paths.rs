@@ -1,18 +1,21 @@
-//! Paths as project files write them: either slash, any case, and perhaps from another system.
+//! Finding on this machine the files that projects name, in any case and with wildcards.
 
 use std::path::{Component, Path, PathBuf};
 
 use crate::limits;
-use base::{Error, ErrorCode, Result, Roots, files};
+use base::{Error, ErrorCode, Result, Roots, files, foreign_path};
 
 const SOURCE_EXTENSIONS: &[&str] = &["c", "cc", "cpp", "cxx", "s", "asm"];
 
 /// `written` from `folder`, without `.` and `..`. No file is touched.
 pub fn join(folder: &Path, written: &str) -> PathBuf {
-    let written = written.trim().trim_matches('"').replace('\\', "/");
-    let has_drive = matches!(written.as_bytes(), [drive, b':', b'/', ..] if drive.is_ascii_alphabetic());
-    // Another system's path, or a variable that only the vendor's tool knows, stays as it is.
-    if written.starts_with('$') || (has_drive && !cfg!(windows)) {
+    let written = written.trim().trim_matches('"');
+    // Only the vendor's tool knows what a variable stands for.
+    if written.starts_with('$') {
+        return written.replace('\\', "/").into();
+    }
+    let written = foreign_path::join([written]);
+    if foreign_path::has_drive(&written) && !cfg!(windows) {
         return written.into();
     }
     let mut joined = PathBuf::new();
@@ -44,10 +47,7 @@ pub fn same(a: &Path, b: &Path) -> bool {
 
 /// The real path of something that a project file names, if it exists under the roots in any case.
 pub fn readable(path: &Path, roots: &Roots) -> Result<PathBuf> {
-    // Merely looking at `\\host\share` makes Windows log in to that host.
-    let remote =
-        path.to_string_lossy().starts_with(r"\\") && !roots.folders().iter().any(|root| path.starts_with(root));
-    if remote || path.is_relative() {
+    if path.is_relative() {
         return Err(Error::new(ErrorCode::PathNotAllowed, format!("{} is not on this machine", path.display())));
     }
     roots.readable(path).or_else(|error| match error.code {
@@ -108,8 +108,8 @@ pub fn walk(folder: &Path, enter: impl Fn(&Path) -> bool + Send + Sync + 'static
         .filter_entry(move |entry| !entry.file_type().is_some_and(|kind| kind.is_dir()) || enter(entry.path()))
         .build()
         .flatten()
-        .take(limits::MAX_WALKED_FILES)
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+        .take(limits::MAX_WALKED_FILES)
         .map(ignore::DirEntry::into_path)
 }
 

@@ -1,47 +1,36 @@
 //! A text file that is being edited: saving it changes no byte that the edit did not mean to change.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-use encoding_rs::WINDOWS_1252;
-
-use super::paths;
 use crate::limits;
-use base::text::{self, TextEncoding};
-use base::{Error, ErrorCode, Result, Roots, files};
-
-pub const BACKUP_FOLDER: &str = ".stm32-mcp-backups";
-
-/// Edits of this process take turns, so that none is made on a text that another has replaced.
-pub(super) static EDITING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+use base::encoding::{Encoding, RoundTrip, TextEncoding};
+use base::{Result, Roots, files};
 
 pub struct SavedText {
     pub path: PathBuf,
+    /// Pass whatever is put into this through [`SavedText::admit`].
     pub text: String,
     original: Vec<u8>,
-    saved_as: TextEncoding,
-    /// The file mixes encodings, so `text` holds its bytes one by one.
-    is_mixed: bool,
+    round_trip: RoundTrip,
 }
 
 impl SavedText {
-    pub fn open(path: &Path, roots: &Roots) -> Result<Self> {
+    /// `named` is the file's encoding, if the caller gave it.
+    pub fn open(path: &Path, named: Option<&'static Encoding>, roots: &Roots) -> Result<Self> {
         let path = roots.writable(path)?;
         let original = files::read(&path, limits::MAX_TEXT_FILE_BYTES)?;
-        let (mut text, mut saved_as) = text::decode(&original);
-        let is_exact = saved_as.encode(&text).is_ok_and(|bytes| bytes == original);
-        if text.contains('\0') || !(is_exact || saved_as.encoding.is_ascii_compatible()) {
-            return Err(Error::new(ErrorCode::InvalidFile, format!("{} is not a text file", path.display())));
-        }
-        if !is_exact {
-            saved_as = TextEncoding { encoding: WINDOWS_1252, has_bom: false };
-            text = WINDOWS_1252.decode_without_bom_handling(&original).0.into_owned();
-        }
-        Ok(Self { path, text, original, saved_as, is_mixed: !is_exact })
+        let saved_as = TextEncoding::choose(&original, named).map_err(|error| error.context(path.display()))?;
+        let (text, round_trip) = RoundTrip::of(&original, saved_as);
+        files::check_text(&text, &path)?;
+        Ok(Self { path, text, original, round_trip })
     }
 
     pub fn original(&self) -> &[u8] {
         &self.original
+    }
+
+    pub fn saved_as(&self) -> TextEncoding {
+        self.round_trip.saved_as
     }
 
     /// The line end that the file uses first.
@@ -53,35 +42,24 @@ impl SavedText {
         }
     }
 
-    /// Refuses new text whose encoding in this file would be a guess.
-    pub fn check_insertion(&self, new: &str) -> Result<()> {
-        if self.is_mixed && !new.is_ascii() {
-            return Err(Error::invalid_argument(format!("{} mixes encodings", self.path.display()))
-                .hint("Use ASCII, or save the file as UTF-8 first."));
-        }
-        Ok(())
+    /// `new` as it must be put into `text`. Refuses new text whose encoding in this file would be a guess.
+    pub fn admit(&self, new: &str) -> Result<String> {
+        self.round_trip.admit(new).map_err(|error| error.context(self.path.display()))
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.saved_as.encode(&self.text)
+        self.round_trip.encode(&self.text)
     }
 
-    /// Copies the old file to the backup folder beside it, then replaces it. Gives the copy's path.
-    pub fn save(&self, roots: &Roots) -> Result<PathBuf> {
+    /// Backs the file up, then replaces it. Gives the backup's path.
+    pub fn save(&self) -> Result<PathBuf> {
         let bytes = self.to_bytes()?;
-        if self.path.metadata().is_ok_and(|metadata| metadata.permissions().readonly()) {
-            return Err(Error::new(ErrorCode::IoError, format!("{} is read-only", self.path.display())));
-        }
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let name = |time| format!("{BACKUP_FOLDER}/{}.{time}.bak", paths::file_name(&self.path));
-        let unused = (now..).map(|time| self.path.with_file_name(name(time))).find(|path| !path.exists());
-        let backup = roots.writable(unused.unwrap_or_default())?;
-        files::write_atomically(&backup, &self.original)?;
-        files::write_atomically(&self.path, &bytes)?;
-        Ok(backup)
+        files::check_replaceable(&self.path)?;
+        let backup = files::back_up(&self.path)?;
+        files::replace(&self.path, &bytes).map(|()| backup)
     }
 
     pub fn restore(&self) -> Result<()> {
-        files::write_atomically(&self.path, &self.original)
+        files::replace(&self.path, &self.original)
     }
 }

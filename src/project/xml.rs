@@ -45,9 +45,7 @@ impl Document {
         if let Some(offset) = text.find("\n<<<<<<< ") {
             return Err(invalid(offset + 1, "a merge conflict has not been resolved"));
         }
-        if memchr::memchr_iter(b'<', text.as_bytes()).count() > limits::MAX_PROJECT_TAGS {
-            return Err(invalid(0, &format!("it has over {} tags", limits::MAX_PROJECT_TAGS)));
-        }
+        base::xml::check_tag_count(text, limits::MAX_PROJECT_TAGS).map_err(|why| invalid(0, &why))?;
         let start = text.len() - text.trim_start_matches('\u{feff}').len();
         let mut reader = Reader::from_str(&text[start..]);
         let config = reader.config_mut();

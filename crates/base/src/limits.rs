@@ -14,6 +14,12 @@ pub const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A project file, `.ioc`, SVD or source file.
 pub const MAX_TEXT_FILE_BYTES: usize = 32 * MIB;
+/// A file that is backed up before it is replaced.
+pub const MAX_BACKUP_BYTES: usize = 1024 * MIB;
+/// What is read of a text that is not Unicode, to guess its encoding.
+pub const ENCODING_SAMPLE_BYTES: usize = 64 * KIB;
+/// The wait for another process's edit of a file.
+pub const EDIT_WAIT: Duration = Duration::from_secs(120);
 /// What is read of one line of a program's output.
 pub const MAX_LINE_BYTES: usize = 256 * KIB;
 /// What is held of the output of a program other than a build.

@@ -1,7 +1,7 @@
 //! The folders that tools may read and write.
 
 use std::io;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 use super::{Error, ErrorCode, Result};
 
@@ -11,7 +11,7 @@ pub struct Roots {
     base: PathBuf,
     folders: Vec<PathBuf>,
     read_only_folders: Vec<PathBuf>,
-    /// A limit of the operator's on any file that is read, besides those for each kind of file.
+    /// The user's limit on the size of any file that is read, on top of the limit for each kind of file.
     pub max_file_bytes: Option<u64>,
 }
 
@@ -84,6 +84,13 @@ impl Roots {
 
     fn under<'a>(&self, path: &Path, mut folders: impl Iterator<Item = &'a PathBuf>) -> Result<PathBuf> {
         let mut joined = self.base.join(path);
+        // Merely looking at `\\host\share` makes Windows log in to that host.
+        if let Some(Component::Prefix(prefix)) = joined.components().next()
+            && !matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_))
+            && !self.folders.iter().chain(&self.read_only_folders).any(|folder| joined.starts_with(folder))
+        {
+            return Err(Error::new(ErrorCode::PathNotAllowed, format!("{} is not on this machine", path.display())));
+        }
         if let Some(text) = path.to_str().filter(|text| text.contains('\\') && !joined.exists()) {
             joined = self.base.join(text.replace('\\', "/"));
         }

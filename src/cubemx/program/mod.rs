@@ -17,12 +17,12 @@ pub(super) use script::Script;
 pub(super) use stage::Stage;
 
 use super::diagnostic::has_error;
-use super::lock::Turn;
 use super::{Code, Context, Diagnostic};
 use crate::limits;
 use crate::project::paths;
 use crate::project::toolchain::{self, Tool};
 use crate::settings::Settings;
+use base::lock::Lock;
 use base::process::{Ending, Event, Program, decode_line};
 use base::text::for_terminal;
 use base::{Result, files, variable};
@@ -84,7 +84,8 @@ impl CubeMx {
             .linger(if only_starts { context.timeout } else { Duration::ZERO });
 
         context.job.report(doing, 0, None);
-        let _turn = Turn::to_run_cubemx(context.job)?;
+        // Two copies of CubeMX would share one folder of settings.
+        let _turn = Lock::take("cubemx", "another run of CubeMX", limits::CUBEMX_TURN_WAIT, context.job)?;
         let started = Instant::now();
         let mut output = Output::default();
         let ending = program.run_polling(context.job, |event| match event {

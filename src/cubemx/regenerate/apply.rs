@@ -9,10 +9,9 @@ use serde::Serialize;
 use super::store::StoredPlan;
 use super::{ChangeKind, FileChange};
 use crate::cubemx::Context;
-use crate::cubemx::lock::Turn;
-use crate::cubemx::tree::{self, Manifest};
+use crate::cubemx::tree::Manifest;
 use crate::limits;
-use crate::project::saved::BACKUP_FOLDER;
+use base::lock::Lock;
 use base::{Error, ErrorCode, Job, Result, files};
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -37,18 +36,18 @@ pub fn apply(project_directory: &Path, plan_id: &str, context: &Context) -> Resu
     if !project.starts_with(&folder) {
         return Err(Error::invalid_argument(format!("that plan is for {}", project.display())));
     }
-    let _turn = Turn::to_write_in(project, context.job)?;
+    let _turn = Lock::for_edits(context.job)?;
     if Manifest::of(project, context)?.sha256() != plan.source_manifest_sha256 {
         return Err(Error::new(ErrorCode::StaleHash, format!("{} has changed since the preview", project.display()))
             .hint("Call cubemx_plan_regeneration again."));
     }
     plan.check_user_code()?;
 
-    let backup = roots.writable(project.join(BACKUP_FOLDER).join(format!("regeneration-{}", plan.id)))?;
+    let backup = roots.writable(project.join(files::BACKUP_FOLDER).join(format!("regeneration-{}", plan.id)))?;
     let replaced: Vec<_> = plan.changes.iter().filter(|file| file.change != ChangeKind::Added).collect();
     for file in &replaced {
         context.job.check()?;
-        tree::check_replaceable(&project.join(&file.path))?;
+        files::check_replaceable(&project.join(&file.path))?;
         put(&file.path, project, &backup, context)?;
     }
     let new_files = plan.new_files()?;

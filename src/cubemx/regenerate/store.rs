@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeKind, FileChange};
-use crate::cubemx::lock::Turn;
 use crate::cubemx::{Context, PLAN_ID_DIGITS, plan_id, some_of, tree};
 use crate::limits;
 use crate::project::paths;
+use base::lock::Lock;
 use base::{Error, ErrorCode, Result, files};
 
 const RECORD: &str = "plan.json";
@@ -61,7 +61,7 @@ impl StoredPlan {
 
     /// Keeps the plan with the new files from `regenerated`. Gives the path of the whole diff.
     pub fn save(&self, regenerated: &Path, context: &Context) -> Result<PathBuf> {
-        let _turn = Turn::to_write_in(&self.project, context.job)?;
+        let _turn = Lock::for_edits(context.job)?;
         let plans = all_plans()?;
         let folder = plans.join(&self.id);
         let written = self.changes.iter().filter(|file| file.change != ChangeKind::Deleted);

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Unit, text};
-use crate::firmware::paths;
 use crate::firmware::range_map::RangeMap;
+use base::foreign_path;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SourceLine {
@@ -57,7 +57,9 @@ impl Unit {
                 let file = header.file(index as u64)?;
                 // Folder 0 is the compilation folder again, and must not be added twice when it is relative.
                 let folder = file.directory(header).filter(|_| file.directory_index() != 0).and_then(string);
-                Some(paths::join([base.as_str(), &folder.unwrap_or_default(), &string(file.path_name())?]).into())
+                Some(
+                    foreign_path::join([base.as_str(), &folder.unwrap_or_default(), &string(file.path_name())?]).into(),
+                )
             };
             Some((0..=header.file_names().len()).map(path).collect())
         };

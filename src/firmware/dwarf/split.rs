@@ -8,8 +8,8 @@ use gimli::{Dwarf, DwarfPackage, DwoId, UnitHeader, UnitType};
 
 use super::{Reader, empty_section, load_sections, text};
 use crate::firmware::elf::{Section, read_sections};
-use crate::firmware::paths;
 use crate::limits::MAX_IMAGE_BYTES;
+use base::foreign_path;
 use base::{Roots, files};
 
 /// A unit that is stored outside the ELF file.
@@ -70,7 +70,7 @@ impl<'a> SplitFiles<'a> {
     fn read_dwo(&mut self, skeleton: &gimli::Unit<Reader>) -> Result<SplitUnit, String> {
         let name = skeleton.dwo_name().ok().flatten().and_then(|name| self.parent.attr_string(skeleton, name).ok());
         let folder = skeleton.comp_dir.as_ref().map(text).unwrap_or_default();
-        let compiled = paths::join([folder.as_str(), &name.as_ref().map(text).unwrap_or_default()]);
+        let compiled = foreign_path::join([folder.as_str(), &name.as_ref().map(text).unwrap_or_default()]);
         let mut problem = format!("{compiled} is missing");
         for path in self.places(&compiled) {
             match self.read(&path).map(|sections| self.units_in(&sections)) {
@@ -90,8 +90,8 @@ impl<'a> SplitFiles<'a> {
 
     /// The files that exist where the compiler wrote `compiled`, or around the image if the build has been moved.
     fn places(&self, compiled: &str) -> Vec<PathBuf> {
-        let around =
-            paths::tails(compiled).flat_map(|tail| paths::folders_around(self.image).map(move |f| f.join(tail)));
+        let around = foreign_path::tails(compiled)
+            .flat_map(|tail| foreign_path::folders_around(self.image).map(move |f| f.join(tail)));
         std::iter::once(self.roots.base().join(compiled)).chain(around).filter(|path| path.is_file()).collect()
     }
 

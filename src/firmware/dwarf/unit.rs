@@ -8,8 +8,9 @@ use gimli::{AttributeValue, DebugInfoOffset, DwTag, UnitHeader, UnitType, consta
 use super::lines::LineTable;
 use super::split::SplitUnit;
 use super::{DebugInfo, Die, Reader, text};
+use crate::firmware::names;
 use crate::firmware::range_map::RangeMap;
-use crate::firmware::{names, paths};
+use base::foreign_path;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -183,7 +184,7 @@ impl Unit {
     /// The source file that was compiled.
     pub fn path(&self) -> Option<String> {
         let folder = self.linked()?.comp_dir.as_ref().map(text).unwrap_or_default();
-        Some(paths::join([folder.as_str(), &text(self.parsed()?.name.as_ref()?)]))
+        Some(foreign_path::join([folder.as_str(), &text(self.parsed()?.name.as_ref()?)]))
     }
 
     pub fn producer(&self) -> Option<String> {

@@ -7,7 +7,6 @@ mod report;
 pub mod uv4;
 mod vendor;
 
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -16,8 +15,9 @@ use super::log::{self, Diagnostic, Log};
 use super::{Configuration, Kind, Opened, Project, paths};
 use crate::limits;
 use crate::settings::Settings;
+use base::lock::Lock;
 use base::process::{Ending, Program};
-use base::{Error, ErrorCode, Job, Result, Roots, files};
+use base::{Error, Job, Result, Roots, files};
 pub use recorder::{Recorder, roots_with_logs};
 pub use report::Report;
 
@@ -213,19 +213,9 @@ fn changed(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|metadata| metadata.modified()).ok()
 }
 
-/// Waits until no other thread or process of ours works in the project's folder. Dropping the file ends the turn.
-pub fn take_turn(project: &Project, patience: Duration, job: &Job) -> Result<File> {
-    let path = files::state_folder("builds")?.join(key(project.folder()));
-    let file = File::create(&path).map_err(|cause| Error::io("create", &path, &cause))?;
-    let started = Instant::now();
-    while let Err(std::fs::TryLockError::WouldBlock) = file.try_lock() {
-        if started.elapsed() > patience {
-            return Err(Error::new(ErrorCode::Timeout, format!("another build of {} is still running", project.name)));
-        }
-        job.report("waiting for another build of this project", 0, None);
-        job.sleep(Duration::from_millis(200))?;
-    }
-    Ok(file)
+/// Waits until no other thread or process of ours builds in the project's folder.
+pub fn take_turn(project: &Project, patience: Duration, job: &Job) -> Result<Lock> {
+    Lock::take(project.folder(), &format!("another build of {}", project.name), patience, job)
 }
 
 /// A file name that stands for `path`.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::limits;
 use crate::project::log::{self, Log};
 use crate::project::paths;
-use base::process::{Ending, Program, decode_line};
+use base::process::{Ending, LineDecoder, Program};
 use base::{Error, Job, Result, Roots, files};
 
 pub struct Recorder<'a> {
@@ -57,12 +57,14 @@ impl<'a> Recorder<'a> {
 
     /// Records each line of `program` that `keep` agrees to.
     pub fn run(&mut self, program: &Program, mut keep: impl FnMut(&str) -> bool) -> Result<Ending> {
+        let mut decoder = LineDecoder::default();
         let ending = program.clone().timeout(self.time_left()).run(self.job, |bytes| {
-            let line = decode_line(bytes);
+            let line = decoder.decode(bytes);
             if keep(&line) {
                 self.record(&line);
             }
         });
+        self.log.guessed_encoding = decoder.guessed().or(self.log.guessed_encoding);
         self.log.settle();
         ending
     }

@@ -11,7 +11,7 @@ use crate::limits;
 use crate::project::Project;
 use crate::project::toolchain::{self, Tool};
 use crate::settings::Settings;
-use base::process::{Ending, Event, Lines, Program, decode_line};
+use base::process::{Ending, Event, LineDecoder, Lines, Program};
 use base::{Error, Result};
 
 const LATE_LOG: Duration = Duration::from_secs(3);
@@ -60,9 +60,9 @@ pub fn run(
         .arg(&output)
         .timeout(recorder.time_left())
         .linger(LATE_LOG);
-    let job = recorder.job;
+    let (job, mut decoder) = (recorder.job, LineDecoder::default());
     let mut show = |bytes: &[u8]| {
-        let line = decode_line(bytes);
+        let line = decoder.decode(bytes);
         recorder.record(&line);
         on_line(&line);
         line.contains(closing)
@@ -77,6 +77,7 @@ pub fn run(
     if followed != output {
         GrowingFile::default().finish(&output, |line| _ = show(line));
     }
+    recorder.log.guessed_encoding = decoder.guessed();
     recorder.log.settle();
     Ok(ending)
 }

@@ -7,10 +7,12 @@ mod splice;
 
 use std::path::PathBuf;
 
-use super::saved::{EDITING, SavedText};
+use super::saved::SavedText;
 use super::xml::Element;
 use super::{Kind, Project, paths};
-use base::{Error, ErrorCode, Result, Roots, files, text};
+use base::encoding::Encoding;
+use base::lock::Lock;
+use base::{Error, ErrorCode, Job, Result, Roots, files};
 pub use splice::{Splices, XmlFile};
 
 #[derive(Debug, Clone)]
@@ -44,11 +46,17 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// Makes `changes` to one configuration, or to all.
-    pub fn new(project: &Project, configuration: Option<&str>, changes: &[Change], roots: &Roots) -> Result<Self> {
+    /// Makes `changes` to one configuration, or to all. `named` is the files' encoding, if the caller gave it.
+    pub fn new(
+        project: &Project,
+        configuration: Option<&str>,
+        changes: &[Change],
+        named: Option<&'static Encoding>,
+        roots: &Roots,
+    ) -> Result<Self> {
         let only = configuration.map(|name| project.configuration(Some(name))).transpose()?;
         let scope = Scope { project, only: only.map(|only| only.name.as_str()), roots };
-        let mut files = open(project, roots)?;
+        let mut files = open(project, named, roots)?;
         for change in changes {
             change.check()?;
             let found = match (project.kind, files.as_mut_slice()) {
@@ -69,11 +77,15 @@ impl Edit {
         files::sha256_hex(&self.files.iter().map(|file| file.saved.original()).collect::<Vec<_>>().concat())
     }
 
+    pub fn guessed_encoding(&self) -> Option<&'static str> {
+        self.files.iter().find_map(|file| file.saved.saved_as().guessed())
+    }
+
     /// Empty when the project already is as asked.
     pub fn diff(&self, roots: &Roots) -> Result<String> {
         let mut diff = String::new();
         for file in self.changed()? {
-            let (old, new) = (text::decode(file.original()).0, text::decode(&file.to_bytes()?).0);
+            let (old, new) = (file.saved_as().decode(file.original()), file.saved_as().decode(&file.to_bytes()?));
             let name = roots.display(&file.path);
             diff += &similar::TextDiff::from_lines(&old, &new)
                 .unified_diff()
@@ -85,8 +97,8 @@ impl Edit {
     }
 
     /// Saves the files if they are still those that `expected_sha256` was made from. Gives the backups.
-    pub fn save(&self, expected_sha256: &str, roots: &Roots) -> Result<Vec<PathBuf>> {
-        let _turn = EDITING.lock();
+    pub fn save(&self, expected_sha256: &str, job: &Job) -> Result<Vec<PathBuf>> {
+        let _turn = Lock::for_edits(job)?;
         let is_current = |file: &XmlFile| std::fs::read(&file.saved.path).is_ok_and(|now| now == file.saved.original());
         if !self.sha256().eq_ignore_ascii_case(expected_sha256.trim()) || !self.files.iter().all(is_current) {
             return Err(Error::new(
@@ -96,7 +108,7 @@ impl Edit {
         }
         let (changed, mut backups) = (self.changed()?, Vec::new());
         for file in &changed {
-            match file.save(roots) {
+            match file.save() {
                 Ok(backup) => backups.push(backup),
                 Err(error) => {
                     return changed[..backups.len()].iter().try_for_each(|done| done.restore()).and(Err(error));
@@ -115,7 +127,7 @@ impl Edit {
 /// The options of `configuration` that an edit can set.
 pub fn options(project: &Project, configuration: &str, roots: &Roots) -> Result<Vec<StoredOption>> {
     let scope = Scope { project, only: Some(configuration), roots };
-    let root = open(project, roots)?.first().map(XmlFile::root).transpose()?.unwrap_or_default();
+    let root = open(project, None, roots)?.first().map(XmlFile::root).transpose()?.unwrap_or_default();
     let stored = match project.kind {
         Kind::Keil => keil::targets(&scope, &root).flat_map(keil::options).collect::<Vec<_>>(),
         Kind::Iar => iar::configurations(&scope, &root).flat_map(iar::options).collect(),
@@ -127,15 +139,15 @@ pub fn options(project: &Project, configuration: &str, roots: &Roots) -> Result<
     Ok(stored.into_iter().map(|(name, element)| StoredOption { name, value: value(element) }).collect())
 }
 
-fn open(project: &Project, roots: &Roots) -> Result<Vec<XmlFile>> {
+fn open(project: &Project, named: Option<&'static Encoding>, roots: &Roots) -> Result<Vec<XmlFile>> {
     use super::read::{cubeide, iar, keil};
-    let main = |root| XmlFile::open(&project.path, root, roots);
+    let main = |root| XmlFile::open(&project.path, root, named, roots);
     Ok(match project.kind {
         Kind::Keil => vec![main(keil::ROOT)?],
         Kind::Iar => vec![main(iar::ROOT)?],
         Kind::CubeIde => {
             let description = project.path.with_file_name(".project");
-            vec![main(cubeide::ROOT)?, XmlFile::open(&description, cubeide::DESCRIPTION_ROOT, roots)?]
+            vec![main(cubeide::ROOT)?, XmlFile::open(&description, cubeide::DESCRIPTION_ROOT, named, roots)?]
         }
         Kind::Cmake | Kind::Make | Kind::Cargo => {
             return Err(Error::new(ErrorCode::Unsupported, "only Keil, IAR and STM32CubeIDE projects store options")

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use crate::project::saved::SavedText;
 use crate::project::xml::{Document, Element};
+use base::encoding::{Encoding, Evidence};
 use base::{Error, ErrorCode, Result, Roots};
 
 pub struct XmlFile {
@@ -13,8 +14,8 @@ pub struct XmlFile {
 }
 
 impl XmlFile {
-    pub fn open(path: &Path, root: &'static str, roots: &Roots) -> Result<Self> {
-        Ok(Self { saved: SavedText::open(path, roots)?, root })
+    pub fn open(path: &Path, root: &'static str, named: Option<&'static Encoding>, roots: &Roots) -> Result<Self> {
+        Ok(Self { saved: SavedText::open(path, named, roots)?, root })
     }
 
     pub fn root(&self) -> Result<Element> {
@@ -24,39 +25,54 @@ impl XmlFile {
     /// Makes the replacements that `plan` asks for.
     pub fn edit<T>(&mut self, plan: impl FnOnce(&Element, &mut Splices) -> Result<T>) -> Result<T> {
         let root = self.root()?;
-        let mut splices = Splices { text: &self.saved.text, line_end: self.saved.line_end(), list: Vec::new() };
+        let saved_as = self.saved.saved_as();
+        let mut splices = Splices {
+            text: &self.saved.text,
+            line_end: self.saved.line_end(),
+            needs_references: !saved_as.is_unicode() && saved_as.evidence == Evidence::Valid,
+            list: Vec::new(),
+        };
         let result = plan(&root, &mut splices)?;
         let mut list = splices.list;
         list.sort_by_key(|(range, _)| (range.start, range.end));
         let (mut text, mut done) = (String::new(), 0);
         for (range, new) in list {
             let overlap = || Error::new(ErrorCode::InvalidFile, "the project's layout is too unusual for this change");
-            self.saved.check_insertion(&new)?;
             text += self.saved.text.get(done..range.start).ok_or_else(overlap)?;
-            text += &new;
+            text += &self.admit(&new, &self.saved.text[range.clone()])?;
             done = range.end;
         }
         self.saved.text = text + &self.saved.text[done..];
         self.root().map(|_| result)
+    }
+
+    /// A list such as `a;b` is replaced whole. The words of `new` that `old` had too are not new text, and stay as held.
+    fn admit(&self, new: &str, old: &str) -> Result<String> {
+        let words = new.chars().collect::<Vec<_>>();
+        let words = words.chunk_by(|a, b| a.is_ascii() == b.is_ascii()).map(String::from_iter);
+        words.map(|word| if old.contains(&word) { Ok(word) } else { self.saved.admit(&word) }).collect()
     }
 }
 
 pub struct Splices<'a> {
     text: &'a str,
     line_end: &'static str,
+    /// The file declares a legacy encoding, so other characters than ASCII are written as `&#233;`.
+    needs_references: bool,
     list: Vec<(Range<usize>, String)>,
 }
 
 impl Splices<'_> {
     /// `value` as it can stand in text or in an attribute of this file.
     pub fn escape(&self, value: &str) -> String {
-        let declaration = self.text.split_once("?>").map_or("", |(start, _)| start).to_ascii_lowercase();
-        let is_narrow = declaration.contains("iso-8859") || declaration.contains("windows-12");
+        self.escape_over(value, "")
+    }
+
+    /// The same in place of `old`, whose characters keep their spelling.
+    fn escape_over(&self, value: &str, old: &str) -> String {
+        let is_referred = |c: char| self.needs_references && !c.is_ascii() && !old.contains(c);
         let escaped = quick_xml::escape::escape(value);
-        escaped
-            .chars()
-            .map(|c| if is_narrow && !c.is_ascii() { format!("&#{};", u32::from(c)) } else { c.into() })
-            .collect()
+        escaped.chars().map(|c| if is_referred(c) { format!("&#{};", u32::from(c)) } else { c.into() }).collect()
     }
 
     /// `<name>value</name>`
@@ -67,7 +83,7 @@ impl Splices<'_> {
     pub fn set_text(&mut self, element: &Element, value: &str) {
         match &element.content {
             _ if element.text == value => {}
-            Some(content) => self.list.push((content.clone(), self.escape(value))),
+            Some(content) => self.list.push((content.clone(), self.escape_over(value, &self.text[content.clone()]))),
             None => self.open_up(element, &self.escape(value)),
         }
     }
@@ -76,7 +92,7 @@ impl Splices<'_> {
         let after_name = element.span.start + 1 + element.name.len();
         self.list.push(match element.attribute_span(name) {
             Some(_) if element.attribute(name) == value => return,
-            Some(span) => (span, self.escape(value)),
+            Some(span) => (span.clone(), self.escape_over(value, &self.text[span])),
             None => (after_name..after_name, format!(" {name}=\"{}\"", self.escape(value))),
         });
     }

@@ -15,8 +15,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::limits;
-use base::process::{Lines, decode_line};
-use base::text::TextEncoding;
+use base::encoding::Encoding;
+use base::process::{LineDecoder, Lines};
 pub use explain::{Explanation, explain, explain_all};
 use grammar::{Line, Parsed};
 pub use report::Report;
@@ -72,6 +72,8 @@ pub struct Log {
     pub summary: Summary,
     /// The last lines, for a failure that nothing explains.
     pub tail: VecDeque<String>,
+    /// Of the lines that were not Unicode.
+    pub guessed_encoding: Option<&'static str>,
     /// The first line that would explain a failure if no error did.
     suspect: Option<String>,
     open: Option<Open>,
@@ -89,15 +91,15 @@ struct Open {
 impl Log {
     /// Reads a whole log in any encoding.
     pub fn read(mut input: impl Read, mut go_on: impl FnMut() -> bool) -> io::Result<Self> {
-        let (mut log, mut lines) = (Self::default(), Lines::default());
+        let (mut log, mut lines, mut text) = (Self::default(), Lines::default(), LineDecoder::default());
         let mut chunk = Vec::new();
         let mut next = |chunk: &mut Vec<u8>| {
             chunk.clear();
             input.by_ref().take(256 * limits::KIB as u64).read_to_end(chunk)
         };
         next(&mut chunk)?;
-        let saved_as = TextEncoding::detect(&chunk);
-        let mut wide = (!saved_as.encoding.is_ascii_compatible()).then(|| saved_as.encoding.new_decoder());
+        let marked = Encoding::for_bom(&chunk).map(|(encoding, _)| encoding);
+        let mut wide = marked.filter(|encoding| !encoding.is_ascii_compatible()).map(Encoding::new_decoder);
         if chunk.starts_with("\u{feff}".as_bytes()) {
             chunk.drain(..3);
         }
@@ -107,10 +109,11 @@ impl Log {
                 let _ = decoder.decode_to_string(&chunk, &mut text, false);
                 chunk = text.into_bytes();
             }
-            lines.push(&chunk, |line| log.push(&decode_line(line)));
+            lines.push(&chunk, |line| log.push(&text.decode(line)));
             next(&mut chunk)?;
         }
-        lines.finish(|line| log.push(&decode_line(line)));
+        lines.finish(|line| log.push(&text.decode(line)));
+        log.guessed_encoding = text.guessed();
         log.settle();
         if log.summary.says_failed {
             log.blame_suspect();

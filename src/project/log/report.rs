@@ -19,6 +19,8 @@ pub struct Report {
     pub next_offset: Option<usize>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub explanations: Vec<Explanation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guessed_encoding: Option<&'static str>,
 }
 
 impl Report {
@@ -39,6 +41,7 @@ impl Report {
             warning_count: log.warnings.count,
             next_offset: (next < all().count()).then_some(next),
             explanations: explain_all(errors.iter().chain(&warnings), EXPLANATIONS),
+            guessed_encoding: log.guessed_encoding,
             errors,
             warnings,
         }

@@ -31,7 +31,7 @@ fn open(path: &Path, workspace: Option<&Path>, roots: &Roots) -> Result<Opened> 
             "Pass a CMakeLists.txt, Makefile, Cargo.toml, .cproject, .uvprojx, .uvproj, .uvmpw, .ewp or .eww, or its folder.",
         )
     })?;
-    let text = paths::read_text(path, roots)?;
+    let (text, saved_as) = base::files::read_text_as(&paths::readable(path, roots)?, None)?;
     let opened = match (kind, discover::is_workspace(path)) {
         (Kind::Keil, true) => Opened::Workspace(keil::workspace(path, &text)?),
         (Kind::Iar, true) => Opened::Workspace(iar::workspace(path, &text)?),
@@ -47,6 +47,9 @@ fn open(path: &Path, workspace: Option<&Path>, roots: &Roots) -> Result<Opened> 
         Opened::Workspace(workspace) if workspace.members.is_empty() => Err(invalid(path, "it lists no project")),
         Opened::Project(mut project) => {
             project.configurations.iter_mut().for_each(name_second_core);
+            project
+                .notes
+                .extend(saved_as.guessed().map(|name| format!("The file is not Unicode. {name} was guessed.")));
             Ok(Opened::Project(project))
         }
         workspace => Ok(workspace),

@@ -150,10 +150,15 @@ fn every_encoding_reads_alike_and_lines_may_mix_them() {
         "..\\源码\\主程序.c(3): error:  #20: 未定义的标识符\n  速度 = 1;\n\"a.axf\" - 1 Error(s), 0 Warning(s).\n";
     assert_eq!(read(text).errors.kept[0].source.as_deref(), Some("速度 = 1;"));
     for (name, bytes) in as_saved(text) {
-        assert_eq!(read(bytes), read(text), "{name}");
+        let log = read(bytes);
+        assert_eq!((&log.errors, &log.summary), (&read(text).errors, &read(text).summary), "{name}");
+        assert_eq!(log.guessed_encoding, Some(name).filter(|name| *name == "GBK"));
     }
     let (first, rest) = text.split_once('\n').unwrap();
-    assert_eq!(read([&encoding_rs::GBK.encode(first).0, "\n".as_bytes(), rest.as_bytes()].concat()), read(text));
+    assert_eq!(
+        read([&encoding_rs::GBK.encode(first).0, "\n".as_bytes(), rest.as_bytes()].concat()).errors,
+        read(text).errors
+    );
 }
 
 #[test]

@@ -107,15 +107,33 @@ fn lists_projects_and_not_their_products() {
 
 #[test]
 fn every_encoding_reads_alike() {
-    let client = with_projects().start();
+    // Four bytes could be in many encodings, so the user's language decides.
+    let client = with_projects().env("LANGUAGE", "zh_CN").start();
     for file in ["keil/app.uvprojx", "iar/app.ewp", "cubeide/.cproject"] {
         let path = client.path(&home(file));
-        let text = std::fs::read_to_string(&path).unwrap().replace("LEVEL=1", "LEVEL=级别");
+        let text =
+            std::fs::read_to_string(&path).unwrap().replace("LEVEL=1", "LEVEL=级别").replace("iso-8859-1", "UTF-8");
         for (name, bytes) in as_saved(&text) {
             write(&path, bytes);
-            assert_eq!(inspect(&client, file, "Debug")["defines"][1], "LEVEL=级别", "{file} in {name}");
+            let found = inspect(&client, file, "Debug");
+            if name != "GBK" || cfg!(target_os = "linux") {
+                assert_eq!(found["defines"][1], "LEVEL=级别", "{file} in {name}");
+                assert_eq!(found["notes"].to_string().contains("GBK was guessed"), name == "GBK", "{file} in {name}");
+            }
         }
     }
+}
+
+#[test]
+fn xml_is_read_and_edited_in_the_encoding_that_it_declares() {
+    let client = with_projects().start();
+    let path = client.path(&home("iar/app.ewp"));
+    let text = std::fs::read_to_string(&path).unwrap().replace("LEVEL=1", "NAME=créé");
+    write(&path, encoding_rs::WINDOWS_1252.encode(&text).0);
+    let mut edit = json!({"project": home("iar"), "add_defines": ["UNIT=温"]});
+    edit["expected_sha256"] = client.call("project_edit", edit.clone())["sha256"].clone();
+    client.call("project_edit", edit);
+    assert_eq!(inspect(&client, "iar", "Debug")["defines"], json!(["USE_HAL_DRIVER", "NAME=créé", "UNIT=温"]));
 }
 
 #[test]

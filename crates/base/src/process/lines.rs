@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::{limits, text};
+use crate::encoding::Guess;
+use crate::{limits, without_tokens};
 
 /// Holds the unfinished line between chunks. What a line has beyond the limit is dropped.
 #[derive(Debug, Default)]
@@ -43,10 +44,37 @@ impl Lines {
     }
 }
 
-/// The text of a line, without terminal escape sequences.
+/// Decodes the lines of one log. Each is UTF-8, or else in the one legacy encoding that all the others share.
+#[derive(Default)]
+pub struct LineDecoder(Option<Guess>);
+
+impl LineDecoder {
+    /// The text of a line, without terminal escape sequences and tokens.
+    pub fn decode<'a>(&mut self, line: &'a [u8]) -> Cow<'a, str> {
+        let decoded = str::from_utf8(line).map_or_else(
+            |_| self.0.get_or_insert_default().after(line).decode_without_bom_handling(line).0,
+            Cow::Borrowed,
+        );
+        let plain = without_escapes(decoded);
+        if let Cow::Owned(blanked) = without_tokens(&plain) {
+            return blanked.into();
+        }
+        plain
+    }
+
+    /// The name of the legacy encoding, if a line needed one.
+    pub fn guessed(&self) -> Option<&'static str> {
+        self.0.as_ref().map(|guess| guess.encoding().name())
+    }
+}
+
+/// Decodes a line that stands alone.
 pub fn decode_line(line: &[u8]) -> Cow<'_, str> {
-    let decoded = str::from_utf8(line).map_or_else(|_| Cow::Owned(text::decode(line).0), Cow::Borrowed);
-    if memchr::memchr(0x1b, line).is_none() {
+    LineDecoder::default().decode(line)
+}
+
+fn without_escapes(decoded: Cow<'_, str>) -> Cow<'_, str> {
+    if memchr::memchr(0x1b, decoded.as_bytes()).is_none() {
         return decoded;
     }
     let mut pieces = decoded.split('\x1b');

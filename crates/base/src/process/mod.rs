@@ -13,16 +13,14 @@ use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-pub use lines::{Lines, decode_line};
+pub use lines::{LineDecoder, Lines, decode_line};
 
-use super::{Error, ErrorCode, Job, Result, limits};
+use super::{Error, ErrorCode, Job, Result, TOKEN_VARIABLES, limits};
 use tree::Tree;
 
 const TICK: Duration = Duration::from_millis(20);
 /// How long to wait for the last output when a daemon that left the tree still holds the pipe.
 const DRAIN: Duration = Duration::from_secs(1);
-/// Our own secrets are no business of a build.
-const PRIVATE_VARIABLES: &[&str] = &["STM32_MCP_TOKEN"];
 
 /// A program and its arguments. No shell reads them, and its standard input is closed.
 #[derive(Debug, Clone)]
@@ -41,10 +39,10 @@ pub struct Program {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Exited(i32),
-    /// By a signal that was not ours.
+    /// Ended by a signal that we did not send.
     Killed,
     TimedOut,
-    /// The watcher had seen enough.
+    /// The watcher asked to stop.
     Stopped,
 }
 
@@ -183,7 +181,7 @@ impl Program {
             command.stderr(std::fs::File::create(file)?);
         }
         command.envs(self.variables.iter().cloned());
-        for name in PRIVATE_VARIABLES {
+        for name in TOKEN_VARIABLES {
             command.env_remove(name);
         }
         if let Some(folder) = &self.folder {

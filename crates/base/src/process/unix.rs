@@ -21,6 +21,7 @@ impl Tree {
     pub(super) fn spawn(mut command: Command) -> io::Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", WATCHDOG]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        shell.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         let mut watchdog = shell.process_group(0).spawn()?;
         match command.process_group(watchdog.id().cast_signed()).spawn() {
             Ok(child) => Ok(Self { child, watchdog }),
@@ -98,7 +99,7 @@ fn processes() -> Vec<Process> {
 
 #[cfg(not(target_os = "linux"))]
 fn processes() -> Vec<Process> {
-    let table = Command::new("/bin/ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid="]).output();
+    let table = Command::new("/bin/ps").env_clear().args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid="]).output();
     let table = table.map(|output| output.stdout).unwrap_or_default();
     String::from_utf8_lossy(&table).lines().filter_map(|line| process(line.split_whitespace())).collect()
 }

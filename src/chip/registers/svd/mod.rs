@@ -59,9 +59,7 @@ impl Svd {
 }
 
 fn read_device(xml: &str, problems: &mut Vec<String>) -> Result<Device, String> {
-    if memchr::memchr_iter(b'<', xml.as_bytes()).count() > MAX_SVD_TAGS {
-        return Err(format!("it has over {MAX_SVD_TAGS} tags"));
-    }
+    base::xml::check_tag_count(xml, MAX_SVD_TAGS)?;
     let document = roxmltree::Document::parse(xml).map_err(|cause| cause.to_string())?;
     check_size(&document)?;
     if let Ok(device) = parse(xml) {

@@ -9,7 +9,7 @@ use super::here;
 use crate::mcp::Call;
 use crate::project::edit::{Change, Edit};
 use crate::project::{Project, log};
-use base::{Error, Result, Roots};
+use base::{Error, Result, Roots, encoding};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct EditArgs {
@@ -27,6 +27,8 @@ pub struct EditArgs {
     /// name=value, named as in project_inspect.
     set_options: Option<Vec<String>>,
     expected_sha256: Option<String>,
+    /// If not Unicode.
+    encoding: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -42,6 +44,8 @@ pub struct Edited {
     /// When an STM32CubeIDE project's second file changed too.
     #[serde(skip_serializing_if = "Option::is_none")]
     second_backup_path: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    guessed_encoding: Option<&'static str>,
 }
 
 pub fn edit(call: &Call, args: EditArgs) -> Result<Edited> {
@@ -51,12 +55,18 @@ pub fn edit(call: &Call, args: EditArgs) -> Result<Edited> {
     if changes.is_empty() {
         return Err(Error::invalid_argument("no change was given").hint("Pass add_sources, add_defines or the like."));
     }
-    let edit = Edit::new(&project, args.configuration.as_deref(), &changes, roots)?;
+    let edit = Edit::new(
+        &project,
+        args.configuration.as_deref(),
+        &changes,
+        encoding::named(args.encoding.as_deref())?,
+        roots,
+    )?;
     let diff = log::cut(&edit.diff(roots)?, 7000);
     let mut backups = Vec::new();
     if let Some(expected) = &args.expected_sha256 {
         call.settings.policy.check_change("editing a project")?;
-        backups = edit.save(expected, roots)?;
+        backups = edit.save(expected, &call.job)?;
     }
     let backup = |index| backups.get(index).map(|path: &PathBuf| roots.display(path));
     Ok(Edited {
@@ -65,6 +75,7 @@ pub fn edit(call: &Call, args: EditArgs) -> Result<Edited> {
         diff,
         backup_path: backup(0),
         second_backup_path: backup(1),
+        guessed_encoding: edit.guessed_encoding(),
     })
 }
 

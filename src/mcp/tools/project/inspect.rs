@@ -7,42 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::here;
 use crate::mcp::Call;
+use crate::mcp::budget::Page;
 use crate::project::{Hook, Kind, Opened, Project, discover, edit, paths};
 use base::{Error, Result, Roots};
 
 /// What the lists of one result may take together.
 const LIST_BYTES: usize = 5500;
-
-/// Hands out the items of one or more lists from an offset on, while they fit in a result.
-struct Page {
-    offset: usize,
-    seen: usize,
-    room: usize,
-    next: Option<usize>,
-}
-
-impl Page {
-    fn from(offset: usize) -> Self {
-        Self { offset, seen: 0, room: LIST_BYTES, next: None }
-    }
-
-    fn take<T: Serialize>(&mut self, items: impl IntoIterator<Item = T>) -> Vec<T> {
-        let mut taken = Vec::new();
-        for item in items {
-            if self.seen >= self.offset && self.next.is_none() {
-                let size = serde_json::to_string(&item).map_or(0, |json| json.len() + 1);
-                if size > self.room && self.seen > self.offset {
-                    self.next = Some(self.seen);
-                } else {
-                    self.room = self.room.saturating_sub(size);
-                    taken.push(item);
-                }
-            }
-            self.seen += 1;
-        }
-        taken
-    }
-}
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListArgs {
@@ -72,11 +42,11 @@ pub fn list(call: &Call, args: ListArgs) -> Result<Listed> {
         return Err(Error::invalid_argument(format!("{} is not a folder", folder.display())));
     }
     let found = discover::list(&folder, args.recursive.unwrap_or(true), &call.job)?;
-    let mut page = Page::from(args.offset.unwrap_or(0));
+    let mut page = Page::new(LIST_BYTES, args.offset.unwrap_or(0));
     let projects = page.take(
         found.iter().filter_map(|path| Some(Found { path: roots.display(path), kind: discover::kind_of(path)? })),
     );
-    Ok(Listed { projects, next_offset: page.next })
+    Ok(Listed { projects, next_offset: page.next_offset() })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -144,7 +114,7 @@ struct Details {
 
 pub fn inspect(call: &Call, args: InspectArgs) -> Result<Inspected> {
     let roots = &call.settings.roots;
-    let mut page = Page::from(args.offset.unwrap_or(0));
+    let mut page = Page::new(LIST_BYTES, args.offset.unwrap_or(0));
     let bare = |kind, path: &Path, name| {
         let (configurations, details, projects, batches, notes) = Default::default();
         Inspected {
@@ -163,7 +133,7 @@ pub fn inspect(call: &Call, args: InspectArgs) -> Result<Inspected> {
         Opened::Workspace(workspace) => Inspected {
             projects: page.take(workspace.members.iter().map(|member| roots.display(member))),
             batches: page.take(workspace.batches.into_iter().map(|batch| batch.name)),
-            next_offset: page.next,
+            next_offset: page.next_offset(),
             ..bare(workspace.kind, &workspace.path, paths::stem(&workspace.path))
         },
         Opened::Project(project) => Inspected {
@@ -173,7 +143,7 @@ pub fn inspect(call: &Call, args: InspectArgs) -> Result<Inspected> {
                 source_file_count: each.sources.len(),
             })),
             details: details(&project, &args, &mut page, roots)?,
-            next_offset: page.next,
+            next_offset: page.next_offset(),
             notes: project.notes,
             ..bare(project.kind, &project.path, project.name)
         },

@@ -1,0 +1,41 @@
+//! Cutting lists to the bytes that a result may take.
+
+use serde::Serialize;
+
+/// Hands out the items of one or more lists, from an offset on, while their JSON fits. The first always does.
+pub struct Page {
+    offset: usize,
+    seen: usize,
+    room: usize,
+    next: Option<usize>,
+}
+
+impl Page {
+    pub fn new(bytes: usize, offset: usize) -> Self {
+        Self { offset, seen: 0, room: bytes, next: None }
+    }
+
+    /// Counts `item`, and says whether it is on this page.
+    pub fn admits(&mut self, item: &impl Serialize) -> bool {
+        let position = self.seen;
+        self.seen += 1;
+        if position < self.offset || self.next.is_some() {
+            return false;
+        }
+        let size = serde_json::to_vec(item).map_or(0, |json| json.len() + 1);
+        if size > self.room && position > self.offset {
+            self.next = Some(position);
+        }
+        self.room = self.room.saturating_sub(size);
+        self.next.is_none()
+    }
+
+    pub fn take<T: Serialize>(&mut self, items: impl IntoIterator<Item = T>) -> Vec<T> {
+        items.into_iter().filter(|item| self.admits(item)).collect()
+    }
+
+    /// The offset of the next page, if an item did not fit.
+    pub fn next_offset(&self) -> Option<usize> {
+        self.next
+    }
+}
