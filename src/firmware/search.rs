@@ -78,6 +78,8 @@ impl Programs {
         let query = query.trim();
         let mut found = if query.starts_with('*') || parse_number(query).is_some() {
             self.search_address(self.parse_address(query.trim_start_matches('*').trim())?)
+        } else if let Some(prefix) = query.strip_suffix('*').filter(|prefix| !prefix.contains(' ')) {
+            self.search_part(prefix)
         } else {
             self.require(query)?;
             let found = if split_file(query).0.is_some() { self.search_place(query) } else { self.search_name(query) };

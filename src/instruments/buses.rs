@@ -12,10 +12,10 @@ use crate::limits;
 use base::{Error, ErrorCode, Result};
 
 const CAN_POLL: Duration = Duration::from_millis(5);
-/// The pod's queue empties in so many reads.
+/// This many reads empty the pod's queue of CAN frames.
 const CAN_READS_PER_POLL: usize = 8;
 
-/// What is left out comes from the wiring.
+/// A field that is `None` comes from the wiring profile.
 #[derive(Clone, Debug, Default)]
 pub struct SensorRequest {
     pub sensor: String,
@@ -47,7 +47,7 @@ impl Instruments<'_> {
         let usual = matches!(sensor.as_str(), "bmp280" | "bme280").then_some(wiring.i2c_address);
         self.commands.start_sensor(&sensor, sda, scl, request.address.or(usual))?;
         if !request.readings.is_empty() {
-            // The firmware must not go on reading defaults that nobody asked for.
+            // If the readings are refused, the sensor stops, so that the firmware does not read its defaults.
             self.commands.set_sensor(&request.readings).or_else(|cause| self.commands.stop_sensor().and(Err(cause)))?;
         }
         for pin in [sda, scl] {
@@ -95,7 +95,7 @@ impl Instruments<'_> {
     pub fn send_can(&self, frame: &CanFrame) -> Result<bool> {
         let before = self.open_can_status()?;
         self.commands.send_can(frame)?;
-        // Time for a few tries at the slowest rate.
+        // Long enough for a few retransmissions at the lowest bit rate.
         self.job.sleep(Duration::from_millis(20))?;
         let after = self.commands.can_status()?;
         let is_failing = after.bus_off || after.tec > before.tec || after.tec >= 128;

@@ -22,7 +22,7 @@ impl Captures {
     pub fn disarm(&mut self) {
         if let Some((job, collector)) = self.armed.take() {
             job.cancel();
-            // Waiting frees the pod for the next capture. The outcome is no longer wanted.
+            // The pod is free for the next capture once this one has ended. Its result is discarded.
             let _ = collector.join();
         }
     }
@@ -36,7 +36,7 @@ impl Captures {
 }
 
 impl Bench {
-    /// That capture, or the latest.
+    /// The capture with this `id`, or the latest.
     pub fn capture(&self, id: Option<CaptureId>) -> Result<(CaptureId, Arc<Capture>)> {
         let captures = self.captures.lock();
         let found = captures.kept.iter().rev().find(|(kept, _)| id.is_none_or(|id| id == *kept));

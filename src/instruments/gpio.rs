@@ -45,7 +45,7 @@ impl PinLevels {
 }
 
 impl Instruments<'_> {
-    /// Those pins, or with none named all. This sets nothing up.
+    /// The state of the named pins, or of all if `names` is empty. It changes nothing on the pod.
     pub fn pin_table(&self, names: &[String]) -> Result<Vec<Pin>> {
         let wiring = self.wiring()?;
         let wanted = channels(&wiring, names)?;
@@ -73,14 +73,14 @@ impl Instruments<'_> {
         Ok(PinLevels::expecting(self.pin_table(names)?, None))
     }
 
-    /// Claims the pins and drives them, then reads them back. With no `mode` each keeps its own or takes its signal's.
+    /// Claims the pins and drives them, then reads them back. Without `mode`, each keeps its mode or takes the wiring's.
     pub fn write_pins(&self, names: &[String], mode: Option<GpioMode>, high: Option<bool>) -> Result<PinLevels> {
         let wiring = self.wired()?;
         let pins = self.pin_table(some(names)?)?;
         let modes =
             pins.iter().map(|pin| mode.map_or_else(|| output_mode(&wiring, pin), Ok)).collect::<Result<Vec<_>>>()?;
         if let Some(pin) = pins.iter().find(|pin| pin.owner.is_some() && pin.mode.is_none()) {
-            // The pod's refusal names the owner, and comes before any pin has changed.
+            // Another function owns this pin. Claiming it first gets the pod's refusal before any other pin changes.
             self.commands.claim_pins(&[pin.la], GpioMode::Input, None)?;
         }
         let high = high.filter(|_| mode != Some(GpioMode::Input));
@@ -129,7 +129,8 @@ impl Instruments<'_> {
         }
         self.job.sleep(length)?;
         let started = Instant::now();
-        while is_pulsing(&self.pin_table(&[])?) && started.elapsed() < LONGEST_AWAITED_TRAIN {
+        while is_pulsing(self.pin_table(&[])?.iter().map(|pin| &pin.owner)) && started.elapsed() < LONGEST_AWAITED_TRAIN
+        {
             self.job.sleep(POLL)?;
         }
         Ok(())
@@ -140,11 +141,11 @@ impl Instruments<'_> {
         self.read_pins(names)
     }
 
-    /// Those pins, or with none named all.
+    /// Releases the named pins, or all if `names` is empty.
     pub fn release_pins(&self, names: &[String]) -> Result<PinLevels> {
         self.commands.release_pins(&channels(&self.wired()?, names)?)?;
         let levels = self.read_pins(names)?;
-        let ok = !is_pulsing(&levels.pins);
+        let ok = !is_pulsing(levels.pins.iter().map(|pin| &pin.owner));
         if !ok {
             self.bench.note(STILL_PULSING);
         }
@@ -152,8 +153,9 @@ impl Instruments<'_> {
     }
 }
 
-fn is_pulsing(pins: &[Pin]) -> bool {
-    pins.iter().any(|pin| pin.owner.as_ref().is_some_and(|owner| owner.starts_with("step")))
+/// Whether one of the pins that have these owners is putting out a pulse train.
+pub(super) fn is_pulsing<'a>(owners: impl IntoIterator<Item = &'a Option<String>>) -> bool {
+    owners.into_iter().flatten().any(|owner| owner.starts_with("step"))
 }
 
 fn channels(wiring: &Wiring, names: &[String]) -> Result<Vec<Channel>> {
@@ -164,7 +166,7 @@ fn some(names: &[String]) -> Result<&[String]> {
     if names.is_empty() { Err(Error::invalid_argument("no pin is named").hint("Give `pins`.")) } else { Ok(names) }
 }
 
-/// How to drive a pin when the caller did not say. One that the board may be driving is not driven unasked.
+/// How to drive a pin when the caller did not say. Fails for a pin that the board may be driving.
 fn output_mode(wiring: &Wiring, pin: &Pin) -> Result<GpioMode> {
     let purpose = match (pin.mode, wiring.signal_on(pin.la).map(|signal| signal.direction)) {
         (Some(mode @ (GpioMode::Output | GpioMode::OpenDrain)), _) => return Ok(mode),

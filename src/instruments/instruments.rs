@@ -8,7 +8,7 @@ use base::{Job, Result};
 
 /// While one of these exists the bench is not idle.
 pub struct Instruments<'a> {
-    /// For what needs no more than the pod's own command.
+    /// The pod's own commands, for calls that need nothing around them.
     pub commands: Commands<'a>,
     pub(super) bench: &'a Bench,
     pub(super) pod: &'a Arc<Pod>,
@@ -25,7 +25,7 @@ impl<'a> Instruments<'a> {
         self.commands.wiring(&self.bench.settings)
     }
 
-    /// For the life of this process, the debug probe included.
+    /// Sets the wiring until this process ends. Debugging through the pod uses it too.
     pub fn choose_wiring(&self, wiring: Wiring) {
         self.pod.choose_wiring(wiring);
     }
@@ -36,7 +36,7 @@ impl<'a> Instruments<'a> {
         self.wiring()
     }
 
-    /// A debug session is the only other holder of a pod.
+    /// Whether a debug session uses the pod. Nothing else shares it with the bench.
     pub(super) fn has_debugger(&self) -> bool {
         Arc::strong_count(self.pod) > 1
     }

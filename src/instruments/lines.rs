@@ -9,9 +9,9 @@ use base::{Job, Result};
 
 pub struct Received {
     pub bytes: Vec<u8>,
-    /// Where to go on from.
+    /// The position for the next read.
     pub place: u64,
-    /// How much of what was asked for is no longer kept.
+    /// Bytes that were discarded before they could be read.
     pub dropped: u64,
 }
 
@@ -34,7 +34,7 @@ impl Bench {
 }
 
 impl Instruments<'_> {
-    /// What is left out stays as it is on an open UART, and comes from the wiring on a closed one.
+    /// A setting that is `None` keeps its value if the UART is open, and otherwise comes from the wiring.
     pub fn open_uart(&self, rx: Option<&str>, tx: Option<&str>, baud: Option<u32>) -> Result<()> {
         let (wiring, open) = (self.wired()?, self.uart());
         let pin = |name: Option<&str>, present, role| match (name, present) {

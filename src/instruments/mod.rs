@@ -71,7 +71,7 @@ impl Bench {
     }
 
     fn new(settings: Arc<Settings>, provider: Provider, is_shared: bool) -> Arc<Self> {
-        // A debug session may have been listening for a long time, and what it heard is not an answer to us.
+        // A debug session may have been listening for a long time, and what it received is older than any call.
         let terminal = Mutex::new(terminal::Terminal::starting_at(match &provider {
             Provider::Pod(pod) => pod.uart().end(),
             Provider::Probe(lines) => lines.received_since(0).map_or(0, |received| received.place),
@@ -95,7 +95,7 @@ impl Bench {
         matches!(&self.provider, Provider::Pod(pod) if pod.is_simulated())
     }
 
-    /// The instruments, for what only looks.
+    /// The instruments, for a call that only measures.
     pub fn observe<'a>(&'a self, job: &'a Job) -> Result<Instruments<'a>> {
         match &self.provider {
             Provider::Pod(pod) => Ok(Instruments::new(self, pod, job)),
@@ -108,7 +108,7 @@ impl Bench {
         }
     }
 
-    /// The instruments, for what drives the board. The first such use leases the pod and makes its outputs safe.
+    /// The instruments, for a call that drives the board. The first leases the pod and makes its outputs safe.
     pub fn drive<'a>(self: &'a Arc<Self>, job: &'a Job) -> Result<Instruments<'a>> {
         self.settings.policy.check_change("driving the bench")?;
         let instruments = self.observe(job)?;

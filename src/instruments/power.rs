@@ -19,7 +19,7 @@ impl Bench {
             self.listen_afresh(job)?;
             instruments.hold_reset(true)?;
             let quiet = job.sleep(width.max(UART_SETTLE)).and_then(|()| self.listen_afresh(job));
-            // Released even for a caller who has given up.
+            // A fresh job releases the reset even if the call was cancelled.
             return self.drive(&Job::default())?.hold_reset(false).and(quiet);
         }
         if listen {
@@ -38,7 +38,7 @@ impl Bench {
     ) -> Result<()> {
         self.settings.policy.check_halt("switching the board off")?;
         let instruments = self.drive(job)?;
-        // A UART that cannot be opened is found out while the board still has power.
+        // Opens the UART first, so that a failure leaves the board powered.
         let forget = || if listen { self.listen_afresh(job) } else { Ok(()) };
         forget()?;
         instruments.switch_power(rail, false, Duration::ZERO)?;
@@ -85,7 +85,7 @@ impl Instruments<'_> {
         self.commands.hold_reset(held)
     }
 
-    /// The pod cannot tell whether anything is on its reset pin.
+    /// Adds a note unless the wiring says that NRST is connected, which the pod cannot sense.
     pub(super) fn doubt_reset_wire(&self, is_resetting: bool) -> Result<()> {
         if is_resetting && !self.wiring()?.swd_nreset {
             self.bench.note("The wiring does not say that the reset pin is connected (swd_nreset), so the board may not have been reset.");

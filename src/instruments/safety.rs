@@ -16,7 +16,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct Tenancy {
-    /// Locked for as long as taking over or leaving lasts. Holds the lease, if one was needed, while we drive.
+    /// `Some` while this process drives the pod. The lock is held while the pod is being taken over or released.
     hold: Arc<Mutex<Option<Hold>>>,
     calls: usize,
     last_call: Option<Instant>,
@@ -43,7 +43,7 @@ impl Tenancy {
 }
 
 impl Bench {
-    /// What has happened that no caller has been told of yet.
+    /// Returns the notes that no result has carried yet.
     pub fn take_notes(&self) -> Vec<String> {
         std::mem::take(&mut self.tenancy.lock().notes)
     }
@@ -69,7 +69,7 @@ impl Bench {
         instruments.make_safe()
     }
 
-    /// Releases it where there is no caller left to tell of a failure.
+    /// Releases the bench at exit. A failure goes to the log, since no call is left to report it.
     pub fn close(&self) {
         if let Err(cause) = self.release() {
             tracing::warn!("the outputs of {} may still be live: {cause}", self.name());
@@ -109,7 +109,7 @@ impl Drop for Bench {
     }
 }
 
-/// A board that is being debugged through the pod is in use, however long the person thinks.
+/// Releases the pod after `timeout` without a call, but never while a debug session goes through it.
 fn release_when_idle(bench: &Weak<Bench>, timeout: Duration) {
     let mut wait = timeout;
     loop {
@@ -137,13 +137,13 @@ fn release_when_idle(bench: &Weak<Bench>, timeout: Duration) {
 
 impl Instruments<'_> {
     /// Stops everything that drives the board. The rails stay as they are, so that firmware is left running.
-    /// One refusal does not keep the rest from being done.
+    /// If the pod refuses one step, the others still run.
     fn make_safe(&self) -> Result<()> {
         let commands = self.commands;
         let status = commands.status()?;
         let pins = if status.has(Feature::Gpio) { commands.pins()? } else { Vec::new() };
         let owns = |prefix| pins.iter().any(|pin| pin.owner.as_ref().is_some_and(|owner| owner.starts_with(prefix)));
-        if owns("step") {
+        if super::gpio::is_pulsing(pins.iter().map(|pin| &pin.owner)) {
             self.bench.note(super::gpio::STILL_PULSING);
         }
         let steps: [(bool, &dyn Fn() -> Result<()>); 8] = [

@@ -1,4 +1,4 @@
-//! Captures in a few numbers.
+//! Summaries of a capture: frequencies, pulse widths, levels and delays.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,9 +7,9 @@ use super::trace::{Trace, logic_of, rounded};
 use crate::instruments::pod::{Analog, Capture, Channel, Wiring};
 use base::Result;
 
-/// Periods may differ by this part, or by two samples, and still be those of one frequency.
+/// Periods that differ by this fraction, or by two samples, still count as one frequency.
 const STEADY: f64 = 0.05;
-/// Less than this, in the ADC's steps of about 1 mV, is noise.
+/// A smaller swing is noise: one step of the ADC is about 1 mV.
 const SMALLEST_SWING_VOLTS: f64 = 0.02;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub struct Activity {
     pub undersampled: bool,
 }
 
-/// Present only for a steady rhythm.
+/// Present only if the period is steady.
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Cycle {
     pub frequency_hz: f64,
@@ -51,7 +51,7 @@ impl Cycle {
     }
 }
 
-/// From the samples at which at least two whole periods start and end.
+/// Takes the sample at which each period starts. It needs at least two whole periods.
 fn steady_frequency(starts: &[u32], rate_hz: f64) -> Option<f64> {
     let periods = Some(starts.len().saturating_sub(1)).filter(|periods| *periods >= 2)?;
     let mean = f64::from(starts.last()? - starts.first()?) / periods as f64;
@@ -91,7 +91,7 @@ pub struct AnalogSummary {
     #[serde(flatten)]
     pub range: Spread,
     pub rms: f64,
-    /// Present only for a steady rhythm.
+    /// Present only if the period is steady.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frequency_hz: Option<f64>,
     /// The lowest and highest value in each of equal stretches of time.
@@ -169,7 +169,7 @@ pub struct TimingRequest {
 /// In seconds.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Timing {
-    /// One sample.
+    /// The length of one sample.
     pub resolution: f64,
     pub edge_count: usize,
     pub edge_times: Vec<f64>,
@@ -179,7 +179,7 @@ pub struct Timing {
     pub high_time: Option<Spread>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub low_time: Option<Spread>,
-    /// From each edge to the other pin's next, where that comes before this pin's own next.
+    /// The time from each edge to the other pin's next edge, unless this pin has another edge first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay: Option<Spread>,
 }

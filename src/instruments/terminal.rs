@@ -52,7 +52,7 @@ impl Terminal {
         Ok(())
     }
 
-    /// Returns how many bytes went.
+    /// Returns how many bytes were sent.
     fn forget_before(&mut self, start: usize) -> usize {
         let start = self.unread.floor_char_boundary(start);
         self.unread.drain(..start);

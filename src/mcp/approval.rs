@@ -1,4 +1,4 @@
-//! Asks the person behind the client, since `confirm: true` is only the model agreeing with itself.
+//! Asks the user for approval, through MCP's elicitation. `confirm: true` comes from the model, not from them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +14,10 @@ use base::{Error, ErrorCode, Job, Result, files};
 
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// A question that must go back as the call's result, for the client to repeat the call with the answer.
+/// Newer protocols return the question as the call's result, and the client repeats the call with the answer.
 pub type Unanswered = Arc<Mutex<Option<InputRequiredResult>>>;
 
-/// None if the client cannot ask anyone.
+/// `None` if the client does not support elicitation.
 pub fn approver(
     context: &RequestContext<RoleServer>,
     answers: Option<InputResponses>,
@@ -27,7 +27,7 @@ pub fn approver(
     context.client_capabilities()?.elicitation.filter(|elicitation| elicitation.supports_form())?;
     if context.protocol_version().is_some_and(|version| version >= ProtocolVersion::V_2026_07_28) {
         return Some(Box::new(move |question| {
-            // An answer counts only for the very question that it was given to.
+            // The key is the question's hash, so that an answer cannot approve a different action.
             let key = files::sha256_hex(question.as_bytes())[..16].to_owned();
             let answer = answers.as_ref().and_then(|answers| answers.get(&key));
             if answer.is_none() {

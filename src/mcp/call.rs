@@ -49,7 +49,7 @@ impl Call {
         self.images.lock().push(png);
     }
 
-    /// Asks the person too, where the client can.
+    /// Asks the user for approval. Succeeds at once if the client cannot ask.
     pub fn approve(&self, question: &str) -> Result<()> {
         self.approver.as_ref().map_or(Ok(()), |ask| ask(question))
     }

@@ -1,4 +1,4 @@
-//! Calls at work. One that outlasts a client's patience gets a `job_id`, and its result is kept.
+//! Running calls. One that takes longer than `--job-after` gets a `job_id`, and its result is kept.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub struct Answer {
 struct Entry {
     job: Job,
     answer: Option<Answer>,
-    /// Whether a client knows its number, and may still ask for it.
+    /// Whether its `job_id` was given to a client, so that its result must be kept.
     is_known: bool,
 }
 
@@ -33,7 +33,7 @@ struct Table {
 pub struct Jobs(Arc<(Mutex<Table>, Condvar)>);
 
 impl Jobs {
-    /// Counts `job` as running until [`Jobs::finish`]. Calls that help others to end are exempt from the limit.
+    /// Counts `job` as running until [`Jobs::finish`]. Calls such as `job_cancel` are exempt from the limit.
     pub fn admit(&self, job: Job, is_exempt: bool) -> Result<u64> {
         let mut table = self.0.0.lock();
         if !is_exempt

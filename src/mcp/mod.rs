@@ -1,4 +1,4 @@
-//! The MCP front door. Only this layer knows the protocol and JSON.
+//! The MCP server. Only this layer knows the protocol and JSON.
 
 pub mod aliases;
 mod approval;

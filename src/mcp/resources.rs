@@ -20,7 +20,7 @@ pub fn list(settings: &Settings) -> Vec<Resource> {
     all.into_iter().filter(|_| settings.offers(Toolset::Bench)).collect()
 }
 
-/// May block, since the wiring can depend on what the pod says that it is.
+/// May block, since the default wiring depends on whether the pod reports itself as simulated.
 pub fn read(call: &Call, uri: &str) -> Result<ResourceContents, ErrorData> {
     let (text, kind) = match uri {
         HELP => (include_str!("bench-help.md").into(), MARKDOWN),

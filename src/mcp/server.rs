@@ -150,7 +150,7 @@ impl Server {
     }
 }
 
-/// A connection that drops takes its calls with it, except those that have become jobs.
+/// Cancels a call whose connection has dropped, unless it has become a job.
 struct CancelOnDrop(Option<Job>);
 
 impl Drop for CancelOnDrop {
@@ -159,7 +159,8 @@ impl Drop for CancelOnDrop {
     }
 }
 
-/// Never ends. The protocol wants a number that only rises, which a job's stages do not give, so this counts reports.
+/// Sends progress until dropped. MCP needs a number that only rises, and a job's restarts at each stage, so this
+/// counts the reports.
 async fn report_progress(job: &Job, context: &RequestContext<RoleServer>) {
     let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
     let (mut sent, mut last) = (0, None);

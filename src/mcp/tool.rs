@@ -27,6 +27,8 @@ pub struct Tool {
     pub(super) input: fn(&mut SchemaGenerator) -> Schema,
     pub(super) output: fn(&mut SchemaGenerator) -> Schema,
     pub(super) handler: Handler,
+    /// Reads the arguments as `handler` would, and does nothing with them.
+    pub(super) check: fn(Value) -> Result<()>,
 }
 
 impl Tool {
@@ -43,8 +45,7 @@ impl Tool {
         Output: Serialize + JsonSchema + 'static,
     {
         let handler = move |call: &Call, arguments: Value| {
-            let arguments = serde_path_to_error::deserialize(arguments).map_err(unreadable_argument)?;
-            serde_json::to_value(function(call, arguments)?)
+            serde_json::to_value(function(call, read(arguments)?)?)
                 .map_err(|cause| Error::new(ErrorCode::Internal, cause.to_string()))
         };
         Self {
@@ -54,13 +55,14 @@ impl Tool {
             input: Args::json_schema,
             output: Output::json_schema,
             handler: Box::new(handler),
+            check: |arguments| read::<Args>(arguments).map(drop),
         }
     }
 }
 
-fn unreadable_argument(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
-    match error.path().to_string().as_str() {
+pub(super) fn read<Args: DeserializeOwned>(arguments: Value) -> Result<Args> {
+    serde_path_to_error::deserialize(arguments).map_err(|error| match error.path().to_string().as_str() {
         "." => Error::invalid_argument(error.inner().to_string().replace("field", "argument")),
         path => Error::invalid_argument(format!("`{path}`: {}", error.inner())),
-    }
+    })
 }

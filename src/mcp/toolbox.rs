@@ -77,14 +77,7 @@ impl Toolbox {
         {
             return run(call, arguments);
         }
-        if let Some((toolset, tool)) = self.tools.iter().find(|(_, tool)| tool.name == name) {
-            if !self.offers(*toolset) {
-                let toolset = format!("{toolset:?}").to_lowercase();
-                return Err(Error::new(
-                    ErrorCode::ToolsetDisabled,
-                    format!("{name} is in the toolset `{toolset}`, which is off"),
-                ));
-            }
+        if let Some(tool) = self.tool(name)? {
             return (tool.handler)(call, arguments::fit(arguments, &schema::input(tool))?);
         }
         match action {
@@ -98,6 +91,27 @@ impl Toolbox {
         }
     }
 
+    /// Our own tool called `name`, if there is one. Fails if its toolset is off.
+    fn tool(&self, name: &str) -> Result<Option<&Tool>> {
+        match self.tools.iter().find(|(_, tool)| tool.name == name) {
+            Some((toolset, _)) if !self.offers(*toolset) => {
+                let toolset = format!("{toolset:?}").to_lowercase();
+                Err(Error::new(
+                    ErrorCode::ToolsetDisabled,
+                    format!("{name} is in the toolset `{toolset}`, which is off"),
+                ))
+            }
+            found => Ok(found.map(|(_, tool)| tool)),
+        }
+    }
+
+    /// Checks a call without making it, so that an alias with several steps is refused before its first.
+    pub(super) fn check(&self, name: &str, arguments: &Arguments) -> Result<Value> {
+        let tool = self.tool(name)?.ok_or_else(|| Error::new(ErrorCode::UnknownTool, name))?;
+        let arguments = arguments::fit(arguments.clone(), &schema::input(tool))?;
+        (tool.check)(arguments.clone()).map(|()| arguments)
+    }
+
     /// Ends every job and session, leaving the targets running and the bench safe.
     pub fn shut_down(&self) {
         self.jobs.cancel_all();
@@ -106,7 +120,7 @@ impl Toolbox {
     }
 }
 
-/// Errors quote what callers sent, which may be huge.
+/// Cuts the middle out of a long message: an error may quote an argument of any size.
 fn shortened(mut error: Error) -> Error {
     for text in [&mut error.message, &mut error.hint] {
         if text.len() > 2 * limits::KIB {

@@ -19,7 +19,7 @@ pub struct I2cMessage {
     #[serde(rename = "data_hex", serialize_with = "super::as_hex")]
     #[schemars(with = "String")]
     pub data: Vec<u8>,
-    /// It ends inside a byte, or with the capture.
+    /// It ends in the middle of a byte, or the capture ends before its stop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
 }

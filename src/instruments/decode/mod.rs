@@ -1,4 +1,4 @@
-//! UART, I2C and SPI traffic from a logic capture. What may be wrong or cut off says so.
+//! UART, I2C and SPI traffic from a logic capture. Items that may be wrong or cut off are marked.
 
 mod i2c;
 mod spi;

@@ -28,7 +28,7 @@ pub struct SpiTransfer {
     #[serde(rename = "miso_hex", serialize_with = "super::as_hex", skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "String")]
     pub miso: Vec<u8>,
-    /// The capture cuts it, or it is not whole bytes, so its bits may be out of step.
+    /// The capture starts or ends inside it, or it is not whole bytes, so its bits may be misaligned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
 }

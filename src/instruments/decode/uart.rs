@@ -32,7 +32,7 @@ pub struct UartTraffic {
     pub errors: usize,
     /// Whether the capture may have begun inside a frame, so that the first bytes may be wrong.
     pub starts_unsure: bool,
-    /// What the shortest pulse suggests, where that is far from the rate given.
+    /// The baud rate that the shortest pulse suggests, if that is far from the one given.
     pub likely_baud: Option<u32>,
 }
 

@@ -157,7 +157,7 @@ pub enum LoopInput {
     Adc { volts: RangeInclusive<f64>, trip: Option<f64> },
     /// A place on the curve, from 0 to 1.
     Fixed(f64),
-    /// This part of the curve further at each tick.
+    /// Advances by this fraction of the curve at each tick.
     Sweep(f64),
 }
 
@@ -288,7 +288,7 @@ impl Commands<'_> {
         let stopped: Value = self.order(json!({"cmd": "dac_stop"}))?;
         let parked = stopped.get("parked_mv").and_then(Value::as_f64);
         if parked.is_none() {
-            // First, since the lowest code is -12 V on the bipolar output.
+            // Disconnect the outputs first, because the lowest code is -12 V on the bipolar one.
             self.tell(json!({"cmd": "analog_path", "path": "off"}))?;
             // The current loop has no switch, and follows the DAC whichever output is chosen.
             if status.has(Feature::CurrentOutput) {
@@ -331,7 +331,7 @@ impl Commands<'_> {
         }
         let status = self.dac_status(on_capture)?;
         let deep = Gateware::for_replay(codes.len());
-        // The wrong image would accept it and put out nothing.
+        // The wrong gateware image would accept the replay and put out nothing.
         deep.map_or(Ok(()), |image| status.require(image.feature()))?;
         let first = codes.first().ok_or_else(|| Error::invalid_argument("there is nothing to replay"))?;
         self.set_dac(path, path.value(*first))?;

@@ -63,7 +63,7 @@ pub struct CanFrame {
 }
 
 impl CanFrame {
-    /// A pod would cut off what does not fit.
+    /// Refuses an identifier or data that is too long, which a pod would truncate.
     fn check(&self) -> Result<()> {
         let (id, bits) = (self.id, if self.ext { 29 } else { 11 });
         if id >> bits != 0 {
@@ -220,7 +220,7 @@ impl Commands<'_> {
     pub fn close_can(&self) -> Result<()> {
         self.clear_can_replies()?;
         self.tell_verb("can_disable")?;
-        // The termination outlives the controller.
+        // Closing the controller does not switch the termination resistor out.
         self.tell(json!({"cmd": "can_term", "on": false}))
     }
 
@@ -246,7 +246,7 @@ impl Commands<'_> {
             received.extend(&answer);
             if answer.len() == block.len() { Ok(()) } else { Err(garbled("the SPI answer has another length")) }
         });
-        // The pins stay claimed until this, so it is sent even for a caller who has given up.
+        // The pins stay claimed until this, so it is sent even if the call was cancelled.
         let stopped = self.pod.commands(&Job::default()).stop_spi();
         transferred.and(stopped).map(|()| (received, hz))
     }

@@ -45,7 +45,7 @@ pub struct CaptureRequest {
     pub stop_dac_after: Option<Duration>,
 }
 
-/// Both parts share time zero.
+/// Its logic and ADC samples start at the same instant.
 #[derive(Clone, Debug)]
 pub struct Capture {
     pub logic: Option<Logic>,
@@ -108,7 +108,7 @@ impl Sampling {
 }
 
 impl CaptureRequest {
-    /// How long it lasts once started, or why the pod could not do it.
+    /// The capture's length after its trigger. Fails if the request is beyond the pod.
     pub fn duration(&self) -> Result<Duration> {
         let logic = self.logic.map(|logic| logic.check("logic", limits::MAX_LOGIC_SAMPLES, 12e6)).transpose()?;
         let analog = self.analog.map(|(adc, _)| adc.check("ADC", limits::MAX_ADC_SAMPLES, 400e3)).transpose()?;
@@ -120,7 +120,7 @@ impl CaptureRequest {
 }
 
 impl Commands<'_> {
-    /// Returns once the pod has the request, so that what is done next is seen.
+    /// Returns once the pod is armed, so that the capture sees whatever the caller does next.
     pub fn arm_capture(&self, request: CaptureRequest) -> Result<ArmedCapture> {
         request.duration()?;
         let status = self.status()?;
@@ -147,7 +147,7 @@ impl Commands<'_> {
             command["trigger"] = json!({"la": trigger.channel, "edge": trigger.edge});
             command["trigger_timeout_ms"] = json!(trigger.timeout.as_millis() as u64);
         }
-        // A capture is not acknowledged. A ping in the same write is, and the pod takes the next line straight after.
+        // The pod does not acknowledge a capture, so a ping goes just before it, and its reply stands in.
         let mut connection = self.connect()?;
         connection.send(&[encode(&json!({"cmd": "ping"}))?, encode(&command)?].concat())?;
         connection.data::<IgnoredAny>(self.job)?;
@@ -194,7 +194,7 @@ impl ArmedCapture {
         if values.len() < adc_samples || covered < logic_samples || (logic.is_some() && changes.is_empty()) {
             return Err(garbled("the capture is incomplete"));
         }
-        // The rate asked for would give a wrong time base.
+        // The pod must report the rate that it achieved: the one requested would give wrong times.
         let achieved = |rate: Option<f64>| rate.ok_or_else(|| garbled("the capture does not state its sample rate"));
         Ok(Capture {
             logic: match logic {

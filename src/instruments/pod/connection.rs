@@ -69,7 +69,7 @@ impl Connection {
         T::deserialize(reply.get("data").unwrap_or(&Value::Null)).map_err(garbled)
     }
 
-    /// Gives each line of a long reply to `take`. The first may be `wait` in coming.
+    /// Gives each line of a long reply to `take`. The first line may take `wait` to arrive.
     pub fn chunks<T: DeserializeOwned>(
         &mut self,
         job: &Job,

@@ -10,7 +10,7 @@ use super::{Pod, Role, UartSettings};
 use crate::settings::Settings;
 use base::{Error, ErrorCode, Job, Result};
 
-/// A longer packet makes the pod leave SWD mode without a word.
+/// A longer packet makes the pod leave SWD mode with no error.
 const MAX_PACKET_BYTES: usize = 1024;
 /// A board takes about two seconds after power-on to answer steadily.
 const TARGET_WAIT: Duration = Duration::from_secs(3);
@@ -32,7 +32,7 @@ impl DapLink {
             "packet_size": MAX_PACKET_BYTES, "wait_ms": TARGET_WAIT.as_millis() as u64,
         });
         connection.ask::<IgnoredAny>(job, &start)?;
-        // Opening drives a pin, which is done only on the word of a profile. Debugging itself needs no UART.
+        // Opening the UART drives a pin, so it needs a wiring profile. Debugging works without it.
         let wants_uart = !wiring.is_default() && !settings.policy.read_only && settings.uart.is_none();
         if wants_uart
             && pod.uart.settings().is_none()

@@ -49,7 +49,7 @@ pub struct Pod {
     uart: Uart,
 }
 
-/// What a caller chose for the life of this process, over the settings.
+/// What calls have chosen. It overrides the settings until this process ends.
 #[derive(Default)]
 struct Chosen {
     wiring: Option<Wiring>,
@@ -79,7 +79,7 @@ impl Pod {
         &self.name
     }
 
-    /// As it said when last asked.
+    /// From the pod's latest status reply.
     pub fn is_simulated(&self) -> bool {
         self.simulated.load(Ordering::Relaxed)
     }
@@ -134,7 +134,7 @@ impl Commands<'_> {
         Connection::open(&self.pod.name, &*self.pod.dial)
     }
 
-    /// A pod at another level would silently ignore our fields.
+    /// Refuses a pod at another protocol level, which would ignore our fields with no error.
     fn check_level(&self) -> Result<()> {
         if self.pod.level_checked.load(Ordering::Relaxed) { Ok(()) } else { self.status().map(drop) }
     }

@@ -64,7 +64,7 @@ impl Commands<'_> {
         self.tell(json!({"cmd": "gpio", "la": pins, "mode": mode, "level": high.map(u8::from)}))
     }
 
-    /// Frees those pins, or with none given all, from GPIO use.
+    /// Ends GPIO use of these pins, or of all if none is given.
     pub fn release_pins(&self, pins: &[Channel]) -> Result<()> {
         self.tell(json!({"cmd": "gpio", "la": if pins.is_empty() { json!("all") } else { json!(pins) }, "mode": "off"}))
     }

@@ -1,4 +1,4 @@
-//! The pod's refusals, which are prose that quotes wire commands, as errors that name our own next step.
+//! Turns the pod's error texts, which quote its wire commands, into errors whose hints name our tools.
 
 use std::fmt;
 

@@ -104,6 +104,13 @@ pub enum IoVoltage {
 }
 
 impl IoVoltage {
+    /// Refuses a voltage above the one that the operator gave for the board.
+    pub fn check_allowed(self, settings: &Settings) -> Result<()> {
+        let Some(limit) = settings.bench.io_volts.filter(|limit| self.volts() > limit + 0.05) else { return Ok(()) };
+        let message = format!("the server was started for a {limit} V board, which {} V could damage", self.volts());
+        Err(Error::new(ErrorCode::PermissionDenied, message))
+    }
+
     pub fn from_volts(volts: f64) -> Result<Self> {
         [Self::V1_8, Self::V3_3]
             .into_iter()
@@ -135,17 +142,13 @@ impl Commands<'_> {
 
     /// Sets the I/O voltage for the life of this process. It may not be above the operator's.
     pub fn choose_io_voltage(&self, settings: &Settings, voltage: IoVoltage) -> Result<()> {
-        if let Some(limit) = settings.bench.io_volts.filter(|limit| voltage.volts() > limit + 0.05) {
-            let message =
-                format!("the server was started for a {limit} V board, which {} V could damage", voltage.volts());
-            return Err(Error::new(ErrorCode::PermissionDenied, message));
-        }
+        voltage.check_allowed(settings)?;
         self.set_io_voltage(voltage)?;
         self.pod.chosen.lock().io_voltage = Some(voltage);
         Ok(())
     }
 
-    /// Gives the pins their voltage, without which the pod refuses to use them. It is never guessed for a real board.
+    /// Sets the I/O voltage, without which the pod refuses to use its pins. It is never guessed for a real board.
     pub fn prepare_pins(&self, settings: &Settings) -> Result<()> {
         let status = self.status()?;
         let operators = settings.bench.io_volts.map(IoVoltage::from_volts).transpose()?;

@@ -80,7 +80,7 @@ impl Wire for TcpStream {
     }
 
     fn hang_up(&self) {
-        // A connection that is already gone needs no hanging up.
+        // This fails only if the connection is already closed.
         let _ = self.shutdown(Shutdown::Write);
     }
 }

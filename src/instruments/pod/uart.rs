@@ -31,7 +31,7 @@ impl UartSettings {
     }
 }
 
-/// What was received outlives any one opening, and each reader keeps its own place in it.
+/// Received bytes are kept when the UART is closed and opened again. Each reader has its own position.
 #[derive(Default)]
 pub struct Uart {
     proxy: Mutex<Option<Proxy>>,

@@ -1,9 +1,10 @@
 //! The tools of embeddedci-mcp. Results have the fields of the tool that does the job.
 
 mod adapters;
+mod flash;
 
 use super::Alias;
-use super::row::{adapt, forward, instead, row, same};
+use super::row::{adapt, instead, row, same};
 
 const NO_CLOUD: &str =
     "The vendor's cloud is not supported. Start the server with --bench HOST for a pod on the network.";
@@ -16,7 +17,7 @@ const NO_SPI_FLASH: &str = "Send the flash chip's own commands with bench_spi: 9
 
 pub fn aliases() -> Vec<Alias> {
     vec![
-        row!("connect", "bench_setup", {}, "lease_wait" => ""),
+        adapt("connect", "bench_setup", adapters::connect),
         row!("disconnect", "bench_setup", {"release": true}),
         same("status", "bench_status"),
         same("wiring", "bench_status"),
@@ -30,7 +31,7 @@ pub fn aliases() -> Vec<Alias> {
         row!("power_profile_start", "bench_power_profile", {"action": "start"}, "max_duration" => "duration"),
         row!("power_profile_stop", "bench_power_profile", {"action": "stop"}),
         adapt("reset_target", "bench_power", adapters::reset_target),
-        adapt("flash", "bench_setup, bench_power, flash_program", adapters::flash),
+        adapt("flash", "bench_setup, bench_power, flash_program", flash::flash),
         row!("capture_uart", "bench_uart", {"action": "read"}, "duration" => "timeout", "until_regex" => "until"),
         adapt("power_cycle_and_capture", "bench_uart, bench_power", adapters::power_cycle_and_capture),
         row!("uart_open", "bench_uart", {"action": "open"}),

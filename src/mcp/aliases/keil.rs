@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Alias;
-use super::row::{adapt, forward, instead, items, require_text, row, take_number, take_text, with};
+use super::row::{
+    adapt, forward, instead, items, only, require_text, row, take_number, take_seconds, take_text, with, within,
+};
 use crate::mcp::{Arguments, Call};
 use base::{Error, Result, variable};
 
@@ -18,7 +20,11 @@ pub fn aliases() -> Vec<Alias> {
         row!("build_cancel", "job_cancel", {}, "build_id" => "job_id"; build_job),
         row!("parse_build_errors", "build_explain", {}; succeeded),
         row!("explain_build_error", "build_explain", {}, "message" => "", "file" => "", "line" => ""; explained),
-        row!("uv4_debug_session", "vendor_debug", {}, "target" => "configuration", "breakpoint" => "location", "dump_vars" => "expressions", "reset" => ""; succeeded),
+        adapt("uv4_debug_session", "vendor_debug", |call, mut arguments| {
+            only(&mut arguments, "reset", &["true"], "µVision always starts from a reset. debug_connect does not.")?;
+            let renames = [("target", "configuration"), ("breakpoint", "location"), ("dump_vars", "expressions")];
+            forward(call, "vendor_debug", arguments, json!({}), &renames).map(succeeded)
+        }),
         instead("uv4_debug_dde", "vendor_debug returns its values and its log directly."),
         adapt("flash_firmware", "flash_program", flash),
         adapt("erase_flash", "flash_erase", |call, arguments| on_probe(call, "flash_erase", arguments, json!({}))),
@@ -100,8 +106,9 @@ fn take_probe(arguments: &mut Arguments) -> Option<String> {
 /// Calls a tool that connects by itself.
 fn on_probe(call: &Call, tool: &str, mut arguments: Arguments, defaults: Value) -> Result<Value> {
     let defaults = with(defaults, json!({"probe": take_probe(&mut arguments)}));
-    let renames = [("chip", "device"), ("image", "file"), ("target", "configuration"), ("timeout_seconds", "")];
-    forward(call, tool, arguments, defaults, &renames).map(succeeded)
+    let renames = [("chip", "device"), ("image", "file"), ("target", "configuration")];
+    let limit = take_seconds(&mut arguments, "timeout_seconds")?;
+    within(call, limit, || forward(call, tool, arguments, defaults, &renames)).map(succeeded)
 }
 
 /// Calls a tool on the session that has the probe `probe_id`.

@@ -1,20 +1,28 @@
 //! Short ways to write a row of the alias table.
 
+use std::sync::mpsc;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{Action, Alias};
 use crate::mcp::{Arguments, Call};
-use base::{Error, Result};
+use base::{Error, ErrorCode, Result};
 
 /// Calls `tool` with the caller's arguments. `defaults` fills in what was left out. A name in `renames` becomes the
-/// one beside it, or is dropped if that is empty.
+/// one beside it. It is dropped if that is empty, which is only for an argument that cannot change the outcome.
 pub fn forward(
     call: &Call,
     tool: &str,
-    mut arguments: Arguments,
+    arguments: Arguments,
     defaults: Value,
     renames: &[(&str, &str)],
 ) -> Result<Value> {
+    call.invoke(tool, translate(arguments, defaults, renames).into())
+}
+
+/// The arguments that [`forward`] passes on.
+pub fn translate(mut arguments: Arguments, defaults: Value, renames: &[(&str, &str)]) -> Arguments {
     arguments.retain(|name, value| !value.is_null() && (*value != "" || name == "text"));
     for (old, new) in renames {
         if let Some(value) = arguments.remove(*old).filter(|_| !new.is_empty()) {
@@ -25,8 +33,10 @@ pub fn forward(
     for (name, value) in defaults.as_object().into_iter().flatten() {
         arguments.entry(name).or_insert(value.clone());
     }
-    call.invoke(tool, Value::Object(arguments))
+    arguments
 }
+
+pub const ALWAYS_VERIFIES: &str = "Flashing always verifies. Leave it out.";
 
 /// A row that is [`forward`] and no more. After `;` may come a function that reshapes the result.
 macro_rules! row {
@@ -68,6 +78,53 @@ pub fn take_number(arguments: &mut Arguments, name: &str, default: u32) -> Resul
     let Some(text) = take_text(arguments, name) else { return Ok(default) };
     let number = base::parse_number(&text).and_then(|number| number.try_into().ok());
     number.ok_or_else(|| Error::invalid_argument(format!("`{name}` must be a whole number that is not negative")))
+}
+
+pub fn take_flag(arguments: &mut Arguments, name: &str, default: bool) -> Result<bool> {
+    let Some(text) = take_text(arguments, name) else { return Ok(default) };
+    text.to_lowercase().parse().map_err(|_| Error::invalid_argument(format!("`{name}` must be true or false")))
+}
+
+/// Takes out an argument that can be obeyed only with one of the values `supported`, and refuses any other.
+pub fn only(arguments: &mut Arguments, name: &str, supported: &[&str], advice: &str) -> Result<()> {
+    match take_text(arguments, name) {
+        Some(value) if !supported.iter().any(|known| known.eq_ignore_ascii_case(&value)) => {
+            Err(Error::new(ErrorCode::Unsupported, format!("`{name}: {value}` is not supported")).hint(advice))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Refuses what is left of the arguments, for an adapter that does not pass them on. `unused` cannot change the outcome.
+pub fn no_more(arguments: Arguments, unused: &[&str]) -> Result<()> {
+    match translate(arguments, Value::Null, &[]).keys().find(|name| !unused.contains(&name.as_str())) {
+        Some(name) => Err(Error::invalid_argument(format!("unknown argument `{name}`"))),
+        None => Ok(()),
+    }
+}
+
+pub fn take_seconds(arguments: &mut Arguments, name: &str) -> Result<Option<Duration>> {
+    let seconds = take_text(arguments, name).map(|text| crate::settings::seconds(&text));
+    seconds.transpose().map_err(|error| error.context(format!("`{name}`")))
+}
+
+/// Runs `work`, and cancels the call once `limit` has passed.
+pub fn within(call: &Call, limit: Option<Duration>, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
+    let Some(limit) = limit else { return work() };
+    let (running, ended) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        let timer = scope.spawn(move || {
+            (ended.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout)).then(|| call.job.cancel()).is_some()
+        });
+        let result = work();
+        drop(running);
+        let is_late = timer.join().unwrap_or(false);
+        result.map_err(|error| match error.code {
+            ErrorCode::Cancelled if is_late => Error::new(ErrorCode::Timeout, error.message)
+                .context(format!("the timeout of {} s passed", limit.as_secs_f64())),
+            _ => error,
+        })
+    })
 }
 
 /// `result` with the fields that the old server also gave.

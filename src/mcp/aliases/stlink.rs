@@ -3,11 +3,13 @@
 use serde_json::{Value, json};
 
 use super::Alias;
-use super::row::{adapt, forward, items, row, take_number, take_text, with};
+use super::row::{ALWAYS_VERIFIES, adapt, forward, items, no_more, only, row, take_flag, take_number, take_text, with};
 use crate::limits;
 use crate::mcp::{Arguments, Call};
 use crate::session::ConnectRequest;
 use base::{Error, ErrorCode, Result};
+
+const ALWAYS_RESETS: &str = "Flashing always ends with a system reset. Leave it out; `run: false` stays halted there.";
 
 pub fn aliases() -> Vec<Alias> {
     vec![
@@ -20,7 +22,8 @@ pub fn aliases() -> Vec<Alias> {
 pub fn rtt_aliases() -> Vec<Alias> {
     vec![
         adapt("strtt_start", "debug_connect", start_rtt),
-        adapt("strtt_stop", "debug_disconnect", |call, _| {
+        adapt("strtt_stop", "debug_disconnect", |call, arguments| {
+            no_more(arguments, &[])?;
             // A debug session that was only borrowed stays open.
             let own =
                 call.toolbox.remembered.lock().rtt_session.take().filter(|id| call.session(&Some(id.clone())).is_ok());
@@ -44,21 +47,24 @@ pub fn rtt_aliases() -> Vec<Alias> {
 }
 
 fn flash_standalone(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    only(&mut arguments, "verify", &["true"], ALWAYS_VERIFIES)?;
+    only(&mut arguments, "reset", &["hard", "soft"], ALWAYS_RESETS)?;
+    call.toolbox.check("flash_program", &arguments)?;
     let probe = ["serial", "probe"].iter().find_map(|name| arguments.get(*name)?.as_str()).map(Into::into);
     if let Some(holder) = call.debugger().session_for(&ConnectRequest { probe, ..ConnectRequest::default() })? {
         return Err(Error::new(ErrorCode::DeviceBusy, format!("the probe is held by session {}", holder.id()))
             .hint("Use flash_program, which flashes through the open session."));
     }
-    // Flashing always verifies and resets.
-    arguments.retain(|name, _| name != "verify" && name != "reset");
     call.invoke("flash_program", arguments.into())
 }
 
 fn flash_in_session(call: &Call, mut arguments: Arguments) -> Result<Value> {
-    let to_main = ["runToMain", "run_to_main"].map(|name| arguments.remove(name)).contains(&Some(json!(true)));
+    let to_main = take_flag(&mut arguments, "runToMain", false)? | take_flag(&mut arguments, "run_to_main", false)?;
+    only(&mut arguments, "resetAfter", &["true"], ALWAYS_RESETS)?;
+    only(&mut arguments, "reset_after", &["true"], ALWAYS_RESETS)?;
     let session_id = take_text(&mut arguments, "sessionId").or(take_text(&mut arguments, "session_id"));
     let defaults = json!({"session_id": call.session(&session_id)?.id(), "run": false});
-    let flashed = forward(call, "flash_program", arguments, defaults, &[("resetAfter", ""), ("reset_after", "")])?;
+    let flashed = forward(call, "flash_program", arguments, defaults, &[])?;
     if !to_main || flashed["ok"] != true {
         return Ok(flashed);
     }
@@ -75,21 +81,31 @@ fn fault_registers(call: &Call, arguments: Arguments) -> Result<Value> {
     Ok(result)
 }
 
-fn start_rtt(call: &Call, arguments: Arguments) -> Result<Value> {
-    let probe = arguments.get("serial").and_then(Value::as_str).filter(|serial| !serial.is_empty()).map(Into::into);
-    if call.debugger().session_for(&ConnectRequest { probe, ..ConnectRequest::default() })?.is_none() {
-        // The control block is found by scanning all of the chip's RAM, and the probe is never shared.
-        let ignored = ["ramstart", "ramsize", "tcp", "port", "verbosity"].map(|name| (name, ""));
-        let connected = forward(
-            call,
-            "debug_connect",
-            arguments,
-            json!({"halt_on_connect": false}),
-            &[ignored.as_slice(), &[("ap", "ap_id")]].concat(),
-        )?;
-        call.toolbox.remembered.lock().rtt_session = connected["session_id"].as_str().map(Into::into);
+fn start_rtt(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    const ON_CHIP: u32 = 0x4000_0000;
+    // All of the chip's own RAM is searched for the control block, which covers any range within it.
+    if take_number(&mut arguments, "ramstart", 0)? >= ON_CHIP {
+        return Err(Error::new(ErrorCode::Unsupported, "external RAM is not searched for the RTT control block")
+            .hint("Use debug_connect with elf_path, which gives its address."));
     }
-    call.session(&None)?.run(&call.job, |session| session.with_console(|_, _| Ok(())))?;
+    let (probe, port) = (take_text(&mut arguments, "serial"), take_number(&mut arguments, "ap", 0)?);
+    // `tcp` and `port` let strtt share the probe with a debugger. Here both use one session.
+    no_more(arguments, &["ramsize", "tcp", "port", "verbosity"])?;
+    let request = ConnectRequest { probe: probe.clone(), ..ConnectRequest::default() };
+    let session = match call.debugger().session_for(&request)? {
+        Some(session) if port != 0 => {
+            return Err(Error::new(ErrorCode::DeviceBusy, format!("session {} has chosen the core", session.id()))
+                .hint("Leave `ap` out, or end that session."));
+        }
+        Some(session) => session,
+        None => {
+            let connect = json!({"probe": probe, "ap_id": port, "halt_on_connect": false});
+            let id = call.invoke("debug_connect", connect)?["session_id"].as_str().map(String::from);
+            call.toolbox.remembered.lock().rtt_session.clone_from(&id);
+            call.session(&id)?
+        }
+    };
+    session.run(&call.job, |session| session.with_console(|_, _| Ok(())))?;
     rtt_status(call, Arguments::new())
 }
 

@@ -269,6 +269,23 @@ fn program_with(backend: Backend, call: &Call, args: ProgramArgs) -> Result<Chan
     Ok(changed)
 }
 
+/// Refuses all that `flash_program` would, as far as that needs no board. Returns the plan if the chip is known.
+pub fn check_program(call: &Call, arguments: &crate::mcp::Arguments) -> Result<Option<ShownPlan>> {
+    let ProgramArgs { file, confirm, board, .. } =
+        crate::mcp::tool::read(call.toolbox.check("flash_program", arguments)?)?;
+    if confirm {
+        call.settings.policy.check_halt("flashing")?;
+    }
+    let defaults = file.defaults(call)?;
+    let image = file.load(call, &board, &defaults)?;
+    let Some(device) = board.device.or_else(|| call.settings.device.clone()).or(defaults.device) else {
+        return Ok(None);
+    };
+    let sources = crate::chip::Sources { target_files: call.settings.target_files.clone(), ..Default::default() };
+    let chip = Chip::find(&device, &sources)?;
+    Ok(Some(ShownPlan::of(&chip, board.probe, &Plan::new(&chip, None, &image, &call.settings.policy)?)))
+}
+
 fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
     if let Some(backend) = args.backend {
         return program_with(backend, call, args);

@@ -133,7 +133,7 @@ fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
     })
 }
 
-fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
+fn request_of(call: &Call, args: ConnectArgs) -> Result<(ConnectRequest, Option<Launch>)> {
     let request = ConnectRequest {
         elf: args.elf_path,
         extra_elfs: args.extra_elf_paths,
@@ -151,7 +151,17 @@ fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
     };
     let (settings, name) = (&call.settings, args.configuration.as_deref());
     let launch = args.launch_json.map(|source| Launch::read(&source, name, &settings.roots)).transpose()?;
-    let request = firmware::to_connect(request, launch.as_ref(), args.project.as_deref(), name, settings)?;
+    Ok((firmware::to_connect(request, launch.as_ref(), args.project.as_deref(), name, settings)?, launch))
+}
+
+/// The image and the board that these arguments of `debug_connect` mean, as arguments of the flash tools.
+pub fn board_to_flash(call: &Call, arguments: serde_json::Value) -> Result<serde_json::Value> {
+    let (ConnectRequest { elf, device, probe, .. }, _) = request_of(call, crate::mcp::tool::read(arguments)?)?;
+    Ok(serde_json::json!({"file": elf, "device": device, "probe": probe}))
+}
+
+fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
+    let (request, launch) = request_of(call, args)?;
     let may_reset = request.halt && request.dump.is_none();
     let handle = call.debugger().connect(request, &call.job)?;
     call.concerns(&handle);

@@ -25,7 +25,7 @@ fn script() -> Vec<(&'static str, Value, &'static str, Value)> {
         ("flash", flash, "/verified", json!(true)),
         (
             "power_cycle_and_capture",
-            json!({"rx": 5, "tx": 4, "delay": 1.0, "duration": 60, "until_regex": "ready"}),
+            json!({"rx": 5, "tx": 4, "delay": 0.01, "duration": 60, "until_regex": "ready"}),
             "/text",
             json!("bench ready\n"),
         ),

@@ -184,6 +184,37 @@ fn an_old_argument_that_changes_the_meaning_is_honoured_or_refused() {
     ] {
         client.refused(tool, arguments, "INVALID_ARGUMENT");
     }
+    for (tool, arguments) in [
+        ("flash_load_in_session", json!({"resetAfter": false, "confirm": true})),
+        ("flash_standalone", json!({"file": image("counter"), "verify": false, "confirm": true})),
+        ("uv4_debug_session", json!({"project": ".", "reset": false})),
+        ("strtt_start", json!({"ramstart": "0xC0000000"})),
+        ("breakpoints_set_code", json!({"location": "main", "mode": "software"})),
+        ("breakpoints_set_code", json!({"location": "main@16"})),
+        ("breakpoints_set_on_source", json!({"file": "counter/main.c", "line": 20, "column": 9})),
+        ("breakpoints_set_on_ule_with_category", json!({"ule": "main", "category_id": "STD_TRACE_START"})),
+        ("debugger_eval_expression", json!({"expression": "1.5", "format": 4})),
+    ] {
+        client.refused(tool, arguments, "UNSUPPORTED");
+    }
+    let names = |name: &str, prefix: bool| {
+        let found = client.call("symbols_lookup", json!({"name": name, "prefix": prefix}))["matches"].take();
+        Vec::from_iter(found.as_array().unwrap().iter().map(|found| found["name"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!((names("coun", false), names("count", false)), (vec![], vec!["count".to_owned()]));
+    assert!(names("count", true).contains(&"counter".into()));
+
+    // From the start of one function to a little past its end.
+    let count = client.call("code_lookup", json!({"query": "count"}))["matches"][0].take();
+    let first = base::parse_number(count["address"].as_str().unwrap()).unwrap();
+    let end = first + count["size"].as_u64().unwrap();
+    let range = json!({"from_zone_id": 0, "from_address": first, "to_zone_id": 0, "to_address": end + 8});
+    let listed = client.call("disassembly_disassemble_range", range)["disassembly"].take();
+    let address = |line: &serde_json::Value| base::parse_number(line.as_str()?.split(' ').next()?);
+    let addresses: Vec<u64> = listed.as_array().unwrap().iter().filter_map(address).collect();
+    assert!(addresses[0] == first && (end + 5..=end + 8).contains(addresses.last().unwrap()), "{listed}");
+    assert!(addresses.windows(2).all(|pair| [2, 4].contains(&(pair[1] - pair[0]))), "{listed}");
+
     assert_eq!(client.call("debugger_eval_expression", json!({"expression": "255", "format": 4}))["display"], "0xff");
     let snapshot = client.call("debugger_register_snapshot", json!({"group": "RCC", "limit": 1}));
     assert!(matches!(&snapshot["registers"].as_array().unwrap()[..], [only] if only["name"] == "RCC.CR"), "{snapshot}");

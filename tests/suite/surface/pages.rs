@@ -95,8 +95,8 @@ fn the_migration_guide_is_current() {
          The tool names of these servers can be called, though they are not listed. Tools that have the same name here\n\
          take the same arguments. [Their variables](settings.md#variables-of-other-servers) work too. What differs:\n\n\
          - Flashing needs `confirm: true` under every name, and erasing needs `--allow erase`.\n\
-         - Flashing always verifies and resets the chip, whatever `verify` and `resetAfter` say.\n\
-         - A disassembly covers the function at `from_address`, whatever `to_address` is. `next_query` continues it.\n\
+         - An old argument is obeyed, or refused with `UNSUPPORTED`, as `verify: false` and `resetAfter: false` are. Those\n  \
+           that only tuned the old server, such as `poll_interval_ms` and `connect_attempts`, are accepted.\n\
          - An old name needs the toolset of the tool behind it, such as `--toolsets all` for `source_edit`.\n\
          - No chip is assumed. It comes from `device`, the project, or the chip's own IDs.\n\
          - Paths must lie under a `--root`.\n\

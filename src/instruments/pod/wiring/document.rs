@@ -10,7 +10,7 @@ use base::{Error, Result, parse_number, text};
 const VERSION: u64 = 1;
 const SETTINGS: [&str; 8] =
     ["version", "la_mv", "efuse", "uart_baud", "i2c_addr", "swd_nreset", "swd_target", "signals"];
-/// As many problems as are worth reading at once.
+/// An error lists at most this many problems.
 const PROBLEMS_SHOWN: usize = 12;
 
 pub type Fields = serde_json::Map<String, Value>;

@@ -89,7 +89,7 @@ pub struct Signal {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Wiring {
-    /// Where it came from, for people.
+    /// The file or call that it came from, as shown in results.
     pub source: String,
     pub io_voltage: Option<IoVoltage>,
     pub rail: Rail,
@@ -172,7 +172,7 @@ impl Wiring {
             );
         }
         if path.exists() {
-            // What cannot be read may be a later version, or hold work that would be lost.
+            // A file that cannot be read is never overwritten: it may be a later version, or have a typo.
             Self::load(&path)
                 .map_err(|error| error.hint("It was left as it is. Repair or remove it, then save again."))?;
         }
@@ -180,7 +180,7 @@ impl Wiring {
         Ok(path)
     }
 
-    /// Whether nobody has said how the board is wired.
+    /// Whether this is the default wiring, which no profile has confirmed.
     pub fn is_default(&self) -> bool {
         self.source == DEFAULTS
     }

@@ -1,14 +1,16 @@
 //! The tools of embeddedci-mcp that need more than other names for their arguments.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
-use super::forward;
 use crate::instruments::pod::DacPath;
+use crate::mcp::aliases::row::{forward, no_more, only, take_flag, take_number, take_seconds, take_text, translate};
 use crate::mcp::{Arguments, Call};
 use base::{Error, ErrorCode, Result};
 
 /// Removes an argument. That server's callers say "none" with a null or an empty text or list.
-fn take(arguments: &mut Arguments, name: &str) -> Option<Value> {
+pub fn take(arguments: &mut Arguments, name: &str) -> Option<Value> {
     arguments.remove(name).filter(|value| !value.is_null() && *value != "" && *value != json!([]))
 }
 
@@ -17,10 +19,22 @@ fn take_all(arguments: &mut Arguments, names: &[&str]) -> Arguments {
 }
 
 /// Refuses an argument whose meaning would be lost.
-fn refuse(arguments: &mut Arguments, names: &[&str], advice: &str) -> Result<()> {
+pub fn refuse(arguments: &mut Arguments, names: &[&str], advice: &str) -> Result<()> {
     match take_all(arguments, names).keys().next() {
         Some(name) => Err(Error::new(ErrorCode::Unsupported, format!("`{name}` is not supported")).hint(advice)),
         None => Ok(()),
+    }
+}
+
+pub fn connect(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    let deadline = Instant::now() + take_seconds(&mut arguments, "lease_wait")?.unwrap_or_default();
+    loop {
+        match forward(call, "bench_setup", arguments.clone(), json!({}), &[]) {
+            Err(busy) if busy.code == ErrorCode::DeviceBusy && Instant::now() < deadline => {
+                call.job.sleep(Duration::from_millis(100))?
+            }
+            result => return result,
+        }
     }
 }
 
@@ -35,46 +49,18 @@ pub fn reset_target(call: &Call, mut arguments: Arguments) -> Result<Value> {
     forward(call, "bench_power", arguments, json!({"action": action}), &[("pulse", "off_time")])
 }
 
-/// As with `flash_program`, nothing is written without `confirm`.
-pub fn flash(call: &Call, mut arguments: Arguments) -> Result<Value> {
-    refuse(&mut arguments, &["build", "repo", "ref", "artifact"], "The vendor's cloud is not supported. Give `file`.")?;
-    refuse(&mut arguments, &["extra_configs", "extra_args"], "Flashing does not go through OpenOCD. Leave it out.")?;
-    let mut status = call.invoke("bench_status", json!({}))?;
-    let pins = take_all(&mut arguments, &["swclk", "swdio", "nreset"]);
-    if let Some(wiring) = status["wiring"].as_object_mut().filter(|_| !pins.is_empty()) {
-        // A pin that is given by name is already where the wiring says.
-        wiring.extend(
-            pins.into_iter().filter(|(_, pin)| !pin.is_string()).map(|(name, pin)| (format!("swd_{name}"), pin)),
-        );
-        call.invoke("bench_setup", json!({"wiring": wiring}))?;
-    }
-    if let Some(rail) = take(&mut arguments, "target_power") {
-        call.invoke("bench_power", json!({"action": "on", "efuse": rail}))?;
-    }
-    let probe = match status["bench"].as_str() {
-        Some(name) if name != "sim" && status["firmware"].is_string() => format!("benchpod://{name}"),
-        name => name.unwrap_or_default().into(),
-    };
-    let mut defaults = json!({});
-    if call.debugger().sessions().is_empty() {
-        defaults["probe"] = json!(probe);
-        if take(&mut arguments, "connect_under_reset") == Some(json!(true)) {
-            call.invoke("debug_connect", json!({"probe": probe, "under_reset": true}))?;
-            defaults = json!({});
-        }
-    }
-    take_all(
-        &mut arguments,
-        &["target", "verify", "timeout", "connect_attempts", "connect_under_reset", "server_side"],
-    );
-    forward(call, "flash_program", arguments, defaults, &[("load_address", "address"), ("reset", "run")])
-}
-
 pub fn power_cycle_and_capture(call: &Call, mut arguments: Arguments) -> Result<Value> {
-    forward(call, "bench_uart", take_all(&mut arguments, &["rx", "tx", "baud"]), json!({"action": "open"}), &[])?;
-    // The delay only gave that server time to open the UART.
-    let renames = [("delay", ""), ("duration", "timeout"), ("until_regex", "until"), ("off_settle", "off_time")];
-    forward(call, "bench_power", arguments, json!({"action": "cycle", "timeout": 4}), &renames)
+    let uart = take_all(&mut arguments, &["rx", "tx", "baud"]);
+    // That server switches the board off, waits for `off_settle`, and has the pod switch it on after `delay`.
+    let off_time = take_seconds(&mut arguments, "off_settle")?.unwrap_or(Duration::from_millis(300))
+        + take_seconds(&mut arguments, "delay")?.unwrap_or_default();
+    let defaults = json!({"action": "cycle", "timeout": 4, "off_time": off_time.as_secs_f64()});
+    let cycle = translate(arguments, defaults, &[("duration", "timeout"), ("until_regex", "until")]);
+    call.toolbox.check("bench_power", &cycle)?;
+    cycle.get("until").and_then(Value::as_str).map(base::text::pattern).transpose()?;
+    call.settings.policy.check_halt("switching the board off")?;
+    forward(call, "bench_uart", uart, json!({"action": "open"}), &[])?;
+    call.invoke("bench_power", cycle.into())
 }
 
 pub fn sensor(call: &Call, mut arguments: Arguments, action: &str) -> Result<Value> {
@@ -88,11 +74,14 @@ pub fn sensor(call: &Call, mut arguments: Arguments, action: &str) -> Result<Val
 }
 
 pub fn i2c_sensor_capture(call: &Call, mut arguments: Arguments) -> Result<Value> {
-    // That server counted bytes of four samples.
-    let samples = take(&mut arguments, "samples").and_then(|count| count.as_u64()).unwrap_or(4096).saturating_mul(4);
+    refuse(&mut arguments, &["register"], "Leave it out. The decoded messages show each register and its value.")?;
+    // That server counts bytes, each of four samples.
+    let samples = 4 * u64::from(take_number(&mut arguments, "samples", 4096)?);
     let rate = take_all(&mut arguments, &["sample_rate_hz"]);
+    let decode = translate(arguments, json!({"protocol": "i2c"}), &[]);
+    call.toolbox.check("bench_decode", &decode)?;
     forward(call, "bench_capture", rate, json!({"samples": samples, "sample_rate_hz": 500_000}), &[])?;
-    forward(call, "bench_decode", arguments, json!({"protocol": "i2c"}), &[("register", "")])
+    call.invoke("bench_decode", decode.into())
 }
 
 pub fn set_pull(call: &Call, mut arguments: Arguments) -> Result<Value> {
@@ -109,38 +98,47 @@ pub fn set_pull(call: &Call, mut arguments: Arguments) -> Result<Value> {
 
 pub fn decode_la(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let sampling = take_all(&mut arguments, &["samples", "sample_rate_hz"]);
-    if take(&mut arguments, "capture") == Some(json!("new")) {
+    let is_new = is_other_choice(&mut arguments, "capture", ["last", "new"])?;
+    let decode = translate(arguments, json!({}), &[("rx", "pin")]);
+    call.toolbox.check("bench_decode", &decode)?;
+    if is_new {
         forward(call, "bench_capture", sampling, json!({"samples": 16384}), &[])?;
     }
-    forward(call, "bench_decode", arguments, json!({}), &[("rx", "pin")])
+    call.invoke("bench_decode", decode.into())
+}
+
+/// Takes out an argument with two choices, and tells whether it is the second, which is not the default.
+fn is_other_choice(arguments: &mut Arguments, name: &str, [usual, other]: [&str; 2]) -> Result<bool> {
+    match take_text(arguments, name) {
+        Some(choice) if choice != usual && choice != other => {
+            Err(Error::invalid_argument(format!("`{name}` is {usual} or {other}")))
+        }
+        choice => Ok(choice.is_some_and(|choice| choice == other)),
+    }
 }
 
 pub fn dac_output(call: &Call, arguments: Arguments) -> Result<Value> {
     if arguments.get("path").is_some_and(|path| *path == "off") {
+        no_more(arguments, &["path"])?;
         return call.invoke("bench_analog", json!({"action": "off"}));
     }
     forward(call, "bench_analog", arguments, json!({"action": "level"}), &[("path", "dac_path"), ("volts", "level")])
 }
 
 fn check_routed(arguments: &mut Arguments) -> Result<()> {
-    if take(arguments, "route") == Some(json!(false)) {
-        return Err(Error::new(ErrorCode::Unsupported, "`route: false` is not supported")
-            .hint("Give dac_path. For a loopback, capture with source cal1 afterwards."));
-    }
-    Ok(())
+    only(arguments, "route", &["true"], "Give dac_path. For a loopback, capture with source cal1 afterwards.")
 }
 
 pub fn generate(call: &Call, mut arguments: Arguments) -> Result<Value> {
     check_routed(&mut arguments)?;
-    forward(call, "bench_analog", arguments, json!({"action": "waveform"}), &[("sample_rate_hz", "")])
+    refuse(&mut arguments, &["sample_rate_hz"], "Leave it out, or use replay to play samples at a given rate.")?;
+    forward(call, "bench_analog", arguments, json!({"action": "waveform"}), &[])
 }
 
 pub fn replay(call: &Call, mut arguments: Arguments) -> Result<Value> {
     check_routed(&mut arguments)?;
-    if take(&mut arguments, "from_last_capture") != Some(json!(true))
-        && arguments.get("volts").is_none_or(Value::is_null)
-    {
-        return Err(Error::invalid_argument("give `volts` or `from_last_capture`"));
+    if take_flag(&mut arguments, "from_last_capture", false)? != arguments.get("volts").is_none_or(Value::is_null) {
+        return Err(Error::invalid_argument("give either `volts` or `from_last_capture`"));
     }
     // That server took a fault's level as a DAC code.
     let path: DacPath =
@@ -148,7 +146,7 @@ pub fn replay(call: &Call, mut arguments: Arguments) -> Result<Value> {
     if let Some(level) = arguments.get_mut("fault").and_then(|fault| fault.get_mut("level")) {
         *level = json!(level.as_u64().map(|code| path.value(code.min(u16::MAX.into()) as u16)));
     }
-    let fit = take(&mut arguments, "mapping") == Some(json!("fit"));
+    let fit = is_other_choice(&mut arguments, "mapping", ["faithful", "fit"])?;
     forward(call, "bench_analog", arguments, json!({"action": "replay", "fit": fit}), &[("volts", "values")])
 }
 
@@ -162,13 +160,15 @@ pub fn loop_input(call: &Call, mut arguments: Arguments) -> Result<Value> {
                 .hint("Start it again with bench_control_loop."));
         }
         Some("sweep") => json!({"action": "input", "sweep_step": step}),
-        _ => json!({"action": "input", "fixed_input": place, "sweep_step": step}),
+        None | Some("fixed") => json!({"action": "input", "fixed_input": place, "sweep_step": step}),
+        Some(_) => return Err(Error::invalid_argument("`source` is adc, fixed or sweep")),
     };
     forward(call, "bench_control_loop", arguments, input, &[])
 }
 
 pub fn can_respond(call: &Call, mut arguments: Arguments) -> Result<Value> {
-    if take(&mut arguments, "clear") == Some(json!(true)) {
+    if take_flag(&mut arguments, "clear", false)? {
+        no_more(arguments, &["match_ext", "reply_ext"])?;
         return call.invoke("bench_can", json!({"action": "clear_rules"}));
     }
     let renames = [("match_id", "id"), ("match_ext", "ext"), ("reply_data", "data")];

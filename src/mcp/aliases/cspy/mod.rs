@@ -8,7 +8,9 @@ mod session;
 use serde_json::{Value, json};
 
 use super::Alias;
-use super::row::{instead, with};
+use super::row::{instead, take_number, with};
+use crate::mcp::Arguments;
+use base::{Error, Result};
 
 const NO_THRIFT: &str = "There is no C-SPY back end to call. List the tools to find the one for the job.";
 const NO_SERVICES: &str =
@@ -50,6 +52,13 @@ pub fn aliases() -> Vec<Alias> {
         .flat_map(|(names, advice)| names.split(' ').map(move |name| instead(name, advice)));
     let rows = [session::aliases(), breakpoints::aliases(), inspection::aliases(), projects::aliases()];
     rows.into_iter().flatten().chain(refusals).collect()
+}
+
+fn check_core(arguments: &mut Arguments) -> Result<()> {
+    if take_number(arguments, "core", 0)? != 0 {
+        return Err(Error::invalid_argument("a session has one core, 0").hint("Choose another in debug_connect."));
+    }
+    Ok(())
 }
 
 /// The old server's envelope. Its `ok` follows the result's.

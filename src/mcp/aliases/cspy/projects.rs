@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::envelope;
 use super::session::launch;
-use crate::mcp::aliases::row::{adapt, forward, require_text, take_text, with};
+use crate::mcp::aliases::row::{adapt, forward, no_more, only, require_text, take_flag, take_text, translate, with};
 use crate::mcp::aliases::{Action, Alias};
 use crate::mcp::{Arguments, Call};
 use base::{Error, ErrorCode, Result};
@@ -15,13 +15,16 @@ pub fn aliases() -> Vec<Alias> {
     vec![
         adapt("project_load_workspace", "project_inspect", |call, mut arguments| {
             let path = require_text(&mut arguments, "file_path")?;
+            no_more(arguments, &["fetch_dependency_data"])?;
             call.invoke("project_inspect", json!({"project": path}))?;
             call.toolbox.remembered.lock().workspace = Some(path);
             status(call, Arguments::new())
         }),
         adapt("project_status", "project_inspect", status),
         adapt("project_get_files", "project_inspect", |call, mut arguments| {
-            let project = call.invoke("project_inspect", chosen(call, &mut arguments)?)?;
+            only(&mut arguments, "collection", &["ProjFiles"], "Only the project's own files are known.")?;
+            let project = chosen(call, &mut arguments)?;
+            let project = forward(call, "project_inspect", arguments, project, &[])?;
             Ok(envelope(
                 json!({"project": project["path"], "configuration": project["configuration"], "files": project["sources"], "next_offset": project["next_offset"]}),
             ))
@@ -53,7 +56,8 @@ fn chosen(call: &Call, arguments: &mut Arguments) -> Result<Value> {
     Ok(json!({"project": project, "configuration": configuration}))
 }
 
-fn status(call: &Call, _: Arguments) -> Result<Value> {
+fn status(call: &Call, arguments: Arguments) -> Result<Value> {
+    no_more(arguments, &[])?;
     let Some(path) = call.toolbox.remembered.lock().workspace.clone() else {
         return Ok(envelope(json!({"has_workspace": false})));
     };
@@ -70,8 +74,9 @@ fn build(call: &Call, mut arguments: Arguments) -> Result<Value> {
 
 fn start(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let project = chosen(call, &mut arguments)?;
-    let [build_first, start_session] =
-        ["build_first", "start_session"].map(|name| arguments.remove(name) != Some(json!(false)));
+    let build_first = take_flag(&mut arguments, "build_first", true)?;
+    let start_session = take_flag(&mut arguments, "start_session", true)?;
+    call.toolbox.check("debug_connect", &translate(arguments.clone(), project.clone(), &[("confirm", "")]))?;
     let built = build_first.then(|| call.invoke("project_build", project.clone())).transpose()?;
     if !start_session || built.as_ref().is_some_and(|built| built["ok"] != true) {
         return Ok(envelope(

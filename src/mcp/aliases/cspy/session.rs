@@ -4,13 +4,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{acknowledged, bare, envelope};
+use super::{acknowledged, bare, check_core, envelope};
 use crate::limits;
 use crate::mcp::aliases::Alias;
-use crate::mcp::aliases::row::{adapt, forward, items, require_text, row, take_number, with};
+use crate::mcp::aliases::row::{adapt, items, no_more, require_text, row, take_flag, take_number, translate, with};
 use crate::mcp::{Arguments, Call};
 use crate::project::launch::Launch;
-use base::{Error, ErrorCode, Result};
+use base::{ErrorCode, Result};
 
 pub fn aliases() -> Vec<Alias> {
     vec![
@@ -24,18 +24,15 @@ pub fn aliases() -> Vec<Alias> {
         }),
         row!("debugger_is_online", "debug_session_status", {}; |status| bare(is_online(&status))),
         adapt("debugger_get_core_state", "debug_session_status", |call, mut arguments| {
-            if take_number(&mut arguments, "core", 0)? != 0 {
-                return Err(
-                    Error::invalid_argument("a session has one core, 0").hint("Choose another in debug_connect.")
-                );
-            }
+            check_core(&mut arguments)?;
             call.invoke("debug_session_status", arguments.into()).map(|status| bare(core_state(&status)))
         }),
         row!("debugger_get_modules", "debug_session_status", {}; |status: Value| bare(Vec::from_iter(status.get("elf_path")))),
         row!("debugger_get_number_of_cores", "chip_info", {}; |chip: Value| bare(items(&chip["cores"]).len())),
         row!("debugger_get_version", "doctor", {}; |report: Value| bare(&report["version"])),
         row!("debugger_capabilities", "doctor", {}; envelope),
-        adapt("debugger_error_taxonomy", "the error codes", |_, _| {
+        adapt("debugger_error_taxonomy", "the error codes", |_, arguments| {
+            no_more(arguments, &[])?;
             Ok(envelope(
                 ErrorCode::ALL.iter().map(|code| json!({"code": code, "retryable": code.retryable()})).collect(),
             ))
@@ -44,9 +41,11 @@ pub fn aliases() -> Vec<Alias> {
         row!("debugger_stop", "debug_halt", {}; acknowledged),
         row!("debugger_reset", "debug_reset", {}; acknowledged),
         row!("debugger_step_over", "debug_step", {}; acknowledged),
-        adapt("debugger_wait_for_core_state", "debug_session_status", wait_for_state),
+        adapt("debugger_wait_for_core_state", "debug_session_status", |call, arguments| {
+            wait_for_state(call, arguments, false)
+        }),
         adapt("debugger_go_and_wait_for_core_state", "debug_run, debug_session_status", |call, arguments| {
-            call.invoke("debug_run", json!({"wait_for_stop_ms": 0})).and_then(|_| wait_for_state(call, arguments))
+            wait_for_state(call, arguments, true)
         }),
     ]
 }
@@ -74,11 +73,23 @@ fn start(call: &Call, mut arguments: Arguments) -> Result<Value> {
 
 /// Connects afresh. A launch, unlike an attach, then makes sure of the image, resets and runs to `stop_at`.
 pub fn launch(call: &Call, mut arguments: Arguments, connect: Value, stop_at: Option<String>) -> Result<Value> {
-    let confirm = arguments.remove("confirm");
+    let confirm = take_flag(&mut arguments, "confirm", false)?;
+    let connect = translate(arguments, connect, &[]);
+    let board = crate::mcp::tools::session::board_to_flash(call, call.toolbox.check("debug_connect", &connect)?)?;
+    if stop_at.is_some() {
+        // Until the launch is sure to go ahead, the board and any open session are left as they are.
+        call.settings.policy.check_halt("a launch, which resets the chip,")?;
+        if call.invoke("flash_verify", board.clone())?["ok"] != true {
+            let planned = call.invoke("flash_program", board)?;
+            if !confirm {
+                return Ok(with(planned, json!({"configured": false, "started": false})));
+            }
+        }
+    }
     if !call.debugger().sessions().is_empty() {
         call.invoke("debug_disconnect", json!({}))?;
     }
-    let connected = forward(call, "debug_connect", arguments, connect, &[])?;
+    let connected = call.invoke("debug_connect", connect.into())?;
     let session = json!({"session_id": connected["session_id"], "device": connected["device"], "configured": true, "started": true});
     let Some(place) = stop_at else { return Ok(with(connected, session)) };
     if connected["image_matches"] != true {
@@ -93,12 +104,10 @@ pub fn launch(call: &Call, mut arguments: Arguments, connect: Value, stop_at: Op
     Ok(with(with(session, ran), arrived))
 }
 
-fn clean_up(call: &Call, arguments: Arguments) -> Result<Value> {
-    let tools = if arguments.get("reset_target") == Some(&json!(true)) {
-        &["debug_reset", "debug_disconnect"][..]
-    } else {
-        &["debug_disconnect"]
-    };
+fn clean_up(call: &Call, mut arguments: Arguments) -> Result<Value> {
+    let reset = take_flag(&mut arguments, "reset_target", false)?;
+    no_more(arguments, &[])?;
+    let tools = if reset { &["debug_reset", "debug_disconnect"][..] } else { &["debug_disconnect"] };
     let mut errors = Vec::new();
     for session in call.debugger().sessions() {
         errors.extend(tools.iter().filter_map(|tool| call.invoke(tool, json!({"session_id": session.id()})).err()));
@@ -106,10 +115,15 @@ fn clean_up(call: &Call, arguments: Arguments) -> Result<Value> {
     Ok(envelope(json!({"ok": errors.is_empty(), "errors": errors})))
 }
 
-fn wait_for_state(call: &Call, mut arguments: Arguments) -> Result<Value> {
+fn wait_for_state(call: &Call, mut arguments: Arguments, go_first: bool) -> Result<Value> {
     let desired = take_number(&mut arguments, "desired_state", 0)?;
     let deadline = Instant::now() + limits::wait_from_ms(take_number(&mut arguments, "timeout_ms", 5000)?.into())?;
+    check_core(&mut arguments)?;
+    no_more(arguments, &["poll_interval_ms"])?;
     let session = call.session(&None)?;
+    if go_first {
+        call.invoke("debug_run", json!({"wait_for_stop_ms": 0}))?;
+    }
     loop {
         let status = call.invoke("debug_session_status", json!({"session_id": session.id()}))?;
         let state = core_state(&status);

@@ -132,7 +132,7 @@ impl<T> Report<T> {
     }
 }
 
-fn bench(call: &Call) -> Result<Arc<Bench>> {
+pub(in crate::mcp) fn bench(call: &Call) -> Result<Arc<Bench>> {
     bench_named(call, None)
 }
 

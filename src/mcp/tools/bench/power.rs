@@ -57,6 +57,9 @@ pub(super) fn power(call: &Call, args: PowerArgs) -> Result<Report<Power>> {
     let listening = Listening::if_asked(args.until.as_deref(), args.timeout)?;
     let delay = duration_or("delay", args.delay, 0.0)?;
     let off_time = duration_or("off_time", args.off_time, if action == Action::Cycle { 0.3 } else { 0.1 })?;
+    if matches!(action, Action::Off | Action::Cycle | Action::Reset | Action::HoldReset) {
+        call.settings.policy.check_halt("resetting the board or switching it off")?;
+    }
     let bench = bench(call)?;
     if listening.is_some() && !matches!(action, Action::Cycle | Action::Reset) {
         bench.listen_afresh(job)?;

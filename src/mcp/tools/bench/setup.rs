@@ -132,6 +132,12 @@ pub struct SetupArgs {
 pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<BenchOverview>> {
     let voltage = args.la_voltage.map(IoVoltage::from_volts).transpose()?;
     let wiring = args.wiring.map(|profile| Wiring::from_fields(profile.0, "bench_setup")).transpose()?;
+    // All that can be refused is checked before the first change.
+    if voltage.is_some() || wiring.is_some() {
+        // The wiring says which pins get driven, by the debugger too.
+        call.settings.policy.check_change("changing the wiring or the I/O voltage")?;
+    }
+    voltage.map(|voltage| voltage.check_allowed(&call.settings)).transpose()?;
     let bench = bench_named(call, args.connection.as_deref())?;
     let mut saved = None;
     if args.save {
@@ -139,8 +145,6 @@ pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<BenchOverview
         saved = Some(call.settings.roots.display(&wiring.save(&call.settings)?));
     }
     if let Some(wiring) = wiring {
-        // The wiring says which pins get driven, by the debugger too.
-        call.settings.policy.check_change("changing the wiring")?;
         let instruments = bench.observe(&call.job)?;
         let present = instruments.commands.status()?.io_voltage();
         if voltage.is_none() && wiring.io_voltage.zip(present).is_some_and(|(wanted, present)| wanted != present) {

@@ -89,6 +89,12 @@ pub(super) fn uart(call: &Call, args: UartArgs) -> Result<Report<Uart>> {
         Action::Close => None,
         Action::Write | Action::Open => Listening::if_asked(until, args.timeout)?,
     };
+    let ending = ["", "\n", "\r\n"][args.line_ending.unwrap_or_default() as usize];
+    let line = (action == Action::Write).then(|| needed("text", args.text)).transpose()?.map(|text| text + ending);
+    if line.as_ref().is_some_and(|line| line.len() > limits::MAX_UART_WRITE_BYTES) {
+        let message = format!("a write has at most {} bytes", limits::MAX_UART_WRITE_BYTES);
+        return Err(Error::new(ErrorCode::LimitExceeded, message));
+    }
     let bench = bench(call)?;
     let (mut written, mut settings) = (None, None);
     if action == Action::Close {
@@ -104,14 +110,7 @@ pub(super) fn uart(call: &Call, args: UartArgs) -> Result<Report<Uart>> {
     } else if action == Action::Open {
         bench.listen_afresh(job)?;
     }
-    if action == Action::Write {
-        let line = needed("text", args.text)? + ["", "\n", "\r\n"][args.line_ending.unwrap_or_default() as usize];
-        if line.len() > limits::MAX_UART_WRITE_BYTES {
-            return Err(Error::new(
-                ErrorCode::LimitExceeded,
-                format!("a write has at most {} bytes", limits::MAX_UART_WRITE_BYTES),
-            ));
-        }
+    if let Some(line) = line {
         bench.write_uart(job, line.as_bytes())?;
         written = Some(line.len());
     }
