@@ -1,13 +1,30 @@
 //! The one view of a core that analysis has.
 
+use crate::chip::SideEffect;
 use crate::chip::cortex_m::CoreRegister;
-use base::Result;
+use base::{AddressRange, Result};
 
 /// A core's memory and registers, live or from a dump.
 pub trait Target {
     /// Fills `buffer` from `address`. Memory that faults, or that a dump lacks, is `MEMORY_UNREADABLE`; any other
     /// code means that the link failed, and must be passed on instead of being shown as a missing value.
+    /// A register with a [`Target::side_effect`] counts as unreadable, so that no wild pointer leads us to disturb one.
     fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()>;
+
+    /// Reads in spite of a side effect. Only for a register that the user named, who must then be told.
+    fn read_named(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
+        self.read(address, buffer)
+    }
+
+    /// The first register in `range` whose reading would change what the firmware sees. A dump has none.
+    fn side_effect(&self, _range: AddressRange) -> Option<SideEffect> {
+        None
+    }
+
+    /// Whether the firmware may change memory between two reads.
+    fn is_running(&self) -> bool {
+        false
+    }
 
     /// A core register. `TARGET_RUNNING` unless the core is halted; `REGISTER_UNAVAILABLE` if it has no such one.
     fn register(&mut self, register: CoreRegister) -> Result<u32>;

@@ -140,7 +140,7 @@ impl Board {
         let reason = match stop.reason {
             Reason::Fault => return Err(not_seen()),
             Reason::BreakpointHit => StopReason::Breakpoint,
-            Reason::Watchpoint => StopReason::Watchpoint,
+            Reason::Watchpoint | Reason::WatchpointScope => StopReason::Watchpoint,
             Reason::Step => StopReason::Step,
             Reason::Exit => StopReason::Exit(stop.exit_code.unwrap_or(1)),
             Reason::Request | Reason::Reset => StopReason::Request,

@@ -51,7 +51,9 @@ impl Board {
         loop {
             let is_last = self.session().status().stop.is_some() || Instant::now() >= deadline;
             let parsed = parsed.clone();
-            if self.run(move |session| session.in_frame(|context| parsed.evaluate(context)?.is_true(context)))? {
+            if self
+                .run(move |session| session.in_frame(|context| parsed.evaluate(context.for_user())?.is_true(context)))?
+            {
                 return Ok(());
             }
             if is_last {

@@ -69,8 +69,8 @@ impl Control<'_> {
     /// Resumes, to stop at `place` at the latest.
     pub fn run_to(&mut self, place: &str) -> Result<()> {
         self.target.policy.check_halt("running to a place")?;
-        let targets: Vec<u32> =
-            self.target.programs.resolve_breakpoint(place)?.locations.iter().map(|at| at.address.0).collect();
+        let resolved = self.target.programs.resolve_breakpoint(place)?;
+        let targets: Vec<_> = resolved.locations.iter().map(|at| at.address.0).zip(resolved.inline_depths).collect();
         let spare = self.breakpoints.spare_comparators(&self.target).max(1);
         if targets.len() > spare {
             return Err(Error::new(

@@ -6,11 +6,11 @@ use super::Patches;
 use crate::analysis::value::{Context, FrameContext};
 use crate::analysis::{Target, rtos};
 use crate::chip::cortex_m::CoreRegister;
-use crate::chip::{Chip, RegionKind};
+use crate::chip::{Chip, RegionKind, SideEffect};
 use crate::cortex_m::{Core, Guard, scs};
 use crate::firmware::Programs;
 use crate::settings::Policy;
-use base::{ErrorCode, Result};
+use base::{AddressRange, ErrorCode, Result};
 
 /// The exception numbers of HardFault, MemManage, BusFault, UsageFault and SecureFault.
 pub(super) const FAULTS: RangeInclusive<u32> = 3..=7;
@@ -30,9 +30,24 @@ pub struct Debuggee<'a> {
 
 impl Target for Debuggee<'_> {
     fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
+        match self.side_effect(AddressRange::new(address, buffer.len() as u32)) {
+            Some(effect) => Err(effect.refusal()),
+            None => self.read_named(address, buffer),
+        }
+    }
+
+    fn read_named(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
         self.core.read_cached(address, buffer)?;
         self.patches.hide(address, buffer);
         Ok(())
+    }
+
+    fn side_effect(&self, range: AddressRange) -> Option<SideEffect> {
+        self.chip.read_side_effect(range)
+    }
+
+    fn is_running(&self) -> bool {
+        !self.core.is_halted()
     }
 
     fn register(&mut self, register: CoreRegister) -> Result<u32> {

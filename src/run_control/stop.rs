@@ -23,6 +23,7 @@ pub enum State {
 pub enum Reason {
     BreakpointHit,
     Watchpoint,
+    WatchpointScope,
     Step,
     Fault,
     Exit,

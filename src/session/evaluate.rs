@@ -111,10 +111,8 @@ fn in_context<T>(
     question: &Question,
     work: impl FnOnce(&mut Context) -> Result<T>,
 ) -> Result<T> {
-    let (programs, chip, frame) = (session.programs.clone(), session.chip.clone(), frame(session, question)?);
-    let side_effects =
-        |range| chip.read_side_effect(range).map(|it| format!("{} was read, and {}.", it.register, it.effect));
-    work(&mut Context::new(&programs, session, frame.as_ref()).knowing(&side_effects))
+    let (programs, frame) = (session.programs.clone(), frame(session, question)?);
+    work(Context::new(&programs, session, frame.as_ref()).for_user())
 }
 
 fn show(value: &Value, cx: &mut Context) -> Result<Evaluated> {

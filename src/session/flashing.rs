@@ -103,7 +103,10 @@ pub(super) fn restart_trace(session: &Session) {
 /// Reads memory. If flash cannot be read because of read-out protection, the error says so.
 pub(super) fn read_explained(session: &mut Session, address: u32, length: usize) -> Result<Vec<u8>> {
     let (mut bytes, chip) = (vec![0; length], session.chip.clone());
-    match session.read(address, &mut bytes) {
+    // Asking for one register at its own address names it. A range that merely holds it does not.
+    let effect = session.side_effect(AddressRange::new(address, length as u32));
+    let is_named = length <= 4 && effect.is_some_and(|effect| effect.address == address);
+    match if is_named { session.read_named(address, &mut bytes) } else { session.read(address, &mut bytes) } {
         Ok(()) => Ok(bytes),
         Err(error) if error.code == ErrorCode::MemoryUnreadable && chip.is_kind(address, RegionKind::Flash) => {
             flash::unprotected_options(&chip, &mut |address| session.read_sized(address, Width::Word)).and(Err(error))

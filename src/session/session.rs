@@ -127,6 +127,21 @@ impl Target for Session {
         }
     }
 
+    fn read_named(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
+        match &mut self.backend {
+            Backend::Dump(dump) => dump.read(address, buffer),
+            Backend::Live(_) => self.control()?.target.read_named(address, buffer),
+        }
+    }
+
+    fn side_effect(&self, range: base::AddressRange) -> Option<crate::chip::SideEffect> {
+        if self.is_dump() { None } else { self.chip.read_side_effect(range) }
+    }
+
+    fn is_running(&self) -> bool {
+        !self.is_dump() && !self.last_seen().is_some_and(CoreState::is_halted)
+    }
+
     fn register(&mut self, register: CoreRegister) -> Result<u32> {
         match &mut self.backend {
             Backend::Dump(dump) => dump.register(register),

@@ -96,12 +96,26 @@ fn next(text: &str, after_dot: bool, follows_operand: bool) -> Result<(Kind, &st
                 _ => (Kind::Name, content, end + 1),
             })
         }
-        _ if is_word(first) => whole(Kind::Name, run(0, &is_word)),
+        _ if is_word(first) => {
+            let word = run(0, &is_word);
+            whole(Kind::Name, word + template_arguments(&text[word..]).unwrap_or(0))
+        }
         _ => match SYMBOLS.split(' ').find(|symbol| text.starts_with(symbol)) {
             Some(symbol) => whole(Kind::Symbol, symbol.len()),
             None => Err(invalid(format!("unexpected {first:?}"))),
         },
     }
+}
+
+/// The length of the `<int, 4>` that `text` starts with, if `::` follows. Without that, `<` may be a comparison.
+fn template_arguments(text: &str) -> Option<usize> {
+    let mut depth = 1;
+    let closes = |c| {
+        depth += i32::from(c == '<') - i32::from(c == '>');
+        depth == 0
+    };
+    let length = text.strip_prefix('<')?.find(closes)? + 2;
+    text[length..].starts_with("::").then_some(length)
 }
 
 fn number_length(text: &str) -> usize {

@@ -17,7 +17,7 @@ impl<'a> Check<'a> {
         }
         let enabled = self.live.flag(spi, "CR1.SPE")?;
         let master = self.live.flag(spi, "CR1.MSTR CFG2.MASTER")?;
-        if self.live.flag(spi, "SR.MODF")? {
+        if self.status_flag(spi, "SR.MODF")? {
             let message = format!("{name} turned itself off because NSS was low in master mode: MODF is set");
             self.find(Code::PeripheralDisabled, spi, message, "Set SSM and SSI (SPI_NSS_SOFT), or SSOE, before MSTR.");
             return Ok(());
@@ -48,7 +48,7 @@ impl<'a> Check<'a> {
         // A program that only sends overruns all the time, and does not care.
         let listens =
             self.live.flag(spi, "CR2.RXNEIE IER.RXPIE")? || self.live.flag(spi, "CR2.RXDMAEN CFG1.RXDMAEN")?;
-        if (listens || self.is_named()) && self.live.flag(spi, "SR.OVR")? {
+        if (listens || self.is_named()) && self.status_flag(spi, "SR.OVR")? {
             let message = format!("{name} lost a word because the one before was not read: OVR is set");
             self.find(Code::Overrun, spi, message, "Read the data register after each word, and clear OVR.");
         }
@@ -83,7 +83,7 @@ impl<'a> Check<'a> {
                 self.find(Code::ClockMismatch, i2c, message, "Compute FREQ, CCR and TRISE from the real PCLK1.");
             }
         }
-        if self.live.flag(i2c, "SR1.OVR ISR.OVR")? {
+        if self.status_flag(i2c, "SR1.OVR ISR.OVR")? {
             self.find(
                 Code::Overrun,
                 i2c,

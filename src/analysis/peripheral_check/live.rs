@@ -1,10 +1,10 @@
-//! The chip's registers by name. Each word is read once, and never one that reading would disturb.
+//! The chip's registers by name. Each word is read once, and one with a side effect only if it was named.
 
 use std::collections::HashMap;
 
 use crate::analysis::Target;
-use crate::chip::{Chip, FieldRef, Peripheral};
-use base::{AddressRange, Error, ErrorCode, Result};
+use crate::chip::{Chip, FieldRef, Peripheral, RegisterRef, SideEffect};
+use base::Result;
 
 pub struct Live<'a> {
     chip: &'a Chip,
@@ -33,15 +33,22 @@ impl<'a> Live<'a> {
         if let Some(word) = self.words.get(&address) {
             return Ok(*word);
         }
-        if let Some(disturbed) = self.chip.read_side_effect(AddressRange::new(address, 4)) {
-            return Err(Error::new(
-                ErrorCode::MemoryUnreadable,
-                format!("{} was not read: {}", disturbed.register, disturbed.effect),
-            ));
-        }
         let word = self.target.read_u32(address)?;
         self.words.insert(address, word);
         Ok(word)
+    }
+
+    /// What reading `register` would do, unless it has been read already.
+    pub fn side_effect(&self, register: RegisterRef) -> Option<SideEffect> {
+        self.target.side_effect(register.range()).filter(|_| !self.words.contains_key(&register.address()))
+    }
+
+    /// Reads a register that the user named, whatever that does.
+    pub fn read_named(&mut self, register: RegisterRef) -> Result<()> {
+        let mut bytes = [0; 4];
+        self.target.read_named(register.address(), &mut bytes)?;
+        self.words.insert(register.address(), u32::from_le_bytes(bytes));
+        Ok(())
     }
 
     pub fn read(&mut self, field: FieldRef) -> Result<u32> {

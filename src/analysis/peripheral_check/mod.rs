@@ -47,6 +47,8 @@ struct Check<'a> {
     report: Report,
     /// Signals whose pins have been looked at.
     routed: HashSet<String>,
+    /// Status registers that were left alone, because reading them has a side effect.
+    unread: Vec<String>,
 }
 
 pub fn check(chip: &Chip, programs: &Programs, target: &mut dyn Target, request: &Request) -> Result<Report> {
@@ -62,12 +64,17 @@ pub fn check(chip: &Chip, programs: &Programs, target: &mut dyn Target, request:
         return Err(Error::invalid_argument("`baud` and `hse_hz` cannot be zero"));
     }
     let live = Live::new(chip, target);
-    let mut check = Check { chip, programs, request, live, report: Report::default(), routed: HashSet::new() };
+    let mut check =
+        Check { chip, programs, request, live, report: Report::default(), routed: HashSet::new(), unread: Vec::new() };
     check.compare_device()?;
     check.unless_unreadable("the clocks", Check::clocks)?;
     match named {
         Some(peripheral) => check.unless_unreadable(&peripheral.name, |check| check.peripheral(peripheral))?,
         None => check.everything()?,
+    }
+    if !check.unread.is_empty() {
+        let registers = check.unread.join(", ");
+        check.skip(format!("the error flags in {registers}, which a read may clear: give a register as `peripheral`"));
     }
     check.report.ok = check.report.findings.is_empty();
     Ok(check.report)
@@ -151,6 +158,28 @@ impl<'a> Check<'a> {
             self.find(Code::ClockDisabled, user, message, clock_fix(needed));
         }
         Ok(clocked)
+    }
+
+    /// A flag in a status register. If reading that has a side effect, it counts as clear unless the register was named.
+    fn status_flag(&mut self, peripheral: &Peripheral, paths: &str) -> Result<bool> {
+        let Some(field) = live::field(peripheral, paths) else { return Ok(false) };
+        if let Some(effect) = self.live.side_effect(field.register) {
+            let named = self.request.peripheral.as_deref().map(|name| self.chip.built_in_registers().resolve(name));
+            let register = match named.transpose()? {
+                Some(Selection::Register(register)) => Some(register.address()),
+                Some(Selection::Field(field)) => Some(field.register.address()),
+                _ => None,
+            };
+            if register != Some(effect.address) {
+                if !self.unread.contains(&effect.register) {
+                    self.unread.push(effect.register);
+                }
+                return Ok(false);
+            }
+            self.live.read_named(field.register)?;
+            self.report.side_effects.push(effect.after_reading());
+        }
+        Ok(self.live.read(field)? != 0)
     }
 
     /// Whether one peripheral was asked about. Then what may be deliberate is worth saying too.

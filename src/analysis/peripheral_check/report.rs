@@ -15,6 +15,8 @@ pub struct Report {
     pub peripherals: Vec<Operating>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_checked: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub side_effects: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]

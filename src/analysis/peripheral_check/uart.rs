@@ -56,7 +56,7 @@ impl<'a> Check<'a> {
             self.require_pin(uart, "CTS", Use::Input, status)?;
         }
 
-        if self.live.flag(uart, "SR.ORE ISR.ORE")? {
+        if self.status_flag(uart, "SR.ORE ISR.ORE")? {
             let message = format!("{name} lost a byte because the one before was not read in time: ORE is set");
             self.find(
                 Code::Overrun,
@@ -65,7 +65,7 @@ impl<'a> Check<'a> {
                 "Receive by interrupt or DMA, and clear ORE. A halt in the debugger causes this too.",
             );
         }
-        if self.live.flag(uart, "SR.FE ISR.FE")? {
+        if self.status_flag(uart, "SR.FE ISR.FE")? {
             let message = format!("{name} received a frame with no stop bit: FE is set");
             self.find(
                 Code::LineError,

@@ -9,18 +9,21 @@ use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Programs, Variable};
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
-/// Says what reading these addresses would do, if anything, such as "reading USART2.DR takes a received byte".
-pub type SideEffects<'a> = &'a dyn Fn(AddressRange) -> Option<String>;
+/// How often a 64-bit value is read before we give up on seeing its upper half stand still.
+const WIDE_READ_ATTEMPTS: usize = 4;
 
 pub struct Context<'a> {
     pub programs: &'a Programs,
     pub target: &'a mut dyn Target,
     /// `None` while the core runs, when only static storage can be read.
     pub frame: Option<&'a FrameContext>,
-    pub(super) side_effects: Option<SideEffects<'a>>,
-    /// A copy of the aggregate that is being shown, so that its members cost no more reads and are of one moment.
+    /// Whether the expressions are the user's own. See [`Context::for_user`].
+    pub(super) is_for_user: bool,
+    /// Whether a variable has been looked for in the frame.
+    pub(super) has_used_frame: bool,
+    /// The address and bytes of the struct or array being shown. Its members are taken from this one read.
     pub(super) window: Option<(u32, Vec<u8>)>,
-    /// Set while only the type of an expression is wanted.
+    /// Set while only the type of an expression is wanted, as in `sizeof`. Nothing is read then.
     pub(super) is_dry: bool,
     notes: Vec<String>,
 }
@@ -32,13 +35,28 @@ pub struct NamedValue {
 
 impl<'a> Context<'a> {
     pub fn new(programs: &'a Programs, target: &'a mut dyn Target, frame: Option<&'a FrameContext>) -> Self {
-        Self { programs, target, frame, side_effects: None, window: None, is_dry: false, notes: Vec::new() }
+        Self {
+            programs,
+            target,
+            frame,
+            is_for_user: false,
+            has_used_frame: false,
+            window: None,
+            is_dry: false,
+            notes: Vec::new(),
+        }
     }
 
-    /// Without this, a peripheral's registers are read only when one is named.
-    #[must_use]
-    pub fn knowing(self, side_effects: SideEffects<'a>) -> Self {
-        Self { side_effects: Some(side_effects), ..self }
+    /// Lets an expression read a register with a side effect, if it names that register. The caller must show
+    /// [`Context::notes`]. The other registers of a peripheral are shown too, which otherwise they are not.
+    pub fn for_user(&mut self) -> &mut Self {
+        self.is_for_user = true;
+        self
+    }
+
+    /// Whether anything evaluated so far involved a local or an argument.
+    pub fn has_used_frame(&self) -> bool {
+        self.has_used_frame
     }
 
     /// What the reader should know about the values read so far.
@@ -86,11 +104,13 @@ impl<'a> Context<'a> {
         wanted.map(|variable| NamedValue { name: variable.name(), value: self.variable(&variable) }).collect()
     }
 
-    /// Whether reading `address` may do something.
+    /// Whether `address` may be a register, which must be read at its own width and only if wanted.
     pub(super) fn is_peripheral(&self, address: u32) -> bool {
         let is_device = matches!(address, 0x4000_0000..0x6000_0000 | 0xa000_0000..0xc000_0000 | 0xe000_0000..);
-        // Backup SRAM lies among the peripherals, and a linker script may place variables there.
-        is_device && self.programs.program_at(address).is_none()
+        // A section there may be variables in backup SRAM, or registers, as IAR's `@` placement declares them.
+        let section = || self.programs.program_at(address)?.section_at(address);
+        is_device
+            && section().is_none_or(|it| self.target.side_effect(AddressRange::new(it.address, it.size)).is_some())
     }
 
     /// Whether a pointer to `address` may be followed unasked. A display may be mapped on the external bus.
@@ -114,11 +134,28 @@ impl<'a> Context<'a> {
                 format!("{} is at the end of memory", Address(address)),
             ));
         }
-        if let Some(effect) = self.side_effects.filter(|_| self.is_peripheral(address)).and_then(|effect| effect(range))
-        {
-            self.note(effect);
+        let Some(effect) = self.target.side_effect(range).filter(|_| self.is_for_user) else {
+            return self.target.read(address, buffer);
+        };
+        self.note(effect.after_reading());
+        self.target.read_named(address, buffer)
+    }
+
+    /// Reads a 64-bit number that running firmware may change between its two words. The upper word is read before and
+    /// after the lower one, until it is the same both times.
+    pub(super) fn read_wide(&mut self, address: u32) -> Result<[u8; 8]> {
+        let mut bytes = [0; 8];
+        self.read(address.wrapping_add(4), &mut bytes[4..])?;
+        for _ in 0..WIDE_READ_ATTEMPTS {
+            let before = bytes;
+            self.read(address, &mut bytes)?;
+            if before[4..] == bytes[4..] {
+                return Ok(bytes);
+            }
         }
-        self.target.read(address, buffer)
+        let name = self.programs.describe_data(address).unwrap_or_else(|| Address(address).to_string());
+        self.note(format!("{name} changes faster than it can be read, so its two words may be from two updates."));
+        Ok(bytes)
     }
 
     /// A register as it is in `frame`.

@@ -11,10 +11,10 @@ use crate::limits::MAX_DWARF_OPERATIONS;
 use base::{Error, ErrorCode, Result};
 
 const ADDRESS_MASK: u64 = 0xffff_ffff;
-/// Expressions that may wait on one another: entry values through callers, and frame bases.
+/// How deep expressions may nest. One may need a frame base, or an entry value that the caller's expression computes.
 const MAX_NESTING: usize = 8;
 
-/// The frame that an expression runs in, and how many other expressions wait on it.
+/// The frame that an expression runs in, and how deeply it is nested in others.
 #[derive(Clone, Copy)]
 pub(super) struct Site<'f> {
     pub frame: Option<&'f FrameContext>,
@@ -58,7 +58,9 @@ impl Context<'_> {
     }
 
     fn place_of(&mut self, variable: &Variable, ty: &Type, site: Site) -> Result<Residence> {
-        match variable.storage(site.frame.map(FrameContext::lookup_pc)) {
+        let storage = variable.storage(site.frame.map(FrameContext::lookup_pc));
+        self.has_used_frame |= matches!(storage, Storage::Computed(_));
+        match storage {
             Storage::Static(address) => Ok(Residence::Memory(address)),
             Storage::Constant(bytes) => Ok(Residence::of(Source::Bytes(bytes.into()))),
             Storage::OptimizedOut => Err(optimized_out()),
@@ -171,7 +173,7 @@ impl Context<'_> {
         object: Option<u32>,
         site: Site,
     ) -> Result<gimli::Value> {
-        // What is left on the stack is wanted as it is, though gimli would insist that it be an address.
+        // gimli takes the top of the stack for an address unless the expression ends with DW_OP_stack_value.
         let ends_as_location =
             matches!(expression.operations().last(), Some(Operation::Register { .. } | Operation::StackValue));
         let closed =

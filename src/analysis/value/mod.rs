@@ -12,7 +12,7 @@ mod rust;
 mod scalar;
 mod typed;
 
-pub use context::{Context, NamedValue, SideEffects};
+pub use context::{Context, NamedValue};
 pub use datum::Datum;
 pub use frame::{FrameContext, FrameRegisters, Home, Slot};
 pub use place::Write;

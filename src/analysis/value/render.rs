@@ -1,5 +1,7 @@
 //! Showing a value, as data and as text, within limits.
 
+use std::collections::HashSet;
+
 use super::context::{OPTIMIZED_OUT, unavailable};
 use super::literal::{Shown, escaped, is_prose, scalar};
 use super::rust::slice_element;
@@ -57,7 +59,7 @@ fn placeholder(error: &Error) -> String {
     }
 }
 
-/// Whether `error` spoils only the value that was being read.
+/// Whether `error` concerns only the value that was being read, and not the link.
 fn is_local(error: &Error) -> bool {
     use ErrorCode::{InvalidExpression, LimitExceeded, MemoryUnreadable, RegisterUnavailable, ValueUnavailable};
     matches!(error.code, ValueUnavailable | MemoryUnreadable | RegisterUnavailable | InvalidExpression | LimitExceeded)
@@ -81,7 +83,7 @@ impl Renderer<'_, '_> {
         (Datum::Text("...".into()), "...".into())
     }
 
-    /// A member or element, whose failure leaves the rest to be shown.
+    /// Shows a member or element. If it cannot be read, it gets a placeholder and the others are still shown.
     fn inner(&mut self, value: Result<Value>) -> Result<Shown> {
         let is_leaf = |value: &Value| match value.ty().kind() {
             TypeKind::Pointer(pointer) => !pointer.is_reference(),
@@ -109,7 +111,7 @@ impl Renderer<'_, '_> {
             return Ok(());
         };
         let range = AddressRange::new(address, value.ty().size().unwrap_or(4));
-        match self.cx.side_effects.is_some_and(|effect| effect(range).is_none()) {
+        match self.cx.is_for_user && self.cx.target.side_effect(range).is_none() {
             true => Ok(()),
             false => Err(unavailable("not read unless named")),
         }
@@ -182,7 +184,7 @@ impl Renderer<'_, '_> {
         self.limits.string_bytes.min(self.left.max(16))
     }
 
-    /// The text shows all that an array holds, and the datum of a C string ends at its first zero.
+    /// With `ends_at_zero`, the datum is the C string up to the first zero, while the text also shows what follows it.
     fn string(&mut self, Text { mut bytes, is_cut }: Text, ends_at_zero: bool) -> Shown {
         while ends_at_zero && bytes.pop_if(|byte| *byte == 0).is_some() {}
         let end = bytes.iter().position(|byte| ends_at_zero && *byte == 0);
@@ -213,7 +215,7 @@ impl Renderer<'_, '_> {
         let mut bytes = vec![0; size as usize];
         let window = match self.cx.read(address, &mut bytes) {
             Ok(()) => Some((address, bytes)),
-            // Its start may be readable even so.
+            // Go on member by member if at least the first byte can be read.
             Err(error) if is_local(&error) => self.cx.read(address, &mut [0]).map(|()| None)?,
             Err(error) => return Err(error),
         };
@@ -267,7 +269,7 @@ impl Renderer<'_, '_> {
                     self.spend(&shown.1);
                     return Ok(shown);
                 }
-                // Part of it may be there.
+                // Some elements may have survived optimisation, so show them one by one.
                 Err(error) if error.code == ErrorCode::ValueUnavailable => {}
                 Err(error) => return Err(error),
             }
@@ -309,7 +311,13 @@ impl Renderer<'_, '_> {
     }
 
     /// The members of bases and of anonymous members are listed as its own, as expressions name them.
-    fn collect_members(&mut self, value: &Value, found: &mut Vec<(String, Shown)>, nesting: usize) -> Result<()> {
+    fn collect_members(
+        &mut self,
+        value: &Value,
+        found: &mut Vec<(String, Shown)>,
+        virtual_bases: &mut HashSet<String>,
+        nesting: usize,
+    ) -> Result<()> {
         let ty = value.ty();
         for member in ty.members() {
             if found.last().is_some_and(|(name, _)| name == "...") {
@@ -318,6 +326,10 @@ impl Renderer<'_, '_> {
             if !found.is_empty() && self.left == 0 || nesting > self.limits.depth + 8 {
                 found.push(("...".into(), self.cut()));
                 break;
+            }
+            // A virtual base exists once, however many classes derive from it.
+            if member.is_base && member.locator.is_some() && !virtual_bases.insert(member.ty.to_string()) {
+                continue;
             }
             let field = value.field(member, self.cx);
             match (&member.name, field) {
@@ -334,7 +346,7 @@ impl Renderer<'_, '_> {
                 }
                 (None, Ok(field)) => {
                     self.spend("");
-                    self.collect_members(&field, found, nesting + 1)?;
+                    self.collect_members(&field, found, virtual_bases, nesting + 1)?;
                 }
                 (None, failed) => found.push((member.ty.to_string(), self.inner(failed)?)),
             }
@@ -344,7 +356,7 @@ impl Renderer<'_, '_> {
 
     fn record(&mut self, value: &Value, case: Option<&str>) -> Result<Shown> {
         let mut members = Vec::new();
-        self.collect_members(value, &mut members, 0)?;
+        self.collect_members(value, &mut members, &mut HashSet::new(), 0)?;
         let is_rust = value.ty().language() == Language::Rust;
         let is_tuple = is_rust && members.first().is_none_or(|(name, _)| name == "__0");
         let listed = |(name, (_, text)): &(String, Shown)| match is_tuple || name == "..." {

@@ -7,7 +7,7 @@ use super::{Context, Write};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Bits, Member, Type, TypeKind};
 use crate::limits::MAX_MEMORY_ACCESS_BYTES;
-use base::{Error, ErrorCode, Result};
+use base::{AddressRange, Error, ErrorCode, Result};
 
 #[derive(Clone)]
 pub struct Value {
@@ -61,9 +61,20 @@ impl Value {
         )
     }
 
-    /// For a bit field, that of its first byte.
+    /// `None` unless it is in memory. A bit field has the address of its first byte.
     pub fn address(&self) -> Option<u32> {
         if let Residence::Memory(address) = self.place { Some(address) } else { None }
+    }
+
+    /// The memory that it takes. For a bit field, the aligned units of its type that hold it.
+    pub fn storage(&self) -> Option<AddressRange> {
+        let (address, size) = (self.address()?, self.ty.size()?);
+        let Some(bits) = self.bits.filter(|_| size > 0) else { return Some(AddressRange::new(address, size)) };
+        let before = address % size;
+        Some(AddressRange::new(
+            address - before,
+            (before + (bits.offset + bits.width).div_ceil(8)).next_multiple_of(size),
+        ))
     }
 
     pub fn bit_width(&self) -> Option<u32> {
@@ -81,7 +92,7 @@ impl Value {
         self.place.pieces(start, width.max(1))
     }
 
-    /// Why none of it can be had, if that is so.
+    /// If all of it is unavailable, the reason.
     pub fn absence(&self) -> Option<Error> {
         let reason = |piece: Piece| if let Source::Absent(reason) = piece.source { Some(reason) } else { None };
         self.pieces().into_iter().map(reason).collect::<Option<Vec<_>>>()?.into_iter().next()
@@ -208,11 +219,18 @@ impl Value {
                 let register = Residence::Memory(first).read(cx, 0, 8 * u64::from(size))?;
                 Residence::of(Source::Bytes(register.into())).read(cx, start + 8 * u64::from(address - first), width)
             }
-            None => self.place.read(cx, start, width),
+            None => match self.address().filter(|at| self.may_tear(cx) && !cx.is_peripheral(*at)) {
+                Some(address) => Ok(cx.read_wide(address)?.into()),
+                None => self.place.read(cx, start, width),
+            },
         }
     }
 
-    /// The writes that give it these bytes, of which an integer has more than it needs, extended by its sign.
+    fn may_tear(&self, cx: &Context) -> bool {
+        self.extent() == (0, 64) && self.ty.is_scalar() && cx.target.is_running()
+    }
+
+    /// The writes that store `bytes` in it. An integer's bytes must be sign-extended, as they may fill a whole register.
     pub fn writes(&self, bytes: &[u8], cx: &mut Context) -> Result<Vec<Write>> {
         if self.bits.is_some() && self.address().is_some_and(|address| cx.is_peripheral(address)) {
             return Err(misuse(

@@ -1,20 +1,25 @@
 //! What reading or writing a register does besides the obvious.
 //!
-//! ST's SVD files do not say, so these rules go by name, for the built-in table and SVD files alike. Where a file does
-//! say, it is believed too.
+//! ST's SVD files do not say, so these rules go by name, for the built-in table and SVD files alike. An effect that a file does
+//! declare counts as well.
 
 use std::fmt;
 
 use super::{FieldRef, PERIPHERALS, RegisterRef};
 use crate::chip::pattern::fits;
 use crate::chip::{Access, Chip, OnWrite};
-use base::AddressRange;
+use base::{AddressRange, Error, ErrorCode};
 
 /// Peripherals, registers, and what a read does. The first rule that fits decides.
-const READS: [(&str, &str, Option<ReadEffect>); 13] = [
+const READS: [(&str, &str, Option<ReadEffect>); 17] = [
     ("RTC", "TR SSR", Some(ReadEffect::FreezesCalendar)),
+    ("RTC", "DR", Some(ReadEffect::ReleasesCalendar)),
+    ("LPTIM#", "CCR#", Some(ReadEffect::ClearsFlags)),
     ("RTC BKP CRC DTS LPTIM# GPIO? RAMCFG*", "*", None),
     ("TIM#", "CCR[1234] CCR_DITHER#", Some(ReadEffect::ClearsCapture)),
+    // The older USART, SPI and I2C have no register for clearing flags: a sequence of accesses does that.
+    ("U*ART# SPI# I2S# I2C#", "SR SR1", Some(ReadEffect::StepsTowardsClearing)),
+    ("DFSDM# MDF# ADF#", "*EXMAX *EXMIN *SNPSDR", Some(ReadEffect::ClearsFlags)),
     ("I2C#", "SR2", Some(ReadEffect::ClearsFlags)),
     ("SYSTICK STK SYST", "CTRL CSR", Some(ReadEffect::ClearsFlags)),
     ("FDCAN#", "ECR PSR", Some(ReadEffect::ClearsFlags)),
@@ -61,7 +66,10 @@ pub enum ReadEffect {
     ClearsFlags,
     /// Only while the timer's channel is an input.
     ClearsCapture,
+    /// As in "cleared by a read of SR followed by a read of DR". The firmware may make the other access itself.
+    StepsTowardsClearing,
     FreezesCalendar,
+    ReleasesCalendar,
     TakesLock,
     /// The SVD file gives a `readAction`.
     Declared,
@@ -74,6 +82,8 @@ impl fmt::Display for ReadEffect {
             Self::ClearsFlags => "reading it clears flags or counters",
             Self::ClearsCapture => "reading it clears the channel's capture flag",
             Self::FreezesCalendar => "reading it freezes the calendar registers until DR is read",
+            Self::StepsTowardsClearing => "reading it is one of the two steps that clear its flags",
+            Self::ReleasesCalendar => "reading it ends the freeze that keeps the firmware's time and date together",
             Self::TakesLock => "reading it takes the semaphore",
             Self::Declared => "reading it changes the peripheral",
         })
@@ -88,10 +98,30 @@ pub struct SideEffect {
     pub effect: ReadEffect,
 }
 
+impl SideEffect {
+    /// What to tell a user who asked for the register by name.
+    pub fn after_reading(&self) -> String {
+        format!("{} was read, and {}.", self.register, self.effect)
+    }
+
+    /// The error for a read that nobody asked for by name.
+    pub fn refusal(&self) -> Error {
+        Error::new(ErrorCode::MemoryUnreadable, format!("{} was not read: {}", self.register, self.effect))
+            .hint("To read it even so, name it in register_read.")
+    }
+}
+
 impl RegisterRef<'_> {
     pub fn read_effect(self) -> Option<ReadEffect> {
         let by_rule = READS.iter().find(|(peripherals, registers, _)| self.is(peripherals, registers));
-        by_rule.and_then(|(.., effect)| *effect).or(self.changed_by_reading.then_some(ReadEffect::Declared))
+        // The newer SPI also has an SR, but clears its flags through IFCR.
+        let applies = |effect: &ReadEffect| {
+            *effect != ReadEffect::StepsTowardsClearing || self.peripheral.register("IFCR").is_none()
+        };
+        by_rule
+            .and_then(|(.., effect)| *effect)
+            .filter(applies)
+            .or(self.changed_by_reading.then_some(ReadEffect::Declared))
     }
 
     fn on_write_by_rule(self) -> OnWrite {

@@ -61,14 +61,11 @@ fn read(call: &Call, args: ReadArgs) -> Result<Memory> {
             session.chip.read_side_effect(AddressRange::new(address, length as u32)).filter(|_| !session.is_dump());
         // Reading one such register is deliberate. Sweeping over it is not.
         if let Some(effect) = effect.as_ref().filter(|effect| length > 4 || effect.address != address) {
-            return Err(Error::invalid_argument(format!(
-                "the range holds {}, and reading it {}",
-                effect.register, effect.effect
-            ))
-            .hint("Use register_read, which skips it, or read that register alone."));
+            return Err(Error::invalid_argument(format!("the range holds {}, and {}", effect.register, effect.effect))
+                .hint("Use register_read, which skips it, or read that register alone."));
         }
         let bytes_hex = hex::encode(session.read_memory(address, length)?);
-        let note = effect.map(|effect| format!("Reading {} {}.", effect.register, effect.effect));
+        let note = effect.map(|effect| effect.after_reading());
         Ok(Memory { address: Address(address), length, bytes_hex, note })
     })
 }

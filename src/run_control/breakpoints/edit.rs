@@ -1,12 +1,11 @@
 //! Setting, changing and clearing breakpoints.
 
-use super::hits::watched_value;
 use super::traps::check_trappable;
-use super::{Access, Breakpoint, Breakpoints, Comparators, Listed, Request, Site, StepTraps};
+use super::{Breakpoint, Breakpoints, Comparators, Listed, Request, Site, StepTraps, Watch};
 use crate::analysis::expr::{Expression, Template};
 use crate::limits;
 use crate::run_control::Debuggee;
-use base::{AddressRange, Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 impl Breakpoints {
     /// Sets a breakpoint at all of its places, or at none.
@@ -24,7 +23,7 @@ impl Breakpoints {
             )
             .hint("Clear some."));
         }
-        let breakpoint = resolve(target, self.last_number + 1, request)?;
+        let breakpoint = resolve(target, self.last_number + 1, request, None)?;
         let listed = self.install(target, step, self.all.len(), breakpoint)?;
         self.last_number += 1;
         Ok(listed)
@@ -41,7 +40,11 @@ impl Breakpoints {
         let index = self.index_of(number)?;
         let mut request = self.all[index].request.clone();
         change(&mut request);
-        let changed = Breakpoint { hits: self.all[index].hits, ..resolve(target, number, request)? };
+        // In the frame where the core is now, a local's name may mean another variable, or none.
+        let old = &self.all[index];
+        let is_same_place = (&request.location, request.watch) == (&old.request.location, old.request.watch);
+        let kept = (is_same_place && old.owner().is_some()).then(|| old.place.clone());
+        let changed = Breakpoint { hits: old.hits, ..resolve(target, number, request, kept)? };
         let old = self.all.remove(index);
         self.install(target, step, index, changed)
             .or_else(|error| self.install(target, step, index, old).and(Err(error)))
@@ -70,8 +73,13 @@ impl Breakpoints {
     /// Finds every breakpoint's place in a new build. Returns a note for each that has none.
     pub fn resolve_again(&mut self, target: &mut Debuggee) -> Vec<String> {
         let mut notes = Vec::new();
-        for old in std::mem::take(&mut self.all) {
-            let resolved = resolve(target, old.number, old.request.clone());
+        for mut old in std::mem::take(&mut self.all) {
+            old.end_with_its_frame();
+            if matches!(old.place, Site::Ended(_)) {
+                self.all.push(old);
+                continue;
+            }
+            let resolved = resolve(target, old.number, old.request.clone(), None);
             let fitted = resolved.and_then(|new| {
                 self.all.push(Breakpoint { hits: old.hits, ..new });
                 self.check_capacity(target).inspect_err(|_| drop(self.all.pop()))
@@ -105,37 +113,19 @@ impl Breakpoints {
     }
 }
 
-fn resolve(target: &mut Debuggee, number: u32, request: Request) -> Result<Breakpoint> {
+fn resolve(target: &mut Debuggee, number: u32, request: Request, place: Option<Site>) -> Result<Breakpoint> {
     let condition = request.condition.as_deref().map(Expression::parse).transpose()?;
     let log = request.log.as_deref().map(Template::parse).transpose()?;
-    let place = match request.watch {
-        Some(access) => watched_place(target, &request.location, access)?,
-        None => Site::Code(target.programs.resolve_breakpoint(&request.location)?),
+    let place = match (place, request.watch) {
+        (Some(place), _) => place,
+        (None, Some(access)) => Site::Data(Watch::new(target, &request.location, access)?),
+        (None, None) => Site::Code(target.programs.resolve_breakpoint(&request.location)?),
     };
-    let breakpoint = Breakpoint { number, request, condition, log, place, hits: 0 };
+    let breakpoint = Breakpoint { number, request, condition, log, place, hits: 0, side_effects: Vec::new() };
     for address in breakpoint.addresses() {
         breakpoint.condition.iter().try_for_each(|condition| condition.check(target.programs, Some(address)))?;
         breakpoint.log.iter().try_for_each(|log| log.check(target.programs, Some(address)))?;
         check_trappable(target, address)?;
     }
     Ok(breakpoint)
-}
-
-/// An object is watched whole. A bare address stands for the word there.
-fn watched_place(target: &mut Debuggee, text: &str, access: Access) -> Result<Site> {
-    let (range, value) = match base::parse_number(text.trim().trim_start_matches('*')).map(u32::try_from) {
-        Some(Ok(address)) => (AddressRange::new(address, 1 << address.trailing_zeros().min(2)), None),
-        _ => {
-            let expression = Expression::parse(text)?;
-            let value = target.in_frame(|context| expression.evaluate(context))?;
-            let range = value.address().zip(value.ty().size().filter(|size| *size > 0));
-            let (address, size) = range.ok_or_else(|| {
-                Error::invalid_argument(format!("`{text}` is not an object in memory, so it cannot be watched"))
-                    .hint("Watch a variable, `*pointer` or an address. A local in a register has no address.")
-            })?;
-            (AddressRange::new(address, size), Some(value))
-        }
-    };
-    let last = watched_value(target, range, value.as_ref())?;
-    Ok(Site::Data { range, access, value, last })
 }

@@ -1,12 +1,14 @@
 //! What happens when a breakpoint or watchpoint is hit.
 
 use super::traps::main_address;
-use super::{Breakpoints, Site};
-use crate::analysis::value::{Context, Datum, Limits, Value};
+use super::{Breakpoint, Breakpoints, Site};
+use crate::analysis::value::Context;
 use crate::console::{Consoles, Source};
-use crate::probe::Width;
 use crate::run_control::{Debuggee, Reason, Stop, Watched};
-use base::{AddressRange, Result};
+use base::Result;
+
+/// How many different side effects are reported for one breakpoint.
+const MAX_SIDE_EFFECTS: usize = 4;
 
 impl Breakpoints {
     /// The stop that the breakpoints at `pc` call for, if any does.
@@ -30,7 +32,7 @@ impl Breakpoints {
             first = first.or(self.on_hit(target, consoles, number, Reason::BreakpointHit)?.map(|stop| (stop, depth)));
         }
         *target.hidden_inline_frames = first.as_ref().map_or(0, |(_, depth)| *depth);
-        Ok(first.map(|(stop, _)| stop))
+        Ok(first.map(|(stop, _)| stop).or(self.on_return(target, consoles, pc)?))
     }
 
     pub(in crate::run_control) fn on_watchpoint(
@@ -40,18 +42,40 @@ impl Breakpoints {
         pc: u32,
     ) -> Result<Option<Stop>> {
         let matched = target.core.matched_watches()?;
-        let hit = self.enabled().filter_map(|breakpoint| {
-            let Site::Data { range, access, .. } = &breakpoint.place else { return None };
-            let is_hit = matched.iter().any(|(block, kind)| kind == access && range.covers(*block));
-            is_hit.then(|| (breakpoint.number, breakpoint.request.location.clone()))
-        });
+        let numbers: Vec<_> = self.enabled().map(|breakpoint| breakpoint.number).collect();
         let mut first = None;
-        for (number, expression) in hit.collect::<Vec<_>>() {
-            let (old_value, new_value) = self.reread_watched(target, self.index_of(number)?)?;
+        for number in numbers {
+            let index = self.index_of(number)?;
+            let breakpoint = &mut self.all[index];
+            let Site::Data(watch) = &mut breakpoint.place else { continue };
+            if !matched.iter().any(|(block, kind)| *kind == watch.access && watch.range.covers(*block)) {
+                continue;
+            }
+            if watch.has_lost_its_frame(target)? {
+                first = first.or(breakpoint.leave_scope(consoles));
+                continue;
+            }
+            let (old_value, new_value) = watch.reread(target)?;
+            if watch.needs_a_change() && old_value == new_value {
+                continue;
+            }
             let accessed_at = target.programs.frame_locations(pc, true).into_iter().next();
+            let expression = breakpoint.request.location.clone();
             let watch = Some(Watched { expression, old_value, new_value, accessed_at });
             first =
                 first.or(self.on_hit(target, consoles, number, Reason::Watchpoint)?.map(|stop| Stop { watch, ..stop }));
+        }
+        Ok(first)
+    }
+
+    /// Ends the watchpoints on the locals of a function that has just returned to `pc`.
+    fn on_return(&mut self, target: &mut Debuggee, consoles: &Consoles, pc: u32) -> Result<Option<Stop>> {
+        let mut first = None;
+        for breakpoint in &mut self.all {
+            let Some((address, sp)) = breakpoint.owner().and_then(|owner| owner.returns_to) else { continue };
+            if address == pc && sp == target.sp()? {
+                first = first.or(breakpoint.leave_scope(consoles));
+            }
         }
         Ok(first)
     }
@@ -66,14 +90,17 @@ impl Breakpoints {
         let index = self.index_of(number)?;
         let (condition, log) = (self.all[index].condition.clone(), self.all[index].log.clone());
         let mut stop = Some(Stop { breakpoint_number: Some(number), ..Stop::new(reason) });
-        match condition.map(|condition| target.in_frame(|context| condition.evaluate(context)?.is_true(context))) {
+        let breakpoint = &mut self.all[index];
+        match condition
+            .map(|it| breakpoint.evaluate(target, consoles, |context| it.evaluate(context)?.is_true(context)))
+        {
             Some(Ok(false)) => return Ok(None),
             Some(Err(error)) => {
                 stop = stop.map(|stop| stop.noting(format!("The condition could not be evaluated: {error}")))
             }
             _ => {
                 if let Some(log) = log {
-                    let line = target.in_frame(|context| Ok(log.format(context)))?;
+                    let line = breakpoint.evaluate(target, consoles, |context| Ok(log.format(context)))?;
                     // What the firmware printed before this point comes first.
                     consoles.drain(&mut target.core)?;
                     consoles.log.append(Source::LogPoint, &format!("{}\n", line.trim_end_matches('\n')));
@@ -90,33 +117,43 @@ impl Breakpoints {
 
     /// Takes the values that the next hits will be compared with, since a halted core's memory may have been written.
     pub(in crate::run_control) fn before_run(&mut self, target: &mut Debuggee) -> Result<()> {
-        (0..self.all.len()).try_for_each(|index| self.reread_watched(target, index).map(drop))
-    }
-
-    /// A watchpoint's value as it was and as it is now.
-    fn reread_watched(&mut self, target: &mut Debuggee, index: usize) -> Result<(Option<Datum>, Option<Datum>)> {
-        let Site::Data { range, value, .. } = &self.all[index].place else { return Ok((None, None)) };
-        let now = watched_value(target, *range, value.as_ref())?;
-        let Site::Data { last, .. } = &mut self.all[index].place else { return Ok((None, None)) };
-        Ok((std::mem::replace(last, now.clone()), now))
+        let mut places = self.all.iter_mut().map(|breakpoint| &mut breakpoint.place);
+        places.try_for_each(|place| if let Site::Data(watch) = place { watch.reread(target).map(drop) } else { Ok(()) })
     }
 }
 
-/// None where reading would have a side effect.
-pub(super) fn watched_value(
-    target: &mut Debuggee,
-    range: AddressRange,
-    value: Option<&Value>,
-) -> Result<Option<Datum>> {
-    if target.chip.read_side_effect(range).is_some() {
-        return Ok(None);
+impl Breakpoint {
+    /// Evaluates its condition or log. The first time that this reads a register with a side effect, the console says so.
+    fn evaluate<T>(
+        &mut self,
+        target: &mut Debuggee,
+        consoles: &Consoles,
+        work: impl FnOnce(&mut Context) -> Result<T>,
+    ) -> Result<T> {
+        target.in_frame(|context| {
+            let result = work(context.for_user());
+            for note in context.notes() {
+                if self.side_effects.len() < MAX_SIDE_EFFECTS && !self.side_effects.contains(note) {
+                    consoles.log.warn(&format!("at breakpoint {}, {}", self.number, note.trim_end_matches('.')));
+                    self.side_effects.push(note.clone());
+                }
+            }
+            result
+        })
     }
-    let programs = target.programs;
-    Ok(Some(match value {
-        Some(value) => value.render(&mut Context::new(programs, target, None), Limits::BRIEF).value,
-        None => {
-            let width = [Width::Byte, Width::Half].into_iter().find(|width| width.bytes() == range.length);
-            Datum::Unsigned(target.core.read_sized(range.start(), width.unwrap_or(Width::Word))?.into())
+
+    /// Ends a watchpoint whose local is gone. That is a stop, unless it was off or would only have logged.
+    fn leave_scope(&mut self, consoles: &Consoles) -> Option<Stop> {
+        let (number, name, function) = (self.number, &self.request.location, &self.owner()?.function);
+        let note = format!("watchpoint {number} on `{name}` has ended, because the frame of {function} is gone");
+        let stops = !self.request.disabled && self.log.is_none();
+        self.end_with_its_frame();
+        if !stops {
+            consoles.log.warn(&note);
         }
-    }))
+        stops.then(|| Stop {
+            breakpoint_number: Some(number),
+            ..Stop::new(Reason::WatchpointScope).noting(format!("The {note}."))
+        })
+    }
 }

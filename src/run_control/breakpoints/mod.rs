@@ -3,6 +3,7 @@
 mod edit;
 mod hits;
 mod traps;
+mod watch;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -10,8 +11,8 @@ use serde::Serialize;
 pub use crate::cortex_m::Access;
 pub(super) use traps::StepTraps;
 
+use self::watch::{Activation, Watch};
 use crate::analysis::expr::{Expression, Template};
-use crate::analysis::value::{Datum, Value};
 use crate::firmware::Resolved;
 use base::{AddressRange, Error, ErrorCode, Result};
 
@@ -34,16 +35,16 @@ struct Breakpoint {
     log: Option<Template>,
     place: Site,
     hits: u64,
+    /// What the user has been told of the side effects of its condition and log.
+    side_effects: Vec<String>,
 }
 
+#[derive(Clone)]
 enum Site {
     Code(Resolved),
-    Data {
-        range: AddressRange,
-        access: Access,
-        value: Option<Value>,
-        last: Option<Datum>,
-    },
+    Data(Watch),
+    /// A watchpoint on a local of this function, whose frame is gone.
+    Ended(String),
     /// The build that was flashed last has no such place.
     Lost(Error),
 }
@@ -108,13 +109,33 @@ impl Breakpoint {
         resolved.locations.iter().map(|location| location.address.0).collect()
     }
 
+    /// For a watchpoint on a local, the call that it lasts for.
+    fn owner(&self) -> Option<&Activation> {
+        if let Site::Data(watch) = &self.place { watch.owner.as_ref() } else { None }
+    }
+
+    /// Turns off a watchpoint on a local. It stays listed, to say what became of it.
+    fn end_with_its_frame(&mut self) {
+        if let Some(owner) = self.owner() {
+            (self.place, self.request.disabled) = (Site::Ended(owner.function.clone()), true);
+        }
+    }
+
     fn listed(&self) -> Listed {
         let Request { location, condition, log, temporary, disabled, watch } = self.request.clone();
         let (locations, range, note) = match &self.place {
             Site::Code(resolved) => (resolved.locations.clone(), None, resolved.note.clone()),
-            Site::Data { range, .. } => (Vec::new(), Some(*range), None),
+            Site::Data(watch) => {
+                let note = self.owner().map(|owner| format!("It ends when this call of {} returns.", owner.function));
+                (Vec::new(), Some(watch.range), note)
+            }
+            Site::Ended(function) => {
+                (Vec::new(), None, Some(format!("Ended, because the frame of {function} is gone.")))
+            }
             Site::Lost(error) => (Vec::new(), None, Some(format!("Not set in this build: {error}"))),
         };
+        let notes: Vec<_> = note.into_iter().chain(self.side_effects.iter().cloned()).collect();
+        let note = (!notes.is_empty()).then(|| notes.join(" "));
         let (breakpoint_number, hits) = (self.number, self.hits);
         Listed {
             breakpoint_number,

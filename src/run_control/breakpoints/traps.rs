@@ -1,6 +1,6 @@
 //! Puts breakpoints into the chip: comparators where they reach, BKPT instructions in RAM where they do not.
 
-use super::{Access, Breakpoint, Breakpoints, Comparators, Site};
+use super::{Access, Breakpoint, Breakpoints, Comparators, Site, Watch};
 use crate::chip::RegionKind;
 use crate::cortex_m::Purpose;
 use crate::probe::Width;
@@ -62,6 +62,7 @@ impl Breakpoints {
 
     pub(in crate::run_control) fn after_reset(&mut self, target: &mut Debuggee) -> Result<()> {
         self.before_main = target.core.is_halted();
+        self.all.iter_mut().for_each(Breakpoint::end_with_its_frame);
         target.patches.lift_where(&mut target.core, target.guard, |_| true)?;
         self.arm(target, &StepTraps::default())
     }
@@ -106,6 +107,9 @@ impl Breakpoints {
         if self.before_main && wanted.iter().chain(&traps).any(|address| !target.core.comparator_reaches(*address)) {
             wanted.extend(main_address(target));
         }
+        // These come last, because the end of a local's frame is also found without them, only later.
+        let returns = self.all.iter().filter_map(|breakpoint| breakpoint.owner()?.returns_to).map(|(pc, _)| pc);
+        wanted.extend(returns.filter(|address| target.core.comparator_reaches(*address)));
         for address in wanted {
             if !traps.contains(&address) {
                 traps.push(address);
@@ -117,7 +121,7 @@ impl Breakpoints {
     fn watched_blocks(&self, target: &Debuggee) -> Vec<(AddressRange, Access)> {
         let mut blocks = Vec::new();
         for breakpoint in self.enabled() {
-            let Site::Data { range, access, .. } = breakpoint.place else { continue };
+            let Site::Data(Watch { range, access, .. }) = breakpoint.place else { continue };
             for block in target.core.watch_blocks(range) {
                 if !blocks.contains(&(block, access)) {
                     blocks.push((block, access));

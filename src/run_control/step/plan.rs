@@ -22,8 +22,10 @@ pub(in crate::run_control) struct Stepping {
 
 #[derive(Clone)]
 enum Goal {
-    /// Stop, for this reason, when the motion ends.
-    Arrive(Reason),
+    /// End the step when the motion ends.
+    Arrive,
+    /// Stop at any of these addresses, each with the number of inlined calls that are not entered there.
+    Reach(Vec<(u32, usize)>),
     Line(Box<Line>),
 }
 
@@ -32,19 +34,20 @@ impl Stepping {
     pub fn new(target: &mut Debuggee, spare: usize, mode: StepMode) -> Result<Self> {
         let origin = target.pc()?;
         let (goal, motion) = match (mode, Line::starting(target.programs, origin, *target.hidden_inline_frames, mode)) {
-            (StepMode::Instruction, _) => (Goal::Arrive(Reason::Step), Motion::single(target)?),
+            (StepMode::Instruction, _) => (Goal::Arrive, Motion::single(target)?),
             (_, Some(line)) => {
                 let motion = leave(target, spare, &line, 0)?;
                 (Goal::Line(Box::new(line)), motion)
             }
-            (_, None) => (Goal::Arrive(Reason::Step), Motion::to_caller(target)?),
+            (_, None) => (Goal::Arrive, Motion::to_caller(target)?),
         };
         Ok(Self { goal, motion, origin, note: None, single_steps: 0 })
     }
 
     /// A run from `origin` that ends at any of `targets`.
-    pub fn running_to(origin: u32, targets: Vec<u32>) -> Self {
-        let (goal, motion) = (Goal::Arrive(Reason::BreakpointHit), Motion::Run { targets, sp: None });
+    pub fn running_to(origin: u32, targets: Vec<(u32, usize)>) -> Self {
+        let motion = Motion::Run { targets: targets.iter().map(|(address, _)| *address).collect(), sp: None };
+        let goal = Goal::Reach(targets);
         Self { goal, motion, origin, note: None, single_steps: 0 }
     }
 
@@ -76,10 +79,14 @@ impl Stepping {
             }
         };
         let line = match &mut self.goal {
-            Goal::Arrive(reason) => {
-                let by_line = matches!(self.motion, Motion::Run { .. }) && *reason == Reason::Step;
+            Goal::Reach(places) => {
+                *target.hidden_inline_frames = places.iter().find(|(at, _)| *at == pc).map_or(0, |(_, depth)| *depth);
+                return Ok(Some(Stop::new(Reason::BreakpointHit)));
+            }
+            Goal::Arrive => {
+                let by_line = matches!(self.motion, Motion::Run { .. });
                 *target.hidden_inline_frames = if by_line { target.programs.unentered_inline_frames(pc) } else { 0 };
-                return Ok(Some(Stop::new(*reason)));
+                return Ok(Some(Stop::new(Reason::Step)));
             }
             Goal::Line(line) => line,
         };
@@ -89,7 +96,7 @@ impl Stepping {
                 return Ok(Some(Stop::new(Reason::Step)));
             }
             lines::Verdict::StopAt(address) => {
-                self.goal = Goal::Arrive(Reason::Step);
+                self.goal = Goal::Arrive;
                 Motion::Run { targets: vec![address], sp: None }
             }
             lines::Verdict::ReturnTo(address) => Motion::Run { targets: vec![address], sp: Some(target.sp()?) },

@@ -7,6 +7,7 @@ pub use read::{Readings, read};
 pub use write::{RegisterWrite, write};
 
 use super::{Session, Width};
+use crate::analysis::Target;
 use crate::chip::{Chip, ReadEffect, RegisterRef};
 use base::Result;
 
@@ -29,8 +30,8 @@ fn clock_off(session: &mut Session, chip: &Chip, address: u32) -> Result<Option<
 }
 
 /// What reading would do now. A timer's channel register is harmless while the channel is an output.
-fn read_effect(session: &mut Session, chip: &Chip, register: RegisterRef) -> Result<Option<ReadEffect>> {
-    let effect = chip.read_side_effect(register.range()).map(|disturbed| disturbed.effect);
+fn read_effect(session: &mut Session, register: RegisterRef) -> Result<Option<ReadEffect>> {
+    let effect = session.side_effect(register.range()).map(|disturbed| disturbed.effect);
     if effect == Some(ReadEffect::ClearsCapture) && is_input(session, register, channel_of(register))? == Some(false) {
         return Ok(None);
     }

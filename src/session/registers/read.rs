@@ -31,7 +31,7 @@ enum Wanted<'a> {
 /// With no names, reads the core registers but for the FPU's.
 pub fn read(session: &mut Session, names: &[String]) -> Result<Readings> {
     let chip = session.chip.clone();
-    // Every name is looked up first, so that a wrong one does not cost the data that another has taken.
+    // All names are looked up first. Failing on one after a data register had been read would lose its data.
     let wanted = names.iter().map(|name| look_up(&chip, name)).collect::<Result<Vec<_>>>()?;
     let named_core =
         wanted.iter().filter_map(|one| if let Wanted::Core(register) = one { Some(*register) } else { None });
@@ -39,7 +39,13 @@ pub fn read(session: &mut Session, names: &[String]) -> Result<Readings> {
     let mut core =
         read_core(session, &named_core.collect::<Vec<_>>(), names.is_empty(), &mut readings.notes)?.into_iter();
 
+    let may_be_long = wanted.iter().any(|one| matches!(one, Wanted::Mapped(Selection::Peripheral(_))));
     for one in wanted {
+        let taken = match &one {
+            Wanted::Mapped(Selection::Register(register)) => session.side_effect(register.range()),
+            Wanted::Mapped(Selection::Field(field)) => session.side_effect(field.register.range()),
+            _ => None,
+        };
         match one {
             Wanted::Core(_) => readings.registers.extend(core.next()),
             Wanted::OptionBytes => {
@@ -63,6 +69,12 @@ pub fn read(session: &mut Session, names: &[String]) -> Result<Readings> {
                 reading.fields.retain(|own| own.name == field.name);
                 readings.registers.push(reading);
             }
+        }
+        // A long list is shown in pages, and a value that cannot be read twice must not be on one that is not shown.
+        if let Some((taken, value)) =
+            taken.filter(|_| may_be_long).zip(readings.registers.last().and_then(|it| it.value))
+        {
+            readings.notes.push(format!("{} was read as {value}", taken.register));
         }
     }
     readings.registers.extend(core);
@@ -134,12 +146,12 @@ pub(super) fn core_reading(register: CoreRegister, value: u32) -> Reading {
     }
 }
 
-/// Naming a register is asking for it, whatever reading it does.
+/// A register that was named is read even if that has a side effect, which the note then gives.
 fn read_named(session: &mut Session, chip: &Chip, register: RegisterRef) -> Result<Reading> {
     if register.access == Access::WriteOnly {
         return Ok(register.unread().noting("write-only"));
     }
-    let (off, effect) = (clock_off(session, chip, register.address())?, read_effect(session, chip, register)?);
+    let (off, effect) = (clock_off(session, chip, register.address())?, read_effect(session, register)?);
     match (unless_unreadable(fetch(session, register))?, off) {
         (Some(value), Some(off)) => {
             Ok(register.decode(value).brief().noting(format!("{off}, so the value means nothing")))
@@ -170,7 +182,7 @@ fn read_peripheral(session: &mut Session, chip: &Chip, peripheral: &Peripheral, 
     // Views of one address, such as a timer's CCMR for input and for output, share one read.
     let mut last: Option<(u32, Option<u32>)> = None;
     for register in peripheral.registers().filter(|register| register.access != Access::WriteOnly) {
-        if let Some(effect) = read_effect(session, chip, register)? {
+        if let Some(effect) = read_effect(session, register)? {
             readings.registers.push(register.unread().noting(format!("not read unless named: {effect}")));
             continue;
         }

@@ -61,7 +61,7 @@ pub fn write(session: &mut Session, name: &str, value: &str) -> Result<RegisterW
         let reading = register.unread().noting(format!("{off}, so it would ignore the write; nothing was written"));
         return Ok(RegisterWrite { ok: false, verified: None, written: None, registers: vec![reading] });
     }
-    write_mapped(session, &chip, register, field, value)
+    write_mapped(session, register, field, value)
 }
 
 fn write_core(session: &mut Session, register: CoreRegister, value: &str) -> Result<RegisterWrite> {
@@ -114,12 +114,11 @@ fn number(session: &mut Session, register: RegisterRef, field: Option<FieldRef>,
 
 fn write_mapped(
     session: &mut Session,
-    chip: &Chip,
     register: RegisterRef,
     field: Option<FieldRef>,
     value: u32,
 ) -> Result<RegisterWrite> {
-    let unreadable = match read_effect(session, chip, register)? {
+    let unreadable = match read_effect(session, register)? {
         _ if register.access == Access::WriteOnly => Some("it is write-only".to_owned()),
         effect => effect.map(|effect| effect.to_string()),
     };
@@ -140,7 +139,7 @@ fn write_mapped(
         None if register.on_write() == OnWrite::Stores => {
             Some((after ^ word) & !mask_of(register, |effect| effect == OnWrite::Nothing) & !write_only_bits(register))
         }
-        // What a register of flags or actions reads as says nothing certain about the write.
+        // Reading back a register of flags or actions cannot show whether the write worked.
         _ => None,
     };
     let mut reading = register.decode(after);
@@ -182,7 +181,7 @@ fn leaving_the_rest(session: &mut Session, field: FieldRef, unreadable: Option<&
     let keeps_settings = others(&[OnWrite::Stores]) != 0;
     let current = match unreadable {
         Some(why) if keeps_settings => return Err(refuse(why)),
-        // Flags that the description does not know are left alone in the same way as those that it does.
+        // All ones, so that flags which the description lacks are not cleared either.
         _ if !keeps_settings && field.on_write() == OnWrite::ZeroClears => u32::MAX >> (32 - register.bytes() * 8),
         None if keeps_settings || field.on_write() == OnWrite::Stores => fetch(session, register)?,
         _ => 0,

@@ -7,5 +7,5 @@ mod values;
 
 pub use pace::{Achieved, Schedule};
 pub use profile::{Profile, profile};
-pub use statistics::Statistics;
+pub use statistics::{Sample, Statistics};
 pub use values::{Recording, record};

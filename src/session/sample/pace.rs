@@ -11,14 +11,14 @@ use crate::session::{Session, SessionHandle};
 use base::{Error, ErrorCode, Job, Result};
 
 const TURN: Duration = Duration::from_millis(10);
-/// Stepping by this share of a period spreads samples evenly over it.
+/// Shifting each sample by this fraction of a period spreads them evenly over the period.
 const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     duration: Duration,
     period: Duration,
-    /// Moves each sample within its period, so that none keeps step with the firmware's own timers.
+    /// Jitters each sample within its period, so that sampling does not alias with the firmware's timers.
     dithered: bool,
 }
 
@@ -94,7 +94,7 @@ pub(super) fn sample<T: Send + 'static>(
         match handle.run(job, move |session| turn(schedule, started, || take(session))) {
             Ok(more) => samples.extend(more),
             Err(cause) if cause.code == ErrorCode::Cancelled => return Err(cause),
-            // What was seen just before the link went may be the very thing that is wanted.
+            // Keep the samples so far: those from just before a lost link are often the ones that matter.
             Err(cause) => {
                 ended_early = Some(cause.message);
                 break;

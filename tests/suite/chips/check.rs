@@ -52,7 +52,10 @@ fn a_correct_program_gets_no_finding() {
         {"name": "TIM1", "clock_hz": 84_000_000, "frequency_hz": 1000.0, "pins": ["CH1=PA8"]},
         {"name": "USART2", "clock_hz": 42_000_000, "baud": 115_385, "pins": ["TX=PA2", "RX=PA3"], "dma": ["TX=DMA1 stream 6"]},
     ]);
-    assert_eq!((&report["clocks"], &report["peripherals"], &report["not_checked"]), (&clocks, &running, &Value::Null));
+    let unread = json!([
+        "the error flags in I2C1.SR1, SPI1.SR, USART2.SR, which a read may clear: give a register as `peripheral`"
+    ]);
+    assert_eq!((&report["clocks"], &report["peripherals"], &report["not_checked"]), (&clocks, &running, &unread));
     for peripheral in ["USART2", "tim1", "I2C1", "SPI1"] {
         assert_findings(&client.call("peripheral_check", json!({"peripheral": peripheral})), &[], "");
     }
@@ -103,8 +106,12 @@ fn an_overrun_is_found_and_left_as_it_is() {
     let client = board();
     configure(&client, "NEVER_READS");
     receive(&client, "ab", "USART2.SR.ORE");
+    let unasked = client.call("peripheral_check", json!({"peripheral": "USART2"}));
+    assert!(unasked["not_checked"].to_string().contains("the error flags in USART2.SR"), "{unasked}");
     for _ in 0..2 {
-        assert_findings(&client.call("peripheral_check", json!({})), &["OVERRUN"], "USART2");
+        let report = client.call("peripheral_check", json!({"peripheral": "USART2.SR"}));
+        assert_findings(&report, &["OVERRUN"], "USART2");
+        assert!(report["side_effects"][0].as_str().unwrap().starts_with("USART2.SR was read"), "{report}");
     }
     assert_eq!(
         client.call("register_read", json!({"registers": ["USART2.DR"]}))["registers"][0]["value"],

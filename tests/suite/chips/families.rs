@@ -212,6 +212,10 @@ impl Target for Noise {
     fn register(&mut self, register: CoreRegister) -> Result<u32> {
         Words(&[]).register(register)
     }
+
+    fn side_effect(&self, range: AddressRange) -> Option<stm32_mcp::internals::chip::SideEffect> {
+        self.0.read_side_effect(range)
+    }
 }
 
 proptest! {

@@ -5,6 +5,7 @@ mod families;
 mod identity;
 mod ioc;
 mod names;
+mod side_effects;
 mod svd;
 mod table;
 mod tools;

@@ -115,3 +115,20 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_enumerated_value_may_have_bits_that_do_not_matter() {
+    let values = [("Off", "#000"), ("Odd", "0b0x1"), ("Fast", "#1xX")]
+        .map(|(name, value)| format!("<enumeratedValue><name>{name}</name><value>{value}</value></enumeratedValue>"));
+    let xml = format!(
+        "<device><name>D</name><size>32</size><peripherals><peripheral><name>P</name><baseAddress>0</baseAddress>\
+         <registers><register><name>R</name><addressOffset>0</addressOffset><fields><field><name>F</name>\
+         <bitRange>[2:0]</bitRange><enumeratedValues>{}</enumeratedValues></field></fields></register></registers>\
+         </peripheral></peripherals></device>",
+        values.concat()
+    );
+    let svd = Svd::parse("d.svd".as_ref(), &xml).unwrap();
+    let field = svd.registers.peripherals()[0].register("R").unwrap().field("F").unwrap();
+    let meanings = [0, 1, 2, 3, 4, 5, 6, 7].map(|value| field.meaning(value).unwrap_or("-"));
+    assert_eq!(meanings, ["Off", "Odd", "-", "Odd", "Fast", "Fast", "Fast", "Fast"]);
+}

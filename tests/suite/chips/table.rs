@@ -99,7 +99,12 @@ fn reads_that_disturb_are_known() {
         chip(device).read_side_effect(AddressRange::new(address, length)).map(|one| (one.register, one.effect))
     };
     for (device, address, length, register, expected) in [
-        ("F401RE", 0x4000_4400, 0x400, "USART2.DR", ReadEffect::TakesData),
+        ("F401RE", 0x4000_4404, 0x3FC, "USART2.DR", ReadEffect::TakesData),
+        ("F401RE", 0x4000_4400, 4, "USART2.SR", ReadEffect::StepsTowardsClearing),
+        ("F401RE", 0x4000_5414, 4, "I2C1.SR1", ReadEffect::StepsTowardsClearing),
+        ("G431CB", 0x4001_3008, 4, "SPI1.SR", ReadEffect::StepsTowardsClearing),
+        ("H743ZI", 0x4001_3000, 0x34, "SPI1.RXDR", ReadEffect::TakesData),
+        ("F401RE", 0x4000_2804, 4, "RTC.DR", ReadEffect::ReleasesCalendar),
         ("F401RE", 0x4208_8080, 4, "USART2.DR", ReadEffect::TakesData),
         ("F401RE", 0x4000_5418, 4, "I2C1.SR2", ReadEffect::ClearsFlags),
         ("F401RE", 0x4000_0034, 1, "TIM2.CCR1", ReadEffect::ClearsCapture),
@@ -114,10 +119,10 @@ fn reads_that_disturb_are_known() {
         assert_eq!(effect(device, address, length), Some((register.into(), expected)));
     }
     for (address, length) in [
-        (0x4000_4400, 4),
+        (0x4000_4408, 4),
         (0x4002_0000, 0x400),
         (0x4002_3000, 4),
-        (0x4000_2804, 4),
+        (0x4000_2808, 4),
         (0x2000_0000, 64),
         (u32::MAX, u32::MAX),
     ] {

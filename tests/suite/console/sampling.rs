@@ -1,11 +1,36 @@
 //! `debug_sample` and `debug_trace`.
 
 use serde_json::{Value, json};
-use stm32_mcp::internals::session::sample::Statistics;
+use stm32_mcp::internals::analysis::value::Number;
+use stm32_mcp::internals::session::sample::{Sample, Statistics};
 
 use super::served::Served;
 use super::tools::{command, expect, obeyed, shell};
 use crate::support::{image, line_of};
+
+fn statistics(samples: &[f64]) -> Value {
+    json!(Statistics::of("x", samples.iter().map(|value| Sample(Number::Float(*value))), 2))
+}
+
+#[test]
+fn samples_of_64_bits_are_exact() {
+    let top = i128::from(u64::MAX);
+    let samples = [top - 4, top, top - 2].map(|value| Sample(Number::Integer(value)));
+    let found = json!(Statistics::of("x", samples.into_iter(), 1));
+    assert_eq!([&found["min"], &found["mean"], &found["max"]], [u64::MAX - 4, u64::MAX - 2, u64::MAX]);
+    assert_eq!((&found["changes"], &found["std_dev"]), (&json!(2), &json!(1.633)));
+
+    let client = crate::support::Client::start(&[]);
+    client.boot("STM32F401RE", &image("values"));
+    client.call("debug_run", json!({"to": "main"}));
+    client.call("debug_run", json!({}));
+    let expressions = ["u64", "i64", "single", "(double)single"];
+    let result = client.call("debug_sample", json!({"expressions": expressions, "duration_ms": 20, "csv": "wide.csv"}));
+    let exact = json!([0xfedc_ba98_7654_3210_u64, -1_234_567_890_123_456_789_i64, 0.1, f64::from(0.1f32)]);
+    assert_eq!(result["series"].as_array().unwrap().iter().map(|it| it["last"].clone()).collect::<Value>(), exact);
+    let csv = std::fs::read_to_string(client.path("wide.csv")).unwrap();
+    assert!(csv.ends_with(",18364758544493064720,-1234567890123456789,0.1,0.10000000149011612\n"), "{csv}");
+}
 
 #[test]
 fn statistics_are_those_of_the_valid_samples() {
@@ -14,10 +39,10 @@ fn statistics_are_those_of_the_valid_samples() {
         "expression": "x", "min": 2.0, "max": 9.0, "mean": 5.0, "std_dev": 2.0, "first": 2.0, "last": 9.0, "changes": 4,
         "envelope": [[2.0, 4.0], [5.0, 9.0]], "invalid": 1,
     });
-    assert_eq!(json!(Statistics::of("x", samples.into_iter(), 2)), expected);
-    assert_eq!(json!(Statistics::of("x", [f64::NAN].into_iter(), 2)), json!({"expression": "x", "invalid": 1}));
-    assert_eq!(json!(Statistics::of("x", [f64::from(0.1f32); 3].into_iter(), 2))["mean"], 0.1);
-    assert_eq!(json!(Statistics::of("x", [f64::MAX, f64::MIN].into_iter(), 2))["mean"], 0.0);
+    assert_eq!(statistics(&samples), expected);
+    assert_eq!(statistics(&[f64::NAN]), json!({"expression": "x", "invalid": 1}));
+    assert_eq!(statistics(&[0.1; 3])["mean"], 0.1);
+    assert_eq!(statistics(&[f64::MAX, f64::MIN])["mean"], 0.0);
 }
 
 #[test]
@@ -42,7 +67,7 @@ fn samples_come_as_statistics_a_file_and_a_picture() {
     assert!(csv.starts_with("time_s,ticks,settings.gain * settings.offset,sawtooth,"));
     assert!(rows.len() <= 120 && result["samples"] == rows.len(), "{result}");
     let last = rows.last().unwrap();
-    assert_eq!((&ticks["min"], &ticks["max"]), (&json!(rows[0][1]), &json!(last[1])));
+    assert_eq!((&ticks["min"], &ticks["max"]), (&json!(rows[0][1] as u64), &json!(last[1] as u64)));
     assert!(last[1] > rows[0][1]);
     let rate = (rows.len() - 1) as f64 / last[0];
     assert!((result["achieved_rate_hz"].as_f64().unwrap() / rate - 1.0).abs() < 0.01, "{result}");

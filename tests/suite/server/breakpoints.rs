@@ -133,3 +133,25 @@ fn a_watchpoint_that_only_logs_does_not_hide_the_breakpoint_after_it() {
     assert_eq!(run(&client)["breakpoint_number"], 2);
     assert_eq!(word(&client, "&counter"), 2);
 }
+
+#[test]
+fn running_to_a_line_stops_where_a_breakpoint_on_it_does() {
+    let client = Client::start(&[]);
+    client.boot("STM32F401RE", &image("values-optimised"));
+    let place = format!("main.c:{}", crate::support::line_of("values/main.c", "/* calls an inlined function */"));
+    let ran = client.call("debug_run", json!({"to": place}))["location"].take();
+    assert_eq!(ran["function"], "inlining");
+    assert_eq!(ran, client.call("breakpoint_set", json!({"location": place}))["locations"][0]);
+}
+
+#[test]
+fn template_scopes_and_virtual_bases_read_as_in_the_source() {
+    let client = Client::start(&[]);
+    client.boot("STM32F401RE", &image("values-optimised"));
+    client.call("debug_run", json!({"to": "main"}));
+    let value = |text: &str| client.call("evaluate_expression", json!({"expression": text}))["value"].take();
+    let members: Vec<_> = value("diamond").as_object().unwrap().keys().cloned().collect();
+    assert_eq!(members.iter().filter(|name| name.ends_with("uses")).collect::<Vec<_>>(), ["uses"]);
+    assert_eq!(value("&Ring<short int, 3>::push"), value("&'Ring<short int, 3>::push'"));
+    assert_eq!(value("u8<300>0"), value("1 > 0"));
+}

@@ -14,6 +14,7 @@ mod real_boards;
 mod round_trips;
 mod runbook;
 mod stepping;
+mod watchpoints;
 
 use std::sync::Arc;
 

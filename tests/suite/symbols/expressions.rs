@@ -270,3 +270,42 @@ fn no_expression_panics() {
         }
     });
 }
+
+/// A running target with a 64-bit counter at every address, which goes up by `step` before each word is read.
+struct Counting {
+    now: u64,
+    step: u64,
+}
+
+impl stm32_mcp::internals::analysis::Target for Counting {
+    fn read(&mut self, address: u32, buffer: &mut [u8]) -> base::Result<()> {
+        for (offset, word) in (address as usize % 8..).step_by(4).zip(buffer.chunks_mut(4)) {
+            self.now += self.step;
+            word.copy_from_slice(&self.now.to_le_bytes()[offset..][..4]);
+        }
+        Ok(())
+    }
+
+    fn register(&mut self, register: stm32_mcp::internals::chip::cortex_m::CoreRegister) -> base::Result<u32> {
+        panic!("{register} was read")
+    }
+
+    fn is_running(&self) -> bool {
+        true
+    }
+}
+
+#[test]
+fn a_64_bit_counter_is_not_torn_by_its_carry() {
+    let (programs, expression) = (programs("values"), Expression::parse("u64").unwrap());
+    let read = |now, step| {
+        let mut target = Counting { now, step };
+        let context = &mut Context::new(&programs, &mut target, None);
+        (expression.evaluate(context).unwrap().to_u64(context).unwrap(), context.notes().to_vec())
+    };
+    for start in 0xffff_fffb..=0xffff_ffff {
+        let (value, notes) = read(start, 1);
+        assert!((start..start + 8).contains(&value) && notes.is_empty(), "{value:#x} from {start:#x}");
+    }
+    assert!(read(0, 1 << 32).1[0].starts_with("u64 changes faster"));
+}

@@ -281,9 +281,14 @@ impl<'a> Flattener<'a> {
         let mut lists: Vec<_> = field.enumerated_values.iter().collect();
         lists.sort_by_key(|list| list.usage == Some(Usage::Write));
         let lists = lists.into_iter().map(|list| list.derived_from.as_deref().and_then(base_of).unwrap_or(list));
-        lists
-            .flat_map(|list| &list.values)
-            .filter_map(|one| Some((one.name.clone(), one.value?.try_into().ok()?)))
-            .collect()
+        let named = lists.flat_map(|list| &list.values).filter_map(|one| Some((&one.name, one.value?)));
+        named.flat_map(|(name, value)| matching(value).map(|value| (name.clone(), value))).take(MAX_SVD_ITEMS).collect()
     }
+}
+
+/// The values that fit a pattern whose upper 32 bits mark the bits that do not matter, up to 256 of them.
+fn matching(pattern: u64) -> impl Iterator<Item = u32> {
+    let (free, fixed) = ((pattern >> 32) as u32, pattern as u32);
+    let next = move |bits: &u32| Some(bits.wrapping_sub(free) & free).filter(|next| *next != 0);
+    std::iter::successors(Some(0), next).take(256).map(move |bits| fixed | bits)
 }

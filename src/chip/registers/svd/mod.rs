@@ -2,10 +2,12 @@
 
 mod flatten;
 
+use std::borrow::Cow;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
+use regex::{Captures, Regex};
 use svd_parser::svd::Device;
 use svd_parser::{Config, ValidateLevel};
 
@@ -43,6 +45,7 @@ impl Svd {
         let mut problems = Vec::new();
         // Nordic's files spell this access in a way that the library refuses.
         let xml = xml.replace("writeonce<", "writeOnce<");
+        let xml = keep_wildcards(&xml);
         let device = read_device(xml.trim_start(), &mut problems).map_err(invalid)?;
         let (peripherals, interrupts) = flatten::device(&device, &mut problems);
         if peripherals.is_empty() {
@@ -56,6 +59,18 @@ impl Svd {
             problems,
         })
     }
+}
+
+/// An enumerated value such as `#1xx` has bits that do not matter, which the library would read as 0. This rewrites it
+/// as a number whose upper 32 bits mark them.
+fn keep_wildcards(xml: &str) -> Cow<'_, str> {
+    static PATTERN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"<value>\s*(?:#|0b)([01xX]{1,32})\s*<").expect("the pattern is valid"));
+    PATTERN.replace_all(xml, |found: &Captures| {
+        let bits =
+            |wanted: &str| found[1].chars().fold(0u64, |bits, digit| bits << 1 | u64::from(wanted.contains(digit)));
+        format!("<value>{}<", bits("xX") << 32 | bits("1"))
+    })
 }
 
 fn read_device(xml: &str, problems: &mut Vec<String>) -> Result<Device, String> {

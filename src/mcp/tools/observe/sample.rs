@@ -36,6 +36,8 @@ pub struct Output {
     profile: Option<Profile>,
     #[serde(skip_serializing_if = "Option::is_none")]
     csv: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
 }
 
 pub fn sample(call: &Call, args: Args) -> Result<Output> {
@@ -51,7 +53,7 @@ pub fn sample(call: &Call, args: Args) -> Result<Output> {
     let handle = call.session(&args.session_id)?;
     if args.profile {
         let (profile, achieved) = sample::profile(&handle, schedule, &call.job)?;
-        return Ok(Output { achieved, series: Vec::new(), profile: Some(profile), csv: None });
+        return Ok(Output { achieved, series: Vec::new(), profile: Some(profile), csv: None, notes: Vec::new() });
     }
     let recording = sample::record(&handle, args.expressions, schedule, &call.job)?;
     if let Some(path) = &csv {
@@ -61,5 +63,11 @@ pub fn sample(call: &Call, args: Args) -> Result<Output> {
         call.attach_png(recording.png()?);
     }
     let csv = csv.map(|path| call.settings.roots.display(&path));
-    Ok(Output { series: recording.statistics(), achieved: recording.achieved, profile: None, csv })
+    Ok(Output {
+        series: recording.statistics(),
+        achieved: recording.achieved,
+        profile: None,
+        csv,
+        notes: recording.notes,
+    })
 }
