@@ -11,7 +11,7 @@ use super::{Core, CoreState, HALT, RUN};
 use crate::chip::{Chip, Identity, Purpose};
 use crate::probe::{Claim, Op, Wiring};
 use crate::settings::Settings;
-use base::{Error, ErrorCode, Result};
+use base::{Address, Error, ErrorCode, Result};
 
 /// How long to try for a moment when sleeping firmware is awake.
 const WAKE_PATIENCE: Duration = Duration::from_millis(500);
@@ -54,7 +54,14 @@ impl Attachment<'_> {
         loop {
             attempts += 1;
             let worth_repeating = attempts == 1 && self.under_reset || started.elapsed() < WAKE_PATIENCE;
-            match self.attempt(chip, detect) {
+            tracing::info!(
+                attempt = attempts,
+                chip = chip.map(Chip::name),
+                under_reset = self.under_reset,
+                "attaching"
+            );
+            let attached = self.attempt(chip, detect);
+            match attached.inspect_err(|error| tracing::info!(code = ?error.code, "attaching failed: {error}")) {
                 Err(error) if error.code == ErrorCode::TargetUnreachable && worth_repeating => {
                     std::thread::sleep(Duration::from_millis(attempts));
                 }
@@ -121,6 +128,15 @@ impl Attachment<'_> {
             chip = name(&identity)?;
         }
         let simulated = client.is_some_and(|client| client.lock().is_simulated());
+        tracing::info!(
+            chip = chip.name(),
+            batched = core.is_batched(),
+            dhcsr = %Address(core.state.dhcsr),
+            breakpoints = core.code_comparators(),
+            watchpoints = core.data_comparators(),
+            note,
+            "attached"
+        );
         connection.holds_reset = false;
         Ok(Attached { connection, core: state, chip, identity, simulated, frozen, note })
     }
@@ -141,6 +157,7 @@ impl Core<'_> {
         let dp = route.ap.dp();
         let dpidr = self.port.with_interface(|interface| interface.read_raw_dp_register(dp, DPIDR::ADDRESS))?;
         let identity = Identity::read(&mut |address| self.port.read_word(address), Some(dpidr));
+        tracing::info!("IDs, in hex: {identity:x?}");
         if let Some(error) = self.port.broken() {
             return Err(error.clone());
         }

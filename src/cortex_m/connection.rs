@@ -61,7 +61,7 @@ impl Connection {
     }
 
     fn open_port(&mut self, mut interface: Box<dyn ArmDebugInterface>, route: &Route) {
-        tracing::debug!(port = ?route.ap.ap(), own_sequence = route.sequence.is_some(), "opening an access port");
+        tracing::info!(port = ?route.ap.ap(), own_sequence = route.sequence.is_some(), "opening an access port");
         let opened = match unlock(&mut *interface, route) {
             Ok(()) => Port::open(interface, &route.ap, self.client.clone(), self.savings),
             Err(cause) => Err((interface, unreachable(&cause))),
@@ -133,7 +133,7 @@ fn not_cortex_m(chip: &Chip) -> Error {
         .hint("Debug it with probe-rs itself. A core dump from probe-rs can be opened here with `dump`.")
 }
 
-pub(super) fn unreachable(cause: &dyn std::error::Error) -> Error {
+pub(super) fn unreachable(cause: &(dyn std::error::Error + 'static)) -> Error {
     super::debug_register_refused(link_error(cause))
 }
 

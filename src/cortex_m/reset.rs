@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Core;
 use super::scs::{AIRCR, DEMCR, DFSR, DHCSR, SYSTEM_RESET, demcr, dfsr};
 use crate::probe::Op;
-use base::{Error, ErrorCode, Result};
+use base::{Address, Error, ErrorCode, Result};
 
 /// What DEMCR holds while we are attached.
 pub const CATCHING: u32 = demcr::TRCENA | demcr::CATCH_FAULTS;
@@ -14,6 +14,7 @@ impl Core<'_> {
     /// Resets the chip and leaves the core halted at its reset vector. Later resets halt it too, until
     /// [`Core::ignore_resets`].
     pub fn reset_and_halt(&mut self) -> Result<()> {
+        tracing::info!(own_sequence = self.state.route.sequence.is_some(), "resetting the chip");
         self.catch_next_reset()?;
         let (sequence, kind) = (self.state.route.sequence.clone(), self.state.route.kind);
         // The reset may cut off the answer to its own request. Whether it happened is checked below.
@@ -26,6 +27,7 @@ impl Core<'_> {
             }),
         };
         if !self.await_caught_reset(Duration::from_secs(2))? {
+            tracing::info!(dhcsr = %Address(self.state.dhcsr), "the reset was not caught");
             return Err(Error::new(ErrorCode::VerifyFailed, "the chip did not come back halted from its reset")
                 .hint("Check that nothing holds NRST low, or connect with under_reset: true."));
         }

@@ -68,6 +68,13 @@ impl Flasher<'_> {
         flashed.sectors_written = rewrites.len();
         flashed.sectors_skipped = plan.sectors.len() - rewrites.len();
         flashed.bytes_written = rewrites.iter().map(|rewrite| rewrite.image_bytes).sum();
+        tracing::info!(
+            to_write = rewrites.len(),
+            unchanged = flashed.sectors_skipped,
+            dual_bank = plan.dual_bank,
+            algorithm = target.flash_algorithms[plan.sectors[0].algorithm].name,
+            "compared flash with the image"
+        );
         if !rewrites.is_empty() {
             job.check()?;
             journal.begin(rewrites.iter().flat_map(|rewrite| rewrite.kept.clone()).collect())?;
@@ -75,6 +82,7 @@ impl Flasher<'_> {
             self.state.comparison = None;
             let is_plain = rewrites.iter().all(|rewrite| runner.can_run(rewrite.sector.algorithm));
             let loader: &mut dyn Loader = if is_plain { &mut runner } else { &mut Stock(target) };
+            tracing::info!(loader = if is_plain { "ours" } else { "probe-rs" }, "writing flash");
             loader.write(self.link, &rewrites, job)?;
             if !is_plain {
                 runner.unload();
@@ -83,6 +91,7 @@ impl Flasher<'_> {
         }
         journal.finish()?;
         self.state.image_is_partial = false;
+        tracing::info!("flash is verified");
         job.report("verified", 1, Some(1));
         Ok(flashed)
     }
@@ -132,9 +141,11 @@ impl Flasher<'_> {
 
     /// Adds the likely causes, and what flash holds now, to an error from [`Flasher::rewrite_sectors`].
     pub fn explain_failure(&mut self, mut error: Error) -> Error {
+        tracing::info!(code = ?error.code, partial = self.state.image_is_partial, "flashing failed: {error}");
         if matches!(error.code, ErrorCode::VerifyFailed | ErrorCode::FlashFailed) {
             let mut read = |address| self.link.core()?.read_sized(address, Width::Word);
             let options = self.chip.option_bytes(&mut read).ok().flatten();
+            tracing::info!(?options, "the option bytes");
             let bank_mode = match options.as_ref().and_then(|options| options.dual_bank) {
                 Some(true) => "the bank option bit, which selects dual-bank mode",
                 Some(false) => "the bank option bit, which selects single-bank mode",

@@ -98,6 +98,7 @@ impl Runner {
             return Ok(());
         }
         let algorithm = &self.load(core, rewrite.sector.algorithm)?.algorithm;
+        tracing::info!(sector = %rewrite.sector.range, "erasing");
         let erase = Call {
             name: "erasing",
             function: algorithm.pc_erase_sector,
@@ -111,6 +112,7 @@ impl Runner {
     fn program(&mut self, core: &mut Core, rewrite: &Rewrite, buffer: &mut u32) -> Result<()> {
         let Loaded { algorithm, routines, buffer_size, .. } = self.load(core, rewrite.sector.algorithm)?;
         let (algorithm, buffers, buffer_size) = (algorithm.clone(), routines + CONTROL_BYTES, *buffer_size);
+        tracing::info!(sector = %rewrite.sector.range, "programming");
         let page_size = algorithm.flash_properties.page_size;
         let pages: Vec<_> = rewrite.pages(page_size).collect();
         for pages in pages.chunks((MAX_CALLS - 2).min((buffer_size / page_size) as usize)) {
@@ -160,6 +162,7 @@ impl Runner {
             words.resize((routines - algorithm.load_address as u32) as usize / 4, 0);
             words.extend(CODE.as_chunks().0.iter().map(|[low, high]| u32::from(*low) | u32::from(*high) << 16));
             let address = algorithm.load_address as u32;
+            tracing::info!(name = algorithm.name, at = %Address(address), words = words.len(), "loading a flash algorithm");
             core.flush()?;
             let permit = self.guard.permit(address, 4 * words.len(), Purpose::Upkeep)?;
             if core.write_and_read_back(permit, &words)? != words {

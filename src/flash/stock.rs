@@ -6,7 +6,7 @@ use probe_rs::flashing::{self, DownloadOptions, FlashError, FlashProgress};
 
 use super::loader::{Lender, Loader};
 use super::sectors::Rewrite;
-use crate::probe::link_error;
+use crate::probe::{LinkError, link_error};
 use base::{Error, ErrorCode, Job, Result};
 
 /// The loader cannot be stopped, so it gets whole sectors in portions of about this size.
@@ -57,8 +57,9 @@ fn erase(session: &mut probe_rs::Session, rewrite: &Rewrite) -> Result<()> {
 }
 
 fn failure(cause: FlashError) -> Error {
-    match link_error(&cause) {
-        lost if lost.code == ErrorCode::ProbeLost => lost,
+    tracing::info!(?cause, "probe-rs's loader failed");
+    match LinkError::of(&cause) {
+        LinkError::ProbeLost => link_error(&cause),
         _ => Error::new(ErrorCode::FlashFailed, format!("probe-rs's loader failed: {cause}")),
     }
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::{Board, Failure, FailureKind, Result};
 use crate::analysis::expr::Expression;
-use crate::session::evaluate::{self, Evaluated, Question};
-use crate::session::registers;
+use crate::ops::evaluate::{self, Evaluated, Question};
+use crate::ops::{memory, registers};
 use base::{Job, parse_number};
 
 const BETWEEN_CHECKS: Duration = Duration::from_millis(2);
@@ -37,7 +37,7 @@ impl Board {
 
     fn evaluate(&self, expression: &str, new_value: Option<&str>) -> Result<Evaluated> {
         let question = Question::new(expression, new_value, None, None)?;
-        self.run(move |session| evaluate::answer(session, &question, &Job::default()))
+        Ok(evaluate::answer(self.session(), question, &Job::default())?)
     }
 
     /// Assigns to a variable, member or element, without halting. `value` is a number, a `bool` or an expression.
@@ -50,10 +50,7 @@ impl Board {
         let (parsed, deadline) = (Expression::parse(condition)?, Instant::now() + self.timeout());
         loop {
             let is_last = self.session().status().stop.is_some() || Instant::now() >= deadline;
-            let parsed = parsed.clone();
-            if self
-                .run(move |session| session.in_frame(|context| parsed.evaluate(context.for_user())?.is_true(context)))?
-            {
+            if evaluate::is_true(self.session(), parsed.clone(), &Job::default())? {
                 return Ok(());
             }
             if is_last {
@@ -65,8 +62,7 @@ impl Board {
 
     /// Reads a core register such as `pc`, a peripheral's such as `GPIOA.ODR`, or a field such as `RCC.CR.HSION`.
     pub fn read_register(&self, name: &str) -> Result<u32> {
-        let names = [name.to_owned()];
-        let readings = self.run(move |session| registers::read(session, &names))?.registers;
+        let readings = registers::read(self.session(), vec![name.into()], &Job::default())?.registers;
         let is_field = name.matches('.').count() > 1;
         let value = match &readings[..] {
             [reading] if is_field => reading.fields.first().map(|field| field.value),
@@ -79,8 +75,7 @@ impl Board {
 
     /// Writes a register or a field, and checks that it took the value where reading can show that.
     pub fn write_register(&self, name: &str, value: u32) -> Result {
-        let own_name = name.to_owned();
-        let written = self.run(move |session| registers::write(session, &own_name, &value.to_string()))?;
+        let written = registers::write(self.session(), name.into(), value.to_string(), &Job::default())?;
         let note = written
             .registers
             .first()
@@ -91,12 +86,12 @@ impl Board {
 
     /// Reads memory, without halting.
     pub fn read_memory(&self, address: u32, length: usize) -> Result<Vec<u8>> {
-        self.run(move |session| session.read_memory(address, length))
+        Ok(memory::read_bytes(self.session(), address, length, &Job::default())?)
     }
 
     /// Writes RAM, without halting.
     pub fn write_memory(&self, address: u32, bytes: &[u8]) -> Result {
-        let bytes = bytes.to_vec();
-        self.run(move |session| session.write_memory(address, &bytes, &Job::default()).map(drop))
+        memory::write(self.session(), format!("{address:#x}"), bytes.to_vec(), &Job::default())?;
+        Ok(())
     }
 }

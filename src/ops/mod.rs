@@ -1,9 +1,19 @@
 //! The typed operations that every front end calls.
+//!
+//! Only this folder sends closures to a session. What it returns knows nothing of JSON budgets or tools.
 
+pub mod breakpoints;
+pub mod describe;
 pub mod doctor;
+pub mod evaluate;
 pub mod firmware;
 pub mod fit;
 pub mod instruments;
+pub mod memory;
+pub mod peripherals;
+pub mod registers;
 pub mod run;
+pub mod sample;
 pub mod source;
+pub mod trace;
 pub mod vendor;

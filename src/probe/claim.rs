@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use probe_rs::probe::{Probe, WireProtocol};
 
 use super::dap::{self, Transport};
-use super::{ProbeName, link_error, simulated, usb};
+use super::{LinkError, ProbeName, link_error, simulated, usb};
 use crate::instruments::pod::Pod;
 use crate::settings::{Interface, Settings};
 use base::lease::{self, Lease};
@@ -125,10 +125,11 @@ impl Claim {
             Error::new(ErrorCode::Unsupported, format!("{} cannot use {protocol}", self.name()))
                 .hint("Use the other interface.")
         })?;
-        probe.set_speed(wiring.frequency_khz).map_err(|cause| match link_error(&cause) {
-            lost if lost.code == ErrorCode::ProbeLost => lost,
+        probe.set_speed(wiring.frequency_khz).map_err(|cause| match LinkError::of(&cause) {
+            LinkError::ProbeLost => link_error(&cause),
             _ => Error::invalid_argument(format!("{} cannot run at {} kHz", self.name(), wiring.frequency_khz)),
         })?;
+        tracing::info!(probe = %self.name(), driver = %probe.get_name(), %protocol, khz = probe.speed_khz(), "opened the probe");
         Ok((probe, client))
     }
 

@@ -1,36 +1,141 @@
-//! What a failure from probe-rs means for the user.
+//! What a failure from probe-rs means. This is the only place that looks inside its errors.
+
+use std::error::Error as Cause;
+use std::io;
+
+use probe_rs::architecture::arm::{ArmError, DapError};
+use probe_rs::probe::stlink::StlinkError;
+use probe_rs::probe::{BoxedProbeError, ProbeCreationError};
 
 use base::{Error, ErrorCode};
 
-/// Tells a refused access (`MEMORY_UNREADABLE`), a silent chip and a lost probe apart.
-pub fn link_error(cause: &dyn std::error::Error) -> Error {
-    // The drivers keep their status types private, so their names are all that there is to go by.
-    let names = format!("{cause:?}");
-    let any = |wanted: &[&str]| wanted.iter().any(|name| names.contains(name));
-    if any(&["FaultResponse", "ApFault", "DpFault", "ApError", "StickyError", "ApWdataError", "JtagWriteError"]) {
-        Error::new(ErrorCode::MemoryUnreadable, "the chip refused the access")
-    } else if any(&["WaitResponse", "ApWait", "DpWait"]) {
-        Error::new(ErrorCode::TargetUnreachable, "the chip keeps answering WAIT, as it does asleep with its debug clock off")
-            .hint("Connect with under_reset: true, which restarts the firmware. To attach without a reset, have the firmware set DBG_SLEEP in DBGMCU_CR.")
-    } else if any(&["Usb(", "UsbError(", "source: Timeout", "HidApi(", "ProbeCouldNotBeCreated"]) {
-        Error::new(ErrorCode::ProbeLost, format!("the probe does not answer: {}", innermost(cause)))
-    } else if any(&["MissingPermissions"]) {
-        Error::new(ErrorCode::ReadProtected, "the chip's debug port is locked")
-    } else {
-        Error::new(ErrorCode::TargetUnreachable, format!("the probe works, but the chip does not: {}", innermost(cause)))
+/// An ST-Link's status codes for a FAULT, for an error on the access port and for a failed write.
+const ST_LINK_REFUSALS: [u8; 6] = [0x0C, 0x11, 0x12, 0x15, 0x18, 0x19];
+/// Its codes for a WAIT from the access port and from the debug port.
+const ST_LINK_WAITS: [u8; 2] = [0x10, 0x14];
+
+/// Why an exchange with the chip failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkError {
+    /// The chip answered FAULT. The link is still good.
+    Refused,
+    /// The chip keeps answering WAIT.
+    Waiting,
+    /// The debug port can be opened only by erasing the chip.
+    Locked,
+    /// The probe does not answer.
+    ProbeLost,
+    /// The probe answers, but the chip does not.
+    Silent,
+}
+
+impl LinkError {
+    pub fn of(cause: &(dyn Cause + 'static)) -> Self {
+        chain(cause).find_map(Self::shown_by).unwrap_or(Self::Silent)
+    }
+
+    fn shown_by(cause: &(dyn Cause + 'static)) -> Option<Self> {
+        // probe-rs does not export the status's type, but it can be made from its code.
+        fn is_among<Status: From<u8> + PartialEq>(status: &Status, codes: &[u8]) -> bool {
+            codes.iter().any(|code| Status::from(*code) == *status)
+        }
+        let driver = cause.downcast_ref::<BoxedProbeError>();
+        match (cause.downcast_ref(), driver.and_then(BoxedProbeError::downcast_ref)) {
+            (Some(DapError::FaultResponse), _) => return Some(Self::Refused),
+            (Some(DapError::WaitResponse), _) => return Some(Self::Waiting),
+            (_, Some(StlinkError::CommandFailed(status))) if is_among(status, &ST_LINK_REFUSALS) => {
+                return Some(Self::Refused);
+            }
+            (_, Some(StlinkError::CommandFailed(status))) if is_among(status, &ST_LINK_WAITS) => {
+                return Some(Self::Waiting);
+            }
+            _ => {}
+        }
+        let is_locked = matches!(cause.downcast_ref(), Some(ArmError::MissingPermissions(_)))
+            || matches!(cause.downcast_ref(), Some(probe_rs::Error::MissingPermissions(_)));
+        let is_lost = cause.is::<io::Error>()
+            || cause.is::<ProbeCreationError>()
+            || driver.is_some_and(|error| has_variant(error, &["UsbError(", "HidApi(", "source: Timeout"]));
+        is_locked.then_some(Self::Locked).or(is_lost.then_some(Self::ProbeLost))
+    }
+
+    /// The error for a caller, with what to try.
+    pub fn explain(self, cause: &(dyn Cause + 'static)) -> Error {
+        tracing::info!(kind = ?self, ?cause, "an exchange with the chip failed");
+        match self {
+            Self::Refused => Error::new(ErrorCode::MemoryUnreadable, "the chip refused the access"),
+            Self::Waiting => Error::new(
+                ErrorCode::TargetUnreachable,
+                "the chip keeps answering WAIT, as it does asleep with its debug clock off",
+            )
+            .hint(
+                "Connect with under_reset: true, which restarts the firmware. To attach without a reset, have the \
+                 firmware set DBG_SLEEP in DBGMCU_CR.",
+            ),
+            Self::Locked => Error::new(ErrorCode::ReadProtected, "the chip's debug port is locked"),
+            Self::ProbeLost => {
+                Error::new(ErrorCode::ProbeLost, format!("the probe does not answer: {}", innermost(cause)))
+            }
+            Self::Silent => Error::new(
+                ErrorCode::TargetUnreachable,
+                format!("the probe works, but the chip does not: {}", innermost(cause)),
+            )
             .hint(
                 "Check power and wiring. If the firmware reuses the SWD pins (PA13, PA14) or enters Stop or Standby, \
                  connect with under_reset: true, or power-cycle with BOOT0 high. Read-out protection level 2 looks the same.",
-            )
+            ),
+        }
     }
 }
 
-/// The last message in a chain of causes, which is the one that says what happened.
-pub fn innermost(mut cause: &dyn std::error::Error) -> String {
-    while let Some(deeper) = cause.source() {
-        cause = deeper;
+pub fn link_error(cause: &(dyn Cause + 'static)) -> Error {
+    LinkError::of(cause).explain(cause)
+}
+
+/// Why a USB probe could not be opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum OpenError {
+    OldFirmware,
+    /// Another program holds it.
+    Busy,
+    Denied,
+    NoDriver,
+}
+
+impl OpenError {
+    pub fn of(cause: &(dyn Cause + 'static)) -> Option<Self> {
+        tracing::info!(?cause, "the probe could not be opened");
+        chain(cause).find_map(|cause| {
+            if let Some(driver) = cause.downcast_ref::<BoxedProbeError>() {
+                return has_variant(driver, &["ProbeFirmwareOutdated("]).then_some(Self::OldFirmware);
+            }
+            let error = cause.downcast_ref::<io::Error>()?;
+            let of_usb = error.get_ref().and_then(|inner| inner.downcast_ref()).map(nusb::Error::kind);
+            match (error.kind(), of_usb) {
+                (io::ErrorKind::ResourceBusy, _) | (_, Some(nusb::ErrorKind::Busy)) => Some(Self::Busy),
+                // Only Linux has permissions for USB devices. Elsewhere this means that the device is in use.
+                (io::ErrorKind::PermissionDenied, _) if cfg!(target_os = "linux") => Some(Self::Denied),
+                (io::ErrorKind::PermissionDenied, _) => Some(Self::Busy),
+                (io::ErrorKind::Unsupported, _) => Some(Self::NoDriver),
+                _ => None,
+            }
+        })
     }
-    cause.to_string().trim_end_matches('.').to_owned()
+}
+
+/// probe-rs does not export the error type of its CMSIS-DAP driver, so its variants can be told only by their names.
+fn has_variant(error: &BoxedProbeError, names: &[&str]) -> bool {
+    let variants = format!("{error:?}");
+    names.iter().any(|name| variants.contains(name))
+}
+
+fn chain<'a>(cause: &'a (dyn Cause + 'static)) -> impl Iterator<Item = &'a (dyn Cause + 'static)> {
+    std::iter::successors(Some(cause), |cause| (*cause).source())
+}
+
+/// The last message in a chain of causes, which is the one that says what happened.
+pub(super) fn innermost(cause: &(dyn Cause + 'static)) -> String {
+    chain(cause).last().unwrap_or(cause).to_string().trim_end_matches('.').to_owned()
 }
 
 /// A link that fails during a write leaves it unknown whether the write arrived.

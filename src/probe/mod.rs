@@ -4,13 +4,15 @@ mod claim;
 pub mod dap;
 mod failure;
 mod name;
+mod op;
 mod port;
 pub mod simulated;
 mod uarts;
 pub mod usb;
 
 pub use claim::{Claim, Wiring, console_path};
-pub use failure::{link_error, outcome_unknown};
+pub use failure::{LinkError, link_error, outcome_unknown};
 pub use name::ProbeName;
-pub use port::{Op, Port, Width};
+pub use op::{Op, Width};
+pub use port::Port;
 pub use uarts::BoardUarts;

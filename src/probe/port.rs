@@ -7,46 +7,12 @@ use probe_rs::architecture::arm::{ArmDebugInterface, ArmError, FullyQualifiedApA
 use self_cell::{MutBorrow, self_cell};
 
 use super::dap::{MemoryAp, SharedClient};
-use super::link_error;
+use super::{LinkError, Op, Width, link_error};
 use crate::settings::Savings;
 use base::{Error, ErrorCode, Result};
 
 /// How long an [`Op::Await`] reads from the host before it gives up.
 const AWAIT_PATIENCE: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Width {
-    Byte,
-    Half,
-    Word,
-}
-
-impl Width {
-    pub fn bytes(self) -> u32 {
-        1 << self as u32
-    }
-
-    pub fn mask(self) -> u32 {
-        u32::MAX >> (32 - 8 * self.bytes())
-    }
-}
-
-/// One memory operation at an aligned address.
-#[derive(Clone, Copy, Debug)]
-pub enum Op<'a> {
-    Read(u32),
-    Write(u32, u32),
-    /// This many words.
-    ReadBlock(u32, usize),
-    WriteBlock(u32, &'a [u32]),
-    ReadNarrow(u32, Width),
-    WriteNarrow(u32, Width, u32),
-    /// Waits a moment for these bits to be set. If they are not, nothing after it runs: `TIMEOUT`.
-    Await {
-        address: u32,
-        bits: u32,
-    },
-}
 
 type Memory<'a> = Box<dyn ArmMemoryInterface + 'a>;
 
@@ -131,6 +97,10 @@ impl Port {
                 self.held.with_dependent_mut(|_, memory| run_singly(&mut **memory, ops, merge, count))
             }
         };
+        // A wait that runs out is how a running core is polled, and is no failure.
+        if result.as_ref().is_err_and(|cause| !matches!(cause, ArmError::Timeout)) {
+            tracing::info!(batched = self.is_batched(), "these accesses failed: {}", Op::summary(ops));
+        }
         self.note(result)
     }
 
@@ -187,8 +157,9 @@ impl Port {
             ArmError::Timeout => Error::new(ErrorCode::Timeout, "the core did not respond in time")
                 .hint("It may be held in reset, or have no clock. Try debug_reset, or connect with under_reset: true."),
             cause => {
-                let error = link_error(&cause);
-                if error.code != ErrorCode::MemoryUnreadable {
+                let kind = LinkError::of(&cause);
+                let error = kind.explain(&cause);
+                if kind != LinkError::Refused {
                     self.broken = Some(error.clone());
                 }
                 error

@@ -5,7 +5,7 @@ use probe_rs::probe::{DebugProbeError, DebugProbeInfo, Probe};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::failure::innermost;
+use super::failure::{OpenError, innermost};
 use base::{Error, ErrorCode, Result};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -75,22 +75,19 @@ impl UsbProbe {
     }
 
     fn open_error(&self, cause: &DebugProbeError) -> Error {
-        let (names, text) = (format!("{cause:?}").to_lowercase(), innermost(cause));
-        let any = |wanted: &[&str]| wanted.iter().any(|word| names.contains(word));
+        let text = innermost(cause);
         let failed = |why: &str| Error::new(ErrorCode::ProbeOpenFailed, format!("{} {why}: {text}", self.name));
-        if any(&["outdated"]) {
-            failed("has old firmware")
-                .hint("Update it with ST's ST-LINK upgrade tool, which comes with STM32CubeProgrammer.")
-        } else if any(&["busy", "in use"]) || (any(&["denied"]) && !cfg!(target_os = "linux")) {
-            Error::new(ErrorCode::DeviceBusy, format!("another program holds {}: {text}", self.name))
-                .hint("End the debug session in your IDE, or close STM32CubeProgrammer, OpenOCD or the GDB server.")
-        } else if any(&["denied"]) {
-            self.no_permission()
-        } else if any(&["driver", "winusb"]) {
-            failed("has no usable USB driver")
-                .hint("Install ST's driver (STSW-LINK009) for an ST-Link, or WinUSB with Zadig for another probe.")
-        } else {
-            failed("cannot be opened").hint("Plug it in again, and close other programs that may be using it.")
+        match OpenError::of(cause) {
+            Some(OpenError::OldFirmware) => failed("has old firmware")
+                .hint("Update it with ST's ST-LINK upgrade tool, which comes with STM32CubeProgrammer."),
+            Some(OpenError::Busy) => {
+                Error::new(ErrorCode::DeviceBusy, format!("another program holds {}: {text}", self.name))
+                    .hint("End the debug session in your IDE, or close STM32CubeProgrammer, OpenOCD or the GDB server.")
+            }
+            Some(OpenError::Denied) => self.no_permission(),
+            Some(OpenError::NoDriver) => failed("has no usable USB driver")
+                .hint("Install ST's driver (STSW-LINK009) for an ST-Link, or WinUSB with Zadig for another probe."),
+            None => failed("cannot be opened").hint("Plug it in again, and close other programs that may be using it."),
         }
     }
 

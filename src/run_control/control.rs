@@ -129,6 +129,7 @@ impl Control<'_> {
         }
         let (programs, chip) = (self.target.programs, self.target.chip);
         let diagnosis = fault::diagnose(&mut self.target, programs, chip)?;
+        tracing::info!("diagnosed: {}", diagnosis.summary);
         // What a failing link could not read is shown as unknown, and must be read again next time.
         let is_whole = self.is_halted() && !self.target.core.is_link_broken();
         if is_whole && self.run.stop().is_some_and(|stop| stop.reason == Reason::Fault) {

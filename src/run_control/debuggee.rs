@@ -1,19 +1,21 @@
 //! A borrowed core, seen as the firmware that runs on it.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
-use super::Patches;
+use super::patches::{self, Patches};
 use crate::analysis::value::{Context, FrameContext};
 use crate::analysis::{Target, rtos};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Chip, RegionKind, SideEffect};
-use crate::cortex_m::{Core, Guard, scs};
+use crate::cortex_m::{Core, Guard, Purpose, scs};
 use crate::firmware::Programs;
 use crate::settings::Policy;
-use base::{AddressRange, ErrorCode, Result};
+use base::{Address, AddressRange, ErrorCode, Result};
 
 /// The exception numbers of HardFault, MemManage, BusFault, UsageFault and SecureFault.
 pub(super) const FAULTS: RangeInclusive<u32> = 3..=7;
+const BKPT_OPCODE: u8 = 0xBE;
 
 pub struct Debuggee<'a> {
     pub core: Core<'a>,
@@ -85,8 +87,23 @@ impl Debuggee<'_> {
 
     /// Whether the firmware itself has a BKPT instruction at `address`.
     pub(super) fn is_firmware_bkpt(&mut self, address: u32) -> Result<bool> {
-        const BKPT_OPCODE: u8 = 0xBE;
         Ok(self.code_at(address, 2)?.get(1) == Some(&BKPT_OPCODE))
+    }
+
+    /// Removes the BKPTs that a killed session listed in `file`, and says where they were.
+    pub fn repair_patches(&mut self, file: PathBuf) -> Result<Vec<Address>> {
+        self.patches.take_over(&mut self.core, self.guard, file)
+    }
+
+    /// Removes a BKPT in RAM that the ELF does not have, as a debugger on another machine may have left. True if it did.
+    pub(super) fn repair_stray_bkpt(&mut self, address: u32) -> Result<bool> {
+        let may_repair = self.flash_holds_elf
+            && self.chip.is_kind(address, RegionKind::Ram)
+            && self.guard.permit(address, 2, Purpose::Request).is_ok();
+        let elf = self.programs.application().filter(|elf| may_repair && elf.is_code(address));
+        let Some(&[low, high]) = elf.and_then(|elf| elf.loaded_bytes(address, 2)) else { return Ok(false) };
+        let original = u16::from_le_bytes([low, high]);
+        Ok(high != BKPT_OPCODE && patches::restore(&mut self.core, self.guard, address, original)?)
     }
 
     /// The innermost frame, or none while the core runs.

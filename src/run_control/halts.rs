@@ -5,7 +5,7 @@ use super::{Debuggee, Reason, Run, Stop};
 use crate::chip::{Chip, RegionKind};
 use crate::console::Consoles;
 use crate::semihosting::Semihosted;
-use base::Result;
+use base::{Address, Result};
 
 pub(super) enum Halt {
     Stop(Box<Stop>),
@@ -26,6 +26,7 @@ pub(super) fn explain(
 ) -> Result<Halt> {
     let stopping = |stop: Stop| Ok(Halt::Stop(Box::new(stop)));
     let (cause, pc) = (target.core.cause()?, target.pc()?);
+    tracing::debug!(pc = %Address(pc), ?cause, just_stepped, "halted");
     if target.has_caught_fault()? {
         return stopping(Stop::new(Reason::Fault));
     }
@@ -44,6 +45,9 @@ pub(super) fn explain(
         && (just_stepped || !breakpoints.is_trapped(target, &run.step_traps(), pc))
         && target.is_firmware_bkpt(pc)?
     {
+        if target.repair_stray_bkpt(pc)? {
+            return Ok(Halt::Passing);
+        }
         return match consoles.with_reader(&mut target.core, |reader, link| reader.semihost(link))? {
             Semihosted::Resume => {
                 let next = target.pc()?;

@@ -31,6 +31,7 @@ pub enum Leave {
 }
 
 pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, job: &Job) -> Result<Session> {
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), os = std::env::consts::OS, savings = ?settings.savings, "opening session {id}");
     let (programs, sources) = (request.programs(&settings)?, request.sources(&settings)?);
     let find = |name: &str| request.choose_core(Chip::find(name, &sources)?);
     let named = request.device.as_deref().or(settings.device.as_deref());
@@ -139,7 +140,15 @@ fn after_attaching(session: &mut Session, identity: &Identity) -> Result<()> {
         Verdict::Warning(doubt) if !session.notes.contains(&doubt) => session.notes.push(doubt),
         _ => {}
     }
-    session.control()?.catch_up()?;
+    let patch_file = session.backend.link()?.claim.file("bkpt")?;
+    let mut control = session.control()?;
+    let repaired = control.target.repair_patches(patch_file)?;
+    control.catch_up()?;
+    session.notes.extend(
+        repaired
+            .iter()
+            .map(|address| format!("Removed a breakpoint that an earlier session left in RAM at {address}.")),
+    );
     session.published.set_lost(None);
     Ok(())
 }

@@ -44,6 +44,7 @@ impl SessionHandle {
     pub(super) fn open(id: String, request: ConnectRequest, settings: Arc<Settings>, job: &Job) -> Result<Self> {
         let ((reply, opened), job) = (mpsc::sync_channel(1), job.clone());
         let start = move || {
+            let _in_log = tracing::info_span!("session", %id).entered();
             let session = match connect::open(&id, &request, settings, &job) {
                 Ok(session) => session,
                 Err(error) => return drop(reply.send(Err(error))),

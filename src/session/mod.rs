@@ -9,19 +9,15 @@ mod calls;
 mod connect;
 mod core_session;
 mod debugger;
-pub mod evaluate;
 mod events;
 mod flashing;
 mod handle;
 mod link;
-pub mod registers;
 mod request;
-pub mod sample;
 mod send;
 #[allow(clippy::module_inception, reason = "the folder is named after this type")]
 mod session;
 mod status;
-pub mod trace;
 mod worker;
 
 pub use access::Written;

@@ -7,7 +7,7 @@ use regex::Regex;
 use crate::support::repository;
 
 /// The folders whose files may not import each other in a circle.
-const WITHOUT_CIRCLES: [&str; 5] = ["session", "flash", "run_control", "console", "semihosting"];
+const WITHOUT_CIRCLES: [&str; 6] = ["session", "flash", "run_control", "console", "semihosting", "probe"];
 
 /// The code of each module, without its comments, by its path, such as `session::link`.
 type Modules = BTreeMap<String, String>;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::session::SessionOnly;
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::breakpoints::{self, Change};
 use crate::run_control::breakpoints::{Access, Comparators, Listed, Request};
 use base::{Error, Result};
 
@@ -41,33 +42,18 @@ struct SetArgs {
     breakpoint_number: Option<u32>,
 }
 
-impl SetArgs {
-    /// An empty condition or log removes the old one.
-    fn apply(self, request: &mut Request) {
-        let replace = |old: &mut Option<String>, new: Option<String>| {
-            *old = new.or(old.take()).filter(|text| !text.trim().is_empty())
-        };
-        replace(&mut request.condition, self.condition);
-        replace(&mut request.log, self.log);
-        request.location = self.location.unwrap_or(request.location.clone());
-        request.temporary = self.temporary.unwrap_or(request.temporary);
-        request.disabled = self.enabled.map_or(request.disabled, |enabled| !enabled);
-        request.watch = self.watch.or(request.watch);
-    }
-}
-
 fn set(call: &Call, args: SetArgs) -> Result<Listed> {
     if args.location.is_none() && args.breakpoint_number.is_none() {
         return Err(Error::invalid_argument("missing argument `location`"));
     }
-    call.session(&args.session_id)?.run(&call.job, move |session| match args.breakpoint_number {
-        Some(number) => session.change_breakpoint(number, |request| args.apply(request)),
-        None => {
-            let mut request = Request::default();
-            args.apply(&mut request);
-            session.set_breakpoint(request)
-        }
-    })
+    let SetArgs { session_id, location, condition, temporary, enabled, log, watch, breakpoint_number } = args;
+    let (handle, change) = (call.session(&session_id)?, Change { location, condition, log, temporary, enabled, watch });
+    if let Some(number) = breakpoint_number {
+        return breakpoints::change(&handle, number, change, &call.job);
+    }
+    let mut request = Request::default();
+    change.apply(&mut request);
+    breakpoints::set(&handle, request, &call.job)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -87,9 +73,7 @@ fn clear(call: &Call, args: ClearArgs) -> Result<Cleared> {
     if args.breakpoint_number.is_some() == args.all {
         return Err(Error::invalid_argument("pass either `breakpoint_number` or `all: true`"));
     }
-    let cleared = call
-        .session(&args.session_id)?
-        .run(&call.job, move |session| session.clear_breakpoints(args.breakpoint_number))?;
+    let cleared = breakpoints::clear(&call.session(&args.session_id)?, args.breakpoint_number, &call.job)?;
     Ok(Cleared { cleared })
 }
 
@@ -100,7 +84,6 @@ struct Breakpoints {
 }
 
 fn list(call: &Call, args: SessionOnly) -> Result<Breakpoints> {
-    let (breakpoints, comparators) =
-        call.session(&args.session_id)?.run(&call.job, |session| session.list_breakpoints())?;
+    let (breakpoints, comparators) = breakpoints::list(&call.session(&args.session_id)?, &call.job)?;
     Ok(Breakpoints { breakpoints, comparators })
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::peripheral_check::{self, Intent, Report, Request};
+use crate::analysis::peripheral_check::{Intent, Report, Request};
 use crate::chip::{
     Chip, Core, KnownBoard, OptionBytes, PeripheralInfo, PinInfo, Reading, Region, RegisterInfo, RegisterMap,
     Selection, Sources, Svd,
@@ -13,9 +13,9 @@ use crate::chip::{
 use crate::cubemx::ioc::Document;
 use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
-use crate::ops::firmware;
+use crate::ops::registers::{self, RegisterWrite};
+use crate::ops::{firmware, peripherals};
 use crate::project::toolchain;
-use crate::session::registers::{self, RegisterWrite};
 use base::{Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
@@ -76,7 +76,7 @@ fn register_read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
         let message = format!("{} names are over the limit of {}", names.len(), limits::MAX_REGISTER_NAMES);
         return Err(Error::new(ErrorCode::LimitExceeded, message));
     }
-    let mut read = call.session(&args.session_id)?.run(&call.job, move |session| registers::read(session, &names))?;
+    let mut read = registers::read(&call.session(&args.session_id)?, names, &call.job)?;
     let cursor = cut(&mut read.registers, args.cursor, &mut read.notes);
     Ok(ReadOutput { registers: read.registers, option_bytes: read.option_bytes, note: joined(&read.notes), cursor })
 }
@@ -90,8 +90,7 @@ struct WriteArgs {
 }
 
 fn register_write(call: &Call, args: WriteArgs) -> Result<RegisterWrite> {
-    call.session(&args.session_id)?
-        .run(&call.job, move |session| registers::write(session, &args.register, &args.value))
+    registers::write(&call.session(&args.session_id)?, args.register, args.value, &call.job)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -279,10 +278,7 @@ fn peripheral_check(call: &Call, args: CheckArgs) -> Result<Report> {
         hse_hz: args.hse_hz,
         baud: args.baud,
     };
-    call.session(&args.session_id)?.run(&call.job, move |session| {
-        let (chip, programs) = (session.chip.clone(), session.programs.clone());
-        peripheral_check::check(&chip, &programs, session.target(), &request)
-    })
+    peripherals::check(&call.session(&args.session_id)?, request, &call.job)
 }
 
 fn size_of(value: &impl Serialize) -> usize {

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::memory;
 use crate::session::Written;
-use base::{Address, AddressRange, Error, ErrorCode, Result};
+use base::{Address, Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -51,23 +52,8 @@ fn check_length(length: usize) -> Result<usize> {
 
 fn read(call: &Call, args: ReadArgs) -> Result<Memory> {
     let length = check_length(args.length.unwrap_or(64))?;
-    let handle = call.session(&args.session_id)?;
-    let address = match args.address.parse() {
-        Ok(Address(number)) => number,
-        Err(_) => handle.run(&call.job, move |session| session.address_of(&args.address))?,
-    };
-    handle.run_as_is(&call.job, move |session| {
-        let effect =
-            session.chip.read_side_effect(AddressRange::new(address, length as u32)).filter(|_| !session.is_dump());
-        // Reading one such register is deliberate. Sweeping over it is not.
-        if let Some(effect) = effect.as_ref().filter(|effect| length > 4 || effect.address != address) {
-            return Err(Error::invalid_argument(format!("the range holds {}, and {}", effect.register, effect.effect))
-                .hint("Use register_read, which skips it, or read that register alone."));
-        }
-        let bytes_hex = hex::encode(session.read_memory(address, length)?);
-        let note = effect.map(|effect| effect.after_reading());
-        Ok(Memory { address: Address(address), length, bytes_hex, note })
-    })
+    let read = memory::read(&call.session(&args.session_id)?, args.address, length, &call.job)?;
+    Ok(Memory { address: Address(read.address), length, bytes_hex: hex::encode(read.bytes), note: read.note })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -86,9 +72,5 @@ fn write(call: &Call, args: WriteArgs) -> Result<Written> {
     let digits: String = args.bytes_hex.split_whitespace().collect();
     let bytes = hex::decode(digits).map_err(|cause| Error::invalid_argument(format!("`bytes_hex`: {cause}")))?;
     check_length(bytes.len())?;
-    let job = call.job.clone();
-    call.session(&args.session_id)?.run(&call.job, move |session| {
-        let address = session.address_of(&args.address)?;
-        session.write_memory(address, &bytes, &job)
-    })
+    memory::write(&call.session(&args.session_id)?, args.address, bytes, &call.job)
 }

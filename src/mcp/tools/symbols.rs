@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::chip::{Chip, Sources};
 use crate::firmware::{Difference, Match, Occupant, Program, Programs};
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::evaluate::{self, Evaluated, Question};
 use crate::ops::fit::{Fit, fit};
-use crate::session::evaluate::{self, Evaluated, Question};
+use crate::ops::{describe, memory};
 use base::{Address, Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
@@ -50,8 +51,7 @@ struct EvaluateArgs {
 
 fn evaluate_expression(call: &Call, args: EvaluateArgs) -> Result<Evaluated> {
     let question = Question::new(&args.expression, args.assign.as_deref(), args.frame, args.task)?;
-    let job = call.job.clone();
-    call.session(&args.session_id)?.run(&call.job, move |session| evaluate::answer(session, &question, &job))
+    evaluate::answer(&call.session(&args.session_id)?, question, &call.job)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -98,7 +98,7 @@ fn code_lookup(call: &Call, args: LookupArgs) -> Result<Lookup> {
         }
         None => {
             let session = call.session(&args.session_id).map_err(needs_file)?;
-            programs = session.inspect(&call.job, |session| session.programs.clone())?;
+            programs = describe::programs(&session, &call.job)?;
             Some(session)
         }
     };
@@ -109,9 +109,7 @@ fn code_lookup(call: &Call, args: LookupArgs) -> Result<Lookup> {
     if let Some(address) = programs.start_of_listing(&args.query, &lookup.matches).filter(|_| args.disassemble) {
         let range = programs.listing_range(address)?;
         let bytes = match session {
-            Some(session) => {
-                session.run(&call.job, move |session| session.read_memory(range.start(), range.length as usize))?
-            }
+            Some(session) => memory::read_bytes(&session, range.start(), range.length as usize, &call.job)?,
             None => programs.stored_code(range)?.to_vec(),
         };
         let listing = programs.listing(range.start(), &bytes, address);
@@ -159,7 +157,7 @@ fn firmware_inspect(call: &Call, args: InspectArgs) -> Result<Inspection> {
         Some(file) => (load(call, file)?.with_debug_files(&settings.roots), None),
         None => {
             let session = call.session(&args.session_id).map_err(needs_file)?;
-            let program = session.inspect(&call.job, |session| session.programs.application().cloned())?;
+            let program = describe::programs(&session, &call.job)?.application().cloned();
             let no_elf = || Error::new(ErrorCode::NoSymbols, "the session has no ELF file").hint("Pass one as `file`.");
             (program.ok_or_else(no_elf)?, Some(session.chip().clone()))
         }

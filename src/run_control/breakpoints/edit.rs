@@ -105,6 +105,7 @@ impl Breakpoints {
             .check_capacity(target)
             .and_then(|()| self.arm(target, step))
             .and_then(|()| target.core.check_comparators());
+        tracing::info!(number = listed.breakpoint_number, place = listed.location, result = ?armed, "setting a breakpoint");
         if armed.is_err() {
             self.all.remove(index);
             let _ = self.arm(target, step);

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use stm32_mcp::internals::analysis::value::Number;
-use stm32_mcp::internals::session::sample::{Sample, Statistics};
+use stm32_mcp::internals::ops::sample::{Sample, Statistics};
 
 use super::served::Served;
 use super::tools::{command, expect, obeyed, shell};

@@ -13,6 +13,7 @@ mod protocol;
 mod real_boards;
 mod round_trips;
 mod runbook;
+mod sessions;
 mod stepping;
 mod watchpoints;
 

@@ -10,7 +10,7 @@ use probe_rs::probe::{
     DebugProbe, DebugProbeError, DebugProbeInfo, DebugProbeSelector, ProbeCreationError, ProbeFactory,
 };
 use proptest::prelude::*;
-use stm32_mcp::internals::probe::{Op, dap, link_error, usb};
+use stm32_mcp::internals::probe::{LinkError, Op, dap, link_error, usb};
 
 /// A driver whose probes fail to open in the way that their serial number names.
 #[derive(Debug)]
@@ -81,6 +81,25 @@ fn a_lost_probe_is_told_from_a_silent_chip() {
     assert_eq!(link_error(&ArmError::from(unplugged)).code, ErrorCode::ProbeLost);
     assert_eq!(link_error(&ArmError::from(DapError::NoAcknowledge)).code, ErrorCode::TargetUnreachable);
     assert_eq!(link_error(&ArmError::from(DapError::FaultResponse)).code, ErrorCode::MemoryUnreadable);
+}
+
+#[test]
+fn link_errors_are_told_by_their_types_and_never_by_their_words() {
+    let st_link = |code: u8| ArmError::from(DebugProbeError::from(StlinkError::CommandFailed(code.into())));
+    let nested = |cause: DapError| ArmError::NoTargetResponse { source: Box::new(cause.into()) };
+    for (cause, kind) in [
+        (st_link(0x11), LinkError::Refused),
+        (st_link(0x19), LinkError::Refused),
+        (st_link(0x10), LinkError::Waiting),
+        (st_link(0x09), LinkError::Silent),
+        (nested(DapError::WaitResponse), LinkError::Waiting),
+        (ArmError::MissingPermissions("erase_all".into()), LinkError::Locked),
+        (DebugProbeError::from(ProbeCreationError::NotFound).into(), LinkError::ProbeLost),
+        (ArmError::Other("FaultResponse in Usb(..)".into()), LinkError::Silent),
+        (DebugProbeError::Usb(io::Error::other("WaitResponse")).into(), LinkError::ProbeLost),
+    ] {
+        assert_eq!(LinkError::of(&cause), kind, "{cause:?}");
+    }
 }
 
 /// Answers each command with its own number and then the next scripted bytes.

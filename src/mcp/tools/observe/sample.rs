@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::wait_from_ms;
 use crate::mcp::Call;
-use crate::session::sample::{self, Achieved, Profile, Schedule, Statistics};
+use crate::ops::sample::{self, Achieved, Profile, Schedule, Statistics};
 use base::{Error, Result, files};
 
 #[derive(Deserialize, JsonSchema)]

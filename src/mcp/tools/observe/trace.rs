@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::MAX_TRACE_ENTRIES_SHOWN;
 use crate::mcp::Call;
-use crate::session::trace::{self, Coverage, Cycles, Executed, Transfer};
+use crate::ops::describe;
+use crate::ops::trace::{self, Coverage, Cycles, Executed, Transfer};
 use base::{Error, ErrorCode, Result, files};
 
 const DEFAULT_COUNT: usize = 20;
@@ -56,8 +57,7 @@ pub fn trace(call: &Call, args: Args) -> Result<Output> {
     }
     let lcov = super::output_path(call, args.lcov.as_deref(), &["info", "lcov"])?;
     let handle = call.session(&args.session_id)?;
-    let (cycles, programs) =
-        handle.run(&call.job, |session| Ok((trace::read_cycles(session)?, session.programs.clone())))?;
+    let (cycles, programs) = (trace::read_cycles(&handle, &call.job)?, describe::programs(&handle, &call.job)?);
     let (cycles, note) = match cycles {
         Cycles::Counted(count) => (Some(count), None),
         Cycles::Started(count) => (Some(count), Some("the cycle counter was off, and counts on from now")),

@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Session;
 use crate::analysis::expr::{Expression, Write};
 use crate::analysis::rtos;
 use crate::analysis::value::{Context, Datum, FrameContext, Limits, Value};
 use crate::firmware::TypeKind;
+use crate::session::{Session, SessionHandle};
 use base::{Address, AddressRange, Error, ErrorCode, Job, Result};
 
 pub struct Question {
@@ -48,7 +48,17 @@ pub struct Evaluated {
     pub notes: Vec<String>,
 }
 
-pub fn answer(session: &mut Session, question: &Question, job: &Job) -> Result<Evaluated> {
+pub fn answer(handle: &SessionHandle, question: Question, job: &Job) -> Result<Evaluated> {
+    let worker_job = job.clone();
+    handle.run(job, move |session| answer_in(session, &question, &worker_job))
+}
+
+/// Evaluates a condition in the innermost frame, or among the globals while the core runs.
+pub fn is_true(handle: &SessionHandle, condition: Expression, job: &Job) -> Result<bool> {
+    handle.run(job, move |session| session.in_frame(|context| condition.evaluate(context.for_user())?.is_true(context)))
+}
+
+fn answer_in(session: &mut Session, question: &Question, job: &Job) -> Result<Evaluated> {
     if question.new_value.is_some() {
         session.settings.policy.check_target_write("assigning to a variable")?;
     }

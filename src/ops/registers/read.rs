@@ -6,8 +6,8 @@ use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{
     Access, Chip, FieldValue, OptionBytes, Peripheral, Reading, RegisterRef, Selection, unless_unreadable,
 };
-use crate::session::{Session, Width};
-use base::{Address, Error, ErrorCode, Result};
+use crate::session::{Session, SessionHandle, Width};
+use base::{Address, Error, ErrorCode, Job, Result};
 
 /// The name that stands for the decoded option bytes.
 const OPTION_BYTES: &str = "option_bytes";
@@ -29,7 +29,11 @@ enum Wanted<'a> {
 }
 
 /// With no names, reads the core registers but for the FPU's.
-pub fn read(session: &mut Session, names: &[String]) -> Result<Readings> {
+pub fn read(handle: &SessionHandle, names: Vec<String>, job: &Job) -> Result<Readings> {
+    handle.run(job, move |session| read_in(session, &names))
+}
+
+fn read_in(session: &mut Session, names: &[String]) -> Result<Readings> {
     let chip = session.chip.clone();
     // All names are looked up first. Failing on one after a data register had been read would lose its data.
     let wanted = names.iter().map(|name| look_up(&chip, name)).collect::<Result<Vec<_>>>()?;

@@ -6,9 +6,9 @@ mod write;
 pub use read::{Readings, read};
 pub use write::{RegisterWrite, write};
 
-use super::{Session, Width};
 use crate::analysis::Target;
 use crate::chip::{Chip, ReadEffect, RegisterRef};
+use crate::session::{Session, Width};
 use base::Result;
 
 fn width(register: RegisterRef) -> Width {

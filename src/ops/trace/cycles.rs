@@ -2,8 +2,8 @@
 
 use crate::analysis::Target;
 use crate::chip::CoreKind;
-use crate::session::{Session, Width};
-use base::Result;
+use crate::session::{Session, SessionHandle, Width};
+use base::{Job, Result};
 
 const DWT_CTRL: u32 = 0xE000_1000;
 const DWT_CYCCNT: u32 = 0xE000_1004;
@@ -21,7 +21,11 @@ pub enum Cycles {
     Missing,
 }
 
-pub fn read_cycles(session: &mut Session) -> Result<Cycles> {
+pub fn read_cycles(handle: &SessionHandle, job: &Job) -> Result<Cycles> {
+    handle.run(job, read_or_start)
+}
+
+fn read_or_start(session: &mut Session) -> Result<Cycles> {
     let control = session.read_u32(DWT_CTRL)?;
     if control & NOCYCCNT != 0 || !has_counter(session.chip.core().kind) {
         return Ok(Cycles::Missing);

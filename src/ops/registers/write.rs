@@ -7,11 +7,11 @@ use super::read::core_reading;
 use super::{clock_off, fetch, read_effect, width};
 use crate::analysis::expr::Expression;
 use crate::chip::cortex_m::CoreRegister;
-use crate::chip::{Access, Chip, FieldRef, OnWrite, Reading, RegisterRef, Selection};
+use crate::chip::{Access, FieldRef, OnWrite, Reading, RegisterRef, Selection};
 use crate::cortex_m::guard;
 use crate::probe::outcome_unknown;
-use crate::session::Session;
-use base::{Address, Error, ErrorCode, Result};
+use crate::session::{Session, SessionHandle};
+use base::{Address, Error, ErrorCode, Job, Result};
 
 /// Enumerated names that an error lists.
 const NAMES_SHOWN: usize = 16;
@@ -37,7 +37,11 @@ impl RegisterWrite {
 }
 
 /// `value` is a field's enumerated name, a number or an expression.
-pub fn write(session: &mut Session, name: &str, value: &str) -> Result<RegisterWrite> {
+pub fn write(handle: &SessionHandle, name: String, value: String, job: &Job) -> Result<RegisterWrite> {
+    handle.run(job, move |session| write_in(session, &name, &value))
+}
+
+fn write_in(session: &mut Session, name: &str, value: &str) -> Result<RegisterWrite> {
     session.settings.policy.check_target_write("writing a register")?;
     if let Some(register) = CoreRegister::from_name(name) {
         return write_core(session, register, value);
