@@ -13,6 +13,7 @@ mod names;
 mod program;
 mod programs;
 mod prologue;
+mod provenance;
 mod range_map;
 mod report;
 mod search;

@@ -45,7 +45,7 @@ impl<'a> Check<'a> {
                 self.require_pin(spi, "MISO", follows, status)?;
             }
         }
-        // A program that only sends overruns all the time, and does not care.
+        // A program that only sends never reads the data register, so OVR is always set and harmless.
         let listens =
             self.live.flag(spi, "CR2.RXNEIE IER.RXPIE")? || self.live.flag(spi, "CR2.RXDMAEN CFG1.RXDMAEN")?;
         if (listens || self.is_named()) && self.status_flag(spi, "SR.OVR")? {
@@ -60,12 +60,17 @@ impl<'a> Check<'a> {
     pub(super) fn i2c(&mut self, i2c: &'a Peripheral, status: &mut Operating) -> Result<()> {
         let name = &i2c.name;
         if !self.live.flag(i2c, "CR1.PE")? {
-            self.find(
+            let is_used = self.is_named() || !self.pins_of(i2c, "SCL", Use::OpenDrain)?.is_empty();
+            self.find_or_remark(
+                is_used,
                 Code::PeripheralDisabled,
                 i2c,
                 format!("{name} is not enabled: CR1.PE is 0"),
                 "Set PE once it is set up (HAL_I2C_Init).",
             );
+            if !is_used {
+                return Ok(());
+            }
         }
         self.require_pin(i2c, "SCL", Use::OpenDrain, status)?;
         self.require_pin(i2c, "SDA", Use::OpenDrain, status)?;

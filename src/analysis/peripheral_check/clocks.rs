@@ -106,7 +106,7 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    /// No register knows the crystal.
+    /// The crystal's frequency, which no register holds, and where it came from.
     fn hse(&self) -> Option<(u32, &'static str)> {
         let given = self.request.hse_hz.map(|hz| (hz, "hse_hz"));
         let intended = || Some((self.intent()?.hse_hz(self.chip.family()?)?, "the .ioc"));
@@ -184,7 +184,7 @@ impl<'a> Check<'a> {
     }
 }
 
-/// A prescaler's values that have no name mean no division.
+/// `by` is `None` for a prescaler value that the table does not name, all of which mean no division.
 fn divided(hz: Option<f64>, by: Option<f64>) -> Option<f64> {
     hz.map(|hz| hz / by.unwrap_or(1.0))
 }

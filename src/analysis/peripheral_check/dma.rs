@@ -76,6 +76,20 @@ impl<'a> Check<'a> {
         self.chip.dma_channels().iter().filter_map(channel).collect()
     }
 
+    /// Records the interrupts of running channels, including those that serve no peripheral with rules here.
+    pub(super) fn note_armed_dma_channels(&mut self) -> Result<()> {
+        for channel in self.channels() {
+            let control = channel.register("CR");
+            if self.live.is_clocked(channel.controller)?
+                && self.live.flag(channel.controller, &format!("{control}.EN"))?
+            {
+                let enables = format!("{control}.TCIE {control}.HTIE");
+                self.note_if_armed(channel.controller, &enables, &format!("CH{}", channel.number))?;
+            }
+        }
+        Ok(())
+    }
+
     fn mux_of(&self, channel: Channel) -> Option<(&'a Peripheral, u32)> {
         let (mux, number) = channel.listed.mux.as_ref()?;
         Some((self.chip.built_in_registers().peripheral(mux)?, *number))
@@ -249,7 +263,7 @@ impl<'a> Check<'a> {
                 "Check its addresses, length and alignment, clear TEIF and start it again.",
             );
         } else if !setup.enabled && (setup.remaining != 0 || (flow == Flow::ToMemory && !has_memory)) {
-            // One that is off with nothing left to move has merely finished.
+            // A channel that is off with a count of zero has simply finished.
             let message = format!(
                 "{channel} is set up for {request}, but {}.{}.EN is 0",
                 controller.name,

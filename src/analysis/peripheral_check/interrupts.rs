@@ -2,15 +2,23 @@
 
 use super::live::field;
 use super::{Check, Code};
-use crate::chip::{Interrupt, Peripheral, unless_unreadable};
+use crate::chip::{FieldRef, Interrupt, Peripheral, unless_unreadable};
 use base::Result;
 
 const NVIC_ISER: u32 = 0xE000_E100;
+const NVIC_ISPR: u32 = 0xE000_E200;
+const ICSR: u32 = 0xE000_ED04;
 const VTOR: u32 = 0xE000_ED08;
+const SCR: u32 = 0xE000_ED10;
+const SEVONPEND: u32 = 1 << 4;
 const FIRST_INTERRUPT_VECTOR: u32 = 16;
 /// `b .`
 const ENDLESS_LOOP: u32 = 0xE7FE;
 const DEFAULT_HANDLERS: [&str; 4] = ["Default_Handler", "DefaultHandler", "DefaultHandler_", "blocking_handler"];
+const HANDLER_FIX: &str =
+    "Define the handler under the exact name in the start-up file's vector table; in C++, as extern \"C\".";
+/// How many idle interrupts a remark names.
+const IDLE_SHOWN: usize = 4;
 
 impl<'a> Check<'a> {
     fn interrupt_named(&self, name: &str) -> Option<&'a Interrupt> {
@@ -18,26 +26,54 @@ impl<'a> Check<'a> {
     }
 
     fn is_enabled(&mut self, interrupt: &Interrupt) -> Result<bool> {
-        Ok(self.live.word(NVIC_ISER + interrupt.number / 32 * 4)? >> (interrupt.number % 32) & 1 == 1)
+        self.nvic_bit(NVIC_ISER, interrupt)
     }
 
-    /// Finds fault if any of the fields `enables` is set while the NVIC blocks the peripheral's interrupt `signal`.
+    fn nvic_bit(&mut self, registers: u32, interrupt: &Interrupt) -> Result<bool> {
+        Ok(self.live.word(registers + interrupt.number / 32 * 4)? >> (interrupt.number % 32) & 1 == 1)
+    }
+
+    /// Reports it if any of the fields `enables` is set while the NVIC blocks the peripheral's interrupt `signal`.
     ///
-    /// Callers leave out the enables for errors alone, which the HAL sets whether or not it is to be interrupted.
+    /// Callers leave out the enables for errors, which the HAL sets even when it polls.
     pub(super) fn require_interrupt(&mut self, peripheral: &'a Peripheral, enables: &str, signal: &str) -> Result<()> {
+        let Some((interrupt, enable)) = self.note_if_armed(peripheral, enables, signal)? else { return Ok(()) };
+        if self.is_enabled(interrupt)? {
+            return Ok(());
+        }
+        // CubeMX sets a Nucleo's button up as an EXTI line that nothing listens to, and the HAL enables the interrupts
+        // of every DMA transfer, needed or not. With SEVONPEND, a blocked interrupt still ends a WFE.
+        let is_optional = ["exti", "dma", "bdma"].contains(&peripheral.kind())
+            || unless_unreadable(self.live.word(SCR))?.is_some_and(|control| control & SEVONPEND != 0);
+        let is_needed = !is_optional || self.missing_handler(interrupt)?.is_none() || self.is_intended(interrupt);
+        self.blocked(is_needed, peripheral, interrupt, &format!("{enable} is set"));
+        Ok(())
+    }
+
+    /// The peripheral's interrupt `signal` and the first of `enables` that is set, if one is.
+    pub(super) fn note_if_armed(
+        &mut self,
+        peripheral: &'a Peripheral,
+        enables: &str,
+        signal: &str,
+    ) -> Result<Option<(&'a Interrupt, FieldRef<'a>)>> {
         let line = peripheral
             .interrupts
             .iter()
             .find(|line| line.signal == signal)
             .or(peripheral.interrupts.first().filter(|_| signal == "GLOBAL"));
-        let Some(interrupt) = line.and_then(|line| self.interrupt_named(&line.interrupt)) else { return Ok(()) };
+        let Some(interrupt) = line.and_then(|line| self.interrupt_named(&line.interrupt)) else { return Ok(None) };
         for enable in enables.split(' ').filter_map(|path| field(peripheral, path)) {
-            if self.live.read(enable)? != 0 && !self.is_enabled(interrupt)? {
-                self.blocked(peripheral, interrupt, &format!("{enable} is set"));
-                break;
+            if self.live.read(enable)? != 0 {
+                self.armed.insert(interrupt.number);
+                return Ok(Some((interrupt, enable)));
             }
         }
-        Ok(())
+        Ok(None)
+    }
+
+    fn is_intended(&self, interrupt: &Interrupt) -> bool {
+        self.intent().is_some_and(|intent| intent.enables_interrupt(&interrupt.name))
     }
 
     /// The interrupt of `signal`, if the NVIC lets it through and no other peripheral with a clock can raise it.
@@ -62,12 +98,12 @@ impl<'a> Check<'a> {
         Ok(None)
     }
 
-    fn blocked(&mut self, peripheral: &Peripheral, interrupt: &Interrupt, wish: &str) {
+    fn blocked(&mut self, is_needed: bool, peripheral: &Peripheral, interrupt: &Interrupt, wish: &str) {
         let Interrupt { name, number } = interrupt;
         let fix = format!("Enable it in CubeMX's NVIC settings, or call NVIC_EnableIRQ({number}).");
         if !self.report.findings.iter().any(|finding| finding.fix == fix) {
             let message = format!("{wish}, but interrupt {number} ({name}) is disabled in the NVIC");
-            self.find(Code::InterruptNotEnabled, peripheral, message, fix);
+            self.find_or_remark(is_needed, Code::InterruptNotEnabled, peripheral, message, fix);
         }
     }
 
@@ -75,6 +111,8 @@ impl<'a> Check<'a> {
     pub(super) fn interrupt_table(&mut self, only: Option<&'a Peripheral>) -> Result<()> {
         let map = self.chip.built_in_registers();
         let Some(nvic) = map.peripheral("NVIC") else { return Ok(()) };
+        self.note_armed_dma_channels()?;
+        let mut idle = Vec::new();
         for interrupt in self.chip.interrupts() {
             let raises = |one: &&Peripheral| one.interrupts.iter().any(|line| line.interrupt == interrupt.name);
             let owner = match only {
@@ -85,34 +123,58 @@ impl<'a> Check<'a> {
                     if let [owner] = owners[..] { owner } else { nvic }
                 }
             };
-            if self.is_enabled(interrupt)? {
-                self.vector(owner, interrupt)?;
-            } else if self.intent().is_some_and(|intent| intent.enables_interrupt(&interrupt.name)) {
-                self.blocked(owner, interrupt, "the .ioc enables it");
+            if !self.is_enabled(interrupt)? {
+                if self.is_intended(interrupt) {
+                    self.blocked(true, owner, interrupt, "the .ioc enables it");
+                }
+                continue;
             }
+            let Some(what) = self.missing_handler(interrupt)? else { continue };
+            let Interrupt { name, number } = interrupt;
+            // Embassy enables the interrupt of every EXTI line and DMA channel, whether or not it is used.
+            let is_expected = only.is_some_and(|one| !["exti", "dma", "bdma"].contains(&one.kind()));
+            if is_expected || self.is_intended(interrupt) || self.can_fire(interrupt)? {
+                let message = format!("interrupt {number} ({name}) is enabled, but its vector is {what}");
+                self.find(Code::DefaultHandler, owner, message, HANDLER_FIX);
+            } else {
+                idle.push(name.as_str());
+            }
+        }
+        if !idle.is_empty() {
+            let more =
+                if idle.len() > IDLE_SHOWN { format!(" and {} more", idle.len() - IDLE_SHOWN) } else { "".into() };
+            idle.truncate(IDLE_SHOWN);
+            let message =
+                format!("enabled with no handler, but no source was seen to be on: {}{more}", idle.join(", "));
+            self.find_or_remark(false, Code::DefaultHandler, nvic, message, HANDLER_FIX);
         }
         Ok(())
     }
 
-    fn vector(&mut self, owner: &Peripheral, interrupt: &Interrupt) -> Result<()> {
+    /// Whether a peripheral is set to raise the interrupt, or it is already pending or being handled.
+    fn can_fire(&mut self, interrupt: &Interrupt) -> Result<bool> {
+        let is_pending = unless_unreadable(self.nvic_bit(NVIC_ISPR, interrupt))? == Some(true);
+        // Armv6-M has no active bits, but every core has ICSR.VECTACTIVE.
+        let active = unless_unreadable(self.live.word(ICSR))?.map(|state| state & 0x1FF);
+        Ok(self.armed.contains(&interrupt.number)
+            || is_pending
+            || active == Some(FIRST_INTERRUPT_VECTOR + interrupt.number))
+    }
+
+    /// What the interrupt's vector points at, unless that is a real handler.
+    fn missing_handler(&mut self, interrupt: &Interrupt) -> Result<Option<String>> {
         let table = unless_unreadable(self.live.word(VTOR))?.unwrap_or(0);
         let vector = self.live.word(table.wrapping_add(4 * (FIRST_INTERRUPT_VECTOR + interrupt.number)))?;
         let entry = vector & !1;
         let symbols = self.programs.symbols_at(entry);
-        let what = if vector & 1 == 0 || vector == u32::MAX {
-            format!("{vector:#010x}, which is not code")
+        Ok(if vector & 1 == 0 || vector == u32::MAX {
+            Some(format!("{vector:#010x}, which is not code"))
         } else if let Some(symbol) = symbols.iter().find(|symbol| DEFAULT_HANDLERS.contains(&symbol.name.as_str())) {
-            symbol.name.clone()
+            Some(symbol.name.clone())
         } else if self.live.word(entry & !3)? >> (8 * (entry & 2)) & 0xFFFF == ENDLESS_LOOP {
-            format!("an endless loop at {entry:#010x}, as a default handler is")
+            Some(format!("an endless loop at {entry:#010x}, as a default handler is"))
         } else {
-            return Ok(());
-        };
-        let Interrupt { name, number } = interrupt;
-        let message = format!("interrupt {number} ({name}) is enabled, but its vector is {what}");
-        let fix =
-            "Define the handler under the exact name in the start-up file's vector table; in C++, as extern \"C\".";
-        self.find(Code::DefaultHandler, owner, message, fix);
-        Ok(())
+            None
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! Works out from live registers why a peripheral does not do what it should.
 //!
-//! Only what is certainly so is a finding. What could not be looked at is listed as not checked.
+//! Only what will misbehave is a finding. What may be deliberate is a remark, and what could not be read is listed as
+//! not checked.
 
 mod analog;
 mod buses;
@@ -49,6 +50,8 @@ struct Check<'a> {
     routed: HashSet<String>,
     /// Status registers that were left alone, because reading them has a side effect.
     unread: Vec<String>,
+    /// The numbers of the interrupts that a peripheral is set to raise.
+    armed: HashSet<u32>,
 }
 
 pub fn check(chip: &Chip, programs: &Programs, target: &mut dyn Target, request: &Request) -> Result<Report> {
@@ -64,8 +67,8 @@ pub fn check(chip: &Chip, programs: &Programs, target: &mut dyn Target, request:
         return Err(Error::invalid_argument("`baud` and `hse_hz` cannot be zero"));
     }
     let live = Live::new(chip, target);
-    let mut check =
-        Check { chip, programs, request, live, report: Report::default(), routed: HashSet::new(), unread: Vec::new() };
+    let (report, routed, unread, armed) = Default::default();
+    let mut check = Check { chip, programs, request, live, report, routed, unread, armed };
     check.compare_device()?;
     check.unless_unreadable("the clocks", Check::clocks)?;
     match named {
@@ -182,7 +185,7 @@ impl<'a> Check<'a> {
         Ok(self.live.read(field)? != 0)
     }
 
-    /// Whether one peripheral was asked about. Then what may be deliberate is worth saying too.
+    /// Whether one peripheral was asked about. The caller then expects it to be working.
     fn is_named(&self) -> bool {
         self.request.peripheral.is_some()
     }
@@ -192,9 +195,21 @@ impl<'a> Check<'a> {
     }
 
     fn find(&mut self, code: Code, about: &Peripheral, message: impl Into<String>, fix: impl Into<String>) {
+        self.find_or_remark(true, code, about, message, fix);
+    }
+
+    fn find_or_remark(
+        &mut self,
+        will_misbehave: bool,
+        code: Code,
+        about: &Peripheral,
+        message: impl Into<String>,
+        fix: impl Into<String>,
+    ) {
         let finding = Finding { code, peripheral: about.name.clone(), message: message.into(), fix: fix.into() };
-        if !self.report.findings.contains(&finding) {
-            self.report.findings.push(finding);
+        let list = if will_misbehave { &mut self.report.findings } else { &mut self.report.remarks };
+        if !list.contains(&finding) {
+            list.push(finding);
         }
     }
 

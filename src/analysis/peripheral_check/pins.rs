@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::{Check, Code, Operating, clock_fix};
 use crate::chip::{Family, Peripheral, PinRoute};
-use base::Result;
+use base::{AddressRange, Result};
 
-/// Pins of a signal that a finding describes.
+/// How many of a signal's possible pins a finding describes.
 const PINS_SHOWN: usize = 4;
 /// These select alternate function 0 from reset, for the debug port.
 const DEBUG_PINS: [&str; 5] = ["PA13", "PA14", "PA15", "PB3", "PB4"];
@@ -135,9 +135,21 @@ impl<'a> Check<'a> {
         Ok(pins)
     }
 
-    /// Finds fault unless the signal reaches the pin that the `.ioc` names or, failing that, any pin.
+    /// Makes a finding unless the signal reaches the pin that the `.ioc` names or, with no `.ioc`, any pin.
     pub(super) fn require_pin(
         &mut self,
+        peripheral: &'a Peripheral,
+        signal: &str,
+        usage: Use,
+        status: &mut Operating,
+    ) -> Result<()> {
+        self.expect_pin(true, peripheral, signal, usage, status)
+    }
+
+    /// Like [`Self::require_pin`], but a signal that is neither needed nor in the `.ioc` gets only a remark.
+    pub(super) fn expect_pin(
+        &mut self,
+        is_needed: bool,
         peripheral: &'a Peripheral,
         signal: &str,
         usage: Use,
@@ -168,7 +180,7 @@ impl<'a> Check<'a> {
             };
             obstacles.push((route, mode, obstacle));
         }
-        // The pin that somebody has touched is the likeliest to be the one meant.
+        // A pin that the firmware has configured is the likeliest to be the one meant.
         obstacles.sort_by_key(|(_, mode, _)| match mode {
             Mode::Alternate(_) => 0,
             Mode::Output | Mode::Input | Mode::Analog => 1,
@@ -185,7 +197,8 @@ impl<'a> Check<'a> {
             (_, false) => "alternate-function mode",
         };
         let fix = format!("With its port's clock on, put {} in {setting}.", choices.join(" or "));
-        self.find(Code::PinNotRouted, peripheral, format!("{full_name} {reach}: {}", states.join("; ")), fix);
+        let message = format!("{full_name} {reach}: {}", states.join("; "));
+        self.find_or_remark(is_needed || intended.is_some(), Code::PinNotRouted, peripheral, message, fix);
         Ok(())
     }
 
@@ -206,7 +219,7 @@ impl<'a> Check<'a> {
         Ok(())
     }
 
-    /// A pin that selects a peripheral shows that the peripheral is meant to run.
+    /// Reports peripherals that a pin selects but that have no clock.
     pub(super) fn pins_without_a_clock(&mut self) -> Result<()> {
         let peripherals = self.chip.built_in_registers().peripherals();
         let mut selected: Vec<(&str, &Peripheral, bool)> = Vec::new();
@@ -222,10 +235,7 @@ impl<'a> Check<'a> {
             let mut rivals: Vec<_> = selected.iter().filter(|(other, ..)| *other == pin).collect();
             rivals.dedup_by_key(|(_, rival, _)| &rival.name);
             let names: Vec<_> = rivals.iter().map(|(_, rival, _)| rival.name.as_str()).collect();
-            let reported = self
-                .report
-                .findings
-                .iter()
+            let reported = (self.report.findings.iter().chain(&self.report.remarks))
                 .any(|one| one.code == Code::ClockDisabled && names.contains(&one.peripheral.as_str()));
             if !reported && rivals.iter().all(|(.., clocked)| !clocked) {
                 // Where several could be meant, as on the F1, the one that has the most pins is the likeliest.
@@ -234,7 +244,13 @@ impl<'a> Check<'a> {
                 let likeliest =
                     rivals.iter().map(|(_, rival, _)| *rival).max_by_key(|rival| pins(rival)).unwrap_or(peripheral);
                 let message = format!("{pin} is set up for {}, whose clock is off", names.join(" or "));
-                self.find(Code::ClockDisabled, likeliest, message, clock_fix(likeliest));
+                // CubeMX sets up all the pins of a Nucleo or Discovery board, even for peripherals that get no code.
+                let is_used = |rival: &Peripheral| {
+                    let registers = AddressRange::new(rival.address, rival.size);
+                    self.programs.iter().any(|program| program.refers_to(registers))
+                };
+                let will_misbehave = rivals.iter().any(|(_, rival, _)| is_used(rival));
+                self.find_or_remark(will_misbehave, Code::ClockDisabled, likeliest, message, clock_fix(likeliest));
             }
         }
         Ok(())

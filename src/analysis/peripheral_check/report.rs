@@ -7,9 +7,13 @@ use super::Clocks;
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Report {
-    /// Nothing was found among what was checked.
+    /// There are no `findings`.
     pub ok: bool,
+    /// What will misbehave.
     pub findings: Vec<Finding>,
+    /// What is unused or not started yet, as in many working programs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<Finding>,
     pub clocks: Clocks,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peripherals: Vec<Operating>,

@@ -23,7 +23,10 @@ impl<'a> Check<'a> {
         let (prescaler, reload) = (self.live.register(timer, "PSC")?, self.live.register(timer, "ARR")?);
         if !running && !self.live.flag(timer, "CR1.OPM")? && !STARTED_BY_TRIGGER.contains(&slave_mode) {
             let fix = "Start it, with HAL_TIM_Base_Start or HAL_TIM_PWM_Start.";
-            self.find(Code::PeripheralDisabled, timer, format!("{name} is not counting: CR1.CEN is 0"), fix);
+            // A timer that nothing waits for may be started later, or only now and then.
+            let is_awaited = self.is_named() || self.live.register(timer, "CCER")? != 0;
+            let message = format!("{name} is not counting: CR1.CEN is 0");
+            self.find_or_remark(is_awaited, Code::PeripheralDisabled, timer, message, fix);
         } else if reload == 0 {
             self.find(
                 Code::PeripheralDisabled,
@@ -86,7 +89,7 @@ impl<'a> Check<'a> {
         let enabled = self.live.flag(timer, &format!("CCER.CC{channel}E"))?;
         match self.live.read(selection)? {
             0 => {}
-            // Its own input, unless TISEL or OR takes it from within the chip.
+            // Input capture from the channel's own pin, unless TISEL or OR selects an internal signal.
             1 if enabled
                 && self.live.register(timer, "OR")? == 0
                 && !self.live.flag(timer, &format!("TISEL.TI{channel}SEL"))? =>

@@ -1,4 +1,4 @@
-//! Why is my UART silent?
+//! UARTs: their enables, rate, frame, pins and errors.
 
 use super::dma::Flow;
 use super::pins::Use;
@@ -7,7 +7,7 @@ use super::{Check, Code, Operating};
 use crate::chip::Peripheral;
 use base::Result;
 
-/// Two UARTs bear about twice this between them, so this is one end's share.
+/// Two UARTs tolerate about 5% between their rates, so each end may be off by half of that.
 const TOLERANCE: f64 = 0.025;
 /// The rates of terminals, and of MIDI, K-line, LIN, SBUS, DMX and CRSF.
 const USUAL_RATES: [u32; 35] = [
@@ -26,7 +26,9 @@ impl<'a> Check<'a> {
         let (sends, receives) = (self.live.flag(uart, "CR1.TE")?, self.live.flag(uart, "CR1.RE")?);
         let enabled = self.live.flag(uart, "CR1.UE")?;
         if !enabled {
-            self.find(
+            let has_rate = self.live.register(uart, "BRR")? != 0;
+            self.find_or_remark(
+                sends || receives || self.is_named() || has_rate,
                 Code::PeripheralDisabled,
                 uart,
                 format!("{name} is not enabled: CR1.UE is 0"),
@@ -50,7 +52,9 @@ impl<'a> Check<'a> {
             self.find(Code::PeripheralDisabled, uart, message, "Set TE (UART_MODE_TX_RX).");
         }
         if receives && !one_wire {
-            self.require_pin(uart, rx, Use::Input, status)?;
+            // Programs that only print often enable the receiver too, and give it no pin.
+            let listens = self.live.flag(uart, "CR1.RXNEIE")? || self.live.flag(uart, "CR3.DMAR")?;
+            self.expect_pin(listens || !sends || self.is_named(), uart, rx, Use::Input, status)?;
         }
         if self.live.flag(uart, "CR3.CTSE")? {
             self.require_pin(uart, "CTS", Use::Input, status)?;
@@ -83,7 +87,7 @@ impl<'a> Check<'a> {
         self.require_dma(uart, "CR3.DMAR", "RX", Flow::ToMemory, status)
     }
 
-    /// Against the `.ioc`, which leaves defaults out. An LPUART's have changed between versions.
+    /// Compares the frame with the `.ioc`, which omits default values. An LPUART's defaults vary by CubeMX version.
     fn compare_format(&mut self, uart: &Peripheral, receives: bool) -> Result<()> {
         let name = &uart.name;
         let Some(intent) = self.intent().filter(|intent| intent.is_asynchronous(name)) else { return Ok(()) };

@@ -75,7 +75,6 @@ fn each_mistake_gets_its_finding() {
         ("BAUD_FROM_RESET_CLOCK", "USART2", "BAUD_MISMATCH", "304348 baud"),
         ("UART_NOT_IN_NVIC", "USART2", "INTERRUPT_NOT_ENABLED", "interrupt 38"),
         ("BUTTON_NOT_IN_NVIC", "EXTI", "INTERRUPT_NOT_ENABLED", "interrupt 6"),
-        ("TIMER_WITHOUT_HANDLER", "TIM1", "DEFAULT_HANDLER", "Default_Handler"),
         ("NO_DMA_CLOCK", "USART2", "CLOCK_DISABLED", "RCC.AHB1ENR.DMA1EN"),
         ("WRONG_DMA_REQUEST", "USART2", "DMA_NOT_ROUTED", "stream 6 points at it and selects 5"),
         ("WRONG_DMA_STREAM", "USART2", "DMA_NOT_ROUTED", "Use DMA1 stream 6 with CHSEL = 4"),
@@ -99,6 +98,48 @@ fn each_mistake_gets_its_finding() {
     configure(&client, "APB1_NOT_DIVIDED");
     let report = client.call("peripheral_check", json!({"peripheral": "USART2", "baud": 115_200}));
     assert_findings(&report, &["CLOCK_TOO_FAST", "BAUD_MISMATCH"], "PCLK1 is 84 MHz");
+}
+
+#[test]
+fn what_working_programs_leave_unused_is_only_a_remark() {
+    let client = board();
+    let write = |address: u32, value: u32| {
+        let bytes = hex::encode(value.to_le_bytes());
+        client.call("memory_write", json!({"address": format!("{address:#x}"), "bytes_hex": bytes}))
+    };
+    let check = || client.call("peripheral_check", json!({}));
+    let cases: [(&[(u32, u32)], &str, &str); 5] = [
+        // A Nucleo's button: line 12 is unmasked, with no interrupt and no handler.
+        (&[(0x4001_3C00, 0x1001), (0x4001_3C0C, 0x1001)], "INTERRUPT_NOT_ENABLED", "EXTI15_10"),
+        // Embassy: the interrupts of EXTI lines 1 to 4 and of DMA1's streams, with no handlers.
+        (&[(0xE000_E100, 0x0003_FF80)], "DEFAULT_HANDLER", "and 7 more"),
+        // TIM2 and USART3 have a clock and nothing else.
+        (&[(0x4002_3840, 1 << 21 | 1 << 17 | 1)], "PERIPHERAL_DISABLED", "TIM2 is not counting"),
+        (&[(0x4002_3840, 1 << 21 | 1 << 17 | 1 << 18)], "PERIPHERAL_DISABLED", "USART3 is not enabled"),
+        // PB13 selects SPI2, for which the program has no code.
+        (&[(0x4002_0424, 0x0050_0044), (0x4002_0400, 0x080A_0280)], "CLOCK_DISABLED", "PB13"),
+    ];
+    for (writes, code, words) in cases {
+        configure(&client, "NONE");
+        for &(address, value) in writes {
+            write(address, value);
+        }
+        let report = check();
+        assert_findings(&report, &[], "");
+        let remarks = report["remarks"].as_array().unwrap();
+        assert!(
+            remarks.len() == 1 && remarks[0]["code"] == code && remarks[0].to_string().contains(words),
+            "{report:#}"
+        );
+    }
+
+    // An interrupt with no handler matters once its peripheral is asked about, or is set to raise it.
+    configure(&client, "TIMER_WITHOUT_HANDLER");
+    assert_findings(&check(), &[], "");
+    let named = client.call("peripheral_check", json!({"peripheral": "TIM1"}));
+    assert_findings(&named, &["DEFAULT_HANDLER"], "Default_Handler");
+    write(0x4001_000C, 2);
+    assert_findings(&check(), &["DEFAULT_HANDLER"], "Default_Handler");
 }
 
 #[test]
