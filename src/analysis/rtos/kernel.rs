@@ -9,7 +9,7 @@ use base::Result;
 pub trait Kernel {
     fn name(&self) -> &'static str;
 
-    /// In few reads, and `None` if the kernel's record of it is not believable.
+    /// Needs only a few reads. `None` if the kernel's record of the task is damaged.
     fn running_task(&self, machine: &mut Machine) -> Result<Option<RunningTask>>;
 
     /// Every task that can be found. Damage to the kernel's data is a note, not an error.
@@ -49,7 +49,7 @@ pub struct Task {
 
 pub struct Saved {
     pub frame: Frame,
-    /// Where the core stacked its part.
+    /// The address of the exception frame that the core pushed.
     pub stacked_at: u32,
     /// The lowest address in use, with the registers that the kernel pushed.
     pub lowest: u32,

@@ -26,7 +26,7 @@ fn detect(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>> {
     KERNELS.iter().find_map(|detect| detect(machine).transpose()).transpose()
 }
 
-/// The kernel, for a diagnosis that can do without one whose debug information is missing.
+/// Like `detect`, but a kernel without debug information counts as none, since a diagnosis can go on without it.
 fn detect_if_described(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>> {
     match detect(machine) {
         Err(error) if error.code == ErrorCode::NoSymbols => Ok(None),

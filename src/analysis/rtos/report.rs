@@ -10,7 +10,7 @@ use crate::firmware::Programs;
 use crate::limits::MAX_STACK_SEARCH_BYTES;
 use base::{Address, Result};
 
-/// What the tasks share, and what one takes without its frames.
+/// The bytes of JSON that all tasks share, and that one takes without its frames.
 const LIST_BYTES: usize = 7200;
 const TASK_BYTES: usize = 260;
 /// With less room than this for each, a task shows only the line where its own code is.
@@ -134,13 +134,13 @@ fn entry(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result<Task
     Ok(TaskEntry { name, handle, state, priority, base_priority, stack_free: None, waiting_on, frames, frames_end })
 }
 
-/// How many frames come before the first in the project's own code. None do, if there is no such frame.
+/// How many library frames precede the first frame of the project's own code, or 0 if there is no such frame.
 fn frames_in_libraries(stack: &Stack, programs: &Programs) -> usize {
     let mut locations = stack.frames.iter().flat_map(|frame| frame.locations(programs));
     locations.position(|location| !library::holds(&location)).unwrap_or(0)
 }
 
-/// In whole words, as the kernel counts.
+/// How much of a stack still holds the fill byte, rounded down to whole words as the kernel does.
 fn untouched_bytes(machine: &mut Machine, base: u32, fill: u8) -> Result<Option<u32>> {
     for offset in (0..MAX_STACK_SEARCH_BYTES).step_by(STACK_CHUNK_BYTES as usize) {
         // The last stack in RAM may end less than a chunk from its end.

@@ -22,7 +22,7 @@ const FPU_BYTES: u32 = 72;
 /// Armv8-M may put a signature, a spare word and r4 to r11 below the basic frame.
 const CALLEE_BYTES: u32 = 40;
 const WAS_PADDED: u32 = 1 << 9;
-/// Armv8-M has given bits 20 and 21 a meaning.
+/// Bits 20 and 21 are left out, since Armv8-M uses them.
 const XPSR_RESERVED: u32 = 0x00C0_0000;
 
 /// An exception number, as in IPSR.
@@ -35,7 +35,7 @@ impl Exception {
     pub const HARD_FAULT: Self = Self(3);
     const SV_CALL: Self = Self(11);
     pub const PEND_SV: Self = Self(14);
-    /// Of frames that were found without their status register.
+    /// For frames that were found without their status register.
     pub const UNKNOWN: Self = Self(511);
 
     pub fn from_xpsr(xpsr: u32) -> Self {
@@ -85,7 +85,7 @@ impl ExcReturn {
         Self(0xFFFF_FFFD)
     }
 
-    /// The value for the frame at `address`, once a handler has lost the real one. FPCAR tells the frame's size.
+    /// Reconstructs EXC_RETURN for the frame at `address`, after a handler overwrote it. FPCAR tells the frame's size.
     pub(super) fn deduce(machine: &mut Machine, address: u32, process_stack: bool) -> Result<Self> {
         let has_fpu_state = machine.device_word(FPCAR)? == Some(address.wrapping_add(BASIC_BYTES));
         Ok(Self(0xFFFF_FFE9 | u32::from(process_stack) << 2 | u32::from(!has_fpu_state) << 4))

@@ -32,7 +32,7 @@ pub enum Reached {
     /// The core, or its task, stopped here.
     Stopped,
     Call,
-    /// Its last act was the jump at `pc`.
+    /// It left by the tail call at `pc`.
     Jump,
     Interrupted {
         by: Exception,

@@ -109,7 +109,7 @@ impl<'a> Machine<'a> {
         Ok(self.vector_table.flatten())
     }
 
-    /// An entry of the vector table, Thumb bit included. That of thread mode is the initial stack pointer.
+    /// An entry of the vector table, Thumb bit included. Entry 0, for thread mode, is the initial stack pointer.
     pub fn vector(&mut self, exception: Exception) -> Result<Option<u32>> {
         let Some(table) = self.vector_table()? else { return Ok(None) };
         self.word(table.wrapping_add(u32::from(exception.0) * 4))

@@ -15,6 +15,7 @@ mod prologue;
 mod recipe;
 pub mod search;
 mod stray;
+mod thread_end;
 mod trace;
 mod walk;
 

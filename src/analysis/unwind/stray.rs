@@ -17,7 +17,7 @@ pub enum Arrival {
 }
 
 impl Arrival {
-    /// Reads the link register of `frame`, and accepts its story only if the other registers bear it out.
+    /// Follows the link register of `frame` to a call, and believes that only if the other registers agree with it.
     pub fn of(machine: &mut Machine, frame: &Frame) -> Result<Self> {
         let frame = &frame.with_all_registers(machine)?;
         let link = frame.lr().unwrap_or(0);

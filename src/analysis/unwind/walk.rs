@@ -4,16 +4,27 @@ use std::collections::HashMap;
 
 use super::recipe::{LR, Recipe};
 use super::{Arrival, End, ExcReturn, Exception, Frame, Machine, Reached, Stack};
-use super::{debug_frame, exception, exidx, prologue};
+use super::{debug_frame, exception, exidx, prologue, thread_end};
 use crate::analysis::value::Slot;
 use base::Result;
 
 /// What the program counter reads as in lockup, on Armv7-M and on Armv8-M.
 const LOCKUP_ADDRESSES: [u32; 2] = [0xFFFF_FFFE, 0xEFFF_FFFE];
 const RETURN_TO_SECURE_CALLER: u32 = 0xFEFF_FFFE;
-/// Kernels plant these as the return address of a task.
-const TASK_EXITS: [&str; 4] = ["prvTaskExitError", "osThreadExit", "osRtxThreadExit", "OS_TaskReturn"];
-const RESET_HANDLERS: [&str; 3] = ["Reset_Handler", "Reset", "__iar_program_start"];
+/// Functions that nothing calls, so that the link register holds nothing on entry.
+const ENTRY_POINTS: [&str; 10] = [
+    "Reset_Handler",
+    "Reset",
+    "__iar_program_start",
+    // Zephyr, ThreadX, RTX5, ChibiOS and NuttX start each thread in one of these.
+    "z_thread_entry",
+    "_thread_entry",
+    "_tx_thread_shell_entry",
+    "osThreadEntry",
+    "__port_thread_start",
+    "_port_thread_start",
+    "nxtask_start",
+];
 
 impl Stack {
     /// Unwinds from `innermost`.
@@ -49,13 +60,10 @@ impl Frame {
         !matches!(self.reached, Reached::Call | Reached::Jump) && (self.left_thumb_state() || !machine.is_code(self.pc))
     }
 
-    /// The caller that a function entered in this state returns to, if its link register follows a call.
+    /// Turns the state on entry to a function into its caller's frame, if the link register points just after a call.
     pub(super) fn into_caller(mut self, machine: &mut Machine) -> Result<Result<Self, End>> {
         let Some(link) = self.lr() else { return Ok(Err(End::ReturnAddressLost)) };
-        let starts_exit = |(symbol, offset): (&crate::firmware::Symbol, u32)| {
-            offset <= 2 && TASK_EXITS.contains(&symbol.name.as_str())
-        };
-        if link == u32::MAX || machine.programs.symbol_at(link & !1).is_some_and(starts_exit) {
+        if link == u32::MAX || thread_end::is_planted(machine.programs, link) {
             return Ok(Err(End::Outermost));
         }
         if link & !1 == RETURN_TO_SECURE_CALLER {
@@ -73,7 +81,7 @@ impl Frame {
 
 struct Walker<'m, 'a> {
     machine: &'m mut Machine<'a>,
-    /// By lookup address, since recursion asks for the same ones again and again.
+    /// Cached by lookup address, since recursion asks for the same ones again and again.
     recipes: HashMap<u32, Recipe>,
 }
 
@@ -105,7 +113,7 @@ impl Walker<'_, '_> {
             self.recipe(frame)?
         };
         frame.cfa = recipe.as_ref().map(|recipe| recipe.cfa(self.machine, frame)).transpose()?.flatten();
-        if self.is_in(frame, &RESET_HANDLERS) || recipe.as_ref().is_some_and(|recipe| self.ends_stack(recipe, frame)) {
+        if self.is_in(frame, &ENTRY_POINTS) || recipe.as_ref().is_some_and(|recipe| self.ends_stack(recipe, frame)) {
             return Ok(Err(End::Outermost));
         }
         let (Some(recipe), Some(cfa)) = (recipe, frame.cfa) else {
@@ -181,7 +189,7 @@ impl Walker<'_, '_> {
         Ok(followed.or(table))
     }
 
-    /// The recipe for `frame` if it belongs to the function that the vector table names for its exception.
+    /// Derives a recipe by following the code from the exception's vector, if that leads to `frame`.
     fn follow_handler(&mut self, frame: &Frame) -> Result<Option<Recipe>> {
         if frame.exception == Exception::THREAD {
             return Ok(None);

@@ -91,6 +91,37 @@ fn cortex_m4f() {
     check_port("STM32G431RB", "ARM_CM4F", &["-O2"]);
 }
 
+#[test]
+fn the_running_tasks_old_context_does_not_choose_the_port() {
+    let built = build_with_kernel("STM32G431RB", "ARM_CM4F", &["tasks/main.c", "-O0"]);
+    let gallery = Gallery::new("STM32G431RB", &built.elf);
+    run_to(&gallery, "settled");
+    // The running task has overwritten the EXC_RETURN of a context that is otherwise whole.
+    let copy = "pxCurrentTCB->pxStack";
+    let assign = |place: String, value: String| {
+        gallery.client.call("evaluate_expression", json!({"expression": place, "assign": value}))
+    };
+    for word in 0..17 {
+        assign(format!("{copy}[{word} + 8]"), format!("xIdleTaskHandle->pxTopOfStack[{word}] * ({word} != 8)"));
+    }
+    assign("pxCurrentTCB->pxTopOfStack".into(), format!("{copy} + 8"));
+    // With no task that uses the FPU, the port of the Cortex-M3 with an MPU fits every frame too.
+    assign("filter_task->pxTopOfStack".into(), "xIdleTaskHandle->pxTopOfStack".into());
+    let list = gallery.client.call("task_list", json!({}));
+    assert!(!list.to_string().contains("corrupt"), "{list}");
+    assert!(functions(&task(&list, "logger")["frames"]).contains(&"logger"), "{list}");
+}
+
+#[test]
+fn a_thread_ends_wherever_its_kernel_would_return_it_to() {
+    for exit in ["-DconfigTASK_RETURN_ADDRESS=0", "-DprvTaskExitError=rt_thread_exit"] {
+        let built = build_with_kernel("STM32F103RB", "ARM_CM3", &["tasks/main.c", "-Og", exit]);
+        let gallery = Gallery::new("STM32F103RB", &built.elf);
+        run_to(&gallery, "settled");
+        assert_settled(&gallery.client.call("task_list", json!({})));
+    }
+}
+
 static FIRMWARE: LazyLock<Built> =
     LazyLock::new(|| build_with_kernel("STM32G431RB", "ARM_CM4F", &["tasks/main.c", "-Og"]));
 

@@ -31,14 +31,20 @@ const PORTS: [Port; 8] = [
     Port { words: 9, r4: 1, exc_return: None },
 ];
 
-/// The context saved at each of `tops`.
-pub fn read_all(machine: &mut Machine, tops: &[u32]) -> Result<Vec<Option<Saved>>> {
-    let found = |contexts: &[Option<Saved>]| contexts.iter().flatten().count();
-    let mut best: Vec<_> = tops.iter().map(|_| None).collect();
+/// The context saved at each of `tops`. `running` is the index of the task that is running.
+///
+/// That task has no say in which port this is. It has been overwriting its saved context, and what is left can fit a
+/// port with the same frame size but other register positions.
+pub fn read_all(machine: &mut Machine, tops: &[u32], running: Option<usize>) -> Result<Vec<Option<Saved>>> {
+    let (mut best, mut best_score): (Vec<_>, _) = (tops.iter().map(|_| None).collect(), 0);
     for port in &PORTS {
         let contexts = tops.iter().map(|top| port.read(machine, *top)).collect::<Result<Vec<_>>>()?;
-        if found(&contexts) > found(&best) {
-            best = contexts;
+        let has_vote = |index: usize| Some(index) != running || tops.len() == 1;
+        let found = contexts.iter().enumerate().filter(|(index, saved)| saved.is_some() && has_vote(*index)).count();
+        // A saved EXC_RETURN is hardly ever there by chance, so one damaged task must not outvote it.
+        let score = if port.exc_return.is_some() { 2 * found } else { found };
+        if score > best_score {
+            (best, best_score) = (contexts, score);
         }
     }
     Ok(best)

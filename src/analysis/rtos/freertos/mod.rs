@@ -131,14 +131,16 @@ impl Kernel for FreeRtos {
             .iter()
             .map(|task| Ok(self.layout.task.top_of_stack.word(machine, task.handle)?.unwrap_or(0)));
         let tops = tops.collect::<Result<Vec<_>>>()?;
-        snapshot.tasks.iter_mut().zip(context::read_all(machine, &tops)?).for_each(|(task, saved)| task.saved = saved);
+        let running = snapshot.tasks.iter().position(|task| task.state == State::Running);
+        let contexts = context::read_all(machine, &tops, running)?;
+        snapshot.tasks.iter_mut().zip(contexts).for_each(|(task, saved)| task.saved = saved);
         (snapshot.heap_free, snapshot.heap_least_free) = heap(machine)?;
         Ok(snapshot)
     }
 }
 
 impl FreeRtos {
-    /// Every list ends with an item of the greatest value.
+    /// Checks for the end marker that every list has: an item whose value is all ones.
     fn is_list(&self, machine: &mut Machine, address: u32) -> Result<bool> {
         let value = self.layout.list.item_value;
         Ok(value.read(machine, address.wrapping_add(self.layout.list.end))? == Some(value.all_ones()))
