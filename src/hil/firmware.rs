@@ -64,7 +64,7 @@ impl Firmware {
         settings.roots.allow(folder);
         let project = Project::open(&self.path, &settings.roots)?;
         let request = Request::incremental(self.configuration.as_deref());
-        let outcome = build::build(&project, &request, &settings, &Job::default())?;
+        let outcome = build::build(&project, &request, None, &settings, &Job::default())?;
         let Some(cause) = &outcome.failure else { return Ok(outcome.firmware(&settings.roots)?) };
         let mut report = format!("{} does not build: {cause}", self.path.display());
         for error in outcome.log.errors.kept.iter().take(10) {

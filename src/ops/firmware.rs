@@ -40,11 +40,11 @@ pub fn build(
 ) -> Result<Built> {
     let roots = &settings.roots;
     let project = Project::open(project, roots)?;
-    let outcome = build::build(&project, &Request::incremental(configuration), settings, job)?;
-    let defaults = outcome.failure.is_none().then(|| {
-        let image = chosen.map_or_else(|| outcome.firmware(roots), |file| roots.readable(file))?;
-        Ok(Defaults { image: Some(image), ..project.defaults(configuration, roots)? })
-    });
+    let outcome = build::build(&project, &Request::incremental(configuration), chosen.as_deref(), settings, job)?;
+    let defaults = outcome
+        .failure
+        .is_none()
+        .then(|| Ok(Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(configuration, roots)? }));
     Ok(Built { report: Report::new(&outcome, roots), defaults: defaults.transpose()? })
 }
 

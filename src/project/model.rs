@@ -56,6 +56,10 @@ pub struct Configuration {
     pub configure: Vec<String>,
     /// For CMake: the arguments that build it, from `--build` on. For Make: the target that is the image.
     pub build: Vec<String>,
+    /// For CMake: the targets that its build preset names.
+    pub targets: Vec<String>,
+    /// For Make: the compiler is not asked for dependency files, so a changed header may rebuild nothing.
+    pub ignores_headers: bool,
 }
 
 /// A command of the project's own that a build runs.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{Action, Build, Verdict, expect_success};
+use crate::project::paths;
 use crate::project::toolchain::{self, Tool};
 use base::Result;
 
@@ -23,7 +24,10 @@ pub(super) fn build(build: &mut Build) -> Result<Verdict> {
             return Ok(cleaned);
         }
     }
-    let program = cargo.args(["build", &profile, "--message-format=json-render-diagnostics"]);
+    let example = build.wanted.filter(|image| paths::folder_of(image).ends_with("examples")).map(paths::stem);
+    let program = cargo
+        .args(["build", &profile, "--message-format=json-render-diagnostics"])
+        .args(example.map(|name| format!("--example={name}")));
     let mut images = Vec::new();
     let ending = build.recorder.run(&program, |line| {
         let is_message = line.starts_with("{\"reason\":");
@@ -32,8 +36,9 @@ pub(super) fn build(build: &mut Build) -> Result<Verdict> {
         }
         !is_message
     })?;
-    let expected = build.images.first().and_then(|image| image.file_name());
-    let principal = images.iter().find(|image| image.file_name() == expected).cloned();
+    let mut expected = build.wanted.into_iter().chain(build.images.first().map(PathBuf::as_path));
+    let principal =
+        expected.find_map(|name| images.iter().find(|image| image.file_stem() == name.file_stem())).cloned();
     build.has_no_image = images.is_empty();
     build.images = principal.map_or(images, |image| vec![image]);
     Ok(expect_success(&program, ending))

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Action, Build, Verdict, changed, existing_images, expect_success};
 use crate::project::log::Log;
-use crate::project::paths;
-use crate::project::read::cmake::reply;
+use crate::project::read::cmake::reply::{self, Executable, Model};
 use crate::project::read::make::DEFAULT_GOAL;
 use crate::project::toolchain::{self, Tool};
+use crate::project::{Configuration, paths};
 use base::process::{Ending, Program};
 use base::{Error, Result, files};
 
@@ -44,19 +44,46 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     if let failed @ Err(_) = build.step(configure)? {
         return Ok(failed);
     }
-    let clean_first = (build.action == Action::Rebuild).then_some("--clean-first");
-    let verdict = build.step(run.args(["--parallel", &jobs()]).args(clean_first))?;
-    if let Some(targets) = reply::targets(&folder, configuration.build_type.as_deref(), &settings.roots) {
-        let mut images = reply::images(&targets, &folder);
-        build.has_no_image = images.is_empty();
-        // Targets that are left out of `all` are listed too.
-        if images.iter().any(|image| image.exists()) {
-            images.retain(|image| image.exists());
-        }
-        let principal = images.iter().find(|image| paths::stem(image) == build.project.name).cloned();
-        build.images = principal.map_or(images, |image| vec![image]);
+    let run = run.args(["--parallel", &jobs()]);
+    let first = run.clone().args((build.action == Action::Rebuild).then_some("--clean-first"));
+    let Some(model) = reply::read(&folder, configuration.build_type.as_deref(), &settings.roots) else {
+        return build.step(first);
+    };
+    // With several configurations, the one that CMake builds by default need not be the one whose paths we have.
+    let only = |program: Program, executables: &[Executable]| {
+        let has_config = model.configuration.is_empty() || configuration.build.contains(&"--config".into());
+        let config = ["--config", &model.configuration].into_iter().filter(|_| !has_config);
+        program.args(config).arg("--target").args(executables.iter().map(|executable| executable.target))
+    };
+    let mut chosen = choose_executables(build, &model, &folder);
+    build.has_no_image = chosen.is_empty();
+    let is_executable = |name: &String| model.executables(&folder).iter().any(|each| each.target == name);
+    let is_all_that_is_asked = !configuration.targets.is_empty()
+        && configuration.targets.iter().all(is_executable)
+        && build.wanted.is_none_or(|wanted| chosen.iter().any(|each| each.path == wanted));
+    let mut verdict = build.step(if is_all_that_is_asked { only(first, &chosen) } else { first })?;
+    if chosen.iter().any(|executable| executable.path.exists()) {
+        chosen.retain(|executable| executable.path.exists());
     }
+    // It may be left out of `all`, and lie there from an earlier build.
+    if verdict.is_ok() && !is_all_that_is_asked && chosen.len() == 1 {
+        verdict = build.step(only(run, &chosen))?;
+    }
+    build.images = chosen.into_iter().map(|executable| executable.path).collect();
     Ok(verdict)
+}
+
+/// The executable behind the wanted image; or else those of the preset's targets, and of several the project's namesake.
+fn choose_executables<'m>(build: &Build, model: &'m Model, folder: &Path) -> Vec<Executable<'m>> {
+    let mut wanted = model.executables(folder);
+    wanted.retain(|executable| Some(executable.path.file_stem()) == build.wanted.map(Path::file_stem));
+    let mut chosen =
+        if wanted.is_empty() { model.executables_for(&build.configuration.targets, folder) } else { wanted };
+    let is_namesake = |executable: &Executable| paths::stem(&executable.path) == build.project.name;
+    if chosen.iter().any(is_namesake) {
+        chosen.retain(is_namesake);
+    }
+    chosen
 }
 
 fn was_made_elsewhere(cache: &Path) -> bool {
@@ -68,7 +95,8 @@ fn was_made_elsewhere(cache: &Path) -> bool {
 pub(super) fn make(build: &mut Build) -> Result<Verdict> {
     let make = make_program(build)?.arg("-f").arg(format!("./{}", paths::file_name(&build.project.path)));
     let (project, configuration, roots) = (build.project, build.configuration, &build.settings.roots);
-    if let Some(goal) = configuration.build.iter().find(|goal| goal.starts_with('-') || goal.contains('=')) {
+    let mut goals = project.configurations.iter().flat_map(|each| &each.build);
+    if let Some(goal) = goals.find(|goal| goal.starts_with('-') || goal.contains('=')) {
         return Err(Error::invalid_argument(format!("make would not take `{goal}` for a target")));
     }
     if build.action == Action::Clean {
@@ -86,13 +114,20 @@ pub(super) fn make(build: &mut Build) -> Result<Verdict> {
     if verdict.is_err() || !is_default {
         return Ok(verdict);
     }
+    let makes_wanted = |other: &&Configuration| {
+        other.name != DEFAULT_GOAL && other.output.as_deref().map(Path::file_stem) == build.wanted.map(Path::file_stem)
+    };
+    if let Some(other) = project.configurations.iter().find(makes_wanted) {
+        build.images = other.output.iter().cloned().collect();
+        return make_goal(build, make.args(&other.build));
+    }
     let (old, new): (Vec<_>, Vec<_>) = look().partition(|image| before.contains(image));
     let [old, new] = [old, new].map(|images| images.into_iter().map(|(_, image)| image).collect::<Vec<_>>());
     let is_among = |images: &[PathBuf], expected| paths::readable(expected, roots).is_ok_and(|it| images.contains(&it));
     // Which of several images is the firmware must never depend on which happened to change.
     match &configuration.output {
         Some(expected) if is_among(&new, expected) => {}
-        // The first target may be one such as `help`, which leaves an old image lying.
+        // The first target may be one such as `help`, which builds nothing.
         Some(_) if new.is_empty() => return make_goal(build, make.args(&configuration.build)),
         Some(expected) => {
             build.images = new.into_iter().chain(is_among(&old, expected).then(|| expected.clone())).collect()
@@ -110,7 +145,8 @@ pub(super) fn make(build: &mut Build) -> Result<Verdict> {
     Ok(verdict)
 }
 
-/// In parallel, and if that fails with no error in a source, again in order: `all: clean app.elf` works only so.
+/// Runs make in parallel, and again serially if that fails with no error in a source. A rule such as
+/// `all: clean app.elf` works only serially.
 fn make_goal(build: &mut Build, make: Program) -> Result<Verdict> {
     let ending = build.recorder.run(&make.clone().arg(format!("-j{}", jobs())), |_| true)?;
     let blames_a_line = build.recorder.log.errors.kept.iter().any(|error| error.line.is_some());
@@ -121,7 +157,7 @@ fn make_goal(build: &mut Build, make: Program) -> Result<Verdict> {
     Ok(expect_success(&make, ending))
 }
 
-/// Without the options and job server of a make that started us.
+/// Make, without the options and job server of any make that started us.
 pub(super) fn make_program(build: &Build) -> Result<Program> {
     Ok(build.program(toolchain::require(Tool::Make, build.settings)?).env("MAKEFLAGS", ""))
 }

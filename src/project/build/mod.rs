@@ -1,6 +1,7 @@
 //! Builds a project with its own tool, and judges the result by more than the exit code.
 
 mod cargo;
+pub mod freshness;
 mod gnu;
 mod recorder;
 mod report;
@@ -18,6 +19,7 @@ use crate::settings::Settings;
 use base::lock::Lock;
 use base::process::{Ending, Program};
 use base::{Error, Job, Result, Roots, files};
+use freshness::changed;
 pub use recorder::{Recorder, roots_with_logs};
 pub use report::Report;
 
@@ -62,7 +64,7 @@ pub struct Outcome {
     pub log_path: PathBuf,
     /// What a successful build made, or found up to date. Several when nothing says which is the firmware.
     pub images: Vec<PathBuf>,
-    /// What was linked is no Arm executable.
+    /// What was linked is not an Arm executable.
     pub is_for_the_host: bool,
     pub duration: Duration,
 }
@@ -87,14 +89,16 @@ impl Outcome {
     }
 }
 
-/// What an adapter is given.
+/// One build in progress, as the adapter for each tool sees it.
 struct Build<'a> {
     project: &'a Project,
     configuration: &'a Configuration,
     action: Action,
     settings: &'a Settings,
     recorder: Recorder<'a>,
-    /// Where the image is expected. An adapter replaces this when its tool says better.
+    /// The image that the caller or `stm32-mcp.toml` names, which an adapter asks its tool for if it can.
+    wanted: Option<&'a Path>,
+    /// Where the image is expected. An adapter replaces this with what its tool reports.
     images: Vec<PathBuf>,
     /// The tool said that the project has only libraries.
     has_no_image: bool,
@@ -112,26 +116,41 @@ pub fn build_all(opened: Opened, request: &Request, settings: &Settings, job: &J
     let mut outcomes: Vec<Outcome> = Vec::new();
     for (project, configuration) in steps {
         if outcomes.last().is_none_or(|last| last.failure.is_none()) {
-            outcomes.push(build(&project, &Request { configuration, ..request.clone() }, settings, job)?);
+            outcomes.push(build(&project, &Request { configuration, ..request.clone() }, None, settings, job)?);
         }
     }
     Ok(outcomes)
 }
 
-pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Job) -> Result<Outcome> {
+/// Builds `project`. The outcome's image is the `named` one, if it proves to be up to date.
+pub fn build(
+    project: &Project,
+    request: &Request,
+    named: Option<&Path>,
+    settings: &Settings,
+    job: &Job,
+) -> Result<Outcome> {
     settings.policy.check_change("building")?;
     let (roots, started) = (&settings.roots, Instant::now());
     roots.writable(project.folder())?;
     let configuration = project.configuration(request.configuration.as_deref())?;
     let _turn = take_turn(project, request.timeout, job)?;
-    let stated = project.stated_defaults(&configuration.name, roots)?.image;
+    let start_time = SystemTime::now();
+    let named = named.map(|file| roots.readable(file).or_else(|_| roots.writable(file))).transpose()?;
+    let wanted = named.or(project.stated_defaults(&configuration.name, roots)?.image);
     let before = configuration.output.as_deref().and_then(changed);
+    let needs_rebuild = || {
+        let last =
+            configuration.output.clone().or_else(|| project.defaults(Some(&configuration.name), roots).ok()?.image);
+        last.is_some_and(|image| freshness::needs_rebuild(project, configuration, &image, roots))
+    };
     let mut build = Build {
         project,
         configuration,
-        action: request.action,
+        action: if request.action == Action::Build && needs_rebuild() { Action::Rebuild } else { request.action },
         settings,
         recorder: Recorder::new(&project.name, configuration.sources.len(), request.timeout, job)?,
+        wanted: wanted.as_deref(),
         images: configuration.output.iter().cloned().collect(),
         has_no_image: false,
     };
@@ -143,15 +162,10 @@ pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Jo
         Kind::Keil => vendor::keil(&mut build),
         Kind::Iar => vendor::iar(&mut build),
     }?;
-    let Build { recorder, images, has_no_image, .. } = build;
+    let Build { recorder, images: made, has_no_image, .. } = build;
     let (mut log, log_path) = recorder.finish();
-    // A HEX or BIN file that is older than its ELF is left over from another build.
-    let is_stale = stated
-        .as_ref()
-        .zip(images.first())
-        .is_some_and(|(stated, made)| stated.file_stem() == made.file_stem() && changed(stated) < changed(made));
-    let is_for_the_host = images.first().is_some_and(|image| image.is_file() && !is_for_arm(image));
-    let images = stated.map_or(images, |image| vec![image]);
+    let is_for_the_host = made.first().is_some_and(|image| image.is_file() && !is_for_arm(image));
+    let images = wanted.map_or_else(|| made.clone(), |image| vec![image]);
     let untouched = before.is_some() && configuration.output.as_deref().and_then(changed) == before;
     // The vendors' tools can exit with 0 having done nothing, and an old image would pass for a new one.
     let is_vendors = matches!(project.kind, Kind::CubeIde | Kind::Keil | Kind::Iar);
@@ -161,7 +175,6 @@ pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Jo
         (Action::Clean, _) if untouched && is_vendors => Err("the image is still there".into()),
         (Action::Clean, _) => Ok(()),
         (_, Some(missing)) => Err(format!("the build did not make {}", roots.display(missing))),
-        _ if is_stale => Err("the `image` of stm32-mcp.toml is older than what was just linked".into()),
         _ if images.is_empty() && !has_no_image => {
             Err("no image was found after the build; set `image` in stm32-mcp.toml".into())
         }
@@ -169,7 +182,10 @@ pub fn build(project: &Project, request: &Request, settings: &Settings, job: &Jo
             Err("the image was not rebuilt".into())
         }
         _ if is_silent && untouched => Err("the tool neither built anything nor said that it was up to date".into()),
-        _ => Ok(()),
+        _ => match images.as_slice() {
+            [image] => freshness::why_stale(project, image, &made, start_time, roots).map_or(Ok(()), Err),
+            _ => Ok(()),
+        },
     });
     if verdict.is_err() {
         log.blame_suspect();
@@ -209,16 +225,12 @@ fn expect_success(program: &Program, ending: Ending) -> Verdict {
     if ending == Ending::Exited(0) { Ok(()) } else { Err(format!("{} {ending}", paths::stem(program.path()))) }
 }
 
-fn changed(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|metadata| metadata.modified()).ok()
-}
-
 /// Waits until no other thread or process of ours builds in the project's folder.
 pub fn take_turn(project: &Project, patience: Duration, job: &Job) -> Result<Lock> {
     Lock::take(project.folder(), &format!("another build of {}", project.name), patience, job)
 }
 
-/// A file name that stands for `path`.
+/// A short file name that is unique to `path`.
 fn key(path: &Path) -> String {
     files::sha256_hex(path.as_os_str().as_encoded_bytes())[..16].into()
 }
@@ -240,7 +252,7 @@ fn is_for_arm(path: &Path) -> bool {
         && matches!(header, [0x7f, b'E', b'L', b'F', .., 2, 0, 40, 0])
 }
 
-/// Where the paths in a log may start.
+/// The folders that a log's relative paths may start from.
 fn source_folders(project: &Project, configuration: &Configuration) -> Vec<PathBuf> {
     let own = project.folder();
     match project.kind {
@@ -251,7 +263,7 @@ fn source_folders(project: &Project, configuration: &Configuration) -> Vec<PathB
     }
 }
 
-/// Makes the file of a diagnostic one that other tools accept, and quotes its line. `quoted` is the last file read.
+/// Resolves a diagnostic's file to a path within the roots, and quotes its line. `quoted` caches the last file read.
 fn locate(diagnostic: &mut Diagnostic, folders: &[PathBuf], quoted: &mut (PathBuf, String), roots: &Roots) {
     let Some(printed) = &diagnostic.file else { return };
     let Some(path) = folders.iter().find_map(|folder| paths::readable(&paths::join(folder, printed), roots).ok())

@@ -62,7 +62,7 @@ impl Report {
         }
     }
 
-    /// For a good build that is one step of more: the warnings are counted, and left in the log.
+    /// For a good build that is followed by flashing: the warnings are only counted, and stay in the log.
     pub fn brief(mut self) -> Self {
         self.diagnostics.next_offset = (self.diagnostics.warning_count > 0).then_some(0);
         self.diagnostics.warnings.clear();

@@ -82,7 +82,7 @@ pub fn run(
     Ok(ending)
 }
 
-/// How a run that went wrong ended.
+/// Explains how a failed run ended.
 pub fn describe(ending: Ending) -> String {
     let meaning = match ending {
         Ending::Exited(2) => ": errors",

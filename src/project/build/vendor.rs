@@ -67,7 +67,7 @@ pub(super) fn keil(build: &mut Build) -> Result<Verdict> {
     let summary = &build.recorder.log.summary;
     if let Some(image) = &summary.image {
         let image = paths::join(project.folder(), image);
-        // A name that the log's code page has mangled leads nowhere.
+        // The log's code page may have mangled the name, and then no such file exists.
         if let Ok(image) = paths::readable(&image, &build.settings.roots) {
             build.images = vec![image];
         }

@@ -31,6 +31,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Project {
         name: DEFAULT_GOAL.into(),
         sources: distinct(files().filter(|file| paths::is_source(file))),
         hooks: distinct(makefile.shell_commands).iter().filter_map(|command| Hook::new("shell", command)).collect(),
+        ignores_headers: !all.iter().any(|word| word.starts_with("-M") || word.starts_with("-Wp,-M")),
         ..Configuration::default()
     };
     read_flags(all.iter().map(String::as_str), folder, &mut common);
@@ -65,7 +66,7 @@ struct Makefile<'a> {
     images: Vec<String>,
     shell_commands: Vec<String>,
     included: Vec<PathBuf>,
-    /// What is left of the work allowed, in bytes expanded, since variables can double each other.
+    /// How many more bytes may be expanded. Variables that refer to each other can grow exponentially.
     budget: usize,
 }
 
@@ -146,7 +147,7 @@ impl<'a> Makefile<'a> {
         }
     }
 
-    /// Takes in an assignment or a rule, and says whether it was a rule.
+    /// Records an assignment or a rule. Returns true for a rule.
     fn statement(&mut self, line: &str) -> bool {
         let mut nesting = 0i32;
         let outside = |c: char| {
@@ -175,7 +176,7 @@ impl<'a> Makefile<'a> {
         false
     }
 
-    /// What cannot be known without running anything becomes `$`, which no later step takes for a name.
+    /// Expands variables. A value that only running make could give becomes `$`, and words with `$` are later skipped.
     fn expand(&mut self, mut text: &str, depth: usize) -> String {
         let mut expanded = String::new();
         self.budget = self.budget.saturating_sub(text.len() + 64);
@@ -207,7 +208,7 @@ impl<'a> Makefile<'a> {
     fn reference(&mut self, reference: &str, depth: usize) -> String {
         let Some((function, arguments)) = reference.split_once(' ') else {
             let name = self.expand(reference, depth);
-            // Taken out meanwhile, in case it refers to itself.
+            // It is removed while it is expanded, in case it refers to itself.
             let Some(value) = self.variables.remove(&name) else {
                 return if name.contains(':') { "$".into() } else { String::new() };
             };

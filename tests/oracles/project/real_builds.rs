@@ -186,3 +186,75 @@ fn cmake_builds_the_image_whatever_the_build_preset_says_and_wherever_the_projec
     assert!(build(false)["explanations"].to_string().contains("rebuild"));
     assert_eq!(build(true)["artifact"], "moved/build/greeter.elf");
 }
+
+/// Saves a file, and ages everything else in the project so that no test waits for the clock.
+fn edit(client: &Client, file: &str, text: &str) {
+    fn age(path: &Path) {
+        let Ok(entries) = std::fs::read_dir(path) else {
+            let earlier = path.metadata().unwrap().modified().unwrap() - std::time::Duration::from_secs(10);
+            return std::fs::File::open(path).unwrap().set_modified(earlier).unwrap();
+        };
+        entries.flatten().for_each(|entry| age(&entry.path()));
+    }
+    age(&client.path("c"));
+    std::fs::write(client.path(file), text).unwrap();
+}
+
+/// Builds and runs, and gives the value of `version` in what was flashed.
+fn version_after(client: &Client, mut arguments: Value) -> Value {
+    arguments.as_object_mut().unwrap().extend([("probe".into(), json!("sim")), ("confirm".into(), json!(true))]);
+    arguments["timeout_ms"] = json!(1);
+    let ran = client.call("firmware_run", arguments);
+    assert_eq!(ran["build"]["ok"], true, "{ran}");
+    client.call("evaluate_expression", json!({"expression": "version"}))["value"].clone()
+}
+
+const VERSIONED: &str = "#include \"version.h\"\nconst volatile int version __attribute__((section(\".rodata\"))) = VERSION;\n\
+    int main(void) { for (;;) (void)version; }\n";
+const FLAGS: &str = "-mcpu=cortex-m4 -g3 -nostartfiles -Wl,--defsym=FLASH_SIZE=512K,--defsym=RAM_SIZE=96K";
+
+fn versioned() -> Client {
+    let client = with_fixture("c", "c").start();
+    edit(&client, "c/main.c", VERSIONED);
+    edit(&client, "c/version.h", "#define VERSION 1\n");
+    client
+}
+
+#[test]
+fn cmake_builds_an_image_that_is_not_in_all() {
+    let client = versioned();
+    let script = format!(
+        "cmake_minimum_required(VERSION 3.20)\nset(CMAKE_SYSTEM_NAME Generic)\nset(CMAKE_C_COMPILER arm-none-eabi-gcc)\n\
+         set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)\nproject(both C)\n\
+         set(CMAKE_C_FLAGS \"{FLAGS} -T${{CMAKE_SOURCE_DIR}}/common/link.ld\")\n\
+         add_executable(boot.elf main.c common/startup.c)\n\
+         add_executable(app.elf EXCLUDE_FROM_ALL main.c common/startup.c)\n\
+         add_custom_target(flash COMMAND false DEPENDS app.elf)\n"
+    );
+    edit(&client, "c/CMakeLists.txt", &script);
+    for (version, targets, file) in [(1, "app.elf", None), (2, "flash", None), (3, "all", Some("c/build/app.elf"))] {
+        let presets = json!({"version": 3, "configurePresets": [{"name": "d", "binaryDir": "build"}],
+            "buildPresets": [{"name": "firmware", "configurePreset": "d", "targets": targets}]});
+        edit(&client, "c/CMakePresets.json", &presets.to_string());
+        edit(&client, "c/version.h", &format!("#define VERSION {version}\n"));
+        assert_eq!(version_after(&client, json!({"project": "c/CMakeLists.txt", "file": file})), version);
+        assert_eq!(client.path("c/build/boot.elf").exists(), targets != "app.elf");
+    }
+}
+
+#[test]
+fn make_rebuilds_for_what_the_makefile_does_not_watch() {
+    let client = versioned();
+    let makefile = |more: &str| {
+        format!("app.elf: main.c\n\tarm-none-eabi-gcc {FLAGS} -Tcommon/link.ld {more} main.c common/startup.c -o $@\n")
+    };
+    let version = || version_after(&client, json!({"project": "c/Makefile"}));
+    edit(&client, "c/Makefile", &makefile(""));
+    assert_eq!(version(), 1);
+    edit(&client, "c/version.h", "#ifndef VERSION\n#define VERSION 2\n#endif\n");
+    assert_eq!(version(), 2);
+    edit(&client, "c/Makefile", &makefile("-DVERSION=3"));
+    assert_eq!(version(), 3);
+    edit(&client, "c/common/link.ld", "nonsense");
+    assert_eq!(client.call("project_build", json!({"project": "c/Makefile"}))["ok"], false);
+}

@@ -107,9 +107,20 @@ fn doing_nothing_or_the_wrong_thing_is_no_success() {
     std::fs::File::open(old).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     write(&client.path(&home("iar/stm32-mcp.toml")), "image = 'out/app.hex'");
     assert_mentions(&build(&client, "iar")["reason"], "older");
+    std::fs::remove_file(client.path(&home("iar/stm32-mcp.toml"))).unwrap();
+    let other = client.path("firmware.elf");
+    write(&other, std::fs::read(image("counter")).unwrap());
+    std::fs::File::open(other).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    for ide in IDES {
+        let ran = client.call("firmware_run", json!({"project": home(ide), "file": "firmware.elf", "probe": "sim"}));
+        assert_mentions(&ran["build"]["reason"], "firmware.elf is older");
+    }
 
     let client = start("up-to-date", &[]);
     assert_eq!(build(&client, "iar")["ok"], true);
+    // The old image names this source, which is now newer than it.
+    write(&client.path(&home("iar/hil/firmware/demo/main.c")), "");
+    assert_mentions(&build(&client, "iar")["reason"], "main.c has changed since");
     assert_mentions(
         &client.call("project_build", json!({"project": home("iar"), "rebuild": true}))["reason"],
         "not rebuilt",

@@ -25,19 +25,20 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
         let script = Script::run(folder, text, &preset, roots);
         project.name = script.project_name().unwrap_or(project.name);
         let mut configuration = script.configuration;
-        let reported = reply::targets(&preset.build_folder, preset.build_type.as_deref(), roots);
+        let reported = reply::read(&preset.build_folder, preset.build_type.as_deref(), roots);
         match reported.filter(|_| reply::is_newer_than(&preset.build_folder, &script.files)) {
-            Some(targets) => describe(&targets, folder, &preset.build_folder, &project.name, &mut configuration),
+            Some(model) => describe(&model, folder, &preset, &project.name, &mut configuration),
             None => estimated = true,
         }
         configuration.device = implied_device(folder, &configuration, roots);
-        let Preset { name, build_folder, build_type, configure, build, .. } = preset;
+        let Preset { name, build_folder, build_type, configure, build, targets, .. } = preset;
         project.configurations.push(Configuration {
             name,
             build_folder: Some(build_folder),
             build_type,
             configure,
             build,
+            targets,
             ..configuration
         });
     }
@@ -48,7 +49,8 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
 }
 
 /// Replaces the estimates with what CMake reported.
-fn describe(targets: &[reply::Target], folder: &Path, build_folder: &Path, name: &str, into: &mut Configuration) {
+fn describe(model: &reply::Model, folder: &Path, preset: &Preset, name: &str, into: &mut Configuration) {
+    let (targets, build_folder) = (&model.targets, &preset.build_folder);
     let groups = || targets.iter().flat_map(|target| &target.compile_groups);
     let sources = targets.iter().flat_map(|target| &target.sources).filter(|each| each.compile_group_index.is_some());
     into.sources = distinct(sources.map(|source| paths::join(folder, &source.path)));
@@ -58,7 +60,8 @@ fn describe(targets: &[reply::Target], folder: &Path, build_folder: &Path, name:
     let fragments = targets.iter().flat_map(|target| &target.link).flat_map(|link| &link.command_fragments);
     let flags: Vec<String> = fragments.flat_map(|each| super::words(&each.fragment, &[])).collect();
     read_flags(flags.iter().map(|flag| flag.trim_matches('"')), build_folder, into);
-    into.output = principal(reply::images(targets, build_folder), name);
+    let executables = model.executables_for(&preset.targets, build_folder);
+    into.output = principal(executables.into_iter().map(|executable| executable.path).collect(), name);
 }
 
 /// The only image, or the one named after the project.
@@ -69,7 +72,7 @@ fn principal(mut images: Vec<PathBuf>, project: &str) -> Option<PathBuf> {
     images.pop()
 }
 
-/// The one toolchain file that lies in a project with no presets, unless its script sets up the compiler itself.
+/// For a project with no presets: its only toolchain file, unless its script sets up the compiler itself.
 fn implied_toolchain(folder: &Path, script: &str, roots: &Roots) -> Option<PathBuf> {
     let code = || script.lines().map(|line| line.split('#').next().unwrap_or(""));
     if code().any(|line| line.contains("CMAKE_TOOLCHAIN_FILE") || line.contains("CMAKE_SYSTEM_NAME")) {

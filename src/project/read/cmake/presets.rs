@@ -20,6 +20,7 @@ pub struct Preset {
     pub cache: BTreeMap<String, String>,
     pub configure: Vec<String>,
     pub build: Vec<String>,
+    pub targets: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,7 +44,7 @@ struct Stored {
     cache_variables: BTreeMap<String, Cached>,
     configure_preset: Option<String>,
     configuration: Option<String>,
-    targets: Option<IgnoredAny>,
+    targets: Option<Names>,
 }
 
 #[derive(Deserialize)]
@@ -70,13 +71,18 @@ enum Condition {
     Other(IgnoredAny),
 }
 
+impl Names {
+    fn list(&self) -> &[String] {
+        match self {
+            Self::One(name) => std::slice::from_ref(name),
+            Self::Many(names) => names,
+        }
+    }
+}
+
 impl Stored {
     fn parents(&self) -> &[String] {
-        match &self.inherits {
-            Some(Names::One(name)) => std::slice::from_ref(name),
-            Some(Names::Many(names)) => names,
-            None => &[],
-        }
+        self.inherits.as_ref().map_or(&[], Names::list)
     }
 }
 
@@ -98,6 +104,7 @@ impl Preset {
             cache,
             configure,
             build,
+            targets: Vec::new(),
         }
     }
 }
@@ -165,8 +172,11 @@ fn resolve(lineage: &[&Stored], build_presets: &[Stored], folder: &Path) -> Opti
         build_presets.iter().filter(|each| !each.hidden).map(|each| self::lineage(each, build_presets)).collect();
     let ours = |build: &&Vec<&Stored>| build.iter().find_map(|each| each.configure_preset.as_ref()) == Some(name);
     let namesake = builds.iter().filter(ours).find(|build| build.first().is_some_and(|own| own.name == *name));
-    let build_type = namesake.and_then(|build| build.iter().find_map(|each| each.configuration.clone()));
-    // A build preset's targets may be such as `flash`, or leave the image out.
+    let meant = namesake.or_else(|| builds.iter().find(ours).filter(|_| builds.iter().filter(ours).count() == 1));
+    let build_type = meant.and_then(|build| build.iter().find_map(|each| each.configuration.clone()));
+    let build_type = build_type.or_else(|| cache.get("CMAKE_DEFAULT_BUILD_TYPE").cloned());
+    let targets = meant.and_then(|build| build.iter().find_map(|each| each.targets.as_ref()));
+    // A build preset with targets is not run as it is, since one of them may be `flash` or `clean`.
     let chosen = match namesake.filter(|build| stated.is_some() && build.iter().all(|each| each.targets.is_none())) {
         Some(_) => vec![format!("--preset={name}")],
         None => {
@@ -184,6 +194,7 @@ fn resolve(lineage: &[&Stored], build_presets: &[Stored], folder: &Path) -> Opti
             .chain(stated.is_none().then(|| format!("-B{at}")))
             .collect(),
         build: [vec!["--build".into()], chosen].concat(),
+        targets: targets.map_or(&[][..], Names::list).iter().map(|target| expand(target)).collect(),
         build_folder,
         cache,
     })

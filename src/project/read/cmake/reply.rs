@@ -15,7 +15,11 @@ const REPLY: &str = ".cmake/api/v1/reply";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Target {
+    name: String,
+    id: String,
     r#type: String,
+    #[serde(default)]
+    dependencies: Vec<Node>,
     #[serde(default)]
     artifacts: Vec<File>,
     #[serde(default)]
@@ -58,6 +62,7 @@ pub struct Fragment {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Node {
+    id: String,
     kind: String,
     name: String,
     json_file: String,
@@ -66,12 +71,24 @@ struct Node {
     targets: Vec<Node>,
 }
 
+/// What a configure step reported for one configuration.
+pub struct Model {
+    /// Such as `Debug`. It may be empty.
+    pub configuration: String,
+    pub targets: Vec<Target>,
+}
+
+pub struct Executable<'a> {
+    pub target: &'a str,
+    pub path: PathBuf,
+}
+
 fn index(build_folder: &Path, roots: &Roots) -> Option<PathBuf> {
     paths::glob(&paths::readable(&build_folder.join(REPLY), roots).ok()?, "index-*.json").pop()
 }
 
 /// The targets of the last configure step. `build_type` chooses among those of a multi-configuration generator.
-pub fn targets(build_folder: &Path, build_type: Option<&str>, roots: &Roots) -> Option<Vec<Target>> {
+pub fn read(build_folder: &Path, build_type: Option<&str>, roots: &Roots) -> Option<Model> {
     fn load<T: DeserializeOwned>(path: &Path, roots: &Roots) -> Option<T> {
         serde_json::from_str(&paths::read_text(path, roots).ok()?).ok()
     }
@@ -80,7 +97,9 @@ pub fn targets(build_folder: &Path, build_type: Option<&str>, roots: &Roots) -> 
     let index: Node = load(&path, roots)?;
     let model: Node = load(&beside(index.objects.iter().find(|object| object.kind == "codemodel")?), roots)?;
     let named = model.configurations.iter().find(|each| Some(each.name.as_str()) == build_type);
-    named.or(model.configurations.first())?.targets.iter().map(|target| load(&beside(target), roots)).collect()
+    let chosen = named.or(model.configurations.first())?;
+    let targets = chosen.targets.iter().map(|target| load(&beside(target), roots)).collect::<Option<_>>()?;
+    Some(Model { configuration: chosen.name.clone(), targets })
 }
 
 /// Whether the last answer came after every change to `scripts`.
@@ -90,7 +109,27 @@ pub fn is_newer_than(build_folder: &Path, scripts: &[PathBuf]) -> bool {
     scripts.iter().all(|script| changed(script) <= answered)
 }
 
-pub fn images(targets: &[Target], build_folder: &Path) -> Vec<PathBuf> {
-    let executables = targets.iter().filter(|target| target.r#type == "EXECUTABLE");
-    executables.filter_map(|target| Some(paths::join(build_folder, &target.artifacts.first()?.path))).collect()
+impl Model {
+    /// Includes those that are left out of `all`.
+    pub fn executables(&self, build_folder: &Path) -> Vec<Executable<'_>> {
+        self.targets.iter().filter_map(|target| target.executable(build_folder)).collect()
+    }
+
+    /// The executables that are among the targets `named` or that those depend on. If there are none, all of them.
+    pub fn executables_for(&self, named: &[String], build_folder: &Path) -> Vec<Executable<'_>> {
+        let named: Vec<_> = self.targets.iter().filter(|target| named.contains(&target.name)).collect();
+        let needs = |user: &Target, id: &str| user.dependencies.iter().any(|needed| needed.id == id);
+        let is_meant = |target: &&Target| {
+            named.iter().any(|user| user.id == target.id || user.r#type == "UTILITY" && needs(user, &target.id))
+        };
+        let meant: Vec<_> = self.targets.iter().filter(is_meant).filter_map(|it| it.executable(build_folder)).collect();
+        if meant.is_empty() { self.executables(build_folder) } else { meant }
+    }
+}
+
+impl Target {
+    fn executable(&self, build_folder: &Path) -> Option<Executable<'_>> {
+        let artifact = self.artifacts.first().filter(|_| self.r#type == "EXECUTABLE")?;
+        Some(Executable { target: &self.name, path: paths::join(build_folder, &artifact.path) })
+    }
 }

@@ -17,11 +17,11 @@ pub struct Script<'a> {
     variables: BTreeMap<String, String>,
     images: Vec<PathBuf>,
     flags: Vec<String>,
-    /// What is left of the work allowed, in bytes expanded, since variables can double each other.
+    /// How many more bytes may be expanded. Variables that refer to each other can grow exponentially.
     budget: usize,
 }
 
-/// Where a script stands.
+/// A script's source and build folders, and how deeply it is included.
 #[derive(Clone, Copy)]
 struct Scope<'a> {
     source: &'a Path,
@@ -90,7 +90,7 @@ impl<'a> Script<'a> {
                 }
                 "function" | "macro" => blocks.push((false, true)),
                 "endif" | "endfunction" | "endmacro" => drop(blocks.pop()),
-                // Listed wherever they stand: a hook that is missed misleads more than one too many.
+                // Listed even in a branch that is not followed: missing a command is worse than showing a spare one.
                 "execute_process" | "add_custom_command" | "add_custom_target" => self.hook(&name, &arguments),
                 _ if active => self.command(&name, &arguments, scope),
                 _ => {}

@@ -1,0 +1,116 @@
+//! Catches images that a successful build has left out of date.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use crate::firmware::Program;
+use crate::firmware::image::{Format, Image};
+use crate::project::{Configuration, Kind, Project, paths};
+use base::Roots;
+
+/// Files that a checkout or an archive wrote this close together count as equally old.
+const SAME_MOMENT: Duration = Duration::from_secs(1);
+
+pub(super) fn changed(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|metadata| metadata.modified()).ok()
+}
+
+/// Whether a file that the build tool does not watch has changed since `image` was linked.
+///
+/// CubeMX's makefile and CMake scripts do not relink for a new linker script, nor does Cargo for `memory.x`. Many
+/// makefiles also miss their own flags and their headers. The IDEs watch all of these.
+pub(super) fn needs_rebuild(project: &Project, configuration: &Configuration, image: &Path, roots: &Roots) -> bool {
+    let Ok(image) = paths::readable(image, roots) else { return false };
+    let mut unwatched: Vec<PathBuf> = configuration.linker_script.iter().cloned().collect();
+    match project.kind {
+        Kind::CubeIde | Kind::Keil | Kind::Iar => return false,
+        Kind::Cmake | Kind::Cargo => {}
+        Kind::Make => unwatched.push(project.path.clone()),
+    }
+    if configuration.ignores_headers {
+        unwatched.extend(sources_of(&image, project.folder()).into_iter().filter(|file| !paths::is_source(file)));
+    }
+    first_changed(unwatched, changed(&image), SystemTime::now(), roots).is_some()
+}
+
+/// Why `image` cannot be the product of the build that began at `started` and made or confirmed `made`.
+pub(super) fn why_stale(
+    project: &Project,
+    image: &Path,
+    made: &[PathBuf],
+    started: SystemTime,
+    roots: &Roots,
+) -> Option<String> {
+    let image = paths::readable(image, roots).ok()?;
+    let mut made: Vec<PathBuf> = made.iter().filter_map(|path| paths::readable(path, roots).ok()).collect();
+    let is_made = made.contains(&image);
+    // These two were asked for this very image, and know all of its sources.
+    if changed(&image) >= Some(started) || is_made && matches!(project.kind, Kind::Cmake | Kind::Cargo) {
+        return None;
+    }
+    if made.iter().any(|other| other.file_stem() == image.file_stem()) {
+        made.retain(|other| other.file_stem() == image.file_stem());
+    }
+    let supersedes = |elf: &PathBuf| {
+        changed(&image) < changed(elf) && !Image::load(&image, None).is_ok_and(|image| holds_elf(&image, elf))
+    };
+    let shown = roots.display(&image);
+    if let Some(elf) = made.first().filter(|_| made.iter().all(supersedes)) {
+        return Some(format!(
+            "{shown} is older than {} and differs from it, so the build does not update it; use the ELF, or have \
+             the build make this file",
+            roots.display(elf)
+        ));
+    }
+    let source = first_changed(sources_of(&image, project.folder()), changed(&image), started, roots)?;
+    Some(format!(
+        "{} has changed since {shown} was linked, but the build did not link it again; try `rebuild`",
+        roots.display(&source)
+    ))
+}
+
+/// For a HEX or BIN file: the ELF file of the same name beside it.
+pub fn elf_beside(image: &Image, roots: &Roots) -> Option<PathBuf> {
+    let beside = ["elf", "axf", "out"].into_iter().filter(|_| image.program().is_none());
+    let found = beside.filter_map(|extension| roots.readable(image.path.with_extension(extension)).ok());
+    found.filter(|elf| super::is_for_arm(elf)).max_by_key(|elf| changed(elf))
+}
+
+/// Whether `image` was made from an earlier build than the ELF file `elf`.
+pub fn is_superseded(image: &Image, elf: &Path) -> bool {
+    changed(&image.path).map(|time| time + SAME_MOMENT) < changed(elf) && !holds_elf(image, elf)
+}
+
+/// A source file that has been saved since `program` was linked.
+pub fn edited_source(program: &Program, roots: &Roots) -> Option<PathBuf> {
+    let sources = program.source_files().into_iter().map(|file| PathBuf::from(&*file));
+    first_changed(sources, changed(program.path()).map(|time| time + SAME_MOMENT), SystemTime::now(), roots)
+}
+
+/// Whether `image` has every byte that the ELF file `elf` loads. A raw binary is taken to start where the ELF does.
+pub fn holds_elf(image: &Image, elf: &Path) -> bool {
+    let Ok(linked) = Image::load(elf, None) else { return false };
+    let is_raw = matches!(image.format, Format::Binary { .. });
+    let shift = if is_raw { image.segments[0].address.wrapping_sub(linked.segments[0].address) } else { 0 };
+    linked.segments.iter().all(|segment| {
+        let range = base::AddressRange::new(segment.address.wrapping_add(shift), segment.range().length);
+        image.segments.iter().any(|own| own.within(range).is_some_and(|(_, bytes)| bytes == segment.bytes))
+    })
+}
+
+fn sources_of(image: &Path, folder: &Path) -> Vec<PathBuf> {
+    let files = Program::load(image).map(|program| program.source_files()).unwrap_or_default();
+    files.iter().map(|file| paths::join(folder, file)).collect()
+}
+
+/// A file that was saved after `after`. One dated after `until` is the build's own, or comes from a wrong clock.
+fn first_changed(
+    files: impl IntoIterator<Item = PathBuf>,
+    after: Option<SystemTime>,
+    until: SystemTime,
+    roots: &Roots,
+) -> Option<PathBuf> {
+    let after = after?;
+    let mut files = files.into_iter().filter_map(|file| paths::readable(&file, roots).ok());
+    files.find(|file| file.is_file() && changed(file).is_some_and(|time| after < time && time <= until))
+}
