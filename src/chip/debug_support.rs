@@ -9,7 +9,7 @@ pub struct DebugBits {
     pub address: u32,
     pub mask: u32,
     pub purpose: Purpose,
-    /// The frozen peripherals, or else the fields.
+    /// The names of the peripherals that these bits freeze, or for other bits the fields' names.
     pub names: Vec<String>,
 }
 
@@ -24,7 +24,7 @@ pub enum Purpose {
 }
 
 impl Chip {
-    /// In the order in which to set them. Only peripherals that the part has are frozen.
+    /// The DBGMCU bits to set, in order. Only peripherals that the part has are frozen.
     pub fn debug_bits(&self) -> Vec<DebugBits> {
         let mut all: Vec<DebugBits> = Vec::new();
         for (purpose, name, address, mask) in self.single_debug_bits() {
@@ -54,7 +54,7 @@ impl Chip {
             let gates = fields("RCC").filter(|field| fits("DBGEN DBGMCUEN", &field.name));
             bits.extend(gates.map(|field| bit(Purpose::Clock, &field.name, field)));
         }
-        // The second core of a wireless part is not ours to freeze for.
+        // The registers for a wireless part's second core are left alone, since it runs the radio stack.
         for field in fields("DBGMCU").filter(|field| !field.register.name.starts_with("C2")) {
             if fits("DBG_SLEEP DBG_STOP DBG_STANDBY DBGS*_D1", &field.name) {
                 bits.push(bit(Purpose::LowPower, &field.name, field));
@@ -67,7 +67,7 @@ impl Chip {
             }
         }
 
-        // The table has one layout for all H7s, which is that of the first core of the older ones.
+        // The table gives every H7 the layout of the older ones' first core.
         const H7_APB1_FREEZE: u32 = 0x5C00_103C;
         match (self.family(), self.core().kind) {
             (Some(Family::H7Rs), _) => {

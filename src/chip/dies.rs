@@ -156,7 +156,7 @@ impl Die {
     }
 }
 
-/// The first die that fits a part is its own.
+/// A part belongs to the first die whose pattern it matches.
 static DIES: &[Die] = &[
     die(0x443, "C011*", C0),
     die(0x453, "C031*", C0),

@@ -66,7 +66,7 @@ impl Identity {
         Ok(identity)
     }
 
-    /// The chip, for when none was named. The package cannot be told, nor the lines that share a die.
+    /// Detects the chip. The IDs do not tell the package, nor which of the lines that share a die it is.
     pub fn chip(&self, sources: &Sources) -> Result<Chip> {
         let Some((part, name)) = self.likeliest() else {
             return Err(Error::new(
@@ -101,7 +101,7 @@ impl Identity {
         chip_data::parts().iter().filter(move |part| id.is_some() && Die::of(&part.name).map(|die| die.id) == id)
     }
 
-    /// The fullest part of this die and flash size, and a name that leaves its package open.
+    /// The best-equipped part with this die and flash size, and its name with `x` for the package.
     fn likeliest(&self) -> Option<(&'static Part, String)> {
         let distance = |part: &Part| part.flash_kib.abs_diff(self.flash_kib.unwrap_or(u32::MAX));
         let part = self.parts().min_by_key(|part| (distance(part), u32::MAX - part.rank))?;

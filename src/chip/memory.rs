@@ -93,7 +93,7 @@ pub fn of_part(part: &str, listed: &[Memory]) -> Vec<Region> {
     regions
 }
 
-/// probe-rs does not say what a non-volatile region is for, so its name has to.
+/// probe-rs does not say what a non-volatile region is for, so that is guessed from its name.
 pub fn of_target(target: &Target) -> Vec<Region> {
     let convert = |region: &MemoryRegion| {
         let (name, kind, alias) = match region {

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod boards;
+mod candidates;
 pub mod cortex_m;
 mod debug_support;
 mod dies;
@@ -23,6 +24,7 @@ use std::sync::{Arc, OnceLock};
 use probe_rs::config::{CoreType, Target};
 
 pub use boards::{BoardConsole, KnownBoard};
+pub use candidates::Candidates;
 pub use chip_data::model::{
     Access, DmaChannel, DmaRoute, DmaVia, Field, FieldName, Interrupt, KernelClock, OnWrite, PinRoute, Register,
 };
@@ -71,14 +73,14 @@ struct Inner {
     pins: Vec<String>,
 }
 
-/// What a name led to, whichever core is chosen.
+/// The result of looking up a chip's name, before a core is chosen.
 #[derive(Clone)]
 struct Origin {
     name: String,
     note: Option<String>,
     board: Option<KnownBoard>,
     stm32: Option<Named>,
-    /// Always there for other makers' chips, and for an STM32 when the user's file describes it.
+    /// probe-rs's description. For an STM32 it is loaded on demand, unless the user's file supplies it.
     target: Option<Target>,
     svd: Arc<LazySvd>,
 }

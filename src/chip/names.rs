@@ -32,7 +32,7 @@ const LONGEST_TAIL: usize = 7;
 #[derive(Clone)]
 pub struct Named {
     pub name: String,
-    /// The part itself, or the fullest of those that fit.
+    /// The part itself, or of several that fit the one with the most flash and peripherals.
     pub part: &'static Part,
     pub exact: bool,
     pub core: Option<&'static str>,
@@ -58,7 +58,7 @@ impl<'a> Code<'a> {
         plain.then_some(Self { line, pins, flash, tail })
     }
 
-    /// The L1's later dies are told by a letter after the package and temperature.
+    /// A letter after the package and temperature marks the L1's later dies.
     fn variant(&self) -> &'static str {
         match (self.line.starts_with("L1"), self.tail.as_bytes()) {
             (true, [b'A'] | [b'-', b'A'] | [_, _, b'A', ..]) => "-A",

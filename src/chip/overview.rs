@@ -20,7 +20,7 @@ pub struct RegisterInfo {
     pub fields: Vec<FieldInfo>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// How reading or writing it is unusual.
+    /// Any side effect of reading or writing it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }
@@ -68,7 +68,7 @@ pub struct PinInfo {
 }
 
 impl RegisterRef<'_> {
-    /// With these of its fields. Enumerated values and descriptions only `in_full`.
+    /// Describes a register with the given fields. `in_full` adds enumerated values and descriptions.
     pub fn info<'f>(self, fields: impl IntoIterator<Item = FieldRef<'f>>, in_full: bool) -> RegisterInfo {
         let writing = match (self.access, self.on_write()) {
             (Access::ReadOnly, _) => Some("read-only"),

@@ -1,6 +1,6 @@
 //! The small wildcard patterns in which this folder's rules are written.
 
-/// Whether `name` fits one of the patterns that spaces separate. `?` is any character, `#` any number or none, `*`
+/// Whether `name` matches one of the space-separated patterns. `?` is any character, `#` any number or none, `*`
 /// any text, and `[AB]` one of those listed.
 pub fn fits(patterns: &str, name: &str) -> bool {
     patterns.split(' ').any(|pattern| fits_one(pattern.as_bytes(), name.as_bytes()))

@@ -14,7 +14,7 @@ use base::{AddressRange, Result};
 const FLASH_CONTROLLER_BYTES: u32 = 0x400;
 /// How far above flash its secure alias lies.
 const SECURE_FLASH: u32 = 0x0400_0000;
-/// The registers that show the option bytes in force, by preference: the H5 has an OPTCR that does not.
+/// The registers that show the option bytes in force, best first. The order matters: the H5's OPTCR shows none.
 const OPTION_REGISTERS: [&str; 5] = ["OPTSR_CUR", "NVSR", "OPTR", "OBR", "OPTCR"];
 const MORE_OPTION_REGISTERS: &str = "OPTCR[12] OPTSR2_CUR OBW?SR WRPR# WRPROT# WRP[12][AB]R WRP*_CUR WPSN_CUR* WRPSR";
 
@@ -56,7 +56,7 @@ impl fmt::Display for ReadProtection {
 }
 
 impl Chip {
-    /// Option bytes, OTP and the flash controller but for its wait states, at every address that reaches them.
+    /// Covers the option bytes, OTP and the flash controller except its wait states, under every alias.
     pub fn forbidden_writes(&self) -> Vec<Forbidden> {
         let has = |kinds: &[CoreKind]| kinds.contains(&self.core().kind);
         let mut forbidden = Vec::new();

@@ -16,6 +16,7 @@ use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::limits;
 use crate::ops::firmware;
+use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Outcome, Ran};
 use crate::project::{Defaults, discover};
 use crate::session::{ConnectRequest, Debugger, SessionHandle};
@@ -56,15 +57,21 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
         defaults
     } else {
         settings.roots.allow(&args.file);
+        // For the ELF file beside a HEX or BIN file.
+        std::path::absolute(&args.file)
+            .iter()
+            .flat_map(|file| file.parent())
+            .for_each(|it| settings.roots.allow_reading(it));
         Defaults { image: std::path::absolute(&args.file).ok(), ..firmware::defaults(None, None, &settings)? }
     };
     let file = settings.roots.readable(defaults.image.as_ref().unwrap_or(&args.file))?;
     let image = Image::load(&file, args.address.map(|Address(at)| at))?;
     let request = ConnectRequest { under_reset: args.under_reset, halt: args.under_reset, ..ConnectRequest::default() };
-    let request = firmware::complete(request, &defaults, &settings)?;
-    let debugger = Debugger::new(Arc::new(settings));
-    let handle = debugger.connect(request, &job)?;
-    let mut from = flash(&handle, image, Start::Run, &job)?;
+    let settings = Arc::new(settings);
+    let fitting = Fitting::new(image, None, &defaults, &settings)?;
+    let debugger = Debugger::new(settings.clone());
+    let handle = debugger.connect(fitting.complete(request)?, &job)?;
+    let mut from = flash(&handle, fitting.admit(&handle, true)?, Start::Run, &job)?;
     let ran = loop {
         match follow(&handle, &mut from, pattern.as_ref(), args.timeout.unwrap_or(limits::MAX_WAIT), &job) {
             Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),

@@ -16,10 +16,9 @@ impl Program {
         files
     }
 
-    /// Each different body that the macro `name` has, with the path of the first file that was compiled with it.
-    pub fn macro_bodies(&self, name: &str) -> Vec<(String, String)> {
-        let meanings = self.debug().macros(name).into_iter();
-        meanings.map(|(meaning, unit)| (meaning.body, unit.path().unwrap_or_default())).collect()
+    /// Each different body that the macro `name` has at the end of some file.
+    pub fn macro_bodies(&self, name: &str) -> Vec<String> {
+        self.debug().macros(name).into_iter().map(|(meaning, _)| meaning.body).collect()
     }
 
     /// The constants that `function` loads into registers, from a literal pool or with `mov` and `movt`.

@@ -44,6 +44,7 @@ impl Plan {
         let checked = || {
             check_fit(chip, image)?;
             let (segments, mut notes) = flash_segments(chip, image);
+            notes.extend(image.notes.iter().cloned());
             if let Format::Binary { address_assumed: true } = image.format {
                 notes.push(format!("The raw binary goes to {}.", Address(image.segments[0].address)));
             }
@@ -138,7 +139,8 @@ fn check_fit(chip: &Chip, image: &Image) -> Result<()> {
     let top = stack - 4;
     let in_ram = chip.region_at(top).is_some() || target.memory_map.iter().any(|region| region.contains(top.into()));
     if is_flash(first.start()) && is_flash(entry) && top >> 28 == 2 && !in_ram {
-        return Err(mismatch(format!("its stack starts at {}, outside the RAM of {}", Address(stack), chip.name())));
+        return Err(mismatch(format!("its stack starts at {}, outside the RAM of {}", Address(stack), chip.name()))
+            .hint("If this is the wrong chip, name the right one as `device`."));
     }
     Ok(())
 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::pool::{self, Turn};
 use super::{Failure, FailureKind, Firmware, Result};
 use crate::console::{Cursor, Filter};
-use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::limits::{MAX_WAIT, MIB};
+use crate::probe::ProbeName;
 use crate::project::manifest::Manifest;
 use crate::session::{ConnectRequest, Reason, Session, SessionHandle};
 use crate::settings::Settings;
@@ -27,7 +27,15 @@ pub fn board() -> Result<Board> {
     let manifest = Manifest::find(settings.roots.base(), &settings.roots)?;
     let device = settings.device.clone().or_else(|| manifest.as_ref()?.device.clone());
     let svd = manifest.as_ref().and_then(|manifest| manifest.svd.clone());
-    let turn = pool::take(&settings, &ConnectRequest { device, svd, ..ConnectRequest::default() })?;
+    let mut request = ConnectRequest { device, svd, ..ConnectRequest::default() };
+    let is_simulated = |probe: &String| matches!(ProbeName::parse(probe), Ok(ProbeName::Sim(_)));
+    if request.device.is_none() && !settings.probes.is_empty() && settings.probes.iter().all(is_simulated) {
+        // The simulated chip follows the firmware. If that cannot be built, booting it will say so.
+        let on_first = ConnectRequest { probe: settings.probes.first().cloned(), ..request.clone() };
+        let firmware = Firmware::of_manifest(manifest.as_ref());
+        request = firmware.and_then(|it| it.fit(&settings, |fitting| fitting.complete(on_first))).unwrap_or(request);
+    }
+    let turn = pool::take(&settings, &request)?;
     Ok(Board { turn, settings, manifest, timeout: Cell::new(DEFAULT_TIMEOUT), crash_would_be_news: Cell::new(false) })
 }
 
@@ -77,13 +85,13 @@ impl Board {
 
     /// Like [`Board::boot_with`], but stays halted at the reset vector, so that breakpoints can be set first.
     pub fn load(&self, firmware: &Firmware) -> Result {
-        let image = Image::load(&self.build(firmware)?, None)?;
+        let image = firmware.fit(&self.settings, |fitting| fitting.admit(self.session(), true))?;
         self.run(move |session| session.flash(&image, Start::Halt, &Job::default()).map(drop))
     }
 
     /// Builds firmware without flashing it, and gives the path of its image.
     pub fn build(&self, firmware: &Firmware) -> Result<PathBuf> {
-        firmware.built(&self.settings)
+        Ok(firmware.built(&self.settings)?.0)
     }
 
     pub(super) fn session(&self) -> &SessionHandle {

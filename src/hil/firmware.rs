@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::{Failure, FailureKind, Result};
-use crate::project::Project;
+use crate::firmware::image::Image;
+use crate::ops::hardware::Fitting;
 use crate::project::build::{self, Request};
 use crate::project::manifest::Manifest;
+use crate::project::{Defaults, Project};
 use crate::settings::Settings;
 use base::Job;
 
 /// Each firmware is built once by each test process.
-static BUILT: Mutex<BTreeMap<Firmware, Result<PathBuf>>> = Mutex::new(BTreeMap::new());
+static BUILT: Mutex<BTreeMap<Firmware, Result<(PathBuf, Defaults)>>> = Mutex::new(BTreeMap::new());
 
 /// A project to build, or an image that is already built. Relative paths start at the package's folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,21 +53,31 @@ impl Firmware {
         stated.ok_or_else(|| Failure::new(FailureKind::Test, missing))
     }
 
-    pub(super) fn built(&self, settings: &Settings) -> Result<PathBuf> {
+    /// The path of its image, and what its project says of the board.
+    pub(super) fn built(&self, settings: &Settings) -> Result<(PathBuf, Defaults)> {
         if !self.is_project {
-            return Ok(self.path.clone());
+            return Ok((self.path.clone(), Defaults::default()));
         }
         BUILT.lock().entry(self.clone()).or_insert_with(|| self.build(settings.clone())).clone()
     }
 
-    fn build(&self, mut settings: Settings) -> Result<PathBuf> {
+    /// Builds it, and lends it to `work` ready to be matched with a board.
+    pub(super) fn fit<T>(&self, settings: &Settings, work: impl FnOnce(Fitting) -> base::Result<T>) -> Result<T> {
+        let (path, defaults) = self.built(settings)?;
+        Ok(work(Fitting::new(Image::load(&path, None)?, None, &defaults, settings)?)?)
+    }
+
+    fn build(&self, mut settings: Settings) -> Result<(PathBuf, Defaults)> {
         // Whoever wrote the test chose this project, wherever it is.
         let folder = if self.path.is_file() { self.path.parent().unwrap_or(Path::new(".")) } else { &self.path };
         settings.roots.allow(folder);
         let project = Project::open(&self.path, &settings.roots)?;
         let request = Request::incremental(self.configuration.as_deref());
         let outcome = build::build(&project, &request, None, &settings, &Job::default())?;
-        let Some(cause) = &outcome.failure else { return Ok(outcome.firmware(&settings.roots)?) };
+        let Some(cause) = &outcome.failure else {
+            let defaults = project.defaults(self.configuration.as_deref(), &settings.roots)?;
+            return Ok((outcome.firmware(&settings.roots)?, defaults));
+        };
         let mut report = format!("{} does not build: {cause}", self.path.display());
         for error in outcome.log.errors.kept.iter().take(10) {
             let place = error.file.as_ref().map(|file| format!("{file}:{}: ", error.line.unwrap_or_default()));

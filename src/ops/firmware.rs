@@ -30,7 +30,7 @@ pub struct Built {
     pub defaults: Option<Defaults>,
 }
 
-/// Builds `project`. The image of its defaults is the `chosen` one, or else the one that this build gave.
+/// Builds `project`. The defaults' image is the `chosen` one if that is up to date, or else what the build made.
 pub fn build(
     project: &Path,
     configuration: Option<&str>,
@@ -59,7 +59,7 @@ pub fn complete(mut request: ConnectRequest, defaults: &Defaults, settings: &Set
     Ok(request)
 }
 
-/// For a session that was open already. A project may name only a group of parts, so only the family must agree.
+/// Checks an open session against the project. That may name only a group of parts, so only the family must agree.
 pub fn check_family(chip: &Chip, defaults: &Defaults) -> Result<()> {
     match defaults.device.as_deref().and_then(|device| Chip::named(device).ok()) {
         Some(meant) if meant.family() != chip.family() => {
@@ -88,7 +88,7 @@ pub fn to_connect(
     if request.elf.is_none() {
         request.elf = image.map(|image| paths::built_image(image, &settings.roots)).transpose()?;
     }
-    complete(request, &defaults, settings)
+    super::hardware::complete_for_symbols(request, &defaults, settings)
 }
 
 /// Resets and runs to `place`, unless the board holds another image, in which that place means nothing. Says whether

@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod evaluate;
 pub mod firmware;
 pub mod fit;
+pub mod hardware;
 pub mod instruments;
 pub mod memory;
 pub mod peripherals;

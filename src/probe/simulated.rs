@@ -2,6 +2,7 @@
 
 use parking_lot::Mutex;
 
+use crate::chip::Candidates;
 use crate::limits;
 use base::{Error, ErrorCode, Result};
 use sim::{Board, Options};
@@ -11,6 +12,7 @@ static BOARDS: Mutex<Vec<(String, Board)>> = Mutex::new(Vec::new());
 
 /// The board behind the probe `name`. Naming another `device` swaps boards; the old one keeps its flash.
 pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
+    let device = device.map(stand_in);
     let mut boards = BOARDS.lock();
     let plugged_in = boards.iter().rfind(|(known, _)| known == name).map(|(_, board)| board.clone());
     if let Some(board) = plugged_in.as_ref().filter(|board| device.is_none_or(|device| device == board.device())) {
@@ -31,6 +33,14 @@ pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
     }
     boards.push((name.into(), wanted.clone()));
     Ok(wanted)
+}
+
+/// `device` itself, unless the simulator lacks it and has a part with the same die.
+fn stand_in(device: &str) -> &str {
+    let parts = Candidates::named(device).filter(|_| sim::device_names().all(|name| name != device));
+    let is_twin = |name: &&str| parts.as_ref().is_some_and(|parts| parts.run_on(name.trim_start_matches("STM32")));
+    // Of two parts with one die, the simulator lists the fuller last.
+    sim::device_names().filter(is_twin).last().unwrap_or(device)
 }
 
 /// The board behind the probe `name`, if one has been made.

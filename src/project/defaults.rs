@@ -1,9 +1,9 @@
-//! The chip, image and SVD that a project or a folder stands for.
+//! The chip, crystal, image and SVD that a project or a folder gives a call that names none.
 
 use std::path::{Path, PathBuf};
 
 use super::manifest::Manifest;
-use super::{Project, build, paths};
+use super::{Project, build, crystal, paths};
 use crate::chip::Chip;
 use base::{Result, Roots};
 
@@ -13,6 +13,9 @@ pub struct Defaults {
     pub device: Option<String>,
     pub image: Option<PathBuf>,
     pub svd: Option<PathBuf>,
+    pub ioc: Option<PathBuf>,
+    /// `HSE_VALUE` in the project's flags or headers.
+    pub hse_hz: Option<u32>,
 }
 
 impl Defaults {
@@ -29,7 +32,7 @@ impl Defaults {
 
 impl From<Manifest> for Defaults {
     fn from(manifest: Manifest) -> Self {
-        Self { device: manifest.device, image: manifest.image, svd: manifest.svd }
+        Self { device: manifest.device, image: manifest.image, svd: manifest.svd, ..Self::default() }
     }
 }
 
@@ -46,6 +49,8 @@ impl Project {
             device: stated.device.or_else(|| chosen.device.clone().filter(|device| is_known(device))),
             image: stated.image.or_else(|| chosen.output.clone()).or_else(found),
             svd: stated.svd,
+            ioc: crystal::ioc_file(self, roots),
+            hse_hz: crystal::hse_value(chosen, roots),
         })
     }
 

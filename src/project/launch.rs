@@ -127,7 +127,7 @@ impl Entry<'_> {
         };
         self.unused.extend(self.settings.iter().filter(is_worth_saying).map(|(key, _)| key.clone()));
         Launch {
-            defaults: Defaults { image, device, svd },
+            defaults: Defaults { image, device, svd, ..Defaults::default() },
             extra_images,
             interface,
             probe_serial,

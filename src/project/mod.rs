@@ -1,6 +1,7 @@
 //! Projects: finding, reading, building and editing them.
 
 pub mod build;
+pub mod crystal;
 mod defaults;
 pub mod discover;
 pub mod edit;

@@ -53,7 +53,7 @@ pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, 
     if request.halt || request.under_reset {
         settings.policy.check_halt("halting the core")?;
     }
-    let chip = named.map(find).transpose()?;
+    let chip = named.or(request.assumed_device.as_deref()).map(find).transpose()?;
     let probe = ProbeName::choose(request.probe.as_deref(), &settings)?;
     let claim = Claim::take(&probe, chip.as_ref().map(Chip::name), format!("session {id}"), &settings, job)?;
     let frequency_khz = request.frequency_khz.or(settings.frequency_khz).unwrap_or(DEFAULT_FREQUENCY_KHZ);

@@ -28,6 +28,7 @@ pub struct SessionHandle(Arc<Shared>);
 struct Shared {
     id: String,
     chip: Chip,
+    is_chip_named: bool,
     simulated: bool,
     probe: Option<Held>,
     published: Arc<Published>,
@@ -45,12 +46,13 @@ impl SessionHandle {
         let ((reply, opened), job) = (mpsc::sync_channel(1), job.clone());
         let start = move || {
             let _in_log = tracing::info_span!("session", %id).entered();
+            let is_chip_named = request.device.is_some() || settings.device.is_some();
             let session = match connect::open(&id, &request, settings, &job) {
                 Ok(session) => session,
                 Err(error) => return drop(reply.send(Err(error))),
             };
             let (inbox, messages) = mpsc::channel();
-            drop(reply.send(Ok(Self::of(id, &session, inbox))));
+            drop(reply.send(Ok(Self::of(id, &session, is_chip_named, inbox))));
             worker::serve(session, &messages);
         };
         let thread = std::thread::Builder::new().name("probe".into()).stack_size(8 << 20).spawn(start);
@@ -62,11 +64,12 @@ impl SessionHandle {
             .unwrap_or_else(|_| Err(thread.join().err().map_or_else(closed, |panic| Error::from_panic(&*panic))))
     }
 
-    fn of(id: String, session: &Session, inbox: Sender<Message>) -> Self {
+    fn of(id: String, session: &Session, is_chip_named: bool, inbox: Sender<Message>) -> Self {
         let probe = session.link().map(|link| &link.claim);
         Self(Arc::new(Shared {
             id,
             chip: session.chip.clone(),
+            is_chip_named,
             simulated: session.is_simulated(),
             probe: probe.map(|claim| Held {
                 name: claim.name().to_string(),
@@ -84,6 +87,11 @@ impl SessionHandle {
 
     pub fn chip(&self) -> &Chip {
         &self.0.chip
+    }
+
+    /// False if the chip was detected or assumed.
+    pub fn is_chip_named(&self) -> bool {
+        self.0.is_chip_named
     }
 
     pub fn console(&self) -> &Console {

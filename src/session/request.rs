@@ -17,6 +17,8 @@ pub struct ConnectRequest {
     pub elf: Option<PathBuf>,
     pub extra_elfs: Vec<PathBuf>,
     pub device: Option<String>,
+    /// The chip of a simulated board, where nobody named one and the image tells it.
+    pub assumed_device: Option<String>,
     pub probe: Option<String>,
     pub interface: Option<Interface>,
     pub frequency_khz: Option<u32>,

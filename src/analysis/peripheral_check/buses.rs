@@ -139,7 +139,10 @@ impl<'a> Check<'a> {
                 "Check the bit rate, the termination, and that another node acknowledges.",
             );
         }
-        for fifo in 0..2 {
+        // Drivers enable the interrupt of FIFO 1 even when no filter feeds it. CAN1 holds the filters of both.
+        let filters = self.chip.built_in_registers().peripheral("CAN1").unwrap_or(can);
+        let fifos = if self.live.register(filters, "FFA1R")? == 0 { 1 } else { 2 };
+        for fifo in 0..fifos {
             self.require_interrupt(can, &format!("IER.FMPIE{fifo}"), &format!("RX{fifo}"))?;
             if self.live.flag(can, &format!("RF{fifo}R.FOVR{fifo}"))? {
                 self.find(

@@ -110,7 +110,8 @@ impl<'a> Check<'a> {
     fn hse(&self) -> Option<(u32, &'static str)> {
         let given = self.request.hse_hz.map(|hz| (hz, "hse_hz"));
         let intended = || Some((self.intent()?.hse_hz(self.chip.family()?)?, "the .ioc"));
-        given.or_else(intended).or_else(|| Some((self.chip.board()?.hse_hz?, "the board's description")))
+        let simulated = self.request.simulated_hse_hz.filter(|hz| *hz > 0).map(|hz| (hz, "the simulated board"));
+        given.or(simulated).or_else(intended).or_else(|| Some((self.chip.board()?.hse_hz?, "the board's description")))
     }
 
     /// The G0 can divide HSI on its way to the system clock, and nowhere else.

@@ -94,9 +94,18 @@ impl Intent {
         (self.enables(uart) && !uart.starts_with("LP")).then_some(DEFAULT_BAUD)
     }
 
-    pub(super) fn hse_hz(&self, family: Family) -> Option<u32> {
+    pub fn device(&self) -> Option<&str> {
+        self.document.get("Mcu.UserName").or(self.document.get("Mcu.Name"))
+    }
+
+    /// Whether the HSE has its pin. CubeMX stores a frequency even when it is not used.
+    pub fn has_crystal(&self) -> bool {
+        self.pin_of("RCC_OSC_IN").is_some()
+    }
+
+    pub fn hse_hz(&self, family: Family) -> Option<u32> {
         let default = if matches!(family, Family::F2 | Family::F4 | Family::F7) { 25_000_000 } else { 8_000_000 };
-        self.number("RCC", "HSE_VALUE").filter(|hz| *hz > 0).or(self.pin_of("RCC_OSC_IN").map(|_| default))
+        self.number("RCC", "HSE_VALUE").filter(|hz| *hz > 0).or(self.has_crystal().then_some(default))
     }
 }
 
@@ -125,9 +134,7 @@ impl Check<'_> {
 
     /// Refuses another chip's file, whose pins and clocks mean nothing here.
     pub(super) fn compare_device(&self) -> Result<()> {
-        let named =
-            self.intent().and_then(|intent| intent.document.get("Mcu.UserName").or(intent.document.get("Mcu.Name")));
-        let Some(name) = named else { return Ok(()) };
+        let Some(name) = self.intent().and_then(Intent::device) else { return Ok(()) };
         if Chip::named(name).ok().and_then(|chip| chip.family()) != self.chip.family() {
             return Err(Error::new(
                 ErrorCode::DeviceMismatch,

@@ -35,6 +35,8 @@ pub struct Request {
     pub peripheral: Option<String>,
     pub intent: Option<Intent>,
     pub hse_hz: Option<u32>,
+    /// The crystal that a simulated board really has.
+    pub simulated_hse_hz: Option<u32>,
     /// What the named UART should run at.
     pub baud: Option<u32>,
 }

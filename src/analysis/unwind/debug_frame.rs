@@ -19,7 +19,7 @@ const D8: u16 = 256 + 8;
 pub struct Described {
     pub recipe: Recipe,
     pub function_start: u32,
-    /// No instruction is described. That is true of a leaf, but also written for assembler that uses the stack.
+    /// The entry has no rules. That is right for a leaf function, but assemblers also emit it for code that pushes.
     pub is_blank: bool,
 }
 
@@ -57,7 +57,7 @@ fn words<const N: usize>(bytes: &[u8]) -> Option<([u32; N], &[u8])> {
 fn cleaned_pair(cie: &[u8], start: u32, length: u32, instructions: &[u8]) -> Option<(Vec<u8>, usize)> {
     let (id_and_version, rest) = split_entry(cie)?.0.split_at_checked(5)?;
     let (augmentation, rest) = rest.split_at(memchr::memchr(0, rest)?);
-    // The plus marks standard offsets. Older Arm compilers reversed their sign.
+    // A `+` in the augmentation means standard CFA offsets. Older Arm compilers reversed their sign.
     let is_standard = augmentation.starts_with(b"armcc") && augmentation.contains(&b'+');
     let cie = [id_and_version, if is_standard { &[] } else { augmentation }, rest].concat();
     let fde = [&[0; 4], &start.to_le_bytes(), &length.to_le_bytes(), instructions].concat();

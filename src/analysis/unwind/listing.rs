@@ -10,12 +10,12 @@ use thumb::{Flow, Instruction};
 pub struct Listing {
     pub function: Function,
     instructions: BTreeMap<u32, Instruction>,
-    /// Each branch with a place that it leads to.
+    /// Each branch, paired with each of its targets.
     branches: Vec<(Instruction, u32)>,
 }
 
 impl Listing {
-    /// Of the real function that holds `address`.
+    /// Lists the function that holds `address`, ignoring inlining.
     pub fn around(machine: &mut Machine, address: u32) -> Result<Option<Self>> {
         let Some(function) = machine.programs.function_at(address) else { return Ok(None) };
         let mut instructions = BTreeMap::new();

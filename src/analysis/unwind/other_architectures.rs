@@ -32,7 +32,7 @@ impl<M: MemoryInterface> Core<'_, M> {
 
 fn convert(number: usize, frame: StackFrame) -> TraceFrame {
     let source = frame.source_location.as_ref();
-    // Its own troubles are appended to the name.
+    // probe-rs-debug appends its error messages to the function's name.
     let function = frame.function_name.split(" : ERROR").next();
     let location = Location {
         function: function.filter(|name| !name.starts_with("<unknown")).map(String::from),

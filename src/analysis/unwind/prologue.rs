@@ -59,7 +59,7 @@ impl Progress {
         let written = instruction.written_registers();
         let growth = instruction.stack_growth();
         let conditional = instruction.is_conditional();
-        // A conditional pop belongs to a conditional return, which the path that goes on did not take.
+        // A conditional pop is part of a conditional return, so the path that continues did not run it.
         if conditional && growth.is_some() {
             return self;
         }
@@ -147,7 +147,7 @@ pub fn follow<T>(
         match instruction.flow() {
             _ if matches!(instruction.operation, Operation::Undefined | Operation::PermanentlyUndefined(_)) => {}
             Flow::Next => paths.push_front(next),
-            // The call may never return, so any other way to what follows is the better witness.
+            // The call may never return, so any other path to the next instruction is followed first.
             Flow::Call(_) => {
                 let function_of = |address| programs.symbol_at(address).map(|(symbol, _)| symbol.address);
                 if function_of(address) == function_of(instruction.end()) {

@@ -1,4 +1,4 @@
-//! Picking a stack up again beyond a gap that lockup or an overflow left.
+//! Searching a stack for the frames beyond a gap that lockup or an overflow left.
 //!
 //! Stacks are littered with stale return addresses and exception frames, so a find counts only if it unwinds all the
 //! way out. Even then it is an inference, and `stack_trace` does not use it.
@@ -14,10 +14,10 @@ use base::Result;
 use thumb::{Destination, Flow};
 
 const CHUNK_BYTES: u32 = 1024;
-/// What did not fit may have been a callee's push, with an exception frame under it.
+/// The write that overflowed may have been a callee's push, followed by an exception frame.
 const LAST_PUSH_BYTES: u32 = 160;
 const MAX_VECTORS: u16 = 256;
-/// Each costs a walk of the stack.
+/// Trying a candidate costs a walk of the stack.
 const MAX_CANDIDATES: usize = 64;
 
 fn blank_frame(sp: u32, exception: Exception) -> Frame {
@@ -107,7 +107,7 @@ pub fn survivors(machine: &mut Machine, stack: Range<u32>) -> Result<Option<Surv
     Ok(None)
 }
 
-/// The frames are taken for thread mode's until they turn out to end in a handler.
+/// Assumes thread mode, unless the frames turn out to end in a handler.
 fn complete_stack(machine: &mut Machine, frame: Frame) -> Result<Option<Stack>> {
     let mut stack = Stack::from_frame(machine, frame.clone(), MAX_FRAMES)?;
     if let (End::BadReturnAddress(link), Some(outermost)) = (stack.end, stack.frames.last())

@@ -51,7 +51,7 @@ pub enum DebugRole {
     Swclk,
 }
 
-/// Tells the debug signals under any spelling: `SYS_JTMS-SWDIO`, `SYS_SWDIO`, `DEBUG_JTCK-SWCLK`.
+/// Recognises the debug signals in any spelling: `SYS_JTMS-SWDIO`, `SYS_SWDIO`, `DEBUG_JTCK-SWCLK`.
 pub fn debug_role(signal: &str) -> Option<DebugRole> {
     let signal = signal.to_ascii_uppercase();
     [("SWDIO", DebugRole::Swdio), ("SWCLK", DebugRole::Swclk)]

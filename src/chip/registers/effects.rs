@@ -1,4 +1,4 @@
-//! What reading or writing a register does besides the obvious.
+//! The side effects of reading or writing a register.
 //!
 //! ST's SVD files do not say, so these rules go by name, for the built-in table and SVD files alike. An effect that a file does
 //! declare counts as well.
@@ -54,7 +54,7 @@ const WRITES: [(&str, &str, OnWrite); 15] = [
         OnWrite::OneActs,
     ),
     ("GPIO?", "BRR", OnWrite::OneActs),
-    // Flags beside settings, bits that toggle, or a key.
+    // These mix flags with settings, have bits that toggle, or take a key.
     ("USB* SCB RTC", "EP#R CHEP#R AIRCR ICSR", OnWrite::Unknown),
     ("*", "SR# ISR# ISTR *INT# *INTSTS *HPRT *STATUS *STAT DMA*SR", OnWrite::Unknown),
     ("*", "*", OnWrite::Stores),
@@ -129,7 +129,7 @@ impl RegisterRef<'_> {
         rule.map_or(OnWrite::Stores, |(.., effect)| *effect)
     }
 
-    /// What a write does to the register as a whole: what it does to the first field that is not ordinary.
+    /// The write behaviour of the register's first field that does more than store a value.
     pub fn on_write(self) -> OnWrite {
         let special =
             self.fields().map(FieldRef::on_write).find(|effect| ![OnWrite::Stores, OnWrite::Nothing].contains(effect));
@@ -144,7 +144,7 @@ impl RegisterRef<'_> {
 }
 
 impl FieldRef<'_> {
-    /// Whether it reads as anything, whatever was written. Writing all ones leaves it alone.
+    /// Whether its value says nothing of what was written, and writing all ones changes nothing.
     pub fn is_write_only(self) -> bool {
         self.register.is("AFIO", "MAPR") && self.name == "SWJ_CFG"
     }

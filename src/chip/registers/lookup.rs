@@ -50,7 +50,7 @@ fn without_dma_channel(path: &str) -> String {
 }
 
 impl RegisterMap {
-    /// The only one of a kind may be named with or without its `1`.
+    /// A chip's only peripheral of a kind may be named with or without its `1`, as in `ADC` or `ADC1`.
     pub fn peripheral(&self, name: &str) -> Option<&Peripheral> {
         let called = |name: &str| self.peripherals.iter().find(|one| same(&one.name, name));
         called(name)

@@ -229,9 +229,9 @@ impl Chip {
         let peripheral =
             self.built_in_registers().peripheral_at(self.plain_range(AddressRange::new(address, 1)).start())?;
         let gate = self.rcc_field(peripheral.clock.as_ref()?.enable.as_ref()?)?;
-        // These stop what the peripheral does, and leave its registers within a debugger's reach.
+        // These gates stop the peripheral, but a debugger can still read its registers.
         let reachable = fits("FLASH DBGMCU", &peripheral.name) || gate.name == "RTCEN";
-        // The table gives every part of these families a bit that only their latest have.
+        // The table lists this bit for all parts of these families, but only the newest have it.
         let doubtful = gate.name == "RTCAPBEN" && self.part().is_some_and(|part| fits("F4* F7* L4*", part));
         (!reachable && !doubtful).then_some(gate)
     }

@@ -22,6 +22,8 @@ use crate::cli::report::{Exit, foreground_job};
 use crate::console::{Cursor, Filter, Level, Options, Search, Source};
 use crate::firmware::image::Image;
 use crate::flash::Start;
+use crate::ops::firmware;
+use crate::ops::hardware::Fitting;
 use crate::project::Defaults;
 use crate::session::{ConnectRequest, Debugger, Leave, SessionHandle};
 use crate::settings::{Settings, seconds};
@@ -87,14 +89,20 @@ impl Deadline {
 }
 
 pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
-    args.complete(&mut settings)?;
+    let defaults = args.complete(&mut settings)?;
     let mut view = args.view()?;
     let (job, _bar) = foreground_job();
     let settings = Arc::new(settings);
     let debugger = Debugger::new(settings.clone());
+    let image = args.elf.as_deref().filter(|_| args.flash).map(|elf| Image::load(elf, None)).transpose()?;
+    let fitting = image.map(|image| Fitting::new(image, None, &defaults, &settings)).transpose()?;
+    let request = match &fitting {
+        Some(fitting) => fitting.complete(args.connect_request())?,
+        None => firmware::complete(args.connect_request(), &defaults, &settings)?,
+    };
     let mut deadline = None;
     let handle = loop {
-        match debugger.connect(args.connect_request(), &job) {
+        match debugger.connect(request.clone(), &job) {
             Err(busy) if busy.code == ErrorCode::DeviceBusy && !args.flash && !args.reset => {
                 let deadline = *deadline.get_or_insert_with(|| Deadline::after(args.timeout));
                 match follow::follow(busy, view, &args, &settings, deadline, &job)? {
@@ -108,7 +116,7 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
             connected => break connected?,
         }
     };
-    let from = start(&handle, &args, &job)?;
+    let from = start(&handle, fitting.map(|it| it.admit(&handle, true)).transpose()?, &args, &job)?;
     let deadline = deadline.unwrap_or_else(|| Deadline::after(args.timeout));
     let printer = Printer::start(handle.console().clone(), from, view);
     if !settings.policy.read_only {
@@ -124,8 +132,7 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
 }
 
 /// Flashes or resets if asked to, and gives the place from which to show the console.
-fn start(handle: &SessionHandle, args: &Args, job: &Job) -> Result<Cursor> {
-    let image = args.elf.as_deref().filter(|_| args.flash).map(|elf| Image::load(elf, None)).transpose()?;
+fn start(handle: &SessionHandle, image: Option<Image>, args: &Args, job: &Job) -> Result<Cursor> {
     // With no ELF file, a session leaves the console alone until it is used.
     handle.run(job, |session| session.with_console(|_, _| Ok(())))?;
     match image {
@@ -148,13 +155,12 @@ fn tell(message: impl AsRef<str>) {
 
 impl Args {
     /// Fills in the project's defaults, and refuses now what would otherwise fail days later.
-    fn complete(&mut self, settings: &mut Settings) -> Result<()> {
-        let defaults = Defaults::of_folder(settings.roots.base(), &settings.roots)?;
-        settings.device = settings.device.take().or(defaults.device);
+    fn complete(&mut self, settings: &mut Settings) -> Result<Defaults> {
+        let defaults = Defaults { svd: None, ..Defaults::of_folder(settings.roots.base(), &settings.roots)? };
         match &self.elf {
             // A person who types a path may read it, wherever it is.
             Some(elf) => settings.roots.allow(elf),
-            None => self.elf = defaults.image,
+            None => self.elf.clone_from(&defaults.image),
         }
         if self.flash && self.elf.is_none() {
             return Err(Error::invalid_argument("--flash needs an ELF file").hint("Run: rtt app.elf --flash"));
@@ -170,7 +176,7 @@ impl Args {
         if self.source.iter().any(|source| source.is_swo()) && settings.swo_clock_hz.is_none() {
             return Err(Error::invalid_argument("SWO needs the core's clock frequency").hint("Add --swo-clock-hz."));
         }
-        Ok(())
+        Ok(defaults)
     }
 
     fn connect_request(&self) -> ConnectRequest {

@@ -74,6 +74,8 @@ pub struct Image {
     pub format: Format,
     /// In address order; none is empty, and none touches another.
     pub segments: Vec<Segment>,
+    /// What whoever flashes it should be told.
+    pub notes: Vec<String>,
 }
 
 impl Image {
@@ -111,7 +113,7 @@ impl Image {
         if segments.is_empty() {
             return Err(invalid("it holds nothing to load").context(path.display()));
         }
-        Ok(Self { path: path.into(), format, segments })
+        Ok(Self { path: path.into(), format, segments, notes: Vec::new() })
     }
 
     pub fn program(&self) -> Option<&Arc<Program>> {

@@ -13,6 +13,7 @@ use crate::chip::Chip;
 use crate::firmware::image::Image;
 use crate::flash::{Comparison, Flashed, Plan, Start};
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::hardware::Fitting;
 use crate::ops::vendor::{Backend, DEFAULT_TIMEOUT, Request, Task};
 use crate::ops::{firmware, run};
 use crate::project::{Defaults, Project, paths};
@@ -60,7 +61,13 @@ pub struct BoardChoice {
 
 impl BoardChoice {
     /// The session, and whether this call has opened it. Connecting disturbs nothing unless the call `may_reset`.
-    pub fn open(self, call: &Call, may_reset: bool, defaults: &Defaults) -> Result<(SessionHandle, bool)> {
+    pub fn open(
+        self,
+        call: &Call,
+        may_reset: bool,
+        defaults: &Defaults,
+        fitting: Option<&Fitting>,
+    ) -> Result<(SessionHandle, bool)> {
         let mut request = ConnectRequest {
             device: self.device,
             probe: probe_of(self.probe, self.serial)?,
@@ -80,10 +87,24 @@ impl BoardChoice {
                 request.probe.or(lost.probe_name().filter(|_| call.settings.probes.len() != 1).map(Into::into));
             let _ = call.debugger().disconnect(&lost, Leave::Running);
         }
+        // A simulated board that nobody chose follows the image.
+        if let (Some(handle), Some(fitting), None, true) = (&open, fitting, &self.session_id, may_reset)
+            && fitting.needs_another_board(handle)?
+        {
+            request.probe = handle.probe_name().map(Into::into);
+            call.debugger().disconnect(handle, Leave::Running)?;
+            open = None;
+        }
         let (handle, is_ours) = match open {
             Some(handle) if request.device.is_some() || call.settings.device.is_some() => (handle, false),
             Some(handle) => firmware::check_family(handle.chip(), defaults).map(|()| (handle, false))?,
-            None => (call.debugger().connect(firmware::complete(request, defaults, &call.settings)?, &call.job)?, true),
+            None => {
+                let request = match fitting {
+                    Some(fitting) => fitting.complete(request),
+                    None => firmware::complete(request, defaults, &call.settings),
+                };
+                (call.debugger().connect(request?, &call.job)?, true)
+            }
         };
         call.concerns(&handle);
         Ok((handle, is_ours))
@@ -96,9 +117,10 @@ impl BoardChoice {
         may_reset: bool,
         leave: Leave,
         defaults: &Defaults,
+        fitting: Option<&Fitting>,
         work: impl FnOnce(&SessionHandle) -> Result<T>,
     ) -> Result<T> {
-        let (handle, is_ours) = Self { is_borrowed: true, ..self }.open(call, may_reset, defaults)?;
+        let (handle, is_ours) = Self { is_borrowed: true, ..self }.open(call, may_reset, defaults, fitting)?;
         let result = work(&handle);
         if is_ours {
             // What was flashed stays flashed, whatever becomes of the link now.
@@ -299,7 +321,9 @@ fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
         Some(false) if args.confirm => (Start::Halt, Leave::Halted),
         _ => (Start::Run, Leave::Running),
     };
-    args.board.borrow(call, args.confirm, leave, &defaults, |handle| {
+    let fitting = Fitting::new(image, args.board.device.as_deref(), &defaults, &call.settings)?;
+    args.board.borrow(call, args.confirm, leave, &defaults, Some(&fitting), |handle| {
+        let image = fitting.admit(handle, args.confirm)?;
         let plan = plan(call, handle, &image)?;
         if !args.confirm {
             return Ok(Changed::planned(plan));
@@ -334,7 +358,7 @@ struct Verified {
 fn verify(call: &Call, args: VerifyArgs) -> Result<Verified> {
     let defaults = args.file.defaults(call)?;
     let (image, job) = (args.file.load(call, &args.board, &defaults)?, call.job.clone());
-    let comparison = args.board.borrow(call, true, Leave::Running, &defaults, |handle| {
+    let comparison = args.board.borrow(call, true, Leave::Running, &defaults, None, |handle| {
         handle.run(&call.job, move |session| session.verify(&image, &job))
     })?;
     let ok = comparison.is_equal();
@@ -362,7 +386,7 @@ fn erase(call: &Call, args: EraseArgs) -> Result<Changed> {
         call.settings.policy.check_halt("erasing flash")?;
     }
     let defaults = firmware::defaults(None, None, &call.settings)?;
-    args.board.borrow(call, args.confirm, Leave::Running, &defaults, |handle| {
+    args.board.borrow(call, args.confirm, Leave::Running, &defaults, None, |handle| {
         let plan = ShownPlan::new(handle, &handle.run(&call.job, move |session| session.plan_erase(range))?);
         if !args.confirm {
             return Ok(Changed::planned(plan));

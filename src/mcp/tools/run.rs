@@ -11,6 +11,7 @@ use crate::flash::Start;
 use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::firmware::{self, Built};
+use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Outcome};
 use crate::project::build;
 use crate::session::Leave;
@@ -88,8 +89,10 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         None => (None, args.file.defaults(call)?),
     };
     let image = args.file.load(call, &args.board, &defaults)?;
-    let (handle, is_ours) = args.board.open(call, args.confirm, &defaults)?;
+    let fitting = Fitting::new(image, args.board.device.as_deref(), &defaults, &call.settings)?;
+    let (handle, is_ours) = args.board.open(call, args.confirm, &defaults, Some(&fitting))?;
     let close = || drop(is_ours.then(|| call.debugger().disconnect(&handle, Leave::Running)));
+    let image = fitting.admit(&handle, args.confirm).inspect_err(|_| close())?;
     if !args.confirm {
         let plan = flash::plan(call, &handle, &image);
         close();

@@ -1,4 +1,4 @@
-//! Takes the output of a run three ways: to a log file, to the parser, and to whoever watches the progress.
+//! Sends a build's output to its log file, to the log parser and to the progress report.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -55,7 +55,7 @@ impl<'a> Recorder<'a> {
         self.deadline.saturating_duration_since(Instant::now())
     }
 
-    /// Records each line of `program` that `keep` agrees to.
+    /// Runs `program`, and records each line for which `keep` returns true.
     pub fn run(&mut self, program: &Program, mut keep: impl FnMut(&str) -> bool) -> Result<Ending> {
         let mut decoder = LineDecoder::default();
         let ending = program.clone().timeout(self.time_left()).run(self.job, |bytes| {
@@ -75,7 +75,7 @@ impl<'a> Recorder<'a> {
         }
         self.written = self.written.saturating_add(line.len() + 1);
         if self.written < limits::MAX_LOG_BYTES {
-            // A full disk costs the copy of the log, not the result.
+            // If the disk is full, only the log file is lost and the build goes on.
             let _ = writeln!(self.file, "{line}");
         }
         self.log.push(line);

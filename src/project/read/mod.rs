@@ -95,7 +95,7 @@ fn wildcard(folder: &Path, pattern: &str, roots: &Roots) -> Vec<PathBuf> {
 /// CMake and Make projects name no device, but CubeMX leaves it in the `.ioc`, the linker script's name and a define.
 fn implied_device(folder: &Path, configuration: &Configuration, roots: &Roots) -> Option<String> {
     static PART: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^STM32[A-Z]{1,3}[0-9][0-9A-Zx]{3,}").expect("the pattern is valid"));
+        LazyLock::new(|| Regex::new(r"^STM32[A-Z]{1,3}[0-9][0-9A-Zx]{2,}").expect("the pattern is valid"));
     let part = |text: &str| PART.find(text).map(|found| found.as_str().to_owned());
     let from_ioc = || match wildcard(folder, "*.ioc", roots).as_slice() {
         [only] => {

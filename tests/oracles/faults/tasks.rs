@@ -102,11 +102,11 @@ fn the_running_tasks_old_context_does_not_choose_the_port() {
         gallery.client.call("evaluate_expression", json!({"expression": place, "assign": value}))
     };
     for word in 0..17 {
-        assign(format!("{copy}[{word} + 8]"), format!("xIdleTaskHandle->pxTopOfStack[{word}] * ({word} != 8)"));
+        assign(format!("{copy}[{word} + 8]"), format!("xIdleTaskHandles[0]->pxTopOfStack[{word}] * ({word} != 8)"));
     }
     assign("pxCurrentTCB->pxTopOfStack".into(), format!("{copy} + 8"));
     // With no task that uses the FPU, the port of the Cortex-M3 with an MPU fits every frame too.
-    assign("filter_task->pxTopOfStack".into(), "xIdleTaskHandle->pxTopOfStack".into());
+    assign("filter_task->pxTopOfStack".into(), "xIdleTaskHandles[0]->pxTopOfStack".into());
     let list = gallery.client.call("task_list", json!({}));
     assert!(!list.to_string().contains("corrupt"), "{list}");
     assert!(functions(&task(&list, "logger")["frames"]).contains(&"logger"), "{list}");

@@ -1,4 +1,5 @@
 //! Real project files and logs, and real builds.
 
 mod corpus;
+mod hardware;
 mod real_builds;

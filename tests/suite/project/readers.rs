@@ -218,6 +218,7 @@ fn the_manifest_overrides_the_project_and_grants_nothing() {
         device: Some("STM32G431RB".into()),
         image: Some(top.join("out/signed.elf")),
         svd: Some(top.join("a.svd")),
+        ..Defaults::default()
     };
     assert_eq!(project.defaults(None, &roots).unwrap(), stated);
     assert_eq!(Defaults::of_folder(&top.join("src"), &roots).unwrap(), stated);
@@ -262,6 +263,7 @@ fn launch_entries_give_the_firmware_and_chip_alone() {
             image: Some(top.join("fw/build/app.elf")),
             device: Some("STM32F401RE".into()),
             svd: Some(top.join("a.svd")),
+            ..Defaults::default()
         },
         stop_at: Some("main".into()),
         unused: vec!["serialNumber (not a probe's serial number)".into(), "serverpath".into()],
@@ -297,7 +299,12 @@ fn what_a_launch_entry_cannot_give_is_said() {
     let entry = r#"{"type": "probe-rs-debug", "chip": "STM32H745ZI", "probe": "0483:374e:0036003A", "speed": 950,
         "flashingConfig": {"flashingEnabled": true}, "coreConfigs": [{"coreIndex": 1, "programBinary": "m4"}, {}]}"#;
     let expected = Launch {
-        defaults: Defaults { image: Some(top.join("m4")), device: Some("STM32H745ZI".into()), svd: None },
+        defaults: Defaults {
+            image: Some(top.join("m4")),
+            device: Some("STM32H745ZI".into()),
+            svd: None,
+            ..Defaults::default()
+        },
         probe_serial: Some("0036003A".into()),
         frequency_khz: Some(950),
         core: Some(1),

@@ -4,6 +4,7 @@ mod bad_arguments;
 mod breakpoints;
 mod commands;
 mod flash;
+mod hardware;
 mod http;
 mod images;
 mod lifetime;

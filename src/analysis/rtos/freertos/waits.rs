@@ -10,7 +10,7 @@ use base::Result;
 const WAITING_FOR_NOTIFICATION: u8 = 1;
 const MAX_NAME_BYTES: u32 = 32;
 const MAX_REGISTRY_ENTRIES: u32 = 256;
-/// Variables read in search of one that holds a handle.
+/// How many variables are read in search of one that holds a handle.
 const MAX_HANDLE_VARIABLES: usize = 1024;
 
 impl FreeRtos {
@@ -45,7 +45,7 @@ impl FreeRtos {
         Ok(Some(wait))
     }
 
-    /// `list` is one of a queue's two. The guess is right when the other is a list too.
+    /// `list` may be either of a queue's two waiting lists. A guess is right if the other is a valid list too.
     fn queue_wait(&self, machine: &mut Machine, list: u32, unknown: Wait) -> Result<Wait> {
         let Some(layout) = &self.layout.queue else { return Ok(unknown) };
         for (own, other) in [(layout.receivers, layout.senders), (layout.senders, layout.receivers)] {

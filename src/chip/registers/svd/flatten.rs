@@ -35,7 +35,7 @@ struct Flattener<'a> {
     budget: usize,
 }
 
-/// A peripheral or cluster, as what lies in it sees it.
+/// What the registers in a peripheral or cluster inherit from it.
 struct Scope<'a> {
     children: &'a [RegisterCluster],
     prefix: String,
@@ -61,7 +61,7 @@ fn lineage<'a, T>(
     Ok(line)
 }
 
-/// The size and access that the first of `levels` to give them gives.
+/// The size and access, each from the first of `levels` that states it.
 fn inherited<'a>(levels: impl IntoIterator<Item = &'a RegisterProperties>) -> RegisterProperties {
     levels.into_iter().fold(RegisterProperties::new(), |own, outer| {
         own.size(own.size.or(outer.size)).access(own.access.or(outer.access))
@@ -123,7 +123,7 @@ impl<'a> Flattener<'a> {
         lineage(peripheral, |one| one.derived_from.as_ref(), find)
     }
 
-    /// A register or cluster, named from beside it or from the top.
+    /// Finds a register or cluster by a name that is relative to its siblings, or by its full path.
     fn child(&self, siblings: &'a [RegisterCluster], path: &str) -> Option<&'a RegisterCluster> {
         let descend = |mut children: &'a [RegisterCluster], path: &str| {
             let mut found = None;
@@ -192,7 +192,7 @@ impl<'a> Flattener<'a> {
         let bits = properties.size.filter(|size| *size > 0).unwrap_or(32);
         let read_action =
             line.iter().any(|one| one.read_action.is_some()) || listed.iter().any(|one| one.read_action.is_some());
-        // A file that says read-only of the register may still say otherwise of a field.
+        // A field may be writable even where the file calls its register read-only.
         let writable_field = listed.iter().any(|field| field.access.is_some_and(svd::Access::can_write));
         let access = match properties.access {
             Some(svd::Access::ReadOnly) if !writable_field => Access::ReadOnly,
@@ -200,7 +200,7 @@ impl<'a> Flattener<'a> {
             _ => Access::ReadWrite,
         };
         for (name, offset) in self.elements(register, &register.name)? {
-            // A 64-bit register is two to a 32-bit bus.
+            // The 32-bit bus sees a 64-bit register as two.
             for (first_bit, suffix) in [(0, ""), (32, "_HIGH")].into_iter().filter(|(first_bit, _)| *first_bit < bits) {
                 let name = format!("{}{name}{suffix}", scope.prefix);
                 registers.push(Register {
@@ -267,7 +267,7 @@ impl<'a> Flattener<'a> {
         fields.iter().find(|field| field.name == name).map(|field| &**field)
     }
 
-    /// Those for reading come first, so that they name a value that is read.
+    /// A field's enumerated values. The set for reading comes first, so that it names values that are read.
     fn values(&self, field: &'a FieldInfo, scope: &Scope<'a>) -> Vec<(String, u32)> {
         let base_of = |path: &str| {
             let (holder, name) = path.rsplit_once('.').unwrap_or(("", path));

@@ -80,7 +80,7 @@ fn read_device(xml: &str, problems: &mut Vec<String>) -> Result<Device, String> 
     if let Ok(device) = parse(xml) {
         return Ok(device);
     }
-    // Each peripheral by itself, under only as much of the heading as registers inherit.
+    // Each peripheral is parsed alone, with only the device's attributes that registers inherit.
 
     let root = document.root_element();
     let text_of = |node: roxmltree::Node| xml.get(node.range()).unwrap_or_default();

@@ -1,0 +1,177 @@
+//! The chip and crystal that an image was built for. They choose the simulated board, and keep an image off a chip
+//! of another family.
+
+mod clues;
+mod crystal;
+mod simulated;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::analysis::peripheral_check::Intent;
+use crate::chip::{Candidates, Chip, Family};
+use crate::cubemx::ioc::Document;
+use crate::firmware::Program;
+use crate::firmware::image::Image;
+use crate::probe::{self, ProbeName};
+use crate::project::build::freshness;
+use crate::project::{Defaults, paths};
+use crate::session::{ConnectRequest, SessionHandle};
+use crate::settings::Settings;
+use base::{Error, ErrorCode, Result, Roots};
+use clues::{Clue, Evidence, Source};
+
+/// How many folders above its image CubeMX may leave the `.ioc`, as in `EWARM/app/Exe/app.out`.
+const IOC_DEPTH: usize = 4;
+
+/// An image that is about to be flashed, with what it needs of the board.
+pub struct Fitting<'a> {
+    image: Image,
+    /// The image itself, or for a HEX or BIN file the ELF file beside it that has the same contents.
+    program: Option<Arc<Program>>,
+    ioc: Option<Intent>,
+    evidence: Option<Evidence>,
+    /// The caller or `--device` named the chip, which overrules the evidence.
+    is_overruled: bool,
+    defaults: &'a Defaults,
+    settings: &'a Settings,
+}
+
+impl<'a> Fitting<'a> {
+    /// `device` is what the caller named. Refuses a HEX or BIN file that is left over from an earlier build.
+    pub fn new(image: Image, device: Option<&str>, defaults: &'a Defaults, settings: &'a Settings) -> Result<Self> {
+        let roots = &settings.roots;
+        let beside = freshness::elf_beside(&image, roots);
+        if let Some(elf) = beside.as_ref().filter(|elf| freshness::is_superseded(&image, elf)) {
+            let (image, elf) = (roots.display(&image.path), roots.display(elf));
+            return Err(Error::new(
+                ErrorCode::ImageMismatch,
+                format!("{image} is older than {elf}, and differs from it"),
+            )
+            .hint(format!("Flash {elf}, or make {image} again. To flash the old build, copy it to another name.")));
+        }
+        let twin = || Program::load(&beside.filter(|elf| freshness::holds_elf(&image, elf))?).ok();
+        let program = image.program().cloned().or_else(twin);
+        let mut clues = program.as_deref().map(clues::of_program).unwrap_or_default();
+        let ioc = defaults.ioc.clone().or_else(|| namesake_ioc(&image.path, roots));
+        let ioc = ioc.and_then(|path| Intent::new(Document::load(&paths::readable(&path, roots).ok()?).ok()?).ok());
+        let of_ioc = ioc.as_ref().and_then(|ioc| Candidates::named(ioc.device()?));
+        // An `.ioc` that the project has outgrown says nothing of this image.
+        let ioc = ioc
+            .filter(|_| of_ioc.as_ref().is_some_and(|parts| clues.iter().all(|it| it.parts.shares_family_with(parts))));
+        clues.extend(of_ioc.filter(|_| ioc.is_some()).map(|parts| Clue { source: Source::Ioc, parts }));
+        if clues.is_empty() {
+            clues.extend(simulated::address_clue(&image));
+        }
+        let is_overruled = device.is_some() || settings.device.is_some();
+        Ok(Self { image, program, ioc, evidence: Evidence::weigh(clues), is_overruled, defaults, settings })
+    }
+
+    /// Fills in `request` from the defaults, and for the simulator chooses a chip if nothing has named one.
+    pub fn complete(&self, request: ConnectRequest) -> Result<ConnectRequest> {
+        let mut request = super::firmware::complete(request, self.defaults, self.settings)?;
+        let is_named = request.device.is_some() || self.settings.device.is_some() || request.dump.is_some();
+        if !is_named && let Ok(ProbeName::Sim(name)) = ProbeName::choose(request.probe.as_deref(), self.settings) {
+            let current = probe::simulated::plugged_in(&name).map(|board| board.device());
+            let chosen = self.simulated_chip(current.or(sim::device_names().next()).unwrap_or_default())?.chip;
+            request.assumed_device = (Some(chosen.name()) != current).then(|| chosen.name().into());
+        }
+        Ok(request)
+    }
+
+    /// Whether `handle` is on a simulated chip that nobody named, and the image needs another one.
+    pub fn needs_another_board(&self, handle: &SessionHandle) -> Result<bool> {
+        let Some(board) = handle.board().filter(|_| !self.is_overruled && !handle.is_chip_named()) else {
+            return Ok(false);
+        };
+        Ok(match self.defaults.device.as_deref().and_then(Candidates::named) {
+            Some(parts) => !parts.run_on(board.device().trim_start_matches("STM32")),
+            None => self.simulated_chip(board.device())?.chip.name() != board.device(),
+        })
+    }
+
+    /// Checks that the image belongs on the session's chip, and returns it with notes on what was assumed. If it
+    /// `will_be_flashed`, a simulated board gets the image's crystal.
+    pub fn admit(&self, handle: &SessionHandle, will_be_flashed: bool) -> Result<Image> {
+        let (chip, mut notes) = (handle.chip(), Vec::new());
+        if self.needs_another_board(handle)? {
+            let message = format!("the image is not for the simulated {} that this session has", chip.name());
+            return Err(Error::new(ErrorCode::DeviceMismatch, message)
+                .hint("Name the chip as `device`, or end the session so that the image can choose it."));
+        }
+        if let Some(board) = handle.board() {
+            if will_be_flashed {
+                board.fit_crystal(self.crystal_hz(chip));
+            }
+            if !self.is_overruled && !handle.is_chip_named() && self.defaults.device.is_none() {
+                notes.extend(self.simulated_chip(board.device())?.note);
+            } else if chip.note().is_none() && chip.name() != board.device() {
+                notes.push(simulated::stand_in_note(&chip.name(), board.device()));
+            }
+        }
+        let mut image = self.admit_to(chip)?;
+        image.notes.append(&mut notes);
+        Ok(image)
+    }
+
+    /// Like [`Self::admit`], where there is no session.
+    pub fn admit_to(&self, chip: &Chip) -> Result<Image> {
+        let mut admitted = self.image.clone();
+        let is_foreign =
+            |it: &&Evidence| it.is_firm && chip.family().is_some_and(|family| !it.parts.has_family(family));
+        if let Some(Evidence { parts, source, .. }) = self.evidence.as_ref().filter(is_foreign) {
+            let image = self.settings.roots.display(&self.image.path);
+            let message =
+                format!("{image} is built for the {parts}, going by its {source}, but the chip is an {}", chip.name());
+            if !self.is_overruled {
+                return Err(Error::new(ErrorCode::ImageMismatch, message).hint(format!(
+                    "Flash this board's own firmware. If the image is meant for it, pass device {}.",
+                    chip.name()
+                )));
+            }
+            admitted.notes.push(format!("{message}."));
+        }
+        let roots = &self.settings.roots;
+        if let Some(source) = self.program.as_ref().and_then(|program| freshness::edited_source(program, roots)) {
+            admitted.notes.push(format!("{} has changed since this image was built.", roots.display(&source)));
+        }
+        Ok(admitted)
+    }
+
+    fn simulated_chip(&self, current: &str) -> Result<simulated::Choice> {
+        simulated::choose(&self.image, self.evidence.as_ref(), current)
+    }
+
+    /// What is known of the board comes before what the firmware believes.
+    fn crystal_hz(&self, chip: &Chip) -> Option<u32> {
+        let family = chip.family()?;
+        (chip.board().and_then(|board| board.hse_hz))
+            .or_else(|| self.ioc.as_ref().filter(|ioc| ioc.has_crystal())?.hse_hz(family))
+            .or_else(|| crystal::of_program(self.program.as_ref()?, family == Family::F1))
+            .or(self.defaults.hse_hz)
+    }
+}
+
+/// For a session that flashes nothing: its ELF file chooses the chip of a simulated board that does not exist yet.
+pub fn complete_for_symbols(
+    request: ConnectRequest,
+    defaults: &Defaults,
+    settings: &Settings,
+) -> Result<ConnectRequest> {
+    let is_new_board = matches!(
+        ProbeName::choose(request.probe.as_deref(), settings),
+        Ok(ProbeName::Sim(name)) if probe::simulated::plugged_in(&name).is_none()
+    );
+    let elf = request.elf.as_ref().filter(|_| is_new_board && request.device.is_none());
+    // Connecting reports what is wrong with the file.
+    match elf.and_then(|elf| Image::load(&settings.roots.readable(elf).ok()?, None).ok()) {
+        Some(image) => Fitting::new(image, None, defaults, settings)?.complete(request),
+        None => super::firmware::complete(request, defaults, settings),
+    }
+}
+
+/// CubeMX names the image after the `.ioc`.
+fn namesake_ioc(image: &Path, roots: &Roots) -> Option<PathBuf> {
+    let name = format!("{}.ioc", paths::stem(image));
+    image.ancestors().skip(1).take(IOC_DEPTH).find_map(|folder| roots.readable(folder.join(&name)).ok())
+}

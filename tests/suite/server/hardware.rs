@@ -1,0 +1,103 @@
+//! Which chip an image is for, where only its contents can tell. The compiler's clues are tested in `tests/oracles`.
+
+use std::time::UNIX_EPOCH;
+
+use serde_json::{Value, json};
+use stm32_mcp::internals::chip::{Candidates, Chip};
+use stm32_mcp::internals::firmware::image::{Image, hex};
+use stm32_mcp::internals::project::crystal::parse_hse_value;
+
+use crate::support::{Client, image};
+
+/// A raw binary that loops for ever, with the vector table of `chip` and a pointer to `rcc`.
+fn binary(chip: &str, rcc: u32) -> Vec<u8> {
+    const LOOP: u32 = 0x0800_0401;
+    let mut words = vec![0; 0x100];
+    words[..2].copy_from_slice(&[0x2000_1000, LOOP]);
+    Chip::named(chip).unwrap().interrupts().iter().for_each(|interrupt| words[16 + interrupt.number as usize] = LOOP);
+    words.extend([0xE7FE_E7FE, rcc]);
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
+fn run(client: &Client, bytes: &[u8]) -> Result<Value, Value> {
+    std::fs::write(client.path("app.bin"), bytes).unwrap();
+    client.try_call("firmware_run", json!({"file": "app.bin", "timeout_ms": 1, "confirm": true}))
+}
+
+#[test]
+fn the_vector_table_chooses_the_simulated_chip_anew_for_each_image() {
+    let client = Client::start(&["--probe", "sim"]);
+    for (chip, rcc) in
+        [("STM32F103RB", 0x4002_1000), ("STM32F407VG", 0x4002_3800), ("STM32G431RB", 0x4002_1000), ("STM32F401RE", 0)]
+    {
+        assert_eq!(run(&client, &binary(chip, rcc)).unwrap()["device"], chip);
+    }
+    let session = client.call("debug_session_status", json!({}))["session_id"].clone();
+    std::fs::write(client.path("app.bin"), binary("STM32F103RB", 0x4002_1000)).unwrap();
+    client.refused("flash_program", json!({"file": "app.bin", "session_id": session}), "DEVICE_MISMATCH");
+}
+
+#[test]
+fn an_image_that_is_not_for_the_default_chip_and_names_none_is_asked_about() {
+    let client = Client::start(&["--probe", "sim"]);
+    for (chip, rcc) in [("STM32L476RG", 0x4002_1000), ("STM32F030R8", 0x4002_1000), ("STM32H743ZI", 0x5802_4400)] {
+        let error = run(&client, &binary(chip, rcc)).unwrap_err();
+        assert!(error["code"] == "UNKNOWN_DEVICE" && error["hint"].to_string().contains("`device`"), "{error}");
+    }
+    let assumed = run(&client, &binary("STM32F446RE", 0x4002_3800)).unwrap();
+    assert!(assumed["notes"].to_string().contains("STM32F401RE was assumed"), "{assumed}");
+}
+
+#[test]
+fn a_part_runs_on_the_simulated_one_of_the_same_die() {
+    let client = Client::start(&["--probe", "sim"]);
+    let arguments = |device| json!({"file": image("demo"), "device": device, "until": "ready", "timeout_ms": 60_000, "confirm": true});
+    client.refused("firmware_run", arguments("STM32F446RE"), "UNKNOWN_DEVICE");
+    let ran = client.call("firmware_run", arguments("STM32F411CEU6"));
+    assert_eq!((&ran["outcome"], &ran["device"]), (&json!("matched"), &json!("STM32F411CE")), "{ran}");
+    assert!(ran["notes"].to_string().contains("STM32F411RE"), "{ran}");
+}
+
+#[test]
+fn a_hex_or_bin_that_its_elf_has_superseded_is_refused() {
+    let client = Client::start(&["--probe", "sim"]);
+    std::fs::copy(image("demo"), client.path("app.elf")).unwrap();
+    for (built_from, is_stale) in [("counter", true), ("demo", false)] {
+        let segments = Image::load(&image(built_from), None).unwrap().segments;
+        let mut flat = Vec::new();
+        for segment in &segments {
+            flat.resize((segment.address - segments[0].address) as usize, 0);
+            flat.extend(&segment.bytes);
+        }
+        for (file, bytes) in [("app.hex", hex::write(&segments).into_bytes()), ("app.bin", flat)] {
+            std::fs::write(client.path(file), bytes).unwrap();
+            std::fs::File::options().write(true).open(client.path(file)).unwrap().set_modified(UNIX_EPOCH).unwrap();
+            let refusal = client.try_call("flash_program", json!({"file": file, "confirm": true})).err();
+            assert_eq!(refusal.map(|error| error["code"].clone()), is_stale.then(|| json!("IMAGE_MISMATCH")), "{file}");
+        }
+    }
+}
+
+#[test]
+fn partial_names_and_crystal_definitions_are_understood() {
+    for (name, meaning) in [
+        ("stm32f407vgtx", Some("STM32F407VG")),
+        ("STM32F407xx", Some("STM32F407")),
+        ("stm32f10x_hd", Some("STM32F103xE")),
+        ("stm32f103xb", Some("STM32F103xB")),
+        ("stm32f4xx_hal", Some("STM32F4")),
+        ("stm32l1xx_md", Some("STM32L1")),
+        ("STM32F4DISCOVERY", None),
+        ("stm32yyxx", None),
+    ] {
+        assert_eq!(Candidates::named(name).map(|parts| parts.to_string()).as_deref(), meaning, "{name}");
+    }
+    for (body, hz) in [
+        ("((uint32_t)8000000U) /*!< 25000000 by default */", Some(8_000_000)),
+        ("(24000000UL)", Some(24_000_000)),
+        ("(8 * 1000000)", None),
+        ("BOARD_HZ", None),
+    ] {
+        assert_eq!(parse_hse_value(body), hz, "{body}");
+    }
+}
