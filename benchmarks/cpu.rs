@@ -3,9 +3,9 @@
 use std::process::Command;
 use std::time::Instant;
 
-use sim::cpu::{Model, State};
+use sim::cpu::{BareCore, Model, State, Trace};
 
-use crate::support::{BareCore, output_of, repository};
+use crate::support::{output_of, repository};
 
 const CYCLES: u64 = if cfg!(debug_assertions) { 2_000_000 } else { 100_000_000 };
 const RUNS: usize = 5;
@@ -39,6 +39,6 @@ pub fn run() {
     measure("Integer, -O2", &["-O2"], |_| {});
     measure("Integer, -O0", &["-O0"], |_| {});
     measure("Floating point, -O2", &["-O2", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16", "-DNUMBER=float"], |_| {});
-    measure("Integer, -O2, traced", &["-O2"], |core| core.cpu.start_trace(1000));
+    measure("Integer, -O2, traced", &["-O2"], |core| core.trace = Some(Trace::new(1000)));
     measure("Integer, -O2, MPU on", &["-O2"], |core| core.write(0xE000_ED94, 5));
 }

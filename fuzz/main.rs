@@ -4,8 +4,6 @@
 
 #![no_main]
 
-#[path = "../tests/support/bare_core.rs"]
-pub mod bare_core;
 #[path = "../tests/support/pod_streams.rs"]
 pub mod pod_streams;
 

@@ -3,12 +3,11 @@
 use std::io;
 
 use sim::Board;
-use sim::cpu::Model;
+use sim::cpu::{BareCore, Model};
 use stm32_mcp::internals::console::itm::Decoder;
 use stm32_mcp::internals::probe::{Op, dap};
 
 use crate::Target;
-use crate::bare_core::BareCore;
 use crate::pod_streams::{CAPTURE_REPLY, DAP_PACKETS, REQUESTS, captured, served};
 
 pub const TARGETS: &[Target] = &[

@@ -32,6 +32,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args, settings: Settings) -> Result<Exit> {
+    serve(&args, &settings).map_err(crate::probe::simulated::refusal)
+}
+
+fn serve(args: &Args, settings: &Settings) -> Result<Exit, sim::Error> {
     let board = Board::new(settings.device.as_deref(), args.options.join(",").parse()?)?;
     let device = board.device();
     let watched = board.clone();

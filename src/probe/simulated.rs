@@ -18,7 +18,7 @@ pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
     if let Some(board) = plugged_in.as_ref().filter(|board| device.is_none_or(|device| device == board.device())) {
         return Ok(board.clone());
     }
-    let mut wanted = Board::new(device, options_of(name)?)?;
+    let mut wanted = Board::new(device, options_of(name)?).map_err(refusal)?;
     match boards.iter().position(|(known, board)| known == name && board.device() == wanted.device()) {
         Some(index) => wanted = boards.remove(index).1,
         None if boards.len() >= limits::MAX_SIMULATED_BOARDS => {
@@ -50,5 +50,18 @@ pub fn plugged_in(name: &str) -> Option<Board> {
 
 fn options_of(name: &str) -> Result<Options> {
     let unlabelled = name.split_once('#').map_or(name, |(before, _)| before);
-    unlabelled.split_once(':').map_or_else(|| Ok(Options::default()), |(_, options)| options.parse())
+    unlabelled.split_once(':').map_or_else(|| Ok(Options::default()), |(_, options)| options.parse().map_err(refusal))
+}
+
+/// Gives one of the simulator's errors its code.
+pub fn refusal(cause: sim::Error) -> Error {
+    let code = match cause {
+        sim::Error::UnknownDevice(_) => ErrorCode::UnknownDevice,
+        sim::Error::UnknownSerialPort { .. } => ErrorCode::ConsoleUnavailable,
+        sim::Error::DoesNotFitFlash { .. } => ErrorCode::InvalidImage,
+        sim::Error::CannotStartThread(_) => ErrorCode::Internal,
+        _ => ErrorCode::InvalidArgument,
+    };
+    let error = Error::new(code, cause.to_string()).hint(cause.hint().unwrap_or_else(|| code.hint().into()));
+    if let sim::Error::UnknownOption(name) = &cause { error.suggest(name, sim::option_names()) } else { error }
 }

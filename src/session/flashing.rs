@@ -96,7 +96,7 @@ pub(super) fn restart_trace(session: &Session) {
     if let Some(board) = session.link().and_then(|link| link.claim.board())
         && session.settings.offers(Toolset::Trace)
     {
-        board.with_cpu(|cpu| cpu.start_trace(TRACE_DEPTH));
+        board.start_trace(TRACE_DEPTH);
     }
 }
 

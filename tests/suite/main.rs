@@ -6,7 +6,6 @@ pub mod support;
 mod board;
 mod chips;
 mod console;
-mod cpu;
 mod cubemx;
 mod faults;
 mod instruments;

@@ -1,13 +1,11 @@
 //! What the tests and benchmarks share.
 
-mod bare_core;
 mod client;
 pub mod pod_streams;
 mod programs;
 mod rust_firmware;
 mod seeded;
 
-pub use bare_core::{BareCore, Dice, EmptyBus};
 pub use client::{Client, ClientBuilder};
 pub use programs::{SimServer, compile, image, line_of, memory_mib, mib_in, output_of, repository, stm32_mcp};
 pub use rust_firmware::{RUST_TARGET, compile_rust, firmware_cargo};

@@ -4,20 +4,19 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use super::cpu::Cpu;
-use super::dap::LinkFault;
 use super::device::Device;
 use super::instruments::Bench;
-use super::machine::{Activity, Machine, ResetDriver};
+use super::machine::{Activity, Machine, MachineState, ResetDriver};
 use super::observations::Observations;
 use super::options::{LinkOptions, Options, Pace};
 use super::pace::Shared;
 use super::pins::{Pin, Pins};
+use super::probe::{LinkFault, Probe};
 use super::time::Time;
 use super::uart::{Attachment, Uart};
-use base::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 
-/// The instructions that [`Board::run_for`] runs in one turn of the lock, in lock step.
+/// The most instructions that [`Board::run_for`] runs without releasing the lock, in lock step.
 const RUN_SLICE_WORK: u64 = 50_000;
 
 /// A simulated chip with a CMSIS-DAP probe on it. Clones are the same board, which stops with the last of them.
@@ -40,14 +39,32 @@ impl Board {
     /// A powered board with blank flash. The default device is the STM32F401RE.
     pub fn new(device: Option<&str>, options: Options) -> Result<Board> {
         let device = Device::find(device)?;
-        let shared = Arc::new(Shared::new(Machine::new(device, options.clone())));
-        if options.pace == Pace::WallClock {
-            let shared = Arc::clone(&shared);
-            thread::Builder::new().name("simulated board".into()).spawn(move || shared.keep_pace()).map_err(
-                |cause| Error::new(ErrorCode::Internal, format!("cannot start the simulated board's thread: {cause}")),
-            )?;
+        let machine = Machine::new(device, options.clone());
+        let board = Board::assemble(Probe::new(&machine), machine, options);
+        if board.0.options.pace == Pace::WallClock {
+            let shared = Arc::clone(&board.0.shared);
+            thread::Builder::new()
+                .name("simulated board".into())
+                .spawn(move || shared.keep_pace())
+                .map_err(|cause| Error::CannotStartThread(cause.to_string()))?;
         }
-        Ok(Board(Arc::new(Handle { shared, device, options })))
+        Ok(board)
+    }
+
+    fn assemble(probe: Probe, machine: Machine, options: Options) -> Board {
+        let device = machine.device();
+        Board(Arc::new(Handle { shared: Arc::new(Shared::new(machine, probe, options.pace)), device, options }))
+    }
+
+    /// A separate board in lock step, in the state that this one is in now.
+    pub fn fork(&self) -> Board {
+        let (probe, machine) = self.0.shared.with(|paced| (paced.probe.clone(), paced.machine.fork()));
+        Board::assemble(probe, machine, Options { pace: Pace::LockStep, ..self.0.options.clone() })
+    }
+
+    /// A copy of the board's state. It costs only the memory pages written since the last one.
+    pub fn checkpoint(&self) -> MachineState {
+        self.with_machine(Machine::checkpoint)
     }
 
     pub fn device(&self) -> &'static str {
@@ -101,7 +118,7 @@ impl Board {
     pub fn restart_observations(&self) {
         self.with_machine(|machine| {
             let now = machine.now();
-            machine.soc.wires.recorder.restart(now);
+            machine.logs.recorder.restart(now);
         });
     }
 
@@ -109,9 +126,9 @@ impl Board {
     /// The options `hse-hz` and `no-hse` take precedence. Returns the frequency in force, which is zero for no crystal.
     pub fn fit_crystal(&self, hz: Option<u32>) -> u32 {
         let named = self.0.options.hse_hz.or(hz);
-        let hz = named.unwrap_or(self.0.device.family.facts().hse_hz);
+        let hz = named.unwrap_or(self.0.device.family.hse_hz);
         self.with_machine(|machine| {
-            (machine.soc.wires.crystal_hz, machine.soc.wires.crystal_is_assumed) = (hz, named.is_none());
+            (machine.state.soc.wires.crystal_hz, machine.state.soc.wires.crystal_is_assumed) = (hz, named.is_none());
         });
         hz
     }
@@ -119,11 +136,11 @@ impl Board {
     /// A terminal on one serial port, such as `USART2`, or on all of them.
     pub fn uart(&self, name: Option<&str>) -> Result<Uart> {
         let Some(name) = name else { return Ok(Uart::new(self.clone(), Attachment::Everything)) };
-        let ports: Vec<_> =
-            self.with_machine(|machine| machine.soc.peripheral_names().filter(|name| name.contains("ART")).collect());
+        let ports: Vec<_> = self.with_machine(|machine| {
+            machine.chip.slots.iter().map(|slot| slot.name).filter(|name| name.contains("ART")).collect()
+        });
         let port = ports.iter().find(|port| port.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-            Error::new(ErrorCode::ConsoleUnavailable, format!("the {} has no serial port {name:?}", self.device()))
-                .hint(format!("It has {}.", ports.join(", ")))
+            Error::UnknownSerialPort { name: name.into(), device: self.device(), known: ports.clone() }
         })?;
         Ok(Uart::new(self.clone(), Attachment::Unit(port)))
     }
@@ -150,14 +167,10 @@ impl Board {
         self.with_machine(|machine| machine.activity())
     }
 
-    pub fn with_cpu<R>(&self, action: impl FnOnce(&mut Cpu) -> R) -> R {
-        self.with_machine(|machine| action(&mut machine.cpu))
-    }
-
     pub fn with_bench<R>(&self, action: impl FnOnce(&mut Bench, &mut Pins) -> R) -> R {
         self.with_machine(|machine| {
-            let result = action(&mut machine.soc.bench, &mut machine.soc.pins);
-            machine.soc.follow_bench(&mut machine.cpu.port);
+            let result = action(&mut machine.state.soc.bench, &mut machine.state.soc.pins);
+            machine.with_soc(|soc| soc.follow_bench());
             result
         })
     }

@@ -1,10 +1,10 @@
 //! What can be seen of a board without going through its debug port.
 
 use super::board::Board;
-use super::cpu::Size;
 use super::device::FLASH_BASE;
-use super::machine::Machine;
-use base::{Error, ErrorCode, Result};
+use crate::cpu::{Cpu, Size, Trace};
+use crate::error::{Error, Result};
+use crate::machine::Machine;
 
 /// What has happened since the board was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,12 +23,12 @@ pub struct View<'a>(&'a mut Machine);
 
 impl View<'_> {
     pub fn word(&mut self, address: u32) -> Option<u32> {
-        self.0.debug_read(address, Size::Word).ok()
+        self.0.debug_access(address, Size::Word, None).ok()
     }
 
     /// By its selector in the DCRSR.
     pub fn register(&self, selector: u32) -> u32 {
-        self.0.cpu.register(selector)
+        self.0.state.cpu.register(selector)
     }
 }
 
@@ -41,41 +41,53 @@ impl Board {
     /// The ITM's packets since the last call, whatever the rate of SWO. The first call after power-on enables the ITM
     /// and its ports, as a trace viewer does.
     pub fn take_itm(&self) -> Vec<u8> {
-        self.with_cpu(|cpu| cpu.tap_itm())
+        self.with_machine(|machine| machine.state.cpu.tap_itm())
     }
 
     pub fn counters(&self) -> Counters {
         self.0.shared.with(|paced| Counters {
             packets: paced.probe.packets,
             transfers: paced.probe.transfers,
-            halts: paced.machine.cpu.halt_count(),
-            resets: paced.machine.resets,
-            sectors_erased: paced.machine.soc.wires.sectors_erased,
-            bytes_programmed: paced.machine.soc.wires.bytes_programmed,
+            halts: paced.machine.state.cpu.halt_count(),
+            resets: paced.machine.logs.resets,
+            sectors_erased: paced.machine.logs.sectors_erased,
+            bytes_programmed: paced.machine.logs.bytes_programmed,
         })
     }
 
     /// Puts bytes in flash as a factory would, and switches the board off and on.
     pub fn load_flash(&self, address: u32, bytes: &[u8]) -> Result<()> {
-        let flash = self.0.device.flash();
-        let fits = |&length: &u32| flash.contains(&address) && length <= flash.end - address;
+        let (flash, length) = (self.0.device.flash(), bytes.len());
+        if !flash.contains(&address) || length > (flash.end - address) as usize {
+            return Err(Error::DoesNotFitFlash { address, length, device: self.device() });
+        }
         self.with_machine(|machine| {
-            let length = u32::try_from(bytes.len()).ok().filter(fits);
-            let cells =
-                length.and_then(|length| machine.cpu.port.memory.bytes_mut(address, length)).ok_or_else(|| {
-                    let message =
-                        format!("{} bytes at {address:#010x} do not fit in the {}'s flash", bytes.len(), self.device());
-                    Error::new(ErrorCode::InvalidImage, message)
-                })?;
-            cells.copy_from_slice(bytes);
+            machine.with_soc(|soc| soc.memory.put(address, bytes));
             machine.power_cycle();
-            Ok(())
-        })
+        });
+        Ok(())
     }
 
-    /// The whole of flash, read behind the debugger's back.
+    /// The whole of flash.
     pub fn flash(&self) -> Vec<u8> {
-        let length = self.0.device.flash().end - FLASH_BASE;
-        self.with_cpu(|cpu| cpu.port.memory.bytes(FLASH_BASE, length).unwrap_or_default().to_vec())
+        self.read_memory(FLASH_BASE, self.0.device.flash().end - FLASH_BASE).unwrap_or_default()
+    }
+
+    /// Bytes that lie within one RAM or ROM.
+    pub fn read_memory(&self, address: u32, length: u32) -> Option<Vec<u8>> {
+        self.with_machine(|machine| machine.state.memory.bytes(address, length))
+    }
+
+    pub fn with_cpu<R>(&self, look: impl FnOnce(&Cpu) -> R) -> R {
+        self.with_machine(|machine| look(&machine.state.cpu))
+    }
+
+    /// Starts recording afresh: coverage, and the last `depth` events.
+    pub fn start_trace(&self, depth: usize) {
+        self.with_machine(|machine| machine.trace = Some(Trace::new(depth)));
+    }
+
+    pub fn trace(&self) -> Option<Trace> {
+        self.with_machine(|machine| machine.trace.clone())
     }
 }

@@ -4,32 +4,41 @@
 
 mod board;
 pub mod cpu;
-mod dap;
+mod debug_port;
 mod device;
+mod dice;
+mod error;
 mod inspection;
 pub mod instruments;
+mod logs;
 mod machine;
+mod memory;
 mod observations;
 mod options;
 mod pace;
-pub mod peripherals;
+mod peripherals;
 pub mod pins;
+mod probe;
 mod server;
+mod signals;
 mod soc;
 pub mod time;
 mod uart;
 
 pub use board::Board;
-pub use dap::LinkFault;
-pub use device::{Family, device_names};
+pub use device::device_names;
+pub use dice::Dice;
+pub use error::Error;
 pub use inspection::{Counters, View};
-pub use machine::Activity;
+pub use machine::{Activity, MachineState};
 pub use observations::{
     ClockFailure, DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Resets, TooFewWaitStates, Unmodelled,
     VoltageRange,
 };
-pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer};
+pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer, option_names};
 pub use pins::{Pin, Pins};
+pub use probe::LinkFault;
 pub use server::Server;
+pub use signals::Irq;
 pub use time::Time;
 pub use uart::Uart;

@@ -1,15 +1,24 @@
 //! The whole chip: runs the core between the peripherals' events, and handles power, resets and low-power modes.
+//!
+//! A machine has four parts. The [`Description`] never changes. The [`MachineState`] is a plain value, and alone decides
+//! what happens next. The cache only makes that faster, and the logs only record it.
 
-use super::cpu::{BusError, Cpu, Reset, Size, State};
-use super::device::{BootMemory, Device, FLASH_BASE, Family};
-use super::observations::{DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Unmodelled};
-use super::options::{Options, ReadProtection};
-use super::peripherals::wires::PowerMode;
-use super::soc::Soc;
-use super::time::{Time, earliest};
+use std::sync::Arc;
+
+use crate::cpu::{Bus, BusError, Cache, CachedMemory, Cpu, Reset, Size, State, Trace};
+use crate::debug_port::DebugPort;
+use crate::device::{BootMemory, Description, Device, FLASH_BASE};
+use crate::dice::Dice;
+use crate::logs::Logs;
+use crate::memory::Memory;
+use crate::observations::{DebugPortOff, Moment, Observations, ResetCause, Unmodelled};
+use crate::options::Options;
+use crate::signals::PowerMode;
+use crate::soc::{Peripherals, Soc, SocState};
+use crate::time::{Time, earliest};
 
 const PC: u32 = 15;
-/// What one pass of the event loop costs the host, in instructions.
+/// What one pass of the event loop costs the host, counted as this many instructions.
 const WORK_PER_EVENT: u64 = 20;
 
 /// What the chip is doing, as far as its supply current goes.
@@ -29,181 +38,204 @@ pub enum ResetDriver {
     Bench,
 }
 
-/// What RAM holds at power-on: the SplitMix64 sequence from a seed.
-struct Noise(u64);
-
-impl Noise {
-    fn fill(&mut self, cells: &mut [u8]) {
-        for cell in cells.as_chunks_mut::<8>().0 {
-            self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-            let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-            let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-            *cell = (mixed ^ mixed >> 31).to_le_bytes();
-        }
-    }
+/// The core, memory, peripherals, pins, debug port, instruments and time of a board.
+#[derive(Clone, PartialEq)]
+pub struct MachineState {
+    pub(crate) cpu: Cpu,
+    pub(crate) memory: Memory,
+    pub(crate) soc: SocState,
+    pub(crate) debug_port: DebugPort,
+    is_powered: bool,
+    reset_drivers: [bool; 2],
+    /// What RAM will hold at the next power-on.
+    noise: Dice,
 }
 
 pub struct Machine {
-    pub cpu: Cpu,
-    pub soc: Soc,
-    pub resets: u64,
-    /// Set when the debug logic loses power, for the debug port to notice.
-    pub debug_power_was_lost: bool,
-    is_powered: bool,
-    reset_drivers: [bool; 2],
-    noise: Noise,
+    pub chip: Arc<Description>,
+    pub state: MachineState,
+    pub logs: Logs,
+    pub trace: Option<Trace>,
+    cache: Box<Cache>,
 }
 
 impl Machine {
     pub fn new(device: &'static Device, options: Options) -> Machine {
-        let mut machine = Machine {
-            cpu: Cpu::new(device.core(), device.memory(&options)),
-            noise: Noise(options.seed),
-            soc: Soc::new(device, options),
-            resets: 0,
-            debug_power_was_lost: false,
+        let chip = Arc::new(Description::new(device, options));
+        let state = MachineState {
+            cpu: Cpu::new(device.core()),
+            memory: device.memory(&chip.options),
+            soc: SocState::new(&chip),
+            debug_port: DebugPort::new(device.family.has_jtag),
             is_powered: true,
             reset_drivers: [false; 2],
+            noise: Dice(chip.options.seed),
         };
+        let mut machine = Machine { chip, state, logs: Logs::default(), trace: None, cache: Box::default() };
+        machine.with_soc(|soc| device.program_factory_data(&soc.chip.options, &mut soc.memory));
         machine.reset(ResetCause::PowerOn);
-        machine.resets = 0;
-        machine.soc.wires.recorder.restart(Time::ZERO);
+        machine.logs = Logs::default();
         machine
     }
 
+    /// A copy of the state that shares its memory pages with the machine until either writes to them.
+    pub fn checkpoint(&mut self) -> MachineState {
+        self.state.memory.share();
+        self.state.clone()
+    }
+
+    /// A second machine in the same state, with an empty cache and no trace.
+    pub fn fork(&mut self) -> Machine {
+        let (chip, logs) = (Arc::clone(&self.chip), self.logs.clone());
+        Machine { chip, state: self.checkpoint(), logs, trace: None, cache: Box::default() }
+    }
+
     pub fn device(&self) -> &'static Device {
-        self.soc.wires.device
+        self.chip.device
     }
 
     pub fn options(&self) -> &Options {
-        &self.soc.wires.options
+        &self.chip.options
     }
 
     pub fn now(&self) -> Time {
-        self.soc.now(&self.cpu.port)
+        self.state.soc.now()
     }
 
-    /// Runs until `end`, or until about `work` instructions have been spent, and says whether it got there.
+    /// Lends the core its bus.
+    fn with_core<R>(&mut self, action: impl FnOnce(&mut Cpu, &mut Bus) -> R) -> R {
+        let MachineState { cpu, memory, soc, .. } = &mut self.state;
+        let devices = &mut Peripherals { chip: &self.chip, state: soc, logs: &mut self.logs };
+        action(
+            cpu,
+            &mut Bus { memory: CachedMemory::new(memory, &mut self.cache), devices, trace: self.trace.as_mut() },
+        )
+    }
+
+    pub fn with_soc<R>(&mut self, action: impl FnOnce(&mut Soc) -> R) -> R {
+        let MachineState { cpu, memory, soc, .. } = &mut self.state;
+        let (pc, memory) = (cpu.register(PC), CachedMemory::new(memory, &mut self.cache));
+        let (chip, logs) = (&*self.chip, &mut self.logs);
+        action(&mut Soc { chip, state: soc, logs, port: &mut cpu.port, memory, master: None, pc })
+    }
+
+    /// Runs until `end`, or until about `work` instructions have been spent, and returns whether it got there.
     /// Time in which the core is idle costs nothing.
     pub fn run_until(&mut self, end: Time, work: &mut u64) -> bool {
-        self.run_while(end, work, |_| true)
-    }
-
-    /// The same, but also stops as soon as the core's state is not what `goes_on` wants.
-    pub fn run_while(&mut self, end: Time, work: &mut u64, goes_on: impl Fn(State) -> bool) -> bool {
         while self.now() < end {
-            if *work == 0 || !goes_on(self.cpu.state()) {
+            if *work == 0 {
                 return false;
             }
-            let stop = self.soc.deadline().map_or(end, |deadline| deadline.min(end));
-            let instructions = self.cpu.instructions();
+            let stop = self.state.soc.deadline().map_or(end, |deadline| deadline.min(end));
+            let instructions = self.state.cpu.instructions();
             self.run_core(stop, *work);
-            *work = work.saturating_sub(self.cpu.instructions() - instructions + WORK_PER_EVENT);
-            self.soc.catch_up(&mut self.cpu.port);
+            *work = work.saturating_sub(self.state.cpu.instructions() - instructions + WORK_PER_EVENT);
+            self.with_soc(|soc| soc.catch_up());
             self.follow_core();
         }
         true
     }
 
     fn run_core(&mut self, stop: Time, work: u64) {
-        if self.soc.clock().hz() == 0 {
-            return self.soc.clock().wait_until(stop);
+        let MachineState { cpu, memory, soc, .. } = &mut self.state;
+        if soc.core_clock.hz() == 0 {
+            return soc.core_clock.wait_until(stop);
         }
-        // A core that wakes from Stop must not run on before the chip has followed.
-        let busy = if self.soc.wires.power_mode == PowerMode::Run { work } else { 0 };
-        let affordable = self.cpu.idle_cycles().map_or(u64::MAX, |idle| idle.saturating_add(busy));
-        let wanted = self.soc.clock().cycle_at(stop).saturating_sub(self.cpu.port.cycles());
-        self.soc.run_ends = stop;
-        self.cpu.run(&mut self.soc, wanted.min(affordable).max(1));
-        self.soc.run_ends = Time::ZERO;
+        // A core that wakes from Stop must not run on before the rest of the chip has woken too.
+        let busy = if soc.wires.power_mode == PowerMode::Run { work } else { 0 };
+        let affordable = cpu.idle_cycles(memory).map_or(u64::MAX, |idle| idle.saturating_add(busy));
+        let wanted = soc.core_clock.cycle_at(stop).saturating_sub(cpu.port.cycles());
+        soc.run_ends = stop;
+        self.with_core(|cpu, bus| cpu.run(bus, wanted.min(affordable).max(1)));
+        self.state.soc.run_ends = Time::ZERO;
     }
 
     /// When the chip next does anything, if it is left alone.
-    pub fn next_activity(&mut self) -> Option<Time> {
-        let cycles = self.cpu.port.cycles();
-        let clock = self.soc.clock();
-        let core =
-            self.cpu.idle_cycles().filter(|_| clock.hz() > 0).map(|idle| clock.time_at(cycles.saturating_add(idle)));
-        earliest(core, self.soc.deadline())
+    pub fn next_activity(&self) -> Option<Time> {
+        let MachineState { cpu, memory, soc, .. } = &self.state;
+        let idle = cpu.idle_cycles(memory).filter(|_| soc.core_clock.hz() > 0);
+        earliest(idle.map(|idle| soc.core_clock.time_at(cpu.port.cycles().saturating_add(idle))), soc.deadline())
     }
 
-    /// Lets the chip follow what the core, the debugger or a watchdog has just done.
+    /// Carries out a reset that has been asked for, and follows the core into or out of a halt or a low-power mode.
     pub fn follow_core(&mut self) {
-        let by_software = self.cpu.take_reset_request().then_some(ResetCause::Software);
-        if let Some(cause) = self.soc.wires.reset_request.take().or(by_software)
+        let by_software = self.state.cpu.take_reset_request().then_some(ResetCause::Software);
+        if let Some(cause) = self.state.soc.wires.reset_request.take().or(by_software)
             && !self.is_held()
         {
             self.reset(cause);
         }
-        let (state, now) = (self.cpu.state(), self.soc.pins.now());
-        let wires = &mut self.soc.wires;
-        let power_mode = match state {
+        let MachineState { cpu, memory, soc, .. } = &mut self.state;
+        let (wires, is_halted) = (&mut soc.wires, cpu.state() == State::Halted);
+        let power_mode = match cpu.state() {
             State::DeepSleep if wires.power_mode == PowerMode::Standby => PowerMode::Standby,
-            State::DeepSleep if self.cpu.idle_cycles() == Some(0) => PowerMode::Run,
+            State::DeepSleep if cpu.idle_cycles(memory) == Some(0) => PowerMode::Run,
             State::DeepSleep if wires.deep_sleep_is_standby => PowerMode::Standby,
             State::DeepSleep => PowerMode::Stop,
             _ => PowerMode::Run,
         };
-        self.cpu.set_clocked_in_sleep(wires.debug.in_sleep);
-        if (power_mode, state == State::Halted) != (wires.power_mode, wires.is_halted) {
-            (wires.power_mode, wires.is_halted, wires.changed) = (power_mode, state == State::Halted, true);
-            wires.recorder.note_halted(wires.is_halted, now);
-            self.soc.settle(&mut self.cpu.port);
+        cpu.set_clocked_in_sleep(wires.debug.in_sleep);
+        if (power_mode, is_halted) != (wires.power_mode, wires.is_halted) {
+            (wires.power_mode, wires.is_halted, wires.changed) = (power_mode, is_halted, true);
+            self.logs.recorder.note_halted(is_halted, soc.now());
+            self.with_soc(|soc| soc.settle());
         }
     }
 
     fn reset(&mut self, cause: ResetCause) {
-        let moment = Moment { at: self.now(), pc: self.cpu.register(PC) };
-        let wires = &mut self.soc.wires;
-        let device = wires.device;
+        let moment = Moment { at: self.now(), pc: self.state.cpu.register(PC) };
+        let (device, is_power_on) = (self.device(), cause == ResetCause::PowerOn);
+        let MachineState { memory, soc: SocState { wires, .. }, debug_port, noise, .. } = &mut self.state;
+        let mut memory = CachedMemory::new(memory, &mut self.cache);
         let was_in_standby = wires.power_mode == PowerMode::Standby;
-        let memory = &mut self.cpu.port.memory;
-        if cause == ResetCause::PowerOn {
-            let checks = device.family == Family::G0 || wires.options.empty_check;
+        if is_power_on {
+            let checks = device.family.checks_for_empty_flash || self.chip.options.empty_check;
             wires.flash_seemed_empty = checks && memory.read(FLASH_BASE, Size::Word) == Some(!0);
             wires.debugger_was_seen = false;
         }
-        if cause == ResetCause::PowerOn || was_in_standby {
+        if is_power_on || was_in_standby {
             for (base, length) in device.rams() {
-                memory.bytes_mut(base, length).into_iter().for_each(|cells| self.noise.fill(cells));
+                memory.change(base, length, |cells| noise.fill(cells));
             }
         }
-        device.map_at_zero(BootMemory::chosen_by(wires), memory);
-        let debug_loses_power = cause == ResetCause::PowerOn || was_in_standby && !wires.debug.in_standby;
-        self.debug_power_was_lost |= debug_loses_power;
-        self.soc.reset(cause, &mut self.cpu.port);
-        self.cpu.reset(if debug_loses_power { Reset::PowerOn } else { Reset::System });
+        device.map_at_zero(self.chip.boot_memory(wires), &mut memory);
+        let debug_loses_power = is_power_on || was_in_standby && !wires.debug.in_standby;
+        if debug_loses_power {
+            *debug_port = DebugPort::new(device.family.has_jtag);
+        }
+        self.with_soc(|soc| soc.reset(cause));
+        self.with_core(|cpu, bus| cpu.reset(bus, if debug_loses_power { Reset::PowerOn } else { Reset::System }));
         if self.is_held() {
-            self.cpu.hold_in_reset();
+            self.state.cpu.hold_in_reset();
         } else {
-            self.resets += 1;
-            self.soc.wires.recorder.note_reset(cause, was_in_standby, moment);
+            self.logs.resets += 1;
+            self.logs.recorder.note_reset(cause, was_in_standby, moment);
         }
     }
 
     fn is_held(&self) -> bool {
-        !self.is_powered || self.reset_is_low()
+        !self.is_powered() || self.reset_is_low()
     }
 
     pub fn reset_is_low(&self) -> bool {
-        self.reset_drivers.contains(&true)
+        self.state.reset_drivers.contains(&true)
     }
 
     pub fn drive_reset(&mut self, driver: ResetDriver, is_low: bool) {
         let was_low = self.reset_is_low();
-        self.reset_drivers[driver as usize] = is_low;
-        if self.reset_is_low() != was_low && self.is_powered {
+        self.state.reset_drivers[driver as usize] = is_low;
+        if self.reset_is_low() != was_low && self.is_powered() {
             self.reset(ResetCause::Pin);
             self.follow_core();
         }
     }
 
     pub fn is_powered(&self) -> bool {
-        self.is_powered
+        self.state.is_powered
     }
 
     pub fn set_power(&mut self, on: bool) {
-        if std::mem::replace(&mut self.is_powered, on) != on {
+        if std::mem::replace(&mut self.state.is_powered, on) != on {
             self.power_cycle();
         }
     }
@@ -214,9 +246,9 @@ impl Machine {
     }
 
     pub fn activity(&self) -> Activity {
-        let hz = self.soc.wires.clocks.ahb_hz;
-        match self.cpu.state() {
-            _ if !self.is_powered => Activity::Off,
+        let hz = self.state.soc.wires.clocks.ahb_hz;
+        match self.state.cpu.state() {
+            _ if !self.is_powered() => Activity::Off,
             State::InReset => Activity::Reset,
             State::DeepSleep => Activity::Stopped,
             State::Sleeping => Activity::Sleeping { hz },
@@ -224,63 +256,40 @@ impl Machine {
         }
     }
 
-    /// Whether the debug port is powered, clocked and connected to its pins.
-    pub fn answers_swd(&self) -> bool {
-        self.is_powered && self.debug_port_off().is_none() && self.options().read_protection != ReadProtection::Level2
-    }
-
-    fn debug_port_off(&self) -> Option<DebugPortOff> {
-        let wires = &self.soc.wires;
-        self.soc.swd_pins_off().or(match wires.power_mode {
-            PowerMode::Stop if !wires.debug.in_stop => Some(DebugPortOff::Stop),
-            PowerMode::Standby if !wires.debug.in_standby => Some(DebugPortOff::Standby),
+    /// What the firmware has done to stop the debug port from answering.
+    pub fn debug_port_off(&self) -> Option<DebugPortOff> {
+        let soc = &self.state.soc;
+        soc.swd_pins_off(&self.chip).or(match soc.wires.power_mode {
+            PowerMode::Stop if !soc.wires.debug.in_stop => Some(DebugPortOff::Stop),
+            PowerMode::Standby if !soc.wires.debug.in_standby => Some(DebugPortOff::Standby),
             _ => None,
         })
     }
 
     pub fn observations(&self) -> Observations {
-        let (wires, now, pc) = (&self.soc.wires, self.now(), self.cpu.register(PC));
-        let mut observations = wires.recorder.report(now, wires.crystal_hz, self.debug_port_off());
+        let (wires, at, pc) = (&self.state.soc.wires, self.now(), self.state.cpu.register(PC));
+        let mut observations = self.logs.recorder.report(at, wires.crystal_hz, self.debug_port_off());
         observations.crystal_is_assumed = wires.crystal_is_assumed;
-        // The firmware has jumped to the loop that stands in for the bootloader.
-        if wires.device.is_boot_rom(pc) && BootMemory::chosen_by(wires) == BootMemory::Flash {
-            let (gap, polling) = (Gap::whole("ST's bootloader"), Polling::Now);
-            let used = Unmodelled {
-                gap,
-                reads: 1,
-                writes: 0,
-                address: pc,
-                last_at: now,
-                pc: Some(pc),
-                polling,
-                ended_in_read: true,
-                moved_on: false,
-            };
-            observations.unmodelled.insert(0, used);
+        if self.device().is_boot_rom(pc) && self.chip.boot_memory(wires) == BootMemory::Flash {
+            observations.unmodelled.insert(0, Unmodelled::bootloader(Moment { at, pc }));
         }
         observations
     }
 
-    pub fn debug_read(&mut self, address: u32, size: Size) -> Result<u32, BusError> {
-        let result = self.cpu.debug_read(&mut self.soc, address, size);
-        self.follow_debugger(address);
-        result
-    }
-
-    pub fn debug_write(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {
-        let result = self.cpu.debug_write(&mut self.soc, address, size, value);
-        self.follow_debugger(address);
-        result
-    }
-
-    fn follow_debugger(&mut self, address: u32) {
-        // Plain memory has no consequences, and most traffic goes there.
+    /// A read through the debug port, or with a `value` a write.
+    pub fn debug_access(&mut self, address: u32, size: Size, value: Option<u32>) -> Result<u32, BusError> {
+        let result = self.with_core(|cpu, bus| match value {
+            Some(value) => cpu.debug_write(bus, address, size, value).map(|()| value),
+            None => cpu.debug_read(bus, address, size),
+        });
+        // An access to plain memory has no consequences, and most traffic goes there.
         if address >= 0x4000_0000 {
-            self.soc.catch_up(&mut self.cpu.port);
-            if self.cpu.take_reset_request() {
-                self.soc.wires.reset_request = Some(ResetCause::Debugger);
+            self.with_soc(|soc| soc.catch_up());
+            if self.state.cpu.take_reset_request() {
+                self.state.soc.wires.reset_request = Some(ResetCause::Debugger);
             }
             self.follow_core();
         }
+        result
     }
 }

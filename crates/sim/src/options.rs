@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use base::{Error, Result, parse_number};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pace {
@@ -31,7 +31,7 @@ pub enum SleepAnswer {
     Zeros,
 }
 
-/// The way between host and chip. Packets and accesses are counted from one.
+/// How the link between host and chip misbehaves. Packets and accesses are counted from one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct LinkOptions {
     pub latency: Duration,
@@ -67,7 +67,6 @@ pub struct Options {
     pub wrong_bank: bool,
     pub boot_rom: bool,
     pub empty_check: bool,
-    pub stale_cache: bool,
 }
 
 impl Default for Options {
@@ -92,7 +91,6 @@ impl Default for Options {
             wrong_bank: false,
             boot_rom: false,
             empty_check: false,
-            stale_cache: false,
         }
     }
 }
@@ -116,7 +114,6 @@ const SWITCHES: &[Switch] = &[
     ("wrong-bank", |options| options.wrong_bank = true),
     ("boot-rom", |options| options.boot_rom = true),
     ("empty-check", |options| options.empty_check = true),
-    ("stale-cache", |options| options.stale_cache = true),
 ];
 
 const WORD: u64 = u32::MAX as u64;
@@ -137,25 +134,33 @@ const SETTINGS: &[Setting] = &[
     ("flash-kib", 0, 2048, |options, kib| options.flash_kib = Some(kib as u16)),
 ];
 
+pub fn option_names() -> impl Iterator<Item = &'static str> {
+    SWITCHES.iter().map(|row| row.0).chain(SETTINGS.iter().map(|row| row.0))
+}
+
+/// Decimal, or with `0x` or `0b` in front. Underscores are ignored.
+pub(crate) fn parse_number(text: &str) -> Option<u64> {
+    let text = text.trim().replace('_', "").to_ascii_lowercase();
+    let (radix, digits) = [(16, "0x"), (2, "0b"), (10, "")]
+        .into_iter()
+        .find_map(|(radix, prefix)| Some((radix, text.strip_prefix(prefix)?)))?;
+    u64::from_str_radix(digits, radix).ok()
+}
+
 impl Options {
     fn apply(&mut self, item: &str) -> Result<()> {
         let (name, value) = item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value.trim())));
         let name = name.trim().to_ascii_lowercase().replace('_', "-");
-        let refuse = |why: String| Error::invalid_argument(format!("the simulator option {name:?} {why}"));
         if let Some((_, set)) = SWITCHES.iter().find(|switch| switch.0 == name) {
             if value.is_some() {
-                return Err(refuse("takes no value".into()).hint(format!("Write it as {name}, or leave it out.")));
+                return Err(Error::OptionTakesNoValue(name));
             }
             set(self);
         } else if let Some(&(_, least, most, set)) = SETTINGS.iter().find(|setting| setting.0 == name) {
             let number = value.and_then(parse_number).filter(|number| (least..=most).contains(number));
-            let wrong =
-                || refuse(format!("needs a number from {least} to {most}")).hint(format!("Write it as {name}=N."));
-            set(self, number.ok_or_else(wrong)?);
+            set(self, number.ok_or(Error::OptionNeedsNumber { name, least, most })?);
         } else {
-            let known: Vec<_> = SWITCHES.iter().map(|row| row.0).chain(SETTINGS.iter().map(|row| row.0)).collect();
-            let hint = format!("The options are {}.", known.join(", "));
-            return Err(refuse("is unknown".into()).hint(hint).suggest(&name, known));
+            return Err(Error::UnknownOption(name));
         }
         Ok(())
     }

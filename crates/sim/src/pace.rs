@@ -4,31 +4,25 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::cpu::{Size, State};
-use super::dap::{LinkFault, Probe};
-use super::device::RAM_BASE;
 use super::machine::Machine;
 use super::options::Pace;
+use super::probe::{LinkFault, Probe};
 use super::time::Time;
 
 /// In lock step, a packet lets one USB frame pass, unless the core is too busy to get that far.
 const LOCK_STEP: Time = Time::from_micros(1000);
 const LOCK_STEP_WORK: u64 = 16_000;
-/// The instructions run in one turn of the lock, when catching up with the wall clock.
+/// The most instructions run without releasing the lock, when catching up with the wall clock.
 const SLICE_WORK: u64 = 2000;
-/// A host that falls further behind the wall clock gives the rest up, instead of rushing later.
+/// A board that falls further behind the wall clock than this does not try to make up the difference.
 const MOST_LAG: Time = Time::from_micros(100_000);
 /// The board's thread rests at least this long once it has caught up. Callers catch up for themselves.
 const LEAST_REST: Duration = Duration::from_millis(4);
-/// How far a routine that the debugger has called may run at once.
-const CALL_WORK: u64 = 8_000_000;
-const CALL_TIME: Time = Time::from_micros(2_000_000);
-const LR: u32 = 14;
-const PC: u32 = 15;
 
 pub struct Paced {
     pub machine: Machine,
     pub probe: Probe,
+    pace: Pace,
     /// An instant on the wall clock, and the virtual time that is due at it.
     anchor: (Instant, Time),
     /// When the resting thread will look again by itself. It is zero while the thread works.
@@ -42,16 +36,16 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(machine: Machine) -> Shared {
-        let (probe, anchor) = (Probe::new(&machine), (Instant::now(), machine.now()));
-        let paced = Paced { machine, probe, anchor, thread_wakes: Time::ZERO, is_closed: false };
+    pub fn new(machine: Machine, probe: Probe, pace: Pace) -> Shared {
+        let anchor = (Instant::now(), machine.now());
+        let paced = Paced { machine, probe, pace, anchor, thread_wakes: Time::ZERO, is_closed: false };
         Shared { state: Mutex::new(paced), woken: Condvar::new() }
     }
 
     /// Works on the board at the present time.
     pub fn with<R>(&self, action: impl FnOnce(&mut Paced) -> R) -> R {
         let mut paced = self.state.lock();
-        if paced.pace() == Pace::WallClock {
+        if paced.pace == Pace::WallClock {
             paced.follow_wall_clock();
         }
         let result = action(&mut paced);
@@ -93,15 +87,11 @@ impl Shared {
 }
 
 impl Paced {
-    pub fn pace(&self) -> Pace {
-        self.machine.options().pace
-    }
-
     fn due(&self) -> Time {
         self.anchor.1 + self.anchor.0.elapsed().into()
     }
 
-    /// Runs one slice towards the wall clock, and says whether that was enough.
+    /// Runs one slice towards the wall clock, and returns whether the board has caught up.
     fn follow_wall_clock(&mut self) -> bool {
         let due = self.due();
         let has_caught_up = self.run_until(due, SLICE_WORK);
@@ -121,34 +111,15 @@ impl Paced {
     /// Answers a packet, and says how long the caller must wait for the answer.
     pub fn exchange(&mut self, request: &[u8]) -> Result<(Vec<u8>, Duration), LinkFault> {
         self.probe.admit()?;
-        if self.pace() == Pace::LockStep {
+        if self.pace == Pace::LockStep {
             self.run_until(self.machine.now() + LOCK_STEP, LOCK_STEP_WORK);
         }
-        let (start, was_halted) = (self.machine.now(), self.machine.cpu.state() == State::Halted);
+        let start = self.machine.now();
         let response = self.probe.answer(request, &mut self.machine);
-        let waited = match self.pace() {
+        let waited = match self.pace {
             Pace::WallClock => self.machine.now() - self.due().max(start),
             Pace::LockStep => Time::ZERO,
         };
-        if was_halted && !self.machine.options().real_flash_times && self.is_in_called_routine() {
-            self.fast_forward_call();
-        }
         Ok((response, self.probe.link().latency + Duration::from(waited)))
-    }
-
-    /// Whether the core runs code in RAM that will return to a breakpoint, as a flash algorithm does.
-    fn is_in_called_routine(&self) -> bool {
-        let cpu = &self.machine.cpu;
-        let is_breakpoint = |instruction: u32| instruction >> 8 == 0xBE;
-        cpu.state() == State::Running
-            && cpu.register(PC) >= RAM_BASE
-            && cpu.port.memory.read(cpu.register(LR) & !1, Size::Half).is_some_and(is_breakpoint)
-    }
-
-    /// A debugger times flash algorithms by the wall clock, which a busy host could not keep up with.
-    fn fast_forward_call(&mut self) {
-        let (start, mut work) = (self.machine.now(), CALL_WORK);
-        self.machine.run_while(start + CALL_TIME, &mut work, |state| state == State::Running);
-        self.anchor.1 = self.anchor.1 + (self.machine.now() - start);
     }
 }

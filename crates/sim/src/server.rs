@@ -8,9 +8,9 @@ use std::thread::{self, JoinHandle};
 use parking_lot::Mutex;
 
 use super::board::Board;
-use super::dap::LinkFault;
 use super::options::LinkOptions;
-use base::{Error, ErrorCode, Result};
+use super::probe::LinkFault;
+use crate::error::{Error, Result};
 
 const SIGNATURE: [u8; 4] = *b"DAP\0";
 const REQUEST: u8 = 1;
@@ -37,7 +37,7 @@ impl Server {
         let thread = thread::Builder::new().name("simulator server".into());
         let thread = thread
             .spawn(move || accept_clients(&listener, &board, &shared))
-            .map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start the server's thread: {cause}")))?;
+            .map_err(|cause| Error::CannotStartThread(cause.to_string()))?;
         Ok(Server { address, control, thread: Some(thread) })
     }
 
@@ -70,14 +70,11 @@ impl Drop for Server {
     }
 }
 
-/// Also gives the address that was bound, with its port chosen.
+/// Also returns the bound address, which has a real port where 0 was asked for.
 pub(super) fn listen(address: &str) -> Result<(TcpListener, SocketAddr)> {
-    TcpListener::bind(address).and_then(|listener| listener.local_addr().map(|bound| (listener, bound))).map_err(
-        |cause| {
-            Error::invalid_argument(format!("cannot listen on {address}: {cause}"))
-                .hint("Give a free HOST:PORT, such as 127.0.0.1:4441, or port 0 for any.")
-        },
-    )
+    TcpListener::bind(address)
+        .and_then(|listener| listener.local_addr().map(|bound| (listener, bound)))
+        .map_err(|cause| Error::CannotListen { address: address.into(), cause: cause.to_string() })
 }
 
 fn accept_clients(listener: &TcpListener, board: &Board, control: &Mutex<Control>) {

@@ -1,6 +1,6 @@
 //! A terminal on the board's serial pins.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use super::board::Board;
 use super::pins::{Pin, SerialFormat, Signal, misheard};
@@ -9,12 +9,13 @@ const KEPT_BYTES: usize = 256 * 1024;
 /// How far two baud rates may differ, in percent, before bytes are garbled.
 const BAUD_TOLERANCE: u64 = 4;
 
-/// A byte as a receiver gets it.
+/// The byte that a receiver at `heard_at` baud makes of one sent at `sent_at` baud.
 pub(super) fn heard(byte: u8, sent_at: u32, heard_at: u32) -> u8 {
     let is_close = u64::from(sent_at.abs_diff(heard_at)) * 100 <= u64::from(heard_at) * BAUD_TOLERANCE;
     if is_close { byte } else { misheard(byte, sent_at, heard_at) }
 }
 
+#[derive(Clone)]
 struct Sent {
     unit: &'static str,
     pin: Pin,
@@ -22,12 +23,11 @@ struct Sent {
     baud: u32,
 }
 
-/// The latest bytes that left the chip, and the receivers that are listening.
-#[derive(Default)]
+/// The latest bytes that left the chip.
+#[derive(Clone, Default)]
 pub struct SerialLog {
     sent: VecDeque<Sent>,
     forgotten: u64,
-    receivers: BTreeMap<&'static str, SerialFormat>,
 }
 
 impl SerialLog {
@@ -37,13 +37,6 @@ impl SerialLog {
             self.forgotten += 1;
         }
         self.sent.push_back(Sent { unit, pin, byte, baud });
-    }
-
-    pub fn set_receiver(&mut self, unit: &'static str, format: Option<SerialFormat>) {
-        match format {
-            Some(format) => self.receivers.insert(unit, format),
-            None => self.receivers.remove(unit),
-        };
     }
 
     fn end(&self) -> u64 {
@@ -70,7 +63,7 @@ pub struct Uart {
 
 impl Uart {
     pub(super) fn new(board: Board, attachment: Attachment) -> Uart {
-        let cursor = board.with_machine(|machine| machine.soc.wires.serial.forgotten);
+        let cursor = board.with_machine(|machine| machine.logs.serial.forgotten);
         Uart { board, attachment, baud: None, cursor, dropped: 0 }
     }
 
@@ -82,7 +75,7 @@ impl Uart {
     /// The bytes that have arrived since the last call.
     pub fn read(&mut self) -> Vec<u8> {
         self.board.with_machine(|machine| {
-            let log = &machine.soc.wires.serial;
+            let log = &machine.logs.serial;
             self.dropped += log.forgotten.saturating_sub(self.cursor);
             let unread = log.sent.range(self.cursor.saturating_sub(log.forgotten) as usize..);
             self.cursor = log.end();
@@ -95,13 +88,13 @@ impl Uart {
         })
     }
 
-    /// The bytes, on any port, that were forgotten before this terminal read them, since this was last asked.
+    /// How many bytes, on any port, have left the log unread by this terminal since the last call.
     pub fn take_dropped(&mut self) -> u64 {
         std::mem::take(&mut self.dropped)
     }
 
     pub fn skip_to_end(&mut self) {
-        self.cursor = self.board.with_machine(|machine| machine.soc.wires.serial.end());
+        self.cursor = self.board.with_machine(|machine| machine.logs.serial.end());
     }
 
     /// Sends bytes to the RX pin, and says how many it took: none while no receiver is listening on a pin.
@@ -109,18 +102,18 @@ impl Uart {
     pub fn write(&self, bytes: &[u8]) -> usize {
         self.board.with_machine(|machine| {
             let console = machine.device().console;
-            let soc = &mut machine.soc;
+            let soc = &mut machine.state.soc;
             let is_attached = |unit: &'static str| match self.attachment {
                 Attachment::Everything => true,
                 Attachment::Unit(attached) => unit == attached,
                 Attachment::TxPin(pin) => soc.pins.routed(Signal::new(unit, "TX")) == Some(pin),
             };
-            let listening = soc.wires.serial.receivers.iter().filter(|(unit, _)| is_attached(unit));
+            let listening = soc.wires.serial_receivers.iter().filter(|(unit, _)| is_attached(unit));
             let routed = listening
                 .filter_map(|(&unit, &format)| Some((unit, soc.pins.routed(Signal::new(unit, "RX"))?, format)));
             let Some((_, pin, format)) = routed.min_by_key(|&(unit, ..)| unit != console) else { return 0 };
             let sent = soc.pins.send_frames(pin, self.baud.map_or(format, SerialFormat::plain), bytes);
-            soc.settle(&mut machine.cpu.port);
+            machine.with_soc(|soc| soc.settle());
             sent
         })
     }

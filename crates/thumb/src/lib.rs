@@ -7,6 +7,8 @@ mod effects;
 mod float;
 mod operation;
 mod print;
+#[cfg(test)]
+mod tests;
 
 pub use condition::{Condition, ItState};
 pub use effects::{Destination, Direction, Flow, MemoryAccess};

@@ -14,10 +14,10 @@ use sim::cpu::Trace;
 
 /// Starts recording, and forgets anything recorded before.
 pub fn restart(board: &Board) {
-    board.with_cpu(|cpu| cpu.start_trace(TRACE_DEPTH));
+    board.start_trace(TRACE_DEPTH);
 }
 
 /// A copy of the record, if one is being made.
 pub fn recorded(board: &Board) -> Option<Trace> {
-    board.with_cpu(|cpu| cpu.trace().cloned())
+    board.trace()
 }

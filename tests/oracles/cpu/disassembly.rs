@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
+use sim::Dice;
 use sim::cpu::Model;
 use thumb::{Address, FloatOperation, Indexing, Instruction, Offset, Operation, Register};
 
 use super::generator::Generator;
 use super::machine::{assemble, with_file};
-use crate::support::{Dice, output_of};
+use crate::support::output_of;
 
 const NOP: u16 = 0xBF00;
 

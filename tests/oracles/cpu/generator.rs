@@ -4,9 +4,8 @@
 //! `<l>` a low one and `<f>` a floating-point one. `<A>` to `<D>` differ from each other and stay the same through a
 //! line, as do the low `<a>` to `<d>`.
 
+use sim::Dice;
 use sim::cpu::Model;
-
-use crate::support::Dice;
 
 const CONDITIONS: [&str; 14] = ["eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"];
 

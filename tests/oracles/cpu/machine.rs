@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use sim::cpu::{Model, Size, State};
+use sim::cpu::{BareCore, Model, Size, State};
 
-use crate::support::{BareCore, output_of};
+use crate::support::output_of;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -82,12 +82,12 @@ pub fn on_our_core(model: Model, image: &[u8]) -> Outcome {
         if state == State::LockedUp {
             return Outcome::new(&output, true);
         }
-        assert_eq!((state, core.cpu.port.memory.read(pc, Size::Half)), (State::Halted, Some(0xBEAB)), "at {pc:#x}");
+        assert_eq!((state, core.memory().read(pc, Size::Half)), (State::Halted, Some(0xBEAB)), "at {pc:#x}");
         match core.cpu.register(0) {
             SYS_OPEN => {}
             SYS_WRITE => {
                 let (address, length) = (core.read(block + 4), core.read(block + 8));
-                output.extend(core.cpu.port.memory.bytes(address, length).unwrap());
+                output.extend(core.memory().bytes(address, length).unwrap());
             }
             SYS_EXIT => return Outcome::new(&output, false),
             other => panic!("semihosting call {other:#x}"),

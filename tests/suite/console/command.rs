@@ -239,7 +239,7 @@ fn ctrl_c_leaves_the_firmware_running_and_its_channel_not_blocking() {
 
     let program = stm32_mcp::internals::firmware::Program::load(&image("counter")).unwrap();
     let address = program.symbol("counter").unwrap().address;
-    let counter = || served.board.with_cpu(|cpu| cpu.port.memory.read(address, sim::cpu::Size::Word).unwrap());
+    let counter = || served.board.view(|view| view.word(address).unwrap());
     let before = counter();
     // The buffer holds about 100 lines, and a line takes 2 ms.
     served.board.run_for(Duration::from_millis(600));

@@ -2,7 +2,7 @@
 
 use super::exception::Fault;
 use super::ppb::{self, Intent};
-use super::{Access, Bus, BusError, Cpu, Master, Size};
+use super::{Access, Bus, BusError, Cache, Cpu, Master, Size};
 
 /// How long after a buffered store its error arrives: an instruction or two.
 const WRITE_BUFFER_CYCLES: u64 = 2;
@@ -14,13 +14,13 @@ pub fn is_executable_by_default(address: u32) -> bool {
 
 impl Cpu {
     /// A read through the MEM-AP, of any address.
-    pub fn debug_read(&mut self, bus: &mut dyn Bus, address: u32, size: Size) -> Result<u32, BusError> {
-        self.route_read(bus, debugger_access(address, size))
+    pub fn debug_read(&mut self, bus: &mut Bus, address: u32, size: Size) -> Result<u32, BusError> {
+        self.route_read(bus, self.debugger_access(address, size))
     }
 
     /// A write through the MEM-AP, to any address. A halt or a step that it asks for is complete on return.
-    pub fn debug_write(&mut self, bus: &mut dyn Bus, address: u32, size: Size, value: u32) -> Result<(), BusError> {
-        self.route_write(bus, debugger_access(address, size), value & size.mask())?;
+    pub fn debug_write(&mut self, bus: &mut Bus, address: u32, size: Size, value: u32) -> Result<(), BusError> {
+        self.route_write(bus, self.debugger_access(address, size), value & size.mask())?;
         if ppb::contains(address) {
             self.obey_debugger(bus);
         }
@@ -29,8 +29,8 @@ impl Cpu {
 
     /// Loads `BYTES` bytes, zero-extended.
     #[inline(always)]
-    pub(super) fn load<const BYTES: u32>(&mut self, bus: &mut dyn Bus, address: u32) -> Result<u32, Fault> {
-        match self.port.memory.load_directly::<BYTES>(address) {
+    pub(super) fn load<const BYTES: u32>(&mut self, bus: &mut Bus, address: u32) -> Result<u32, Fault> {
+        match bus.memory.load_directly::<BYTES>(address) {
             Some(value) => Ok(value),
             None => self.load_as(bus, address, Size::of(BYTES as u8), self.regs.is_privileged()),
         }
@@ -38,8 +38,8 @@ impl Cpu {
 
     /// Stores the low `BYTES` bytes.
     #[inline(always)]
-    pub(super) fn store<const BYTES: u32>(&mut self, bus: &mut dyn Bus, address: u32, value: u32) -> Result<(), Fault> {
-        if self.port.memory.store_directly::<BYTES>(address, value) {
+    pub(super) fn store<const BYTES: u32>(&mut self, bus: &mut Bus, address: u32, value: u32) -> Result<(), Fault> {
+        if bus.memory.store_directly::<BYTES>(address, value) {
             return Ok(());
         }
         self.store_as(bus, address, Size::of(BYTES as u8), value, self.regs.is_privileged())
@@ -47,13 +47,7 @@ impl Cpu {
 
     /// A load with every check.
     #[inline(never)]
-    pub(super) fn load_as(
-        &mut self,
-        bus: &mut dyn Bus,
-        address: u32,
-        size: Size,
-        privileged: bool,
-    ) -> Result<u32, Fault> {
+    pub(super) fn load_as(&mut self, bus: &mut Bus, address: u32, size: Size, privileged: bool) -> Result<u32, Fault> {
         if self.must_split(address, size)? {
             return (0..size.bytes()).try_fold(0, |value, index| {
                 Ok(value | self.load_as(bus, address.wrapping_add(index), Size::Byte, privileged)? << (8 * index))
@@ -71,7 +65,7 @@ impl Cpu {
     #[inline(never)]
     pub(super) fn store_as(
         &mut self,
-        bus: &mut dyn Bus,
+        bus: &mut Bus,
         address: u32,
         size: Size,
         value: u32,
@@ -95,7 +89,7 @@ impl Cpu {
     /// An aligned store that waits for the bus.
     pub(super) fn store_unbuffered(
         &mut self,
-        bus: &mut dyn Bus,
+        bus: &mut Bus,
         address: u32,
         size: Size,
         value: u32,
@@ -110,14 +104,14 @@ impl Cpu {
         Ok(())
     }
 
-    pub(super) fn fetch_halfword(&mut self, bus: &mut dyn Bus, address: u32) -> Result<u16, Fault> {
+    pub(super) fn fetch_halfword(&mut self, bus: &mut Bus, address: u32) -> Result<u16, Fault> {
         self.check_execute(address)?;
         let access = self.core_access(address, Size::Half);
         self.route_read(bus, access).map(|halfword| halfword as u16).map_err(|BusError| Fault::INSTRUCTION_BUS_ERROR)
     }
 
     /// Vector reads ignore the MPU.
-    pub(super) fn fetch_vector(&mut self, bus: &mut dyn Bus, address: u32) -> Result<u32, BusError> {
+    pub(super) fn fetch_vector(&mut self, bus: &mut Bus, address: u32) -> Result<u32, BusError> {
         let access = self.core_access(address, Size::Word);
         self.route_read(bus, access)
     }
@@ -134,11 +128,11 @@ impl Cpu {
 
     /// Like `check_execute` with the MPU on, but remembers the last 32 bytes that the MPU allowed.
     #[inline(always)]
-    pub(super) fn check_cached_code(&mut self, address: u32) -> Result<(), Fault> {
+    pub(super) fn check_cached_code(&self, cache: &mut Cache, address: u32) -> Result<(), Fault> {
         let granule = address >> 5 << 1 | self.regs.is_privileged() as u32;
-        if !matches!(self.mpu.last_executable, Some(last) if last == granule) {
+        if !matches!(cache.last_executable, Some(last) if last == granule) {
             self.check_execute(address)?;
-            self.mpu.last_executable = self.mpu_applies(address).then_some(granule);
+            cache.last_executable = self.mpu_applies(address).then_some(granule);
         }
         Ok(())
     }
@@ -176,9 +170,19 @@ impl Cpu {
         Err(fault)
     }
 
-    fn core_access(&mut self, address: u32, size: Size) -> Access {
-        self.port.instruction_address = self.regs.current_address();
-        Access { address, size, master: Master::Core }
+    fn core_access(&self, address: u32, size: Size) -> Access {
+        Access { address, size, master: Master::Core, pc: self.regs.current_address() }
+    }
+
+    fn debugger_access(&self, address: u32, size: Size) -> Access {
+        Access { address: address & !(size.bytes() - 1), size, master: Master::Debugger, pc: self.regs.pc }
+    }
+
+    /// After an access to memory that took the checked path, lets the next one to that page take the fast path.
+    fn open_page(&self, bus: &mut Bus, access: Access) {
+        if access.master == Master::Core && !self.checks_data {
+            bus.memory.open_page(access.address);
+        }
     }
 
     /// For an address in a bit-band alias: the access that holds its bit, and the bit's position there.
@@ -191,33 +195,31 @@ impl Cpu {
         Some((Access { address, ..access }, bit % (8 * access.size.bytes())))
     }
 
-    fn route_read(&mut self, bus: &mut dyn Bus, access: Access) -> Result<u32, BusError> {
+    fn route_read(&mut self, bus: &mut Bus, access: Access) -> Result<u32, BusError> {
         if ppb::contains(access.address) && !ppb::belongs_to_chip(access.address) {
-            Ok(self.read_ppb(access))
+            Ok(self.read_ppb(&bus.memory, access))
         } else if let Some((target, position)) = self.bit_band(access) {
             Ok(self.route_read(bus, target)? >> position & 1)
-        } else if let Some(value) = self.port.memory.read(access.address, access.size) {
+        } else if let Some(value) = bus.memory.read(access.address, access.size) {
+            self.open_page(bus, access);
             Ok(value)
         } else {
-            Ok(bus.read(&mut self.port, access)? & access.size.mask())
+            Ok(bus.devices.read(&mut self.port, bus.memory.reborrow(), access)? & access.size.mask())
         }
     }
 
-    fn route_write(&mut self, bus: &mut dyn Bus, access: Access, value: u32) -> Result<(), BusError> {
+    fn route_write(&mut self, bus: &mut Bus, access: Access, value: u32) -> Result<(), BusError> {
         if ppb::contains(access.address) && !ppb::belongs_to_chip(access.address) {
-            self.write_ppb(access, value);
+            self.write_ppb(bus.memory.cache, access, value);
             Ok(())
         } else if let Some((target, position)) = self.bit_band(access) {
             let others = self.route_read(bus, target)? & !(1 << position);
             self.route_write(bus, target, others | (value & 1) << position)
-        } else if self.port.memory.write(access.address, access.size, value) {
+        } else if bus.memory.write(access.address, access.size, value) {
+            self.open_page(bus, access);
             Ok(())
         } else {
-            bus.write(&mut self.port, access, value)
+            bus.devices.write(&mut self.port, bus.memory.reborrow(), access, value)
         }
     }
-}
-
-fn debugger_access(address: u32, size: Size) -> Access {
-    Access { address: address & !(size.bytes() - 1), size, master: Master::Debugger }
 }

@@ -1,36 +1,11 @@
 //! The boundary between the core and the rest of the chip.
 
 use super::exception::{Exception, Nvic};
-use super::memory::Memory;
+use super::{CachedMemory, Trace};
+use crate::memory::Size;
+use crate::signals::Irq;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Size {
-    Byte = 1,
-    Half = 2,
-    Word = 4,
-}
-
-impl Size {
-    #[inline(always)]
-    pub fn bytes(self) -> u32 {
-        self as u32
-    }
-
-    #[inline(always)]
-    pub fn mask(self) -> u32 {
-        u32::MAX >> (32 - 8 * self as u32)
-    }
-
-    pub(super) fn of(bytes: u8) -> Size {
-        match bytes {
-            1 => Size::Byte,
-            2 => Size::Half,
-            _ => Size::Word,
-        }
-    }
-}
-
+/// Who makes an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Master {
     Core,
@@ -44,32 +19,41 @@ pub struct Access {
     pub address: u32,
     pub size: Size,
     pub master: Master,
+    /// The instruction that makes it, or for a debugger's access the next one.
+    pub pc: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BusError;
 
-/// Everything but [`Memory`] and the private peripheral bus. Writes to read-only memory come here too.
+/// Everything but memory and the private peripheral bus. Stores to read-only memory come here too.
 /// Values lie in the low bits.
-pub trait Bus {
-    fn read(&mut self, port: &mut Port, access: Access) -> Result<u32, BusError>;
-    fn write(&mut self, port: &mut Port, access: Access, value: u32) -> Result<(), BusError>;
+pub trait Devices {
+    fn read(&mut self, port: &mut Port, memory: CachedMemory, access: Access) -> Result<u32, BusError>;
+    fn write(&mut self, port: &mut Port, memory: CachedMemory, access: Access, value: u32) -> Result<(), BusError>;
 }
 
-/// What the rest of the chip sees of the core.
+/// What the chip lends a core while it runs.
+pub struct Bus<'a> {
+    pub memory: CachedMemory<'a>,
+    pub devices: &'a mut dyn Devices,
+    /// An observer. It changes nothing that the core does, and costs nothing while it is absent.
+    pub trace: Option<&'a mut Trace>,
+}
+
+/// The core's inputs and its cycle count: what the rest of the chip can reach during an access.
+#[derive(Clone, PartialEq)]
 pub struct Port {
-    pub memory: Memory,
     pub(super) nvic: Nvic,
     pub(super) cycles: u64,
     /// The inner loop runs until this cycle.
     pub(super) deadline: u64,
     pub(super) run_ended: bool,
-    pub(super) instruction_address: u32,
 }
 
 impl Port {
-    pub(super) fn new(memory: Memory, nvic: Nvic) -> Port {
-        Port { memory, nvic, cycles: 0, deadline: 0, run_ended: false, instruction_address: 0 }
+    pub(super) fn new(nvic: Nvic) -> Port {
+        Port { nvic, cycles: 0, deadline: 0, run_ended: false }
     }
 
     /// Clock cycles since the core was made, sleep and halts included.
@@ -78,13 +62,13 @@ impl Port {
     }
 
     /// Drives a level-sensitive interrupt line. A reset lowers them all.
-    pub fn set_irq(&mut self, irq: u32, level: bool) {
+    pub fn set_irq(&mut self, irq: Irq, level: bool) {
         if self.nvic.set_line(irq, level) {
             self.attend();
         }
     }
 
-    pub fn pulse_irq(&mut self, irq: u32) {
+    pub fn pulse_irq(&mut self, irq: Irq) {
         self.nvic.pend_interrupt(irq);
         self.attend();
     }
@@ -108,11 +92,6 @@ impl Port {
     /// Adds wait states to the current access.
     pub fn stall(&mut self, cycles: u64) {
         self.cycles += cycles;
-    }
-
-    /// The address of the instruction that makes the current access.
-    pub fn instruction_address(&self) -> u32 {
-        self.instruction_address
     }
 
     /// Leaves the inner loop after the current instruction.

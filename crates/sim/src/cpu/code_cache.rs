@@ -14,8 +14,6 @@ pub enum Role {
     Plain,
     Call,
     Return,
-    /// Branches to itself, so only an exception or a debugger leads on.
-    Spin,
     /// Stops the core whatever its condition.
     Breakpoint,
 }

@@ -1,25 +1,28 @@
 //! An interpreter for the Cortex-M0+, M3 and M4F, with the private peripheral bus as the core and a debugger see it.
 //!
-//! It follows the ARMv6-M and ARMv7-M Architecture Reference Manuals. The core owns flash and RAM, so that it reaches
-//! them directly and notices when code changes; the rest of the chip is a [`Bus`].
+//! It follows the ARMv6-M and ARMv7-M Architecture Reference Manuals. A [`Cpu`] is only the core's own state.
+//! Whenever it runs, it borrows memory and the rest of the chip as a [`Bus`].
 //!
 //! Speed comes from doing little per instruction. Each is decoded once, into a handler and its operands. The inner
 //! loop checks one deadline, and whatever needs attention (an interrupt, a fault, a halt) moves that deadline to zero.
 
 mod access;
+mod bare;
 mod bus;
+mod cache;
 mod code_cache;
 mod exception;
 mod execute;
 mod fpu;
-mod memory;
 mod ppb;
 mod registers;
 mod run;
 mod trace;
 
-pub use bus::{Access, Bus, BusError, Master, Port, Size};
-pub use memory::Memory;
+pub use crate::memory::Size;
+pub use bare::BareCore;
+pub use bus::{Access, Bus, BusError, Devices, Master, Port};
+pub use cache::{Cache, CachedMemory};
 pub use trace::{Trace, TraceEntry, TraceKind};
 
 use exception::{Exception, Fault, Nvic};
@@ -35,11 +38,11 @@ pub enum Model {
     M4F,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Config {
     pub model: Model,
-    /// External interrupt lines. At most 112 are modelled.
-    pub interrupts: u32,
+    /// The number of external interrupt lines.
+    pub interrupts: u16,
     pub systick_calibration: u32,
     pub has_mpu: bool,
     /// The part number in the ROM table, whose designer is ST.
@@ -64,7 +67,7 @@ pub enum Reset {
 }
 
 /// Work that an instruction leaves to the outer loop.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Trap {
     Fault(Fault),
     Breakpoint,
@@ -74,23 +77,26 @@ enum Trap {
     LocalReset,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Cpu {
     pub port: Port,
     config: Config,
     regs: Registers,
     state: State,
-    /// The sleep is that of `wfe`.
+    /// The core went to sleep with `wfe`, not `wfi`.
     awaits_event: bool,
     trap: Option<Trap>,
-    /// Every instruction needs a look: for the MPU, the trace, or a DWT comparator on the PC or the cycle count.
-    careful: bool,
+    /// The MPU, or a DWT comparator on the PC or the cycle count, must see each instruction.
+    checks_code: bool,
+    /// The MPU or a watchpoint must see each load and store.
+    checks_data: bool,
     /// When the error of a buffered store reaches the core.
     buffered_fault_due: Option<u64>,
     reset_requested: bool,
     clocked_in_sleep: bool,
-    /// Cycles that SysTick did not see.
+    /// Cycles in which SysTick was stopped.
     stopped_cycles: u64,
-    /// Cycles that the cycle counter did not see.
+    /// Cycles in which the cycle counter was stopped.
     gated_cycles: u64,
     instructions: u64,
     fpu: Fpu,
@@ -98,20 +104,20 @@ pub struct Cpu {
     systick: SysTick,
     mpu: Mpu,
     debug: DebugBlocks,
-    trace: Option<Trace>,
 }
 
 impl Cpu {
-    /// A core just after power-on reset.
-    pub fn new(config: Config, memory: Memory) -> Cpu {
-        let mut cpu = Cpu {
-            port: Port::new(memory, Nvic::new(&config)),
+    /// A core that is held in reset.
+    pub fn new(config: Config) -> Cpu {
+        Cpu {
+            port: Port::new(Nvic::new(&config)),
             config,
             regs: Registers::default(),
             state: State::InReset,
             awaits_event: false,
             trap: None,
-            careful: false,
+            checks_code: false,
+            checks_data: false,
             buffered_fault_due: None,
             reset_requested: false,
             clocked_in_sleep: false,
@@ -123,26 +129,23 @@ impl Cpu {
             systick: SysTick::default(),
             mpu: Mpu::default(),
             debug: DebugBlocks::new(config.model),
-            trace: None,
-        };
-        cpu.reset(Reset::PowerOn);
-        cpu
+        }
     }
 
     /// Starts from the vector table at address 0.
-    pub fn reset(&mut self, kind: Reset) {
+    pub fn reset(&mut self, bus: &mut Bus, kind: Reset) {
         self.hold_in_reset();
         if kind == Reset::PowerOn {
             self.debug.power_on(self.config.model);
         }
-        self.port.memory.forget_code();
+        bus.memory.cache.clear();
         self.refresh_guards();
         self.state = State::Running;
-        let vector = |index: u32| self.port.memory.read(4 * index, Size::Word).unwrap_or(u32::MAX);
+        let vector = |index: u32| bus.memory.read(4 * index, Size::Word).unwrap_or(u32::MAX);
         let (stack, entry) = (vector(0), vector(1));
         self.regs.set_sp(stack);
         self.regs.jump(entry);
-        self.record(TraceKind::Reset);
+        self.record(bus, TraceKind::Reset);
         self.catch_reset();
     }
 
@@ -178,21 +181,6 @@ impl Cpu {
         self.instructions
     }
 
-    /// Starts recording afresh: coverage, and the last `depth` events.
-    pub fn start_trace(&mut self, depth: usize) {
-        self.trace = Some(Trace::new(depth));
-        self.refresh_guards();
-    }
-
-    pub fn stop_trace(&mut self) {
-        self.trace = None;
-        self.refresh_guards();
-    }
-
-    pub fn trace(&self) -> Option<&Trace> {
-        self.trace.as_ref()
-    }
-
     fn is_v6m(&self) -> bool {
         matches!(self.config.model, Model::M0Plus)
     }
@@ -201,8 +189,8 @@ impl Cpu {
         matches!(self.config.model, Model::M4F)
     }
 
-    fn record(&mut self, kind: TraceKind) {
-        if let Some(trace) = &mut self.trace {
+    fn record(&self, bus: &mut Bus, kind: TraceKind) {
+        if let Some(trace) = &mut bus.trace {
             trace.record(TraceEntry { address: self.regs.pc, kind });
         }
     }
@@ -210,12 +198,12 @@ impl Cpu {
     /// Chooses between the fast and the checked paths, after a change to what must be checked.
     fn refresh_guards(&mut self) {
         let dwt = self.debug.trace_enabled().then_some(&self.debug.dwt);
-        self.careful = self.mpu.is_enabled() || self.trace.is_some() || dwt.is_some_and(|dwt| dwt.watches_execution());
-        self.port.memory.set_guarded(self.mpu.is_enabled() || dwt.is_some_and(|dwt| dwt.watches_data()));
+        self.checks_code = self.mpu.is_enabled() || dwt.is_some_and(|dwt| dwt.watches_execution());
+        self.checks_data = self.mpu.is_enabled() || dwt.is_some_and(|dwt| dwt.watches_data());
         self.port.attend();
     }
 
-    /// Priority -1 or -2, at which no fault handler can run.
+    /// Whether the execution priority is -1 or -2, where no fault handler can run.
     fn is_above_faults(&self) -> bool {
         self.regs.faultmask
             || self.port.nvic.is_active(Exception::HARD_FAULT)

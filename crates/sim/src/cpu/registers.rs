@@ -7,13 +7,14 @@ pub const SP: usize = 13;
 pub const LR: usize = 14;
 /// Holds what an instruction reads as the PC: its own address plus 4.
 pub const PC: usize = 15;
-/// Takes results that nothing keeps, so that a comparison is a subtraction like any other.
+/// An extra register for results that are thrown away, so that `cmp` can use the handler of `subs`.
 pub const SCRATCH: u8 = 16;
-/// Always zero, so that an absolute address is an offset like any other.
+/// An extra register that is always zero, so that a load from a fixed address can use the handler for base plus offset.
 pub const ZERO: u8 = 17;
 
+#[derive(Clone, PartialEq)]
 pub struct Registers {
-    /// One for each value of a byte, so that indexing needs no check.
+    /// There are 256, so that indexing with a `u8` needs no bounds check.
     pub r: [u32; 256],
     /// The address of the next instruction.
     pub pc: u32,

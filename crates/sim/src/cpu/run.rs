@@ -6,6 +6,7 @@ use super::exception::{Exception, Fault};
 use super::execute::Decoded;
 use super::registers::PC;
 use super::{Bus, Cpu, Reset, State, TraceEntry, TraceKind, Trap};
+use crate::memory::{Memory, Size};
 use thumb::{self, Instruction, ItState};
 
 /// Keeps the cycle count far from overflow when a caller asks for "for ever".
@@ -14,11 +15,11 @@ const LONGEST_RUN: u64 = 1 << 48;
 const ANY_IT_BLOCK: ItState = ItState(0xE8);
 
 impl Cpu {
-    /// Lets up to `budget` cycles pass, overshooting by at most one instruction or exception, and gives how many did.
+    /// Lets up to `budget` cycles pass, overshooting by at most one instruction or exception, and returns how many did.
     ///
     /// It returns early after [`Port::end_run`](super::Port::end_run), on a reset request, when the core halts or locks
     /// up, and when it enters or leaves deep sleep.
-    pub fn run(&mut self, bus: &mut dyn Bus, budget: u64) -> u64 {
+    pub fn run(&mut self, bus: &mut Bus, budget: u64) -> u64 {
         let start = self.port.cycles;
         let end = start + budget.min(LONGEST_RUN);
         self.port.run_ended = false;
@@ -45,9 +46,9 @@ impl Cpu {
     }
 
     /// Cycles until the core has work to do, or `None` if only something outside it can give it any.
-    pub fn idle_cycles(&self) -> Option<u64> {
+    pub fn idle_cycles(&self, memory: &Memory) -> Option<u64> {
         match self.state {
-            State::Running if self.is_spinning() => self.cycles_to_timed_event(),
+            State::Running if self.is_spinning(memory) => self.cycles_to_timed_event(),
             State::Running => Some(0),
             State::Halted | State::InReset => None,
             State::LockedUp => self.preempting_exception(true).map(|_| 0),
@@ -57,10 +58,16 @@ impl Cpu {
     }
 
     /// Whether the core is in a loop of one branch, with no exception about to take it out.
-    pub(super) fn is_spinning(&self) -> bool {
-        let entry = &self.port.memory.code.entries[code_cache::slot(self.regs.pc)];
+    pub(super) fn is_spinning(&self, memory: &Memory) -> bool {
+        let halfword = |offset| memory.read(self.regs.pc.wrapping_add(offset), Size::Half);
+        // `b.n .` or `b.w .`. Memory is asked rather than the code cache, which must not affect what the core does.
+        let branches_to_itself = || match halfword(0) {
+            Some(0xF7FF) => halfword(2) == Some(0xBFFE) && !self.is_v6m(),
+            first => first == Some(0xE7FE),
+        };
         self.state == State::Running
-            && (entry.key, entry.role) == (self.regs.pc, Role::Spin)
+            && branches_to_itself()
+            && !self.breaks_at(self.regs.pc)
             && self.regs.thumb
             && !self.regs.it.is_inside()
             && self.check_execute(self.regs.pc).is_ok()
@@ -69,7 +76,7 @@ impl Cpu {
     }
 
     /// One instruction, or one exception entry, for a debugger's step.
-    pub(super) fn single_step(&mut self, bus: &mut dyn Bus) {
+    pub(super) fn single_step(&mut self, bus: &mut Bus) {
         self.deliver_timed_events();
         if !self.take_pending_exception(bus) && self.state == State::Running {
             self.port.attend();
@@ -106,8 +113,8 @@ impl Cpu {
         self.port.attend();
     }
 
-    /// Does what the last instruction left to do.
-    pub(super) fn settle(&mut self, bus: &mut dyn Bus) {
+    /// Carries out the trap that the last instruction raised, and any exception or debug event that is due at once.
+    pub(super) fn settle(&mut self, bus: &mut Bus) {
         self.instructions -= u64::from(self.is_abandoned());
         match self.trap.take() {
             None => {}
@@ -115,7 +122,7 @@ impl Cpu {
             Some(Trap::Breakpoint) => self.hit_breakpoint(),
             Some(Trap::SupervisorCall) => self.pend_synchronous(Exception::SV_CALL),
             Some(Trap::ExceptionReturn(code)) => self.return_from_exception(bus, code),
-            Some(Trap::LocalReset) => self.reset(Reset::System),
+            Some(Trap::LocalReset) => self.reset(bus, Reset::System),
         }
         if self.state == State::Running && self.port.nvic.has_pending_synchronous() {
             self.take_pending_exception(bus);
@@ -123,12 +130,12 @@ impl Cpu {
         self.deliver_debug_events();
     }
 
-    /// The time that SysTick sees.
+    /// The cycles that SysTick has counted.
     pub(super) fn systick_time(&self) -> u64 {
         self.port.cycles - self.stopped_cycles
     }
 
-    /// The time that the cycle counter sees.
+    /// The cycles in which the core has been clocked.
     pub(super) fn core_time(&self) -> u64 {
         self.port.cycles - self.gated_cycles
     }
@@ -175,8 +182,8 @@ impl Cpu {
         self.awaits_event && self.port.nvic.event || self.preempting_exception(self.awaits_event).is_some()
     }
 
-    /// Wakes the core if there is cause, and gives whether it then entered an exception.
-    fn take_pending_exception(&mut self, bus: &mut dyn Bus) -> bool {
+    /// Wakes the core if there is cause, and returns whether it then entered an exception.
+    fn take_pending_exception(&mut self, bus: &mut Bus) -> bool {
         if matches!(self.state, State::Sleeping | State::DeepSleep) && self.has_wake_up_event() {
             self.port.run_ended |= self.state == State::DeepSleep;
             self.port.nvic.event &= !self.awaits_event;
@@ -190,9 +197,9 @@ impl Cpu {
         taken
     }
 
-    fn execute_until_deadline(&mut self, bus: &mut dyn Bus) {
+    fn execute_until_deadline(&mut self, bus: &mut Bus) {
         while self.port.cycles < self.port.deadline {
-            if self.careful || self.regs.it.is_inside() || !self.regs.thumb {
+            if self.is_observed(bus) || self.regs.it.is_inside() || !self.regs.thumb {
                 self.step_observed(bus);
             } else {
                 self.run_cached(bus);
@@ -200,11 +207,17 @@ impl Cpu {
         }
     }
 
+    /// Whether each instruction must go through [`Cpu::step_observed`].
+    #[inline(always)]
+    fn is_observed(&self, bus: &Bus) -> bool {
+        self.checks_code || bus.trace.is_some()
+    }
+
     /// The inner loop.
-    fn run_cached(&mut self, bus: &mut dyn Bus) {
+    fn run_cached(&mut self, bus: &mut Bus) {
         while self.port.cycles < self.port.deadline {
             let pc = self.regs.pc;
-            let entry = &self.port.memory.code.entries[code_cache::slot(pc)];
+            let entry = &bus.memory.cache.code.entries[code_cache::slot(pc)];
             if entry.key != pc {
                 self.step(bus);
                 continue;
@@ -219,35 +232,37 @@ impl Cpu {
     }
 
     /// Runs the rest of an IT block without leaving the inner loop.
-    pub(super) fn finish_it_block(&mut self, bus: &mut dyn Bus) {
-        while self.regs.it.0 != 0 && !self.careful && self.port.cycles < self.port.deadline {
+    pub(super) fn finish_it_block(&mut self, bus: &mut Bus) {
+        while self.regs.it.0 != 0 && !self.is_observed(bus) && self.port.cycles < self.port.deadline {
             self.step(bus);
         }
     }
 
     /// One instruction, seen by the trace and the DWT.
-    fn step_observed(&mut self, bus: &mut dyn Bus) {
+    fn step_observed(&mut self, bus: &mut Bus) {
         let (address, started) = (self.regs.pc, self.core_time());
         let role = self.step(bus);
-        if !self.careful || matches!(self.trap, Some(Trap::Breakpoint)) {
+        if !self.is_observed(bus) || matches!(self.trap, Some(Trap::Breakpoint)) {
             return;
         }
-        self.watch_execution(address, started);
-        if let Some(trace) = &mut self.trace {
+        if self.checks_code {
+            self.watch_execution(address, started);
+        }
+        if let Some(trace) = &mut bus.trace {
             let kind = match (self.trap, role) {
                 (Some(Trap::Fault(_)), _) => TraceKind::Faulted,
                 (Some(Trap::ExceptionReturn(target)), _) => TraceKind::Return { target },
                 (_, None) => TraceKind::Skipped,
                 (_, Some(Role::Call)) => TraceKind::Call { target: self.regs.pc },
                 (_, Some(Role::Return)) => TraceKind::Return { target: self.regs.pc },
-                (_, Some(Role::Plain | Role::Spin | Role::Breakpoint)) => TraceKind::Plain,
+                (_, Some(Role::Plain | Role::Breakpoint)) => TraceKind::Plain,
             };
             trace.record(TraceEntry { address, kind });
         }
     }
 
-    /// One instruction, in any state of the core. Gives its role, if it was executed.
-    fn step(&mut self, bus: &mut dyn Bus) -> Option<Role> {
+    /// One instruction, in any state of the core. Returns its role, if it was executed.
+    fn step(&mut self, bus: &mut Bus) -> Option<Role> {
         let (pc, it) = (self.regs.pc, self.regs.it);
         self.regs.r[PC] = pc.wrapping_add(4);
         self.instructions += 1;
@@ -280,24 +295,24 @@ impl Cpu {
     }
 
     #[inline(always)]
-    fn fetch(&mut self, bus: &mut dyn Bus, pc: u32, in_it: bool) -> Result<Entry, Fault> {
+    fn fetch(&mut self, bus: &mut Bus, pc: u32, in_it: bool) -> Result<Entry, Fault> {
         let key = pc | in_it as u32;
-        let entry = self.port.memory.code.entries[code_cache::slot(pc)];
+        let entry = bus.memory.cache.code.entries[code_cache::slot(pc)];
         if entry.key != key || key == NO_KEY || !self.regs.thumb {
             return self.decode(bus, pc, in_it);
         }
         if self.mpu.is_enabled() {
-            self.check_cached_code(pc)?;
+            self.check_cached_code(bus.memory.cache, pc)?;
             // A region's edge may cut an instruction in two.
             if entry.length == 4 && pc & 31 == 30 {
-                self.check_cached_code(pc + 2)?;
+                self.check_cached_code(bus.memory.cache, pc + 2)?;
             }
         }
         Ok(entry)
     }
 
     #[cold]
-    fn decode(&mut self, bus: &mut dyn Bus, pc: u32, in_it: bool) -> Result<Entry, Fault> {
+    fn decode(&mut self, bus: &mut Bus, pc: u32, in_it: bool) -> Result<Entry, Fault> {
         let first = self.fetch_halfword(bus, pc)?;
         let mut decoded = if self.breaks_at(pc) {
             Decoded::breakpoint()
@@ -309,10 +324,10 @@ impl Cpu {
             return Err(Fault::INVALID_STATE);
         };
         // Cached code runs unchecked once the MPU is off.
-        if is_executable_by_default(pc) && self.port.memory.admit_code(pc, decoded.entry.length.into()) {
+        if is_executable_by_default(pc) && bus.memory.admit_code(pc, decoded.entry.length.into()) {
             decoded.entry.key = pc | u32::from(in_it);
         }
-        self.port.memory.code.insert(pc, decoded);
+        bus.memory.cache.code.insert(pc, decoded);
         Ok(decoded.entry)
     }
 }

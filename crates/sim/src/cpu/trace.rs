@@ -42,7 +42,8 @@ pub struct Trace {
 }
 
 impl Trace {
-    pub(super) fn new(depth: usize) -> Trace {
+    /// Records coverage, and the last `depth` events.
+    pub fn new(depth: usize) -> Trace {
         Trace { depth, recent: VecDeque::new(), pages: Vec::new(), total: 0 }
     }
 

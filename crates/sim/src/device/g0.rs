@@ -1,22 +1,28 @@
 //! The STM32G071 (RM0444).
 
-use super::slots::{ahb1, apb1, apb2, gpio_ports, timer};
-use super::{Device, Facts, Family};
+use super::memory::OptionBytes;
+use super::slots::{ANY, Route, Slot, ahb1, ahb2, apb1, apb2, gpio_ports, timer, watchdogs};
+use super::{Ccm, Device, Family, PA13_AND_PA14, f4, g4};
 use crate::cpu::Model;
+use crate::observations::VoltageRange;
+use crate::peripherals::rcc::Factor;
+use crate::peripherals::rcc::Source::{Hse, Hsi, Lse, Lsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
-use crate::peripherals::{Bus, Clock, Gate, Slot, crc, dbgmcu, dma, exti, flash, power, rcc, syscfg};
-
-const FAMILY: Family = Family::G0;
+use crate::peripherals::{Field, crc, dbgmcu, dma, exti, flash, gpio, power, rcc, syscfg, watchdog};
+use crate::signals::Clock;
+use crate::signals::DmaLine::{Rx, Tx};
+use crate::signals::PeripheralBus::{Ahb1, Ahb2, Apb1, Apb2};
+use crate::time::Time;
 
 pub const G071RB: Device = Device {
     name: "STM32G071RB",
     aliases: &["STM32G071XX", "NUCLEO-G071RB"],
-    family: FAMILY,
+    family: &FAMILY,
     idcode: 0x2000_6460,
     flash_kib: 128,
     ram_kib: 36,
-    ccm_kib: 0,
+    ccm: Ccm::None,
     interrupts: 32,
     wait_states: [&[24, 48, 64], &[24, 48, 64], &[8, 16]],
     lacks: &["GPIOE"],
@@ -24,21 +30,31 @@ pub const G071RB: Device = Device {
     console: "USART2",
 };
 
-pub static FACTS: Facts = Facts {
+static FAMILY: Family = Family {
     model: Model::M0Plus,
     has_mpu: true,
     systick_calibration: 0x4000_03E8,
     dpidr: 0x0BC1_1477,
     access_port_id: 0x0477_0031,
     increment_span: 1024,
-    hsi_hz: 16_000_000,
-    lsi_hz: 32_000,
     hse_hz: 8_000_000,
     system_memory: 0x1FFF_0000..0x1FFF_8000,
     otp: 0x1FFF_7000..0x1FFF_7400,
     unique_id: 0x1FFF_7590,
     flash_size_register: 0x1FFF_75E0,
-    option_bytes: 0x1FFF_7800,
+    option_bytes: OptionBytes {
+        address: 0x1FFF_7800,
+        by_protection: [0xFFFF_FEAA, 0xFFFF_FEBB, 0xFFFF_FECC],
+        hardware_watchdog: 1 << 16,
+        other_bank_mode: 1 << 21,
+        stored: |word| [word, !word],
+    },
+    calibration: &[],
+    sector_kib: &[2],
+    checks_for_empty_flash: true,
+    memory_controller: None,
+    has_jtag: false,
+    swd_pins: PA13_AND_PA14,
     apb: 0x4000_0000..0x4001_6000,
     slots,
     stand_ins: &[
@@ -62,8 +78,8 @@ pub static FACTS: Facts = Facts {
 };
 
 fn slots() -> Vec<Slot> {
-    const EXTI_INTERRUPTS: &[u32] = &[5, 5, 6, 6, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7];
-    let channels = dma::Dma::new(dma::Kind::Multiplexed { count: 7, first: 0 }, dma::routes::G0_REQUESTS);
+    const EXTI_INTERRUPTS: &[u16] = &[5, 5, 6, 6, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7, 7];
+    let channels = dma::Dma::new(dma::Kind::Multiplexed { count: 7, first: 0 });
     let mut slots = vec![
         timer("TIM1", 0x4001_2C00, apb2(11), &[13, 14], Kind::MOTOR),
         timer("TIM2", 0x4000_0000, apb1(0), &[15; 2], Kind::WIDE),
@@ -80,16 +96,117 @@ fn slots() -> Vec<Slot> {
         Slot::new("USART4", 0x4000_4C00, apb1(19), &[29], Usart::new(Version::Modern)),
         Slot::new("LPUART1", 0x4000_8000, apb1(20), &[29], Usart::new(Version::LowPower))
             .clocked_by(Clock::Selected(10)),
-        Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(FAMILY)),
-        Slot::new("SYSCFG", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(FAMILY)).spanning(0x30),
-        Slot::ungated("DBG", 0x4001_5800, &[], dbgmcu::Dbgmcu::new(FAMILY)),
-        Slot::new("DMA1", 0x4002_0000, ahb1(0), &[9, 10, 10, 11, 11, 11, 11], channels),
-        Slot::new("DMAMUX", 0x4002_0800, ahb1(0), &[], dma::routes::Dmamux::default()),
-        Slot::ungated("RCC", 0x4002_1000, &[], rcc::Rcc::new(FAMILY)),
-        Slot::ungated("EXTI", 0x4002_1800, EXTI_INTERRUPTS, exti::Exti::new(FAMILY)),
-        Slot::ungated("FLASH", 0x4002_2000, &[3], flash::Flash::new(FAMILY)),
-        Slot::new("CRC", 0x4002_3000, ahb1(12), &[], crc::Crc::new(true)),
+        Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
+        Slot::new("SYSCFG", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(&SYSCFG)).spanning(0x30),
+        Slot::ungated("DBG", 0x4001_5800, &[], dbgmcu::Dbgmcu::new(&DBGMCU)),
+        Slot::new("DMA1", 0x4002_0000, ahb1(0), &[9, 10, 10, 11, 11, 11, 11], channels).serving(DMA_REQUESTS),
+        Slot::new("DMAMUX", 0x4002_0800, ahb1(0), &[], dma::Dmamux::default()),
+        Slot::ungated("RCC", 0x4002_1000, &[], rcc::Rcc::new(&RCC)),
+        Slot::ungated("EXTI", 0x4002_1800, EXTI_INTERRUPTS, exti::Exti::new(&EXTI)),
+        Slot::ungated("FLASH", 0x4002_2000, &[3], flash::Flash::new(&FLASH)),
+        Slot::new("CRC", 0x4002_3000, ahb1(12), &[], crc::Crc::new(crc::Version::Programmable)),
     ];
-    slots.extend(gpio_ports(FAMILY, 6, 0x5000_0000, Gate::new(Bus::Ahb2, 0)));
+    slots.extend(watchdogs(watchdog::Version::V2));
+    slots.extend(gpio_ports(GPIO, 6, 0x5000_0000, ahb2(0)));
     slots
 }
+
+const GPIO: gpio::Version = gpio::Version::V2 {
+    has_brr: true,
+    reset_values: &[[0xEBFF_FFFF, 0x0C00_0000, 0x2400_0000], [!0, 0, 0], [!0, 0, 0]],
+};
+
+/// RM0444, "EXTI registers".
+const EXTI: exti::Layout = exti::Layout {
+    interrupt_mask: 0x80,
+    event_mask: 0x84,
+    rising: 0x00,
+    falling: 0x04,
+    software: 0x08,
+    pending: [0x10, 0x0C],
+    port_choice: Some(0x60),
+    upper_lines: None,
+    lines: !0,
+    unmasked: 0xFFF8_0000,
+};
+
+/// RM0444, "RCC registers".
+const RCC: rcc::Layout = rcc::Layout {
+    hsi_hz: 16_000_000,
+    lsi_hz: 32_000,
+    rows: &[
+        (0x00, 0x500, 0x010D_3B00),
+        (0x04, 0x4000, 0x7F00),
+        (0x08, 0, 0x7F00_7F07),
+        (0x0C, 0x1000, 0xFF3F_7F73),
+        (0x18, 0, 0x3B),
+        (0x44, 0x3F, !0),
+        (0x48, 0x5_1301, !0),
+        (0x4C, 0xFFFF_FFB7, !0),
+        (0x50, 0x17_D801, !0),
+        (0x54, 0, !0),
+        (0x5C, 0, 0x0301_833D),
+        (0x60, 0, 1),
+    ],
+    buses: &[
+        (Ahb2, 0x34, Some(0x24), 0),
+        (Ahb1, 0x38, Some(0x28), 0x100),
+        (Apb1, 0x3C, Some(0x2C), 0),
+        (Apb2, 0x40, Some(0x30), 0),
+    ],
+    hsi_bits: (8, 10),
+    cfgr: 0x08,
+    sources: &[Some(Hsi), Some(Hse), Some(Pll), Some(Lsi), Some(Lse)],
+    switch_width: 3,
+    prescalers: [8, 12, 12],
+    ccipr: Some(0x54),
+    bdcr: 0x5C,
+    csr: 0x60,
+    remove_flags_bit: 23,
+    power_on_flags: 0x0C00_0000,
+    pll: rcc::Pll { output_divider: Factor::new(Field::new(0x0C, 29, 3), 1), ..g4::PLL },
+    hsi_divider: Field::new(0x00, 11, 3),
+    ready_flags: &[],
+    unmodelled: &[(Field::new(0x18, 0, 6), "interrupts")],
+};
+
+/// RM0444, "PWR registers".
+const POWER: power::Layout = power::Layout {
+    rows: &[(0x00, 0x208, 0x473F), (0x04, 0, 0xFFFF), (0x08, 0x8000, 0xFFFF), (0x0C, 0, 0x33F), (0x14, 0x180, 0)],
+    voltage_ranges: &[(Field::new(0x00, 9, 2), 2, VoltageRange::Range2)],
+    ..g4::POWER
+};
+
+/// RM0444, "SYSCFG registers".
+const SYSCFG: syscfg::Layout = syscfg::Layout {
+    rows: &[(0x00, 0, 0x01FF_01FB), (0x18, 0, 0x00FF_000F)],
+    chooses_exti_ports: false,
+    ready_flags: &[],
+    remaps: None,
+};
+
+/// RM0444, "FLASH registers". CFGBSY goes up and down with BSY1.
+const FLASH: flash::Layout =
+    flash::Layout { empty_flag: 1 << 16, busy: 0x5_0000, program_time: Time::from_micros(85), ..g4::FLASH };
+
+/// RM0444, "MCU debug component". There is no DBG_SLEEP, but DBG_STOP keeps the same clocks on.
+const DBGMCU: dbgmcu::Layout = dbgmcu::Layout {
+    rows: &[(0x04, 0, 0x06), (0x08, 0, 0xC020_1C33), (0x0C, 0, 0x0007_8800)],
+    in_sleep: Field::bit(0x04, 1),
+    write_gate: Some(apb1(27)),
+    ..f4::DBGMCU
+};
+
+/// RM0444, "DMAMUX mapping".
+const DMA_REQUESTS: &[Route] = &[
+    (ANY, 14, "LPUART1", Rx),
+    (ANY, 15, "LPUART1", Tx),
+    (ANY, 50, "USART1", Rx),
+    (ANY, 51, "USART1", Tx),
+    (ANY, 52, "USART2", Rx),
+    (ANY, 53, "USART2", Tx),
+    (ANY, 54, "USART3", Rx),
+    (ANY, 55, "USART3", Tx),
+    (ANY, 56, "USART4", Rx),
+    (ANY, 57, "USART4", Tx),
+];

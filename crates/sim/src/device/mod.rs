@@ -1,5 +1,6 @@
-//! The chips that can be simulated, as data.
+//! The chips that can be simulated, as data. Only this folder knows one family from another.
 
+mod description;
 mod f1;
 mod f4;
 mod g0;
@@ -9,23 +10,21 @@ mod slots;
 
 use std::ops::Range;
 
-pub use memory::{BootMemory, CCM_BASE, FLASH_BASE, RAM_BASE, option_word};
+pub use description::Description;
+pub use memory::{BootMemory, FLASH_BASE, RAM_BASE};
+pub use slots::Slot;
 
-use super::cpu::{Config, Model};
-use super::observations::VoltageRange;
-use super::peripherals::Slot;
-use base::{Error, ErrorCode, Result};
+use self::memory::OptionBytes;
+use crate::cpu::{Config, Model};
+use crate::error::{Error, Result};
+use crate::observations::VoltageRange;
+use crate::pins::Pin;
+use crate::signals::Gate;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    F1,
-    F4,
-    G0,
-    G4,
-}
+const PA13_AND_PA14: &[Pin] = &[Pin::new(0, 13), Pin::new(0, 14)];
 
 /// What the chips of a family share.
-pub struct Facts {
+pub struct Family {
     model: Model,
     has_mpu: bool,
     systick_calibration: u32,
@@ -33,44 +32,56 @@ pub struct Facts {
     pub access_port_id: u32,
     /// The access port counts addresses up within this many bytes, and then wraps.
     pub increment_span: u32,
-    pub hsi_hz: u32,
-    pub lsi_hz: u32,
+    pub has_jtag: bool,
+    /// The pins that must stay in alternate function 0 for SWD to work. None where AFIO decides.
+    pub swd_pins: &'static [Pin],
     /// The crystal or clock input of the usual board.
     pub hse_hz: u32,
-    /// The boot ROM with the factory data and, except on the F4, the option bytes.
+    /// The boot ROM with the factory data.
     system_memory: Range<u32>,
     pub otp: Range<u32>,
     unique_id: u32,
     flash_size_register: u32,
-    option_bytes: u32,
+    option_bytes: OptionBytes,
+    /// The address and value of each of the factory's ADC readings.
+    calibration: &'static [(u32, u16)],
+    /// The sizes of the first sectors or pages of flash. The last size repeats.
+    sector_kib: &'static [u32],
+    /// Whether the chip boots its ROM if flash was blank at power-on.
+    pub checks_for_empty_flash: bool,
+    /// The controller of external memory, and its clock gate.
+    pub memory_controller: Option<(&'static str, Gate)>,
     /// Where addresses without a peripheral read as zero. Elsewhere they are bus errors.
     pub apb: Range<u32>,
     slots: fn() -> Vec<Slot>,
-    /// The name, address and length of each peripheral that may have no model.
+    /// The name, address and length of each peripheral that has no model.
     stand_ins: &'static [(&'static str, u32, u32)],
 }
 
-impl Family {
-    pub fn facts(self) -> &'static Facts {
-        match self {
-            Family::F1 => &f1::FACTS,
-            Family::F4 => &f4::FACTS,
-            Family::G0 => &g0::FACTS,
-            Family::G4 => &g4::FACTS,
-        }
-    }
+/// Core-coupled memory.
+#[derive(Clone, Copy)]
+enum Ccm {
+    None,
+    /// A RAM of its own, which DMA cannot reach.
+    CoreOnly {
+        kib: u32,
+    },
+    /// A second address for the end of the main RAM.
+    TopOfRam {
+        kib: u32,
+    },
 }
 
 pub struct Device {
     pub name: &'static str,
     /// Names of boards and header macros that mean this chip.
     aliases: &'static [&'static str],
-    pub family: Family,
+    pub family: &'static Family,
     pub idcode: u32,
     pub flash_kib: u32,
     pub ram_kib: u32,
-    ccm_kib: u32,
-    interrupts: u32,
+    ccm: Ccm,
+    interrupts: u16,
     /// The highest HCLK in MHz for each number of flash wait states at 3.3 V, indexed by [`VoltageRange`].
     wait_states: [&'static [u32]; 3],
     /// The family's peripherals that this chip does not have.
@@ -99,11 +110,7 @@ impl Device {
             let part = &device.name["STM32".len()..];
             short.strip_prefix(part).is_some_and(is_suffix) || device.aliases.contains(&upper.as_str())
         };
-        DEVICES.into_iter().find(is_named).ok_or_else(|| {
-            let known = device_names().collect::<Vec<_>>().join(", ");
-            Error::new(ErrorCode::UnknownDevice, format!("the simulator has no {name:?}"))
-                .hint(format!("It has {known}."))
-        })
+        DEVICES.into_iter().find(is_named).ok_or_else(|| Error::UnknownDevice(name.into()))
     }
 
     /// Above the chip's top speed, this is the most that its manual lists.
@@ -112,17 +119,12 @@ impl Device {
         limits.iter().take(limits.len() - 1).take_while(|&&mhz| hclk_hz > mhz * 1_000_000).count() as u32
     }
 
-    pub fn is_boot_rom(&self, address: u32) -> bool {
-        self.family.facts().system_memory.contains(&address)
-    }
-
     pub fn core(&self) -> Config {
-        let facts = self.family.facts();
         Config {
-            model: facts.model,
+            model: self.family.model,
             interrupts: self.interrupts,
-            systick_calibration: facts.systick_calibration,
-            has_mpu: facts.has_mpu,
+            systick_calibration: self.family.systick_calibration,
+            has_mpu: self.family.has_mpu,
             rom_part: (self.idcode & 0xFFF) as u16,
         }
     }

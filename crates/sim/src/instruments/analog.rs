@@ -70,7 +70,7 @@ pub enum Input {
     CurrentIn,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Shape {
     Sine,
@@ -78,7 +78,7 @@ pub enum Shape {
     Sawtooth,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Program {
     #[default]
     Hold,
@@ -95,7 +95,7 @@ pub enum Program {
     Loop(ControlLoop),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Analog {
     pub output: Option<Output>,
     pub input: Input,

@@ -39,7 +39,7 @@ pub enum Mode {
     External,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct CanBus {
     /// `None` while the pod's node is off.
     pub(super) bitrate: Option<u32>,

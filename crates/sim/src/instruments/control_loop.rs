@@ -17,13 +17,14 @@ pub enum Source {
 }
 
 /// The volts at the ADC that the curve is spread over.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct InputMap {
     pub first: f64,
     pub last: f64,
     pub trip: Option<f64>,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct ControlLoop {
     /// Never empty.
     pub curve: Vec<u16>,

@@ -118,7 +118,7 @@ pub enum GpioMode {
     OpenDrain,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct LineState {
     pub owner: Owner,
     pub gpio: Option<GpioMode>,
@@ -127,7 +127,7 @@ pub struct LineState {
     pub pulled: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Header {
     /// Zero until it is chosen.
     pub millivolts: u64,

@@ -20,8 +20,6 @@ use self::header::Header;
 use self::recorder::Recording;
 use self::sensor::Sensor;
 use self::transmitters::{PulseTrain, SerialOut, SpiMaster};
-use super::Family;
-use super::peripherals::{Bus, Gate, Slot, adc::Adc, can::Can, i2c::I2c, spi::Spi};
 use super::pins::{Edge, Pin, Pins};
 use super::time::Time;
 
@@ -29,7 +27,7 @@ use super::time::Time;
 type Refusal = String;
 
 /// Everything outside the chip. It survives resets and power cycles.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Bench {
     header: Header,
     analog: Analog,
@@ -102,21 +100,4 @@ impl Bench {
             self.header.end_loan(line, pins);
         }
     }
-}
-
-/// The chip's peripherals that the instruments talk to. Only the F4's are modelled.
-pub fn peripherals(family: Family) -> Vec<Slot> {
-    if family != Family::F4 {
-        return Vec::new();
-    }
-    vec![
-        Slot::new("SPI2", 0x4000_3800, Gate::new(Bus::Apb1, 14), &[36], Spi::default()),
-        Slot::new("SPI3", 0x4000_3C00, Gate::new(Bus::Apb1, 15), &[51], Spi::default()),
-        Slot::new("I2C1", 0x4000_5400, Gate::new(Bus::Apb1, 21), &[31, 32], I2c::default()),
-        Slot::new("I2C2", 0x4000_5800, Gate::new(Bus::Apb1, 22), &[33, 34], I2c::default()),
-        Slot::new("I2C3", 0x4000_5C00, Gate::new(Bus::Apb1, 23), &[72, 73], I2c::default()),
-        Slot::new("CAN1", 0x4000_6400, Gate::new(Bus::Apb1, 25), &[19, 20, 21], Can::default()),
-        Slot::new("ADC1", 0x4001_2000, Gate::new(Bus::Apb2, 8), &[18], Adc::default()),
-        Slot::new("SPI1", 0x4001_3000, Gate::new(Bus::Apb2, 12), &[35], Spi::default()),
-    ]
 }

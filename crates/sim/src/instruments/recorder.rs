@@ -9,7 +9,7 @@ use crate::time::Time;
 
 const CLOCK_HZ: u32 = 24_000_000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Sampling {
     pub samples: u64,
     divider: u64,
@@ -46,7 +46,7 @@ pub enum Condition {
     Low,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Trigger {
     pub line: Line,
     pub condition: Condition,
@@ -59,7 +59,7 @@ impl Trigger {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Plan {
     pub logic: Sampling,
     pub adc: Sampling,
@@ -75,6 +75,7 @@ pub enum Stage {
     TimedOut,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Recording {
     pub plan: Plan,
     pub stage: Stage,

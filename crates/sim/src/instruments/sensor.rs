@@ -13,6 +13,7 @@ enum Role {
     Read,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Sensor {
     pub device: Device,
     pub address: u8,

@@ -19,6 +19,12 @@ pub struct Model {
     render: fn(&[f64], &mut Registers),
 }
 
+impl PartialEq for Model {
+    fn eq(&self, other: &Model) -> bool {
+        self.name == other.name
+    }
+}
+
 type Registers = [u8; 256];
 
 const fn reading(key: &'static str, unit: &'static str, min: f64, max: f64, default: f64) -> Reading {
@@ -51,6 +57,7 @@ pub static MODELS: [Model; 4] = [
     Model { name: "mpu6050", address: 0x68, readings: &MOTION, initial: &[(0x6B, 0x40)], render: mpu6050 },
 ];
 
+#[derive(Clone, PartialEq)]
 pub struct Device {
     pub model: &'static Model,
     /// In the order of the model's readings.

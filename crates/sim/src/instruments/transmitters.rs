@@ -6,6 +6,7 @@ use super::header::Line;
 use crate::pins::{Pins, SerialFormat};
 use crate::time::Time;
 
+#[derive(Clone, PartialEq)]
 pub struct PulseTrain {
     line: Line,
     direction: Option<Line>,
@@ -47,6 +48,7 @@ impl PulseTrain {
 }
 
 /// Sends one byte at a time, so that the pin can be given up soon after the session ends.
+#[derive(Clone, PartialEq)]
 pub struct SerialOut {
     pub line: Line,
     baud: u32,
@@ -83,7 +85,7 @@ impl SerialOut {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct SpiLines {
     pub sck: Line,
     pub mosi: Line,
@@ -92,7 +94,7 @@ pub struct SpiLines {
 }
 
 /// What happens in one half period.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum SpiStep {
     Select(bool),
     /// The clock falls and this bit goes out.
@@ -103,6 +105,7 @@ enum SpiStep {
 }
 
 /// Modes 0 and 3, which both sample as the clock rises.
+#[derive(Clone, PartialEq)]
 pub struct SpiMaster {
     pub lines: SpiLines,
     pub hz: u32,

@@ -49,7 +49,7 @@ impl TooFewWaitStates {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct WaitStateLog {
     /// With the run time at which it began.
     present: Option<(TooFewWaitStates, Time)>,

@@ -94,7 +94,7 @@ pub struct Resets {
 }
 
 /// Simulated time without the stretches in which the core was halted.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct RunClock {
     halted_since: Option<Time>,
     halted_for: Time,
@@ -107,7 +107,7 @@ impl RunClock {
 }
 
 /// Gathers the [`Observations`].
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Recorder {
     since: Time,
     run_clock: RunClock,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::Recorder;
+use super::{Moment, Recorder};
 use crate::time::Time;
 
 /// Firmware is polling once it has made this many reads that told it nothing new, each soon after the one before.
@@ -65,6 +65,24 @@ pub struct Unmodelled {
     pub moved_on: bool,
 }
 
+impl Unmodelled {
+    /// The firmware has jumped to the loop that stands in for the boot ROM.
+    pub(crate) fn bootloader(Moment { at, pc }: Moment) -> Unmodelled {
+        Unmodelled {
+            gap: Gap::whole("ST's bootloader"),
+            reads: 1,
+            writes: 0,
+            address: pc,
+            last_at: at,
+            pc: Some(pc),
+            polling: Polling::Now,
+            ended_in_read: true,
+            moved_on: false,
+        }
+    }
+}
+
+#[derive(Clone)]
 struct Entry {
     used: Unmodelled,
     /// The addresses read lately, each with the value that it gave.
@@ -100,7 +118,7 @@ impl Entry {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct UnmodelledLog(BTreeMap<Gap, Entry>);
 
 impl UnmodelledLog {

@@ -1,7 +1,8 @@
-//! The F4's first ADC: regular conversions started by software (RM0090, "Analog-to-digital converter").
+//! The ADC with SR, CR1 and CR2: regular conversions started by software (RM0090, chapter 13).
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::Pin;
+use crate::signals::{DmaRequests, Interrupts};
 use crate::time::Time;
 
 const SR: u32 = 0x00;
@@ -62,7 +63,7 @@ const TSVREFE: u32 = 23;
 const REFERENCE_VOLTS: f64 = 3.3;
 const SAMPLE_CYCLES: [u64; 8] = [3, 15, 28, 56, 84, 112, 144, 480];
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Adc {
     registers: Registers,
     /// The place in the sequence that is being converted, and when that ends.
@@ -147,7 +148,7 @@ impl Adc {
     }
 }
 
-impl Peripheral for Adc {
+impl Behaviour for Adc {
     fn read(&mut self, offset: u32, _: &mut Context) -> u32 {
         if offset == DR {
             self.is_unread = false;
@@ -187,7 +188,7 @@ impl Peripheral for Adc {
             let goes_on = self.finish(place, cx) && cx.clock_hz > 0;
             let next = (place + 1) % self.sequence_length();
             if goes_on && !self.is_watched() && next == 0 {
-                // Nobody saw the whole sequences since then.
+                // Whole sequences that nothing could observe are skipped.
                 let round: u64 = (0..self.sequence_length()).map(|place| self.duration(place, cx).0).sum();
                 end = cx.now - Time((cx.now - end).0 % round);
             }
@@ -199,14 +200,12 @@ impl Peripheral for Adc {
         self.converting.filter(|_| self.is_watched() || !self.is(CR2, CONT)).map(|(_, end)| end)
     }
 
-    fn interrupts(&self) -> u32 {
-        [(EOC, EOCIE), (AWD, AWDIE), (OVR, OVRIE)]
-            .into_iter()
-            .any(|(flag, on)| self.is(SR, flag) && self.is(CR1, on))
-            .into()
+    fn interrupts(&self) -> Interrupts {
+        let causes = [(EOC, EOCIE), (AWD, AWDIE), (OVR, OVRIE)];
+        Interrupts(causes.into_iter().any(|(flag, on)| self.is(SR, flag) && self.is(CR1, on)).into())
     }
 
-    fn dma_requests(&self) -> u32 {
-        (self.is(CR2, DMA) && self.is_unread && !self.is(SR, OVR)).into()
+    fn dma_requests(&self) -> DmaRequests {
+        DmaRequests { rx: self.is(CR2, DMA) && self.is_unread && !self.is(SR, OVR), tx: false }
     }
 }

@@ -1,10 +1,11 @@
-//! The F4's first bxCAN controller, frame by frame (RM0090, "Controller area network").
+//! A chip's first bxCAN controller, frame by frame (RM0090, chapter 32).
 
 use std::collections::VecDeque;
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::instruments::can_bus::{ERROR_PASSIVE, Frame};
 use crate::pins::Signal;
+use crate::signals::Interrupts;
 use crate::time::{Time, earliest};
 
 const MCR: u32 = 0x00;
@@ -62,13 +63,13 @@ enum Mode {
     Normal,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Fifo {
     frames: VecDeque<Mailbox>,
     flags: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Can {
     registers: Registers,
     mode: Mode,
@@ -209,7 +210,7 @@ impl Can {
     }
 }
 
-impl Peripheral for Can {
+impl Behaviour for Can {
     fn read(&mut self, offset: u32, _: &mut Context) -> u32 {
         match offset {
             MSR => 0xC00 | u32::from(self.mode == Mode::Sleep) << 1 | u32::from(self.mode == Mode::Initialising),
@@ -311,7 +312,7 @@ impl Peripheral for Can {
         earliest(self.sending.map(|(_, end)| end), self.arrival)
     }
 
-    fn interrupts(&self) -> u32 {
+    fn interrupts(&self) -> Interrupts {
         let enabled = self.registers.get(IER);
         let has_completed = is_set(enabled, 0) && self.registers.get(TSR) & (RQCP * 0x0001_0101) != 0;
         let fifo_line = |number: usize| {
@@ -319,6 +320,6 @@ impl Peripheral for Can {
             let causes = u32::from(!frames.is_empty()) | flags >> 2;
             u32::from(causes & field(enabled, 1 + 3 * number as u32, 3) != 0) << (1 + number)
         };
-        u32::from(has_completed) | fifo_line(0) | fifo_line(1)
+        Interrupts(u32::from(has_completed) | fifo_line(0) | fifo_line(1))
     }
 }

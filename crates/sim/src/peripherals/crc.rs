@@ -1,6 +1,6 @@
-//! The CRC unit: fixed CRC-32 on the F1 and F4, programmable on the G0 and G4.
+//! The CRC unit: fixed CRC-32 (RM0090, chapter 4), or programmable (RM0440, "Cyclic redundancy check calculation unit").
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 
 const DR: u32 = 0x00;
 const IDR: u32 = 0x04;
@@ -8,18 +8,29 @@ const CR: u32 = 0x08;
 const INIT: u32 = 0x10;
 const POL: u32 = 0x14;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    Fixed,
+    Programmable,
+}
+
+#[derive(Clone, PartialEq)]
 pub struct Crc {
-    is_programmable: bool,
+    version: Version,
     registers: Registers,
     remainder: u32,
 }
 
 impl Crc {
-    pub fn new(is_programmable: bool) -> Crc {
-        let settable = if is_programmable { !0 } else { 0 };
+    pub fn new(version: Version) -> Crc {
+        let settable = if version == Version::Programmable { !0 } else { 0 };
         let rows =
             [(IDR, 0, settable | 0xFF), (CR, 0, settable & 0xF8), (INIT, !0, settable), (POL, 0x04C1_1DB7, settable)];
-        Crc { is_programmable, registers: Registers::new(&rows), remainder: !0 }
+        Crc { version, registers: Registers::new(&rows), remainder: !0 }
+    }
+
+    fn is_programmable(&self) -> bool {
+        self.version == Version::Programmable
     }
 
     fn width(&self) -> u32 {
@@ -27,7 +38,7 @@ impl Crc {
     }
 
     fn feed(&mut self, data: Write) {
-        let (value, bits) = match self.is_programmable {
+        let (value, bits) = match self.is_programmable() {
             true => (data.value >> data.lanes.trailing_zeros(), data.lanes.count_ones()),
             false => (data.value, 32),
         };
@@ -41,13 +52,13 @@ impl Crc {
     }
 }
 
-impl Peripheral for Crc {
+impl Behaviour for Crc {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         let unused = 32 - self.width();
         match offset {
             DR if is_set(self.registers.get(CR), 7) => (self.remainder << unused).reverse_bits(),
             DR => self.remainder << unused >> unused,
-            INIT | POL if !self.is_programmable => 0,
+            INIT | POL if !self.is_programmable() => 0,
             _ => self.registers.get(offset),
         }
     }
@@ -56,12 +67,12 @@ impl Peripheral for Crc {
         self.registers.write(offset, data);
         if offset == DR {
             self.feed(data);
-        } else if offset == CR && is_set(data.value, 0) || offset == INIT && self.is_programmable {
+        } else if offset == CR && is_set(data.value, 0) || offset == INIT && self.is_programmable() {
             self.remainder = self.registers.get(INIT);
         }
     }
 
     fn reset(&mut self, _cx: &mut Context) {
-        *self = Crc::new(self.is_programmable);
+        *self = Crc::new(self.version);
     }
 }

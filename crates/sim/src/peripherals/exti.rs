@@ -1,56 +1,74 @@
-//! EXTI: interrupts and events from the edges of pins. Lines above 15 hold their settings and never fire.
+//! EXTI: interrupts and events from the edges of pins (RM0090, section 12.2; RM0444, "Extended interrupt and event
+//! controller"). Lines above 15 hold their settings and never fire.
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
-use crate::device::Family;
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::{Edge, Pin};
+use crate::signals::Interrupts;
 
-struct Layout {
-    interrupt_mask: u32,
-    event_mask: u32,
-    rising: u32,
-    falling: u32,
-    software: u32,
-    /// Where falling and rising edges are flagged: one register, except on the G0.
-    pending: [u32; 2],
+#[derive(PartialEq)]
+pub struct Layout {
+    // Offsets of registers.
+    pub interrupt_mask: u32,
+    pub event_mask: u32,
+    pub rising: u32,
+    pub falling: u32,
+    pub software: u32,
+    /// Where falling and rising edges are flagged. Where these are two registers, a masked line is flagged too, and
+    /// the software trigger clears itself.
+    pub pending: [u32; 2],
+    /// The first of four registers that choose each line's port, unless SYSCFG or AFIO does.
+    pub port_choice: Option<u32>,
+    /// The first of four registers for the lines above 31, if there are any.
+    pub upper_lines: Option<u32>,
+    /// The lines that exist, and those that are unmasked at reset.
+    pub lines: u32,
+    pub unmasked: u32,
 }
 
-const CLASSIC: Layout =
-    Layout { interrupt_mask: 0x00, event_mask: 0x04, rising: 0x08, falling: 0x0C, software: 0x10, pending: [0x14; 2] };
-const G0: Layout =
-    Layout { interrupt_mask: 0x80, event_mask: 0x84, rising: 0, falling: 0x04, software: 0x08, pending: [0x10, 0x0C] };
-/// The G0 chooses ports here, where the others do so in SYSCFG.
-const G0_PORT_CHOICE: u32 = 0x60;
+impl Layout {
+    /// The version with one pending register.
+    pub const fn classic(lines: u32) -> Layout {
+        Layout {
+            interrupt_mask: 0x00,
+            event_mask: 0x04,
+            rising: 0x08,
+            falling: 0x0C,
+            software: 0x10,
+            pending: [0x14; 2],
+            port_choice: None,
+            upper_lines: None,
+            lines,
+            unmasked: 0,
+        }
+    }
+
+    fn flags_each_edge(&self) -> bool {
+        self.pending[0] != self.pending[1]
+    }
+}
+
 /// The lines that come from other peripherals, but for the voltage detector's, which a steady supply never fires.
 const INTERNAL_LINES: u32 = !0 << 17;
 
+#[derive(Clone, PartialEq)]
 pub struct Exti {
-    family: Family,
     layout: &'static Layout,
     registers: Registers,
 }
 
 impl Exti {
-    pub fn new(family: Family) -> Exti {
-        let layout = if family == Family::G0 { &G0 } else { &CLASSIC };
-        let (unmasked, lines) = match family {
-            Family::F1 => (0, 0x7_FFFF),
-            Family::F4 => (0, 0x7F_FFFF),
-            Family::G0 => (0xFFF8_0000, !0),
-            Family::G4 => (0x1F84_0000, !0),
-        };
-        let mut rows = vec![(layout.interrupt_mask, unmasked, lines), (layout.software, 0, 0)];
-        rows.extend([layout.event_mask, layout.rising, layout.falling].map(|offset| (offset, 0, lines)));
+    pub fn new(layout: &'static Layout) -> Exti {
+        let mut rows = vec![(layout.interrupt_mask, layout.unmasked, layout.lines), (layout.software, 0, 0)];
+        rows.extend([layout.event_mask, layout.rising, layout.falling].map(|offset| (offset, 0, layout.lines)));
         rows.extend(layout.pending.map(|offset| (offset, 0, 0)));
-        match family {
-            Family::G0 => rows.extend((0..4).map(|index| (G0_PORT_CHOICE + 4 * index, 0, 0x0707_0707))),
-            Family::G4 => rows.extend((0..4).map(|index| (0x20 + 4 * index, 0, 0xFFF))),
-            Family::F1 | Family::F4 => {}
+        for (first, writable) in [(layout.port_choice, 0x0707_0707), (layout.upper_lines, 0xFFF)] {
+            rows.extend(first.into_iter().flat_map(|first| [0, 4, 8, 12].map(|step| (first + step, 0, writable))));
         }
-        Exti { family, layout, registers: Registers::new(&rows) }
+        Exti { layout, registers: Registers::new(&rows) }
     }
 
     fn trigger(&mut self, lines: u32, rising: bool, cx: &mut Context) {
-        let flagged = if self.family == Family::G0 { !0 } else { self.registers.get(self.layout.interrupt_mask) };
+        let flagged = if self.layout.flags_each_edge() { !0 } else { self.registers.get(self.layout.interrupt_mask) };
         let pending = self.layout.pending[usize::from(rising)];
         self.registers.set(pending, self.registers.get(pending) | lines & flagged);
         if lines & self.registers.get(self.layout.event_mask) != 0 {
@@ -60,14 +78,14 @@ impl Exti {
 
     fn port_of(&self, line: u8, cx: &Context) -> u8 {
         let number = u32::from(line);
-        match self.family {
-            Family::G0 => field(self.registers.get(G0_PORT_CHOICE + (number & !3)), number % 4 * 8, 3) as u8,
-            _ => cx.wires.exti_ports[usize::from(line)],
+        match self.layout.port_choice {
+            Some(first) => field(self.registers.get(first + (number & !3)), number % 4 * 8, 3) as u8,
+            None => cx.wires.exti_ports[usize::from(line)],
         }
     }
 }
 
-impl Peripheral for Exti {
+impl Behaviour for Exti {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.registers.get(offset)
     }
@@ -81,7 +99,7 @@ impl Peripheral for Exti {
         } else if offset == software {
             let old = self.registers.get(software);
             self.trigger(data.value & !old, true, cx);
-            if self.family != Family::G0 {
+            if !self.layout.flags_each_edge() {
                 self.registers.set(software, data.merge(old));
             }
         } else {
@@ -94,13 +112,13 @@ impl Peripheral for Exti {
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Exti::new(self.family);
+        *self = Exti::new(self.layout);
         self.rewire(cx);
     }
 
-    fn interrupts(&self) -> u32 {
+    fn interrupts(&self) -> Interrupts {
         let [falling, rising] = self.layout.pending.map(|offset| self.registers.get(offset));
-        (falling | rising) & self.registers.get(self.layout.interrupt_mask)
+        Interrupts((falling | rising) & self.registers.get(self.layout.interrupt_mask))
     }
 
     fn rewire(&mut self, cx: &mut Context) {

@@ -1,7 +1,6 @@
-//! GPIO ports: the F1's CRL/CRH kind and the MODER kind of every later family.
+//! GPIO ports, configured through CRL and CRH (RM0008, section 9.2) or through MODER (RM0090, section 8.4).
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
-use crate::device::Family;
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::{Mode, PadConfig, Pin, Pull};
 
 const MODER: u32 = 0x00;
@@ -24,12 +23,22 @@ struct Layout {
     lock: u32,
 }
 
-const F1: Layout = Layout { input: 0x08, output: 0x0C, set_reset: 0x10, reset: Some(0x14), lock: 0x18 };
-const F4: Layout = Layout { input: 0x10, output: 0x14, set_reset: 0x18, reset: None, lock: 0x1C };
-const G: Layout = Layout { reset: Some(0x28), ..F4 };
+const V1: Layout = Layout { input: 0x08, output: 0x0C, set_reset: 0x10, reset: Some(0x14), lock: 0x18 };
+const V2: Layout = Layout { input: 0x10, output: 0x14, set_reset: 0x18, reset: None, lock: 0x1C };
+const V2_WITH_BRR: Layout = Layout { reset: Some(0x28), ..V2 };
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    /// With CRL and CRH.
+    V1,
+    /// With MODER. The reset values of MODER, OSPEEDR and PUPDR are given for port A, port B and the other ports,
+    /// since the first two start with their debug pins set up.
+    V2 { has_brr: bool, reset_values: &'static [[u32; 3]; 3] },
+}
+
+#[derive(Clone, PartialEq)]
 pub struct Gpio {
-    family: Family,
+    version: Version,
     port: u8,
     registers: Registers,
     output: u32,
@@ -39,15 +48,15 @@ pub struct Gpio {
 }
 
 impl Gpio {
-    pub fn new(family: Family, port: u8) -> Gpio {
-        Gpio { family, port, registers: reset_registers(family, port), output: 0, lock: 0, lock_steps: 0 }
+    pub fn new(version: Version, port: u8) -> Gpio {
+        Gpio { version, port, registers: reset_registers(version, port), output: 0, lock: 0, lock_steps: 0 }
     }
 
     fn layout(&self) -> &'static Layout {
-        match self.family {
-            Family::F1 => &F1,
-            Family::F4 => &F4,
-            Family::G0 | Family::G4 => &G,
+        match self.version {
+            Version::V1 => &V1,
+            Version::V2 { has_brr: false, .. } => &V2,
+            Version::V2 { has_brr: true, .. } => &V2_WITH_BRR,
         }
     }
 
@@ -58,7 +67,7 @@ impl Gpio {
 
     fn config(&self, number: u32) -> PadConfig {
         let output = is_set(self.output, number);
-        if self.family == Family::F1 {
+        if self.version == Version::V1 {
             let bits = self.nibble(CRL, number);
             let (mode, pull) = match (bits & 3, bits >> 2) {
                 (0, 0) => (Mode::Analog, Pull::None),
@@ -108,10 +117,10 @@ impl Gpio {
 
     /// The bits of a configuration register that belong to locked pins.
     fn locked_bits(&self, offset: u32) -> u32 {
-        let (width, first) = match (self.family, offset) {
+        let (width, first) = match (self.version, offset) {
             _ if self.lock_steps < 3 => return 0,
-            (Family::F1, CRL) | (_, AFRL) => (4, 0),
-            (Family::F1, CRH) | (_, AFRH) => (4, 8),
+            (Version::V1, CRL) | (_, AFRL) => (4, 0),
+            (Version::V1, CRH) | (_, AFRH) => (4, 8),
             (_, OTYPER) => (1, 0),
             _ => (2, 0),
         };
@@ -119,18 +128,11 @@ impl Gpio {
     }
 }
 
-/// Ports A and B start with the debug pins set up.
-fn reset_registers(family: Family, port: u8) -> Registers {
-    let (mode, speed, pull) = match (family, port) {
-        (Family::F1, _) => return Registers::new(&[(CRL, 0x4444_4444, !0), (CRH, 0x4444_4444, !0)]),
-        (Family::F4, 0) => (0xA800_0000, 0x0C00_0000, 0x6400_0000),
-        (Family::F4, 1) => (0x280, 0xC0, 0x100),
-        (Family::F4, _) => (0, 0, 0),
-        (Family::G4, 0) => (0xABFF_FFFF, 0x0C00_0000, 0x6400_0000),
-        (Family::G4, 1) => (0xFFFF_FEBF, 0, 0x100),
-        (Family::G0, 0) => (0xEBFF_FFFF, 0x0C00_0000, 0x2400_0000),
-        (Family::G0 | Family::G4, _) => (!0, 0, 0),
+fn reset_registers(version: Version, port: u8) -> Registers {
+    let Version::V2 { reset_values, .. } = version else {
+        return Registers::new(&[(CRL, 0x4444_4444, !0), (CRH, 0x4444_4444, !0)]);
     };
+    let [mode, speed, pull] = reset_values[usize::from(port.min(2))];
     Registers::new(&[
         (MODER, mode, !0),
         (OTYPER, 0, ALL_PINS),
@@ -141,7 +143,7 @@ fn reset_registers(family: Family, port: u8) -> Registers {
     ])
 }
 
-impl Peripheral for Gpio {
+impl Behaviour for Gpio {
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
         let layout = self.layout();
         if offset == layout.input {
@@ -174,7 +176,7 @@ impl Peripheral for Gpio {
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Gpio::new(self.family, self.port);
+        *self = Gpio::new(self.version, self.port);
         self.apply(ALL_PINS, cx);
     }
 }

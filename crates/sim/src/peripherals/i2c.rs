@@ -1,9 +1,10 @@
-//! The F4's I2C as a master with 7-bit addresses, bit by bit on its pins (RM0090, "Inter-integrated circuit").
+//! The I2C with SR1 and SR2, as a master with 7-bit addresses, bit by bit on its pins (RM0090, chapter 27).
 
 use std::collections::VecDeque;
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::Signal;
+use crate::signals::{DmaRequests, Interrupts};
 use crate::time::Time;
 
 const CR1: u32 = 0x00;
@@ -58,10 +59,10 @@ enum Phase {
 }
 
 /// One action on the bus.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Step {
     Data(bool),
-    /// Decided only now, since software may change its mind until then.
+    /// Sends ACK or NACK. CR1.ACK is read only now, since software may change it during the byte.
     Acknowledge,
     ClockLow,
     ClockHigh,
@@ -72,7 +73,7 @@ enum Step {
     ByteDone,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct I2c {
     registers: Registers,
     flags: u32,
@@ -179,7 +180,7 @@ impl I2c {
         }
     }
 
-    /// What was received stays to be read.
+    /// A received byte stays in DR through a start or a stop.
     fn end_transfer(&mut self, next: Phase, request: u32) {
         if self.flags & RXNE == 0 {
             self.flags &= !BTF;
@@ -230,7 +231,7 @@ impl I2c {
     }
 }
 
-impl Peripheral for I2c {
+impl Behaviour for I2c {
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
         let value = match offset {
             DR => self.read_data().into(),
@@ -302,12 +303,15 @@ impl Peripheral for I2c {
         self.next
     }
 
-    fn interrupts(&self) -> u32 {
+    fn interrupts(&self) -> Interrupts {
         let is_buffer_event = self.enabled(ITEVTEN, TXE | RXNE) && self.enabled(ITBUFEN, TXE | RXNE);
-        u32::from(self.enabled(ITEVTEN, SB | ADDR | BTF) || is_buffer_event) | u32::from(self.enabled(ITERREN, AF)) << 1
+        Interrupts(
+            u32::from(self.enabled(ITEVTEN, SB | ADDR | BTF) || is_buffer_event)
+                | u32::from(self.enabled(ITERREN, AF)) << 1,
+        )
     }
 
-    fn dma_requests(&self) -> u32 {
-        u32::from(self.enabled(DMAEN, RXNE)) | u32::from(self.enabled(DMAEN, TXE) && self.flags & ADDR == 0) << 1
+    fn dma_requests(&self) -> DmaRequests {
+        DmaRequests { rx: self.enabled(DMAEN, RXNE), tx: self.enabled(DMAEN, TXE) && self.flags & ADDR == 0 }
     }
 }

@@ -1,41 +1,112 @@
-//! The peripherals, after ST's reference manuals, and the trait through which the chip runs them.
+//! The peripherals, after ST's reference manuals, and the one enum that holds any of them.
+//!
+//! A model knows its kind and its version, and never which family it is in. Where versions differ only in where their
+//! registers and bits lie, the model takes a `Layout`, and each family's file in `device/` supplies one.
 //!
 //! A peripheral is not clocked. It catches up when it is touched, and names the next time at which it must run.
 
-pub(super) mod adc;
-pub(super) mod can;
-pub(super) mod crc;
-pub(super) mod dbgmcu;
-pub(super) mod dma;
-pub(super) mod exti;
-pub(super) mod flash;
-pub(super) mod gpio;
-pub(super) mod i2c;
-pub(super) mod power;
-pub(super) mod rcc;
+pub mod adc;
+pub mod can;
+pub mod crc;
+pub mod dbgmcu;
+pub mod dma;
+pub mod exti;
+pub mod flash;
+pub mod gpio;
+pub mod i2c;
+pub mod power;
+pub mod rcc;
 mod registers;
-mod slot;
-pub(super) mod spi;
-pub(super) mod stand_in;
-pub(super) mod syscfg;
-pub(super) mod timer;
-pub(super) mod usart;
-pub(super) mod watchdog;
-pub(super) mod wires;
+pub mod spi;
+pub mod stand_in;
+pub mod syscfg;
+pub mod timer;
+pub mod usart;
+pub mod watchdog;
 
-use std::any::Any;
+pub use registers::{Field, Registers, field, is_set};
 
-pub use registers::{Registers, field, is_set};
-pub use slot::{Bus, Clock, Gate, Slot};
+use crate::cpu::{CachedMemory, Master, Port};
+use crate::device::Description;
+use crate::instruments::Bench;
+use crate::logs::Logs;
+use crate::observations::Gap;
+use crate::pins::{Edge, Listener, Pin, Pins};
+use crate::signals::{DmaRequests, Interrupts, PeripheralId, Wires};
+use crate::time::Time;
 
-use self::wires::Wires;
-use super::cpu::{Master, Port};
-use super::instruments::Bench;
-use super::observations::Gap;
-use super::pins::{Edge, Listener, Pin, Pins};
-use super::time::Time;
+/// Declares [`Peripheral`], and passes each call on to the model inside.
+macro_rules! peripherals {
+    ($($module:ident :: $kind:ident),* $(,)?) => {
+        #[derive(Clone, PartialEq)]
+        #[allow(clippy::large_enum_variant, reason = "a chip has a few dozen, and boxing would slow every access")]
+        pub enum Peripheral {
+            $($kind($module::$kind)),*
+        }
 
-pub trait Peripheral: Any + Send {
+        $(impl From<$module::$kind> for Peripheral {
+            fn from(model: $module::$kind) -> Peripheral {
+                Peripheral::$kind(model)
+            }
+        })*
+
+        impl Peripheral {
+            pub fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
+                match self { $(Peripheral::$kind(model) => model.read(offset, cx)),* }
+            }
+
+            pub fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.write(offset, data, cx)),* }
+            }
+
+            pub fn reset(&mut self, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.reset(cx)),* }
+            }
+
+            pub fn advance(&mut self, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.advance(cx)),* }
+            }
+
+            pub fn rewire(&mut self, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.rewire(cx)),* }
+            }
+
+            pub fn on_edge(&mut self, edge: Edge, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.on_edge(edge, cx)),* }
+            }
+
+            /// Its next deadline, and the levels of its signals.
+            pub fn outputs(&self) -> (Option<Time>, Interrupts, DmaRequests) {
+                match self { $(Peripheral::$kind(it) => (it.deadline(), it.interrupts(), it.dma_requests())),* }
+            }
+        }
+    };
+}
+
+peripherals! {
+    adc::Adc,
+    can::Can,
+    crc::Crc,
+    dbgmcu::Dbgmcu,
+    dma::Dma,
+    dma::Dmamux,
+    exti::Exti,
+    flash::Flash,
+    gpio::Gpio,
+    i2c::I2c,
+    power::Power,
+    rcc::Rcc,
+    spi::Spi,
+    stand_in::StandIn,
+    syscfg::Syscfg,
+    timer::Timer,
+    usart::Usart,
+    watchdog::IndependentWatchdog,
+    watchdog::WindowWatchdog,
+}
+
+/// What each model implements.
+trait Behaviour {
     /// Reads the word at a word-aligned offset.
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32;
 
@@ -52,14 +123,12 @@ pub trait Peripheral: Any + Send {
         None
     }
 
-    /// Bit n is the level of the slot's nth interrupt line.
-    fn interrupts(&self) -> u32 {
-        0
+    fn interrupts(&self) -> Interrupts {
+        Interrupts::default()
     }
 
-    /// Bit 0 asks DMA to read, bit 1 to write.
-    fn dma_requests(&self) -> u32 {
-        0
+    fn dma_requests(&self) -> DmaRequests {
+        DmaRequests::default()
     }
 
     /// Pin routing or another peripheral's settings have changed.
@@ -93,25 +162,40 @@ pub struct Context<'a> {
     pub now: Time,
     /// Zero while its clock is gated, stopped or frozen by a halt.
     pub clock_hz: u32,
+    pub id: PeripheralId,
     pub name: &'static str,
+    pub chip: &'a Description,
     pub pins: &'a mut Pins,
     pub bench: &'a mut Bench,
+    pub wires: &'a mut Wires,
+    pub port: &'a mut Port,
+    pub memory: CachedMemory<'a>,
+    /// Who makes the access under way, if there is one.
+    pub master: Option<Master>,
+    /// Where the core is.
+    pub pc: u32,
     /// What the peripheral has been asked to do that has no model. Every access is logged until its next reset.
-    pub(super) gap: &'a mut Option<Gap>,
-    pub(super) master: Master,
-    pub(super) wires: &'a mut Wires,
-    pub(super) port: &'a mut Port,
+    pub gap: &'a mut Option<Gap>,
+    pub logs: &'a mut Logs,
 }
 
 impl Context<'_> {
-    /// Chooses the pins whose edges reach [`Peripheral::on_edge`].
+    /// Chooses the pins whose edges reach [`Behaviour::on_edge`].
     pub fn watch(&mut self, pins: &[Pin]) {
-        self.pins.watch(Listener::Peripheral(self.name), pins);
+        self.pins.watch(Listener::Peripheral(self.id), pins);
     }
 
     /// Reports that firmware has switched on a mode that the model lacks, and may wait for it in vain.
     pub fn report_unmodelled(&mut self, mode: &'static str) {
         *self.gap = Some(Gap { peripheral: self.name, mode: Some(mode), can_block: true });
+    }
+
+    /// Reports each of these modes whose field the store sets.
+    pub fn report_if_set(&mut self, modes: &[(Field, &'static str)], offset: u32, data: Write) {
+        modes
+            .iter()
+            .filter(|(field, _)| field.is_set_by(offset, data))
+            .for_each(|(_, mode)| self.report_unmodelled(mode));
     }
 
     /// Reports a mode that the model lacks, but that firmware cannot wait on.
@@ -123,7 +207,7 @@ impl Context<'_> {
 }
 
 /// Counts a peripheral's clock ticks between calls, without drift.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Ticker {
     at: Time,
     hz: u32,

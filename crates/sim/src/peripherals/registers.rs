@@ -10,8 +10,34 @@ pub fn is_set(value: u32, bit: u32) -> bool {
     value >> bit & 1 == 1
 }
 
+/// Some bits of one of a peripheral's registers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Field {
+    pub offset: u32,
+    pub shift: u32,
+    pub width: u32,
+}
+
+impl Field {
+    /// Always reads as zero and ignores writes, for a version that lacks the field.
+    pub const ABSENT: Field = Field::new(0, 0, 0);
+
+    pub const fn new(offset: u32, shift: u32, width: u32) -> Field {
+        Field { offset, shift, width }
+    }
+
+    pub const fn bit(offset: u32, shift: u32) -> Field {
+        Field::new(offset, shift, 1)
+    }
+
+    /// Whether a store to `offset` writes a one to any of its bits.
+    pub fn is_set_by(self, offset: u32, data: Write) -> bool {
+        offset == self.offset && field(data.value, self.shift, self.width) != 0
+    }
+}
+
 /// A block of plain registers. Offsets that it was not given read as zero and ignore writes.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Registers {
     values: Vec<u32>,
     writable: Vec<u32>,
@@ -42,6 +68,19 @@ impl Registers {
 
     pub fn set_bit(&mut self, offset: u32, bit: u32, on: bool) {
         self.set(offset, self.get(offset) & !(1 << bit) | u32::from(on) << bit);
+    }
+
+    pub fn field(&self, Field { offset, shift, width }: Field) -> u32 {
+        field(self.get(offset), shift, width)
+    }
+
+    pub fn is_set(&self, field: Field) -> bool {
+        self.field(field) != 0
+    }
+
+    pub fn set_field(&mut self, Field { offset, shift, width }: Field, value: impl Into<u32>) {
+        let mask = ((1 << width) - 1) << shift;
+        self.set(offset, self.get(offset) & !mask | value.into() << shift & mask);
     }
 
     /// A store by software.

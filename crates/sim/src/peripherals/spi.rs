@@ -1,7 +1,8 @@
-//! The F4's SPI as a full-duplex master or slave, edge by edge on its pins (RM0090, "Serial peripheral interface").
+//! SPI as a full-duplex master or slave, edge by edge on its pins (RM0090, chapter 28).
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::{Edge, Signal, Wave};
+use crate::signals::{DmaRequests, Interrupts};
 use crate::time::Time;
 
 const CR1: u32 = 0x00;
@@ -31,7 +32,7 @@ const ERRIE: u32 = 5;
 const RXNEIE: u32 = 6;
 const TXEIE: u32 = 7;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Spi {
     registers: Registers,
     to_send: Option<u16>,
@@ -145,7 +146,7 @@ impl Spi {
     }
 }
 
-impl Peripheral for Spi {
+impl Behaviour for Spi {
     fn read(&mut self, offset: u32, _: &mut Context) -> u32 {
         match offset {
             DR => {
@@ -219,15 +220,17 @@ impl Peripheral for Spi {
         self.next
     }
 
-    fn interrupts(&self) -> u32 {
+    fn interrupts(&self) -> Interrupts {
         let causes =
             [(TXEIE, self.to_send.is_none()), (RXNEIE, self.has_received), (ERRIE, self.overrun || self.mode_fault)];
-        causes.into_iter().any(|(enable, on)| on && self.option(enable)).into()
+        Interrupts(causes.into_iter().any(|(enable, on)| on && self.option(enable)).into())
     }
 
-    fn dma_requests(&self) -> u32 {
-        u32::from(self.option(RXDMAEN) && self.has_received)
-            | u32::from(self.option(TXDMAEN) && self.to_send.is_none()) << 1
+    fn dma_requests(&self) -> DmaRequests {
+        DmaRequests {
+            rx: self.option(RXDMAEN) && self.has_received,
+            tx: self.option(TXDMAEN) && self.to_send.is_none(),
+        }
     }
 
     fn rewire(&mut self, cx: &mut Context) {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Peripheral, Write};
+use super::{Behaviour, Context, Write};
 use crate::observations::Gap;
 
 /// Holds what is written and does nothing else.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct StandIn(BTreeMap<u32, u32>);
 
-impl Peripheral for StandIn {
+impl Behaviour for StandIn {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.0.get(&offset).copied().unwrap_or(0)
     }

@@ -1,46 +1,40 @@
-//! SYSCFG, and AFIO on the F1: what is mapped at address zero, EXTI's ports and the F1's pin remapping.
+//! SYSCFG (RM0090, chapter 9) and AFIO (RM0008, section 9.4): what is mapped at address zero, EXTI's ports, and AFIO's
+//! remapping of pins.
 
-use super::{Context, Peripheral, Registers, Write, field, is_set};
-use crate::device::{BootMemory, Family};
+use super::{Behaviour, Context, Field, Registers, Write, field};
+use crate::device::BootMemory;
 
-const MEMORY_MAP: u32 = 0x00;
+/// MEM_MODE.
+const MEMORY_MAP: Field = Field::new(0x00, 0, 2);
 const MAPR: u32 = 0x04;
 const EXTICR: u32 = 0x08;
-const CMPCR: u32 = 0x20;
 const SWJ_CFG_SHIFT: u32 = 24;
 const SWJ_ALL_OFF: u32 = 0b100;
 
-/// Each peripheral's field in the F1's AFIO_MAPR: position and width.
-const REMAPS: [(&str, u32, u32); 9] = [
-    ("SPI1", 0, 1),
-    ("I2C1", 1, 1),
-    ("USART1", 2, 1),
-    ("USART2", 3, 1),
-    ("USART3", 4, 2),
-    ("TIM1", 6, 2),
-    ("TIM2", 8, 2),
-    ("TIM3", 10, 2),
-    ("TIM4", 12, 1),
-];
+#[derive(PartialEq)]
+pub struct Layout {
+    /// Each register's offset, reset value and writable bits, but for EXTICR1 to EXTICR4.
+    pub rows: &'static [(u32, u32, u32)],
+    pub chooses_exti_ports: bool,
+    /// Each switch, and the flag that follows it at once.
+    pub ready_flags: &'static [(Field, Field)],
+    /// For AFIO, each peripheral's position and width in MAPR. SYSCFG has MEM_MODE instead.
+    pub remaps: Option<&'static [(&'static str, u32, u32)]>,
+}
 
+#[derive(Clone, PartialEq)]
 pub struct Syscfg {
-    family: Family,
+    layout: &'static Layout,
     registers: Registers,
 }
 
 impl Syscfg {
-    pub fn new(family: Family) -> Syscfg {
-        let mut rows = match family {
-            // SWJ_CFG is write-only.
-            Family::F1 => vec![(0x00, 0, 0xFF), (MAPR, 0, 0x001F_FFFF), (0x1C, 0, 0x7E0)],
-            Family::F4 => vec![(MEMORY_MAP, 0, 3), (0x04, 0, 0x0087_0000), (CMPCR, 0, 1)],
-            Family::G4 => vec![(MEMORY_MAP, 0, 0x107), (0x04, 0x7C00_0001, !0), (0x1C, 0, 0xF), (0x20, 0, !0)],
-            Family::G0 => vec![(MEMORY_MAP, 0, 0x01FF_01FB), (0x18, 0, 0x00FF_000F)],
-        };
-        if family != Family::G0 {
+    pub fn new(layout: &'static Layout) -> Syscfg {
+        let mut rows = layout.rows.to_vec();
+        if layout.chooses_exti_ports {
             rows.extend((0..4).map(|index| (EXTICR + 4 * index, 0, 0xFFFF)));
         }
-        Syscfg { family, registers: Registers::new(&rows) }
+        Syscfg { layout, registers: Registers::new(&rows) }
     }
 
     fn choose_exti_ports(&self, cx: &mut Context) {
@@ -50,12 +44,11 @@ impl Syscfg {
         cx.wires.changed = true;
     }
 
-    fn remap_pins(&self, swj_configuration: u32, cx: &mut Context) {
+    fn remap_pins(&self, remaps: &[(&str, u32, u32)], swj_configuration: u32, cx: &mut Context) {
         let mapr = self.registers.get(MAPR);
-        let value_for = |unit: &str| {
-            REMAPS.iter().find(|row| row.0 == unit).map_or(0, |&(_, shift, width)| field(mapr, shift, width) as u8)
-        };
-        cx.pins.remap(value_for);
+        cx.pins.remap(|unit| {
+            remaps.iter().find(|row| row.0 == unit).map_or(0, |&(_, shift, width)| field(mapr, shift, width) as u8)
+        });
         // Other values have no effect, and ST's HAL writes 0b111 with every remap.
         if matches!(swj_configuration, 0b000 | 0b001 | 0b010 | SWJ_ALL_OFF) {
             cx.wires.swd_is_disabled = swj_configuration == SWJ_ALL_OFF;
@@ -63,41 +56,40 @@ impl Syscfg {
     }
 
     fn map_boot_memory(&self, cx: &mut Context) {
-        let boot = match self.registers.get(MEMORY_MAP) & 3 {
+        let boot = match self.registers.field(MEMORY_MAP) {
             1 => BootMemory::Rom,
             3 => BootMemory::Ram,
             _ => BootMemory::Flash,
         };
-        cx.wires.device.map_at_zero(boot, &mut cx.port.memory);
+        cx.chip.device.map_at_zero(boot, &mut cx.memory);
     }
 }
 
-impl Peripheral for Syscfg {
+impl Behaviour for Syscfg {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.registers.get(offset)
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
-        let old = self.registers.get(offset);
+        let old_map = self.registers.field(MEMORY_MAP);
         self.registers.write(offset, data);
-        let new = self.registers.get(offset);
-        match (self.family, offset) {
-            (Family::F1, MAPR) => self.remap_pins(field(data.value, SWJ_CFG_SHIFT, 3), cx),
-            (Family::F1, MEMORY_MAP) => {}
-            (_, MEMORY_MAP) if (old ^ new) & 3 != 0 => self.map_boot_memory(cx),
-            (Family::F4, CMPCR) => self.registers.set_bit(CMPCR, 8, is_set(new, 0)),
+        for &(switch, flag) in self.layout.ready_flags {
+            self.registers.set_field(flag, self.registers.field(switch));
+        }
+        match (self.layout.remaps, offset) {
+            (Some(remaps), MAPR) => self.remap_pins(remaps, field(data.value, SWJ_CFG_SHIFT, 3), cx),
+            (None, _) if self.registers.field(MEMORY_MAP) != old_map => self.map_boot_memory(cx),
             (_, EXTICR..0x18) => self.choose_exti_ports(cx),
             _ => {}
         }
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Syscfg::new(self.family);
+        *self = Syscfg::new(self.layout);
         self.choose_exti_ports(cx);
-        if self.family == Family::F1 {
-            self.remap_pins(0, cx);
-        } else {
-            self.registers.set(MEMORY_MAP, u32::from(BootMemory::chosen_by(cx.wires) == BootMemory::Rom));
+        match self.layout.remaps {
+            Some(remaps) => self.remap_pins(remaps, 0, cx),
+            None => self.registers.set_field(MEMORY_MAP, cx.chip.boot_memory(cx.wires) == BootMemory::Rom),
         }
     }
 }

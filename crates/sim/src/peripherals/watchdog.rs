@@ -1,8 +1,8 @@
-//! The independent and the window watchdog.
+//! The independent and the window watchdog (RM0090, chapters 21 and 22).
 
-use super::{Context, Peripheral, Registers, Ticker, Write, field, is_set};
-use crate::device::Family;
+use super::{Behaviour, Context, Registers, Ticker, Write, field, is_set};
 use crate::observations::ResetCause;
+use crate::signals::Interrupts;
 use crate::time::Time;
 
 const KR: u32 = 0x00;
@@ -11,8 +11,17 @@ const RLR: u32 = 0x08;
 const WINR: u32 = 0x10;
 const FULL_COUNT: u32 = 0xFFF;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Version {
+    #[default]
+    V1,
+    /// IWDG has a window too, and WWDG a wider prescaler.
+    V2,
+}
+
+#[derive(Clone, Default, PartialEq)]
 pub struct IndependentWatchdog {
+    version: Version,
     registers: Registers,
     ticker: Ticker,
     is_running: bool,
@@ -23,6 +32,10 @@ pub struct IndependentWatchdog {
 }
 
 impl IndependentWatchdog {
+    pub fn new(version: Version) -> IndependentWatchdog {
+        IndependentWatchdog { version, ..IndependentWatchdog::default() }
+    }
+
     fn divider(&self) -> u64 {
         4 << self.registers.get(PR).min(6)
     }
@@ -44,7 +57,7 @@ impl IndependentWatchdog {
         self.is_unlocked = key == 0x5555;
         let window = self.registers.get(WINR);
         match key {
-            0xAAAA if self.is_running && has_window(cx) && self.count > window => self.bite(cx),
+            0xAAAA if self.is_running && self.version == Version::V2 && self.count > window => self.bite(cx),
             0xAAAA => self.reload(),
             0xCCCC => self.is_running = true,
             _ => {}
@@ -52,11 +65,7 @@ impl IndependentWatchdog {
     }
 }
 
-fn has_window(cx: &Context) -> bool {
-    matches!(cx.wires.device.family, Family::G0 | Family::G4)
-}
-
-impl Peripheral for IndependentWatchdog {
+impl Behaviour for IndependentWatchdog {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.registers.get(offset)
     }
@@ -66,20 +75,20 @@ impl Peripheral for IndependentWatchdog {
             self.take_key(data.value & 0xFFFF, cx);
         } else if self.is_unlocked {
             self.registers.write(offset, data);
-            if offset == WINR && has_window(cx) {
+            if offset == WINR && self.version == Version::V2 {
                 self.reload();
             }
         }
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        let window = if has_window(cx) { FULL_COUNT } else { 0 };
+        let window = if self.version == Version::V2 { FULL_COUNT } else { 0 };
         *self = IndependentWatchdog {
             registers: Registers::new(&[(PR, 0, 7), (RLR, FULL_COUNT, FULL_COUNT), (WINR, window, window)]),
             ticker: Ticker::starting(cx),
-            is_running: cx.wires.options.hardware_watchdog,
+            is_running: cx.chip.options.hardware_watchdog,
             count: FULL_COUNT,
-            ..IndependentWatchdog::default()
+            ..IndependentWatchdog::new(self.version)
         };
     }
 
@@ -108,7 +117,7 @@ const EARLY_WARNING: u32 = 9;
 /// The counter warns at this value and resets the chip below it.
 const LAST_COUNT: u32 = 0x40;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct WindowWatchdog {
     ticker: Ticker,
     is_running: bool,
@@ -122,6 +131,10 @@ pub struct WindowWatchdog {
 }
 
 impl WindowWatchdog {
+    pub fn new(version: Version) -> WindowWatchdog {
+        WindowWatchdog { timebase: if version == Version::V2 { (11, 3) } else { (7, 2) }, ..WindowWatchdog::default() }
+    }
+
     fn divider(&self) -> u64 {
         4096 << field(self.configuration, self.timebase.0, self.timebase.1)
     }
@@ -132,7 +145,7 @@ impl WindowWatchdog {
     }
 }
 
-impl Peripheral for WindowWatchdog {
+impl Behaviour for WindowWatchdog {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         match offset {
             CR => self.count | u32::from(self.is_running) << 7,
@@ -163,7 +176,7 @@ impl Peripheral for WindowWatchdog {
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        let timebase = if has_window(cx) { (11, 3) } else { (7, 2) };
+        let timebase = self.timebase;
         let ticker = Ticker::starting(cx);
         *self = WindowWatchdog { ticker, count: 0x7F, configuration: 0x7F, timebase, ..WindowWatchdog::default() };
     }
@@ -188,7 +201,7 @@ impl Peripheral for WindowWatchdog {
         self.ticker.after((steps * self.divider()).saturating_sub(self.prescaled)).filter(|_| self.is_running)
     }
 
-    fn interrupts(&self) -> u32 {
-        u32::from(self.has_warned && is_set(self.configuration, EARLY_WARNING))
+    fn interrupts(&self) -> Interrupts {
+        Interrupts(u32::from(self.has_warned && is_set(self.configuration, EARLY_WARNING)))
     }
 }

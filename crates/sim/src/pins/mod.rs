@@ -44,7 +44,7 @@ pub struct PadConfig {
     pub output: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 struct Pad {
     config: PadConfig,
     /// Indices of the peripheral lines routed here.
@@ -54,7 +54,7 @@ struct Pad {
     serial_ends: Time,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Pins {
     now: Time,
     pads: Vec<Pad>,
@@ -91,7 +91,7 @@ impl Pins {
         let pad = self.pads.get(pin.index())?;
         let high = match pad.config.mode {
             Mode::Output => pad.config.output,
-            // On the F1 several peripherals can share a pin, and a low one wins.
+            // With AFIO several peripherals can share a pin, and a low one wins.
             Mode::Alternate(_) => pad.lines.iter().filter_map(|&line| self.lines[line].track.level(self.now)).min()?,
             Mode::Input | Mode::Analog => return None,
         };

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use base::Error;
+use crate::error::Error;
 
 /// Ports A to I.
 pub const PORTS: u8 = 9;
@@ -36,9 +36,7 @@ impl FromStr for Pin {
             let number = rest.get(1..)?.parse().ok().filter(|&number| number < 16)?;
             Some(Pin { port, number })
         };
-        parse().ok_or_else(|| {
-            Error::invalid_argument(format!("{text:?} is not a pin")).hint("Name a pin from PA0 to PI15.")
-        })
+        parse().ok_or_else(|| Error::NotAPin(text.into()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Turns waveforms into edges, for the pins that somebody listens to.
 
 use super::{Mode, Pin, Pins};
+use crate::signals::PeripheralId;
 use crate::time::{Time, earliest};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,9 +15,10 @@ pub struct Edge {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listener {
     Bench,
-    Peripheral(&'static str),
+    Peripheral(PeripheralId),
 }
 
+#[derive(Clone, PartialEq)]
 pub(super) struct Observed {
     pub(super) pin: Pin,
     high: bool,

@@ -1,14 +1,17 @@
 //! Alternate functions: which peripheral line reaches which pin, and what peripherals put on their lines.
 
+use std::sync::Arc;
+
 use super::track::{Track, Wave};
 use super::{Mode, Pin, Pins, Signal};
 use crate::time::Time;
 
+#[derive(Clone, PartialEq)]
 pub(super) struct Line {
     signal: Signal,
-    /// The pins that can carry it, each with its AF number (on the F1, its remap value).
-    choices: Vec<(Pin, u8)>,
-    /// The F1 chooses pins per peripheral, in AFIO; later families choose per pin.
+    /// The pins that can carry it, each with its AF number or AFIO remap value.
+    choices: Arc<[(Pin, u8)]>,
+    /// Set on chips whose AFIO chooses the pins for a whole peripheral. On the others each pin chooses its function.
     remap: Option<u8>,
     pins: Vec<Pin>,
     pub(super) track: Track,
@@ -59,7 +62,7 @@ impl Pins {
         self.change_line(signal, |track| track.replace(wave));
     }
 
-    /// Sets the F1's remap value for every peripheral.
+    /// Sets AFIO's remap value for every peripheral.
     pub(crate) fn remap(&mut self, value_for: impl Fn(&str) -> u8) {
         for line in &mut self.lines {
             line.remap = Some(value_for(line.signal.unit));
@@ -82,12 +85,12 @@ impl Pins {
         self.pads.iter_mut().for_each(|pad| pad.lines.clear());
         for (index, line) in self.lines.iter_mut().enumerate() {
             let mut pins = Vec::new();
-            for &(pin, selector) in &line.choices {
+            for &(pin, selector) in line.choices.iter() {
                 let pad = &mut self.pads[pin.index()];
                 let is_selected = match (line.remap, pad.config.mode) {
                     (None, Mode::Alternate(function)) => function == selector,
                     (Some(remap), Mode::Alternate(_)) => remap == selector,
-                    // The F1 feeds a peripheral's inputs from a plain input pin.
+                    // With AFIO, a plain input pin feeds a peripheral's input.
                     (Some(remap), Mode::Input) => remap == selector && line.signal.line != "TX",
                     _ => false,
                 };

@@ -48,7 +48,7 @@ impl From<Option<bool>> for Wave {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Track {
     current: Wave,
     planned: VecDeque<(Time, Wave)>,

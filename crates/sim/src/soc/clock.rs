@@ -1,8 +1,8 @@
-//! Converts between the core's count of cycles and virtual time, across changes of its clock.
+//! Converts between the core's count of cycles and the chip's time, across changes of its clock.
 
 use crate::time::Time;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct CoreClock {
     /// The time and the cycle count of the last change.
     since: Time,

@@ -1,57 +1,53 @@
 //! Moves the data that the DMA controllers ask for.
 
 use super::Soc;
-use crate::cpu::{BusError, Master, Port};
-use crate::device::{CCM_BASE, Family};
-use crate::peripherals::dma::routes::Line;
-use crate::peripherals::dma::{Dma, Transfer};
+use crate::cpu::{BusError, Master};
+use crate::peripherals::Peripheral;
+use crate::peripherals::dma::Transfer;
+use crate::signals::{DmaRequest, PeripheralId};
 use crate::time::Time;
 
 /// Transfers made at one instant. A longer run goes on after the time that these would have taken.
 const BURST: u64 = 32;
 const CYCLES_PER_TRANSFER: u64 = 4;
 
-impl Soc {
-    pub(super) fn run_dma(&mut self, port: &mut Port) {
-        if self.dma_resumes.is_some() {
+impl Soc<'_> {
+    pub(super) fn run_dma(&mut self) {
+        if self.state.dma_resumes.is_some() {
             return;
         }
         for _ in 0..BURST {
             let Some((controller, (channel, transfer))) = self.next_transfer() else { return };
-            let master = std::mem::replace(&mut self.master, Master::Dma);
-            let succeeded = transfer.is_some_and(|transfer| self.transfer(transfer, port).is_ok());
-            self.master = master;
-            self.call(controller, port, |peripheral, _| {
-                if let Some(dma) = Soc::concrete::<Dma>(peripheral) {
+            let succeeded = transfer.is_some_and(|it| self.as_master(Master::Dma, |soc| soc.transfer(it)).is_ok());
+            self.call(controller, |peripheral, _| {
+                if let Peripheral::Dma(dma) = peripheral {
                     dma.finish_transfer(channel, succeeded);
                 }
             });
         }
-        self.dma_resumes =
-            Some(self.pins.now() + Time::of_cycles(BURST * CYCLES_PER_TRANSFER, self.wires.clocks.ahb_hz));
+        let burst_time = Time::of_cycles(BURST * CYCLES_PER_TRANSFER, self.state.wires.clocks.ahb_hz);
+        self.state.dma_resumes = Some(self.state.now() + burst_time);
     }
 
-    fn next_transfer(&self) -> Option<(usize, (usize, Option<Transfer>))> {
-        let is_requested = |unit: &str, line: Line| {
-            self.fitted.iter().any(|fitted| fitted.dma_requests >> line as u32 & 1 == 1 && fitted.slot.name == unit)
-        };
-        self.dma_controllers.iter().find_map(|&index| {
-            let fitted = Some(&self.fitted[index]).filter(|fitted| fitted.clock_hz > 0)?;
-            let dma: &Dma = (&*fitted.slot.peripheral as &dyn std::any::Any).downcast_ref()?;
-            Some((index, dma.arbitrate(&self.wires.dma_selectors, is_requested)?))
+    fn next_transfer(&self) -> Option<(PeripheralId, (usize, Option<Transfer>))> {
+        let fitted = &self.state.fitted;
+        let is_requested = |request: DmaRequest| fitted[request.from.0].dma_requests.has(request.line);
+        self.chip.dma_controllers.iter().find_map(|(id, routes)| match &fitted[id.0].peripheral {
+            Peripheral::Dma(dma) if fitted[id.0].clock_hz > 0 => {
+                Some((*id, dma.arbitrate(routes, &self.state.wires.dma_selectors, is_requested)?))
+            }
+            _ => None,
         })
     }
 
-    fn transfer(&mut self, Transfer { from, to }: Transfer, port: &mut Port) -> Result<(), BusError> {
-        // Only the core reaches the private peripheral bus, and the F4's CCM.
-        let is_f4 = self.wires.device.family == Family::F4;
-        if [from.0, to.0].iter().any(|&address| address >= 0xE000_0000 || is_f4 && address >> 24 == CCM_BASE >> 24) {
+    fn transfer(&mut self, Transfer { from, to }: Transfer) -> Result<(), BusError> {
+        if !self.chip.device.dma_reaches(from.0) || !self.chip.device.dma_reaches(to.0) {
             return Err(BusError);
         }
-        let value = match port.memory.read(from.0, from.1) {
+        let value = match self.memory.read(from.0, from.1) {
             Some(value) => value,
-            None => self.load(port, from.0, from.1)?,
+            None => self.load(from.0, from.1)?,
         };
-        if port.memory.write(to.0, to.1, value & to.1.mask()) { Ok(()) } else { self.store(port, to.0, to.1, value) }
+        if self.memory.write(to.0, to.1, value & to.1.mask()) { Ok(()) } else { self.store(to.0, to.1, value) }
     }
 }

@@ -1,53 +1,52 @@
-//! Everything around the core: the peripherals, their clocks and interrupt lines, and the order of their events.
+//! Everything around the core: the peripherals, the signals between them, and the order of their events in time.
 
 mod bus;
 mod clock;
 mod dma;
 mod observe;
 
-use std::any::Any;
+pub use bus::Peripherals;
 
 use self::clock::CoreClock;
-use super::cpu::{Master, Port};
-use super::device::Device;
-use super::instruments::Bench;
-use super::observations::{Gap, ResetCause, VoltageRange};
-use super::options::Options;
-use super::peripherals::dma::Dma;
-use super::peripherals::wires::{PowerMode, Wires};
-use super::peripherals::{Context, Peripheral, Slot};
-use super::pins::{Listener, Pins};
-use super::time::{Time, earliest};
+use crate::cpu::{CachedMemory, Master, Port};
+use crate::device::{Description, Slot};
+use crate::instruments::Bench;
+use crate::logs::Logs;
+use crate::observations::{Gap, ResetCause, VoltageRange};
+use crate::peripherals::{Context, Peripheral};
+use crate::pins::{Listener, Pins};
+use crate::signals::{Clock, DmaRequests, Interrupts, PeripheralId, PowerMode, Wires};
+use crate::time::{Time, earliest};
 
-/// Edges handled at one instant, so that an oscillating circuit cannot stop time.
+/// The most edges handled at one instant, so that an oscillating circuit cannot stop time.
 const MOST_EDGES_AT_ONCE: usize = 10_000;
 /// How long an overdue deadline is put off, for the same reason.
 const LEAST_STEP: Time = Time(10_000);
 
-/// A peripheral, with what it last told the chip.
+/// A peripheral, with its inputs and outputs as they were when it last ran.
+#[derive(Clone, PartialEq)]
 struct Fitted {
-    slot: Slot,
+    peripheral: Peripheral,
     clock_hz: u32,
     is_held_in_reset: bool,
     deadline: Option<Time>,
-    interrupts: u32,
-    dma_requests: u32,
+    interrupts: Interrupts,
+    dma_requests: DmaRequests,
     gap: Option<Gap>,
 }
 
-pub struct Soc {
+#[derive(Clone, Default, PartialEq)]
+pub struct SocState {
     pub pins: Pins,
     pub bench: Bench,
     pub wires: Wires,
-    /// Where the core's present run stops. An event that comes sooner cuts the run short.
+    pub core_clock: CoreClock,
+    /// When the core's present run stops. An event that comes sooner cuts the run short.
     pub run_ends: Time,
-    /// In order of address.
+    /// One for each slot of the description.
     fitted: Vec<Fitted>,
-    dma_controllers: Vec<usize>,
     /// How many outputs hold each interrupt line high.
-    raised: [u8; 128],
-    clock: CoreClock,
-    master: Master,
+    raised: Vec<u8>,
     /// HCLK, the flash latency and the voltage range, when they were last compared.
     flash_timing: (u32, u32, VoltageRange),
     peripheral_deadline: Option<Time>,
@@ -57,215 +56,202 @@ pub struct Soc {
     deadline: Option<Time>,
 }
 
-impl Soc {
-    pub fn new(device: &'static Device, options: Options) -> Soc {
-        let fit = |slot| Fitted {
-            slot,
+impl SocState {
+    pub fn new(chip: &Description) -> SocState {
+        let fit = |slot: &Slot| Fitted {
+            peripheral: slot.model.clone(),
             clock_hz: 0,
             is_held_in_reset: false,
             deadline: None,
-            interrupts: 0,
-            dma_requests: 0,
+            interrupts: Interrupts::default(),
+            dma_requests: DmaRequests::default(),
             gap: None,
         };
-        let fitted: Vec<Fitted> = device.slots().into_iter().map(fit).collect();
-        let is_dma = |&index: &usize| (&*fitted[index].slot.peripheral as &dyn Any).is::<Dma>();
-        Soc {
-            pins: Pins::new(device.functions),
-            bench: Bench::default(),
-            wires: Wires::new(device, options),
-            run_ends: Time::ZERO,
-            dma_controllers: (0..fitted.len()).filter(is_dma).collect(),
-            fitted,
-            raised: [0; 128],
-            clock: CoreClock::default(),
-            master: Master::Debugger,
-            flash_timing: Default::default(),
-            peripheral_deadline: None,
-            deadlines_changed: false,
-            dma_may_have_work: false,
-            dma_resumes: None,
-            deadline: None,
+        let crystal_hz = chip.options.hse_hz.unwrap_or(chip.device.family.hse_hz);
+        SocState {
+            pins: Pins::new(chip.device.functions),
+            wires: Wires { crystal_hz, crystal_is_assumed: chip.options.hse_hz.is_none(), ..Wires::default() },
+            fitted: chip.slots.iter().map(fit).collect(),
+            raised: vec![0; chip.device.core().interrupts.into()],
+            ..SocState::default()
         }
     }
 
-    pub fn clock(&mut self) -> &mut CoreClock {
-        &mut self.clock
+    /// The chip's time. While the core runs it moves on at each access to a peripheral.
+    pub fn now(&self) -> Time {
+        self.pins.now()
     }
 
-    pub fn now(&self, port: &Port) -> Time {
-        self.clock.time_at(port.cycles())
-    }
-
+    /// The time of the next event.
     pub fn deadline(&self) -> Option<Time> {
         self.deadline
     }
 
-    pub fn peripheral_names(&self) -> impl Iterator<Item = &'static str> {
-        self.fitted.iter().map(|fitted| fitted.slot.name)
+    fn clock_hz(&self, slot: &Slot) -> u32 {
+        let wires = &self.wires;
+        let is_frozen = wires.is_halted && slot.freeze.is_some_and(|bit| wires.debug.frozen.has(bit));
+        let is_stopped = wires.clocks_are_stopped() && slot.clock != Clock::Lsi;
+        if is_frozen || is_stopped { 0 } else { wires.clocks.hz(slot.clock, slot.gate) }
     }
+}
 
-    /// Runs every event up to the core's present time, in order.
-    pub fn catch_up(&mut self, port: &mut Port) {
-        let now = self.now(port);
-        while let Some(at) = self.deadline.filter(|&at| at <= now && at < Time::NEVER) {
-            self.pins.advance(at);
-            if self.bench.deadline().is_some_and(|due| due <= at) {
-                self.bench.advance(&mut self.pins);
+/// The parts of a machine that peripherals work on, borrowed for one access or event.
+pub struct Soc<'a> {
+    pub chip: &'a Description,
+    pub state: &'a mut SocState,
+    pub logs: &'a mut Logs,
+    pub port: &'a mut Port,
+    pub memory: CachedMemory<'a>,
+    /// Who makes the access under way, if there is one.
+    pub master: Option<Master>,
+    /// Where the core is.
+    pub pc: u32,
+}
+
+impl Soc<'_> {
+    /// Runs every event, in order, up to the time that the core has reached.
+    pub fn catch_up(&mut self) {
+        let now = self.state.core_clock.time_at(self.port.cycles());
+        while let Some(at) = self.state.deadline.filter(|&at| at <= now && at < Time::NEVER) {
+            self.state.pins.advance(at);
+            if self.state.bench.deadline().is_some_and(|due| due <= at) {
+                self.state.bench.advance(&mut self.state.pins);
             }
-            self.deliver_edges(port);
-            for index in 0..self.fitted.len() {
-                if self.fitted[index].deadline.is_some_and(|due| due <= at) {
-                    self.call(index, port, |_, _| {});
+            self.deliver_edges();
+            for id in self.chip.ids() {
+                if self.state.fitted[id.0].deadline.is_some_and(|due| due <= at) {
+                    self.call(id, |_, _| {});
                 }
             }
-            self.dma_may_have_work |= self.dma_resumes.take_if(|due| *due <= at).is_some();
-            self.settle(port);
+            self.state.dma_may_have_work |= self.state.dma_resumes.take_if(|due| *due <= at).is_some();
+            self.settle();
         }
-        self.pins.advance(now);
+        self.state.pins.advance(now);
     }
 
-    /// Lets the chip see what the bench has just done.
-    pub fn follow_bench(&mut self, port: &mut Port) {
-        self.bench.advance(&mut self.pins);
-        self.deliver_edges(port);
-        for index in 0..self.fitted.len() {
-            self.call(index, port, |_, _| {});
-        }
-        self.settle(port);
+    /// Lets the chip react to what the bench has just done.
+    pub fn follow_bench(&mut self) {
+        self.state.bench.advance(&mut self.state.pins);
+        self.deliver_edges();
+        self.chip.ids().for_each(|id| self.call(id, |_, _| {}));
+        self.settle();
     }
 
-    pub fn reset(&mut self, cause: ResetCause, port: &mut Port) {
-        self.wires.resetting = Some(cause);
-        self.pins.release_lines();
-        for index in 0..self.fitted.len() {
-            self.reset_peripheral(index, port);
-        }
-        (self.wires.resetting, self.wires.reset_request) = (None, None);
-        self.wires.power_mode = PowerMode::Run;
-        self.wires.changed = true;
-        self.check_wait_states(port);
-        self.settle(port);
+    pub fn reset(&mut self, cause: ResetCause) {
+        self.state.wires.resetting = Some(cause);
+        self.state.pins.release_lines();
+        self.chip.ids().for_each(|id| self.reset_peripheral(id));
+        let wires = &mut self.state.wires;
+        (wires.resetting, wires.reset_request, wires.power_mode, wires.changed) = (None, None, PowerMode::Run, true);
+        self.check_wait_states();
+        self.settle();
     }
 
     /// Follows up the consequences of an access or an event, and finds the next deadline.
-    pub fn settle(&mut self, port: &mut Port) {
-        self.follow_wires(port);
-        if std::mem::take(&mut self.dma_may_have_work) {
-            self.run_dma(port);
-            self.follow_wires(port);
+    pub fn settle(&mut self) {
+        self.follow_wires();
+        if std::mem::take(&mut self.state.dma_may_have_work) {
+            self.run_dma();
+            self.follow_wires();
         }
-        if std::mem::take(&mut self.deadlines_changed) {
-            self.peripheral_deadline = self.fitted.iter().filter_map(|fitted| fitted.deadline).min();
+        let state = &mut *self.state;
+        if std::mem::take(&mut state.deadlines_changed) {
+            state.peripheral_deadline = state.fitted.iter().filter_map(|fitted| fitted.deadline).min();
         }
-        let inside = earliest(self.peripheral_deadline, self.dma_resumes);
-        let outside = earliest(self.pins.deadline(), self.bench.deadline());
-        let now = self.pins.now();
-        self.deadline = earliest(inside, outside).map(|at| if at > now { at } else { now + LEAST_STEP });
-        if self.deadline.is_some_and(|at| at < self.run_ends) || self.wires.reset_request.is_some() {
-            port.end_run();
-        }
-    }
-
-    fn follow_wires(&mut self, port: &mut Port) {
-        self.deliver_edges(port);
-        while std::mem::take(&mut self.wires.changed) | self.pins.take_rerouted() {
-            self.distribute_clocks(port);
-            self.deliver_edges(port);
+        let inside = earliest(state.peripheral_deadline, state.dma_resumes);
+        let outside = earliest(state.pins.deadline(), state.bench.deadline());
+        let now = state.now();
+        state.deadline = earliest(inside, outside).map(|at| if at > now { at } else { now + LEAST_STEP });
+        if state.deadline.is_some_and(|at| at < state.run_ends) || state.wires.reset_request.is_some() {
+            self.port.end_run();
         }
     }
 
-    fn distribute_clocks(&mut self, port: &mut Port) {
-        let core_hz = if self.wires.clocks_are_stopped() { 0 } else { self.wires.clocks.ahb_hz };
-        if core_hz != self.clock.hz() {
-            self.clock.change(core_hz, port.cycles());
-            port.end_run();
+    fn follow_wires(&mut self) {
+        self.deliver_edges();
+        while std::mem::take(&mut self.state.wires.changed) | self.state.pins.take_rerouted() {
+            self.distribute_clocks();
+            self.deliver_edges();
         }
-        for index in 0..self.fitted.len() {
-            let fitted = &mut self.fitted[index];
-            let clock_hz = self.wires.clock_hz(&fitted.slot);
-            let is_held = fitted.slot.gate.is_some_and(|gate| self.wires.clocks.held_in_reset.has(gate));
-            if is_held != std::mem::replace(&mut fitted.is_held_in_reset, is_held) && is_held {
-                self.reset_peripheral(index, port);
+    }
+
+    fn distribute_clocks(&mut self) {
+        let core_hz = if self.state.wires.clocks_are_stopped() { 0 } else { self.state.wires.clocks.ahb_hz };
+        if core_hz != self.state.core_clock.hz() {
+            self.state.core_clock.change(core_hz, self.port.cycles());
+            self.port.end_run();
+        }
+        for id in self.chip.ids() {
+            let slot = self.chip.slot(id);
+            let clock_hz = self.state.clock_hz(slot);
+            let is_held = slot.gate.is_some_and(|gate| self.state.wires.clocks.held_in_reset.has(gate));
+            if is_held != std::mem::replace(&mut self.state.fitted[id.0].is_held_in_reset, is_held) && is_held {
+                self.reset_peripheral(id);
             }
-            if clock_hz != self.fitted[index].clock_hz {
-                self.call(index, port, |_, _| {});
-                self.fitted[index].clock_hz = clock_hz;
-                self.dma_may_have_work = true;
-            } else if !self.wires.is_enabled(&self.fitted[index].slot) {
+            if clock_hz != self.state.fitted[id.0].clock_hz {
+                // It catches up at the old rate first.
+                self.call(id, |_, _| {});
+                self.state.fitted[id.0].clock_hz = clock_hz;
+                self.state.dma_may_have_work = true;
+            } else if !self.state.wires.clocks.is_open(slot.gate) {
                 continue;
             }
-            self.call(index, port, |peripheral, cx| peripheral.rewire(cx));
+            self.call(id, |peripheral, cx| peripheral.rewire(cx));
         }
     }
 
-    fn deliver_edges(&mut self, port: &mut Port) {
+    fn deliver_edges(&mut self) {
         for _ in 0..MOST_EDGES_AT_ONCE {
-            match self.pins.take_notice() {
+            match self.state.pins.take_notice() {
                 None => return,
-                Some((Listener::Bench, edge)) => self.bench.on_edge(edge, &mut self.pins),
-                Some((Listener::Peripheral(name), edge)) => {
-                    if let Some(index) = self.index_of(name) {
-                        self.call(index, port, |peripheral, cx| peripheral.on_edge(edge, cx));
-                    }
-                }
+                Some((Listener::Bench, edge)) => self.state.bench.on_edge(edge, &mut self.state.pins),
+                Some((Listener::Peripheral(id), edge)) => self.call(id, |peripheral, cx| peripheral.on_edge(edge, cx)),
             }
         }
     }
 
-    fn reset_peripheral(&mut self, index: usize, port: &mut Port) {
-        self.fitted[index].gap = None;
-        self.call(index, port, |peripheral, cx| peripheral.reset(cx));
+    fn reset_peripheral(&mut self, id: PeripheralId) {
+        self.state.fitted[id.0].gap = None;
+        self.call(id, |peripheral, cx| peripheral.reset(cx));
     }
 
-    fn index_of(&self, name: &str) -> Option<usize> {
-        self.fitted.iter().position(|fitted| fitted.slot.name == name)
-    }
-
-    /// Brings a peripheral up to date, lets `action` work on it, and takes note of its outputs.
-    fn call<R>(
-        &mut self,
-        index: usize,
-        port: &mut Port,
-        action: impl FnOnce(&mut dyn Peripheral, &mut Context) -> R,
-    ) -> R {
-        let fitted = &mut self.fitted[index];
-        let peripheral = &mut *fitted.slot.peripheral;
-        let is_resetting = self.wires.resetting.is_some();
+    /// Brings a peripheral up to date, lets `action` work on it, and passes its outputs on.
+    fn call<R>(&mut self, id: PeripheralId, action: impl FnOnce(&mut Peripheral, &mut Context) -> R) -> R {
+        let (state, slot) = (&mut *self.state, self.chip.slot(id));
+        let (fitted, is_resetting) = (&mut state.fitted[id.0], state.wires.resetting.is_some());
         let mut cx = Context {
-            now: self.pins.now(),
+            now: state.pins.now(),
             clock_hz: fitted.clock_hz,
-            name: fitted.slot.name,
-            gap: &mut fitted.gap,
+            id,
+            name: slot.name,
+            chip: self.chip,
+            pins: &mut state.pins,
+            bench: &mut state.bench,
+            wires: &mut state.wires,
+            port: self.port,
+            memory: self.memory.reborrow(),
             master: self.master,
-            pins: &mut self.pins,
-            bench: &mut self.bench,
-            wires: &mut self.wires,
-            port,
+            pc: self.pc,
+            gap: &mut fitted.gap,
+            logs: self.logs,
         };
         if !is_resetting {
-            peripheral.advance(&mut cx);
+            fitted.peripheral.advance(&mut cx);
         }
-        let result = action(peripheral, &mut cx);
+        let result = action(&mut fitted.peripheral, &mut cx);
 
-        let deadline = peripheral.deadline();
-        self.deadlines_changed |= deadline != std::mem::replace(&mut fitted.deadline, deadline);
-        fitted.dma_requests = peripheral.dma_requests();
-        self.dma_may_have_work |= fitted.dma_requests != 0;
-        let levels = peripheral.interrupts();
-        let changed = levels ^ std::mem::replace(&mut fitted.interrupts, levels);
+        let (deadline, interrupts, dma_requests) = fitted.peripheral.outputs();
+        state.deadlines_changed |= deadline != std::mem::replace(&mut fitted.deadline, deadline);
+        fitted.dma_requests = dma_requests;
+        state.dma_may_have_work |= dma_requests.rx || dma_requests.tx;
+        let changed = interrupts.0 ^ std::mem::replace(&mut fitted.interrupts, interrupts).0;
         if changed != 0 {
-            for (output, &line) in fitted.slot.interrupts.iter().enumerate().filter(|(n, _)| changed >> n & 1 == 1) {
-                let raised = &mut self.raised[line as usize];
-                *raised = if levels >> output & 1 == 1 { *raised + 1 } else { *raised - 1 };
-                port.set_irq(line, *raised > 0);
+            for (output, &irq) in slot.interrupts.iter().enumerate().filter(|(n, _)| changed >> n & 1 == 1) {
+                let raised = &mut state.raised[usize::from(irq.0)];
+                *raised = if interrupts.0 >> output & 1 == 1 { *raised + 1 } else { *raised - 1 };
+                self.port.set_irq(irq, *raised > 0);
             }
         }
         result
-    }
-
-    /// The peripheral as the type that the caller knows it to be.
-    fn concrete<T: Peripheral>(peripheral: &mut dyn Peripheral) -> Option<&mut T> {
-        (peripheral as &mut dyn Any).downcast_mut()
     }
 }

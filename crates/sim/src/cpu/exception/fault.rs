@@ -1,4 +1,4 @@
-//! Faults: their status bits, their escalation to HardFault, and lockup.
+//! Faults: their status bits, their escalation to HardFault, and lockup (ARMv7-M, sections B1.5.14 and B1.5.15).
 
 use super::Exception;
 use crate::cpu::{Cpu, State};

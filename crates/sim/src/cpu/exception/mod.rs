@@ -2,10 +2,12 @@
 
 mod fault;
 mod nvic;
+mod set;
 mod stacking;
 
 pub use fault::Fault;
 pub use nvic::Nvic;
+pub use set::Set;
 
 use super::Cpu;
 

@@ -1,21 +1,20 @@
 //! Which exceptions are enabled, pending and active, and how urgent each is.
 
-use super::{Exception, Priority, THREAD_PRIORITY};
+use super::{Exception, Priority, Set, THREAD_PRIORITY};
 use crate::cpu::{Config, Model};
-
-/// A set of exceptions: bit n stands for number n.
-type Set = u128;
+use crate::signals::Irq;
 
 /// NMI, HardFault, SVCall, DebugMonitor, PendSV and SysTick have no enable bit.
-const ALWAYS_ENABLED: Set = 0xD80C;
+const ALWAYS_ENABLED: Set = Set::system(0xD80C);
 /// Those with a priority register: on ARMv6-M only SVCall, PendSV and SysTick.
-const CONFIGURABLE_V6M: Set = 0xC800;
-const CONFIGURABLE_V7M: Set = 0xD870;
+const CONFIGURABLE_V6M: Set = Set::system(0xC800);
+const CONFIGURABLE_V7M: Set = Set::system(0xD870);
 /// The faults, SVCall and DebugMonitor.
-const SYNCHRONOUS: Set = 0x1878;
+const SYNCHRONOUS: Set = Set::system(0x1878);
 /// DHCSR.C_MASKINTS holds back PendSV and everything above it.
-const NOT_MASKABLE: Set = (1 << Exception::PEND_SV.0) - 1;
+const NOT_MASKABLE: Set = Set::system((1 << Exception::PEND_SV.0) - 1);
 
+#[derive(Clone, PartialEq)]
 pub struct Nvic {
     pub enabled: Set,
     pending: Set,
@@ -25,7 +24,7 @@ pub struct Nvic {
     /// The external interrupts that exist.
     pub interrupts: Set,
     configurable: Set,
-    priorities: [u8; Set::BITS as usize],
+    priorities: [u8; Set::CAPACITY],
     /// The implemented bits of a priority.
     pub priority_mask: u8,
     /// AIRCR.PRIGROUP.
@@ -36,30 +35,22 @@ pub struct Nvic {
     pub event_on_pend: bool,
 }
 
-fn only(exception: Exception) -> Set {
-    Set::checked_shl(1, exception.0.into()).unwrap_or(0)
-}
-
-fn members(mut set: Set) -> impl Iterator<Item = Exception> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| Exception(set.trailing_zeros() as u16))?;
-        set &= set - 1;
-        Some(lowest)
-    })
+fn only_interrupt(Irq(number): Irq) -> Set {
+    Set::only(Exception(number.saturating_add(Exception::FIRST_INTERRUPT)))
 }
 
 impl Nvic {
     pub fn new(config: &Config) -> Nvic {
         let v6m = config.model == Model::M0Plus;
-        let interrupts = !Set::MAX.checked_shl(config.interrupts).unwrap_or(0) << Exception::FIRST_INTERRUPT;
+        let interrupts = (0..config.interrupts).fold(Set::EMPTY, |set, irq| set | only_interrupt(Irq(irq)));
         Nvic {
             enabled: ALWAYS_ENABLED,
-            pending: 0,
-            active: 0,
-            lines: 0,
+            pending: Set::EMPTY,
+            active: Set::EMPTY,
+            lines: Set::EMPTY,
             interrupts,
             configurable: interrupts | if v6m { CONFIGURABLE_V6M } else { CONFIGURABLE_V7M },
-            priorities: [0; Set::BITS as usize],
+            priorities: [0; Set::CAPACITY],
             priority_mask: if v6m { 0xC0 } else { 0xF0 },
             grouping: 0,
             event: false,
@@ -68,15 +59,15 @@ impl Nvic {
     }
 
     pub fn is_enabled(&self, exception: Exception) -> bool {
-        self.enabled & only(exception) != 0
+        self.enabled.contains(exception)
     }
 
     pub fn is_pending(&self, exception: Exception) -> bool {
-        self.pending & only(exception) != 0
+        self.pending.contains(exception)
     }
 
     pub fn is_active(&self, exception: Exception) -> bool {
-        self.active & only(exception) != 0
+        self.active.contains(exception)
     }
 
     pub fn pending(&self) -> Set {
@@ -84,23 +75,23 @@ impl Nvic {
     }
 
     pub fn has_pending(&self) -> bool {
-        self.pending & self.enabled != 0
+        !(self.pending & self.enabled).is_empty()
     }
 
     pub fn has_pending_synchronous(&self) -> bool {
-        self.pending & SYNCHRONOUS != 0
+        !(self.pending & SYNCHRONOUS).is_empty()
     }
 
     pub fn pend(&mut self, exception: Exception) {
-        self.pend_all(only(exception));
+        self.pend_all(Set::only(exception));
     }
 
-    pub fn pend_interrupt(&mut self, irq: u32) {
+    pub fn pend_interrupt(&mut self, irq: Irq) {
         self.pend_all(self.interrupt(irq));
     }
 
     pub fn pend_all(&mut self, set: Set) {
-        self.event |= self.event_on_pend && set & !self.pending != 0;
+        self.event |= self.event_on_pend && !(set & !self.pending).is_empty();
         self.pending |= set;
     }
 
@@ -110,22 +101,22 @@ impl Nvic {
     }
 
     pub fn set_pending(&mut self, exception: Exception, pending: bool) {
-        if pending { self.pend(exception) } else { self.unpend_all(only(exception)) }
+        if pending { self.pend(exception) } else { self.unpend_all(Set::only(exception)) }
     }
 
     pub fn set_enabled(&mut self, exception: Exception, enabled: bool) {
-        self.enabled = self.enabled & !only(exception) | if enabled { only(exception) } else { 0 };
+        self.enabled.set(exception, enabled);
     }
 
     pub fn set_active(&mut self, exception: Exception, active: bool) {
-        self.active = self.active & !only(exception) | if active { only(exception) } else { 0 };
+        self.active.set(exception, active);
         self.pend_all(self.lines & !self.active);
     }
 
-    /// Gives whether the line rose.
-    pub fn set_line(&mut self, irq: u32, level: bool) -> bool {
+    /// Returns whether the line rose.
+    pub fn set_line(&mut self, irq: Irq, level: bool) -> bool {
         let line = self.interrupt(irq);
-        let rose = level && self.lines & line == 0;
+        let rose = level && (self.lines & line).is_empty();
         if rose {
             self.lines |= line;
             self.pend_all(line);
@@ -141,7 +132,7 @@ impl Nvic {
     }
 
     pub fn configure_priority(&mut self, exception: Exception, priority: u8) {
-        if self.configurable & only(exception) != 0 {
+        if self.configurable.contains(exception) {
             self.priorities[usize::from(exception.0)] = priority & self.priority_mask;
         }
     }
@@ -156,15 +147,17 @@ impl Nvic {
     }
 
     pub fn active_priority(&self) -> Priority {
-        members(self.active).map(|exception| self.group_priority(exception)).min().unwrap_or(THREAD_PRIORITY)
+        self.active.members().map(|exception| self.group_priority(exception)).min().unwrap_or(THREAD_PRIORITY)
     }
 
     /// The enabled pending exception that goes first. Among equals, the lowest number does.
     pub fn most_urgent(&self, interrupts_masked: bool) -> Option<Exception> {
-        match self.pending & self.enabled & if interrupts_masked { NOT_MASKABLE } else { Set::MAX } {
-            0 => None,
-            candidates => members(candidates).min_by_key(|&exception| self.priority(exception)),
+        let candidates = self.pending & self.enabled;
+        if candidates.is_empty() {
+            return None;
         }
+        let candidates = if interrupts_masked { candidates & NOT_MASKABLE } else { candidates };
+        candidates.members().min_by_key(|&exception| self.priority(exception))
     }
 
     fn priority(&self, exception: Exception) -> Priority {
@@ -175,8 +168,7 @@ impl Nvic {
         }
     }
 
-    fn interrupt(&self, irq: u32) -> Set {
-        let first: Set = 1 << Exception::FIRST_INTERRUPT;
-        if irq < Set::BITS { first << irq & self.interrupts } else { 0 }
+    fn interrupt(&self, irq: Irq) -> Set {
+        only_interrupt(irq) & self.interrupts
     }
 }

@@ -1,4 +1,5 @@
-//! Exception entry and return, with the stack frame and lazy saving of the floating-point registers.
+//! Exception entry and return, with the stack frame and lazy saving of the floating-point registers
+//! (ARMv7-M, sections B1.5.6 to B1.5.8).
 
 use super::fault::Phase;
 use super::{Exception, Fault};
@@ -25,7 +26,7 @@ const TAIL_CHAIN_CYCLES: u64 = 6;
 
 impl Cpu {
     /// Saves the context and starts the most urgent pending exception, which a failure to save may change.
-    pub(in crate::cpu) fn enter_exception(&mut self, bus: &mut dyn Bus) {
+    pub(in crate::cpu) fn enter_exception(&mut self, bus: &mut Bus) {
         self.state = State::Running;
         self.port.cycles += if self.is_v6m() { ENTRY_CYCLES_V6M } else { ENTRY_CYCLES };
         let regs = &self.regs;
@@ -39,14 +40,14 @@ impl Cpu {
         self.start_handler(bus, code);
     }
 
-    pub(in crate::cpu) fn return_from_exception(&mut self, bus: &mut dyn Bus, code: u32) {
+    pub(in crate::cpu) fn return_from_exception(&mut self, bus: &mut Bus, code: u32) {
         let returning = Exception(self.regs.ipsr);
         let was_active = self.port.nvic.is_active(returning);
         self.port.nvic.set_active(returning, false);
         self.regs.faultmask &= returning == Exception::NMI;
         let valid = match code & 15 {
             0b0001 => true,
-            0b1001 | 0b1101 => self.port.nvic.active == 0 || self.scb.allows_nested_thread_mode(),
+            0b1001 | 0b1101 => self.port.nvic.active.is_empty() || self.scb.allows_nested_thread_mode(),
             _ => false,
         };
         self.update_systick();
@@ -54,7 +55,7 @@ impl Cpu {
             self.pend_fault(Fault::INVALID_RETURN);
         } else if self.preempting_exception(true).is_none() {
             match self.pop_frame(bus, code) {
-                Ok(()) => return self.resume_after_exception(),
+                Ok(()) => return self.resume_after_exception(bus),
                 Err(fault) => self.pend_fault(fault),
             }
         }
@@ -64,7 +65,7 @@ impl Cpu {
     }
 
     /// Fills the space that exception entry reserved, now that the handler uses the FPU.
-    pub(in crate::cpu) fn save_lazy_float_state(&mut self, bus: &mut dyn Bus) -> Result<(), Fault> {
+    pub(in crate::cpu) fn save_lazy_float_state(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         let privileged = self.fpu.context & context::USER == 0;
         let saved = self.store_float_state(bus, self.fpu.context_address, privileged);
         saved.map_err(|fault| fault.during(Phase::LazyStacking))?;
@@ -83,7 +84,7 @@ impl Cpu {
         self.regs.exclusive = false;
     }
 
-    fn start_handler(&mut self, bus: &mut dyn Bus, code: u32) {
+    fn start_handler(&mut self, bus: &mut Bus, code: u32) {
         self.regs.r[LR] = code;
         while self.state == State::Running {
             let Some(exception) = self.port.nvic.most_urgent(self.debug.masks_interrupts()) else { return };
@@ -94,25 +95,25 @@ impl Cpu {
             };
             self.activate(exception);
             self.regs.jump(vector);
-            self.record(TraceKind::Exception { number: exception.0 });
+            self.record(bus, TraceKind::Exception { number: exception.0 });
             return self.catch_vector(exception);
         }
     }
 
-    fn resume_after_exception(&mut self) {
+    fn resume_after_exception(&mut self, bus: &mut Bus) {
         self.port.cycles += RETURN_CYCLES;
         self.port.nvic.event = true;
         self.regs.exclusive = false;
-        if let Some(trace) = &mut self.trace {
+        if let Some(trace) = &mut bus.trace {
             trace.resolve_return(self.regs.pc);
         }
-        if self.regs.ipsr == 0 && self.port.nvic.active == 0 && self.scb.sleeps_on_exit() {
+        if self.regs.ipsr == 0 && self.port.nvic.active.is_empty() && self.scb.sleeps_on_exit() {
             self.sleep(false);
         }
     }
 
     /// The stack pointer moves even if the frame cannot be written.
-    fn push_frame(&mut self, bus: &mut dyn Bus) -> Result<(), Fault> {
+    fn push_frame(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         let (extended, privileged) = (self.regs.float_context, self.regs.is_privileged());
         let padded = (extended || self.scb.aligns_stack()) && self.regs.r[SP] & 4 != 0;
         let frame = self.regs.r[SP].wrapping_sub(frame_bytes(extended, padded));
@@ -144,7 +145,7 @@ impl Cpu {
     }
 
     /// Changes nothing unless the whole frame is good.
-    fn pop_frame(&mut self, bus: &mut dyn Bus, code: u32) -> Result<(), Fault> {
+    fn pop_frame(&mut self, bus: &mut Bus, code: u32) -> Result<(), Fault> {
         let (process, thread) = (bit(code, PROCESS_STACK), bit(code, THREAD_MODE));
         let extended = !bit(code, BASIC_FRAME) && self.has_fpu();
         let privileged = !(thread && self.regs.unprivileged_thread);
@@ -172,21 +173,15 @@ impl Cpu {
         Ok(())
     }
 
-    fn store_float_state(&mut self, bus: &mut dyn Bus, address: u32, privileged: bool) -> Result<(), Fault> {
+    fn store_float_state(&mut self, bus: &mut Bus, address: u32, privileged: bool) -> Result<(), Fault> {
         let mut words = [self.fpu.status.bits(); 17];
         words[..16].copy_from_slice(&self.fpu.s[..16]);
         self.store_words(bus, address, &words, privileged)
     }
 
-    fn store_words(
-        &mut self,
-        bus: &mut dyn Bus,
-        mut address: u32,
-        words: &[u32],
-        privileged: bool,
-    ) -> Result<(), Fault> {
+    fn store_words(&mut self, bus: &mut Bus, mut address: u32, words: &[u32], privileged: bool) -> Result<(), Fault> {
         for &word in words {
-            if !self.port.memory.store_directly::<4>(address, word) {
+            if !bus.memory.store_directly::<4>(address, word) {
                 self.store_unbuffered(bus, address, Size::Word, word, privileged)?;
             }
             address = address.wrapping_add(4);
@@ -196,13 +191,13 @@ impl Cpu {
 
     fn load_words<const N: usize>(
         &mut self,
-        bus: &mut dyn Bus,
+        bus: &mut Bus,
         mut address: u32,
         privileged: bool,
     ) -> Result<[u32; N], Fault> {
         let mut words = [0; N];
         for word in &mut words {
-            *word = match self.port.memory.load_directly::<4>(address) {
+            *word = match bus.memory.load_directly::<4>(address) {
                 Some(value) => value,
                 None => self
                     .load_as(bus, address, Size::Word, privileged)

@@ -102,7 +102,7 @@ fn handler<const OP: u8>(form: u8, set_flags: bool) -> Handler {
     handlers[usize::from(form)][usize::from(set_flags)]
 }
 
-fn data<const OP: u8, const FORM: u8, const FLAGS: bool>(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn data<const OP: u8, const FORM: u8, const FLAGS: bool>(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     let regs = &mut cpu.regs;
     let a = regs.r[o.n as usize];
     let m = if const { FORM == CONSTANT } { o.constant } else { regs.r[o.m as usize] };
@@ -150,7 +150,7 @@ fn data<const OP: u8, const FORM: u8, const FLAGS: bool>(cpu: &mut Cpu, _: &mut 
     regs.r[o.d as usize] = result;
 }
 
-fn multiply<const FLAGS: bool>(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn multiply<const FLAGS: bool>(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     let regs = &mut cpu.regs;
     let result = regs.r[o.n as usize].wrapping_mul(regs.r[o.m as usize]).wrapping_add(regs.r[o.extra as usize]);
     if FLAGS {

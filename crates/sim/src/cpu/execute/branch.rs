@@ -28,7 +28,7 @@ pub fn specialise(instruction: &Instruction, in_it: bool) -> Option<(Handler, Op
     })
 }
 
-pub fn is_spin(instruction: &Instruction, in_it: bool) -> bool {
+fn is_spin(instruction: &Instruction, in_it: bool) -> bool {
     let to_itself = Operation::Branch { link: false, target: instruction.address };
     instruction.operation == to_itself && !instruction.is_conditional() && !in_it
 }
@@ -61,42 +61,42 @@ impl Cpu {
     }
 }
 
-fn branch<const CONDITION: u8>(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn branch<const CONDITION: u8>(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     if cpu.regs.holds(CONDITION) {
         cpu.branch_to(o.constant);
     }
 }
 
 /// Nothing can change before the deadline, so the time until then passes at once.
-fn spin(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn spin(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     cpu.branch_to(o.constant);
     if !cpu.debug.dwt.watches_execution() {
         cpu.port.cycles = cpu.port.cycles.max(cpu.port.deadline);
     }
 }
 
-fn call(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn call(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     cpu.regs.r[LR] = cpu.regs.pc | 1;
     cpu.branch_to(o.constant);
 }
 
-fn call_register(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn call_register(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     let target = cpu.regs.r[o.n as usize];
     cpu.regs.r[LR] = cpu.regs.pc | 1;
     cpu.interwork_to(target);
 }
 
-fn branch_register(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn branch_register(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     cpu.exchange_to(cpu.regs.r[o.n as usize]);
 }
 
-fn compare_branch<const NONZERO: bool>(cpu: &mut Cpu, _: &mut dyn Bus, o: Operands) {
+fn compare_branch<const NONZERO: bool>(cpu: &mut Cpu, _: &mut Bus, o: Operands) {
     if (cpu.regs.r[o.n as usize] != 0) == NONZERO {
         cpu.branch_to(o.constant);
     }
 }
 
-fn if_then(cpu: &mut Cpu, bus: &mut dyn Bus, o: Operands) {
+fn if_then(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
     cpu.regs.it = ItState(o.n);
     cpu.finish_it_block(bus);
 }

@@ -13,15 +13,15 @@ pub fn handler(instruction: &Instruction) -> (Handler, Operands) {
     (if undefined_float { reject_float } else { interpret }, operands)
 }
 
-fn interpret(cpu: &mut Cpu, bus: &mut dyn Bus, o: Operands) {
-    let operation = cpu.port.memory.code.operations[code_cache::slot(o.constant)];
+fn interpret(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
+    let operation = bus.memory.cache.code.operations[code_cache::slot(o.constant)];
     if let Err(fault) = cpu.execute(bus, operation) {
         cpu.raise(fault);
     }
 }
 
 /// A disabled FPU is noticed before a bad encoding.
-fn reject_float(cpu: &mut Cpu, _: &mut dyn Bus, _: Operands) {
+fn reject_float(cpu: &mut Cpu, _: &mut Bus, _: Operands) {
     cpu.raise(cpu.check_float_access(cpu.regs.is_privileged()).err().unwrap_or(Fault::UNDEFINED_INSTRUCTION));
 }
 
@@ -33,7 +33,7 @@ impl Cpu {
     }
 
     #[inline(always)]
-    fn execute(&mut self, bus: &mut dyn Bus, operation: Operation) -> Result<(), Fault> {
+    fn execute(&mut self, bus: &mut Bus, operation: Operation) -> Result<(), Fault> {
         let regs = &mut self.regs;
         match operation {
             Operation::Data { op, set_flags, rd, rn, operand } => {
@@ -89,7 +89,7 @@ impl Cpu {
         Ok(())
     }
 
-    fn execute_memory(&mut self, bus: &mut dyn Bus, operation: Operation) -> Result<(), Fault> {
+    fn execute_memory(&mut self, bus: &mut Bus, operation: Operation) -> Result<(), Fault> {
         let privileged = self.regs.is_privileged();
         match operation {
             Operation::Transfer { load, bytes, signed, unprivileged, rt, address } => {

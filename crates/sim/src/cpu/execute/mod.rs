@@ -14,7 +14,7 @@ use super::code_cache::{Entry, NO_KEY, Role};
 use super::{Bus, Cpu, Model, Trap};
 use thumb::{Flow, Instruction, Operation};
 
-pub type Handler = fn(&mut Cpu, &mut dyn Bus, Operands);
+pub type Handler = fn(&mut Cpu, &mut Bus, Operands);
 
 /// Register numbers and constants, whose meaning is the handler's. They fit one machine register.
 #[derive(Clone, Copy, Default)]
@@ -43,7 +43,6 @@ impl Decoded {
             .unwrap_or_else(|| general::handler(instruction));
         let role = match (operation, instruction.flow()) {
             (Operation::Breakpoint(_), _) => Role::Breakpoint,
-            _ if branch::is_spin(instruction, in_it) => Role::Spin,
             (_, Flow::Call(_)) => Role::Call,
             (_, Flow::Return) => Role::Return,
             _ => Role::Plain,

@@ -88,7 +88,7 @@ pub fn sign_extend(value: u32, bytes: u32) -> u32 {
     ((value << (32 - 8 * bytes)) as i32 >> (32 - 8 * bytes)) as u32
 }
 
-fn load<const BYTES: u32, const SIGNED: bool, const MODE: u8>(cpu: &mut Cpu, bus: &mut dyn Bus, o: Operands) {
+fn load<const BYTES: u32, const SIGNED: bool, const MODE: u8>(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
     match cpu.load::<BYTES>(bus, address::<MODE>(cpu, &o)) {
         Ok(value) => {
             write_back::<MODE>(cpu, &o);
@@ -98,7 +98,7 @@ fn load<const BYTES: u32, const SIGNED: bool, const MODE: u8>(cpu: &mut Cpu, bus
     }
 }
 
-fn store<const BYTES: u32, const MODE: u8>(cpu: &mut Cpu, bus: &mut dyn Bus, o: Operands) {
+fn store<const BYTES: u32, const MODE: u8>(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
     match cpu.store::<BYTES>(bus, address::<MODE>(cpu, &o), cpu.regs.r[o.d as usize]) {
         Ok(()) => write_back::<MODE>(cpu, &o),
         Err(fault) => cpu.raise(fault),
@@ -106,7 +106,7 @@ fn store<const BYTES: u32, const MODE: u8>(cpu: &mut Cpu, bus: &mut dyn Bus, o: 
 }
 
 /// After a fault the base is as it was, so that the instruction can run again.
-fn multiple<const LOAD: bool>(cpu: &mut Cpu, bus: &mut dyn Bus, o: Operands) {
+fn multiple<const LOAD: bool>(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
     let base = cpu.regs.r[o.n as usize];
     if base & 3 != 0 {
         return cpu.raise(Fault::UNALIGNED);

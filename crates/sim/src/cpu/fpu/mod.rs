@@ -27,6 +27,7 @@ pub mod context {
 /// AHP, DN, FZ and RMode, in the FPSCR and the FPDSCR.
 pub const MODE_BITS: u32 = 0x07C0_0000;
 
+#[derive(Clone, PartialEq)]
 pub struct Fpu {
     pub s: [u32; 32],
     pub status: Fpscr,
@@ -56,7 +57,7 @@ impl Cpu {
         }
     }
 
-    pub(super) fn execute_float(&mut self, bus: &mut dyn Bus, operation: FloatOperation) -> Result<(), Fault> {
+    pub(super) fn execute_float(&mut self, bus: &mut Bus, operation: FloatOperation) -> Result<(), Fault> {
         self.check_float_access(self.regs.is_privileged())?;
         if !is_implemented(operation) {
             return Err(Fault::UNDEFINED_INSTRUCTION);
@@ -99,7 +100,7 @@ impl Cpu {
 
     fn transfer_words(
         &mut self,
-        bus: &mut dyn Bus,
+        bus: &mut Bus,
         load: bool,
         address: Address,
         first: u8,

@@ -29,7 +29,7 @@ pub enum Format {
     AlternativeHalf,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Fpscr(u32);
 
 impl Fpscr {

@@ -7,6 +7,7 @@ use super::itm::Itm;
 use crate::cpu::exception::Exception;
 use crate::cpu::registers::{bit, flag};
 use crate::cpu::{Bus, Cpu, Master, Model, State};
+use crate::memory::Memory;
 
 pub const DFSR: u32 = 0xD30;
 pub const DHCSR: u32 = 0xDF0;
@@ -53,6 +54,7 @@ const FAULT_CATCHES: [(Exception, u32, u32); 7] = [
 ];
 
 /// Everything that only a power-on reset clears.
+#[derive(Clone, PartialEq)]
 pub struct DebugBlocks {
     pub fpb: Fpb,
     pub dwt: Dwt,
@@ -129,7 +131,7 @@ impl Cpu {
     }
 
     /// Carries out a resume, step, halt or local reset that a debugger's write asked for.
-    pub(in crate::cpu) fn obey_debugger(&mut self, bus: &mut dyn Bus) {
+    pub(in crate::cpu) fn obey_debugger(&mut self, bus: &mut Bus) {
         if self.trap.is_some() {
             self.settle(bus);
         }
@@ -188,8 +190,8 @@ impl Cpu {
         }
     }
 
-    pub(super) fn read_debug(&mut self, offset: u32) -> u32 {
-        let spinning = self.is_spinning();
+    pub(super) fn read_debug(&mut self, memory: &Memory, offset: u32) -> u32 {
+        let spinning = self.is_spinning(memory);
         let debug = &mut self.debug;
         match offset {
             DFSR => debug.causes,
@@ -244,9 +246,6 @@ impl Cpu {
         let enabled = if master == Master::Debugger { value & C_DEBUGEN != 0 } else { could_halt };
         let writable = C_HALT | C_STEP | C_MASKINTS | if self.is_v6m() { 0 } else { C_SNAPSTALL };
         self.debug.control = if enabled { C_DEBUGEN | value & writable } else { 0 };
-        if enabled != could_halt && self.is_v6m() {
-            self.forget_breakpoint_code();
-        }
     }
 
     fn catch(&mut self, catches: u32) {

@@ -1,4 +1,4 @@
-//! The data watchpoint and trace unit: watchpoints, the cycle counter and PC sampling.
+//! The data watchpoint and trace unit: watchpoints, the cycle counter and PC sampling (ARMv7-M, section C1.8).
 
 use super::debug::DWTTRAP;
 use super::{Intent, Write};
@@ -27,7 +27,7 @@ const DATAVMATCH: u32 = 1 << 8;
 const DATAV_FIELDS: u32 = 0x000F_FD00;
 const MATCHED: u32 = 1 << 24;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Comparator {
     value: u32,
     ignored_bits: u32,
@@ -40,6 +40,7 @@ impl Comparator {
     }
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Dwt {
     control: u32,
     cycle_count: u32,
@@ -85,7 +86,7 @@ fn locate(offset: u32) -> (usize, u32) {
 
 impl Cpu {
     pub(in crate::cpu) fn watch_data(&mut self, access: Access, intent: Intent, value: u32) {
-        if self.port.memory.is_guarded() && self.debug.trace_enabled() {
+        if self.checks_data && self.debug.trace_enabled() {
             self.trigger(|dwt, index| dwt.matches_data(index, access, intent, value));
         }
     }

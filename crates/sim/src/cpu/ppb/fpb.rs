@@ -1,8 +1,9 @@
-//! The breakpoint unit: revision 1, which reaches only the first 512 MiB. It does not remap, and says so.
+//! The breakpoint unit (ARMv7-M, section C1.11). It is revision 1, which reaches only the first 512 MiB.
+//! Flash patching is not modelled, and FP_REMAP reports it as absent.
 
 use super::Write;
 use crate::cpu::registers::{bit, flag};
-use crate::cpu::{Cpu, Model};
+use crate::cpu::{Cache, Cpu, Model};
 
 const CTRL: u32 = 0x000;
 const FIRST_COMPARATOR: u32 = 0x008;
@@ -10,6 +11,7 @@ const FIRST_COMPARATOR: u32 = 0x008;
 const ADDRESS_BITS: u32 = 0x1FFF_FFFC;
 const IMPLEMENTED: u32 = 0xC000_0001 | ADDRESS_BITS;
 
+#[derive(Clone, PartialEq)]
 pub struct Fpb {
     enabled: bool,
     /// Those for code, then those for literals.
@@ -51,19 +53,17 @@ impl Cpu {
     }
 
     pub(super) fn write_fpb(&mut self, Write { offset, value, .. }: Write) {
-        self.forget_breakpoint_code();
         let fpb = &mut self.debug.fpb;
         if offset == CTRL && bit(value, 1) {
             fpb.enabled = bit(value, 0);
         } else if let Some(comparator) = fpb.comparators.get_mut(index(offset)) {
             *comparator = value & IMPLEMENTED;
         }
-        self.forget_breakpoint_code();
     }
 
-    pub(super) fn forget_breakpoint_code(&mut self) {
+    pub(super) fn forget_breakpoint_code(&self, cache: &mut Cache) {
         for comparator in &self.debug.fpb.comparators {
-            self.port.memory.code.forget(comparator & ADDRESS_BITS, 4);
+            cache.code.forget(comparator & ADDRESS_BITS, 4);
         }
     }
 }

@@ -1,8 +1,8 @@
-//! The NVIC's registers.
+//! The NVIC's registers (ARMv7-M, section B3.4).
 
 use super::Write;
 use crate::cpu::Cpu;
-use crate::cpu::exception::Exception;
+use crate::cpu::exception::{Exception, Set};
 
 pub const FIRST: u32 = ISER;
 pub const LAST: u32 = 0x5EC;
@@ -15,8 +15,8 @@ const IABR: u32 = 0x300;
 const IPR: u32 = 0x400;
 
 /// The exception number of bit 0 in a register of one of the five bit arrays.
-fn first_in_word(offset: u32) -> u32 {
-    u32::from(Exception::FIRST_INTERRUPT) + (offset & 0x7F) * 8
+fn first_in_word(offset: u32) -> u16 {
+    Exception::FIRST_INTERRUPT + (offset & 0x7F) as u16 * 8
 }
 
 impl Cpu {
@@ -27,14 +27,14 @@ impl Cpu {
             ISPR | ICPR => nvic.pending(),
             IABR if !self.is_v6m() => nvic.active,
             IPR.. => return self.read_priorities(Exception::FIRST_INTERRUPT + (offset - IPR) as u16),
-            _ => 0,
+            _ => Set::EMPTY,
         };
-        set.checked_shr(first_in_word(offset)).unwrap_or(0) as u32
+        set.word(first_in_word(offset))
     }
 
     pub(super) fn write_nvic(&mut self, write: Write) {
         let nvic = &mut self.port.nvic;
-        let set = u128::from(write.value).checked_shl(first_in_word(write.offset)).unwrap_or(0) & nvic.interrupts;
+        let set = Set::from_word(write.value, first_in_word(write.offset)) & nvic.interrupts;
         match write.offset & !0x7F {
             ISER => nvic.enabled |= set,
             ICER => nvic.enabled &= !set,

@@ -1,4 +1,4 @@
-//! The ITM's stimulus ports, and the TPIU that sends their packets out on SWO.
+//! The ITM's stimulus ports, and the TPIU that sends their packets out on SWO (ARMv7-M, sections C1.7 and C1.10).
 
 use super::Write;
 use crate::cpu::registers::{bit, flag};
@@ -25,6 +25,7 @@ const OVERFLOW_PACKET: u8 = 0x70;
 /// What is kept while nobody collects the output.
 const UNCOLLECTED_BYTES: usize = 1 << 20;
 
+#[derive(Clone, PartialEq)]
 pub struct Itm {
     unlocked: bool,
     enabled_ports: u32,

@@ -15,7 +15,8 @@ pub use mpu::Mpu;
 pub use scb::Scb;
 pub use systick::SysTick;
 
-use super::{Access, Cpu, Master};
+use super::{Access, Cache, Cpu, Master};
+use crate::memory::Memory;
 
 pub const START: u32 = 0xE000_0000;
 const ITM: u32 = 0xE000_0000;
@@ -61,12 +62,12 @@ impl Cpu {
     }
 
     /// Reserved addresses read as zero.
-    pub(super) fn read_ppb(&mut self, access: Access) -> u32 {
+    pub(super) fn read_ppb(&mut self, memory: &Memory, access: Access) -> u32 {
         let (block, offset) = (access.address & !0xFFF, access.address & 0xFFC);
         let word = match block {
             _ if self.is_hidden(access) => 0,
             _ if block == ROM_TABLE || offset >= identity::FIRST_OFFSET => identity::read(&self.config, block, offset),
-            SCS => self.read_scs(offset, access.master),
+            SCS => self.read_scs(memory, offset, access.master),
             DWT => self.read_dwt(offset),
             FPB => self.debug.fpb.read(offset),
             ITM => self.debug.itm.read(offset, self.debug.trace_enabled()),
@@ -76,7 +77,25 @@ impl Cpu {
         word >> (8 * (access.address & 3)) & access.size.mask()
     }
 
-    pub(super) fn write_ppb(&mut self, access: Access, value: u32) {
+    /// Also discards whatever the write makes stale in the core's cache.
+    pub(super) fn write_ppb(&mut self, cache: &mut Cache, access: Access, value: u32) {
+        // On ARMv6-M the breakpoints work only while halting debug is on.
+        let moves_breakpoints = access.address & !0xFFF == FPB || self.is_v6m() && access.address == SCS + debug::DHCSR;
+        let checked_data = self.checks_data;
+        if moves_breakpoints {
+            self.forget_breakpoint_code(cache);
+        }
+        self.write_block(access, value);
+        if moves_breakpoints {
+            self.forget_breakpoint_code(cache);
+        }
+        if self.checks_data && !checked_data {
+            cache.close_pages();
+        }
+        cache.last_executable = None;
+    }
+
+    fn write_block(&mut self, access: Access, value: u32) {
         let shift = 8 * (access.address & 3);
         let write = Write { offset: access.address & 0xFFC, value: value << shift, lanes: access.size.mask() << shift };
         match access.address & !0xFFF {
@@ -105,13 +124,13 @@ impl Cpu {
             }
     }
 
-    fn read_scs(&mut self, offset: u32, master: Master) -> u32 {
+    fn read_scs(&mut self, memory: &Memory, offset: u32, master: Master) -> u32 {
         self.update_systick();
         match offset {
             systick::CSR..=systick::CALIB => self.systick.read(offset, master, self.config.systick_calibration),
             interrupts::FIRST..=interrupts::LAST => self.read_nvic(offset),
             mpu::TYPE..=mpu::LAST if self.config.has_mpu => self.mpu.read(offset),
-            debug::DFSR | debug::DHCSR..=debug::DEMCR => self.read_debug(offset),
+            debug::DFSR | debug::DHCSR..=debug::DEMCR => self.read_debug(memory, offset),
             _ => self.read_scb(offset),
         }
     }

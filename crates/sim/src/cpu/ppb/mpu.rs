@@ -1,4 +1,4 @@
-//! The memory protection unit, with eight regions (PMSAv7).
+//! The memory protection unit, with eight regions (ARMv7-M, section B3.5).
 
 use super::{Intent, Write};
 use crate::cpu::registers::bit;
@@ -21,7 +21,7 @@ const RASR_XN: u32 = 28;
 /// TEX, C and B.
 const RASR_MEMORY_TYPE: u32 = 0x003B_0000;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Region {
     base: u32,
     attributes: u32,
@@ -39,13 +39,11 @@ impl Region {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Mpu {
     control: u32,
     selected: usize,
     regions: [Region; REGIONS],
-    /// The core's note of code that it need not ask about again. Any write drops it.
-    pub last_executable: Option<u32>,
 }
 
 impl Mpu {
@@ -93,7 +91,6 @@ impl Mpu {
     }
 
     pub(super) fn write(&mut self, Write { offset, value, lanes }: Write) {
-        self.last_executable = None;
         match offset {
             TYPE => {}
             CTRL => self.control = value & (ENABLE | HFNMIENA | PRIVDEFENA),
@@ -111,7 +108,7 @@ impl Mpu {
         }
     }
 
-    /// Those of the highest-numbered region that holds the address.
+    /// The attributes of the highest-numbered region that holds the address.
     fn attributes(&self, address: u32) -> Option<u32> {
         // An iterator would be several times slower in the unoptimised builds that tests use.
         let mut index = REGIONS;

@@ -1,10 +1,11 @@
-//! The system control block, and the floating-point control registers beside it.
+//! The system control block, and the floating-point control registers beside it (ARMv7-M, section B3.2).
 
 use super::Write;
-use crate::cpu::exception::{Exception, Fault};
+use crate::cpu::exception::{Exception, Fault, Set};
 use crate::cpu::fpu::{MODE_BITS, context};
 use crate::cpu::registers::{bit, flag};
 use crate::cpu::{Cpu, Model, Trap};
+use crate::signals::Irq;
 
 const ICTR: u32 = 0x004;
 const ACTLR: u32 = 0x008;
@@ -81,7 +82,7 @@ const FEATURES_M4: [u32; 13] = [
     0x0131_0132,
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Scb {
     auxiliary: u32,
     pub vector_table: u32,
@@ -176,7 +177,7 @@ impl Cpu {
                 if self.is_v6m() { value & SVCALLPENDED } else { value }
             }
             _ if self.is_v6m() => 0,
-            ICTR => nvic.interrupts.count_ones().saturating_sub(1) / 32,
+            ICTR => nvic.interrupts.count().saturating_sub(1) / 32,
             CFSR => scb.fault_status,
             HFSR => scb.hard_fault_status,
             MMFAR | BFAR => scb.fault_address,
@@ -218,7 +219,7 @@ impl Cpu {
             CFSR => self.scb.fault_status &= !value,
             HFSR => self.scb.hard_fault_status &= !value,
             MMFAR | BFAR => self.scb.fault_address = value,
-            STIR => self.port.nvic.pend_interrupt(value & 0x1FF),
+            STIR => self.port.nvic.pend_interrupt(Irq(value as u16 & 0x1FF)),
             _ if !self.has_fpu() => {}
             ACTLR => self.scb.auxiliary = value & 0x307,
             CPACR => self.fpu.access = value & 0x00F0_0000,
@@ -234,9 +235,9 @@ impl Cpu {
         // VECTPENDING heeds BASEPRI and FAULTMASK, but not PRIMASK or the handlers that are active.
         let unmasked = |exception: &Exception| nvic.group_priority(*exception) < self.masking_priority(false);
         let next = nvic.most_urgent(false).filter(unmasked).map_or(0, |exception| exception.0);
-        let returns_to_base = !self.is_v6m() && nvic.active.count_ones() <= 1;
+        let returns_to_base = !self.is_v6m() && nvic.active.count() <= 1;
         gather(&ICSR_PENDING, |exception| nvic.is_pending(exception))
-            | flag(nvic.pending() & nvic.interrupts != 0, 22)
+            | flag(!(nvic.pending() & nvic.interrupts).is_empty(), 22)
             | u32::from(next) << 12
             | flag(returns_to_base && self.regs.ipsr != 0, 11)
             | u32::from(self.regs.ipsr)
@@ -261,7 +262,7 @@ impl Cpu {
         } else if local_reset && !self.is_v6m() {
             self.defer(Trap::LocalReset);
         } else if clear_active {
-            self.port.nvic.active = 0;
+            self.port.nvic.active = Set::EMPTY;
             self.regs.ipsr = 0;
         }
     }

@@ -1,4 +1,4 @@
-//! The SysTick timer. It is brought up to date when someone looks, not on every cycle.
+//! The SysTick timer (ARMv7-M, section B3.3). It catches up when it is accessed or due, not on every cycle.
 
 use super::Write;
 use crate::cpu::Master;
@@ -17,7 +17,7 @@ const COUNTFLAG: u32 = 16;
 /// An STM32 feeds the external reference with an eighth of the core's clock.
 const REFERENCE_DIVIDER: u64 = 8;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct SysTick {
     control: u32,
     reload: u64,
@@ -28,7 +28,7 @@ pub struct SysTick {
 }
 
 impl SysTick {
-    /// Catches up with the time, and gives whether an interrupt fell due.
+    /// Catches up with the time, and returns whether an interrupt fell due.
     pub fn advance(&mut self, now: u64) -> bool {
         let then = std::mem::replace(&mut self.updated, now);
         if self.control & ENABLE == 0 {
@@ -55,7 +55,7 @@ impl SysTick {
         match offset {
             CSR => {
                 let value = self.control | flag(self.counted_to_zero, COUNTFLAG);
-                // A debugger's look leaves the flag for the firmware.
+                // A debugger's read does not clear COUNTFLAG.
                 self.counted_to_zero &= master == Master::Debugger;
                 value
             }

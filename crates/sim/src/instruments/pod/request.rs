@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::Refusal;
 use crate::instruments::header::Line;
-use base::parse_number;
+use crate::options::parse_number;
 
 pub struct Request(Map<String, Value>);
 

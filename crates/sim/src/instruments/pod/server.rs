@@ -6,8 +6,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::Pod;
+use crate::error::Result;
 use crate::server;
-use base::Result;
 
 /// A pod serves so many at once. A further client waits its turn.
 const MOST_CONNECTIONS: usize = 5;

@@ -1,10 +1,11 @@
-//! One stream (F4) or channel (F1, G0, G4) of a DMA controller.
+//! One stream (RM0090, section 10.5) or channel (RM0008, section 13.4) of a DMA controller.
 
 use super::Transfer;
 use crate::cpu::Size;
 use crate::peripherals::{Write, field, is_set};
 
 /// The positions of the bits in a control register. Each flag lies `flag_shift` above its interrupt enable.
+#[derive(PartialEq)]
 pub struct Layout {
     is_stream: bool,
     complete: u32,
@@ -50,6 +51,7 @@ const DOUBLE_BUFFER: u32 = 18;
 const SECOND_BUFFER: u32 = 19;
 const FIFO_EMPTY: u32 = 0x20;
 
+#[derive(Clone, PartialEq)]
 pub struct Channel {
     layout: &'static Layout,
     control: u32,

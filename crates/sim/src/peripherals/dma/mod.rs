@@ -1,14 +1,26 @@
-//! DMA controllers. They decide what moves next, and the chip's bus moves it.
+//! DMA controllers (RM0090, chapter 10; RM0008, chapter 13). They decide what moves next, and the chip's bus moves it.
 
 mod channel;
-pub mod routes;
+mod mux;
 
 use std::cmp::Reverse;
 
+pub use mux::Dmamux;
+
 use self::channel::Channel;
-use self::routes::{Line, Route};
-use super::{Context, Peripheral, Write, is_set};
+use super::{Behaviour, Context, Write, is_set};
 use crate::cpu::Size;
+use crate::signals::{DmaRequest, Interrupts};
+
+/// A request that reaches a controller.
+#[derive(Clone, Copy)]
+pub struct DmaRoute {
+    /// A mask of the channels or streams that can take it.
+    pub channels: u8,
+    /// The value of CHSEL or of DMAMUX's DMAREQ_ID that picks it.
+    pub selector: u8,
+    pub request: DmaRequest,
+}
 
 /// One item to move: each end is an address and a width.
 #[derive(Clone, Copy)]
@@ -19,9 +31,9 @@ pub struct Transfer {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// The F4's eight streams. DMA1's peripheral port reaches APB1 only.
+    /// Eight streams. One controller's peripheral port reaches APB1 only.
     Streams { is_apb1_only: bool },
-    /// The F1's channels, wired to their requests.
+    /// Channels that are wired to their requests.
     Channels(usize),
     /// Channels behind DMAMUX, starting at one of its outputs.
     Multiplexed { count: usize, first: usize },
@@ -31,26 +43,27 @@ pub enum Kind {
 const STREAM_FLAG_SHIFTS: [u32; 4] = [0, 6, 16, 22];
 const APB1: std::ops::Range<u32> = 0x4000_0000..0x4000_8000;
 
+#[derive(Clone, PartialEq)]
 pub struct Dma {
     kind: Kind,
-    routes: &'static [Route],
     channels: Vec<Channel>,
 }
 
 impl Dma {
-    pub fn new(kind: Kind, routes: &'static [Route]) -> Dma {
+    pub fn new(kind: Kind) -> Dma {
         let (layout, count) = match kind {
             Kind::Streams { .. } => (&channel::STREAM, 8),
             Kind::Channels(count) | Kind::Multiplexed { count, .. } => (&channel::CHANNEL, count),
         };
-        Dma { kind, routes, channels: (0..count).map(|_| Channel::new(layout)).collect() }
+        Dma { kind, channels: (0..count).map(|_| Channel::new(layout)).collect() }
     }
 
     /// The channel that goes next, and its transfer unless that cannot reach its peripheral.
     pub fn arbitrate(
         &self,
+        routes: &[DmaRoute],
         mux_selectors: &[u8],
-        is_requested: impl Fn(&str, Line) -> bool,
+        is_requested: impl Fn(DmaRequest) -> bool,
     ) -> Option<(usize, Option<Transfer>)> {
         let is_ready = |&(index, channel): &(usize, &Channel)| {
             let selector = match self.kind {
@@ -58,10 +71,10 @@ impl Dma {
                 Kind::Channels(_) => 0,
                 Kind::Multiplexed { first, .. } => mux_selectors[first + index],
             };
-            let asks = |&(channels, wanted, unit, line): &Route| {
-                wanted == selector && is_set(channels.into(), index as u32) && is_requested(unit, line)
+            let asks = |route: &DmaRoute| {
+                route.selector == selector && is_set(route.channels.into(), index as u32) && is_requested(route.request)
             };
-            channel.is_active() && (channel.is_memory_to_memory() || self.routes.iter().any(asks))
+            channel.is_active() && (channel.is_memory_to_memory() || routes.iter().any(asks))
         };
         let ready = self.channels.iter().enumerate().filter(is_ready);
         let (index, channel) = ready.min_by_key(|(_, channel)| Reverse(channel.priority()))?;
@@ -94,7 +107,7 @@ impl Dma {
     }
 }
 
-impl Peripheral for Dma {
+impl Behaviour for Dma {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         if let Some((channel, offset)) = self.channel_at(offset) {
             return channel.read(offset);
@@ -123,10 +136,10 @@ impl Peripheral for Dma {
     }
 
     fn reset(&mut self, _cx: &mut Context) {
-        *self = Dma::new(self.kind, self.routes);
+        *self = Dma::new(self.kind);
     }
 
-    fn interrupts(&self) -> u32 {
-        self.channels.iter().rev().fold(0, |lines, channel| lines << 1 | u32::from(channel.interrupts()))
+    fn interrupts(&self) -> Interrupts {
+        Interrupts(self.channels.iter().rev().fold(0, |lines, channel| lines << 1 | u32::from(channel.interrupts())))
     }
 }

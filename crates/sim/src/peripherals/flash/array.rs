@@ -1,38 +1,43 @@
-//! Erasing and programming the flash array, by each family's rules.
+//! Erasing and programming the flash array, by each version's rules.
 
 use super::Flash;
-use super::layout::{ERASE_ALL, ERASE_ONE, PROGRAM, erase_time};
+use super::layout::{ERASE_ALL, ERASE_ONE, Erasing, PROGRAM, Programming};
 use crate::cpu::{BusError, Size};
-use crate::device::{FLASH_BASE, Family};
+use crate::device::FLASH_BASE;
 use crate::options::ReadProtection;
 use crate::peripherals::{Context, field};
 
-const F1_NOT_ERASED: u32 = 1 << 2;
-const F4_WRONG_PARALLELISM: u32 = 1 << 6;
-const G_NOT_ERASED: u32 = 1 << 3;
-const G_MISALIGNED: u32 = 1 << 5;
-const G_WRONG_SIZE: u32 = 1 << 6;
+// Error flags in SR.
+const HALF_WORD_NOT_ERASED: u32 = 1 << 2;
+const WRONG_PARALLELISM: u32 = 1 << 6;
+const DOUBLE_WORD_NOT_ERASED: u32 = 1 << 3;
+const MISALIGNED: u32 = 1 << 5;
+const WRONG_SIZE: u32 = 1 << 6;
 const WRONG_SEQUENCE: u32 = 1 << 7;
-/// The errors that block further programming on the G0 and G4 until they are cleared.
-const G_BLOCKING_ERRORS: u32 = 0x3F8;
-const G_FAST_PROGRAM: u32 = 1 << 18;
+/// The errors that block the programming of double words until they are cleared.
+const BLOCKING_ERRORS: u32 = 0x3F8;
+const FAST_PROGRAM: u32 = 1 << 18;
 
 impl Flash {
     /// A store to flash or to the one-time-programmable area.
     pub fn store(&mut self, address: u32, size: Size, value: u32, cx: &mut Context) -> Result<(), BusError> {
-        let is_enabled = self.control & (PROGRAM | G_FAST_PROGRAM) != 0;
+        let is_enabled = self.control & (PROGRAM | FAST_PROGRAM) != 0;
         let bytes = value.to_le_bytes();
         let bytes = &bytes[..size.bytes() as usize];
-        match self.family {
-            Family::F1 if size != Size::Half => return Err(BusError),
-            Family::F1 if !is_enabled => {}
-            Family::F1 if value != 0 && !is_erased(address, 2, cx) => self.status |= F1_NOT_ERASED,
-            Family::F4 if !is_enabled => self.status |= WRONG_SEQUENCE,
-            Family::F4 if size.bytes() != 1 << self.parallelism().min(2) => self.status |= F4_WRONG_PARALLELISM,
-            Family::F1 | Family::F4 => self.program(address, bytes, cx),
-            _ if !is_enabled || self.status & G_BLOCKING_ERRORS != 0 => self.status |= WRONG_SEQUENCE,
-            _ if size != Size::Word => self.status |= G_WRONG_SIZE,
-            _ => self.store_half_of_double_word(address, value, cx),
+        match self.layout.programming {
+            Programming::HalfWords if size != Size::Half => return Err(BusError),
+            Programming::HalfWords if !is_enabled => {}
+            Programming::HalfWords if value != 0 && !is_erased(address, 2, cx) => self.status |= HALF_WORD_NOT_ERASED,
+            Programming::ByParallelism if !is_enabled => self.status |= WRONG_SEQUENCE,
+            Programming::ByParallelism if size.bytes() != 1 << self.parallelism().min(2) => {
+                self.status |= WRONG_PARALLELISM
+            }
+            Programming::HalfWords | Programming::ByParallelism => self.program(address, bytes, cx),
+            Programming::DoubleWords if !is_enabled || self.status & BLOCKING_ERRORS != 0 => {
+                self.status |= WRONG_SEQUENCE
+            }
+            Programming::DoubleWords if size != Size::Word => self.status |= WRONG_SIZE,
+            Programming::DoubleWords => self.store_half_of_double_word(address, value, cx),
         }
         Ok(())
     }
@@ -46,10 +51,10 @@ impl Flash {
                 if double == 0 || is_erased(start, 8, cx) {
                     self.program(start, &double.to_le_bytes(), cx);
                 } else {
-                    self.status |= G_NOT_ERASED;
+                    self.status |= DOUBLE_WORD_NOT_ERASED;
                 }
             }
-            _ => self.status |= G_MISALIGNED,
+            _ => self.status |= MISALIGNED,
         }
     }
 
@@ -57,13 +62,14 @@ impl Flash {
         if self.refuses(cx) {
             return;
         }
-        let device = cx.wires.device;
+        let device = cx.chip.device;
         // A clone claims flash that it does not have, and writes to it vanish.
-        if (device.flash().contains(&address) || device.family.facts().otp.contains(&address))
-            && let Some(cells) = cx.port.memory.bytes_mut(address, bytes.len() as u32)
+        if (device.flash().contains(&address) || device.family.otp.contains(&address))
+            && cx.memory.change(address, bytes.len() as u32, |cells| {
+                cells.iter_mut().zip(bytes).for_each(|(cell, byte)| *cell &= byte)
+            })
         {
-            cells.iter_mut().zip(bytes).for_each(|(cell, byte)| *cell &= byte);
-            cx.wires.bytes_programmed += bytes.len() as u64;
+            cx.logs.bytes_programmed += bytes.len() as u64;
         }
         self.occupy(self.layout.program_time, cx);
     }
@@ -73,35 +79,36 @@ impl Flash {
         if self.control & (ERASE_ONE | ERASE_ALL) == 0 || self.refuses(cx) {
             return;
         }
-        let device = cx.wires.device;
-        let is_chosen = |index: u32, sector: &std::ops::Range<u32>| match self.family {
+        let device = cx.chip.device;
+        let is_chosen = |index: u32, sector: &std::ops::Range<u32>| match self.layout.erasing {
             _ if self.control & ERASE_ALL != 0 => true,
-            Family::F1 => sector.contains(&self.erase_address) || sector.contains(&(self.erase_address ^ FLASH_BASE)),
-            Family::F4 => index == field(self.control, 3, 4),
-            Family::G0 | Family::G4 => index == field(self.control, 3, 6),
+            Erasing::PageAt(_) => {
+                sector.contains(&self.erase_address) || sector.contains(&(self.erase_address ^ FLASH_BASE))
+            }
+            Erasing::SectorNumber => index == field(self.control, 3, 4),
+            Erasing::PageNumber => index == field(self.control, 3, 6),
         };
         let upper_half = FLASH_BASE + device.flash_kib * 512;
         let mut length = 0;
         for (_, sector) in (0..).zip(device.sectors()).filter(|(index, sector)| is_chosen(*index, sector)) {
             length += sector.end - sector.start;
-            if cx.wires.options.wrong_bank && sector.start >= upper_half {
+            if cx.chip.options.wrong_bank && sector.start >= upper_half {
                 continue;
             }
-            if let Some(cells) = cx.port.memory.bytes_mut(sector.start, sector.end - sector.start) {
-                cells.fill(0xFF);
-                cx.wires.sectors_erased += 1;
+            if cx.memory.change(sector.start, sector.end - sector.start, |cells| cells.fill(0xFF)) {
+                cx.logs.sectors_erased += 1;
             }
         }
-        if length == 0 && self.family == Family::F4 {
+        if length == 0 && self.layout.erasing == Erasing::SectorNumber {
             self.status |= self.layout.protection_error;
         } else {
-            self.occupy(erase_time(self.family, length, self.parallelism()), cx);
+            self.occupy(self.layout.erase_time(length, self.parallelism()), cx);
         }
     }
 
     /// Read-out protection shuts flash to changes once a debugger has connected.
     fn refuses(&mut self, cx: &Context) -> bool {
-        let is_shut = cx.wires.options.read_protection != ReadProtection::Off && cx.wires.debugger_was_seen;
+        let is_shut = cx.chip.options.read_protection != ReadProtection::Off && cx.wires.debugger_was_seen;
         if is_shut {
             self.status |= self.layout.protection_error;
         }
@@ -114,5 +121,5 @@ impl Flash {
 }
 
 fn is_erased(address: u32, length: u32, cx: &Context) -> bool {
-    cx.port.memory.bytes(address, length).is_some_and(|cells| cells.iter().all(|&cell| cell == 0xFF))
+    cx.memory.bytes(address, length).is_some_and(|cells| cells.iter().all(|&cell| cell == 0xFF))
 }

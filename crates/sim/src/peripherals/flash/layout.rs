@@ -1,16 +1,31 @@
-//! Where each family's flash controller keeps its registers and bits, and how long it takes.
+//! What differs between the versions of the flash controller.
 
-use crate::device::Family;
 use crate::time::Time;
 
+// These bits of CR are the same everywhere.
+pub const PROGRAM: u32 = 1 << 0;
+pub const ERASE_ONE: u32 = 1 << 1;
+pub const ERASE_ALL: u32 = 1 << 2;
+
+#[derive(PartialEq)]
 pub struct Layout {
+    // ACR.
     pub acr_reset: u32,
+    pub acr_writable: u32,
+    pub latency: u32,
+    /// The mask of PRFTBS, which follows the bit below it, or zero.
+    pub prefetch_status: u32,
+    /// The mask of EMPTY, or zero.
+    pub empty_flag: u32,
+    // Offsets of registers.
     pub keyr: u32,
     pub optkeyr: u32,
     pub sr: u32,
     pub cr: u32,
-    /// OPTCR on the F4, OBR on the F1 and OPTR on the others.
+    /// OPTCR, OBR or OPTR.
     pub options: u32,
+    /// Registers that always read the same, such as write protection that is off.
+    pub constants: &'static [(u32, u32)],
     // Masks in SR.
     pub busy: u32,
     pub end_of_operation: u32,
@@ -21,86 +36,51 @@ pub struct Layout {
     pub start: u32,
     pub lock: u32,
     pub end_interrupt: u32,
-    /// The time to program one unit: up to a word on the F4, a half-word on the F1, else a double word.
+    pub option_lock: OptionLock,
+    pub programming: Programming,
+    pub erasing: Erasing,
+    /// The data sheet's typical time to program one unit.
     pub program_time: Time,
+    /// The typical milliseconds to erase at most so many KiB, at 8, 16 and 32 bits of parallelism. The last row
+    /// covers anything larger.
+    pub erase_ms: &'static [(u32, [u64; 3])],
 }
 
-// These bits of CR are the same everywhere.
-pub const PROGRAM: u32 = 1 << 0;
-pub const ERASE_ONE: u32 = 1 << 1;
-pub const ERASE_ALL: u32 = 1 << 2;
+/// Where software sees and closes the lock on the option bytes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OptionLock {
+    /// CR.OPTWRE is set while they are unlocked. The keys are those of the main lock.
+    WriteEnableInCr,
+    /// CR.OPTLOCK is set while they are locked.
+    LockInCr,
+    /// OPTCR.OPTLOCK is.
+    LockInOptcr,
+}
 
-pub fn of(family: Family) -> &'static Layout {
-    match family {
-        Family::F1 => &F1,
-        Family::F4 => &F4,
-        Family::G0 => &G0,
-        Family::G4 => &G4,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Programming {
+    /// One erased half-word at a time. EOP is set even with its interrupt off.
+    HalfWords,
+    /// As wide as CR.PSIZE says. Bits can be cleared without an erase.
+    ByParallelism,
+    /// Two words at a time, with error correction.
+    DoubleWords,
+}
+
+/// How software chooses what to erase.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Erasing {
+    /// By an address in the register at this offset.
+    PageAt(u32),
+    /// By CR.PNB.
+    PageNumber,
+    /// By CR.SNB. A sector that does not exist is a protection error.
+    SectorNumber,
+}
+
+impl Layout {
+    pub fn erase_time(&self, length: u32, parallelism: u32) -> Time {
+        let row = self.erase_ms.iter().find(|(kib, _)| length <= kib * 1024).or(self.erase_ms.last());
+        Time::from_micros(row.map_or(0, |(_, times)| times[parallelism.min(2) as usize]) * 1000)
     }
-}
-
-const F1: Layout = Layout {
-    acr_reset: 0x30,
-    keyr: 0x04,
-    optkeyr: 0x08,
-    sr: 0x0C,
-    cr: 0x10,
-    options: 0x1C,
-    busy: 1,
-    end_of_operation: 1 << 5,
-    protection_error: 1 << 4,
-    clearable: 0x34,
-    control_writable: 0x14B7,
-    start: 1 << 6,
-    lock: 1 << 7,
-    end_interrupt: 1 << 12,
-    program_time: Time(52_500_000),
-};
-
-const F4: Layout = Layout {
-    acr_reset: 0,
-    keyr: 0x04,
-    optkeyr: 0x08,
-    sr: 0x0C,
-    cr: 0x10,
-    options: 0x14,
-    busy: 1 << 16,
-    end_of_operation: 1,
-    protection_error: 1 << 4,
-    clearable: 0x1F3,
-    control_writable: 0x8300_037F,
-    start: 1 << 16,
-    lock: 1 << 31,
-    end_interrupt: 1 << 24,
-    program_time: Time::from_micros(16),
-};
-
-const G4: Layout = Layout {
-    acr_reset: 0x0004_0600,
-    keyr: 0x08,
-    optkeyr: 0x0C,
-    sr: 0x10,
-    cr: 0x14,
-    options: 0x20,
-    clearable: 0xC3FB,
-    control_writable: 0xD704_01FF,
-    program_time: Time::from_micros(82),
-    ..F4
-};
-
-// CFGBSY goes up and down with BSY1.
-const G0: Layout = Layout { busy: 0x5_0000, program_time: Time::from_micros(85), ..G4 };
-
-/// The data sheets' typical erase time. `parallelism` is the F4's PSIZE.
-pub fn erase_time(family: Family, length: u32, parallelism: u32) -> Time {
-    let column = parallelism.min(2) as usize;
-    let milliseconds = match (family, length / 1024) {
-        (Family::F1, _) => 30,
-        (Family::G0 | Family::G4, _) => 22,
-        (Family::F4, ..=16) => [400, 300, 250][column],
-        (Family::F4, ..=64) => [1200, 700, 550][column],
-        (Family::F4, ..=128) => [2000, 1300, 1000][column],
-        (Family::F4, _) => [16_000, 11_000, 8000][column],
-    };
-    Time::from_micros(milliseconds * 1000)
 }

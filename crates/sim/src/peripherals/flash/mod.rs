@@ -1,27 +1,28 @@
-//! The flash controller: keys, locks, status and busy time. Option bytes can be read but not changed.
+//! The flash controller: keys, locks, status and busy time (RM0090, chapter 3; PM0075; RM0440, "Embedded flash
+//! memory"). Option bytes can be read but not changed.
 
 mod array;
 mod layout;
 
-use self::layout::Layout;
-use super::{Context, Peripheral, Write, is_set};
+pub use layout::{Erasing, Layout, OptionLock, Programming};
+
+use super::{Behaviour, Context, Write, is_set};
 use crate::cpu::Master;
-use crate::device::{Family, option_word};
+use crate::signals::Interrupts;
 use crate::time::Time;
 
 const ACR: u32 = 0x00;
-const F1_AR: u32 = 0x14;
-const F1_WRPR: u32 = 0x20;
-const F1_OPTION_OPERATIONS: u32 = 0x30;
-const F1_OPTIONS_UNLOCKED: u32 = 1 << 9;
-const G_OPTIONS_LOCKED: u32 = 1 << 30;
-const G_OPTION_OPERATIONS: u32 = 1 << 17 | 1 << 27;
-const G_WRITE_PROTECTION: [u32; 2] = [0x2C, 0x30];
-const G0_EMPTY: u32 = 16;
+// In CR, by version: OPTPG and OPTER, OPTWRE, OPTSTRT and OBL_LAUNCH, and OPTLOCK.
+const OPTION_PROGRAM_OR_ERASE: u32 = 0x30;
+const OPTIONS_WRITABLE: u32 = 1 << 9;
+const OPTION_START_OR_LAUNCH: u32 = 1 << 17 | 1 << 27;
+const OPTIONS_LOCKED: u32 = 1 << 30;
 const KEYS: [u32; 2] = [0x4567_0123, 0xCDEF_89AB];
 const OPTION_KEYS: [u32; 2] = [0x0819_2A3B, 0x4C5D_6E7F];
 const OPTION_PROGRAMMING: &str = "option byte programming";
-/// A core that polls the busy flag is moved on by this much for each look, which spares the host the loop.
+/// Without the option `real-flash`, operations take this many times less than the data sheet says.
+const SPEED_UP: u64 = 100;
+/// Each read of a set busy flag costs the core this much time, so that the host need not run the polling loop.
 const POLL_STRIDE: Time = Time::from_micros(200);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,8 +51,8 @@ impl Lock {
     }
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Flash {
-    family: Family,
     layout: &'static Layout,
     access_control: u32,
     status: u32,
@@ -66,10 +67,8 @@ pub struct Flash {
 }
 
 impl Flash {
-    pub fn new(family: Family) -> Flash {
-        let layout = layout::of(family);
+    pub fn new(layout: &'static Layout) -> Flash {
         Flash {
-            family,
             layout,
             access_control: layout.acr_reset,
             status: 0,
@@ -83,13 +82,10 @@ impl Flash {
     }
 
     fn occupy(&mut self, time: Time, cx: &mut Context) {
-        if !cx.wires.options.real_flash_times {
-            return self.finish();
-        }
+        let time = if cx.chip.options.real_flash_times { time } else { Time(time.0 / SPEED_UP) };
         let end = self.busy_until.unwrap_or(cx.now) + time;
         self.busy_until = Some(end);
-        let address = cx.port.instruction_address();
-        if cx.wires.device.flash().contains(&address) {
+        if cx.chip.device.flash().contains(&cx.pc) {
             // Code that runs from flash cannot be fetched meanwhile.
             stall_core(end - cx.now, cx);
         }
@@ -97,7 +93,7 @@ impl Flash {
 
     fn finish(&mut self) {
         self.busy_until = None;
-        if self.family == Family::F1 || self.control & self.layout.end_interrupt != 0 {
+        if self.layout.programming == Programming::HalfWords || self.control & self.layout.end_interrupt != 0 {
             self.status |= self.layout.end_of_operation;
         }
     }
@@ -109,10 +105,10 @@ impl Flash {
     }
 
     fn read_control(&self) -> u32 {
-        let option_bits = match (self.family, self.option_lock) {
-            (Family::F1, Lock::Open) => F1_OPTIONS_UNLOCKED,
-            (Family::F1 | Family::F4, _) | (_, Lock::Open) => 0,
-            _ => G_OPTIONS_LOCKED,
+        let option_bits = match (self.layout.option_lock, self.option_lock == Lock::Open) {
+            (OptionLock::WriteEnableInCr, true) => OPTIONS_WRITABLE,
+            (OptionLock::LockInCr, false) => OPTIONS_LOCKED,
+            _ => 0,
         };
         self.control | option_bits | if self.lock == Lock::Open { 0 } else { self.layout.lock }
     }
@@ -123,11 +119,11 @@ impl Flash {
         }
         let layout = self.layout;
         let value = data.merge(self.read_control());
-        self.control = value & layout.control_writable & !(layout.lock | G_OPTIONS_LOCKED);
-        let (locks_options, changes_options) = match self.family {
-            Family::F1 => (value & F1_OPTIONS_UNLOCKED == 0, value & F1_OPTION_OPERATIONS != 0),
-            Family::F4 => (false, false),
-            Family::G0 | Family::G4 => (value & G_OPTIONS_LOCKED != 0, value & G_OPTION_OPERATIONS != 0),
+        self.control = value & layout.control_writable & !(layout.lock | OPTIONS_LOCKED);
+        let (locks_options, changes_options) = match layout.option_lock {
+            OptionLock::WriteEnableInCr => (value & OPTIONS_WRITABLE == 0, value & OPTION_PROGRAM_OR_ERASE != 0),
+            OptionLock::LockInCr => (value & OPTIONS_LOCKED != 0, value & OPTION_START_OR_LAUNCH != 0),
+            OptionLock::LockInOptcr => (false, false),
         };
         if changes_options {
             cx.report_unmodelled(OPTION_PROGRAMMING);
@@ -143,7 +139,7 @@ impl Flash {
         }
     }
 
-    fn write_f4_options(&mut self, data: Write, cx: &mut Context) {
+    fn write_option_control(&mut self, data: Write, cx: &mut Context) {
         if self.option_lock == Lock::Open && is_set(data.value, 1) {
             cx.report_unmodelled(OPTION_PROGRAMMING);
         }
@@ -153,65 +149,57 @@ impl Flash {
     }
 
     fn write_access_control(&mut self, data: Write, cx: &mut Context) {
-        let value = data.merge(self.read(ACR, cx));
-        self.access_control = match self.family {
-            // PRFTBS follows PRFTBE.
-            Family::F1 => value & 0x1F | (value & 0x10) << 1,
-            Family::F4 => value & 0x1F0F,
-            Family::G0 | Family::G4 => value & 0x4_7F0F,
-        };
-        cx.wires.flash_latency = self.access_control & if self.family == Family::F1 { 7 } else { 15 };
-        if self.family == Family::G0 {
-            cx.wires.flash_seemed_empty = is_set(value, G0_EMPTY);
+        let (layout, value) = (self.layout, data.merge(self.read(ACR, cx)));
+        self.access_control = value & layout.acr_writable | value << 1 & layout.prefetch_status;
+        cx.wires.flash_latency = value & layout.latency;
+        if layout.empty_flag != 0 {
+            cx.wires.flash_seemed_empty = value & layout.empty_flag != 0;
         }
     }
 }
 
 fn stall_core(time: Time, cx: &mut Context) {
-    if cx.master == Master::Core {
+    if cx.master == Some(Master::Core) {
         cx.port.stall(time.cycles(cx.wires.clocks.ahb_hz));
     }
 }
 
-impl Peripheral for Flash {
+impl Behaviour for Flash {
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
         let layout = self.layout;
-        match (self.family, offset) {
-            (Family::G0, ACR) => self.access_control | u32::from(cx.wires.flash_seemed_empty) << G0_EMPTY,
-            (_, ACR) => self.access_control,
+        match offset {
+            ACR => self.access_control | if cx.wires.flash_seemed_empty { layout.empty_flag } else { 0 },
             _ if offset == layout.sr => self.read_status(cx),
             _ if offset == layout.cr => self.read_control(),
             _ if offset == layout.options => {
-                let is_locked = self.family == Family::F4 && self.option_lock != Lock::Open;
-                option_word(self.family, &cx.wires.options) | u32::from(is_locked)
+                let is_locked = layout.option_lock == OptionLock::LockInOptcr && self.option_lock != Lock::Open;
+                cx.chip.device.option_word(&cx.chip.options) | u32::from(is_locked)
             }
-            (Family::F1, F1_AR) => self.erase_address,
-            (Family::F1, F1_WRPR) => !0,
-            // An area that starts after its end protects nothing.
-            (Family::G0 | Family::G4, 0x24) => 0xFF,
-            (Family::G0 | Family::G4, _) if G_WRITE_PROTECTION.contains(&offset) => 0x3F,
-            _ => 0,
+            _ if layout.erasing == Erasing::PageAt(offset) => self.erase_address,
+            _ => layout.constants.iter().find(|row| row.0 == offset).map_or(0, |row| row.1),
         }
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         let layout = self.layout;
-        match (self.family, offset) {
-            (_, ACR) => self.write_access_control(data, cx),
+        let option_keys = if layout.option_lock == OptionLock::WriteEnableInCr { KEYS } else { OPTION_KEYS };
+        match offset {
+            ACR => self.write_access_control(data, cx),
             _ if offset == layout.keyr => self.lock.turn(data.value, KEYS),
-            (Family::F1, _) if offset == layout.optkeyr => self.option_lock.turn(data.value, KEYS),
-            _ if offset == layout.optkeyr => self.option_lock.turn(data.value, OPTION_KEYS),
+            _ if offset == layout.optkeyr => self.option_lock.turn(data.value, option_keys),
             _ if offset == layout.sr => self.status &= !(data.value & layout.clearable),
             _ if offset == layout.cr => self.write_control(data, cx),
-            (Family::F1, F1_AR) => self.erase_address = data.merge(self.erase_address),
-            (Family::F4, _) if offset == layout.options => self.write_f4_options(data, cx),
+            _ if layout.erasing == Erasing::PageAt(offset) => self.erase_address = data.merge(self.erase_address),
+            _ if offset == layout.options && layout.option_lock == OptionLock::LockInOptcr => {
+                self.write_option_control(data, cx);
+            }
             _ => {}
         }
     }
 
     fn reset(&mut self, cx: &mut Context) {
         cx.wires.flash_latency = 0;
-        *self = Flash::new(self.family);
+        *self = Flash::new(self.layout);
     }
 
     fn advance(&mut self, cx: &mut Context) {
@@ -224,7 +212,9 @@ impl Peripheral for Flash {
         self.busy_until
     }
 
-    fn interrupts(&self) -> u32 {
-        u32::from(self.status & self.layout.end_of_operation != 0 && self.control & self.layout.end_interrupt != 0)
+    fn interrupts(&self) -> Interrupts {
+        Interrupts(u32::from(
+            self.status & self.layout.end_of_operation != 0 && self.control & self.layout.end_interrupt != 0,
+        ))
     }
 }

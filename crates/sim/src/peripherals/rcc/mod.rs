@@ -1,52 +1,47 @@
-//! RCC: oscillators and their ready flags, the clock tree, gates, peripheral resets and the cause of the last reset.
+//! RCC: oscillators and their ready flags, the clock tree, gates, peripheral resets and the cause of the last reset
+//! (RM0090 and RM0008, chapter 7; RM0440 and RM0444, "Reset and clock control").
 
 mod layout;
 
 use std::ops::RangeInclusive;
 
-use self::layout::{CR, Layout, Oscillators, Source};
-use super::wires::{Clocks, LSE_HZ, PowerMode, Wires};
-use super::{Context, Peripheral, Registers, Write, field, is_set};
-use crate::device::Family;
+pub use layout::{Factor, Layout, Pll, Source};
+
+use self::layout::CR;
+use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::observations::{ClockFailure, Moment, ResetCause};
+use crate::signals::{Clocks, LSE_HZ, PowerMode, Wires};
 
 const HSE_ON: u32 = 16;
 const PLL_ON: u32 = 24;
-const F4_I2S_PLL_ON: u32 = 26;
-const F4_SAI_PLL_ON: u32 = 28;
-const G4_CRRCR: u32 = 0x98;
 const BACKUP_RESET: u32 = 16;
 const RESET_FLAGS: u32 = 0xFE00_0000;
 /// Outside this range the PLL never locks.
 const PLL_RANGE_HZ: RangeInclusive<u64> = 1_000_000..=500_000_000;
 
+#[derive(Clone, PartialEq)]
 pub struct Rcc {
-    family: Family,
     layout: &'static Layout,
     registers: Registers,
 }
 
 impl Rcc {
-    pub fn new(family: Family) -> Rcc {
-        let layout = layout::of(family);
+    pub fn new(layout: &'static Layout) -> Rcc {
         let mut rows = layout.rows.to_vec();
         for &(_, enable, reset, enabled) in layout.buses {
-            rows.extend([
-                (enable, enabled, !0),
-                (reset, 0, if family == Family::F1 && reset == 0x28 { 0 } else { !0 }),
-            ]);
+            rows.push((enable, enabled, !0));
+            rows.extend(reset.map(|offset| (offset, 0, !0)));
         }
-        Rcc { family, layout, registers: Registers::new(&rows) }
+        Rcc { layout, registers: Registers::new(&rows) }
     }
 
     /// The frequency of a source, if it is on and can run.
     fn source_hz(&self, source: Source, wires: &Wires) -> Option<u64> {
-        let facts = self.family.facts();
         let when_on = |offset, bit, hz: u32| is_set(self.registers.get(offset), bit).then_some(u64::from(hz));
         match source {
-            Source::Hsi => when_on(CR, self.layout.hsi_bits.0, facts.hsi_hz),
+            Source::Hsi => when_on(CR, self.layout.hsi_bits.0, self.layout.hsi_hz),
             Source::Hse => when_on(CR, HSE_ON, wires.crystal_hz).filter(|&hz| hz > 0),
-            Source::Lsi => when_on(self.layout.csr, 0, facts.lsi_hz),
+            Source::Lsi => when_on(self.layout.csr, 0, self.layout.lsi_hz),
             Source::Lse => when_on(self.layout.bdcr, 0, LSE_HZ),
             Source::Pll => {
                 let (hz, _) = self.pll_setting(wires)?;
@@ -57,9 +52,11 @@ impl Rcc {
 
     /// What the PLL is set to give, and the crystal's frequency if that feeds it.
     fn pll_setting(&self, wires: &Wires) -> Option<(u64, Option<u32>)> {
-        let from = |hsi, hse| (self.layout.pll_hz)(&self.registers, Oscillators { hsi, hse });
-        let from_crystal = from(None, self.source_hz(Source::Hse, wires)).map(|hz| (hz, Some(wires.crystal_hz)));
-        from_crystal.or_else(|| Some((from(self.source_hz(Source::Hsi, wires), None)?, None)))
+        let (pll, registers) = (&self.layout.pll, &self.registers);
+        let (source, input_divider) = (*pll.inputs.get(registers.field(pll.source) as usize)?)?;
+        let divider = input_divider.value(registers) * pll.output_divider.value(registers);
+        let hz = (self.source_hz(source, wires)? * pll.multiplier.value(registers)).checked_div(divider)?;
+        Some((hz, (source == Source::Hse).then_some(wires.crystal_hz)))
     }
 
     fn log_failure(&self, cx: &mut Context) {
@@ -75,14 +72,13 @@ impl Rcc {
             None
         };
         let has_recovered = |old| if old == ClockFailure::NoCrystal { hse_runs } else { pll_runs };
-        cx.wires.recorder.note_clocks(failure, has_recovered, Moment { at: cx.now, pc: cx.port.instruction_address() });
+        cx.logs.recorder.note_clocks(failure, has_recovered, Moment { at: cx.now, pc: cx.pc });
     }
 
     /// The system clock that this value of SW would give.
     fn system_hz(&self, switch: u32, wires: &Wires) -> Option<u32> {
         let source = (*self.layout.sources.get(switch as usize)?)?;
-        let is_divided = self.family == Family::G0 && source == Source::Hsi;
-        let shift = if is_divided { field(self.registers.get(CR), 11, 3) } else { 0 };
+        let shift = if source == Source::Hsi { self.registers.field(self.layout.hsi_divider) } else { 0 };
         u32::try_from(self.source_hz(source, wires)? >> shift).ok()
     }
 
@@ -101,12 +97,9 @@ impl Rcc {
         ] {
             self.registers.set_bit(offset, bit, self.source_hz(source, wires).is_some());
         }
-        let (offset, on) = match self.family {
-            Family::F4 => (CR, F4_I2S_PLL_ON),
-            Family::G4 => (G4_CRRCR, 0),
-            Family::F1 | Family::G0 => return,
-        };
-        self.registers.set_bit(offset, on + 1, is_set(self.registers.get(offset), on));
+        for &(switch, flag) in layout.ready_flags {
+            self.registers.set_field(flag, self.registers.field(switch));
+        }
     }
 
     fn publish(&mut self, wires: &mut Wires) {
@@ -117,14 +110,22 @@ impl Rcc {
         if self.system_hz(switch, wires).is_some() {
             self.registers.set(layout.cfgr, cfgr ^ (self.switch_status() ^ switch) << width);
         }
-        let system_hz = self.system_hz(self.switch_status(), wires).unwrap_or(self.family.facts().hsi_hz);
+        let system_hz = self.system_hz(self.switch_status(), wires).unwrap_or(layout.hsi_hz);
         let [ahb, apb1, apb2] = layout.prescalers;
         let ahb_shift = [0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 6, 7, 8, 9][field(cfgr, ahb, 4) as usize];
         let ahb_hz = (system_hz >> ahb_shift).max(1);
         let apb_hz = |position| ahb_hz >> field(cfgr, position, 3).saturating_sub(3);
         let selections = layout.ccipr.map_or(0, |offset| self.registers.get(offset));
-        let mut clocks =
-            Clocks { system_hz, ahb_hz, apb1_hz: apb_hz(apb1), apb2_hz: apb_hz(apb2), selections, ..Clocks::default() };
+        let mut clocks = Clocks {
+            system_hz,
+            ahb_hz,
+            apb1_hz: apb_hz(apb1),
+            apb2_hz: apb_hz(apb2),
+            selections,
+            hsi_hz: layout.hsi_hz,
+            lsi_hz: layout.lsi_hz,
+            ..Clocks::default()
+        };
         clocks.crystal_hz = match layout.sources.get(self.switch_status() as usize) {
             Some(Some(Source::Hse)) => Some(wires.crystal_hz),
             Some(Some(Source::Pll)) => self.pll_setting(wires).and_then(|(_, crystal_hz)| crystal_hz),
@@ -132,7 +133,7 @@ impl Rcc {
         };
         for &(bus, enable, reset, _) in layout.buses {
             clocks.enabled.set(bus, self.registers.get(enable));
-            clocks.held_in_reset.set(bus, self.registers.get(reset));
+            clocks.held_in_reset.set(bus, reset.map_or(0, |offset| self.registers.get(offset)));
         }
         wires.changed |= clocks != wires.clocks;
         wires.clocks = clocks;
@@ -163,7 +164,7 @@ impl Rcc {
     }
 }
 
-impl Peripheral for Rcc {
+impl Behaviour for Rcc {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.registers.get(offset)
     }
@@ -183,18 +184,14 @@ impl Peripheral for Rcc {
         } else if offset == layout.bdcr && is_set(data.value, BACKUP_RESET) {
             self.registers.set(offset, 1 << BACKUP_RESET);
         }
-        if offset == layout.interrupt_enables.0 && data.value & layout.interrupt_enables.1 != 0 {
-            cx.report_unmodelled("interrupts");
-        } else if self.family == Family::F4 && offset == CR && is_set(data.value, F4_SAI_PLL_ON) {
-            cx.report_unmodelled("PLLSAI");
-        }
+        cx.report_if_set(layout.unmodelled, offset, data);
         self.log_failure(cx);
         self.publish(cx.wires);
     }
 
     fn reset(&mut self, cx: &mut Context) {
         let cause = cx.wires.resetting.unwrap_or(ResetCause::PowerOn);
-        let old = std::mem::replace(self, Rcc::new(self.family)).registers;
+        let old = std::mem::replace(self, Rcc::new(self.layout)).registers;
         let (bdcr, csr) = (self.layout.bdcr, self.layout.csr);
         let mut flags = self.flags_for(cause);
         if cause != ResetCause::PowerOn {

@@ -16,7 +16,7 @@ enum OutputMode {
     Pwm { is_inverted: bool },
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Channel {
     /// The compare value in force.
     pub compare: u32,

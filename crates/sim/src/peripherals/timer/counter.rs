@@ -1,8 +1,8 @@
-//! A timer's time base. It moves in legs: from one overflow, underflow or turn to the next.
+//! A timer's time base. A "leg" is the count from one overflow, underflow or change of direction to the next.
 
 use crate::pins::Pulses;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Counter {
     pub count: u32,
     /// The auto-reload value in force.

@@ -1,12 +1,14 @@
-//! The basic, general-purpose and motor-control timers: counting, update events, compare, PWM and input capture.
+//! The basic, general-purpose and motor-control timers: counting, update events, compare, PWM and input capture
+//! (RM0090, chapters 17 to 20).
 
 mod channels;
 mod counter;
 
 use self::channels::Channel;
 use self::counter::Counter;
-use super::{Context, Peripheral, Registers, Ticker, Write, field, is_set};
+use super::{Behaviour, Context, Registers, Ticker, Write, field, is_set};
 use crate::pins::{Edge, Pin};
+use crate::signals::Interrupts;
 use crate::time::Time;
 
 const CR1: u32 = 0x00;
@@ -32,7 +34,7 @@ const ONE_PULSE: u32 = 3;
 const DOWN: u32 = 4;
 const TOP_IS_PRELOADED: u32 = 7;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Kind {
     channels: usize,
     most: u32,
@@ -54,6 +56,7 @@ impl Kind {
     }
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Timer {
     kind: Kind,
     registers: Registers,
@@ -215,7 +218,7 @@ impl Timer {
     }
 }
 
-impl Peripheral for Timer {
+impl Behaviour for Timer {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         match offset {
             CR1 => self.registers.get(CR1) & !(1 << DOWN) | u32::from(self.counter.is_down) << DOWN,
@@ -272,9 +275,9 @@ impl Peripheral for Timer {
     }
 
     /// The update interrupt, then capture/compare.
-    fn interrupts(&self) -> u32 {
+    fn interrupts(&self) -> Interrupts {
         let active = self.registers.get(DIER) & self.registers.get(SR);
-        active & 1 | u32::from(active & 0x1E != 0) << 1
+        Interrupts(active & 1 | u32::from(active & 0x1E != 0) << 1)
     }
 
     fn rewire(&mut self, cx: &mut Context) {

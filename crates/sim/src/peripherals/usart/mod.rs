@@ -1,4 +1,5 @@
-//! USART, UART and LPUART in asynchronous mode, timed bit by bit on their pins.
+//! USART, UART and LPUART in asynchronous mode, timed bit by bit on their pins (RM0090, chapter 30; RM0440,
+//! "Universal synchronous/asynchronous receiver transmitter").
 
 mod receiver;
 mod settings;
@@ -9,8 +10,9 @@ pub use settings::Version;
 
 use self::receiver::{Frame, Reception};
 use self::settings::Settings;
-use super::{Context, Peripheral, Write, is_set};
+use super::{Behaviour, Context, Write, is_set};
 use crate::pins::{Edge, SerialFormat, Signal, Wave};
+use crate::signals::{DmaRequests, Interrupts};
 use crate::time::{Time, earliest};
 
 // Status flags, the same in SR and ISR. From IDLE to TXE, CR1 has each one's interrupt enable in the same place.
@@ -39,6 +41,7 @@ const ICR: u32 = 0x20;
 const RDR: u32 = 0x24;
 const TDR: u32 = 0x28;
 
+#[derive(Clone, PartialEq)]
 struct Transmission {
     ends: Time,
     /// `None` for the idle frame that follows switching on.
@@ -46,6 +49,7 @@ struct Transmission {
     baud: u32,
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Usart {
     settings: Settings,
     clock_hz: u32,
@@ -119,7 +123,10 @@ impl Usart {
         if listening.is_none() {
             (self.receiving, self.idle_at) = (None, None);
         }
-        cx.wires.serial.set_receiver(cx.name, listening);
+        match listening {
+            Some(format) => cx.wires.serial_receivers.insert(cx.name, format),
+            None => cx.wires.serial_receivers.remove(cx.name),
+        };
         self.rewire(cx);
         self.send_next(cx);
     }
@@ -139,7 +146,7 @@ impl Usart {
     fn finish_sending(&mut self, sent: &Transmission, cx: &mut Context) {
         if let Some(data) = sent.data {
             if let Some(pin) = cx.pins.routed(Signal::new(cx.name, "TX")) {
-                cx.wires.serial.push(cx.name, pin, data as u8, sent.baud);
+                cx.logs.serial.push(cx.name, pin, data as u8, sent.baud);
             }
             self.flags |= if self.to_send.is_empty() { COMPLETE } else { 0 };
         }
@@ -181,7 +188,7 @@ impl Usart {
     }
 }
 
-impl Peripheral for Usart {
+impl Behaviour for Usart {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         match (self.is_classic(), offset) {
             (true, SR) => {
@@ -248,7 +255,7 @@ impl Peripheral for Usart {
         earliest(earliest(sent, self.idle_at), self.receiving.as_ref().map(Reception::ends))
     }
 
-    fn interrupts(&self) -> u32 {
+    fn interrupts(&self) -> Interrupts {
         let (cr1, cr3) = (self.settings.cr1(), self.settings.cr3());
         let reports_errors = is_set(cr3, 0) && (is_set(cr3, 6) || !self.is_classic());
         let enabled = cr1 & (IDLE | RXNE | COMPLETE | TXE)
@@ -258,13 +265,13 @@ impl Peripheral for Usart {
             | (cr1 >> 30) << TX_FIFO_EMPTY
             | (cr3 >> 28 & 1) << RX_THRESHOLD
             | (cr3 >> 23 & 1) << TX_THRESHOLD;
-        u32::from(enabled != 0 && self.status() & enabled != 0)
+        Interrupts(u32::from(enabled != 0 && self.status() & enabled != 0))
     }
 
-    fn dma_requests(&self) -> u32 {
+    fn dma_requests(&self) -> DmaRequests {
         let cr3 = self.settings.cr3();
         let has_room = self.was_transmitting && self.to_send.len() < self.settings.depth();
-        u32::from(is_set(cr3, 6) && !self.received.is_empty()) | u32::from(is_set(cr3, 7) && has_room) << 1
+        DmaRequests { rx: is_set(cr3, 6) && !self.received.is_empty(), tx: is_set(cr3, 7) && has_room }
     }
 
     fn rewire(&mut self, cx: &mut Context) {

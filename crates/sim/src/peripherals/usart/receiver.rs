@@ -10,6 +10,7 @@ pub struct Frame {
 }
 
 /// A frame on its way in.
+#[derive(Clone, PartialEq)]
 pub struct Reception {
     format: SerialFormat,
     start: Time,

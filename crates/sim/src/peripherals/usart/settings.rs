@@ -5,9 +5,9 @@ use crate::pins::{Parity, SerialFormat};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Version {
-    /// SR and DR: the F1 and F4.
+    /// With SR and DR.
     Classic,
-    /// ISR, ICR, RDR, TDR and FIFOs: the G0 and G4.
+    /// With ISR, ICR, RDR, TDR and FIFOs.
     Modern,
     /// The same with LPUART's baud rate generator.
     LowPower,
@@ -36,6 +36,7 @@ const FLOW_CONTROL: u32 = 0x300;
 const CLASSIC_MASKS: [u32; 7] = [0, 0, 0xFFFF, 0xBFFF, 0x7F6F, 0xFFF, 0xFFFF];
 const MODERN_MASKS: [u32; 12] = [!0, !0, !0, 0xF_FFFF, 0xFFFF, !0, 0, 0, 0, 0, 0, 0xF];
 
+#[derive(Clone, PartialEq)]
 pub struct Settings {
     pub version: Version,
     pub registers: Registers,

@@ -1,0 +1,59 @@
+//! Why the simulator refuses a request.
+
+use std::fmt;
+
+use crate::device::device_names;
+use crate::options::option_names;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Error {
+    UnknownDevice(String),
+    UnknownOption(String),
+    OptionTakesNoValue(String),
+    OptionNeedsNumber { name: String, least: u64, most: u64 },
+    NotAPin(String),
+    UnknownSerialPort { name: String, device: &'static str, known: Vec<&'static str> },
+    DoesNotFitFlash { address: u32, length: usize, device: &'static str },
+    CannotListen { address: String, cause: String },
+    CannotStartThread(String),
+}
+
+impl Error {
+    /// The next step, where there is a particular one.
+    pub fn hint(&self) -> Option<String> {
+        Some(match self {
+            Error::UnknownDevice(_) => format!("It has {}.", device_names().collect::<Vec<_>>().join(", ")),
+            Error::UnknownOption(_) => format!("The options are {}.", option_names().collect::<Vec<_>>().join(", ")),
+            Error::OptionTakesNoValue(name) => format!("Write it as {name}, or leave it out."),
+            Error::OptionNeedsNumber { name, .. } => format!("Write it as {name}=N."),
+            Error::NotAPin(_) => "Name a pin from PA0 to PI15.".into(),
+            Error::UnknownSerialPort { known, .. } => format!("It has {}.", known.join(", ")),
+            Error::CannotListen { .. } => "Give a free HOST:PORT, such as 127.0.0.1:4441, or port 0 for any.".into(),
+            Error::DoesNotFitFlash { .. } | Error::CannotStartThread(_) => return None,
+        })
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Error::UnknownDevice(name) => write!(f, "the simulator has no {name:?}"),
+            Error::UnknownOption(name) => write!(f, "the simulator option {name:?} is unknown"),
+            Error::OptionTakesNoValue(name) => write!(f, "the simulator option {name:?} takes no value"),
+            Error::OptionNeedsNumber { name, least, most } => {
+                write!(f, "the simulator option {name:?} needs a number from {least} to {most}")
+            }
+            Error::NotAPin(text) => write!(f, "{text:?} is not a pin"),
+            Error::UnknownSerialPort { name, device, .. } => write!(f, "the {device} has no serial port {name:?}"),
+            Error::DoesNotFitFlash { address, length, device } => {
+                write!(f, "{length} bytes at {address:#010x} do not fit in the {device}'s flash")
+            }
+            Error::CannotListen { address, cause } => write!(f, "cannot listen on {address}: {cause}"),
+            Error::CannotStartThread(cause) => write!(f, "cannot start a thread for the simulator: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

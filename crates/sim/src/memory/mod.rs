@@ -1,0 +1,142 @@
+//! The chip's flash and RAM, as regions of the address space over copy-on-write pages.
+
+mod page;
+
+pub use page::{PAGE_BYTES, Page};
+
+/// The width of an access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Size {
+    Byte = 1,
+    Half = 2,
+    Word = 4,
+}
+
+impl Size {
+    #[inline(always)]
+    pub fn bytes(self) -> u32 {
+        self as u32
+    }
+
+    #[inline(always)]
+    pub fn mask(self) -> u32 {
+        u32::MAX >> (32 - 8 * self as u32)
+    }
+
+    pub(crate) fn of(bytes: u8) -> Size {
+        match bytes {
+            1 => Size::Byte,
+            2 => Size::Half,
+            _ => Size::Word,
+        }
+    }
+}
+
+/// A range of addresses. Its bytes start at `offset`, counted through all the pages.
+#[derive(Clone, Copy, PartialEq)]
+struct Region {
+    base: u32,
+    length: u32,
+    offset: u32,
+    is_ram: bool,
+}
+
+/// Where a byte is kept, whichever alias it was reached through.
+#[derive(Clone, Copy)]
+pub(crate) struct Cell {
+    pub offset: u32,
+    pub is_ram: bool,
+}
+
+impl Cell {
+    pub fn page(self) -> usize {
+        (self.offset / PAGE_BYTES) as usize
+    }
+}
+
+/// Regions start on a page boundary and hold whole words. Once a core has run, change it only through
+/// [`CachedMemory`](crate::cpu::CachedMemory), which keeps the core's decoded code up to date.
+#[derive(Clone, Default, PartialEq)]
+pub struct Memory {
+    pub(crate) pages: Vec<Page>,
+    regions: Vec<Region>,
+}
+
+impl Memory {
+    /// Adds zeroed RAM.
+    pub fn add_ram(&mut self, base: u32, length: u32) {
+        self.add(base, length, 0, true);
+    }
+
+    /// Adds memory that a store does not change. Stores to it go to the chip's bus.
+    pub fn add_rom(&mut self, base: u32, length: u32, fill: u8) {
+        self.add(base, length, fill, false);
+    }
+
+    /// The bytes, if they lie within one region.
+    pub fn bytes(&self, address: u32, length: u32) -> Option<Vec<u8>> {
+        let chunks = chunks(self.find(address, length)?.offset, length);
+        Some(chunks.map(|(page, range)| &self.pages[page].words().as_flattened()[range]).collect::<Vec<_>>().concat())
+    }
+
+    /// An aligned read.
+    pub fn read(&self, address: u32, size: Size) -> Option<u32> {
+        let cell = self.find(address, size.bytes())?;
+        let word = self.pages[cell.page()].words()[(cell.offset % PAGE_BYTES / 4) as usize];
+        Some(u32::from_le_bytes(word) >> (8 * (address & 3)) & size.mask())
+    }
+
+    /// Lets later clones share every page with this memory, until one of them writes to it.
+    pub fn share(&mut self) {
+        self.pages.iter_mut().for_each(Page::share);
+    }
+
+    /// Shows the memory at `target` at `base` too, in place of any earlier alias there.
+    pub(crate) fn alias(&mut self, base: u32, target: u32, length: u32) {
+        self.regions.retain(|region| region.base != base);
+        if let Some(Cell { offset, is_ram }) = self.find(target, length) {
+            self.regions.push(Region { base, length, offset, is_ram });
+        }
+    }
+
+    /// Passes `length` bytes from `start` to `change`, in order, in pieces that end at page boundaries.
+    pub(crate) fn change(&mut self, start: Cell, length: u32, mut change: impl FnMut(&mut [u8])) {
+        for (page, range) in chunks(start.offset, length) {
+            change(&mut self.pages[page].words_mut().as_flattened_mut()[range]);
+        }
+    }
+
+    /// The first of these bytes, if they all lie within one region.
+    pub(crate) fn find(&self, address: u32, length: u32) -> Option<Cell> {
+        // Every peripheral access comes by here, and iterators are slow in the barely optimised builds that tests use.
+        let mut rest = &self.regions[..];
+        while let [region, others @ ..] = rest {
+            let start = address.wrapping_sub(region.base);
+            if start < region.length && length <= region.length - start {
+                return Some(Cell { offset: region.offset + start, is_ram: region.is_ram });
+            }
+            rest = others;
+        }
+        None
+    }
+
+    /// The address of `start` in each region that shows any of these bytes.
+    pub(crate) fn addresses_of(&self, start: Cell, length: u32) -> impl Iterator<Item = u32> {
+        let overlaps = move |it: &&Region| start.offset < it.offset + it.length && it.offset < start.offset + length;
+        self.regions.iter().filter(overlaps).map(move |it| it.base.wrapping_add(start.offset.wrapping_sub(it.offset)))
+    }
+
+    fn add(&mut self, base: u32, length: u32, fill: u8, is_ram: bool) {
+        let offset = self.pages.len() as u32 * PAGE_BYTES;
+        self.pages.extend(std::iter::repeat_n(Page::filled(fill), length.div_ceil(PAGE_BYTES) as usize));
+        self.regions.push(Region { base, length: length.next_multiple_of(4), offset, is_ram });
+    }
+}
+
+/// Splits a stretch of bytes into a range within each page that it touches.
+fn chunks(offset: u32, length: u32) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+    let (start, end, size) = (offset as usize, (offset + length) as usize, PAGE_BYTES as usize);
+    (start / size..end.div_ceil(size))
+        .map(move |page| (page, start.saturating_sub(page * size)..(end - page * size).min(size)))
+}

@@ -1,0 +1,53 @@
+//! A copy-on-write page of memory.
+
+use std::sync::Arc;
+
+/// Every RAM and flash of an STM32 starts and ends on a multiple of this.
+pub const PAGE_BYTES: u32 = 1024;
+
+/// Grouping the bytes by word makes an aligned access a single indexing.
+pub type Words = [[u8; 4]; PAGE_BYTES as usize / 4];
+
+/// An owned page is kept apart from a shared one, so that a store need not check a reference count.
+#[derive(Clone)]
+pub enum Page {
+    Shared(Arc<Words>),
+    Owned(Box<Words>),
+}
+
+impl Page {
+    pub fn filled(byte: u8) -> Page {
+        Page::Shared(Arc::new([[byte; 4]; _]))
+    }
+
+    #[inline(always)]
+    pub fn words(&self) -> &Words {
+        match self {
+            Page::Shared(words) => words,
+            Page::Owned(words) => words,
+        }
+    }
+
+    /// Copies the page first if it is shared.
+    pub fn words_mut(&mut self) -> &mut Words {
+        match self {
+            Page::Owned(words) => words,
+            Page::Shared(words) => {
+                *self = Page::Owned(Box::new(**words));
+                self.words_mut()
+            }
+        }
+    }
+
+    pub fn share(&mut self) {
+        if let Page::Owned(words) = self {
+            *self = Page::Shared(Arc::new(**words));
+        }
+    }
+}
+
+impl PartialEq for Page {
+    fn eq(&self, other: &Page) -> bool {
+        std::ptr::eq(self.words(), other.words()) || self.words() == other.words()
+    }
+}

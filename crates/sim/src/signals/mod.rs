@@ -1,0 +1,51 @@
+//! The signals that join peripherals to each other and to the core: interrupts, DMA requests and clocks.
+//! Those that reach a pin are in [`crate::pins`].
+
+mod clocks;
+mod wires;
+
+pub use clocks::{Clock, Clocks, Gate, GateBits, LSE_HZ, PeripheralBus};
+pub use wires::{DebugControl, PowerMode, Wires};
+
+/// A peripheral's position in its chip's list of slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PeripheralId(pub(crate) usize);
+
+/// One of the NVIC's external interrupt lines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Irq(pub u16);
+
+/// The levels of a peripheral's interrupt outputs. Bit n drives the nth [`Irq`] of its slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Interrupts(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DmaLine {
+    /// The peripheral has data to be read.
+    Rx,
+    /// The peripheral has room for data.
+    Tx,
+}
+
+/// One DMA request line of the chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DmaRequest {
+    pub from: PeripheralId,
+    pub line: DmaLine,
+}
+
+/// The levels of a peripheral's DMA request lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DmaRequests {
+    pub rx: bool,
+    pub tx: bool,
+}
+
+impl DmaRequests {
+    pub fn has(self, line: DmaLine) -> bool {
+        match line {
+            DmaLine::Rx => self.rx,
+            DmaLine::Tx => self.tx,
+        }
+    }
+}

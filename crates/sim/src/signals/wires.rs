@@ -1,0 +1,70 @@
+//! The chip-wide signals that one peripheral drives and others follow.
+
+use std::collections::BTreeMap;
+
+use super::{Clocks, GateBits};
+use crate::observations::{ResetCause, VoltageRange};
+use crate::pins::SerialFormat;
+
+/// DBGMCU's outputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DebugControl {
+    pub in_sleep: bool,
+    pub in_stop: bool,
+    pub in_standby: bool,
+    pub trace_pin: bool,
+    /// The peripherals that stop while the core is halted.
+    pub frozen: GateBits,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PowerMode {
+    #[default]
+    Run,
+    Stop,
+    Standby,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Wires {
+    /// Set after changing anything here that another peripheral depends on.
+    pub changed: bool,
+    pub clocks: Clocks,
+    /// The board's crystal, or zero for none.
+    pub crystal_hz: u32,
+    pub crystal_is_assumed: bool,
+    pub flash_latency: u32,
+    pub voltage_range: VoltageRange,
+    pub debug: DebugControl,
+    pub is_halted: bool,
+    pub power_mode: PowerMode,
+    /// Whether PWR turns a deep sleep into Standby rather than Stop.
+    pub deep_sleep_is_standby: bool,
+    pub backup_is_writable: bool,
+    pub reset_request: Option<ResetCause>,
+    /// The system reset under way; `None` while RCC resets one peripheral.
+    pub resetting: Option<ResetCause>,
+    /// Flash was blank at power-on, so the chip boots its ROM.
+    pub flash_seemed_empty: bool,
+    /// A debugger has connected since power-on.
+    pub debugger_was_seen: bool,
+    /// AFIO's SWJ_CFG has switched SWD off.
+    pub swd_is_disabled: bool,
+    /// The GPIO port that each EXTI line listens to.
+    pub exti_ports: [u8; 16],
+    /// The request that each output of DMAMUX passes on.
+    pub dma_selectors: [u8; 16],
+    /// The serial ports whose receivers are on, so that a terminal can send in their format.
+    pub serial_receivers: BTreeMap<&'static str, SerialFormat>,
+}
+
+impl Wires {
+    /// Whether a low-power mode has stopped every clock but LSI. DBGMCU can keep them going in Stop.
+    pub fn clocks_are_stopped(&self) -> bool {
+        match self.power_mode {
+            PowerMode::Run => false,
+            PowerMode::Stop => !self.debug.in_stop,
+            PowerMode::Standby => true,
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The simulated board, driven through CMSIS-DAP packets and held to Arm's and ST's manuals.
+
+mod clocks;
+mod dma;
+mod flash;
+mod misbehaviour;
+mod observations;
+mod pace;
+mod pins;
+mod probe;
+mod rig;
+mod robustness;
+mod serial;
+mod state;
+mod timers;

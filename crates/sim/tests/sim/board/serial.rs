@@ -1,0 +1,127 @@
+//! The USARTs, on their pins and through the terminal.
+
+use super::rig::*;
+
+pub const USART2: u32 = 0x4000_4400;
+
+/// USART2's registers on a family.
+pub struct Port {
+    pub status: u32,
+    pub receive: u32,
+    pub transmit: u32,
+    pub cr1: u32,
+    pub cr3: u32,
+}
+
+/// Sets USART2 to 8N1 on PA2 and PA3.
+pub fn open_usart2(rig: &Rig, baud: u32) -> Port {
+    let device = rig.board.device();
+    rig.enable_on_apb1(17);
+    let function = if device == G0 { 1 } else { 7 };
+    rig.route(2, function, true);
+    rig.route(3, function, false);
+    let (offsets, brr, on) = if device.starts_with("STM32F") {
+        ([0, 4, 4, 0xC, 0x14], 8, 0x200C)
+    } else {
+        ([0x1C, 0x24, 0x28, 0, 8], 0xC, 0xD)
+    };
+    let [status, receive, transmit, cr1, cr3] = offsets.map(|offset| USART2 + offset);
+    rig.write_all(&[(USART2 + brr, rig.map.hsi_hz / baud), (cr1, on)]);
+    rig.wait_ms(10);
+    Port { status, receive, transmit, cr1, cr3 }
+}
+
+#[test]
+fn a_byte_takes_ten_bit_times_on_the_tx_pin() {
+    for device in FAMILIES {
+        let rig = Rig::new(device);
+        let port = open_usart2(&rig, 2000);
+        let mut terminal = rig.board.uart(Some("usart2")).unwrap();
+        let state = || rig.read(port.status) & 0xFF;
+        assert_eq!(state(), 0xC0);
+        rig.write(port.transmit, 0x35);
+        assert!(!rig.level("PA2"), "the start bit");
+        let bits: Vec<u64> = rig.edges("PA2", 10, 500).iter().map(|edge| edge.0).collect();
+        assert_eq!((bits, terminal.read()), (vec![1, 2, 3, 4, 5, 7, 9], vec![0x35]), "{device}");
+
+        assert_eq!(state(), 0xC0);
+        rig.write_all(&[(port.transmit, 1), (port.transmit, 2)]);
+        assert_eq!(state(), 0);
+        rig.wait_ms(4);
+        assert_eq!((state(), terminal.read()), (0x80, vec![1]));
+        rig.wait_ms(4);
+        assert_eq!((state(), terminal.read()), (0xC0, vec![2]));
+    }
+}
+
+#[test]
+fn received_bytes_raise_the_interrupt_and_overrun() {
+    for (device, interrupt) in [(F1, 38), (F4, 38), (G0, 28), (G4, 38)] {
+        let rig = Rig::new(device);
+        let terminal = rig.board.uart(None).unwrap();
+        assert_eq!(terminal.write(b"early"), 0);
+        let port = open_usart2(&rig, 100_000);
+        rig.set_bit((port.cr1, 5));
+        assert!(!rig.is_pending(interrupt));
+        assert_eq!(terminal.write(b"ab"), 2);
+        assert!(rig.is_pending(interrupt), "{device}");
+        assert_eq!((rig.read(port.status) & 0x3F, rig.read(port.receive)), (0x38, b'a'.into()), "RXNE, IDLE and ORE");
+        if device.starts_with("STM32G") {
+            assert_eq!(rig.read(port.status) & 0x3F, 0x18);
+            rig.write(USART2 + 0x20, 0x18);
+        }
+        assert_eq!(rig.read(port.status) & 0x3F, 0);
+    }
+}
+
+#[test]
+fn a_wrong_rate_garbles_both_ways() {
+    let rig = Rig::new(F4);
+    let port = open_usart2(&rig, 100_000);
+    let [mut close, mut slow] = [102_000, 50_000].map(|baud| {
+        let mut terminal = rig.board.uart_on(pin("PA2"));
+        terminal.set_baud(Some(baud));
+        terminal
+    });
+    rig.write(port.transmit, 0x41);
+    slow.write(&[0x01]);
+    assert_eq!((rig.read(port.status) & 0x22, rig.read(port.receive)), (0x22, 0x06), "a framing error");
+    assert_eq!((close.read(), slow.read()), (vec![0x41], vec![0xFC]));
+}
+
+#[test]
+fn nothing_arrives_from_a_pin_that_is_not_routed() {
+    let rig = Rig::new(F4);
+    let port = open_usart2(&rig, 100_000);
+    rig.route(2, 1, true);
+    rig.write(port.transmit, 0x41);
+    rig.wait_ms(1);
+    assert_eq!(rig.board.uart(None).unwrap().read(), b"");
+    assert!(rig.board.uart(Some("USART3")).is_err_and(|error| error.hint().unwrap().contains("USART6")));
+}
+
+#[test]
+fn the_f1_remaps_a_port_to_other_pins() {
+    let rig = Rig::new(F1);
+    let usart1 = 0x4001_3800;
+    rig.write_all(&[(0x4002_1018, 0x4009), (0x4001_0C00, 0x4B44_4444), (0x4001_0004, 4)]);
+    rig.write_all(&[(usart1 + 8, 80), (usart1 + 0xC, 0x2008), (usart1 + 4, 0x41)]);
+    rig.wait_ms(1);
+    assert_eq!(rig.board.uart_on(pin("PB6")).read(), b"A");
+}
+
+#[test]
+fn the_lpuart_divides_by_256ths_and_has_fifos() {
+    let rig = Rig::new(G4);
+    let lpuart = 0x4000_8000;
+    rig.route(2, 12, true);
+    rig.route(3, 12, false);
+    rig.write_all(&[(0x4002_105C, 1), (lpuart + 0xC, 0x8AE4), (lpuart, 0x2000_000D)]);
+    assert_eq!(rig.read(lpuart + 0x1C) >> 21 & 3, 3, "TEACK and REACK");
+    let mut terminal = rig.board.uart(None).unwrap();
+    terminal.set_baud(Some(115_200));
+    rig.write_all(&b"12345678".map(|byte| (lpuart + 0x28, byte.into())));
+    terminal.write(b"xyz");
+    assert_eq!(rig.access(4, &[(lpuart + 0x24, None); 3]), Ok(b"xyz".map(u32::from).into()));
+    assert_eq!(terminal.read(), b"12345678");
+}

@@ -1,0 +1,70 @@
+//! The state of a board is a value: copies of it behave alike, and leave each other alone.
+
+use std::time::Duration;
+
+use object::Endianness;
+use object::read::elf::{ElfFile32, ProgramHeader};
+use stm32_mcp_sim::Board;
+
+use super::rig::*;
+
+/// A board that has run one of the repository's images for 5 ms.
+fn running(image: &str) -> Board {
+    let path = format!("{}/../../hil/firmware/images/{image}.elf", env!("CARGO_MANIFEST_DIR"));
+    let bytes = std::fs::read(path).unwrap();
+    let elf = ElfFile32::<Endianness>::parse(&*bytes).unwrap();
+    let board = Rig::unconnected(F4, "").board;
+    for segment in elf.elf_program_headers() {
+        let (address, data) = (segment.p_paddr(elf.endian()), segment.data(elf.endian(), &*bytes).unwrap());
+        if !data.is_empty() {
+            board.load_flash(address, data).unwrap();
+        }
+    }
+    board.run_for(Duration::from_millis(5));
+    board
+}
+
+/// Types a line, presses a button, cuts the power, and returns what the firmware sent.
+fn exercise(board: &Board) -> Vec<u8> {
+    let mut terminal = board.uart(None).unwrap();
+    terminal.write(b"help\n");
+    board.with_bench(|_, pins| pins.drive(pin("PA0"), Some(true)));
+    board.run_for(Duration::from_millis(40));
+    board.set_power(false);
+    board.set_power(true);
+    board.run_for(Duration::from_millis(20));
+    terminal.read()
+}
+
+#[test]
+fn copies_of_a_running_board_end_in_equal_states() {
+    for image in ["shell", "bench"] {
+        let original = running(image);
+        let (start, [first, second, idle]) = (original.checkpoint(), [(); 3].map(|()| original.fork()));
+        // The copies have decoded no code yet, and the second is traced. Neither may make a difference.
+        second.start_trace(16);
+        for _ in 0..2 {
+            let boards = [&original, &first, &second];
+            boards.iter().for_each(|board| board.run_for(Duration::from_micros(1500)));
+            let states = boards.map(Board::checkpoint);
+            assert!(states[0] != start && states[0] == states[1] && states[0] == states[2], "{image}");
+            let sent = boards.map(exercise);
+            assert!(!sent[0].is_empty() && sent[0] == sent[1] && sent[0] == sent[2], "{image}");
+        }
+        assert!(idle.checkpoint() == start, "{image}: a copy that did not run has not changed");
+    }
+}
+
+#[test]
+fn a_write_after_a_fork_reaches_only_its_own_board() {
+    let rig = Rig::running(F4, "", COUNT);
+    let copy = rig.board.fork();
+    let count = |board: &Board| board.read_memory(RAM, 4).unwrap();
+    let before = count(&copy);
+    rig.wait_ms(1);
+    assert!(count(&rig.board) != before && count(&copy) == before);
+    copy.run_for(Duration::from_millis(1));
+    assert!(copy.checkpoint() == rig.board.checkpoint());
+    rig.write(RAM + 0x800, 1);
+    assert_ne!(copy.read_memory(RAM + 0x800, 4), rig.board.read_memory(RAM + 0x800, 4));
+}
