@@ -3,7 +3,7 @@
 pub mod dump;
 pub mod expr;
 pub mod fault;
-mod library;
+pub mod library;
 pub mod peripheral_check;
 pub mod rtos;
 mod target;

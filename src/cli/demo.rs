@@ -10,8 +10,11 @@ use super::report::{self, Exit};
 use super::run::{flash, follow};
 use crate::firmware::image::Image;
 use crate::flash::Start;
-use crate::ops::run::Outcome;
-use crate::run_control::breakpoints;
+use crate::ops::breakpoints;
+use crate::ops::control::{self, Motion};
+use crate::ops::run::Limit;
+use crate::ops::verdict::Outcome;
+use crate::run_control::breakpoints::Request;
 use crate::session::{ConnectRequest, Debugger};
 use crate::settings::{Policy, Settings};
 use base::{Error, Result, Roots, files};
@@ -20,7 +23,7 @@ const ELF: &[u8] = include_bytes!("../../hil/firmware/images/demo.elf");
 const SOURCE: &str = include_str!("../../hil/firmware/demo/main.c");
 /// Where the ELF says that its source is.
 const SOURCE_PATH: &str = "hil/firmware/demo/main.c";
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Limit = Limit::Timeout(Duration::from_secs(30));
 
 pub fn run(settings: Settings) -> Result<Exit> {
     let folder = tempfile::tempdir().map_err(|cause| Error::io("create a folder in", &std::env::temp_dir(), &cause))?;
@@ -44,10 +47,9 @@ pub fn run(settings: Settings) -> Result<Exit> {
     let mut from = flash(&handle, Image::load(&elf, None)?, Start::Halt, &job)?;
 
     heading("Running, with a breakpoint on raise_alarm");
-    handle.run(&job, |session| {
-        session.set_breakpoint(breakpoints::Request { location: "raise_alarm".into(), ..Default::default() })?;
-        session.resume()
-    })?;
+    let request = Request { location: "raise_alarm".into(), ..Default::default() };
+    breakpoints::set(&handle, request, &job)?;
+    control::start(&handle, Motion::Resume, &job)?;
     let stopped = follow(&handle, &mut from, None, PATIENCE, &job)?;
     let Some(location) =
         stopped.status.stop.and_then(|stop| stop.location).filter(|_| stopped.outcome == Outcome::Stopped)
@@ -57,7 +59,7 @@ pub fn run(settings: Settings) -> Result<Exit> {
     };
     heading(&format!("Stopped at the breakpoint in {location}; running on"));
 
-    handle.run(&job, |session| session.resume())?;
+    control::start(&handle, Motion::Resume, &job)?;
     let crashed = follow(&handle, &mut from, None, PATIENCE, &job)?;
     let Some(diagnosis) = crashed.diagnosis.filter(|diagnosis| diagnosis.faulted) else {
         report::tell("the firmware did not crash as it should");

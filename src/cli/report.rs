@@ -1,11 +1,16 @@
-//! How a command shows progress, hears Ctrl-C and ends.
+//! What every command shares: its output, its progress bar, Ctrl-C and its exit code.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
+use regex::{Captures, Regex};
 
+use crate::ops::verdict::{Outcome, Verdict};
+use crate::session::SessionHandle;
 use base::{ErrorCode, Job, Result, text, variable};
 
 /// How a command ended.
@@ -15,17 +20,36 @@ pub enum Exit {
     /// The firmware or the build failed.
     Failed,
     Usage,
-    /// The bench or the probe failed.
+    /// The bench or the probe failed, or the simulator lacks what the firmware needs.
     Equipment,
     /// The firmware's own exit code.
     Firmware(u8),
 }
 
 impl Exit {
-    /// For firmware that failed with `code`. One that a byte cannot hold must not wrap round to success.
+    /// For firmware that failed with `code`. A code over 255 becomes 1, since truncating it could give 0.
     pub fn of_firmware(code: i32) -> Self {
         Self::Firmware(u8::try_from(code).unwrap_or(1))
     }
+
+    pub fn of_verdict(verdict: &Verdict) -> Self {
+        match verdict.exit_code.filter(|code| *code != 0) {
+            _ if verdict.ok => Self::Success,
+            _ if verdict.outcome == Outcome::NotSimulated => Self::Equipment,
+            Some(code) => Self::of_firmware(code),
+            None => Self::Failed,
+        }
+    }
+}
+
+/// A verdict's notes, without the console's warnings, which were printed among the log.
+pub fn remarks(verdict: &Verdict, handle: &SessionHandle) -> Vec<String> {
+    let (mut remarks, printed) = (verdict.notes(), handle.console().warnings());
+    remarks.retain(|remark| !printed.contains(remark));
+    if !verdict.not_simulated.is_empty() {
+        remarks.push(format!("Used, but not simulated: {}.", verdict.not_simulated.join(", ")));
+    }
+    remarks
 }
 
 /// Prints an error, if there is one, and gives the exit code.
@@ -58,6 +82,14 @@ pub fn exit_for(code: ErrorCode) -> Exit {
 pub fn print(text: &str) -> bool {
     let mut stdout = std::io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).is_ok()
+}
+
+/// Escapes the control characters that JSON allows in a string, such as U+009B, which starts a terminal command.
+pub fn json_for_terminal(json: &str) -> Cow<'_, str> {
+    static CONTROL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\x7f-\x9f]").expect("the pattern is valid"));
+    CONTROL.replace_all(json, |found: &Captures| {
+        found[0].chars().map(|control| format!("\\u{:04x}", u32::from(control))).collect::<String>()
+    })
 }
 
 /// Writes a line of our own to standard error, away from the firmware's log.

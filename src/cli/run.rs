@@ -10,14 +10,14 @@ use regex::Regex;
 
 use super::build;
 use super::report::{self, Exit};
-use crate::analysis::fault::Diagnosis;
-use crate::console::{Cursor, Filter};
+use crate::console::{Cursor, Filter, Options};
 use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::limits;
 use crate::ops::firmware;
 use crate::ops::hardware::Fitting;
-use crate::ops::run::{self, Outcome, Ran};
+use crate::ops::run::{self, Limit};
+use crate::ops::verdict::{Outcome, Verdict};
 use crate::project::{Defaults, discover};
 use crate::session::{ConnectRequest, Debugger, SessionHandle};
 use crate::settings::{Settings, seconds};
@@ -34,9 +34,15 @@ pub struct Args {
     /// Succeed as soon as the log matches this
     #[arg(long, value_name = "REGEX")]
     until: Option<String>,
-    /// Stop waiting after this long [default: never]
+    /// Fail if the firmware has neither exited nor matched --until by then [default: never]
     #[arg(long, value_parser = seconds, value_name = "SECONDS")]
     timeout: Option<Duration>,
+    /// Run for this long, and succeed if nothing has gone wrong
+    #[arg(long, value_parser = seconds, value_name = "SECONDS", conflicts_with_all = ["timeout", "until"])]
+    duration: Option<Duration>,
+    /// Leave RTT's mode alone, so that the firmware drops output instead of waiting for room
+    #[arg(long)]
+    no_block: bool,
     /// Where a BIN file goes
     #[arg(long)]
     address: Option<Address>,
@@ -66,37 +72,36 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     };
     let file = settings.roots.readable(defaults.image.as_ref().unwrap_or(&args.file))?;
     let image = Image::load(&file, args.address.map(|Address(at)| at))?;
-    let request = ConnectRequest { under_reset: args.under_reset, halt: args.under_reset, ..ConnectRequest::default() };
+    let console = Options { rtt_blocking: !args.no_block, ..Options::default() };
+    let (under_reset, halt) = (args.under_reset, args.under_reset);
+    let request = ConnectRequest { under_reset, halt, console, ..ConnectRequest::default() };
     let settings = Arc::new(settings);
     let fitting = Fitting::new(image, None, &defaults, &settings)?;
     let debugger = Debugger::new(settings.clone());
     let handle = debugger.connect(fitting.complete(request)?, &job)?;
     let mut from = flash(&handle, fitting.admit(&handle, true)?, Start::Run, &job)?;
-    let ran = loop {
-        match follow(&handle, &mut from, pattern.as_ref(), args.timeout.unwrap_or(limits::MAX_WAIT), &job) {
-            Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),
-            Ok(Ran { outcome: Outcome::Timeout, diagnosis: Some(Diagnosis { cause: None, .. }), .. })
-                if args.timeout.is_none() => {}
-            result => break result?,
-        }
+    let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
+    let verdict = match follow(&handle, &mut from, pattern.as_ref(), limit, &job) {
+        Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),
+        verdict => verdict?,
     };
-    let exit_code = ran.status.stop.as_ref().and_then(|stop| stop.exit_code);
-    match (&ran.diagnosis, ran.outcome) {
-        (Some(diagnosis), _) if run::is_crash(diagnosis) => {
-            report::tell(&format!("{} {diagnosis}", style("crashed:").for_stderr().red().bold()))
-        }
-        (Some(diagnosis), Outcome::Timeout) if !ran.is_ok(pattern.is_some()) => {
-            report::tell(&format!("timed out: {}", diagnosis.summary))
-        }
-        (Some(diagnosis), Outcome::Stopped) => report::tell(&format!("stopped: {}", diagnosis.summary)),
-        (_, Outcome::Exited) if pattern.is_some() => report::tell("the firmware exited before the log matched"),
+    let summary = verdict.summary().unwrap_or_default();
+    match (verdict.fault(), verdict.outcome) {
+        (Some(fault), _) => report::tell(&format!("{} {fault}", style("crashed:").for_stderr().red().bold())),
+        (_, Outcome::NotSimulated) => report::tell(summary),
+        (_, Outcome::Timeout) if !verdict.ok => report::tell(&format!("timed out: {summary}")),
+        (_, Outcome::Stopped) => report::tell(&format!("stopped: {summary}")),
+        (_, Outcome::Exited) if !verdict.ok => report::tell(&match verdict.exit_code.filter(|code| *code != 0) {
+            Some(code) => format!("the firmware exited with code {code}"),
+            None => "the firmware exited before the log matched".into(),
+        }),
         _ => {}
     }
-    Ok(match exit_code.filter(|code| *code != 0) {
-        Some(code) if ran.outcome != Outcome::Matched => Exit::of_firmware(code),
-        _ if ran.is_ok(pattern.is_some()) && ran.outcome != Outcome::Stopped => Exit::Success,
-        _ => Exit::Failed,
-    })
+    if verdict.outcome == Outcome::Timeout && !verdict.ok && pattern.is_none() && verdict.fault().is_none() {
+        report::tell("note: for firmware that never exits, use --duration or --until");
+    }
+    report::remarks(&verdict, &handle).iter().for_each(|remark| report::tell(&format!("note: {remark}")));
+    Ok(if verdict.outcome == Outcome::Stopped { Exit::Failed } else { Exit::of_verdict(&verdict) })
 }
 
 /// Flashes, and says what was done.
@@ -115,21 +120,29 @@ pub fn follow(
     handle: &SessionHandle,
     from: &mut Cursor,
     pattern: Option<&Regex>,
-    timeout: Duration,
+    limit: Limit,
     job: &Job,
-) -> Result<Ran> {
+) -> Result<Verdict> {
     let (console, ended, start) = (handle.console(), AtomicBool::new(false), *from);
     std::thread::scope(|scope| {
         let printer = scope.spawn(|| -> Result<()> {
+            let mut has_colour = false;
             loop {
                 let is_last = ended.load(Ordering::SeqCst);
                 let page = console.read(*from, Filter::All, 64 * limits::KIB)?;
                 *from = page.cursor;
-                if !report::print(&text::for_terminal(&page.text)) {
+                let lost = (page.dropped_bytes > 0)
+                    .then(|| format!("printing fell {} bytes behind, which are lost", page.dropped_bytes));
+                page.warnings.iter().chain(&lost).for_each(|warning| report::tell(&format!("warning: {warning}")));
+                let shown = text::for_terminal(&page.text);
+                has_colour |= shown.contains('\x1b');
+                if !report::print(&shown) {
                     job.cancel();
                     return Ok(());
                 }
                 if is_last && !page.more {
+                    // The firmware may have left a colour on.
+                    report::print(if has_colour { "\x1b[0m" } else { "" });
                     return Ok(());
                 }
                 console.wait(*from, Filter::All, None, Duration::from_secs(1), || {
@@ -137,10 +150,9 @@ pub fn follow(
                 })?;
             }
         });
-        let mut watch = run::DeadEndWatch::start();
-        let ran = run::until(handle, start, pattern, timeout, || watch.is_stuck(handle, job), job);
+        let verdict = run::until(handle, start, pattern, limit, job);
         ended.store(true, Ordering::SeqCst);
         console.wake();
-        printer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(ran)
+        printer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(verdict)
     })
 }

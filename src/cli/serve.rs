@@ -76,10 +76,11 @@ pub fn call(args: CallArgs, mut settings: Settings) -> Result<Exit> {
     bar.finish_and_clear();
     toolbox.shut_down();
     let (shown, exit) = match result {
+        Ok(value) if value["outcome"] == "not_simulated" => (value, Exit::Equipment),
         Ok(value) if value["ok"] == false => (value, Exit::Failed),
         Ok(value) => (value, Exit::Success),
         Err(error) => (serde_json::json!({"error": error}), report::exit_for(error.code)),
     };
-    report::print(&format!("{shown:#}\n"));
+    report::print(&report::json_for_terminal(&format!("{shown:#}\n")));
     Ok(exit)
 }

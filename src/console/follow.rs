@@ -17,7 +17,7 @@ fn presence_file(console: &Path) -> Option<File> {
     File::options().read(true).write(true).create(true).truncate(false).open(console.with_extension("owner")).ok()
 }
 
-/// Tells followers that this process may want the probe again, for as long as it lives.
+/// Takes a lock that lasts until this process ends, so that followers leave the probe free between its sessions.
 pub fn announce_owner(console: &Path) {
     let mut presence = PRESENCE.lock();
     if !presence.contains_key(console) {
@@ -40,7 +40,7 @@ impl Follower {
         Self { path, place: None, has_seen_a_crash: false }
     }
 
-    /// Whether a process that has held the probe still runs. An agent lets go between sessions, and then comes back.
+    /// Whether a process that has held the probe still runs. An agent releases the probe between sessions.
     pub fn owner_is_alive(&self) -> bool {
         presence_file(&self.path).is_some_and(|file| file.try_lock().is_err())
     }

@@ -34,6 +34,11 @@ pub trait Link {
         Vec::new()
     }
 
+    /// The packets that a simulated board's ITM has sent.
+    fn read_board_itm(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
     /// Sends to a USART of a simulated board, by default the console's. `None` if the board is real.
     fn write_board_uart(&mut self, _usart: Option<u8>, _bytes: &[u8]) -> Option<Result<()>> {
         None

@@ -45,6 +45,13 @@ impl Consoles {
         self.if_wanted(core, |reader, link| reader.drain(link))
     }
 
+    /// Takes the output that still arrives while the debug link is down.
+    pub fn poll_without_link(&mut self) {
+        if let Some(uarts) = &mut self.uarts {
+            self.reader.push_board_uarts(uarts.read());
+        }
+    }
+
     /// Marks a reset that we did not ask for. One that is `repeated` with no output in between is marked only once.
     pub fn after_unexpected_reset(&mut self, why: &str, repeated: bool) {
         let is_marked = repeated && self.end_of_reset_mark == Some(self.log.end());
@@ -101,6 +108,10 @@ impl Link for CoreLink<'_, '_> {
 
     fn read_board_uarts(&mut self) -> Vec<(u8, Vec<u8>)> {
         self.uarts.as_mut().map(|uarts| uarts.read()).unwrap_or_default()
+    }
+
+    fn read_board_itm(&mut self) -> Vec<u8> {
+        self.uarts.as_ref().map(|uarts| uarts.read_itm()).unwrap_or_default()
     }
 
     fn write_board_uart(&mut self, usart: Option<u8>, bytes: &[u8]) -> Option<Result<()>> {

@@ -9,12 +9,13 @@ use parking_lot::{Condvar, Mutex};
 use regex::Regex;
 
 use super::spool::Spool;
-use super::{Cursor, Detail, Filter, Match, Record, Search, Source};
+use super::{Cursor, Detail, Filter, Level, Logged, Match, Record, Search, Source};
 use crate::limits;
 use base::{Error, ErrorCode, Result};
 
 /// How often a wait asks whether to stop, when nothing wakes it.
 const STOP_CHECK: Duration = Duration::from_millis(50);
+const MAX_WARNINGS: usize = 5;
 
 /// How a wait ended.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,7 +27,12 @@ pub enum Waited<S> {
 
 /// A cheap handle; clones are the same console.
 #[derive(Clone)]
-pub struct Console(Arc<Shared>);
+pub struct Console {
+    shared: Arc<Shared>,
+    /// Through this handle, each filter's text is hidden up to its cursor.
+    given: Vec<(Filter, Cursor)>,
+    pub(super) folds_repeats: bool,
+}
 
 struct Shared {
     state: Mutex<State>,
@@ -38,6 +44,10 @@ struct State {
     wakes: u64,
     boot: Cursor,
     bookmarks: BTreeMap<Filter, Cursor>,
+    /// The latest warnings since `boot`.
+    warnings: Vec<String>,
+    /// The log frame of a defmt panic, until the next reset.
+    panic: Option<Logged>,
 }
 
 impl Console {
@@ -53,8 +63,16 @@ impl Console {
     pub fn with_capacity(shared_at: Option<&Path>, capacity: usize) -> Result<Self> {
         let spool = Spool::create(shared_at, capacity)
             .map_err(|cause| Error::io("keep the console in", shared_at.unwrap_or(&std::env::temp_dir()), &cause))?;
-        let state = State { spool, wakes: 0, boot: Cursor::START, bookmarks: BTreeMap::new() };
-        Ok(Self(Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() })))
+        let state = State {
+            spool,
+            wakes: 0,
+            boot: Cursor::START,
+            bookmarks: BTreeMap::new(),
+            warnings: Vec::new(),
+            panic: None,
+        };
+        let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
+        Ok(Self { shared, given: Vec::new(), folds_repeats: false })
     }
 
     pub fn append(&self, source: Source, mut text: &str) {
@@ -74,7 +92,18 @@ impl Console {
 
     /// Notes that text is missing or cannot be read.
     pub fn warn(&self, problem: &str) {
+        keep_warning(&mut self.shared.state.lock().warnings, problem.into());
         self.note(problem, Detail::Warning);
+    }
+
+    /// The latest warnings since the debugger last started the firmware.
+    pub fn warnings(&self) -> Vec<String> {
+        self.shared.state.lock().warnings.clone()
+    }
+
+    /// What one of defmt's `panic!`, `unwrap!` and `assert!` macros logged, if the firmware has not reset since.
+    pub fn logged_panic(&self) -> Option<Logged> {
+        self.shared.state.lock().panic.clone()
     }
 
     pub fn tell_followers_of_crash(&self, diagnosis: &str) {
@@ -82,14 +111,16 @@ impl Console {
     }
 
     pub(super) fn mark_reset(&self, cause: &str) {
+        self.shared.state.lock().panic = None;
         self.note(cause, Detail::Reset);
     }
 
     /// Marks a reset that the debugger made.
     pub(super) fn mark_boot(&self, cause: &str) {
-        let mut state = self.0.state.lock();
+        let mut state = self.shared.state.lock();
         state.boot = state.spool.end();
         state.spool.note_boot();
+        state.warnings.clear();
         drop(state);
         self.mark_reset(cause);
     }
@@ -102,43 +133,81 @@ impl Console {
 
     pub(super) fn push(&self, records: Vec<Record>) {
         if !records.is_empty() {
-            self.0.state.lock().spool.append(records);
+            let mut state = self.shared.state.lock();
+            if let Some(panic) = records.iter().rev().find_map(defmt_panic) {
+                state.panic = Some(panic.clone());
+            }
+            state.spool.append(records);
+            drop(state);
             self.wake();
         }
     }
 
-    /// Makes every wait ask at once whether to stop.
+    /// Wakes every wait, so that it checks its stop condition now.
     pub fn wake(&self) {
-        self.0.state.lock().wakes += 1;
-        self.0.changed.notify_all();
+        self.shared.state.lock().wakes += 1;
+        self.shared.changed.notify_all();
     }
 
     pub fn end(&self) -> Cursor {
-        self.0.state.lock().spool.end()
+        self.shared.state.lock().spool.end()
     }
 
     /// Where the debugger last started the firmware. Text before that may be another build's.
     pub fn boot(&self) -> Cursor {
-        self.0.state.lock().boot
+        self.shared.state.lock().boot
     }
 
-    /// Where a caller who keeps no cursor has read up to.
-    pub fn bookmark(&self, filter: Filter) -> Cursor {
-        self.0.state.lock().bookmarks.get(&filter).copied().unwrap_or_default()
+    /// For a caller who keeps no cursor: where to read `filter` from, and a handle that hides what reads with other
+    /// filters have returned.
+    pub fn unread(&self, filter: Filter) -> (Self, Cursor) {
+        let given: Vec<(Filter, Cursor)> = self.shared.state.lock().bookmarks.clone().into_iter().collect();
+        let covering = given.iter().filter(|(other, _)| [filter, Filter::All].contains(other));
+        let from = covering.map(|(_, cursor)| *cursor).max().unwrap_or_default();
+        (Self { given, ..self.clone() }, from)
     }
 
+    /// Records that such a caller has been given `filter`'s text up to `cursor`.
     pub fn set_bookmark(&self, filter: Filter, cursor: Cursor) {
-        self.0.state.lock().bookmarks.insert(filter, cursor);
+        self.shared.state.lock().bookmarks.insert(filter, cursor);
     }
 
-    /// Some of the oldest records in `from..to`, cut to fit; none only if none is kept.
+    /// A handle whose pages show repeated lines once, with a count.
+    #[must_use]
+    pub fn folding(&self) -> Self {
+        Self { folds_repeats: true, ..self.clone() }
+    }
+
+    /// A batch of the oldest records in `from..to`, clipped to that range. It is empty only if the spool has none.
     pub fn records(&self, from: Cursor, to: Cursor) -> Result<Vec<Record>> {
-        let mut records = self.0.state.lock().spool.records(from).map_err(|cause| {
+        let mut records = self.shared.state.lock().spool.records(from).map_err(|cause| {
             Error::new(ErrorCode::IoError, format!("cannot read the console's temporary file: {cause}"))
         })?;
         records.retain(|record| record.start.max(from) < to);
         records.iter_mut().for_each(|record| record.clip(from..to));
-        Ok(records)
+        Ok(if self.given.is_empty() {
+            records
+        } else {
+            records.into_iter().flat_map(|it| self.hide_given(it)).collect()
+        })
+    }
+
+    /// Splits `record` into the part that the caller has had and the rest.
+    fn hide_given(&self, record: Record) -> Vec<Record> {
+        let has_had = |filter: Filter| record.source == Source::Note || record.is_from(filter);
+        let given = self.given.iter().filter(|(filter, _)| has_had(*filter)).map(|(_, cursor)| *cursor).max();
+        match given.filter(|given| *given > record.start) {
+            None => vec![record],
+            Some(given) if given >= record.end() || record.source == Source::Note => {
+                vec![Record { detail: Detail::Given, ..record }]
+            }
+            Some(given) => {
+                let (mut old, mut new) = (Record { detail: Detail::Given, ..record.clone() }, record);
+                old.clip(old.start..given);
+                new.clip(given..new.end());
+                vec![old, new]
+            }
+        }
     }
 
     /// Waits for text after `from` that matches `until`, or for any text if there is no pattern.
@@ -155,7 +224,7 @@ impl Console {
         let deadline = Instant::now() + timeout.min(limits::MAX_WAIT);
         let mut search = Search::new(filter, until.cloned());
         loop {
-            let wakes = self.0.state.lock().wakes;
+            let wakes = self.shared.state.lock().wakes;
             let (stopped, late) = (stop(), Instant::now() >= deadline);
             let end = self.end();
             while from < end {
@@ -175,13 +244,28 @@ impl Console {
 
     /// Waits until there is any record after `from`, the console is woken, or `timeout` has passed.
     pub fn wait_for_change(&self, from: Cursor, timeout: Duration) {
-        let mut state = self.0.state.lock();
+        let mut state = self.shared.state.lock();
         if state.spool.end() <= from {
-            self.0.changed.wait_for(&mut state, timeout);
+            self.shared.changed.wait_for(&mut state, timeout);
         }
     }
 
     fn sleep(&self, wakes: u64, deadline: Instant) {
-        self.0.changed.wait_while_until(&mut self.0.state.lock(), |state| state.wakes == wakes, deadline);
+        self.shared.changed.wait_while_until(&mut self.shared.state.lock(), |state| state.wakes == wakes, deadline);
     }
+}
+
+/// Adds `warning` as the latest, once.
+pub(super) fn keep_warning(warnings: &mut Vec<String>, warning: String) {
+    warnings.retain(|known| *known != warning);
+    warnings.push(warning);
+    warnings.drain(..warnings.len().saturating_sub(MAX_WARNINGS));
+}
+
+/// defmt's macros log the message at their own line, and then start a panic that has neither.
+fn defmt_panic(record: &Record) -> Option<&Logged> {
+    let Detail::Defmt(logged) = &record.detail else { return None };
+    let is_handler = logged.module.as_ref().is_some_and(|module| module.starts_with("panic_probe"));
+    let is_panic = logged.level == Some(Level::Error) && logged.message.starts_with("panicked at '");
+    (is_panic && !is_handler).then_some(logged)
 }

@@ -1,11 +1,14 @@
-//! A bounded stretch of a console, as one text.
+//! A page of a console's text, within a byte limit.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use super::log::keep_warning;
 use super::{Console, Cursor, Detail, Filter, Record, Source};
 use base::Result;
 
-const MAX_WARNINGS: usize = 5;
+/// The most lines in a group that is folded when it repeats, and how often it must occur.
+const LONGEST_CYCLE: usize = 4;
+const LEAST_OCCURRENCES: usize = 4;
 /// The most that a line's label, or a mark's dashes, can add.
 const LABEL_BYTES: usize = "[semihosting] ".len();
 
@@ -55,6 +58,9 @@ struct Draft {
     pieces: VecDeque<Record>,
     bytes: usize,
     sources: BTreeSet<Source>,
+    folds_repeats: bool,
+    /// The latest fold: where its mark starts, the lines in its group, and the repeats that it stands for.
+    fold: Option<(Cursor, usize, usize)>,
 }
 
 impl Draft {
@@ -66,7 +72,7 @@ impl Draft {
         filter: Filter,
         mut go_on: impl FnMut(&mut Self) -> bool,
     ) -> Result<()> {
-        self.page.cursor = from.min(to);
+        (self.page.cursor, self.folds_repeats) = (from.min(to), console.folds_repeats);
         while self.page.cursor < to {
             let records = console.records(self.page.cursor, to)?;
             if records.is_empty() {
@@ -88,24 +94,61 @@ impl Draft {
 
     fn add(&mut self, record: Record, filter: Filter) {
         if record.detail == Detail::Warning {
-            self.page.warnings.retain(|known| *known != record.text);
-            self.page.warnings.push(record.text);
-            self.page.warnings.drain(..self.page.warnings.len().saturating_sub(MAX_WARNINGS));
-        } else if record.source == Source::Note && record.detail != Detail::Crash {
-            self.bytes += size_of_piece(&record);
-            self.pieces.push_back(record);
+            keep_warning(&mut self.page.warnings, record.text);
+        } else if matches!(record.detail, Detail::Mark | Detail::Reset) {
+            self.push(record);
         } else if record.is_from(filter) {
             self.sources.insert(record.source);
-            self.bytes += record.text.len();
             let mut start = record.start;
             for line in record.text.split_inclusive('\n') {
-                self.pieces.push_back(Record { start, text: line.into(), detail: Detail::Text, ..record });
+                self.push(Record { start, text: line.into(), detail: Detail::Text, ..record });
                 start = start.plus(line.len());
             }
         }
     }
 
-    /// No less than the finished text's length, with an allowance for the escaping of line ends.
+    fn push(&mut self, piece: Record) {
+        self.bytes += size_of_piece(&piece);
+        let is_whole = ends_line(&piece);
+        // A line that arrived in pieces can be compared with others only once it is joined.
+        let goes_on = |last: &&mut Record| last.source == piece.source && !ends_line(last) && last.end() == piece.start;
+        match self.pieces.back_mut().filter(goes_on).filter(|_| self.folds_repeats) {
+            Some(last) => last.text += &piece.text,
+            None => self.pieces.push_back(piece),
+        }
+        if self.folds_repeats && is_whole {
+            self.fold_repeats();
+        }
+    }
+
+    /// Replaces the last lines by a mark, or counts them in the last mark, if they repeat the lines before.
+    fn fold_repeats(&mut self) {
+        let count = self.pieces.len();
+        let are_same = |one: usize, other: usize, lines: usize| {
+            let pairs = self.pieces.range(one..one + lines).zip(self.pieces.range(other..));
+            pairs.into_iter().all(|(a, b)| ends_line(a) && (a.source, &a.text) == (b.source, &b.text))
+        };
+        let extended = self.fold.and_then(|(start, lines, repeats)| {
+            let mark = count.checked_sub(lines + 1).filter(|mark| *mark >= lines)?;
+            let is_extended = self.pieces[mark].start == start && are_same(mark - lines, mark + 1, lines);
+            is_extended.then_some((mark, lines, repeats + 1))
+        });
+        let begun = |lines: usize| {
+            let first = count.checked_sub(lines * LEAST_OCCURRENCES)?;
+            let repeats = LEAST_OCCURRENCES - 1;
+            are_same(first, first + lines, lines * repeats).then_some((first + lines, lines, repeats))
+        };
+        let Some((at, lines, repeats)) = extended.or_else(|| (1..=LONGEST_CYCLE).find_map(begun)) else { return };
+        let group = if lines == 1 { "line repeats".into() } else { format!("{lines} lines repeat") };
+        let text = format!("the last {group} {repeats} more times");
+        let mark = Record { source: Source::Note, text, detail: Detail::Mark, ..self.pieces[at] };
+        self.bytes -= self.pieces.drain(at..).map(|piece| size_of_piece(&piece)).sum::<usize>();
+        self.bytes += size_of_piece(&mark);
+        self.fold = Some((mark.start, lines, repeats));
+        self.pieces.push_back(mark);
+    }
+
+    /// An upper bound on the finished text's length, allowing for line ends to be escaped.
     fn cost(&self) -> usize {
         self.bytes + self.pieces.len() * self.cost_of_a_line()
     }
@@ -115,7 +158,6 @@ impl Draft {
     }
 
     fn keep_oldest(&mut self, max_bytes: usize) {
-        let ends_line = |piece: &Record| piece.source == Source::Note || piece.text.ends_with('\n');
         while self.pieces.len() > 1 && self.cost() > max_bytes {
             self.give_back_last();
         }
@@ -161,11 +203,15 @@ impl Draft {
     }
 }
 
+fn ends_line(piece: &Record) -> bool {
+    piece.source == Source::Note || piece.text.ends_with('\n')
+}
+
 fn size_of_piece(piece: &Record) -> usize {
     piece.text.len() + if piece.source == Source::Note { LABEL_BYTES } else { 0 }
 }
 
-/// Puts each source's lines together again where another source cut in.
+/// Rejoins each source's lines where another source's text arrived in the middle of them.
 #[derive(Default)]
 struct Lines {
     text: String,

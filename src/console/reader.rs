@@ -8,9 +8,9 @@ use super::guest::LinkGuest;
 use super::rtt::Rtt;
 use super::source::takes_no_input;
 use super::stream::Streams;
-use super::swo::Swo;
+use super::swo::{self, Swo};
 use super::uart::Uart;
-use super::{Console, Link, RttState, RttStatus, Source, SwoOptions, UartOptions};
+use super::{Console, Link, RttState, RttStatus, Source, SwoOptions, UartOptions, itm};
 use crate::semihosting::{Semihosted, Semihosting};
 use base::{AddressRange, Error, ErrorCode, Result};
 
@@ -59,15 +59,16 @@ pub struct Written {
 pub struct Reader {
     streams: Streams,
     chip_ram: Vec<AddressRange>,
-    /// `swo` here is what has yet to be started.
+    /// Its `swo` is set only until SWO has been started.
     options: Options,
     rtt: Rtt,
     semihosting: Semihosting,
     swo: Option<Swo>,
+    tapped_itm: itm::Decoder,
     uart: Option<Uart>,
-    /// What is wrong with the build.
+    /// Problems with the ELF files, such as a defmt table that cannot be read.
     problems: Vec<String>,
-    /// Standing problems are repeated once in each run, since callers read from its start.
+    /// `problems` are logged again in each run, because callers read from the start of the run.
     has_warned: bool,
 }
 
@@ -79,7 +80,18 @@ impl Reader {
         let uart = options.uart.clone().map(|uart| Uart::start(uart, console.clone()));
 
         let (streams, semihosting) = (Streams::new(console), Semihosting::default());
-        Self { streams, chip_ram: ram, options, rtt, semihosting, swo: None, uart, problems, has_warned: false }
+        Self {
+            streams,
+            chip_ram: ram,
+            options,
+            rtt,
+            semihosting,
+            swo: None,
+            tapped_itm: itm::Decoder::default(),
+            uart,
+            problems,
+            has_warned: false,
+        }
     }
 
     /// Takes the symbols of a build that has just been flashed.
@@ -93,15 +105,26 @@ impl Reader {
     pub fn poll(&mut self, link: &mut dyn Link) -> Result<bool> {
         self.warn_of_problems();
         self.start_wanted_swo(link);
-        let mut flowed = false;
-        for (usart, bytes) in link.read_board_uarts().into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
-            self.streams.push(Source::Uart(usart), &bytes);
-            flowed = true;
-        }
-        if let Some(swo) = &mut self.swo {
-            flowed |= swo.poll(link, &mut self.streams)?;
-        }
+        let mut flowed = self.push_board_uarts(link.read_board_uarts());
+        // The simulated board's ITM is heard directly, unless SWO has been set up.
+        let tapped = link.read_board_itm();
+        flowed |= match &mut self.swo {
+            Some(swo) => swo.poll(link, &mut self.streams)?,
+            None => swo::decode(&mut self.tapped_itm, &tapped, &mut self.streams),
+        };
         Ok(self.rtt.poll(link, &mut self.streams)? | flowed)
+    }
+
+    /// Takes what a simulated board's or a pod's UARTs have received, which needs no debug link. True if there was any.
+    pub fn push_board_uarts(&mut self, mut received: Vec<(u8, Vec<u8>)>) -> bool {
+        received.retain(|(_, bytes)| !bytes.is_empty());
+        received.iter().for_each(|(usart, bytes)| self.streams.push(Source::Uart(*usart), bytes));
+        !received.is_empty()
+    }
+
+    /// The address of a word that the firmware's first RTT output changes, if that moment must not be missed.
+    pub fn word_to_catch(&self) -> Option<u32> {
+        self.rtt.word_to_catch()
     }
 
     fn warn_of_problems(&mut self) {
@@ -134,6 +157,8 @@ impl Reader {
         self.start_afresh();
         self.streams.console.mark_boot(why);
         self.has_warned = false;
+        // The first read enables the ITM, and what it returns is from before the reset.
+        link.read_board_itm();
         self.start_wanted_swo(link);
         if let Some(swo) = &mut self.swo {
             swo.configure(link)?;
@@ -141,7 +166,7 @@ impl Reader {
         self.rtt.clear_stale_blocks(link)
     }
 
-    /// Catches up with a reset, or a lost link, that the firmware has already run on from.
+    /// Starts afresh after a reset or a lost link that we saw late, while the firmware is already running.
     /// An empty `why` leaves no mark.
     pub fn after_reset(&mut self, why: &str) {
         self.start_afresh();

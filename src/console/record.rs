@@ -86,8 +86,10 @@ pub enum Detail {
     Reset,
     /// A note that text is missing or cannot be read, shown beside the text.
     Warning,
-    /// A diagnosis, for viewers in other processes. This one's callers get it in their results.
+    /// A diagnosis, for viewers in other processes. Callers in this process get it in their results instead.
     Crash,
+    /// Text that the caller has had before, which [`super::Console::unread`] hides. It is never stored.
+    Given,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,6 +124,7 @@ impl Record {
     /// Whether the firmware wrote this, on a source that `filter` chooses.
     pub fn is_from(&self, filter: Filter) -> bool {
         match (filter, self.source) {
+            _ if self.detail == Detail::Given => false,
             (_, Source::Note) => false,
             (Filter::All, _) | (Filter::Rtt, Source::Rtt(_)) => true,
             (Filter::Uart, Source::Uart(_)) | (Filter::Itm, Source::Itm(_)) => true,
@@ -131,7 +134,7 @@ impl Record {
         }
     }
 
-    /// Keeps the characters whose last byte is in `range`. A note is kept whole if any of it does.
+    /// Keeps the characters whose last byte is in `range`. A note is never cut.
     pub fn clip(&mut self, range: Range<Cursor>) {
         if self.source == Source::Note {
             return;

@@ -1,4 +1,4 @@
-//! Looks for a pattern in text that arrives in pieces, with other sources' pieces in between.
+//! Searches for a pattern in text that arrives in pieces, interleaved with that of other sources.
 
 use std::collections::BTreeMap;
 
@@ -26,9 +26,9 @@ impl Match {
 
 pub struct Search {
     filter: Filter,
-    /// With none, any text will do.
+    /// With no pattern, any text matches.
     pattern: Option<Regex>,
-    /// Whether the pattern asks for carriage returns or colour codes. Otherwise it sees the text as a person does.
+    /// Whether the pattern asks for carriage returns or colour codes. If not, they are skipped.
     is_raw: bool,
     windows: BTreeMap<Source, Window>,
 }

@@ -48,7 +48,7 @@ pub enum Filter {
 }
 
 impl Filter {
-    /// Where input goes for someone who chose this. `None` leaves the choice to the reader.
+    /// The source to which input goes under this filter. With `None`, the reader chooses.
     pub fn input(self) -> Result<Option<Source>> {
         match self {
             Self::All => Ok(None),
@@ -57,6 +57,10 @@ impl Filter {
             Self::Only(source @ (Source::Rtt(_) | Source::Uart(_) | Source::Semihosting)) => Ok(Some(source)),
             Self::Itm | Self::Only(_) => Err(takes_no_input()),
         }
+    }
+
+    pub fn is_rtt(self) -> bool {
+        matches!(self, Self::Rtt | Self::Defmt | Self::Only(Source::Rtt(_)))
     }
 
     pub fn is_swo(self) -> bool {

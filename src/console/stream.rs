@@ -54,7 +54,7 @@ fn escape(bytes: &[u8], text: &mut String) {
     }
 }
 
-/// A stream for each source that has spoken.
+/// A stream for each source that has sent anything.
 pub(super) struct Streams {
     pub console: Console,
     open: BTreeMap<Source, Stream>,
@@ -69,7 +69,7 @@ impl Streams {
         self.open.entry(source).or_insert_with(|| self.console.stream(source)).push(bytes);
     }
 
-    /// Gives up on unfinished characters.
+    /// Writes out any unfinished characters as `\xNN`.
     pub fn close(&mut self) {
         self.open.clear();
     }

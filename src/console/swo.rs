@@ -105,26 +105,30 @@ impl Swo {
     }
 
     pub fn poll(&mut self, link: &mut dyn Link, streams: &mut Streams) -> Result<bool> {
-        let bytes = link.read_swo()?;
-        let mut runs: Vec<(u8, Vec<u8>)> = Vec::new();
-        let mut overflowed = false;
-        for packet in bytes.iter().filter_map(|byte| self.decoder.push(*byte)) {
-            let Packet::Stimulus { port, payload, length } = packet else {
-                overflowed = true;
-                continue;
-            };
-            // Firmware that stores a character as a whole word pads it with zeros.
-            let padded = &payload[..usize::from(length)];
-            let text = &padded[..padded.iter().rposition(|byte| *byte != 0).map_or(1, |last| last + 1)];
-            match runs.last_mut() {
-                Some((last, run)) if *last == port => run.extend_from_slice(text),
-                _ => runs.push((port, text.into())),
-            }
-        }
-        runs.iter().for_each(|(port, run)| streams.push(Source::Itm(*port), run));
-        if overflowed {
-            streams.console.warn("the ITM overflowed, so the target dropped some output");
-        }
-        Ok(!bytes.is_empty())
+        Ok(decode(&mut self.decoder, &link.read_swo()?, streams))
     }
+}
+
+/// Passes the text in ITM packets on to the console. True if there were any bytes.
+pub(super) fn decode(decoder: &mut Decoder, bytes: &[u8], streams: &mut Streams) -> bool {
+    let mut runs: Vec<(u8, Vec<u8>)> = Vec::new();
+    let mut overflowed = false;
+    for packet in bytes.iter().filter_map(|byte| decoder.push(*byte)) {
+        let Packet::Stimulus { port, payload, length } = packet else {
+            overflowed = true;
+            continue;
+        };
+        // Firmware that stores a character as a whole word pads it with zeros.
+        let padded = &payload[..usize::from(length)];
+        let text = &padded[..padded.iter().rposition(|byte| *byte != 0).map_or(1, |last| last + 1)];
+        match runs.last_mut() {
+            Some((last, run)) if *last == port => run.extend_from_slice(text),
+            _ => runs.push((port, text.into())),
+        }
+    }
+    runs.iter().for_each(|(port, run)| streams.push(Source::Itm(*port), run));
+    if overflowed {
+        streams.console.warn("the ITM overflowed, so the target dropped some output");
+    }
+    !bytes.is_empty()
 }

@@ -159,6 +159,11 @@ impl Core<'_> {
         was_reset
     }
 
+    /// Whether an instruction has run since the look before the last.
+    pub fn has_run(&self) -> bool {
+        self.state.dhcsr & dhcsr::S_RETIRE_ST != 0
+    }
+
     /// Whether the look before this one showed a reset too, as happens while NRST is held.
     pub fn is_still_resetting(&self) -> bool {
         self.state.resets_in_a_row > 1

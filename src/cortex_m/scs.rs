@@ -32,6 +32,7 @@ pub mod dhcsr {
     pub const S_HALT: u32 = 1 << 17;
     pub const S_SLEEP: u32 = 1 << 18;
     pub const S_LOCKUP: u32 = 1 << 19;
+    pub const S_RETIRE_ST: u32 = 1 << 24;
     pub const S_RESET_ST: u32 = 1 << 25;
 }
 

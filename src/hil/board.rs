@@ -10,9 +10,11 @@ use super::{Failure, FailureKind, Firmware, Result};
 use crate::console::{Cursor, Filter};
 use crate::flash::Start;
 use crate::limits::{MAX_WAIT, MIB};
+use crate::ops::verdict::{Ending, Outcome, Verdict, Watch};
+use crate::ops::{control, run, stack};
 use crate::probe::ProbeName;
 use crate::project::manifest::Manifest;
-use crate::session::{ConnectRequest, Reason, Session, SessionHandle};
+use crate::session::{ConnectRequest, Reason, SessionHandle};
 use crate::settings::Settings;
 use base::{Job, files, text};
 
@@ -36,12 +38,20 @@ pub fn board() -> Result<Board> {
         request = firmware.and_then(|it| it.fit(&settings, |fitting| fitting.complete(on_first))).unwrap_or(request);
     }
     let turn = pool::take(&settings, &request)?;
-    Ok(Board { turn, settings, manifest, timeout: Cell::new(DEFAULT_TIMEOUT), crash_would_be_news: Cell::new(false) })
+    Ok(Board {
+        turn,
+        settings,
+        manifest,
+        timeout: Cell::new(DEFAULT_TIMEOUT),
+        crash_would_be_news: Cell::new(false),
+        last_match: Cell::new(None),
+        earlier_resets: Cell::new(0),
+    })
 }
 
 /// A board, held until this is dropped. It is then left running, with no breakpoints.
 ///
-/// Dropping it fails the test if the firmware has crashed and no call has said so.
+/// Dropping it fails the test if the firmware has crashed, given up or reset unasked, and no call has said so.
 pub struct Board {
     turn: Turn,
     settings: Settings,
@@ -49,6 +59,10 @@ pub struct Board {
     timeout: Cell<Duration>,
     /// True from when the test starts its firmware until it is told of a crash or a failure.
     pub(super) crash_would_be_news: Cell<bool>,
+    /// The end of the console at the last successful wait, if the test has done nothing to the firmware since.
+    pub(super) last_match: Cell<Option<Cursor>>,
+    /// How many resets came before the test last acted on the firmware.
+    earlier_resets: Cell<u64>,
 }
 
 impl Board {
@@ -86,7 +100,8 @@ impl Board {
     /// Like [`Board::boot_with`], but stays halted at the reset vector, so that breakpoints can be set first.
     pub fn load(&self, firmware: &Firmware) -> Result {
         let image = firmware.fit(&self.settings, |fitting| fitting.admit(self.session(), true))?;
-        self.run(move |session| session.flash(&image, Start::Halt, &Job::default()).map(drop))
+        run::flash(self.session(), image, Start::Halt, &Job::default())?;
+        Ok(())
     }
 
     /// Builds firmware without flashing it, and gives the path of its image.
@@ -106,40 +121,55 @@ impl Board {
         self.timeout.get()
     }
 
-    pub(super) fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut Session) -> base::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        Ok(self.session().run(&Job::default(), work)?)
+    /// Notes that the test is about to act on the firmware, which may rightly make it reset once.
+    pub(super) fn stimulate(&self) {
+        self.last_match.set(None);
+        self.earlier_resets.set(Watch::resets(self.session()));
+    }
+
+    fn verdict(&self, ending: Ending) -> base::Result<Verdict> {
+        Watch::of_run(self.session(), &Job::default()).after_resets(self.earlier_resets.get()).verdict(ending)
     }
 
     /// The failure of a wait for `what`, with the evidence.
     pub(super) fn not_seen(&self, what: &str, timeout: Duration) -> Failure {
         self.crash_would_be_news.set(false);
-        let status = self.session().status();
-        let (kind, instead) = match (status.lost, status.stop) {
+        let (status, verdict) = (self.session().status(), self.verdict(Ending::Missed));
+        let unsimulated = verdict.as_ref().ok().filter(|verdict| verdict.outcome == Outcome::NotSimulated);
+        if let Some(summary) = unsimulated.and_then(Verdict::summary) {
+            return Failure::new(
+                FailureKind::Bench,
+                format!("{summary}\nexpected {what}\n{}", self.evidence(&verdict)),
+            );
+        }
+        let (kind, instead) = match (status.lost.filter(|_| verdict.is_err()), status.stop) {
             (Some(lost), _) => (FailureKind::Bench, format!("the link is down: {lost}")),
             (None, Some(stop)) => (FailureKind::Firmware, format!("the core stopped: {stop}")),
             (None, None) => (FailureKind::Firmware, format!("{timeout:?} passed")),
         };
-        Failure::new(kind, format!("expected {what}, but {instead}\n{}", self.evidence()))
+        Failure::new(kind, format!("expected {what}, but {instead}\n{}", self.evidence(&verdict)))
     }
 
     /// Describes the board's state, and saves its whole log and a dump.
-    fn evidence(&self) -> String {
+    fn evidence(&self, verdict: &base::Result<Verdict>) -> String {
         let console = self.session().console();
         let output = |bytes| console.tail(Cursor::START, console.end(), Filter::All, bytes).unwrap_or_default();
         let recent = output(RECENT_OUTPUT_BYTES);
         let mut report = format!("\n{} at {}; recent output:\n", self.device(), self.probe());
-        for line in recent.text.lines().chain(recent.warnings.iter().map(String::as_str)) {
+        for line in recent.text.lines() {
             let _ = writeln!(report, "  | {line}");
         }
         let (log, dump) = (self.evidence_path("log"), self.evidence_path("core"));
-        let (job, dump_path) = (Job::default(), dump.clone());
-        let diagnosis = self.session().run(&job, Session::diagnose).map(|diagnosis| diagnosis.to_string());
-        let dumped = self.session().run(&job, move |session| session.write_dump(&dump_path, &[], &Job::default()));
+        let dumped = stack::write_dump(self.session(), dump.clone(), Vec::new(), &Job::default());
         let logged = files::write_atomically(&log, output(8 * MIB).text.as_bytes());
-        let _ = writeln!(report, "\n{}", diagnosis.unwrap_or_else(|cause| format!("no diagnosis: {cause}")).trim_end());
+        let _ = match verdict {
+            Ok(verdict) => {
+                let diagnosis = verdict.diagnosis.iter().map(|diagnosis| format!("\n{diagnosis}"));
+                let lines = diagnosis.chain(warnings(verdict).map(|warning| format!("\nNote: {warning}")));
+                writeln!(report, "{}", lines.collect::<String>())
+            }
+            Err(cause) => writeln!(report, "\nno diagnosis: {cause}"),
+        };
         for (what, path, saved) in [("log", log, logged), ("dump", dump, dumped.map(drop))] {
             let _ = write!(
                 report,
@@ -158,16 +188,28 @@ impl Board {
     }
 }
 
+fn warnings(verdict: &Verdict) -> impl Iterator<Item = String> {
+    let lacking = (!verdict.not_simulated.is_empty()).then(|| verdict.not_simulated.join(", "));
+    verdict.warnings.clone().into_iter().chain(lacking.map(|names| format!("Used, but not simulated: {names}.")))
+}
+
 impl Drop for Board {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", text::for_terminal(&self.evidence()));
+            eprintln!("{}", text::for_terminal(&self.evidence(&self.verdict(Ending::Elapsed))));
             return;
         }
-        let stop =
-            self.crash_would_be_news.get().then(|| self.run(|session| Ok(session.status().stop)).ok()?).flatten();
-        if stop.is_some_and(|stop| stop.reason == Reason::Fault) {
-            panic!("{}", self.not_seen("the firmware to keep running", Duration::ZERO));
+        let status = self.crash_would_be_news.get().then(|| control::refresh(self.session(), &Job::default()).ok());
+        // A test that leaves the core at a breakpoint or an exit has seen how far the firmware got.
+        if status.is_none_or(|status| status.and_then(|it| it.stop).is_some_and(|stop| stop.reason != Reason::Fault)) {
+            return;
         }
+        let verdict = self.verdict(self.last_match.get().map_or(Ending::Elapsed, Ending::Matched));
+        let kind = match verdict.as_ref().map(|verdict| verdict.outcome) {
+            Ok(Outcome::Fault) => FailureKind::Firmware,
+            Ok(Outcome::NotSimulated) => FailureKind::Bench,
+            _ => return verdict.iter().flat_map(warnings).for_each(|note| eprintln!("{}", text::for_terminal(&note))),
+        };
+        panic!("{}", Failure::new(kind, format!("expected the firmware to keep running\n{}", self.evidence(&verdict))));
     }
 }

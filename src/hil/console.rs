@@ -4,7 +4,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::{Board, Failure, FailureKind, Result};
-use crate::console::{Cursor, Filter, Source, Waited};
+use crate::console::{Cursor, Filter};
+use crate::ops::console;
 use base::{Job, text};
 
 impl Board {
@@ -16,16 +17,8 @@ impl Board {
     /// One source: `rtt`, `rtt:N`, `defmt`, `uart`, `semihosting`, `swo` or `itm:N`. A missing serial port is a failure.
     pub fn console_on(&self, source: &str) -> Result<Console<'_>> {
         let filter: Filter = source.parse()?;
-        let swo = self.run(move |session| {
-            session.with_console(|reader, link| {
-                // Writing nothing fails, with the reason, where there is no such UART.
-                if matches!(filter, Filter::Uart | Filter::Only(Source::Uart(_))) {
-                    reader.write(link, filter.input()?, &[])?;
-                }
-                reader.drain(link).map(|()| reader.status().swo_clock_hz)
-            })
-        })?;
-        if filter.is_swo() && swo.is_none() {
+        let status = console::check_source(self.session(), filter, &Job::default())?;
+        if filter.is_swo() && status.swo_clock_hz.is_none() && self.session().board().is_none() {
             return Err(Failure::new(
                 FailureKind::Bench,
                 "SWO is not on. Set STM32_MCP_SWO_CLOCK_HZ to the core's clock",
@@ -53,21 +46,21 @@ impl Console<'_> {
     /// Like [`Console::expect`], with its own deadline.
     pub fn expect_within(&mut self, pattern: &str, timeout: Duration) -> Result<Match> {
         let (handle, regex) = (self.board.session(), text::pattern(pattern)?);
-        let (console, from) = (handle.console(), self.cursor.max(handle.console().boot()));
-        let stopped = || handle.status().is_over().then_some(());
-        let Waited::Matched(found) =
-            handle.awaiting(|| console.wait(from, self.filter, Some(&regex), timeout, stopped))?
+        let (log, from) = (handle.console(), self.cursor.max(handle.console().boot()));
+        let Some(found) = console::wait(handle, (log, from), self.filter, Some(&regex), timeout, &Job::default())?
         else {
             return Err(self.board.not_seen(&format!("output matching `{}`", pattern.replace('\n', r"\n")), timeout));
         };
         self.cursor = found.end;
-        let through = console.tail(from, found.end, self.filter, usize::MAX)?.text;
+        self.board.last_match.set(Some(found.end));
+        let through = log.tail(from, found.end, self.filter, usize::MAX)?.text;
         Ok(Match { text: found.text, groups: found.groups, through })
     }
 
     /// Sends exactly this text. On the console of all sources, it goes where the firmware is most likely listening.
     pub fn send(&mut self, text: &str) -> Result {
         let timeout = self.board.timeout();
+        self.board.stimulate();
         let sent = self.board.session().send_input(self.filter.input()?, text.as_bytes(), timeout, &Job::default())?;
         if sent.bytes < text.len() {
             return Err(self

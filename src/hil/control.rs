@@ -3,8 +3,10 @@
 use super::{Board, Failure, FailureKind, Result};
 use crate::analysis::fault::Diagnosis;
 use crate::firmware::Location;
+use crate::ops::control::{self, Motion};
+use crate::ops::{breakpoints, stack, verdict};
 use crate::run_control::breakpoints::{Access, Request};
-use crate::session::{self, Reason, Session, StepMode};
+use crate::session::{self, Reason, StepMode};
 use base::Job;
 
 /// A place in the code.
@@ -83,22 +85,27 @@ pub struct Fault {
 }
 
 impl Board {
+    fn start(&self, motion: Motion) -> Result {
+        self.stimulate();
+        Ok(control::start(self.session(), motion, &Job::default())?)
+    }
+
     /// Resets the chip and lets it run.
     pub fn reset(&self) -> Result {
-        self.run(|session| session.reset(true))?;
+        self.start(Motion::Reset { halt: true })?;
         self.resume()
     }
 
     /// Lets a halted core run.
     pub fn resume(&self) -> Result {
-        self.run(Session::resume)?;
+        self.start(Motion::Resume)?;
         self.crash_would_be_news.set(true);
         Ok(())
     }
 
     /// Stops the core.
     pub fn halt(&self) -> Result<Stop> {
-        self.run(Session::halt)?;
+        self.start(Motion::Halt)?;
         self.wait_for_stop()
     }
 
@@ -110,7 +117,7 @@ impl Board {
             Step::Out => StepMode::Out,
             Step::Instruction => StepMode::Instruction,
         };
-        self.run(move |session| session.step(mode))?;
+        self.start(Motion::Step(mode))?;
         self.wait_for_stop()
     }
 
@@ -125,12 +132,14 @@ impl Board {
     }
 
     fn set_breakpoint(&self, request: Request) -> Result {
-        self.run(|session| session.set_breakpoint(request).map(drop))
+        breakpoints::set(self.session(), request, &Job::default())?;
+        Ok(())
     }
 
     /// Clears every breakpoint and watchpoint.
     pub fn clear_breakpoints(&self) -> Result {
-        self.run(|session| session.clear_breakpoints(None).map(drop))
+        breakpoints::clear(self.session(), None, &Job::default())?;
+        Ok(())
     }
 
     /// Waits until the core stops for any reason but a crash.
@@ -154,22 +163,22 @@ impl Board {
             return Err(self.not_seen("a fault", self.timeout()));
         }
         self.crash_would_be_news.set(false);
-        let Diagnosis { summary, flags, address, location, .. } = self.run(Session::diagnose)?;
+        let Diagnosis { summary, flags, address, location, .. } = verdict::diagnose(self.session(), &Job::default())?;
         let flags = flags.into_iter().map(Into::into).collect();
         Ok(Fault { summary, flags, address: address.map(|address| address.0), place: location.map(Place::of) })
     }
 
     fn next_stop(&self) -> Result<Option<session::Stop>> {
-        let status = self.session().wait_for_stop(&Job::default(), self.timeout())?;
+        let status = control::wait_for_stop(self.session(), self.timeout(), &Job::default())?;
         Ok(status.stop.filter(|_| status.lost.is_none()))
     }
 
     /// The call stack, innermost first. A running core is halted for a moment.
     pub fn stack(&self) -> Result<Vec<Place>> {
-        let frames = self.run(Session::diagnose)?.frames;
+        let frames = stack::locations(self.session(), &Job::default())?;
         if frames.is_empty() {
             return Err(Failure::new(FailureKind::Firmware, "the stack cannot be unwound"));
         }
-        Ok(frames.into_iter().map(|frame| Place::of(frame.location)).collect())
+        Ok(frames.into_iter().map(Place::of).collect())
     }
 }

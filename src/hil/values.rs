@@ -1,7 +1,7 @@
 //! Variables, registers and memory.
 
 use std::fmt::Display;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -9,6 +9,7 @@ use serde_json::json;
 use super::{Board, Failure, FailureKind, Result};
 use crate::analysis::expr::Expression;
 use crate::ops::evaluate::{self, Evaluated, Question};
+use crate::ops::verdict::Deadline;
 use crate::ops::{memory, registers};
 use base::{Job, parse_number};
 
@@ -42,15 +43,17 @@ impl Board {
 
     /// Assigns to a variable, member or element, without halting. `value` is a number, a `bool` or an expression.
     pub fn write(&self, expression: &str, value: impl Display) -> Result {
+        self.stimulate();
         self.evaluate(expression, Some(&value.to_string())).map(drop)
     }
 
     /// Waits until a C expression is true.
     pub fn wait_until(&self, condition: &str) -> Result {
-        let (parsed, deadline) = (Expression::parse(condition)?, Instant::now() + self.timeout());
+        let (parsed, deadline) = (Expression::parse(condition)?, Deadline::after(self.timeout(), self.session()));
         loop {
-            let is_last = self.session().status().stop.is_some() || Instant::now() >= deadline;
+            let is_last = self.session().status().stop.is_some() || deadline.has_passed();
             if evaluate::is_true(self.session(), parsed.clone(), &Job::default())? {
+                self.last_match.set(Some(self.session().console().end()));
                 return Ok(());
             }
             if is_last {
@@ -75,6 +78,7 @@ impl Board {
 
     /// Writes a register or a field, and checks that it took the value where reading can show that.
     pub fn write_register(&self, name: &str, value: u32) -> Result {
+        self.stimulate();
         let written = registers::write(self.session(), name.into(), value.to_string(), &Job::default())?;
         let note = written
             .registers
@@ -91,6 +95,7 @@ impl Board {
 
     /// Writes RAM, without halting.
     pub fn write_memory(&self, address: u32, bytes: &[u8]) -> Result {
+        self.stimulate();
         memory::write(self.session(), format!("{address:#x}"), bytes.to_vec(), &Job::default())?;
         Ok(())
     }

@@ -3,6 +3,8 @@
 //! Only this folder sends closures to a session. What it returns knows nothing of JSON budgets or tools.
 
 pub mod breakpoints;
+pub mod console;
+pub mod control;
 pub mod describe;
 pub mod doctor;
 pub mod evaluate;
@@ -16,5 +18,7 @@ pub mod registers;
 pub mod run;
 pub mod sample;
 pub mod source;
+pub mod stack;
 pub mod trace;
 pub mod vendor;
+pub mod verdict;

@@ -12,12 +12,17 @@ pub struct BoardUarts {
     pod: Option<(Arc<Pod>, u64)>,
     uarts: Vec<(u8, Uart)>,
     every: Option<Uart>,
+    board: Option<Board>,
 }
 
 impl BoardUarts {
     pub fn of(claim: &Claim) -> Option<Self> {
-        let of_pod =
-            |pod: &Arc<Pod>| Self { pod: Some((pod.clone(), pod.uart().end())), uarts: Vec::new(), every: None };
+        let of_pod = |pod: &Arc<Pod>| Self {
+            pod: Some((pod.clone(), pod.uart().end())),
+            uarts: Vec::new(),
+            every: None,
+            board: None,
+        };
         claim.board().map(Self::of_board).or(claim.pod().map(of_pod))
     }
 
@@ -29,7 +34,12 @@ impl BoardUarts {
             uart.skip_to_end();
             Some((number, uart))
         };
-        Self { pod: None, uarts: (1..=8).filter_map(open).collect(), every: board.uart(None).ok() }
+        Self {
+            pod: None,
+            uarts: (1..=8).filter_map(open).collect(),
+            every: board.uart(None).ok(),
+            board: Some(board.clone()),
+        }
     }
 
     /// What each UART has received, by its number. A pod's is number 0.
@@ -44,6 +54,11 @@ impl BoardUarts {
             (bytes, lost) => (*number, [format!("\n[up to {lost} bytes were lost]\n").into_bytes(), bytes].concat()),
         };
         self.uarts.iter_mut().map(read).collect()
+    }
+
+    /// The packets that a simulated board's ITM has sent.
+    pub fn read_itm(&self) -> Vec<u8> {
+        self.board.as_ref().map(Board::take_itm).unwrap_or_default()
     }
 
     /// Sends to a USART, by default the console's.

@@ -1,14 +1,15 @@
 //! Halting, resuming, stepping and resetting, and acting on each halt.
 
-use super::breakpoints::{Breakpoints, Comparators, Listed, Request};
+use super::breakpoints::{Access, Breakpoints, Comparators, Listed, Request};
 use super::halts::{self, Halt};
 use super::state::RunState;
 use super::step::{StepMode, Stepping};
 use super::{Debuggee, News, Reason, Reset, Run, State, Stop};
-use crate::analysis::fault::{self, Diagnosis};
+use crate::analysis::fault::{self, Cause, Diagnosis};
 use crate::chip::cortex_m::CoreRegister;
 use crate::console::Consoles;
 use crate::cortex_m::{Permit, Purpose};
+use crate::firmware::SourceLine;
 use crate::probe::outcome_unknown;
 use base::{Error, ErrorCode, Result};
 
@@ -128,7 +129,16 @@ impl Control<'_> {
             return Ok(known.clone());
         }
         let (programs, chip) = (self.target.programs, self.target.chip);
-        let diagnosis = fault::diagnose(&mut self.target, programs, chip)?;
+        let mut diagnosis = fault::diagnose(&mut self.target, programs, chip)?;
+        // A panic that ends in a loop has no stop at which the console would have been drained.
+        if diagnosis.cause == Some(Cause::Panic) {
+            self.consoles.drain(&mut self.target.core)?;
+        }
+        if let Some(panic) = self.consoles.log.logged_panic() {
+            let source =
+                panic.file.zip(panic.line).map(|(file, line)| SourceLine { file: file.into(), line: line as u32 });
+            diagnosis.take_panic_from_log(&panic.message, source, programs);
+        }
         tracing::info!("diagnosed: {}", diagnosis.summary);
         // What a failing link could not read is shown as unknown, and must be read again next time.
         let is_whole = self.is_halted() && !self.target.core.is_link_broken();
@@ -170,6 +180,17 @@ impl Control<'_> {
 
     pub fn clear_breakpoints(&mut self, number: Option<u32>) -> Result<Vec<u32>> {
         self.breakpoints.clear(&mut self.target, &self.run.step_traps(), number)
+    }
+
+    /// See [`Breakpoints::set_tripwire`].
+    pub fn set_tripwire(&mut self, address: u32, watch: Option<Access>) -> Result<()> {
+        self.breakpoints.set_tripwire(&mut self.target, &self.run.step_traps(), address, watch)
+    }
+
+    /// Takes the tripwire out, and says whether it had been hit.
+    pub fn clear_tripwire(&mut self) -> Result<bool> {
+        let was_hit = !self.breakpoints.remove_tripwire();
+        self.arm().map(|()| was_hit)
     }
 
     pub fn list_breakpoints(&self) -> (Vec<Listed>, Comparators) {
@@ -396,7 +417,10 @@ impl Control<'_> {
         let flags = chip.reset_flags(&mut |address| core.read_word(address))?.unwrap_or_default();
         core.set_debug_bits()?;
         core.note_reset(false);
-        let reset = Reset { requested: false, flags, repeated: core.is_still_resetting() };
+        let (repeated, is_held) = (core.is_still_resetting(), core.is_still_resetting() && !core.has_run());
+        let was_asleep = self.run.shown() == State::Sleeping;
+        let from_standby = halts::woke_from_standby(&mut self.target, was_asleep)?;
+        let reset = Reset { requested: false, flags, repeated, is_held, from_standby };
         self.consoles.after_unexpected_reset(&reset.to_string(), reset.repeated);
         *self.target.hidden_inline_frames = 0;
         self.run.enter(RunState::Running(State::Running), Some(News::Reset(reset)));

@@ -71,3 +71,18 @@ pub(super) fn boot_problem(chip: &Chip, pc: u32) -> Option<String> {
         (pc >= 0xFFFF_FF00).then(|| "The start of flash is blank, so there is nothing to boot.".into())
     }
 }
+
+/// Firmware clears PWR's Standby flag as it starts, so a core that was asleep counts too if the image can enter Standby.
+pub(super) fn woke_from_standby(target: &mut Debuggee, was_asleep: bool) -> Result<bool> {
+    const ENTERS_STANDBY: [&str; 4] =
+        ["HAL_PWR_EnterSTANDBYMode", "PWR_EnterSTANDBYMode", "HAL_PWREx_EnterSHUTDOWNMode", "pwr_set_standby_mode"];
+    if was_asleep && ENTERS_STANDBY.iter().any(|name| target.programs.symbol(name).is_some()) {
+        return Ok(true);
+    }
+    let registers = target.chip.built_in_registers();
+    let flag =
+        ["CSR", "CSR1", "SR1", "SR", "PMSR", "CPUCR"].iter().find_map(|name| registers.field("PWR", name, "SBF"));
+    let value =
+        flag.map(|flag| crate::chip::unless_unreadable(flag.read(&mut |address| target.core.read_word(address))));
+    Ok(value.transpose()?.flatten() == Some(1))
+}

@@ -31,6 +31,10 @@ pub struct Reset {
     pub flags: Vec<String>,
     /// The look before this one showed a reset too: NRST is held, or the chip resets faster than we poll.
     pub repeated: bool,
+    /// No instruction has run since that look, so NRST is held.
+    pub is_held: bool,
+    /// The chip seems to have woken from Standby.
+    pub from_standby: bool,
 }
 
 impl fmt::Display for Reset {

@@ -12,12 +12,11 @@ use crate::analysis::fault::{self, Diagnosis};
 use crate::analysis::value::{Context, FrameContext};
 use crate::chip::cortex_m::CoreRegister;
 use crate::console::{self, Link, Reader};
-use crate::cortex_m::scs::DWT_PCSR;
 use crate::firmware::image::Image;
 use crate::flash::{Comparison, Flashed, Plan, Start};
 use crate::probe::Width;
 use crate::run_control::Reason;
-use crate::run_control::breakpoints::{Comparators, Listed, Request};
+use crate::run_control::breakpoints::{Access, Comparators, Listed, Request};
 use crate::run_control::step::StepMode;
 use base::{AddressRange, Job, Result};
 
@@ -138,9 +137,22 @@ impl Session {
         if self.settings.policy.may_halt() { self.paused(diagnose) } else { diagnose(self) }
     }
 
-    /// Whether a running core is in `Error_Handler`, a failed assertion or the like. This does not halt it.
-    pub fn is_at_dead_end(&mut self) -> Result<bool> {
-        Ok(self.read_word_or_none(DWT_PCSR).is_some_and(|pc| fault::is_dead_end(&self.programs, pc)))
+    /// Sets a hidden breakpoint that notes its first hit and lets the core run on.
+    pub fn set_tripwire(&mut self, address: u32) -> Result<()> {
+        self.control()?.set_tripwire(address, None)
+    }
+
+    /// Takes the tripwire out, and says whether it had been hit.
+    pub fn clear_tripwire(&mut self) -> Result<bool> {
+        self.control()?.clear_tripwire()
+    }
+
+    /// Makes a core at its reset vector wait for us at its first RTT write, before a burst can overrun the buffer.
+    pub fn catch_first_rtt_write(&mut self) {
+        if let Some(address) = self.core.consoles.reader.word_to_catch() {
+            // With no comparator free, polling finds the channel a little later, and warns of what was lost.
+            let _ = self.control().and_then(|mut control| control.set_tripwire(address, Some(Access::Write)));
+        }
     }
 
     /// Saves a dump, with the `extra` memory. A running core is halted meanwhile.

@@ -113,7 +113,9 @@ fn assemble(
     console: Console,
     options: Options,
 ) -> Session {
-    let (published, notes) = (Arc::new(Published::new(console)), chip.note().map(Into::into).into_iter().collect());
+    let board = backend.link().ok().and_then(|link| link.claim.board().cloned());
+    let (published, notes) =
+        (Arc::new(Published::new(console, board)), chip.note().map(Into::into).into_iter().collect());
     let uarts = backend.link().ok().and_then(|link| BoardUarts::of(&link.claim));
     let core = CoreSession::new(chip, programs, &settings.policy, published.clone(), options, uarts);
     Session { settings, backend, core, flash: FlashState::default(), published, notes, leaves_console: false }
@@ -160,8 +162,8 @@ pub(super) fn reconnect(session: &mut Session, job: &Job) -> Result<()> {
         return Ok(());
     }
     link.hold(job)?;
-    let identity =
-        link.reattach(&session.core.chip).inspect_err(|error| session.published.set_lost(Some(error.clone())))?;
+    let identity = link.debug_port_off().map_or_else(|| link.reattach(&session.core.chip), Err);
+    let identity = identity.inspect_err(|error| session.published.set_lost(Some(error.clone())))?;
     after_attaching(session, &identity)?;
     session.core.consoles.reader.after_reset("reconnected");
     // Another program may have flashed the board meanwhile.
@@ -176,8 +178,10 @@ pub(super) fn drop_broken_link(session: &mut Session) {
 
 pub(super) fn drop_link(session: &mut Session, error: Error) {
     if let Backend::Live(link) = &mut session.backend {
+        let error = link.debug_port_off().unwrap_or(error);
         link.drop_connection();
         session.core.run.abandon_step();
+        session.core.consoles.poll_without_link();
         session.published.console.mark(&format!("link lost: {error}"));
         session.published.set_lost(Some(error));
     }

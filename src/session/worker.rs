@@ -90,6 +90,7 @@ fn contained<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> Result
 /// Looks after the link and the core between calls. True means that it is worth looking again at once.
 fn tend(session: &mut Session, idle: Duration) -> Result<bool> {
     if session.status().lost.is_some() {
+        session.core.consoles.poll_without_link();
         return connect::reconnect(session, &Job::default()).map(|()| true);
     }
     if !session.link().is_some_and(Link::is_up) {
@@ -104,7 +105,10 @@ fn tend(session: &mut Session, idle: Duration) -> Result<bool> {
 }
 
 fn poll_interval(session: &Session, pause: Duration) -> Duration {
-    if session.status().lost.is_some() {
+    // A simulated board with its debug port off costs nothing to ask, and its UARTs still send.
+    if session.status().lost.is_some() && session.link().and_then(Link::debug_port_off).is_some() {
+        POLL_WHILE_RUNNING
+    } else if session.status().lost.is_some() {
         RETRY_LOST_LINK
     } else if session.is_halted() || !session.link().is_some_and(Link::is_up) {
         POLL_WHILE_HALTED

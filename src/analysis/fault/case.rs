@@ -1,18 +1,21 @@
-//! The evidence under study, and what is concluded from it.
+//! The state of the core that is being diagnosed, and the finding that is drawn from it.
 
 use super::Cause;
 use super::status::FaultRegisters;
+use crate::analysis::expr::Expression;
 use crate::analysis::library;
 use crate::analysis::rtos::{self, RunningTask};
-use crate::analysis::unwind::{Exception, Machine, Stack};
+use crate::analysis::unwind::{Exception, Listing, Machine, Stack};
 use crate::chip::{Chip, RegionKind};
 use crate::firmware::Location;
-use base::Result;
+use base::{Result, text};
+use thumb::Flow;
 
 /// Addresses this low are a null pointer plus an offset.
 pub const NULL_PAGE: u32 = 0x1000;
 const EXTERNAL_MEMORY: u32 = 0x6000_0000;
 const LOWEST_RAM: u32 = 0x1000_0000;
+const MAX_TEXT_BYTES: u32 = 96;
 
 pub struct Case<'a> {
     pub machine: Machine<'a>,
@@ -27,12 +30,14 @@ pub struct Case<'a> {
 pub struct Finding {
     /// `None` when nothing is wrong.
     pub cause: Option<Cause>,
-    /// A clause that the place can be added to.
+    /// What happened, as a clause to which " at <location>" can be added.
     pub what: String,
     pub blame: Option<Location>,
     pub address: Option<u32>,
     pub inferred: bool,
-    /// The exception, or thread mode, that it happened in. That of the innermost frame if `None`.
+    /// What the firmware passed to `exit`.
+    pub exit_code: Option<i32>,
+    /// The exception, or thread mode, that it happened in. `None` means the innermost frame's.
     pub context: Option<Exception>,
     pub hints: Vec<String>,
 }
@@ -40,7 +45,16 @@ pub struct Finding {
 impl Finding {
     pub fn new(cause: impl Into<Option<Cause>>, what: impl Into<String>) -> Self {
         let (cause, what) = (cause.into(), what.into());
-        Self { cause, what, blame: None, address: None, inferred: false, context: None, hints: Vec::new() }
+        Self {
+            cause,
+            what,
+            blame: None,
+            address: None,
+            inferred: false,
+            exit_code: None,
+            context: None,
+            hints: Vec::new(),
+        }
     }
 
     #[must_use]
@@ -82,7 +96,7 @@ impl<'a> Case<'a> {
         Ok(Self { machine, chip, status, stack, thread_on_process_stack, task })
     }
 
-    /// From the real frame `first` out to where its handler or thread began.
+    /// The activations from the real frame `first` outwards, up to the entry of its handler or thread.
     pub fn places_from(&self, first: usize) -> impl Iterator<Item = Activation> {
         let exception = self.stack.frames.get(first).map(|frame| frame.exception);
         let frames = self.stack.frames.iter().enumerate().skip(first);
@@ -117,11 +131,44 @@ impl<'a> Case<'a> {
         Finding { context: Some(Exception::THREAD), ..finding }
     }
 
+    /// The value of a C expression in `place`'s function: a number, a pointer, or the address of an array.
+    pub fn evaluate(&mut self, place: &Activation, expression: &str) -> Option<u32> {
+        let frame = self.stack.context(place.frame, place.inline_depth)?;
+        Expression::parse(expression).ok()?.address(&mut self.machine.context(Some(&frame))).ok()
+    }
+
+    /// An argument of the first of `places`, which its callers may hold under the same `name`.
+    ///
+    /// Without debug information it is taken from `register`, if the function never changes that.
+    pub fn argument(&mut self, places: &[Activation], name: &str, register: usize) -> Result<Option<u32>> {
+        if let Some(value) = places.iter().find_map(|place| self.evaluate(place, name)) {
+            return Ok(Some(value));
+        }
+        let Some(place) = places.first() else { return Ok(None) };
+        let Some(frame) = self.stack.frames.get(place.frame).cloned() else { return Ok(None) };
+        let keeps_register = |listing: Listing| {
+            let changes = |it: &thumb::Instruction| {
+                it.written_registers() >> register & 1 == 1 || matches!(it.flow(), Flow::Call(_))
+            };
+            listing.function.name == place.function() && !listing.instructions().any(changes)
+        };
+        let is_intact = Listing::around(&mut self.machine, frame.lookup_pc())?.is_some_and(keeps_register);
+        Ok(frame.register(register).filter(|_| is_intact))
+    }
+
+    /// The start of the C string at `address`, unless it is null, empty or not text.
+    pub fn text_at(&mut self, address: Option<u32>) -> Result<Option<String>> {
+        let Some(address) = address.filter(|address| *address >= NULL_PAGE) else { return Ok(None) };
+        let bytes = self.machine.bytes(address, MAX_TEXT_BYTES)?.unwrap_or_default();
+        let string = bytes.split(|byte| *byte == 0).next().and_then(|bytes| str::from_utf8(bytes).ok());
+        Ok(string.map(text::for_terminal).filter(|string| !string.is_empty()))
+    }
+
     pub fn region_kind(&self, address: u32) -> Option<RegionKind> {
         self.chip?.region_at(address).map(|region| region.kind)
     }
 
-    /// External memory, and the memory of an unknown chip, are taken for RAM if they answer.
+    /// External memory, and the memory of an unknown chip, count as RAM if they can be read.
     pub fn is_ram(&mut self, address: u32) -> Result<bool> {
         Ok(match self.region_kind(address) {
             Some(kind) => kind == RegionKind::Ram,

@@ -4,9 +4,11 @@
 //! was caught at its vector or found later. A line is blamed only when the evidence leads to it and to no other.
 
 mod access;
+mod activity;
 mod case;
 mod control;
 mod instruction;
+mod kernels;
 mod overflow;
 mod panic;
 mod pointer;
@@ -16,8 +18,9 @@ mod running;
 mod status;
 mod stops;
 
-pub use report::{Cause, Diagnosis};
-pub use stops::is_dead_end;
+pub use activity::{Activity, Handler};
+pub use report::{Cause, Diagnosis, Registers};
+pub use stops::may_be_dead_end;
 
 use self::case::{Case, Finding};
 use self::status::FaultRegisters;
@@ -31,7 +34,7 @@ use base::Result;
 /// MemManage, BusFault, UsageFault, SecureFault and HardFault can each be active once.
 const MAX_NESTED_FAULTS: usize = 5;
 
-/// Explains the state of a core; of a running one, what little can be seen. Nothing is written, so the evidence stays.
+/// Explains the state of a core. A running one shows only its fault registers. Nothing is written to the target.
 pub fn diagnose<'a>(
     target: &'a mut dyn Target,
     programs: &'a Programs,
@@ -74,7 +77,8 @@ pub fn diagnose<'a>(
                 .into(),
         );
     }
-    Ok(Diagnosis::new(case, finding, fault, locked_up))
+    let activity = if fault.is_none() { Activity::of(&mut case)? } else { Activity::default() };
+    Ok(Diagnosis { activity, ..Diagnosis::new(case, finding, fault, locked_up) })
 }
 
 fn explain_fault(case: &mut Case, whole: &Stack) -> Result<Finding> {

@@ -21,7 +21,7 @@ pub struct Panic {
 }
 
 impl Panic {
-    /// The place that the panic names, as one of `callers` if it is in the project's own code.
+    /// The line that the panic names, if it is in the same file as the project's own call among `callers`.
     pub fn among(self, callers: &[Activation]) -> Option<Location> {
         let file_name = |path: &str| path.rsplit(['/', '\\']).next().map(str::to_owned);
         let culprit = Case::culprit(callers.iter().cloned())?.location;
@@ -33,7 +33,7 @@ impl Panic {
     }
 }
 
-/// `places` are those of the panic machinery.
+/// `places` are the frames of `core`'s panic functions and of the panic handler.
 pub fn read(case: &mut Case, places: &[Activation]) -> Result<Option<Panic>> {
     let mut frames: Vec<usize> = places.iter().map(|place| place.frame).collect();
     frames.dedup();

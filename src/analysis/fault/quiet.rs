@@ -7,7 +7,7 @@ use crate::analysis::unwind::{Exception, Frame};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Family, RegionKind};
 use base::{Address, Result};
-use thumb::{Hint, Instruction, ItState, Operation};
+use thumb::{Instruction, ItState, Operation};
 
 const DEFAULT_HANDLERS: [&str; 3] = ["Default_Handler", "DefaultHandler", "DefaultHandler_"];
 
@@ -101,7 +101,7 @@ pub fn reset_cause(case: &mut Case) -> Result<Option<(Cause, &'static str)>> {
     let Some(chip) = case.chip.filter(|_| !case.machine.target.was_reset_by_debugger()) else { return Ok(None) };
     let flags = chip.reset_flags(&mut |address| case.machine.target.read_u32(address))?.unwrap_or_default();
     let has = |part: &str| flags.iter().any(|flag| flag.contains(part));
-    // Elsewhere every power-up sets the brown-out flag, and no other flag tells the two apart.
+    // On the other families every power-up sets the brown-out flag, and no other flag tells the two apart.
     let flags_power_on = matches!(chip.family(), Some(Family::F2 | Family::F4 | Family::F7 | Family::H7));
     Ok(if has("WWDG") {
         Some((Cause::WatchdogReset, "the window watchdog"))
@@ -118,19 +118,22 @@ fn whereabouts(case: &mut Case) -> Result<Finding> {
         let finding = Finding::new(None, "no fault, but the core is running ST's ROM bootloader");
         return Ok(finding.hint("Check BOOT0. After programming a blank chip, switch it off and on."));
     }
-    let before = case.machine.instruction(frame.pc.wrapping_sub(2), ItState::OUTSIDE)?;
-    let doing = if before.is_some_and(|it| matches!(it.operation, Operation::Hint(Hint::Wfi | Hint::Wfe))) {
-        " waiting for an interrupt"
-    } else if stops::endless_loop(case, &frame)?.is_some() {
-        " in an endless loop"
-    } else {
-        ""
+    let (is_asleep, only_loops) = (stops::is_asleep(case, &frame)?, stops::endless_loop(case, &frame)?.is_some());
+    let doing = match (is_asleep, only_loops) {
+        (true, _) => " waiting for an interrupt",
+        (_, true) => " in an endless loop",
+        _ => "",
     };
     let finding = case.blame(Finding::new(None, format!("no fault: the core is{doing}")), 0);
+    let is_in_delay = case.places_from(0).any(|place| place.function() == "HAL_Delay");
     let mut hints = Vec::new();
-    if case.machine.register(CoreRegister::Primask)?.is_some_and(|mask| mask != 0) {
+    // A pending interrupt ends a WFI even while PRIMASK is set, and any critical section sets it for a moment.
+    if (only_loops || is_in_delay)
+        && !is_asleep
+        && case.machine.register(CoreRegister::Primask)?.is_some_and(|mask| mask != 0)
+    {
         hints.push("Interrupts are masked (PRIMASK), so if it waits for one, or for a tick, it waits for ever.".into());
-    } else if frame.exception != Exception::THREAD && case.places_from(0).any(|place| place.function() == "HAL_Delay") {
+    } else if frame.exception != Exception::THREAD && is_in_delay {
         hints.push("HAL_Delay never returns in a handler unless the tick's interrupt has a higher priority.".into());
     }
     Ok(Finding { hints, what: finding.what.replace("is, inside", "is inside"), ..finding })

@@ -1,13 +1,15 @@
-//! The diagnosis as it is handed out.
+//! The diagnosis that callers get.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Activity;
 use super::case::{Case, Finding};
 use crate::analysis::unwind::{Detail, End, Exception, Frame, Trace, TraceFrame};
-use crate::firmware::Location;
+use crate::firmware::{Location, Programs, SourceLine};
+use crate::limits::MAX_PANIC_MESSAGE_BYTES;
 use base::{Address, text};
 
 /// The whole stays under 4 KB, with room for what a caller adds.
@@ -47,12 +49,19 @@ pub enum Cause {
     OutOfMemory,
     TaskReturned,
     Deadlock,
+    KernelHalt,
+    StuckInHandler,
+    UnexpectedReset,
+    ResetLoop,
+    FlashWaitStates,
+    ClockFailure,
+    NotSimulated,
     WatchdogReset,
     BrownOutReset,
     Unknown,
 }
 
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, JsonSchema)]
 pub struct Diagnosis {
     /// The core took a fault exception. A failed assertion, for one, has a `cause` but is no fault.
     pub faulted: bool,
@@ -80,10 +89,15 @@ pub struct Diagnosis {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frames_end: Option<String>,
     pub hints: Vec<String>,
+    /// What the firmware passed to `exit`, if the cause is `Exit` and the value survives.
+    #[serde(skip)]
+    pub exit_code: Option<i32>,
+    #[serde(skip)]
+    pub activity: Activity,
 }
 
 /// The fault status registers, and the core registers as they were at the fault.
-#[derive(Clone, Serialize, JsonSchema)]
+#[derive(Clone, Default, Serialize, JsonSchema)]
 pub struct Registers {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cfsr: Option<Address>,
@@ -154,6 +168,8 @@ impl Diagnosis {
             frames_end: (case.stack.end != End::Outermost)
                 .then(|| case.stack.end.to_string().replace("; try fault_diagnose", "")),
             hints: finding.hints,
+            exit_code: finding.exit_code,
+            activity: Activity::default(),
         };
         if case.machine.programs.is_empty() {
             diagnosis.hints.push("Connect with elf_path to see functions and lines.".into());
@@ -168,9 +184,37 @@ impl Diagnosis {
         if trace.next.is_some() {
             diagnosis.frames_end = Some("cut for length; stack_trace has the rest".into());
         }
-        // Numbers count from the innermost frame of all, which is the handler's.
+        // `stack_trace` numbers frames from the fault handler's, which is not among these, so they get no numbers.
         diagnosis.frames = trace.frames.into_iter().map(|frame| TraceFrame { frame: None, ..frame }).collect();
         diagnosis
+    }
+
+    /// Takes a panic's message and place from the log, where defmt's macros put them before panicking with neither.
+    pub fn take_panic_from_log(&mut self, message: &str, source: Option<SourceLine>, programs: &Programs) {
+        if !matches!(self.cause, Some(Cause::Panic | Cause::Trap | Cause::BreakpointInstruction)) {
+            return;
+        }
+        let message = message.trim_start_matches("panicked at '").replacen("'\n", "\n", 1);
+        let message = message.trim_end_matches('\'').split_whitespace().collect::<Vec<_>>().join(" ");
+        let message: String = text::for_terminal(&message).chars().take(MAX_PANIC_MESSAGE_BYTES).collect();
+        // The optimiser may have merged this call with others, so a frame gives only the function and the address.
+        let file_name = |path: &str| path.rsplit(['/', '\\']).next().map(str::to_owned);
+        let location = source.map(|source| {
+            let mut places = self.frames.iter().map(|frame| &frame.location);
+            let frame = places.find(|at| at.file.as_deref().and_then(file_name) == file_name(&source.file));
+            let Location { function, address, .. } = frame.cloned().unwrap_or_default();
+            programs.located(address.0, function, Some(&source))
+        });
+        let exception = self.exception.as_ref().map_or(String::new(), |name| format!("{name}: "));
+        let place = location.as_ref().map_or(String::new(), |location| format!(" at {location}"));
+        self.summary = format!("{exception}Rust panicked with {message:?}{place}.");
+        (self.cause, self.location, self.inferred, self.hints) = (Some(Cause::Panic), location, false, Vec::new());
+    }
+
+    /// Whether the firmware cannot go on: it faulted, but also `Error_Handler`, an assertion, a deadlock and the like.
+    pub fn is_crash(&self) -> bool {
+        use Cause::{BrownOutReset, Exit, NotSimulated, WatchdogReset};
+        self.faulted || !matches!(self.cause, None | Some(Exit | WatchdogReset | BrownOutReset | NotSimulated))
     }
 }
 

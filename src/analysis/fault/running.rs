@@ -1,4 +1,4 @@
-//! What can be told of a core that may not be halted: only what its system registers show.
+//! Diagnoses a core that we have no permission to halt, from its system registers alone.
 
 use super::case::{Case, Finding};
 use super::{Cause, access, instruction, quiet};
@@ -7,7 +7,7 @@ use base::Result;
 
 const ICSR: u32 = 0xE000_ED04;
 
-/// With the fault that is being handled, if one is.
+/// Also returns the fault exception that the core is handling, if any.
 pub fn explain(case: &mut Case) -> Result<(Finding, Option<Exception>)> {
     let active = Exception::from_xpsr(case.machine.device_word(ICSR)?.unwrap_or(0));
     let finding = if active.is_fault() {

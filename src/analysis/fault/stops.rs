@@ -1,11 +1,11 @@
 //! Firmware that gave up on purpose: `Error_Handler`, assertions, `abort`, panics and a kernel's hooks.
 
 use super::case::{Activation, Case, Finding};
-use super::{Cause, control, overflow, panic};
+use super::{Cause, control, kernels, overflow, panic};
 use crate::analysis::library;
 use crate::analysis::unwind::{Exception, Frame, Listing};
 use crate::chip::cortex_m::CoreRegister;
-use crate::firmware::Programs;
+use crate::firmware::{Location, Programs};
 use base::Result;
 use thumb::{Destination, Flow, Hint, Instruction, ItState, Operation};
 
@@ -30,15 +30,16 @@ const PLACES_SEARCHED: usize = 48;
 /// The most instructions that set up a call's arguments, and the most candidate lines listed.
 const CALL_SETUP: usize = 8;
 
-/// Looks at the innermost code and at all that it interrupted, since a tick may well fire in an endless loop.
+/// Searches the interrupted code too, because the core may be halted in a tick that fired during the endless loop.
 pub fn explain(case: &mut Case) -> Result<Option<Finding>> {
     let starts = case.stack.frames.iter().enumerate().filter(|(_, frame)| !frame.is_caller());
     for start in starts.map(|(index, _)| index).collect::<Vec<_>>() {
         let places: Vec<Activation> = case.places_from(start).take(PLACES_SEARCHED).collect();
         let dead_end = places.iter().enumerate().rev().find_map(|(at, place)| Some((at, dead_end_at(case, place)?)));
-        let finding = match dead_end {
-            Some((at, (cause, what))) => Some(reached(case, Finding::new(cause, what), &places, at)?),
-            None => looping_assertion(case, start, &places)?,
+        let finding = match (kernels::explain(case, &places)?, dead_end) {
+            (Some(finding), _) => Some(finding),
+            (None, Some((at, (cause, what)))) => Some(reached(case, Finding::new(cause, what), &places, at)?),
+            (None, None) => looping_assertion(case, start, &places)?,
         };
         if let Some(finding) = finding {
             let context = finding.context.or(case.stack.frames.get(start).map(|frame| frame.exception));
@@ -48,9 +49,23 @@ pub fn explain(case: &mut Case) -> Result<Option<Finding>> {
     Ok(None)
 }
 
-/// Whether `pc` is in a function from which there is no way back. Firmware that exits ends in one too.
-pub fn is_dead_end(programs: &Programs, pc: u32) -> bool {
-    programs.symbol_at(pc).and_then(|(symbol, _)| dead_end_named(&[Some(&symbol.name)])).is_some()
+/// Whether a core that stays at `pc` is worth halting for a diagnosis. This needs only the ELF file.
+pub fn may_be_dead_end(programs: &Programs, pc: u32, exception: Exception) -> bool {
+    const BRANCH_TO_SELF: [u8; 2] = [0xFE, 0xE7];
+    const NOP_AND_BRANCH_BACK: [u8; 4] = [0x00, 0xBF, 0xFD, 0xE7];
+    let has = |address: u32, code: &[u8]| {
+        programs.iter().any(|program| program.loaded_bytes(address, code.len()).is_some_and(|bytes| bytes == code))
+    };
+    let only_loops =
+        has(pc, &BRANCH_TO_SELF) || [pc, pc.wrapping_sub(2)].iter().any(|at| has(*at, &NOP_AND_BRANCH_BACK));
+    let symbol = programs.symbol_at(pc).map(|(symbol, _)| symbol.name.clone());
+    let mut names = programs.inline_chain(pc).into_iter().map(|function| function.name).chain(symbol);
+    names.any(|name| dead_end_named(&[Some(&name)]).is_some() || kernels::is_fatal_handler(&name))
+        || only_loops && (exception != Exception::THREAD || says_assert(&programs.location(pc)))
+}
+
+fn says_assert(location: &Location) -> bool {
+    location.source.as_ref().is_some_and(|text| text.to_ascii_lowercase().contains("assert"))
 }
 
 fn dead_end_at(case: &Case, place: &Activation) -> Option<(Cause, &'static str)> {
@@ -86,6 +101,15 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usi
             }
             None
         }
+        Some(Cause::Exit) => {
+            let mut code = None;
+            for name in ["status", "code", "rc"] {
+                code = code.or(case.argument(inside, name, 0)?);
+            }
+            finding.exit_code = code.map(u32::cast_signed);
+            finding.what.extend(finding.exit_code.map(|code| format!(" with code {code}")));
+            None
+        }
         Some(Cause::ErrorHandler) => {
             Some("The call tested just before it failed: see its status and its handle's ErrorCode.")
         }
@@ -111,7 +135,7 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usi
     Ok(Finding { blame: Some(culprit.location), ..finding })
 }
 
-/// The lines of the tests that lead to `end`, if they show that the optimiser merged several calls or loops into it.
+/// If the optimiser merged several calls or loops into `end`, the lines of the conditions that branch to it.
 fn merged_lines(case: &mut Case, end: &Instruction, shown: &Activation) -> Result<Option<Vec<u32>>> {
     let Some(listing) = Listing::around(&mut case.machine, end.address)? else { return Ok(None) };
     let programs = case.machine.programs;
@@ -196,6 +220,29 @@ pub fn endless_loop(case: &mut Case, frame: &Frame) -> Result<Option<Instruction
     Ok(None)
 }
 
+/// Whether `frame` has just run a WFI or WFE.
+pub fn is_asleep(case: &mut Case, frame: &Frame) -> Result<bool> {
+    let before = case.machine.instruction(frame.pc.wrapping_sub(2), ItState::OUTSIDE)?;
+    Ok(before.is_some_and(|it| matches!(it.operation, Operation::Hint(Hint::Wfi | Hint::Wfe))))
+}
+
+/// Whether `place` is in a loop of a few instructions with no call, such as `while (flag);`.
+pub fn is_spinning(case: &mut Case, place: &Activation) -> Result<bool> {
+    const LOOP_BYTES: u32 = 12;
+    let Some(pc) = case.stack.frames.get(place.frame).map(|frame| frame.pc) else { return Ok(false) };
+    let mut address = pc;
+    while address.wrapping_sub(pc) < LOOP_BYTES
+        && let Some(instruction) = case.machine.instruction(address, ItState::OUTSIDE)?
+    {
+        match instruction.flow() {
+            Flow::Next => address = instruction.end(),
+            Flow::Branch(Destination::Address(to)) => return Ok(to <= pc && address.wrapping_sub(to) <= LOOP_BYTES),
+            _ => break,
+        }
+    }
+    Ok(false)
+}
+
 /// `configASSERT` and its kind are macros that mask interrupts and loop.
 fn looping_assertion(case: &mut Case, start: usize, places: &[Activation]) -> Result<Option<Finding>> {
     let Some((frame, place)) = case.stack.frames.get(start).cloned().zip(places.first()) else { return Ok(None) };
@@ -205,7 +252,7 @@ fn looping_assertion(case: &mut Case, start: usize, places: &[Activation]) -> Re
         is_masked |= case.machine.register(mask)?.is_some_and(|value| value != 0);
     }
     let source = place.location.source.as_deref().map(str::trim);
-    let says_assert = source.is_some_and(|text| text.to_ascii_lowercase().contains("assert"));
+    let says_assert = says_assert(&place.location);
     let has_kernel = case.machine.programs.symbol("pxCurrentTCB").is_some();
     if !(says_assert || source.is_none() && is_masked && has_kernel) {
         return Ok(None);

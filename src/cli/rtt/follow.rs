@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::printer::{Printed, Printer, View};
 use super::watch::Ended;
 use super::{Args, Deadline, tell};
+use crate::cli::report::Exit;
 use crate::console::{Console, Cursor, Follower};
 use crate::probe::{ProbeName, console_path};
 use crate::settings::Settings;
@@ -14,7 +15,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(30);
 
 pub enum Followed {
     Ended(Ended, Printed),
-    /// The probe is free for good.
+    /// The process that held the probe has ended.
     OwnerGone,
 }
 
@@ -47,7 +48,9 @@ pub fn follow(
     }
     Ok(match printer.finish(job)? {
         Printed::Everything if owner_is_gone => Followed::OwnerGone,
-        printed if follower.has_seen_a_crash && !job.is_cancelled() => Followed::Ended(Ended::Crashed, printed),
+        printed if follower.has_seen_a_crash && !job.is_cancelled() => {
+            Followed::Ended(Ended::Failed(Exit::Failed), printed)
+        }
         printed => Followed::Ended(Ended::Quietly, printed),
     })
 }

@@ -22,6 +22,7 @@ use crate::cli::report::{Exit, foreground_job};
 use crate::console::{Cursor, Filter, Level, Options, Search, Source};
 use crate::firmware::image::Image;
 use crate::flash::Start;
+use crate::ops;
 use crate::ops::firmware;
 use crate::ops::hardware::Fitting;
 use crate::project::Defaults;
@@ -74,13 +75,17 @@ pub struct Args {
     address: Option<Address>,
 }
 
-/// When watching ends by itself.
+/// When following another process's console ends.
 #[derive(Clone, Copy)]
 struct Deadline(Option<Instant>);
 
 impl Deadline {
     fn after(timeout: Option<Duration>) -> Self {
         Self(timeout.map(|timeout| Instant::now() + timeout))
+    }
+
+    fn remaining(self) -> Option<Duration> {
+        self.0.map(|deadline| deadline.saturating_duration_since(Instant::now()))
     }
 
     fn has_passed(self) -> bool {
@@ -106,7 +111,7 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
             Err(busy) if busy.code == ErrorCode::DeviceBusy && !args.flash && !args.reset => {
                 let deadline = *deadline.get_or_insert_with(|| Deadline::after(args.timeout));
                 match follow::follow(busy, view, &args, &settings, deadline, &job)? {
-                    follow::Followed::Ended(ended, printed) => return Ok(args.verdict(ended, printed)),
+                    follow::Followed::Ended(ended, printed) => return Ok(args.exit(ended, printed)),
                     follow::Followed::OwnerGone => view = args.view()?,
                 }
             }
@@ -117,27 +122,26 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
         }
     };
     let from = start(&handle, fitting.map(|it| it.admit(&handle, true)).transpose()?, &args, &job)?;
-    let deadline = deadline.unwrap_or_else(|| Deadline::after(args.timeout));
+    let span = deadline.map_or(args.timeout, Deadline::remaining);
     let printer = Printer::start(handle.console().clone(), from, view);
     if !settings.policy.read_only {
         input::forward(handle.clone(), args.filters().first().and_then(|filter| filter.input().ok().flatten()));
     }
-    let ended = watch::watch(&handle, &args, &printer, deadline, &job);
+    let ended = watch::watch(&handle, &args, &printer, span, &job);
     let detached = debugger.disconnect(&handle, Leave::Running);
     let printed = printer.finish(&job)?;
     if let Err(cause) = detached {
         tell(format!("could not detach cleanly: {cause}"));
     }
-    Ok(args.verdict(ended, printed))
+    Ok(args.exit(ended, printed))
 }
 
 /// Flashes or resets if asked to, and gives the place from which to show the console.
 fn start(handle: &SessionHandle, image: Option<Image>, args: &Args, job: &Job) -> Result<Cursor> {
-    // With no ELF file, a session leaves the console alone until it is used.
-    handle.run(job, |session| session.with_console(|_, _| Ok(())))?;
+    ops::console::listen(handle, job)?;
     match image {
         Some(image) => drop(super::run::flash(handle, image, Start::Run, job)?),
-        None if args.reset => handle.run(job, |session| session.reset(false))?,
+        None if args.reset => ops::console::reset_and_listen(handle, job)?,
         None => {}
     }
     let simulated = if handle.is_simulated() { " (simulated)" } else { "" };
@@ -147,14 +151,14 @@ fn start(handle: &SessionHandle, image: Option<Image>, args: &Args, job: &Job) -
     Ok(handle.console().boot())
 }
 
-/// Says something of our own, which is no part of the log.
+/// Writes a remark to standard error. It is not part of the log.
 fn tell(message: impl AsRef<str>) {
     let line = format!("rtt: {}", text::for_terminal(message.as_ref()));
     let _ = writeln!(io::stderr(), "{}", style(line).for_stderr().dim());
 }
 
 impl Args {
-    /// Fills in the project's defaults, and refuses now what would otherwise fail days later.
+    /// Fills in the project's defaults, and checks the flags now, since the first crash may be days away.
     fn complete(&mut self, settings: &mut Settings) -> Result<Defaults> {
         let defaults = Defaults { svd: None, ..Defaults::of_folder(settings.roots.base(), &settings.roots)? };
         match &self.elf {
@@ -217,22 +221,23 @@ impl Args {
         Ok(View { screens, sources: self.filters(), least_level: self.level, until })
     }
 
-    /// A script wants an answer at a crash. A person, or a hunt for a rare crash, wants to go on.
+    /// A script needs its exit code at the first crash. A person, or someone collecting dumps, wants to keep watching.
     fn ends_when_stopped(&self) -> bool {
         self.until.is_some() || self.timeout.is_some() && self.dump_on_fault.is_none()
     }
 
-    fn verdict(&self, ended: Ended, printed: Printed) -> Exit {
+    fn exit(&self, ended: Ended, printed: Printed) -> Exit {
         match (ended, &self.until) {
-            _ if printed != Printed::Everything => Exit::Success,
-            (Ended::Exited(code), _) if code != 0 => Exit::of_firmware(code),
+            _ if printed == Printed::PipeClosed => Exit::Success,
+            (Ended::Failed(exit), _) if printed == Printed::Matched || exit != Exit::Failed => exit,
+            _ if printed == Printed::Matched => Exit::Success,
             (Ended::Unreachable, _) => Exit::Equipment,
             (_, Some(until)) => {
                 tell(format!("`{until}` was not seen"));
                 Exit::Failed
             }
-            (Ended::Crashed | Ended::NothingToShow, None) => Exit::Failed,
-            (Ended::Exited(_) | Ended::Quietly, None) => Exit::Success,
+            (Ended::Failed(_) | Ended::NothingToShow, None) => Exit::Failed,
+            (Ended::Quietly, None) => Exit::Success,
         }
     }
 }

@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::screen::{LINE_PATIENCE, Screen};
 use crate::console::{Console, Cursor, Detail, Filter, Level, Record, Search, Source};
 use base::{Error, ErrorCode, Job, Result};
@@ -33,32 +35,53 @@ pub struct View {
 
 pub struct Printer {
     console: Console,
-    end: Arc<OnceLock<Cursor>>,
+    progress: Arc<Progress>,
     thread: JoinHandle<Result<Printed>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    reached: Mutex<Cursor>,
+    matched: OnceLock<Cursor>,
+    /// Set to make the thread end there.
+    end: OnceLock<Cursor>,
 }
 
 impl Printer {
     pub fn start(console: Console, from: Cursor, mut view: View) -> Self {
-        let end = Arc::new(OnceLock::new());
-        let (own_console, own_end) = (console.clone(), end.clone());
+        let progress = Arc::new(Progress::default());
+        let (own_console, own_progress) = (console.clone(), progress.clone());
         let thread = std::thread::spawn(move || {
-            let printed = view.print(&own_console, from, &own_end);
+            let printed = view.print(&own_console, from, &own_progress);
             match printed.and_then(|printed| view.screens.iter_mut().try_for_each(Screen::finish).map(|()| printed)) {
                 Ok(printed) => Ok(printed),
                 Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Printed::PipeClosed),
                 Err(cause) => Err(Error::new(ErrorCode::IoError, format!("cannot write the log: {cause}"))),
             }
         });
-        Self { console, end, thread }
+        Self { console, progress, thread }
     }
 
     pub fn is_done(&self) -> bool {
         self.thread.is_finished()
     }
 
+    /// Where the awaited text ends, once it has been printed. From then on only our own notes are.
+    pub fn matched(&self) -> Option<Cursor> {
+        self.progress.matched.get().copied()
+    }
+
+    /// Waits until all that the console holds now has been searched, unless a slow pipe holds printing up.
+    pub fn catch_up(&self) {
+        let (end, started) = (self.console.end(), Instant::now());
+        while *self.progress.reached.lock() < end && !self.is_done() && started.elapsed() < GRACE {
+            std::thread::sleep(FINISH_CHECK);
+        }
+    }
+
     /// Prints what the console holds now. Once `job` is cancelled, a pipe that nobody reads is not waited for.
     pub fn finish(self, job: &Job) -> Result<Printed> {
-        let _ = self.end.set(self.console.end());
+        let _ = self.progress.end.set(self.console.end());
         let mut cancelled_at = None;
         while !self.is_done() {
             if job.is_cancelled() && cancelled_at.get_or_insert_with(Instant::now).elapsed() > GRACE {
@@ -72,7 +95,8 @@ impl Printer {
 }
 
 impl View {
-    fn print(&mut self, console: &Console, mut cursor: Cursor, end: &OnceLock<Cursor>) -> io::Result<Printed> {
+    fn print(&mut self, console: &Console, mut cursor: Cursor, progress: &Progress) -> io::Result<Printed> {
+        let Progress { reached, matched, end } = progress;
         loop {
             let to = end.get().copied().unwrap_or_else(|| console.end());
             let mut records = console.records(cursor, to).map_err(io::Error::other)?;
@@ -82,20 +106,24 @@ impl View {
             }
             cursor = records.last().map_or(to, Record::end);
             records.retain(|record| record.source == Source::Note || self.sources.iter().any(|f| record.is_from(*f)));
-            let matched = self.until.as_mut().and_then(|search| search.feed(&records)).map(|found| found.line_end);
-            for mut record in records.into_iter().filter(|record| matched.is_none_or(|end| record.start < end)) {
+            if matched.get().is_none()
+                && let Some(found) = self.until.as_mut().and_then(|search| search.feed(&records))
+            {
+                let _ = matched.set(found.line_end);
+            }
+            *reached.lock() = cursor;
+            let last = matched.get().copied();
+            records.retain(|record| record.source == Source::Note || last.is_none_or(|last| record.start < last));
+            for mut record in records {
                 if matches!(&record.detail, Detail::Defmt(logged) if logged.level.is_some_and(|l| l < self.least_level))
                 {
                     continue;
                 }
-                record.clip(record.start..matched.unwrap_or(record.end()));
+                record.clip(record.start..last.unwrap_or(record.end()));
                 self.screens.iter_mut().try_for_each(|screen| screen.show(&record))?;
             }
-            if matched.is_some() {
-                return Ok(Printed::Matched);
-            }
             if end.get().is_some_and(|end| cursor >= *end) {
-                return Ok(Printed::Everything);
+                return Ok(if last.is_some() { Printed::Matched } else { Printed::Everything });
             }
             self.screens.iter_mut().try_for_each(Screen::flush)?;
             let is_holding_text = self.screens.iter().any(Screen::is_holding_text);

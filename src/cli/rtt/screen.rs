@@ -8,6 +8,7 @@ use console::{Style, strip_ansi_codes};
 use serde::Serialize;
 
 use super::clock;
+use crate::cli::report::json_for_terminal;
 use crate::console::{Detail, Level, Logged, Record, Source};
 use base::text::for_terminal;
 
@@ -77,7 +78,7 @@ impl Screen {
             Detail::Text => self.show_text(record),
             Detail::Defmt(logged) => self.show_frame(record, logged),
             Detail::Mark | Detail::Reset | Detail::Warning => self.show_note(record),
-            Detail::Crash => Ok(()),
+            Detail::Crash | Detail::Given => Ok(()),
         }
     }
 
@@ -167,8 +168,7 @@ impl Screen {
             line: logged.line,
             module: logged.module.as_deref(),
         };
-        serde_json::to_writer(&mut self.out, &line)?;
-        writeln!(self.out)
+        writeln!(self.out, "{}", json_for_terminal(&serde_json::to_string(&line)?))
     }
 
     fn start_line(&mut self, unix_micros: u64, source: Source) -> io::Result<()> {

@@ -11,6 +11,8 @@ const HEADER_BYTES: u32 = 24;
 const RING_BYTES: u32 = 24;
 // Places in a descriptor.
 const WRITE_OFFSET: u32 = 12;
+/// Where in the block the first up channel keeps its write offset.
+pub const FIRST_WRITE_OFFSET: u32 = HEADER_BYTES + WRITE_OFFSET;
 const READ_OFFSET: u32 = 16;
 const FLAGS: u32 = 20;
 const MODE_MASK: u32 = 3;

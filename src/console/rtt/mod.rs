@@ -239,6 +239,14 @@ impl Rtt {
         Ok(sound)
     }
 
+    /// The word that the firmware's first output changes, if the channel must be blocked or read from that moment on.
+    ///
+    /// `defmt-rtt` writes over unread bytes, which can be noticed only once the channel has been read.
+    pub fn word_to_catch(&self) -> Option<u32> {
+        let place = self.firmware.places.first().filter(|place| self.make_blocking || place.table.is_some())?;
+        place.address.checked_add(block::FIRST_WRITE_OFFSET)
+    }
+
     /// Makes the next polls look at all of RAM, if the block has yet to be found.
     pub fn scan_now(&mut self) {
         self.scanner.iter_mut().for_each(Scanner::restart);

@@ -7,7 +7,9 @@ use super::session::SessionOnly;
 use crate::analysis::fault::Diagnosis;
 use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
-use crate::session::{Reason, Session, State, Status, StepMode, Stop};
+use crate::ops::control::{self, Motion};
+use crate::ops::verdict::{Outcome, Verdict};
+use crate::session::{State, Status, StepMode, Stop};
 use base::{Error, Result};
 
 const DEFAULT_WAIT_MS: u64 = 5000;
@@ -51,36 +53,57 @@ impl From<Status> for CoreState {
     }
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Moved {
-    #[serde(flatten)]
-    core: CoreState,
+/// The reasons for a verdict.
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Judged {
     #[serde(skip_serializing_if = "Option::is_none")]
     fault: Option<Diagnosis>,
+    /// With no fault: what the simulator lacks, or where the firmware was when the time ran out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_simulated: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl From<&Verdict> for Judged {
+    fn from(verdict: &Verdict) -> Self {
+        Self {
+            fault: verdict.fault().cloned(),
+            summary: verdict.summary().filter(|_| verdict.outcome != Outcome::Stopped).map(Into::into),
+            not_simulated: verdict.not_simulated.clone(),
+            notes: verdict.notes(),
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Moved {
+    /// Absent unless the firmware ran freely or faulted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ok: Option<bool>,
+    /// Absent when all is well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<Outcome>,
+    #[serde(flatten)]
+    core: CoreState,
+    #[serde(flatten)]
+    judged: Judged,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<&'static str>,
 }
 
-/// Does `action`, then waits up to `wait_ms` for the core to stop.
-fn moving(
-    call: &Call,
-    session_id: &Option<String>,
-    wait_ms: u64,
-    action: impl FnOnce(&mut Session) -> Result<()> + Send + 'static,
-) -> Result<Moved> {
+fn moving(call: &Call, session_id: &Option<String>, wait_ms: u64, motion: Motion) -> Result<Moved> {
     let (handle, wait) = (call.session(session_id)?, limits::wait_from_ms(wait_ms)?);
-    let status =
-        handle.awaiting(|| handle.run(&call.job, action).and_then(|()| handle.wait_for_stop(&call.job, wait)))?;
-    if let Some(lost) = status.lost {
-        return Err(lost);
-    }
-    let has_faulted = match &status.stop {
-        Some(stop) => stop.reason == Reason::Fault,
-        // Firmware that is resumed from a fault, or was attached to late, stays in its handler without stopping.
-        None => wait_ms > 0 && handle.run_as_is(&call.job, Session::is_handling_fault)?,
-    };
-    let fault = has_faulted.then(|| handle.run(&call.job, Session::diagnose)).transpose()?;
-    Ok(Moved { core: status.into(), fault, next: None })
+    let (status, verdict) = control::run_and_wait(&handle, motion, wait, &call.job)?;
+    Ok(Moved {
+        ok: verdict.as_ref().map(|verdict| verdict.ok),
+        outcome: verdict.as_ref().filter(|verdict| !verdict.ok).map(|verdict| verdict.outcome),
+        core: status.into(),
+        judged: verdict.as_ref().map(Judged::from).unwrap_or_default(),
+        next: None,
+    })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -93,15 +116,11 @@ struct RunArgs {
 }
 
 fn resume(call: &Call, args: RunArgs) -> Result<Moved> {
-    moving(call, &args.session_id, args.wait_for_stop_ms.unwrap_or(DEFAULT_WAIT_MS), move |session| match &args.to {
-        _ if session.take_unseen_stop() => Ok(()),
-        Some(place) => session.run_to(place),
-        None => session.resume(),
-    })
+    moving(call, &args.session_id, args.wait_for_stop_ms.unwrap_or(DEFAULT_WAIT_MS), Motion::Continue { to: args.to })
 }
 
 fn halt(call: &Call, args: SessionOnly) -> Result<Moved> {
-    moving(call, &args.session_id, 0, Session::halt)
+    moving(call, &args.session_id, 0, Motion::Halt)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -112,7 +131,7 @@ struct ResetArgs {
 }
 
 fn reset(call: &Call, args: ResetArgs) -> Result<Moved> {
-    moving(call, &args.session_id, 0, move |session| session.reset(args.halt.unwrap_or(true)))
+    moving(call, &args.session_id, 0, Motion::Reset { halt: args.halt.unwrap_or(true) })
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -125,7 +144,7 @@ struct StepArgs {
 
 fn step(call: &Call, args: StepArgs) -> Result<Moved> {
     let wait_ms = args.wait_for_stop_ms.unwrap_or(2 * DEFAULT_WAIT_MS);
-    let moved = moving(call, &args.session_id, wait_ms, move |session| session.step(args.mode.unwrap_or_default()))?;
+    let moved = moving(call, &args.session_id, wait_ms, Motion::Step(args.mode.unwrap_or_default()))?;
     let next =
         moved.core.stop.is_none().then_some("The step has not ended. Wait with debug_run, or give up with debug_halt.");
     Ok(Moved { next, ..moved })

@@ -4,15 +4,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::dump;
-use crate::analysis::fault::Diagnosis;
-use crate::analysis::rtos::{self, TaskList};
-use crate::analysis::unwind::{Detail, Machine, Trace, TraceFrame};
+use crate::analysis::fault::{Diagnosis, Registers};
+use crate::analysis::rtos::TaskList;
+use crate::analysis::unwind::{Detail, TraceFrame};
+use crate::firmware::Location;
 use crate::mcp::{Call, Effect, Tool};
-use crate::session::Session;
+use crate::ops::stack;
+use crate::ops::verdict::{Ending, Outcome, Watch};
 use base::{AddressRange, Error, ErrorCode, Result};
 
 /// Leaves room under 8 KB for the rest of the result.
 const STACK_BYTES: usize = 7400;
+/// A healthy diagnosis stays under 400 bytes if its function, file and summary together take no more than this.
+const HEALTHY_TEXT_BYTES: usize = 165;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -50,23 +54,50 @@ struct SessionArgs {
     session_id: Option<String>,
 }
 
-/// Runs an analysis that can tell something, if less, about a core that may not be halted.
-fn inspect<T: Send + 'static>(call: &Call, args: &SessionArgs, work: fn(&mut Session) -> Result<T>) -> Result<T> {
-    let may_halt = call.settings.policy.may_halt();
-    let session = call.session(&args.session_id)?;
-    let seen = session.run(&call.job, move |session| if may_halt { session.paused(work) } else { work(session) });
-    seen.inspect(|_| drop(session.report_status()))
+#[derive(Serialize, JsonSchema)]
+struct Diagnosed {
+    ok: bool,
+    /// Absent when all is well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<Outcome>,
+    #[serde(flatten)]
+    diagnosis: Diagnosis,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    not_simulated: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
 }
 
-fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosis> {
-    inspect(call, &args, Session::diagnose)
+fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosed> {
+    let verdict = Watch::of_run(&call.session(&args.session_id)?, &call.job).verdict(Ending::Elapsed)?;
+    let diagnosis = verdict.diagnosis.unwrap_or_default();
+    Ok(Diagnosed {
+        ok: verdict.ok,
+        outcome: (!verdict.ok).then_some(verdict.outcome),
+        diagnosis: if verdict.ok && diagnosis.cause.is_none() { healthy(diagnosis) } else { diagnosis },
+        not_simulated: verdict.not_simulated,
+        notes: verdict.warnings,
+    })
+}
+
+/// Leaves out the core registers and the stack, and says the place once.
+fn healthy(Diagnosis { mut summary, location, hints, flags, registers, .. }: Diagnosis) -> Diagnosis {
+    let location = location.map(|mut location| {
+        if let Some(function) = &location.function {
+            summary = summary.replace(&location.to_string(), function.rsplit("::").next().unwrap_or(function));
+        }
+        let used = summary.len() + location.function.as_ref().map_or(0, String::len);
+        if let Some(file) = location.file.as_mut().filter(|file| used + file.len() > HEALTHY_TEXT_BYTES) {
+            *file = file.rsplit(['/', '\\']).next().unwrap_or_default().into();
+        }
+        Location { source: None, source_is_newer: false, ..location }
+    });
+    let registers = Registers { pc: None, lr: None, sp: None, xpsr: None, ..registers };
+    Diagnosis { summary, location, hints, flags, registers, ..Diagnosis::default() }
 }
 
 fn task_list(call: &Call, args: SessionArgs) -> Result<TaskList> {
-    inspect(call, &args, |session| {
-        let programs = session.programs.clone();
-        rtos::tasks(session.target(), &programs)
-    })
+    stack::tasks(&call.session(&args.session_id)?, &call.job)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -91,21 +122,9 @@ struct StackTrace {
 }
 
 fn stack_trace(call: &Call, args: StackArgs) -> Result<StackTrace> {
-    call.session(&args.session_id)?.run(&call.job, move |session| session.paused(|session| trace(session, &args)))
-}
-
-fn trace(session: &mut Session, args: &StackArgs) -> Result<StackTrace> {
-    let (programs, chip) = (session.programs.clone(), session.chip.clone());
-    let foreign = session.dump().map(|dump| dump.other_architecture_stack(&programs)).transpose()?.flatten();
-    let (trace, end) = if let Some(frames) = foreign {
-        (Trace::page(frames, args.start, STACK_BYTES), "probe-rs-debug found no further frame".into())
-    } else {
-        let hidden = if args.task.is_none() { session.hidden_inline_frames() } else { 0 };
-        let stack = rtos::stack_of(session.target(), &programs, args.task.as_deref())?;
-        let (locals, start) = (args.locals, args.start);
-        let detail = Detail { arguments: true, locals, source: true, hidden, start, budget: STACK_BYTES };
-        (Trace::new(&mut Machine::new(session.target(), &programs), Some(&chip), &stack, detail), stack.end.to_string())
-    };
+    let StackArgs { session_id, task, locals, start } = args;
+    let detail = Detail { arguments: true, locals, source: true, hidden: 0, start, budget: STACK_BYTES };
+    let (trace, end) = stack::trace(&call.session(&session_id)?, task, detail, &call.job)?;
     let end = if trace.next.is_some() { "cut for length; pass next_start as `start` for more".into() } else { end };
     Ok(StackTrace { frames: trace.frames, end, next_start: trace.next })
 }
@@ -135,8 +154,6 @@ fn debug_dump(call: &Call, args: DumpArgs) -> Result<Dumped> {
         return Err(Error::new(ErrorCode::FileExists, format!("{shown} exists, and is not a dump")));
     }
     let extra = args.extra_ranges.iter().map(|range| range.parse()).collect::<Result<Vec<AddressRange>>>()?;
-    let job = call.job.clone();
-    let session = call.session(&args.session_id)?;
-    let written = session.run(&call.job, move |session| session.write_dump(&path, &extra, &job))?;
+    let written = stack::write_dump(&call.session(&args.session_id)?, path, extra, &call.job)?;
     Ok(Dumped { path: shown, written })
 }

@@ -3,19 +3,23 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::control::CoreState;
+use super::control::{CoreState, Judged};
 use super::flash::{self, BoardChoice, File, NEEDS_CONFIRM, ShownPlan};
-use super::session::not_simulated;
-use crate::analysis::fault::Diagnosis;
+use crate::console::Filter;
 use crate::flash::Start;
 use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::console;
 use crate::ops::firmware::{self, Built};
 use crate::ops::hardware::Fitting;
-use crate::ops::run::{self, Outcome};
+use crate::ops::run::{self, Limit};
+use crate::ops::verdict::Outcome;
 use crate::project::build;
 use crate::session::Leave;
 use base::{Result, text};
+
+/// How much of the console's end a result carries.
+const CONSOLE_BYTES: usize = 3 * limits::KIB;
 
 pub fn tools() -> Vec<Tool> {
     vec![Tool::new(
@@ -52,11 +56,8 @@ struct Report {
     /// Where `console_read` goes on from.
     #[serde(skip_serializing_if = "Option::is_none")]
     cursor: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    fault: Option<Diagnosis>,
-    /// Where firmware that has not crashed was when the time ran out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    summary: Option<String>,
+    #[serde(flatten)]
+    judged: Judged,
     #[serde(flatten)]
     core: Option<CoreState>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,10 +66,6 @@ struct Report {
     device: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     plan: Option<ShownPlan>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    not_simulated: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    notes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<&'static str>,
 }
@@ -100,38 +97,32 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     }
     let (flashed, from) = run::flash_and_listen(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
     call.job.report("running", 0, None);
-    let ran = run::until(&handle, from, pattern.as_ref(), timeout, || false, &call.job)?;
-    let mut notes = [flashed.notes, ran.console.warnings.clone()].concat();
-    if ran.console.omitted_bytes > 0 {
-        notes.push(format!(
-            "{} earlier bytes are left out. console_read has them from cursor {}.",
-            ran.console.omitted_bytes, from.0
-        ));
+    let verdict = run::until(&handle, from, pattern.as_ref(), Limit::Duration(timeout), &call.job)?;
+    let log = handle.console().folding();
+    let page = log.tail(from, log.end(), Filter::All, CONSOLE_BYTES)?;
+    log.set_bookmark(Filter::All, page.cursor);
+    let mut judged = Judged::from(&verdict);
+    judged.notes.extend(flashed.notes);
+    if page.omitted_bytes + page.dropped_bytes > 0 {
+        let left_out = page.omitted_bytes + page.dropped_bytes;
+        judged
+            .notes
+            .push(format!("{left_out} earlier bytes are left out. console_read has them from cursor {}.", from.0));
     }
-    if ran.outcome == Outcome::Timeout && ran.console.text.is_empty() {
-        notes.extend(handle.run(&call.job, |session| {
-            session.with_console(|reader, link| Ok(reader.explain_rtt_silence(link, false)))
-        })?);
+    if verdict.outcome == Outcome::Timeout && page.text.is_empty() {
+        judged.notes.extend(console::explain_silence(&handle, Filter::All, &call.job));
     }
-    let ok = ran.is_ok(pattern.is_some());
-    let (fault, calm) = match ran.diagnosis {
-        Some(diagnosis) if run::is_crash(&diagnosis) => (Some(diagnosis), None),
-        other => (None, other.filter(|_| ran.outcome == Outcome::Timeout)),
-    };
     Ok(Report {
-        ok,
-        outcome: Some(ran.outcome),
+        ok: verdict.ok,
+        outcome: Some(verdict.outcome),
         build,
-        console: Some(text::for_terminal(&ran.console.text)),
-        cursor: Some(ran.console.cursor.0),
-        fault,
-        summary: calm.map(|diagnosis| diagnosis.summary),
-        core: Some(ran.status.into()),
+        console: Some(text::for_terminal(&page.text)),
+        cursor: Some(page.cursor.0),
+        judged,
+        core: Some(verdict.status.into()),
         session_id: Some(handle.id().into()),
         device: Some(handle.chip().name().into()),
         plan: None,
-        not_simulated: not_simulated(&handle),
-        notes,
         next: None,
     })
 }

@@ -116,11 +116,6 @@ struct SessionState {
     not_simulated: Vec<String>,
 }
 
-pub fn not_simulated(handle: &SessionHandle) -> Vec<String> {
-    let all = handle.board().into_iter().flat_map(|board| board.observations().unmodelled);
-    all.map(|used| used.gap.to_string()).collect()
-}
-
 fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
     Ok(SessionState {
         session_id: handle.id().into(),
@@ -129,7 +124,7 @@ fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
         simulated: handle.is_simulated(),
         description: handle.inspect(&call.job, |session| session.describe())?,
         core: handle.report_status().into(),
-        not_simulated: not_simulated(handle),
+        not_simulated: crate::ops::verdict::not_simulated(handle),
     })
 }
 

@@ -1,7 +1,7 @@
 //! Setting, changing and clearing breakpoints.
 
 use super::traps::check_trappable;
-use super::{Breakpoint, Breakpoints, Comparators, Listed, Request, Site, StepTraps, Watch};
+use super::{Access, Breakpoint, Breakpoints, Comparators, Listed, Request, Site, StepTraps, TRIPWIRE, Watch};
 use crate::analysis::expr::{Expression, Template};
 use crate::limits;
 use crate::run_control::Debuggee;
@@ -24,9 +24,33 @@ impl Breakpoints {
             .hint("Clear some."));
         }
         let breakpoint = resolve(target, self.last_number + 1, request, None)?;
+        if breakpoint.request.watch.is_some() {
+            self.remove_tripwire();
+        }
         let listed = self.install(target, step, self.all.len(), breakpoint)?;
         self.last_number += 1;
         Ok(listed)
+    }
+
+    /// Sets a breakpoint that callers never see and that never stops the core.
+    ///
+    /// On code it goes at its first hit. On a word, each hit drains the console, until that has found RTT.
+    pub(in crate::run_control) fn set_tripwire(
+        &mut self,
+        target: &mut Debuggee,
+        step: &StepTraps,
+        address: u32,
+        watch: Option<Access>,
+    ) -> Result<()> {
+        target.policy.check_halt("setting a breakpoint")?;
+        self.remove_tripwire();
+        let tripwire = resolve(
+            target,
+            TRIPWIRE,
+            Request { location: format!("*{address:#x}"), watch, ..Request::default() },
+            None,
+        )?;
+        self.install(target, step, 0, tripwire).map(drop)
     }
 
     /// Changes a breakpoint, which keeps its number and its count of hits.
@@ -57,6 +81,7 @@ impl Breakpoints {
         step: &StepTraps,
         number: Option<u32>,
     ) -> Result<Vec<u32>> {
+        self.remove_tripwire();
         let doomed = match number {
             Some(number) => self.index_of(number).map(|index| index..index + 1)?,
             None => 0..self.all.len(),
@@ -67,12 +92,16 @@ impl Breakpoints {
     }
 
     pub fn list(&self, target: &Debuggee) -> (Vec<Listed>, Comparators) {
-        (self.all.iter().map(Breakpoint::listed).collect(), self.comparator_use(target))
+        (
+            self.all.iter().filter(|breakpoint| breakpoint.number != TRIPWIRE).map(Breakpoint::listed).collect(),
+            self.comparator_use(target),
+        )
     }
 
     /// Finds every breakpoint's place in a new build. Returns a note for each that has none.
     pub fn resolve_again(&mut self, target: &mut Debuggee) -> Vec<String> {
         let mut notes = Vec::new();
+        self.remove_tripwire();
         for mut old in std::mem::take(&mut self.all) {
             old.end_with_its_frame();
             if matches!(old.place, Site::Ended(_)) {

@@ -1,9 +1,9 @@
 //! What happens when a breakpoint or watchpoint is hit.
 
 use super::traps::main_address;
-use super::{Breakpoint, Breakpoints, Site};
+use super::{Breakpoint, Breakpoints, Site, TRIPWIRE};
 use crate::analysis::value::Context;
-use crate::console::{Consoles, Source};
+use crate::console::{Consoles, RttState, Source};
 use crate::run_control::{Debuggee, Reason, Stop, Watched};
 use base::Result;
 
@@ -88,6 +88,9 @@ impl Breakpoints {
         reason: Reason,
     ) -> Result<Option<Stop>> {
         let index = self.index_of(number)?;
+        if number == TRIPWIRE {
+            return self.on_tripwire(target, consoles, index).map(|()| None);
+        }
         let (condition, log) = (self.all[index].condition.clone(), self.all[index].log.clone());
         let mut stop = Some(Stop { breakpoint_number: Some(number), ..Stop::new(reason) });
         let breakpoint = &mut self.all[index];
@@ -113,6 +116,26 @@ impl Breakpoints {
             self.all.remove(index);
         }
         Ok(stop)
+    }
+
+    fn on_tripwire(&mut self, target: &mut Debuggee, consoles: &mut Consoles, index: usize) -> Result<()> {
+        /// A bootloader may use the same word for something else, and must not be slowed down for long.
+        const MOST_HITS: u64 = 16;
+        let tripwire = &mut self.all[index];
+        tripwire.hits += 1;
+        let is_done = match &tripwire.place {
+            // Start-up code writes zero there while the rest of the control block is still unset.
+            Site::Data(watch) if target.core.read_word(watch.range.start())? == 0 => false,
+            Site::Data(_) => {
+                consoles.drain(&mut target.core)?;
+                consoles.reader.status().rtt.state == RttState::Attached
+            }
+            _ => true,
+        };
+        if is_done || tripwire.hits >= MOST_HITS {
+            self.remove_tripwire();
+        }
+        Ok(())
     }
 
     /// Takes the values that the next hits will be compared with, since a halted core's memory may have been written.

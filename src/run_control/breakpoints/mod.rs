@@ -28,6 +28,9 @@ pub struct Request {
     pub watch: Option<Access>,
 }
 
+/// The number of the one breakpoint that is ours. Callers' numbers start at 1.
+const TRIPWIRE: u32 = 0;
+
 struct Breakpoint {
     number: u32,
     request: Request,
@@ -90,7 +93,12 @@ pub struct Breakpoints {
 
 impl Breakpoints {
     pub fn any_enabled(&self) -> bool {
-        self.enabled().next().is_some()
+        self.enabled().any(|breakpoint| breakpoint.number != TRIPWIRE)
+    }
+
+    /// False if there was none.
+    pub(super) fn remove_tripwire(&mut self) -> bool {
+        self.index_of(TRIPWIRE).map(|index| self.all.remove(index)).is_ok()
     }
 
     fn enabled(&self) -> impl Iterator<Item = &Breakpoint> {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, RUST_TARGET, firmware_cargo, line_of, output_of, stm32_mcp};
 
-/// The folder of `levels`, `flood` and `levels-raw`.
+/// The folder of `levels`, `flood`, `unwrap` and `levels-raw`.
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("defmt");
     let programs = folder.join(RUST_TARGET).join("debug");
@@ -90,4 +90,19 @@ fn once_the_channel_is_made_to_block_no_frame_is_missing() {
     let (numbers, _) = flood(&["--block"]);
     let from_1000: Vec<u32> = numbers.into_iter().filter(|number| *number >= 1000).collect();
     assert!(from_1000 == (1000..=10_000).collect::<Vec<_>>());
+}
+
+#[test]
+fn run_shows_a_whole_burst_and_blames_the_line_of_a_failed_unwrap() {
+    let flags = ["--probe", "sim:latency-us=1000", "--device", "STM32F401RE", "--timeout", "60"];
+    let output = stm32_mcp().arg("run").arg(BUILT.join("unwrap")).args(flags).output().unwrap();
+    let (log, told) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
+    assert_eq!(log.lines().filter(|line| line.contains("INFO  line ")).count(), 300, "{log}{told}");
+    let summary = told.lines().find(|line| line.starts_with("crashed:")).unwrap_or_else(|| panic!("{told}"));
+    let place = format!("unwrap.rs:{})", line_of("defmt/src/bin/unwrap.rs", "// unwraps"));
+    assert!(
+        summary.contains("unwrap failed: reading") && summary.contains("`7`") && summary.contains(&place),
+        "{told}"
+    );
+    assert_eq!(output.status.code(), Some(1));
 }

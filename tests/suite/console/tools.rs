@@ -67,7 +67,10 @@ fn every_source_arrives_in_one_console() {
 
 #[test]
 fn swo_starts_on_request_at_the_clock_that_rcc_shows() {
-    let client = shell(&[]);
+    let served = Served::running("STM32F401RE", &image("shell"));
+    let client = served.client(&[]);
+    client.call("debug_connect", json!({"elf_path": image("shell"), "halt_on_connect": false}));
+    expect(&client, json!({"until": "shell ready"}));
     let started = client.call("console_read", json!({"source": "swo"}));
     assert!(started["notes"][0].as_str().unwrap().contains("16000000 Hz"), "{started}");
     obeyed(&client, "itm late");
@@ -101,10 +104,10 @@ fn a_reset_is_marked_and_unread_text_from_before_ours_does_not_match() {
     let text = read["text"].as_str().unwrap();
     assert!(text.starts_with("--- the chip reset") && text.ends_with("---\nshell ready\n"), "{read}");
 
-    obeyed(&client, "echo stale");
+    obeyed(&client, "echo the UART has had time to print");
     client.call("debug_reset", json!({"halt": true}));
-    let read = client.call("console_read", json!({"until": "stale"}));
-    assert!(read["matched"] == false && read["text"].as_str().unwrap().contains("stale"), "{read}");
+    let read = client.call("console_read", json!({"until": "uart ready"}));
+    assert!(read["matched"] == false && read["text"].as_str().unwrap().contains("uart ready"), "{read}");
 }
 
 #[test]

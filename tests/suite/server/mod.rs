@@ -16,6 +16,7 @@ mod round_trips;
 mod runbook;
 mod sessions;
 mod stepping;
+mod verdicts;
 mod watchpoints;
 
 use std::sync::Arc;

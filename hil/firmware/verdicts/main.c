@@ -1,0 +1,227 @@
+/* Firmware that is healthy or broken in one way, for an STM32F103. A test writes the way's name over `scenario`. */
+#include <stdbool.h>
+#include <string.h>
+
+#include "rtt.h"
+#include "scenarios.h"
+#include "tick.h"
+
+#define RCC_CR REG(0x40021000)
+#define RCC_CFGR REG(0x40021004)
+#define RCC_APB2ENR REG(0x40021018)
+#define RCC_APB1ENR REG(0x4002101C)
+#define RTC_CRL REG(0x40002804)
+#define SCR REG(0xE000ED10)
+
+const char scenario[32] = "no scenario has been chosen yet";
+volatile uint32_t sink;
+static void (*volatile in_timer)(void);
+
+OPAQUE static bool is(const char *name)
+{
+    const char *volatile chosen = scenario;
+    return !strcmp(chosen, name);
+}
+
+OPAQUE void Error_Handler(void)
+{
+    for (;;) {
+    }
+}
+
+static void reset(void)
+{
+    REG(0xE000ED0C) = 0x05FA0004;
+    for (;;) {
+    }
+}
+
+static void start_watchdog(uint32_t reload)
+{
+    REG(0x40003000) = 0x5555;
+    REG(0x40003008) = reload; /* in tenths of a millisecond */
+    REG(0x40003000) = 0xCCCC;
+    REG(0x40003000) = 0xAAAA;
+}
+
+/* TIM2 interrupts every millisecond, at SysTick's priority. */
+static void start_timer(void (*handler)(void))
+{
+    in_timer = handler;
+    RCC_APB1ENR |= 1;
+    REG(0x4000002C) = CORE_HZ / 1000 - 1;
+    REG(0x4000000C) = 1;
+    REG(0x40000000) = 1;
+    REG(0xE000E100) = 1u << 28;
+}
+
+void IRQ28_Handler(void)
+{
+    in_timer();
+    sink = 0;
+}
+
+static void acknowledge(void)
+{
+    REG(0x40000010) = 0;
+}
+
+static void wait_for_a_tick(void)
+{
+    acknowledge();
+    delay_ms(2);
+}
+
+static void forget_to_acknowledge(void)
+{
+}
+
+static void work_nearly_all_the_time(void)
+{
+    acknowledge();
+    while (REG(0x40000024) < CORE_HZ / 1000 - 80) {
+    }
+}
+
+static void uart_print(const char *text)
+{
+    RCC_APB2ENR |= 1u << 14 | 1u << 2;
+    REG(0x40010804) = 0x444444B4; /* PA9 */
+    REG(0x40013808) = CORE_HZ / 115200;
+    REG(0x4001380C) = 0x2008;
+    for (; *text; text++) {
+        while (!(REG(0x40013800) & 0x80)) {
+        }
+        REG(0x40013804) = (uint8_t)*text;
+    }
+}
+
+static void switch_swd_off(void)
+{
+    RCC_APB2ENR |= 1;
+    REG(0x40010004) = 4u << 24;
+    delay_ms(30);
+    uart_print("still here\n");
+}
+
+static void start_pll(uint32_t configuration)
+{
+    RCC_CR |= 1u << 16;
+    while (!(RCC_CR & 1u << 17)) {
+    }
+    RCC_CFGR = configuration;
+    RCC_CR |= 1u << 24;
+    while (!(RCC_CR & 1u << 25)) {
+    }
+    RCC_CFGR |= 2;
+}
+
+static void before_ready(void)
+{
+    if (is("reset once") && REG(0x20004000) != 0x600DB007) {
+        REG(0x20004000) = 0x600DB007;
+        reset();
+    } else if (is("no wait states")) {
+        start_pll(7u << 18 | 1u << 16 | 4u << 8);
+    } else if (is("too few wait states")) {
+        REG(0x40022000) = 0x31; /* enough for nine times a 4 MHz crystal */
+        start_pll(7u << 18 | 1u << 16 | 4u << 8);
+    } else if (is("waits for the rtc")) {
+        while (!(RTC_CRL & 8)) {
+        }
+    } else if (is("gives up on the rtc")) {
+        for (uint32_t start = ticks; !(RTC_CRL & 8);) {
+            if (ticks - start > 20) {
+                Error_Handler();
+            }
+        }
+    } else if (is("burst")) {
+        for (uint32_t line = 0; line < 600; line++) {
+            rtt_print_number(line);
+            rtt_print(" of a burst\n");
+        }
+    } else if (is("itm")) {
+        for (const char *text = "over itm\n"; *text && (REG(0xE0000E80) & REG(0xE0000E00) & 1); text++) {
+            *(volatile char *)0xE0000000 = *text;
+        }
+    } else if (is("hides")) {
+        rtt_print("\x1b[8ma\x1b[1;8mb\x1b[30;40mc\xc2\x9b" "8md\x1b[31me\n");
+    }
+}
+
+static void after_ready(void)
+{
+    if (is("late fault")) {
+        delay_ms(10);
+        sink = REG(0x30000000);
+    } else if (is("late error")) {
+        RCC_APB1ENR |= 1u << 28;
+        REG(0x40002808) |= 1; /* The RTC has no model, and is not why this gives up. */
+        delay_ms(10);
+        Error_Handler();
+    } else if (is("late reset")) {
+        uart_print("going down\n");
+        delay_ms(10);
+        reset();
+    } else if (is("boot loop")) {
+        delay_ms(60);
+        reset();
+    } else if (is("watchdog loop")) {
+        start_watchdog(400);
+    } else if (is("standby")) {
+        start_watchdog(400);
+        delay_ms(10);
+        REG(0xE000E010) = 0;
+        RCC_APB1ENR |= 1u << 28;
+        REG(0x40007000) |= 2;
+        SCR = 4;
+    } else if (is("delay in a handler")) {
+        start_timer(wait_for_a_tick);
+    } else if (is("interrupt storm")) {
+        start_timer(forget_to_acknowledge);
+        for (;;) {
+            sink++;
+        }
+    } else if (is("busy handler")) {
+        start_timer(work_nearly_all_the_time);
+    } else if (is("sleep on exit")) {
+        SCR = 2;
+        start_timer(work_nearly_all_the_time);
+    } else if (is("masked idle")) {
+        for (;;) {
+            __asm volatile("cpsid i\n wfi\n cpsie i\n isb");
+        }
+    } else if (is("repeats")) {
+        for (;;) {
+            rtt_print("on\noff\n");
+            delay_ms(10);
+        }
+    } else if (is("swd off")) {
+        switch_swd_off();
+    } else if (is("swd off, then an error")) {
+        switch_swd_off();
+        Error_Handler();
+    } else if (is("rtx")) {
+        rtx_overflow();
+    } else if (is("zephyr")) {
+        k_oops_here();
+    } else if (is("rt-thread assertion")) {
+        rt_thread_assertion();
+    } else if (is("rt-thread overflow")) {
+        rt_thread_overflow();
+    } else if (is("threadx")) {
+        threadx_overflow();
+    }
+}
+
+int main(void)
+{
+    rtt_init();
+    tick_start();
+    before_ready();
+    rtt_print("ready\n");
+    after_ready();
+    for (;;) {
+        __asm volatile("wfi"); /* idles */
+    }
+}

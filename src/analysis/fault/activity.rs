@@ -1,0 +1,54 @@
+//! What the core was in the middle of, for a caller that compares two diagnoses to see whether it makes progress.
+
+use super::case::Case;
+use super::stops;
+use crate::analysis::unwind::Exception;
+use crate::firmware::Location;
+use base::Result;
+
+/// These crates run whole tasks inside interrupt handlers, and such a task may rightly never return.
+const TASK_DISPATCHERS: [&str; 2] = ["rtic", "embassy_executor"];
+
+#[derive(Clone, Default)]
+pub struct Activity {
+    /// The active exception handlers, innermost first.
+    pub handlers: Vec<Handler>,
+    /// The registers of thread mode, if its frame was found.
+    pub thread_registers: Option<Vec<Option<u32>>>,
+    /// Thread mode sleeps or branches to itself, so it loses nothing by being interrupted.
+    pub thread_is_idle: bool,
+}
+
+#[derive(Clone)]
+pub struct Handler {
+    pub exception: Exception,
+    /// The address of its first instruction.
+    pub entry: Option<u32>,
+    /// Where it is, in the project's own code if it has any.
+    pub location: Option<Location>,
+    pub runs_tasks: bool,
+}
+
+impl Activity {
+    pub(super) fn of(case: &mut Case) -> Result<Self> {
+        let mut activity = Self::default();
+        let frames = case.stack.frames.clone();
+        for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.is_caller()) {
+            if frame.exception == Exception::THREAD {
+                activity.thread_registers = Some((0..16).map(|number| frame.register(number)).collect());
+                activity.thread_is_idle = stops::is_asleep(case, frame)? || stops::endless_loop(case, frame)?.is_some();
+                break;
+            }
+            let dispatches = |function: &str| {
+                function.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| TASK_DISPATCHERS.contains(&word))
+            };
+            activity.handlers.push(Handler {
+                exception: frame.exception,
+                entry: case.machine.vector(frame.exception)?.map(|vector| vector & !1),
+                location: Case::culprit(case.places_from(index)).map(|place| place.location),
+                runs_tasks: case.places_from(index).any(|place| dispatches(place.function())),
+            });
+        }
+        Ok(activity)
+    }
+}

@@ -1,0 +1,58 @@
+//! Stacks, tasks and dumps of a core. A running one is halted meanwhile.
+
+use std::path::PathBuf;
+
+use crate::analysis::dump;
+use crate::analysis::rtos::{self, TaskList};
+use crate::analysis::unwind::{Detail, Machine, Trace};
+use crate::firmware::Location;
+use crate::session::{Session, SessionHandle};
+use base::{AddressRange, Job, Result};
+
+/// The frames of `task`, or of the core, and why there are no more. `detail.hidden` is filled in here.
+pub fn trace(handle: &SessionHandle, task: Option<String>, detail: Detail, job: &Job) -> Result<(Trace, String)> {
+    let work = move |session: &mut Session| {
+        let (programs, chip) = (session.programs.clone(), session.chip.clone());
+        if let Some(frames) = session.dump().map(|dump| dump.other_architecture_stack(&programs)).transpose()?.flatten()
+        {
+            return Ok((
+                Trace::page(frames, detail.start, detail.budget),
+                "probe-rs-debug found no further frame".into(),
+            ));
+        }
+        let hidden = if task.is_none() { session.hidden_inline_frames() } else { 0 };
+        let stack = rtos::stack_of(session.target(), &programs, task.as_deref())?;
+        let machine = &mut Machine::new(session.target(), &programs);
+        Ok((Trace::new(machine, Some(&chip), &stack, Detail { hidden, ..detail }), stack.end.to_string()))
+    };
+    handle.run(job, |session| session.paused(work))
+}
+
+/// Every frame of the core's stack, inlined ones included.
+pub fn locations(handle: &SessionHandle, job: &Job) -> Result<Vec<Location>> {
+    let work = |session: &mut Session| {
+        let programs = session.programs.clone();
+        let stack = rtos::stack_of(session.target(), &programs, None)?;
+        // After a fault, the stack that matters is the one that faulted.
+        let first = stack.frames.iter().rposition(|frame| frame.exception.is_fault()).map_or(0, |index| index + 1);
+        let frames = stack.frames.get(first..).filter(|frames| !frames.is_empty()).unwrap_or(&stack.frames);
+        Ok(frames.iter().flat_map(|frame| frame.locations(&programs)).collect())
+    };
+    handle.run(job, move |session| session.paused(work))
+}
+
+/// Without permission to halt, the running task has no frames.
+pub fn tasks(handle: &SessionHandle, job: &Job) -> Result<TaskList> {
+    let work = |session: &mut Session| {
+        let programs = session.programs.clone();
+        rtos::tasks(session.target(), &programs)
+    };
+    let tasks = handle
+        .run(job, move |session| if session.settings.policy.may_halt() { session.paused(work) } else { work(session) });
+    tasks.inspect(|_| drop(handle.report_status()))
+}
+
+pub fn write_dump(handle: &SessionHandle, path: PathBuf, extra: Vec<AddressRange>, job: &Job) -> Result<dump::Written> {
+    let worker_job = job.clone();
+    handle.run(job, move |session| session.write_dump(&path, &extra, &worker_job))
+}

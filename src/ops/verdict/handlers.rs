@@ -1,0 +1,99 @@
+//! Tells a core that never leaves an interrupt handler from one that is merely busy with interrupts.
+//!
+//! One sight of thread mode clears the firmware. Failing that, a tripwire on the handler's first instruction shows
+//! whether it is entered afresh, and the interrupted registers show whether thread mode has run.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Deadline, look};
+use crate::analysis::fault::{Cause, Diagnosis};
+use crate::analysis::unwind::Exception;
+use crate::session::{SessionHandle, State};
+use base::{Job, Result};
+
+/// The core is sampled for this long without being halted, and then as long again with the tripwire.
+const STAGE: Duration = Duration::from_secs(1);
+const BETWEEN_SAMPLES: Duration = Duration::from_micros(700);
+const SCR: u32 = 0xE000_ED10;
+const SLEEP_ON_EXIT: u32 = 1 << 1;
+
+/// PendSV does not count, because ThreadX and other kernels idle inside it.
+pub fn is_handler(exception: Exception) -> bool {
+    ![Exception::THREAD, Exception::PEND_SV].contains(&exception)
+}
+
+/// For a running core that was seen in a handler: its diagnosis, if it is stuck there or has crashed meanwhile.
+pub fn examine(handle: &SessionHandle, warnings: &mut Vec<String>, job: &Job) -> Result<Option<Diagnosis>> {
+    let mut samples = BTreeMap::new();
+    if leaves_handlers(handle, &mut samples, job)? {
+        return Ok(None);
+    }
+    let before = look::diagnose(handle, job)?;
+    if before.is_crash() {
+        return Ok(Some(before));
+    }
+    let handlers = &before.activity.handlers;
+    let outermost = handlers.iter().rfind(|handler| is_handler(handler.exception));
+    let Some(outermost) = outermost.filter(|_| !handlers.iter().any(|handler| handler.runs_tasks)) else {
+        return Ok(None);
+    };
+    let set = |entry| handle.run(job, move |session| session.set_tripwire(entry)).ok();
+    let has_tripwire = outermost.entry.and_then(set).is_some();
+    let has_left = leaves_handlers(handle, &mut samples, job);
+    // The tripwire must go even if the job has been cancelled.
+    let was_entered = has_tripwire && handle.run(&Job::default(), |session| session.clear_tripwire())?;
+    if has_left? || was_entered && sleeps_on_exit(handle, job)? {
+        return Ok(None);
+    }
+    let after = look::diagnose(handle, job)?;
+    if after.is_crash() {
+        return Ok(Some(after));
+    }
+    let busiest = after.activity.handlers.iter().max_by_key(|handler| samples.get(&handler.exception.0));
+    let Some(busiest) = busiest.filter(|_| after.activity.thread_registers == before.activity.thread_registers) else {
+        return Ok(None);
+    };
+    let (name, seconds) = (busiest.exception.name(Some(handle.chip())), 2 * STAGE.as_secs());
+    let place = busiest.location.as_ref().map_or(String::new(), |location| format!(", and is at {location}"));
+    let (summary, hint) = if was_entered {
+        let summary =
+            format!("{name} fires again as soon as its handler returns, so thread mode has not run for {seconds} s.");
+        (summary, "Clear the interrupt's flag in its handler, or make the handler shorter than its period.")
+    } else {
+        let summary = format!("The core has not left the handler of {name} for {seconds} s{place}.");
+        (summary, "A handler cannot wait for a tick, or for another interrupt, unless that has a higher priority.")
+    };
+    if was_entered && after.activity.thread_is_idle {
+        warnings.push(format!("{summary} {hint}"));
+        return Ok(None);
+    }
+    let (location, hints) = (busiest.location.clone(), vec![hint.into()]);
+    Ok(Some(Diagnosis {
+        cause: Some(Cause::StuckInHandler),
+        summary,
+        inferred: !has_tripwire,
+        location,
+        hints,
+        ..after
+    }))
+}
+
+/// Samples the active exception for one stage, counting each in `samples`. A core that stops has left too.
+fn leaves_handlers(handle: &SessionHandle, samples: &mut BTreeMap<u16, u32>, job: &Job) -> Result<bool> {
+    let deadline = Deadline::after(STAGE, handle);
+    while !deadline.has_passed() {
+        let (exception, status) = (look::active_exception(handle, job)?, handle.status());
+        let is_idle = status.state == State::Sleeping && sleeps_on_exit(handle, job)?;
+        if !is_handler(exception) || status.stop.is_some() || is_idle {
+            return Ok(true);
+        }
+        *samples.entry(exception.0).or_default() += 1;
+        job.sleep(BETWEEN_SAMPLES)?;
+    }
+    Ok(false)
+}
+
+fn sleeps_on_exit(handle: &SessionHandle, job: &Job) -> Result<bool> {
+    Ok(look::word(handle, SCR, job)?.is_some_and(|scr| scr & SLEEP_ON_EXIT != 0))
+}

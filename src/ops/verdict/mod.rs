@@ -1,0 +1,136 @@
+//! Whether firmware passed. Every front end asks here, so that all give the same answer and the same warnings.
+//!
+//! A [`Watch`] notices during a wait that the firmware cannot go on, and gives the [`Verdict`] when the wait ends.
+
+mod deadline;
+mod handlers;
+mod look;
+mod resets;
+mod simulator;
+mod watch;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use deadline::Deadline;
+pub use look::diagnose;
+pub use simulator::not_simulated;
+pub use watch::Watch;
+
+use self::resets::Resets;
+use crate::analysis::fault::{Cause, Diagnosis};
+use crate::console::Cursor;
+use crate::session::{Reason, Status};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Matched,
+    Exited,
+    Fault,
+    /// At a breakpoint, or by request.
+    Stopped,
+    Timeout,
+    NotSimulated,
+    BuildFailed,
+}
+
+/// How a wait ended, unless the core ended it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The awaited text arrived, and ends at this cursor.
+    Matched(Cursor),
+    /// The awaited text, value or stop did not come.
+    Missed,
+    /// The firmware should have exited by now.
+    ExitAwaited,
+    /// Nothing was awaited, so firmware that is still running has done nothing wrong.
+    Elapsed,
+}
+
+pub struct Verdict {
+    pub ok: bool,
+    pub outcome: Outcome,
+    pub status: Status,
+    /// What is wrong, or else where the core is. There is none if nothing called for halting the core.
+    pub diagnosis: Option<Diagnosis>,
+    /// The firmware's own, from semihosting or from a call to `exit`.
+    pub exit_code: Option<i32>,
+    pub warnings: Vec<String>,
+    /// The peripherals and modes that this run used and the simulator lacks.
+    pub not_simulated: Vec<String>,
+}
+
+/// What a [`Watch`] found when the wait ended.
+struct Evidence {
+    ending: Ending,
+    status: Status,
+    diagnosis: Option<Diagnosis>,
+    resets: Resets,
+    reset_after_match: bool,
+    warnings: Vec<String>,
+}
+
+impl Verdict {
+    fn of(evidence: Evidence) -> Self {
+        let Evidence { ending, status, mut diagnosis, resets, reset_after_match, mut warnings } = evidence;
+        let (reason, semihosted) =
+            status.stop.as_ref().map_or((None, None), |stop| (Some(stop.reason), stop.exit_code));
+        let called_exit = diagnosis.as_ref().filter(|diagnosis| diagnosis.cause == Some(Cause::Exit));
+        let exit_code = semihosted.or(called_exit.and_then(|diagnosis| diagnosis.exit_code));
+        let has_exited = semihosted.is_some() || called_exit.is_some();
+        let has_crashed =
+            reason == Some(Reason::Fault) || !has_exited && diagnosis.as_ref().is_some_and(Diagnosis::is_crash);
+        let is_matched = matches!(ending, Ending::Matched(_));
+
+        // Whoever stops at a breakpoint after a reset is debugging that reset.
+        let is_debugged = reason.is_some() && !has_exited && !is_matched;
+        let bad_reset =
+            resets.failure(is_matched || has_exited, reset_after_match).filter(|_| !has_crashed && !is_debugged);
+        let has_failed = has_crashed || bad_reset.is_some();
+        match bad_reset {
+            Some(failure) => diagnosis = Some(failure),
+            None => warnings.extend(resets.warning()),
+        }
+
+        let exited_well = exit_code.is_none_or(|code| code == 0);
+        let (outcome, ok) = match ending {
+            _ if has_failed => (Outcome::Fault, false),
+            Ending::Matched(_) if exited_well => (Outcome::Matched, true),
+            _ if has_exited => (Outcome::Exited, exited_well && ending != Ending::Missed),
+            _ if reason.is_some() => (Outcome::Stopped, ending == Ending::Elapsed),
+            _ => (Outcome::Timeout, ending == Ending::Elapsed),
+        };
+        Self { ok, outcome, status, diagnosis, exit_code, warnings, not_simulated: Vec::new() }
+    }
+
+    /// The diagnosis, if it blames the firmware.
+    pub fn fault(&self) -> Option<&Diagnosis> {
+        self.diagnosis.as_ref().filter(|diagnosis| diagnosis.is_crash() || self.outcome == Outcome::Fault)
+    }
+
+    /// For a run with no fault that neither matched nor exited well: what the simulator lacks, or where the core is.
+    pub fn summary(&self) -> Option<&str> {
+        let is_plain_pass = self.ok && matches!(self.outcome, Outcome::Matched | Outcome::Exited);
+        let diagnosis = self.diagnosis.as_ref().filter(|_| self.fault().is_none() && !is_plain_pass);
+        diagnosis.map(|diagnosis| diagnosis.summary.as_str())
+    }
+
+    /// The warnings, and the hints that go with [`Verdict::summary`].
+    pub fn notes(&self) -> Vec<String> {
+        let has_symbols = |diagnosis: &Diagnosis| diagnosis.location.as_ref().is_none_or(|at| at.function.is_some());
+        let explained = self.diagnosis.as_ref().filter(|it| self.summary().is_some() && (!self.ok || has_symbols(it)));
+        explained.into_iter().flat_map(|diagnosis| &diagnosis.hints).chain(&self.warnings).cloned().collect()
+    }
+}
+
+/// A diagnosis that does not come from the core's present state, and so has no stack.
+fn finding(cause: Cause, summary: String, hint: &str) -> Diagnosis {
+    Diagnosis { cause: Some(cause), summary, hints: vec![hint.into()], ..Diagnosis::default() }
+}
+
+fn capitalised(clause: impl ToString) -> String {
+    let mut sentence = clause.to_string();
+    sentence.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    sentence
+}

@@ -1,0 +1,161 @@
+//! What only the simulated board knows: where it falls short of a real chip, and where it forgives more than one.
+
+use super::{Outcome, Verdict, capitalised, finding, look};
+use crate::analysis::fault::{Cause, Diagnosis};
+use crate::firmware::Programs;
+use crate::session::SessionHandle;
+use base::{Job, Result};
+use sim::{Activity, ClockFailure, Observations, Polling, Unmodelled};
+
+const NVIC_ISER: u32 = 0xE000_E100;
+const EXTERNAL_MEMORY: std::ops::Range<u32> = 0x6000_0000..0xE000_0000;
+const MEMORY_CONTROLLERS: [&str; 3] = ["FSMC", "FMC", "QUADSPI"];
+/// A loop that waits for a clock lies within this many bytes of the write that switched it on.
+const NEARBY_BYTES: u32 = 64;
+const USE_A_BOARD: &str = "This says nothing against the firmware. Run it on a real board, or leave that part out.";
+const NAME_THE_CRYSTAL: &str =
+    "The crystal was only assumed. Name the real one, as in the probe \"sim:hse-hz=8000000\".";
+
+/// The peripherals and modes that this run has used and the simulator lacks.
+pub fn not_simulated(handle: &SessionHandle) -> Vec<String> {
+    let used = handle.board().into_iter().flat_map(|board| board.observations().unmodelled);
+    let mut names: Vec<String> = used.map(|used| used.gap.to_string()).collect();
+    names.sort();
+    names
+}
+
+/// Whether the firmware is why the probe cannot reach the simulated chip.
+pub fn debug_port_is_off(handle: &SessionHandle) -> bool {
+    handle.board().map(sim::Board::observations).is_some_and(|seen| {
+        seen.debug_port_off.is_some() || seen.swd_switched_off.is_some() && handle.status().lost.is_some()
+    })
+}
+
+pub fn lacks_wait_states(handle: &SessionHandle) -> bool {
+    handle.board().is_some_and(|board| board.observations().too_few_wait_states.is_some())
+}
+
+/// Corrects a verdict that was reached as for a real board.
+pub fn amend(verdict: &mut Verdict, handle: &SessionHandle, programs: &Programs, job: &Job) -> Result<()> {
+    let Some(seen) = handle.board().map(sim::Board::observations) else { return Ok(()) };
+    verdict.not_simulated = not_simulated(handle);
+    if let Some((how, moment)) = seen.swd_switched_off {
+        verdict.warnings.push(format!(
+            "{}, at {}. From then on only the UART's text arrives, and the next flash needs under_reset. \
+             In CubeMX, set SYS > Debug to Serial Wire.",
+            capitalised(how),
+            programs.location(moment.pc),
+        ));
+    }
+    let correction = match clock_problem(verdict, &seen, programs) {
+        Some(problem) => Some(problem),
+        None => missing_model(verdict, &seen, handle, job)?,
+    };
+    if let Some(diagnosis) = correction {
+        let is_excused = diagnosis.cause == Some(Cause::NotSimulated);
+        verdict.outcome = if is_excused { Outcome::NotSimulated } else { Outcome::Fault };
+        (verdict.ok, verdict.exit_code, verdict.diagnosis) = (false, None, Some(diagnosis));
+    }
+    Ok(())
+}
+
+fn clock_problem(verdict: &mut Verdict, seen: &Observations, programs: &Programs) -> Option<Diagnosis> {
+    let is_a_guess = |crystal_hz: Option<u32>| crystal_hz.is_some() && seen.crystal_is_assumed;
+    if let Some(short) = seen.too_few_wait_states {
+        let location = programs.location(short.since.pc);
+        let summary = format!("Too few flash wait states: {short}, since {location}.");
+        // Firmware that set some wait states may have set the right number for its own crystal.
+        let problem = match is_a_guess(short.crystal_hz) && short.latency > 0 {
+            true => finding(Cause::NotSimulated, summary, NAME_THE_CRYSTAL),
+            false => {
+                finding(Cause::FlashWaitStates, summary, "A real chip would misread its code. Raise LATENCY first.")
+            }
+        };
+        verdict.warnings.extend(verdict.fault().map(|fault| fault.summary.clone()));
+        return Some(Diagnosis { location: Some(location), ..problem });
+    }
+    let (failure, switched_on) = seen.clock_failure?;
+    let sentence = format!("{}.", capitalised(failure));
+    let crystal_hz = if let ClockFailure::PllOutOfRange { crystal_hz, .. } = failure { Some(crystal_hz) } else { None };
+    let pc = verdict.diagnosis.as_ref().and_then(|diagnosis| diagnosis.registers.pc);
+    let is_awaited = crystal_hz.is_some() || pc.is_some_and(|pc| pc.0.abs_diff(switched_on.pc) < NEARBY_BYTES);
+    let is_hung = is_awaited && verdict.outcome == Outcome::Timeout;
+    if !(is_hung || has_given_up(verdict)) {
+        verdict.warnings.push(sentence);
+        return None;
+    }
+    Some(match verdict.fault() {
+        _ if is_a_guess(crystal_hz.flatten()) => preceded(verdict, Cause::NotSimulated, &sentence, NAME_THE_CRYSTAL),
+        Some(fault) => Diagnosis { summary: format!("{sentence} {}", fault.summary), ..fault.clone() },
+        None => preceded(verdict, Cause::ClockFailure, &sentence, "Check the dividers against the board's crystal."),
+    })
+}
+
+/// Whether the firmware stopped by its own decision, which the simulator may have caused. A fault is no such stop.
+fn has_given_up(verdict: &Verdict) -> bool {
+    use Cause::{Abort, Assertion, ErrorHandler, Panic, ResetLoop, StuckInHandler, WatchdogReset};
+    let cause = verdict.fault().and_then(|fault| fault.cause);
+    matches!(cause, Some(ErrorHandler | Assertion | Abort | Panic | ResetLoop | WatchdogReset | StuckInHandler))
+        || verdict.exit_code.is_some_and(|code| code != 0)
+}
+
+fn missing_model(
+    verdict: &Verdict,
+    seen: &Observations,
+    handle: &SessionHandle,
+    job: &Job,
+) -> Result<Option<Diagnosis>> {
+    let first = |is_cause: &dyn Fn(&Unmodelled) -> bool, how: &'static str| {
+        seen.unmodelled.iter().find(|used| used.gap.can_block && is_cause(used)).map(|used| (used.gap, how))
+    };
+    // Firmware that has moved on to other peripherals coped, unless it then never did what was awaited.
+    let has_missed = !verdict.ok && verdict.outcome == Outcome::Timeout;
+    let polled = || {
+        first(&|used| used.polling == Polling::Now, "the firmware is waiting on it").or(first(
+            &|used| used.polling == Polling::GaveUp && (!used.moved_on || has_missed),
+            "the firmware gave up waiting on it",
+        ))
+    };
+    let address = verdict.fault().and_then(|fault| fault.address);
+    let found = if has_given_up(verdict) {
+        polled().or(first(&|used| used.ended_in_read && !used.moved_on, "the firmware gave up after reading it"))
+    } else if address.is_some_and(|address| EXTERNAL_MEMORY.contains(&address.0)) {
+        first(&|used| MEMORY_CONTROLLERS.contains(&used.gap.peripheral), "the firmware used the memory behind it")
+    } else if verdict.outcome != Outcome::Timeout || seen.unmodelled.is_empty() {
+        None
+    } else {
+        // Firmware that has an interrupt enabled may be busy with other things, unless it is in Stop or Standby.
+        let is_stalled = !verdict.ok || handle.board().is_some_and(|board| board.activity() == Activity::Stopped);
+        let enabled = if is_stalled { enabled_interrupts(handle, job)? } else { Vec::new() };
+        let raises = |used: &Unmodelled| {
+            enabled.iter().any(|name| name.starts_with(used.gap.peripheral) || used.gap.peripheral.ends_with(name))
+        };
+        polled().or(first(&raises, "the firmware has enabled its interrupt, which never comes"))
+    };
+    Ok(found.map(|(gap, how)| {
+        preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), USE_A_BOARD)
+    }))
+}
+
+fn enabled_interrupts(handle: &SessionHandle, job: &Job) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for index in 0..4 {
+        let enabled = look::word(handle, NVIC_ISER + 4 * index, job)?.unwrap_or(0);
+        let numbers = (0..32).filter(|bit| enabled >> bit & 1 == 1).map(|bit| 32 * index + bit);
+        names.extend(numbers.filter_map(|irq| handle.chip().interrupt_name(irq).map(String::from)));
+    }
+    Ok(names)
+}
+
+/// The verdict's diagnosis with another cause, whose `sentence` comes first.
+fn preceded(verdict: &Verdict, cause: Cause, sentence: &str, hint: &str) -> Diagnosis {
+    let before = verdict.diagnosis.clone().unwrap_or_default();
+    let summary = format!("{sentence} {}", capitalised(before.summary.trim_start_matches("No fault: ")));
+    Diagnosis {
+        faulted: false,
+        cause: Some(cause),
+        summary: summary.trim_end().into(),
+        hints: vec![hint.into()],
+        ..before
+    }
+}

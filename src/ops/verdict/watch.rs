@@ -1,0 +1,183 @@
+//! Looks at running firmware during a wait, and gathers the evidence for the verdict when the wait ends.
+
+use std::time::{Duration, Instant};
+
+use super::resets::Resets;
+use super::{Deadline, Ending, Evidence, Verdict, handlers, look, simulator};
+use crate::analysis::fault::{Cause, Diagnosis};
+use crate::console::Cursor;
+use crate::ops::describe;
+use crate::session::{Reason, SessionHandle, Status, Stop};
+use base::{Error, Job, Result};
+
+/// How long firmware must stay healthy after the awaited text.
+const AFTER_MATCH: Duration = Duration::from_millis(20);
+const SETTLE_CHECK: Duration = Duration::from_millis(1);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+/// A wait ends at this many resets. With fewer, the log of the next boot may still be of use.
+const RESETS_THAT_END_A_WAIT: u64 = 5;
+/// How often a wait with no time limit asks for a whole verdict.
+const BETWEEN_REVIEWS: Duration = Duration::from_secs(10);
+
+pub struct Watch<'a> {
+    handle: &'a SessionHandle,
+    job: &'a Job,
+    earlier_resets: u64,
+    halts_only_on_suspicion: bool,
+    next_look: Instant,
+    next_review: Option<Instant>,
+    was_suspicious: bool,
+}
+
+impl<'a> Watch<'a> {
+    /// Judges the whole run, from when the debugger last started the firmware or attached to it.
+    pub fn of_run(handle: &'a SessionHandle, job: &'a Job) -> Self {
+        let next_look = Instant::now() + BETWEEN_LOOKS;
+        Self {
+            handle,
+            job,
+            earlier_resets: 0,
+            halts_only_on_suspicion: false,
+            next_look,
+            next_review: None,
+            was_suspicious: false,
+        }
+    }
+
+    /// How many resets the run has had that nobody asked for.
+    pub fn resets(handle: &SessionHandle) -> u64 {
+        Resets::of(handle).count
+    }
+
+    /// Holds the first `count` of those resets against nobody.
+    #[must_use]
+    pub fn after_resets(self, count: u64) -> Self {
+        Self { earlier_resets: count, ..self }
+    }
+
+    /// Leaves a real core running unless it seems to have given up. A deadlock then goes unseen.
+    #[must_use]
+    pub fn unobtrusive(self) -> Self {
+        Self { halts_only_on_suspicion: true, ..self }
+    }
+
+    /// For a wait with no time limit, which a hang must end too.
+    #[must_use]
+    pub fn open_ended(self) -> Self {
+        Self { next_review: Some(Instant::now() + BETWEEN_REVIEWS), ..self }
+    }
+
+    /// Why the link is down, unless it is up or the firmware has switched the simulated debug port off.
+    pub fn cut_off(&self) -> Option<Error> {
+        self.handle.status().lost.filter(|_| !simulator::debug_port_is_off(self.handle))
+    }
+
+    /// Whether there is no point in waiting longer. Call it as often as you like: it uses the probe only now and then.
+    pub fn is_over(&mut self) -> bool {
+        if self.handle.status().is_over() {
+            return true;
+        }
+        if Instant::now() < self.next_look || self.cut_off().is_some() {
+            return false;
+        }
+        let has_failed = self.has_failed().unwrap_or(false);
+        self.next_look = Instant::now() + BETWEEN_LOOKS;
+        has_failed
+    }
+
+    fn has_failed(&mut self) -> Result<bool> {
+        let (handle, job) = (self.handle, self.job);
+        if Self::resets(handle) >= self.earlier_resets + RESETS_THAT_END_A_WAIT || simulator::lacks_wait_states(handle)
+        {
+            return Ok(true);
+        }
+        if self.next_review.is_some_and(|due| Instant::now() >= due) {
+            let review = Self::of_run(handle, job).after_resets(Self::resets(handle)).unobtrusive();
+            let verdict = review.verdict(Ending::Elapsed);
+            self.next_review = Some(Instant::now() + BETWEEN_REVIEWS);
+            return Ok(!verdict?.ok);
+        }
+        // It must look stuck twice in a row, because some projects' `Error_Handler` returns.
+        let is_suspicious = look::is_suspicious(handle, look::active_exception(handle, job)?, job)?;
+        if !(std::mem::replace(&mut self.was_suspicious, is_suspicious) && is_suspicious) {
+            return Ok(false);
+        }
+        let diagnosis = look::diagnose(handle, job)?;
+        Ok(diagnosis.is_crash() || diagnosis.cause == Some(Cause::Exit))
+    }
+
+    /// Fails only if the link is lost, or the job cancelled.
+    pub fn verdict(&self, ending: Ending) -> Result<Verdict> {
+        let (handle, job, mut warnings) = (self.handle, self.job, Vec::new());
+        let reset_after_match = matches!(ending, Ending::Matched(end) if self.resets_after_match(end)?);
+        let diagnosis = match self.diagnosis(&mut warnings) {
+            Err(lost) if matches!(ending, Ending::Matched(_)) && self.cut_off().is_some() => {
+                warnings.push(format!("The link was lost after the match, so a crash would not be seen: {lost}"));
+                None
+            }
+            diagnosis => diagnosis?,
+        };
+        let programs = describe::programs(handle, job)?;
+        let resets = Resets::of(handle).after(self.earlier_resets, &programs);
+        warnings.extend(handle.console().warnings());
+        let status = handle.report_status();
+        let mut verdict = Verdict::of(Evidence { ending, status, diagnosis, resets, reset_after_match, warnings });
+        simulator::amend(&mut verdict, handle, &programs, job)?;
+        Ok(verdict)
+    }
+
+    /// Lets the firmware run on after the text that ends at `end`, and says whether it reset.
+    fn resets_after_match(&self, end: Cursor) -> Result<bool> {
+        let (handle, before) = (self.handle, Self::resets(self.handle));
+        let deadline = Deadline::after(AFTER_MATCH, handle);
+        handle.awaiting(|| -> Result<()> {
+            while !deadline.has_passed() && !handle.status().is_over() {
+                self.job.sleep(SETTLE_CHECK)?;
+            }
+            Ok(())
+        })?;
+        // The worker may not have polled since. A link that is down is dealt with later.
+        let _ = handle.run(self.job, |_| Ok(()));
+        let resets = Resets::of(handle);
+        Ok(resets.count > before || resets.includes_latest && handle.status().resets.latest_mark >= Some(end))
+    }
+
+    fn diagnosis(&self, warnings: &mut Vec<String>) -> Result<Option<Diagnosis>> {
+        let (handle, job) = (self.handle, self.job);
+        let Status { stop, lost, .. } = handle.status();
+        if let Some(stop) = stop.filter(|_| lost.is_none()) {
+            let is_wanted = !self.halts_only_on_suspicion || may_be_a_crash(&stop);
+            return is_wanted.then(|| look::diagnose(handle, job)).transpose();
+        }
+        if self.halts_only_on_suspicion && handle.board().is_none() {
+            let exception = look::active_exception(handle, job)?;
+            if !look::is_suspicious(handle, exception, job)? {
+                return if handlers::is_handler(exception) { self.examine_handler(None, warnings) } else { Ok(None) };
+            }
+        }
+        let diagnosis = look::diagnose(handle, job)?;
+        let is_in_handler = diagnosis.activity.handlers.iter().any(|handler| handlers::is_handler(handler.exception));
+        if is_in_handler && !diagnosis.is_crash() && diagnosis.cause != Some(Cause::Exit) {
+            return self.examine_handler(Some(diagnosis), warnings);
+        }
+        Ok(Some(diagnosis))
+    }
+
+    fn examine_handler(&self, earlier: Option<Diagnosis>, warnings: &mut Vec<String>) -> Result<Option<Diagnosis>> {
+        let stuck = self.handle.awaiting(|| handlers::examine(self.handle, warnings, self.job))?;
+        match stuck {
+            None if self.handle.status().stop.is_some() => look::diagnose(self.handle, self.job).map(Some),
+            _ => Ok(stuck.or(earlier)),
+        }
+    }
+}
+
+/// Panics and assertions may end in a BKPT or in an exit, neither of which is a fault to the core.
+fn may_be_a_crash(stop: &Stop) -> bool {
+    match stop.reason {
+        Reason::Fault | Reason::Request => true,
+        Reason::Exit => stop.exit_code != Some(0),
+        Reason::BreakpointHit => stop.breakpoint_number.is_none() && stop.note.is_some(),
+        Reason::Watchpoint | Reason::WatchpointScope | Reason::Step | Reason::Reset => false,
+    }
+}
