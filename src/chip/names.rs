@@ -139,3 +139,22 @@ pub fn unknown(text: &str, others: impl IntoIterator<Item = String>) -> Error {
     Error::new(ErrorCode::UnknownDevice, format!("`{text}` is not a known chip or board"))
         .suggest(text, ours.chain(others))
 }
+
+impl super::Chip {
+    /// Every name under which a session could know this chip: each part of its family, also with `x` for its package
+    /// or its flash size.
+    pub fn spellings(&self) -> std::collections::BTreeSet<String> {
+        let is_kin =
+            |part: &&Part| super::Family::of(&part.name).is_some_and(|(family, _)| Some(family) == self.family());
+        let mut names = std::collections::BTreeSet::from([self.name().to_owned()]);
+        for part in chip_data::parts().iter().filter(is_kin) {
+            let Some(Code { line, pins, flash, tail }) = Code::of(&part.name) else { continue };
+            let tail = tail.trim_start_matches('-');
+            names.insert(format!("STM32{}", part.name));
+            names.extend(
+                [("x", flash), (pins, "x"), ("x", "x")].map(|(pins, flash)| format!("STM32{line}{pins}{flash}{tail}")),
+            );
+        }
+        names
+    }
+}

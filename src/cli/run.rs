@@ -15,6 +15,7 @@ use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::limits;
 use crate::ops::firmware;
+use crate::ops::flash::{Change, connect};
 use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Limit};
 use crate::ops::verdict::{Outcome, Verdict};
@@ -78,7 +79,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     let settings = Arc::new(settings);
     let fitting = Fitting::new(image, None, &defaults, &settings)?;
     let debugger = Debugger::new(settings.clone());
-    let handle = debugger.connect(fitting.complete(request)?, &job)?;
+    let handle = connect(&debugger, fitting.complete(request)?, Change::Program(&fitting), &settings, &job)?;
     let mut from = flash(&handle, fitting.admit(&handle, true)?, Start::Run, &job)?;
     let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
     let verdict = match follow(&handle, &mut from, pattern.as_ref(), limit, &job) {

@@ -36,7 +36,9 @@ pub fn run(args: Args, settings: Settings) -> Result<Exit> {
 }
 
 fn serve(args: &Args, settings: &Settings) -> Result<Exit, sim::Error> {
-    let board = Board::new(settings.device.as_deref(), args.options.join(",").parse()?)?;
+    // Like any board, it has an ID of its own, by which an unfinished flash is found again through any probe.
+    let serial = format!("serial={}", getrandom::u32().unwrap_or_else(|_| std::process::id()));
+    let board = Board::new(settings.device.as_deref(), [&[serial], &args.options[..]].concat().join(",").parse()?)?;
     let device = board.device();
     let watched = board.clone();
     let terminal = if args.terminal { Some((board.uart(None)?, board.uart(None)?)) } else { None };

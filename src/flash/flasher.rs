@@ -48,9 +48,9 @@ impl Flasher<'_> {
         Ok(options.and_then(|options| options.dual_bank))
     }
 
-    /// Whether some process began to flash this board and did not finish.
-    pub fn was_interrupted(&mut self) -> Result<bool> {
-        Ok(Journal::of(self.link, self.chip)?.is_open())
+    /// The journal of a flash of this chip that some process began and did not finish.
+    pub fn unfinished_flash(&mut self) -> Result<Option<std::path::PathBuf>> {
+        Journal::unfinished(self.link, self.chip)
     }
 
     /// Carries `plan` out. The core must be halted at its reset vector, and needs another reset afterwards.
@@ -126,7 +126,7 @@ impl Flasher<'_> {
             let first_wrong = match written.get(block) {
                 None => (now != *before).then_some(0),
                 Some(wanted) if now == Digest::of(wanted) => None,
-                // Reading has the last word, and finds the place.
+                // Reading the block confirms that it differs, and finds where.
                 Some(wanted) => self.link.read(*block)?.iter().zip(*wanted).position(|(found, wanted)| found != wanted),
             };
             if let Some(address) = first_wrong.map(|offset| Address(block.start() + offset as u32)) {

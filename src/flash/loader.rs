@@ -27,7 +27,7 @@ pub trait Lender {
 
 /// Erases and programs whole sectors: our own runner, or probe-rs's loader as the fallback.
 pub(super) trait Loader {
-    /// The lowest sector, which holds the vectors, is erased first and programmed last, so that a board that loses
-    /// power meanwhile does not boot into a mixture. The core is halted before and after.
+    /// The first sector is erased first and programmed last, and its lowest page last of all. So the vector table is
+    /// blank for as long as the image is partial. The core is halted before and after.
     fn write(&mut self, link: &mut dyn Lender, rewrites: &[Rewrite], job: &Job) -> Result<()>;
 }

@@ -9,7 +9,7 @@ use crate::firmware::image::{self, Architecture, Format, Image, Segment};
 use crate::settings::Policy;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
-/// Sectors are compared in pieces of at most this size, so that little needs reading.
+/// Sectors are compared in blocks of at most this size, so that only blocks with other data need to be read.
 pub(super) const BLOCK: u32 = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +37,8 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// The bank mode that the sectors are for.
     pub(super) dual_bank: Option<bool>,
+    /// The image's vector table, with all that follows it without a real gap.
+    pub(super) code: Option<AddressRange>,
 }
 
 impl Plan {
@@ -48,7 +50,7 @@ impl Plan {
             if let Format::Binary { address_assumed: true } = image.format {
                 notes.push(format!("The raw binary goes to {}.", Address(image.segments[0].address)));
             }
-            Ok(Self { notes, ..Self::of_segments(chip, dual_bank, segments, policy)? })
+            Ok(Self { notes, code: code_of(image), ..Self::of_segments(chip, dual_bank, segments, policy)? })
         };
         checked().map_err(|error: Error| error.context(image.path.display()))
     }
@@ -68,12 +70,19 @@ impl Plan {
             sectors,
             notes: Vec::new(),
             dual_bank,
+            code: None,
         })
     }
 
     pub fn of_segments(chip: &Chip, dual_bank: Option<bool>, segments: Vec<Segment>, policy: &Policy) -> Result<Self> {
         let ranges: Vec<_> = segments.iter().map(Segment::range).collect();
-        Ok(Self { sectors: sectors(chip, dual_bank, &ranges, policy)?, segments, notes: Vec::new(), dual_bank })
+        Ok(Self {
+            sectors: sectors(chip, dual_bank, &ranges, policy)?,
+            segments,
+            notes: Vec::new(),
+            dual_bank,
+            code: None,
+        })
     }
 
     pub fn bytes(&self) -> usize {
@@ -85,7 +94,15 @@ impl Plan {
     }
 }
 
-/// The image without what its linker script loads straight into RAM, which no reset would bring back.
+fn code_of(image: &Image) -> Option<AddressRange> {
+    /// Linkers leave gaps for alignment. A wider one separates a bootloader from its application, or code from data.
+    const PADDING: u64 = 256;
+    image.vectors()?;
+    let run = image.segments.chunk_by(|one, next| u64::from(next.address) <= one.range().end() + PADDING).next()?;
+    Some(AddressRange::new(run[0].address, (run.last()?.range().end() - u64::from(run[0].address)) as u32))
+}
+
+/// The segments to flash, and a note for each that is left out because it is linked straight into RAM.
 pub(super) fn flash_segments(chip: &Chip, image: &Image) -> (Vec<Segment>, Vec<String>) {
     let in_ram =
         |segment: &Segment| chip.region_at(segment.address).is_some_and(|region| region.kind == RegionKind::Ram);

@@ -49,7 +49,7 @@ pub struct Runner {
     target: Target,
     core_name: String,
     enabled: bool,
-    /// Flash with ECC can read as blank and still refuse to be programmed.
+    /// False for flash with ECC, which can read as blank and still refuse to be programmed.
     blank_is_erased: bool,
     loaded: Option<Loaded>,
     running: Vec<Call>,
@@ -68,7 +68,7 @@ impl Runner {
         self.enabled && self.lay_out(index).is_some()
     }
 
-    /// Forgets what RAM held, after something else has used it.
+    /// Makes the next call load the algorithm again, after something else has used the RAM.
     pub fn unload(&mut self) {
         self.loaded = None;
         self.running.clear();
@@ -78,7 +78,7 @@ impl Runner {
         let routines = self.load(core, self.loaded.as_ref().map_or(algorithm, |loaded| loaded.index))?.routines;
         let mut digests = Vec::new();
         for blocks in blocks.chunks(MAX_CALLS) {
-            // Each result goes over its own entry in the list, which has been read by then.
+            // Each checksum overwrites its own entry in the list of calls, which the routine has already read.
             let calls = blocks.iter().zip((routines + CALLS..).step_by(16)).map(|(block, entry)| Call {
                 name: "the checksum",
                 function: (routines + DIGEST).into(),
@@ -109,12 +109,15 @@ impl Runner {
         self.start(core, calls)
     }
 
-    fn program(&mut self, core: &mut Core, rewrite: &Rewrite, buffer: &mut u32) -> Result<()> {
+    fn program(&mut self, core: &mut Core, rewrite: &Rewrite, is_last: bool, buffer: &mut u32) -> Result<()> {
         let Loaded { algorithm, routines, buffer_size, .. } = self.load(core, rewrite.sector.algorithm)?;
         let (algorithm, buffers, buffer_size) = (algorithm.clone(), routines + CONTROL_BYTES, *buffer_size);
         tracing::info!(sector = %rewrite.sector.range, "programming");
         let page_size = algorithm.flash_properties.page_size;
-        let pages: Vec<_> = rewrite.pages(page_size).collect();
+        let mut pages: Vec<_> = rewrite.pages(page_size).collect();
+        if is_last {
+            pages.reverse();
+        }
         for pages in pages.chunks((MAX_CALLS - 2).min((buffer_size / page_size) as usize)) {
             *buffer ^= 1;
             let start = buffers + *buffer * buffer_size;
@@ -142,7 +145,7 @@ impl Runner {
             && page_size > 0
             && page_size.is_multiple_of(4);
         BUFFER_SIZES.into_iter().filter(|size| is_plain && *size >= page_size).find_map(|buffer_size| {
-            // probe-rs places the code, the stack and a page buffer. Asking for a huge page makes room for all of ours.
+            // probe-rs places the code, the stack and a page buffer. A huge page makes room for our routines and buffers.
             let mut roomy: RawFlashAlgorithm = raw.clone();
             roomy.flash_properties.page_size = CONTROL_BYTES + 2 * buffer_size;
             roomy.stack_size = Some(raw.stack_size.unwrap_or(0).max(1024));
@@ -233,7 +236,7 @@ impl Loader for Runner {
             if rewrite.sector != first.sector {
                 self.erase(core, rewrite)?;
             }
-            self.program(core, rewrite, &mut buffer)?;
+            self.program(core, rewrite, rewrite.sector == first.sector, &mut buffer)?;
             done += u64::from(rewrite.image_bytes);
         }
         self.finish(core)

@@ -43,12 +43,16 @@ impl Rewrite {
 }
 
 /// Compares the plan with `digests`, one for each of its blocks. Only blocks with other data in them are `read`.
+///
+/// If any of the code differs, the sector with its vector table comes first, even if that one does not differ. It is
+/// erased first and programmed last, so that no reset can start a mixture of two images.
 pub fn rewrites(
     plan: &Plan,
     digests: &[Digest],
     read: &mut dyn FnMut(AddressRange) -> Result<Vec<u8>>,
 ) -> Result<Vec<Rewrite>> {
-    let (mut rewrites, mut digests) = (Vec::new(), digests.iter());
+    let (mut rewrites, mut digests, mut unchanged_vectors) = (Vec::new(), digests.iter(), None);
+    let holds_vectors = |rewrite: &Rewrite| plan.code.is_some_and(|code| rewrite.sector.range.contains(code.start()));
     for sector in &plan.sectors {
         let mut rewrite =
             Rewrite { sector: *sector, contents: Vec::new(), kept: Vec::new(), image_bytes: 0, is_blank: true };
@@ -72,7 +76,13 @@ pub fn rewrites(
         }
         if differs {
             rewrites.push(rewrite);
+        } else if holds_vectors(&rewrite) {
+            unchanged_vectors = Some(rewrite);
         }
+    }
+    if plan.code.is_some_and(|code| rewrites.iter().any(|rewrite| rewrite.sector.range.overlaps(code))) {
+        rewrites.extend(unchanged_vectors);
+        rewrites.sort_by_key(|rewrite| !holds_vectors(rewrite));
     }
     Ok(rewrites)
 }

@@ -31,7 +31,7 @@ impl FlashState {
                 ErrorCode::FlashFailed,
                 "the last flash did not finish, so flash holds a partial image",
             )
-            .hint("Flash again."));
+            .hint("Flash again. If another program has flashed the board since, connect with that ELF."));
         }
         Ok(())
     }

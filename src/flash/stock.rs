@@ -29,26 +29,38 @@ fn write(session: &mut probe_rs::Session, rewrites: &[Rewrite], job: &Job) -> Re
     let [first, rest @ ..] = rewrites else { return Ok(()) };
     erase(session, first)?;
     let largest = rest.iter().map(|rewrite| rewrite.contents.len()).max().unwrap_or(PORTION);
+    let total = Some(rewrites.len() as u64);
+    let page_size = |session: &probe_rs::Session, rewrite: &Rewrite| {
+        session.target().flash_algorithms[rewrite.sector.algorithm].flash_properties.page_size
+    };
     let mut done = 0;
-    for portion in rest.chunks((PORTION / largest).max(1)).chain([&rewrites[..1]]) {
+    for portion in rest.chunks((PORTION / largest).max(1)) {
         job.check()?;
-        job.report(format!("writing {}", portion[0].sector.range.address), done, Some(rewrites.len() as u64));
-        let (mut loader, mut options) = (session.target().flash_loader(), DownloadOptions::default());
-        options.skip_erase = portion[0].sector == first.sector;
+        job.report(format!("writing {}", portion[0].sector.range.address), done, total);
+        let mut pages = Vec::new();
         for rewrite in portion {
-            let page_size = session.target().flash_algorithms[rewrite.sector.algorithm].flash_properties.page_size;
-            if !options.skip_erase && rewrite.pages(page_size).next().is_none() {
+            let own: Vec<_> = rewrite.pages(page_size(session, rewrite)).collect();
+            // The loader erases only the sectors that it programs.
+            if own.is_empty() {
                 erase(session, rewrite)?;
             }
-            rewrite
-                .pages(page_size)
-                .try_for_each(|(address, page)| loader.add_data(address.into(), page))
-                .map_err(failure)?;
+            pages.extend(own);
         }
-        loader.commit(session, options).map_err(failure)?;
+        program(session, &pages, false)?;
         done += portion.len() as u64;
     }
-    Ok(())
+    job.check()?;
+    job.report(format!("writing {}", first.sector.range.address), done, total);
+    let pages: Vec<_> = first.pages(page_size(session, first)).collect();
+    let (lowest, others) = pages.split_at(pages.len().min(1));
+    [others, lowest].into_iter().filter(|pages| !pages.is_empty()).try_for_each(|pages| program(session, pages, true))
+}
+
+fn program(session: &mut probe_rs::Session, pages: &[(u32, &[u8])], skip_erase: bool) -> Result<()> {
+    let (mut loader, mut options) = (session.target().flash_loader(), DownloadOptions::default());
+    options.skip_erase = skip_erase;
+    pages.iter().try_for_each(|(address, page)| loader.add_data((*address).into(), page)).map_err(failure)?;
+    loader.commit(session, options).map_err(failure)
 }
 
 fn erase(session: &mut probe_rs::Session, rewrite: &Rewrite) -> Result<()> {

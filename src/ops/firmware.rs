@@ -96,6 +96,8 @@ pub fn to_connect(
 pub fn restart_to(handle: &SessionHandle, place: String, job: &Job) -> Result<bool> {
     let started = handle.run(job, move |session| {
         let is_ours = session.describe().image_matches == Some(true);
+        // A place that does not exist is refused before the reset.
+        is_ours.then(|| session.programs.resolve_breakpoint(&place)).transpose()?;
         is_ours.then(|| session.reset(true).and_then(|()| session.run_to(&place))).transpose()
     });
     let waited = started.and_then(|started| started.map(|()| handle.wait_for_stop(job, START_UP)).transpose());
@@ -132,7 +134,9 @@ fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -
 
 /// Checks `--protect` at start-up against the chip that `--device` names. Any other chip is checked at its first write.
 pub fn check_protected_ranges(settings: &Settings) -> Result<()> {
-    let Some(device) = settings.device.as_ref().filter(|_| !settings.policy.protect.is_empty()) else { return Ok(()) };
-    let sources = crate::chip::Sources { target_files: settings.target_files.clone(), ..Default::default() };
-    crate::cortex_m::guard::check_protected_ranges(&Chip::find(device, &sources)?, &settings.policy)
+    if settings.policy.protect.is_empty() {
+        return Ok(());
+    }
+    let chip = super::flash::named_chip(None, settings)?;
+    chip.map_or(Ok(()), |chip| crate::cortex_m::guard::check_protected_ranges(&chip, &settings.policy))
 }

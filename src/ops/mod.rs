@@ -10,6 +10,7 @@ pub mod doctor;
 pub mod evaluate;
 pub mod firmware;
 pub mod fit;
+pub mod flash;
 pub mod hardware;
 pub mod instruments;
 pub mod memory;

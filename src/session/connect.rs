@@ -167,7 +167,8 @@ pub(super) fn reconnect(session: &mut Session, job: &Job) -> Result<()> {
     after_attaching(session, &identity)?;
     session.core.consoles.reader.after_reset("reconnected");
     // Another program may have flashed the board meanwhile.
-    flashing::compare_with_elf(session)
+    flashing::compare_with_elf(session)?;
+    flashing::note_interrupted_flash(session)
 }
 
 pub(super) fn drop_broken_link(session: &mut Session) {

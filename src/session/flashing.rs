@@ -10,6 +10,8 @@ use crate::probe::Width;
 use crate::settings::{Right, Toolset};
 use base::{AddressRange, ErrorCode, Job, Result};
 
+const UNFINISHED: &str = "An earlier flash of this board did not finish";
+
 pub(super) fn plan_flash(session: &mut Session, image: &Image) -> Result<Plan> {
     let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
     Plan::new(&session.chip, dual_bank, image, &session.settings.policy)
@@ -52,7 +54,8 @@ fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
     session.settings.policy.check_halt("flashing")?;
     job.check()?;
     session.control()?.prepare_for_flashing()?;
-    session.with_flasher(|flasher| flasher.rewrite_sectors(plan, job)).or_else(|error| {
+    let flashed = session.with_flasher(|flasher| flasher.rewrite_sectors(plan, job));
+    flashed.inspect(|_| session.notes.retain(|note| !note.starts_with(UNFINISHED))).or_else(|error| {
         if session.link().is_some_and(|link| link.broken().is_none()) {
             // Leave the core at its reset vector, not in the algorithm. The first error is the one that matters.
             let restarted = session.control().and_then(|mut control| control.restart("reset"));
@@ -142,12 +145,15 @@ fn set_comparison(session: &mut Session, comparison: Comparison) {
     session.published.set_warning(session.flash.holds_other_code().then(|| warning.into()));
 }
 
-/// Finds out whether a process that died left this board half flashed.
+/// Finds out whether any process left this chip half flashed. Only an ELF that matches shows that it no longer is.
 pub(super) fn note_interrupted_flash(session: &mut Session) -> Result<()> {
-    let was_interrupted = session.with_flasher(|flasher| flasher.was_interrupted())?;
-    if was_interrupted && !session.flash.comparison.as_ref().is_some_and(Comparison::is_equal) {
-        session.flash.image_is_partial = session.is_halted();
-        session.notes.push("An earlier flash of this board did not finish. Flash again.".into());
-    }
+    let journal = session.with_flasher(|flasher| flasher.unfinished_flash())?;
+    let holds_elf = session.flash.comparison.as_ref().is_some_and(Comparison::is_equal);
+    let journal = journal.filter(|_| session.flash.image_is_partial || !holds_elf);
+    session.flash.image_is_partial = journal.is_some();
+    session.notes.retain(|note| !note.starts_with(UNFINISHED));
+    session.notes.extend(journal.map(|journal| {
+        format!("{UNFINISHED}. Flash again, or delete {} if another program has flashed it since.", journal.display())
+    }));
     Ok(())
 }

@@ -35,7 +35,7 @@ pub use observations::{
     ClockFailure, DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Resets, TooFewWaitStates, Unmodelled,
     VoltageRange,
 };
-pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer, option_names};
+pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer, option_names, unique_id};
 pub use pins::{Pin, Pins};
 pub use probe::LinkFault;
 pub use server::Server;

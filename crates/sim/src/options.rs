@@ -52,6 +52,8 @@ pub struct Options {
     pub hse_hz: Option<u32>,
     /// Chooses the noise that RAM holds at power-on.
     pub seed: u64,
+    /// Chooses the chip's unique ID.
+    pub serial: u32,
     pub sleep_answer: SleepAnswer,
     /// The access port wraps addresses at 1 KiB even where the real one manages 4.
     pub wrap_at_1k: bool,
@@ -78,6 +80,7 @@ impl Default for Options {
             link: LinkOptions::default(),
             hse_hz: None,
             seed: 0,
+            serial: 0,
             sleep_answer: SleepAnswer::default(),
             wrap_at_1k: false,
             no_nrst: false,
@@ -128,6 +131,7 @@ const SETTINGS: &[Setting] = &[
     ("fault-at", 1, WORD, |options, access| options.link.fault_at = Some(access)),
     ("hse-hz", 1_000_000, 50_000_000, |options, hz| options.hse_hz = Some(hz as u32)),
     ("seed", 0, WORD, |options, seed| options.seed = seed),
+    ("serial", 0, WORD, |options, serial| options.serial = serial as u32),
     ("rdp", 0, 2, |options, level| options.read_protection = LEVELS[level as usize]),
     ("dpidr", 0, WORD, |options, id| options.dpidr = Some(id as u32)),
     ("idcode", 0, WORD, |options, id| options.idcode = Some(id as u32)),
@@ -175,4 +179,10 @@ impl FromStr for Options {
         text.split(',').map(str::trim).filter(|item| !item.is_empty()).try_for_each(|item| options.apply(item))?;
         Ok(options)
     }
+}
+
+/// The 96-bit unique ID of a chip with this `serial`, which takes the place of its position on the wafer.
+pub fn unique_id(serial: u32) -> [u8; 12] {
+    let words = [0x0027_0031 ^ serial, 0x4D49_5301, 0x2033_3220u32];
+    std::array::from_fn(|index| words[index / 4].to_le_bytes()[index % 4])
 }

@@ -13,13 +13,14 @@ use crate::chip::Chip;
 use crate::firmware::image::Image;
 use crate::flash::{Comparison, Flashed, Plan, Start};
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::flash::{self, Change};
 use crate::ops::hardware::Fitting;
 use crate::ops::vendor::{Backend, DEFAULT_TIMEOUT, Request, Task};
 use crate::ops::{firmware, run};
 use crate::project::{Defaults, Project, paths};
 use crate::session::{ConnectRequest, Leave, SessionHandle};
 use crate::settings::Right;
-use base::{Address, AddressRange, Error, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 /// Firmware that takes the debug pins does so as it starts.
 const START_WATCH: Duration = Duration::from_millis(20);
@@ -60,74 +61,103 @@ pub struct BoardChoice {
 }
 
 impl BoardChoice {
-    /// The session, and whether this call has opened it. Connecting disturbs nothing unless the call `may_reset`.
+    /// The session and, if this call has opened it, how to end it so that the core is as it was.
+    /// Connecting disturbs nothing, unless a change that `is_confirmed` asks for `under_reset`.
     pub fn open(
         self,
         call: &Call,
-        may_reset: bool,
+        change: Option<Change>,
+        is_confirmed: bool,
         defaults: &Defaults,
-        fitting: Option<&Fitting>,
-    ) -> Result<(SessionHandle, bool)> {
+    ) -> Result<(SessionHandle, Option<Leave>)> {
+        let (debugger, settings) = (call.debugger(), &call.settings);
+        let fitting = if let Some(Change::Program(fitting)) = change { Some(fitting) } else { None };
+        let confirmed = change.filter(|_| is_confirmed);
+        let under_reset = self.under_reset && is_confirmed;
         let mut request = ConnectRequest {
             device: self.device,
             probe: probe_of(self.probe, self.serial)?,
             frequency_khz: self.frequency_khz,
-            under_reset: self.under_reset && may_reset,
-            halt: self.under_reset && may_reset,
+            under_reset,
+            halt: under_reset,
             leaves_console: self.is_borrowed,
             ..ConnectRequest::default()
         };
         let mut open = match self.session_id {
-            Some(_) => Some(call.session(&self.session_id)?),
-            None => call.debugger().session_for(&request)?,
+            Some(_) => Some(check_same_board(call, call.session(&self.session_id)?, &request)?),
+            None => debugger.session_for(&request)?,
         };
         // Only a new connection can hold the chip in reset.
-        if let Some(lost) = open.take_if(|handle| request.under_reset && handle.status().lost.is_some()) {
-            request.probe =
-                request.probe.or(lost.probe_name().filter(|_| call.settings.probes.len() != 1).map(Into::into));
-            let _ = call.debugger().disconnect(&lost, Leave::Running);
+        if let Some(lost) = open.take_if(|handle| under_reset && handle.status().lost.is_some()) {
+            confirmed.map(|change| change.plan_for(lost.chip(), settings)).transpose()?;
+            request.probe = request.probe.or(lost.probe_name().filter(|_| settings.probes.len() != 1).map(Into::into));
+            let _ = debugger.disconnect(&lost, Leave::Running);
         }
         // A simulated board that nobody chose follows the image.
-        if let (Some(handle), Some(fitting), None, true) = (&open, fitting, &self.session_id, may_reset)
+        if let (Some(handle), Some(fitting), None, true) = (&open, fitting, &self.session_id, is_confirmed)
             && fitting.needs_another_board(handle)?
         {
             request.probe = handle.probe_name().map(Into::into);
-            call.debugger().disconnect(handle, Leave::Running)?;
+            debugger.disconnect(handle, Leave::Running)?;
             open = None;
         }
-        let (handle, is_ours) = match open {
-            Some(handle) if request.device.is_some() || call.settings.device.is_some() => (handle, false),
-            Some(handle) => firmware::check_family(handle.chip(), defaults).map(|()| (handle, false))?,
+        let (handle, leave) = match open {
+            Some(handle) if request.device.is_some() || settings.device.is_some() => (handle, None),
+            Some(handle) => firmware::check_family(handle.chip(), defaults).map(|()| (handle, None))?,
             None => {
                 let request = match fitting {
-                    Some(fitting) => fitting.complete(request),
-                    None => firmware::complete(request, defaults, &call.settings),
+                    Some(fitting) => fitting.complete(request)?,
+                    None => firmware::complete(request, defaults, settings)?,
                 };
-                (call.debugger().connect(request?, &call.job)?, true)
+                let handle = match confirmed {
+                    Some(change) => flash::connect(debugger, request, change, settings, &call.job)?,
+                    None => debugger.connect(request, &call.job).map_err(|error| match error.code {
+                        ErrorCode::TargetUnreachable if self.under_reset => {
+                            error.hint("The chip is reset only with confirm: true, so there is no plan without it.")
+                        }
+                        _ => error,
+                    })?,
+                };
+                let leave = if under_reset { Leave::Running } else { flash::as_found(&handle, settings) };
+                (handle, Some(leave))
             }
         };
         call.concerns(&handle);
-        Ok((handle, is_ours))
+        Ok((handle, leave))
     }
 
-    /// Runs `work` on the board, and ends a session that was opened for it, as `leave` says if `work` succeeded.
+    /// Runs `work` on the board, and ends a session that was opened for it. Only a change that is confirmed
+    /// says how to leave the core `afterwards`. Any other call leaves it as it was.
     fn borrow<T>(
         self,
         call: &Call,
-        may_reset: bool,
-        leave: Leave,
+        change: Option<Change>,
+        afterwards: Option<Leave>,
         defaults: &Defaults,
-        fitting: Option<&Fitting>,
         work: impl FnOnce(&SessionHandle) -> Result<T>,
     ) -> Result<T> {
-        let (handle, is_ours) = Self { is_borrowed: true, ..self }.open(call, may_reset, defaults, fitting)?;
+        let (handle, as_found) =
+            Self { is_borrowed: true, ..self }.open(call, change, afterwards.is_some(), defaults)?;
         let result = work(&handle);
-        if is_ours {
-            // What was flashed stays flashed, whatever becomes of the link now.
-            let _ = call.debugger().disconnect(&handle, if result.is_ok() { leave } else { Leave::Running });
+        if let Some(as_found) = as_found {
+            // A failure to disconnect does not undo the flash, so it does not fail the call.
+            let _ = call.debugger().disconnect(&handle, afterwards.filter(|_| result.is_ok()).unwrap_or(as_found));
         }
         result
     }
+}
+
+/// Refuses a `probe` or `device` that is not that of the session which the call also names.
+fn check_same_board(call: &Call, handle: SessionHandle, request: &ConnectRequest) -> Result<SessionHandle> {
+    if request.probe.is_some() || request.device.is_some() {
+        let probe = request.probe.clone().or(handle.probe_name().map(Into::into));
+        let holder = call.debugger().session_for(&ConnectRequest { probe, ..request.clone() })?;
+        if holder.is_none_or(|holder| holder.id() != handle.id()) {
+            return Err(Error::invalid_argument(format!("session {} is not on that probe", handle.id()))
+                .hint("Pass either session_id or probe."));
+        }
+    }
+    Ok(handle)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -234,8 +264,7 @@ impl File {
     pub fn load(&self, call: &Call, board: &BoardChoice, defaults: &Defaults) -> Result<Image> {
         let (roots, mut file) = (&call.settings.roots, self.file.clone());
         if let (None, None, Ok(handle)) = (&file, &self.project, call.session(&board.session_id)) {
-            file =
-                handle.inspect(&call.job, |session| session.programs.application().map(|elf| elf.path().to_owned()))?;
+            file = crate::ops::describe::programs(&handle, &call.job)?.application().map(|elf| elf.path().to_owned());
         }
         let path = match (file, &defaults.image) {
             (Some(file), _) => roots.readable(file)?,
@@ -261,12 +290,15 @@ struct ProgramArgs {
 }
 
 pub fn plan(call: &Call, handle: &SessionHandle, image: &Image) -> Result<ShownPlan> {
-    let image = image.clone();
-    Ok(ShownPlan::new(handle, &handle.run(&call.job, move |session| session.plan_flash(&image))?))
+    Ok(ShownPlan::new(handle, &flash::plan(handle, image.clone(), &call.job)?))
 }
 
 fn program_with(backend: Backend, call: &Call, args: ProgramArgs) -> Result<Changed> {
     let ProgramArgs { file, board, .. } = args;
+    if board.under_reset || board.frequency_khz.is_some() {
+        return Err(Error::new(ErrorCode::Unsupported, "a `backend` takes neither `under_reset` nor `frequency_khz`")
+            .hint("Leave them out, or flash without `backend`."));
+    }
     let session = board.session_id.as_ref().map(|_| call.session(&board.session_id)).transpose()?;
     let request = Request {
         backend,
@@ -300,12 +332,10 @@ pub fn check_program(call: &Call, arguments: &crate::mcp::Arguments) -> Result<O
     }
     let defaults = file.defaults(call)?;
     let image = file.load(call, &board, &defaults)?;
-    let Some(device) = board.device.or_else(|| call.settings.device.clone()).or(defaults.device) else {
-        return Ok(None);
-    };
-    let sources = crate::chip::Sources { target_files: call.settings.target_files.clone(), ..Default::default() };
-    let chip = Chip::find(&device, &sources)?;
-    Ok(Some(ShownPlan::of(&chip, board.probe, &Plan::new(&chip, None, &image, &call.settings.policy)?)))
+    let fitting = Fitting::new(image, board.device.as_deref(), &defaults, &call.settings)?;
+    let device = board.device.or_else(|| call.settings.device.clone()).or_else(|| defaults.device.clone());
+    let Some(chip) = flash::named_chip(device.as_deref(), &call.settings)? else { return Ok(None) };
+    Ok(Some(ShownPlan::of(&chip, board.probe, &Change::Program(&fitting).plan_for(&chip, &call.settings)?)))
 }
 
 fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
@@ -317,12 +347,10 @@ fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
     }
     let defaults = args.file.defaults(call)?;
     let image = args.file.load(call, &args.board, &defaults)?;
-    let (start, leave) = match args.run {
-        Some(false) if args.confirm => (Start::Halt, Leave::Halted),
-        _ => (Start::Run, Leave::Running),
-    };
+    let (start, leave) =
+        if args.run == Some(false) { (Start::Halt, Leave::Halted) } else { (Start::Run, Leave::Running) };
     let fitting = Fitting::new(image, args.board.device.as_deref(), &defaults, &call.settings)?;
-    args.board.borrow(call, args.confirm, leave, &defaults, Some(&fitting), |handle| {
+    args.board.borrow(call, Some(Change::Program(&fitting)), args.confirm.then_some(leave), &defaults, |handle| {
         let image = fitting.admit(handle, args.confirm)?;
         let plan = plan(call, handle, &image)?;
         if !args.confirm {
@@ -332,7 +360,7 @@ fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
             "This is {} as it was last built. firmware_run builds first.",
             call.settings.roots.display(&image.path)
         );
-        let (mut flashed, _) = run::flash(handle, image, start, &call.job)?;
+        let (mut flashed, _) = run::flash(handle, image.clone(), start, &call.job)?;
         flashed.notes.extend(args.file.project.is_some().then_some(as_built));
         let status = handle.wait_for_stop(&call.job, START_WATCH).unwrap_or_else(|_| handle.status());
         Ok(Changed::done(plan, flashed, status.into()))
@@ -356,11 +384,14 @@ struct Verified {
 }
 
 fn verify(call: &Call, args: VerifyArgs) -> Result<Verified> {
+    if args.board.under_reset {
+        return Err(Error::new(ErrorCode::Unsupported, "flash_verify only reads, so it does not connect under reset")
+            .hint("Call debug_connect with under_reset: true first, which restarts the firmware."));
+    }
     let defaults = args.file.defaults(call)?;
-    let (image, job) = (args.file.load(call, &args.board, &defaults)?, call.job.clone());
-    let comparison = args.board.borrow(call, true, Leave::Running, &defaults, None, |handle| {
-        handle.run(&call.job, move |session| session.verify(&image, &job))
-    })?;
+    let image = args.file.load(call, &args.board, &defaults)?;
+    let comparison =
+        args.board.borrow(call, None, None, &defaults, |handle| flash::verify(handle, image, &call.job))?;
     let ok = comparison.is_equal();
     Ok(Verified { ok, verified: ok, difference: (!ok).then_some(comparison) })
 }
@@ -386,15 +417,26 @@ fn erase(call: &Call, args: EraseArgs) -> Result<Changed> {
         call.settings.policy.check_halt("erasing flash")?;
     }
     let defaults = firmware::defaults(None, None, &call.settings)?;
-    args.board.borrow(call, args.confirm, Leave::Running, &defaults, None, |handle| {
-        let plan = ShownPlan::new(handle, &handle.run(&call.job, move |session| session.plan_erase(range))?);
+    let what = range.map_or("all flash".into(), |range| range.to_string());
+    // Connecting under reset restarts the firmware, so the user is asked before that.
+    let asks_first = args.confirm && args.board.under_reset;
+    if asks_first {
+        let probe = args.board.probe.as_ref().or(args.board.serial.as_ref()).or(call.settings.probes.first());
+        call.approve(&format!("Erase {what} of the chip on {}?", probe.map_or("the USB probe", String::as_str)))?;
+    }
+    args.board.borrow(call, Some(Change::Erase(range)), args.confirm.then_some(Leave::Running), &defaults, |handle| {
+        let plan = ShownPlan::new(handle, &Change::Erase(range).plan_on(handle, &call.job)?);
         if !args.confirm {
             return Ok(Changed::planned(plan));
         }
-        let what = range.map_or("all flash".into(), |range| range.to_string());
-        call.approve(&format!("Erase {what} of the {} on {}?", plan.device, handle.probe_name().unwrap_or_default()))?;
-        let job = call.job.clone();
-        let erased = handle.run(&call.job, move |session| session.erase(range, &job))?;
+        if !asks_first {
+            call.approve(&format!(
+                "Erase {what} of the {} on {}?",
+                plan.device,
+                handle.probe_name().unwrap_or_default()
+            ))?;
+        }
+        let erased = flash::erase(handle, range, &call.job)?;
         Ok(Changed::done(plan, erased, handle.status().into()))
     })
 }

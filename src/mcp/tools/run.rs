@@ -11,11 +11,11 @@ use crate::limits;
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::console;
 use crate::ops::firmware::{self, Built};
+use crate::ops::flash::Change;
 use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Limit};
 use crate::ops::verdict::Outcome;
 use crate::project::build;
-use crate::session::Leave;
 use base::{Result, text};
 
 /// How much of the console's end a result carries.
@@ -87,8 +87,8 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     };
     let image = args.file.load(call, &args.board, &defaults)?;
     let fitting = Fitting::new(image, args.board.device.as_deref(), &defaults, &call.settings)?;
-    let (handle, is_ours) = args.board.open(call, args.confirm, &defaults, Some(&fitting))?;
-    let close = || drop(is_ours.then(|| call.debugger().disconnect(&handle, Leave::Running)));
+    let (handle, as_found) = args.board.open(call, Some(Change::Program(&fitting)), args.confirm, &defaults)?;
+    let close = || drop(as_found.map(|leave| call.debugger().disconnect(&handle, leave)));
     let image = fitting.admit(&handle, args.confirm).inspect_err(|_| close())?;
     if !args.confirm {
         let plan = flash::plan(call, &handle, &image);

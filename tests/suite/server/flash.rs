@@ -2,7 +2,6 @@
 
 use base::Job;
 use serde_json::json;
-use sim::LinkOptions;
 use stm32_mcp::internals::settings::{Right, Savings};
 
 use super::{Bench, F401, noise};
@@ -119,29 +118,6 @@ fn a_cancelled_flash_stops_between_sectors_and_is_never_started() {
     bench.refused("debug_run", json!({}), "FLASH_FAILED");
     bench.program(FLASH, &new, Job::default()).unwrap();
     assert!(bench.board.flash()[..0x10000] == [&new, &old[0xF000..]].concat());
-}
-
-#[test]
-fn a_link_cut_at_any_packet_is_never_a_success_and_loses_nothing() {
-    let bench = Bench::new("STM32F103RB", "lock-step", |_| {});
-    let (old, new) = (noise(0x800, 6), noise(0x500, 7));
-    let expected = [&new, &old[0x500..]].concat();
-    let mut erased_and_cut = 0;
-    for packet in 1.. {
-        bench.board.load_flash(FLASH, &old).unwrap();
-        bench.board.set_link(LinkOptions { die_at: Some(packet), ..LinkOptions::default() });
-        let result = bench.program(FLASH, &new, Job::default());
-        let flash = bench.board.flash();
-        if let Ok(flashed) = &result {
-            assert!(flash[..0x800] == expected && flashed["verified"] == true, "false success at packet {packet}");
-            break;
-        }
-        erased_and_cut += usize::from(flash[0x500..0x800] != old[0x500..]);
-        bench.board.set_link(LinkOptions::default());
-        bench.program(FLASH, &new, Job::default()).unwrap_or_else(|error| panic!("after a cut at {packet}: {error}"));
-        assert!(bench.board.flash()[..0x800] == expected, "bytes were lost by a cut at packet {packet}");
-    }
-    assert!(erased_and_cut > 0, "no cut fell between the erase and the restore");
 }
 
 #[test]

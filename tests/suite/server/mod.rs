@@ -3,6 +3,8 @@
 mod bad_arguments;
 mod breakpoints;
 mod commands;
+mod cut_flash;
+mod effects;
 mod flash;
 mod hardware;
 mod http;

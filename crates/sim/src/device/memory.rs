@@ -11,7 +11,6 @@ pub const FLASH_BASE: u32 = 0x0800_0000;
 pub const RAM_BASE: u32 = 0x2000_0000;
 const CCM_BASE: u32 = 0x1000_0000;
 const KIB: u32 = 1024;
-const UNIQUE_ID: [u32; 3] = [0x0027_0031, 0x4D49_5301, 0x2033_3220];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BootMemory {
@@ -98,7 +97,7 @@ impl Device {
         let mut boot_rom = [rom + 0x41; 17];
         (boot_rom[0], boot_rom[16]) = (RAM_BASE + KIB, 0xE7FE_E7FE);
         memory.put(rom, boot_rom.map(u32::to_le_bytes).as_flattened());
-        memory.put(family.unique_id, UNIQUE_ID.map(u32::to_le_bytes).as_flattened());
+        memory.put(family.unique_id, &crate::unique_id(options.serial));
         memory.put(family.flash_size_register, &(self.claimed_kib(options) as u16).to_le_bytes());
         let stored = (family.option_bytes.stored)(self.option_word(options));
         memory.put(family.option_bytes.address, stored.map(u32::to_le_bytes).as_flattened());

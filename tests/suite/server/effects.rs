@@ -1,0 +1,239 @@
+//! Every tool and every alias: a call that is unconfirmed or refused has no effect, and a read-only one never resets.
+
+use serde_json::{Map, Value, json};
+use stm32_mcp::internals::firmware::image::Image;
+use stm32_mcp::internals::mcp::aliases::{self, Action};
+use stm32_mcp::internals::mcp::{Effect, tools};
+use stm32_mcp::internals::settings::{Right, Settings, Toolset};
+
+use super::{Bench, F401};
+use crate::support::{Client, image};
+
+/// The tools that write flash.
+const CONFIRMED: [&str; 4] = ["flash_program", "flash_erase", "firmware_run", "vendor_debug"];
+
+/// Each name that can be called, with our tools that it runs.
+fn names() -> Vec<(&'static str, Vec<&'static str>)> {
+    let own = tools::all().into_iter().map(|(_, tool)| (tool.name, vec![tool.name]));
+    let older = aliases::all().into_iter().flat_map(|(_, table)| table).filter_map(|alias| match alias.action {
+        Action::Same { tool: tools } | Action::Adapt { tools, .. } => Some((alias.name, tools.split(", ").collect())),
+        Action::Overload { .. } | Action::Instead(_) => None,
+    });
+    own.chain(older).collect()
+}
+
+/// The arguments that `name` cannot do without, and those with which it does the most to a board.
+fn arguments(name: &str) -> Value {
+    let (file, project) = (image("demo"), crate::support::repository("hil/firmware/shell"));
+    let launch = json!({"type": "cspy", "request": "launch", "program": file, "stopOnSymbol": "main"}).to_string();
+    match name {
+        "flash_program" | "firmware_run" | "flash_standalone" => json!({"file": file, "under_reset": true}),
+        "flash_erase" | "erase_flash" => json!({"under_reset": true}),
+        "flash_firmware" | "verify_flash" => json!({"image": file, "under_reset": true}),
+        "flash_verify" => json!({"file": file}),
+        "flash_load_in_session" => json!({"file": file, "runToMain": true}),
+        "flash" => json!({"file": file, "target_power": 1, "connect_under_reset": true, "nreset": false}),
+        "debugger_configure_and_start_session" | "debugger_configure_session" => json!({"launch_json": launch}),
+        "project_configure_and_start_debug" => json!({"project_path": project, "build_first": false, "elf_path": file}),
+        "vendor_debug" | "uv4_debug_session" => json!({"project": project}),
+        "project_get_files" => json!({"project_path": project}),
+        "project_load_workspace" => json!({"file_path": project}),
+        "debugger_strict_cleanup" => json!({"reset_target": true}),
+        "memory_read" | "probe_read_memory" | "sourcelookup_get_source_ranges" => json!({"address": 0x0800_0000}),
+        "memory_write_hex" => json!({"address": 0x2000_0000, "data_hex": "00"}),
+        "disassembly_disassemble_range" => json!({"from_address": 0x0800_0200, "to_address": 0x0800_0208}),
+        "code_lookup" => json!({"query": "main"}),
+        "symbols_lookup" => json!({"name": "main"}),
+        "set_breakpoint" => json!({"symbol": "main"}),
+        "breakpoints_set_code" | "breakpoints_set_data" | "breakpoints_set_log" => json!({"location": "main"}),
+        "breakpoints_set_on_ule" | "breakpoints_set_on_ule_with_category" => json!({"ule": "main"}),
+        "breakpoints_set_on_source" => json!({"file": "main.c", "line": 1}),
+        "console_read" => json!({"timeout_ms": 0}),
+        "read_rtt_log" => json!({"timeout_seconds": 0}),
+        "debugger_wait_for_core_state" | "debugger_go_and_wait_for_core_state" => json!({"timeout_ms": 0}),
+        "bench_power_profile" | "measure_power" => json!({"duration": 0.01}),
+        "bench_power" => json!({"action": "reset", "timeout": 0}),
+        "set_pull" => json!({"las": [1], "enabled": true}),
+        "replay" => json!({"volts": [1, 2]}),
+        "decode_la" => json!({"protocol": "i2c", "capture": "new"}),
+        _ => json!({}),
+    }
+}
+
+fn with(mut arguments: Value, name: &str, value: Value) -> Value {
+    arguments[name] = value;
+    arguments
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Found {
+    Running,
+    /// By a session that has ended.
+    Halted,
+    InSession,
+    Off,
+}
+
+/// A board with the counter firmware, in lock step, on a bench. The chip is not named, so it has to be detected.
+fn board(found: Found, adjust: impl FnOnce(&mut Settings)) -> Bench {
+    let bench = Bench::new(F401, "lock-step", |settings| {
+        settings.toolsets = vec![Toolset::All];
+        settings.bench.connection = settings.probes.first().cloned();
+        settings.policy.allow.push(Right::Erase);
+        adjust(settings);
+    });
+    for segment in Image::load(&image("counter"), None).unwrap().segments {
+        bench.board.load_flash(segment.address, &segment.bytes).unwrap();
+    }
+    bench.board.run_for(std::time::Duration::from_millis(5));
+    if matches!(found, Found::Halted | Found::InSession) {
+        bench.call("debug_connect", json!({"elf_path": image("counter")}));
+    }
+    match found {
+        Found::Halted => drop(bench.call("debug_disconnect", json!({"leave_halted": true}))),
+        Found::Off => bench.board.set_power(false),
+        Found::Running | Found::InSession => {}
+    }
+    bench
+}
+
+/// All that a call could disturb.
+fn state(bench: &Bench) -> Value {
+    let counters = bench.board.counters();
+    let mut instruments = bench.call("bench_status", json!({}));
+    // The current depends on what the firmware happens to be doing.
+    instruments.as_object_mut().unwrap().retain(|name, _| !["rails", "simulated", "warning"].contains(&name.as_str()));
+    instruments["pins_in_use"].as_array_mut().into_iter().flatten().for_each(|pin| pin["level"] = Value::Null);
+    json!({
+        "halts, resets, erased, programmed": [counters.halts, counters.resets, counters.sectors_erased, counters.bytes_programmed],
+        "powered": bench.board.is_powered(),
+        "halted": bench.board.with_cpu(|cpu| cpu.state() == sim::cpu::State::Halted),
+        "sessions": bench.call("debug_session_status", json!({}))["sessions"].as_array().unwrap().iter().map(|open| &open["session_id"]).collect::<Vec<_>>(),
+        "instruments": instruments,
+    })
+}
+
+#[track_caller]
+fn without_effect(bench: &Bench, name: &str, arguments: Value) -> Result<Value, Value> {
+    let before = state(bench);
+    let result = bench.try_call(name, arguments.clone());
+    assert_eq!(state(bench), before, "{name} {arguments}: {result:?}");
+    result
+}
+
+/// The names that can write flash. Each would wait long for a board that is off, so there only those that have a bench.
+fn writers(found: Found) -> Vec<&'static str> {
+    let fits = |tools: &[&str]| {
+        tools.iter().any(|tool| CONFIRMED.contains(tool))
+            && (found != Found::Off || tools.iter().any(|tool| tool.starts_with("bench_")))
+    };
+    names().into_iter().filter(|(_, tools)| fits(tools)).map(|(name, _)| name).collect()
+}
+
+#[test]
+fn a_call_that_is_not_confirmed_has_no_effect() {
+    for tool in Client::start(&["--toolsets", "all"]).tools() {
+        let takes_confirm = tool.input_schema["properties"].get("confirm").is_some();
+        assert_eq!(takes_confirm, CONFIRMED.contains(&&*tool.name), "{}", tool.name);
+    }
+    for found in [Found::Running, Found::Halted, Found::InSession, Found::Off] {
+        let bench = board(found, |_| {});
+        for name in writers(found) {
+            let result = without_effect(&bench, name, arguments(name));
+            // These need a Keil project, a session, or no session.
+            let may_fail = ["vendor_debug", "uv4_debug_session"].contains(&name)
+                || name == if found == Found::InSession { "flash_standalone" } else { "flash_load_in_session" };
+            assert!(may_fail || format!("{result:?}").contains("confirm: true"), "{name}, {found:?}: {result:?}");
+        }
+    }
+}
+
+#[test]
+fn a_flash_that_the_guard_refuses_has_no_effect() {
+    for found in [Found::Running, Found::Halted, Found::InSession, Found::Off] {
+        let bench = board(found, |settings| {
+            settings.policy.protect = vec!["0x08000000+4".parse().unwrap()];
+            settings.device = (found == Found::Off).then(|| F401.into());
+        });
+        let mut guarded = 0;
+        for name in writers(found) {
+            let error = without_effect(&bench, name, with(arguments(name), "confirm", json!(true))).expect_err(name);
+            guarded += usize::from(error["code"] == "PROTECTED_RANGE");
+        }
+        assert!(guarded >= writers(found).len().saturating_sub(3).max(1), "{found:?}: {guarded}");
+    }
+    // A chip that is off and not named can be refused only once it has power. Then that is switched off again.
+    let bench = board(Found::Off, |settings| settings.policy.protect = vec!["0x08000000+4".parse().unwrap()]);
+    bench.refused("flash", with(arguments("flash"), "confirm", json!(true)), "PROTECTED_RANGE");
+    assert!(!bench.board.is_powered() && bench.call("bench_status", json!({}))["wiring"]["swd_nreset"] == true);
+}
+
+#[test]
+fn an_unknown_argument_is_refused_with_no_effect() {
+    let bench = board(Found::InSession, |_| {});
+    let mut obeyed = Vec::new();
+    for (name, tools) in names() {
+        let mut arguments = with(arguments(name), "no_such_argument", json!(1));
+        if tools.iter().any(|tool| CONFIRMED.contains(tool)) {
+            arguments["confirm"] = json!(true);
+        }
+        let result = without_effect(&bench, name, arguments);
+        if !result.as_ref().is_err_and(|error| error["message"].to_string().contains("no_such_argument")) {
+            obeyed.push(format!("{name}: {result:?}"));
+        }
+    }
+    assert!(obeyed.is_empty(), "{obeyed:#?}");
+}
+
+#[test]
+fn a_call_that_read_only_refuses_has_no_effect() {
+    let (bench, mut refused) = (board(Found::Running, |settings| settings.policy.read_only = true), 0);
+    for (name, tools) in names() {
+        let _ = bench.try_call("debug_connect", json!({"elf_path": image("counter")}));
+        let mut arguments = arguments(name);
+        if tools.iter().any(|tool| CONFIRMED.contains(tool)) {
+            arguments["confirm"] = json!(true);
+        }
+        let before = state(&bench);
+        if bench.try_call(name, arguments).is_err_and(|error| error["code"] == "PERMISSION_DENIED") {
+            assert_eq!(state(&bench), before, "{name}");
+            refused += 1;
+        }
+    }
+    assert!(refused > 40, "{refused}");
+    assert_eq!(bench.board.counters().halts, 0);
+}
+
+#[test]
+fn a_read_only_tool_never_resets() {
+    let is_read_only =
+        |name: &&str| tools::all().iter().any(|(_, tool)| tool.name == *name && tool.effect == Effect::ReadOnly);
+    let client = Client::start(&["--toolsets", "all"]);
+    // With each flag of the tools behind the name set in turn.
+    let flags = |tools: &[&str]| -> Vec<String> {
+        let listed = client.tools().iter().filter(|tool| tools.contains(&&*tool.name));
+        let properties = listed.flat_map(|tool| tool.input_schema["properties"].as_object().map(Map::iter)).flatten();
+        properties.filter(|(_, schema)| schema["type"] == "boolean").map(|(name, _)| name.clone()).collect()
+    };
+    for found in [Found::Running, Found::Halted, Found::InSession] {
+        let bench = board(found, |_| {});
+        let before = state(&bench);
+        for (name, tools) in names().into_iter().filter(|(_, tools)| tools.iter().all(is_read_only)) {
+            let variants = flags(&tools).into_iter().map(|flag| with(arguments(name), &flag, json!(true)));
+            for arguments in variants.chain([arguments(name)]) {
+                let _ = bench.try_call(name, arguments.clone());
+                assert_eq!(state(&bench), before, "{name} {arguments}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_session_and_a_probe_that_disagree_are_refused() {
+    let client = Client::start(&[]);
+    let id = client.call("debug_connect", json!({"probe": "sim#a"}))["session_id"].take();
+    let flash = json!({"file": image("demo"), "session_id": id, "confirm": true});
+    client.refused("flash_program", with(flash.clone(), "probe", json!("sim#b")), "INVALID_ARGUMENT");
+    client.refused("flash_program", with(flash.clone(), "device", json!("STM32F407VG")), "DEVICE_MISMATCH");
+    assert_eq!(client.call("flash_program", with(flash, "probe", json!("sim#a")))["verified"], true);
+}
