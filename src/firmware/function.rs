@@ -17,7 +17,7 @@ pub struct Function {
     pub entry: u32,
     pub ranges: Vec<Range<u32>>,
     pub inlined: bool,
-    /// The line that an inlined copy stands in for.
+    /// For an inlined copy, the line of the call.
     pub call_site: Option<SourceLine>,
     /// `None` when only the symbol table knows the function.
     pub(super) die: Option<Die>,
@@ -63,8 +63,8 @@ impl Function {
         self.ranges.iter().any(|range| range.contains(&address))
     }
 
-    /// Whether an inlined copy is entered at `address`, so that none of that call has run yet. IAR does not say
-    /// which line makes the call, and its copies then count as entered.
+    /// Whether an inlined copy is entered at `address`, so that none of that call has run yet. IAR gives no call
+    /// line, so there would be no line to show the caller on, and its copies always count as entered.
     pub fn begins_at(&self, address: u32) -> bool {
         self.call_site.is_some()
             && (self.entry == address || (self.contains(address) && !self.contains(address.wrapping_sub(1))))
@@ -94,7 +94,8 @@ impl Function {
         let mut variables = Vec::new();
         for scope in nested_scopes(die, pc, false).iter().rev() {
             let mut dies: Vec<_> = scope_members(scope, 0).into_iter().filter(is_variable).collect();
-            // A copy lists only what survived in it, in any order. Its origin has the rest, static variables too.
+            // An optimised copy lists only the variables that survived, in any order. The others, and the static
+            // ones, are listed in its abstract origin.
             let mut listed = described.clone();
             for origin in scope.lineage().skip(1).filter(|origin| !origin.has(dw::DW_AT_declaration)) {
                 dies.extend(origin.children().filter(|die| is_variable(die) && listed.insert(die.origin().id())));
@@ -112,11 +113,18 @@ impl Function {
 
     /// The compiler's record of the call that returns to `return_address`.
     pub fn call_returning_to(&self, return_address: u32) -> Option<CallSite> {
-        let returns_there = |site: &CallSite| {
-            site.0.address(dw::DW_AT_call_return_pc).or_else(|| site.0.address(dw::DW_AT_low_pc))
-                == Some(return_address)
-        };
-        self.calls().find(|site| !site.is_tail_call() && returns_there(site))
+        self.calls().find(|site| !site.is_tail_call() && site.end() == Some(return_address))
+    }
+
+    /// Whether the compiler promises that [`Function::calls`] leaves out no tail call.
+    pub(super) fn lists_all_tail_calls(&self) -> bool {
+        let promises = [
+            dw::DW_AT_call_all_calls,
+            dw::DW_AT_call_all_tail_calls,
+            dw::DW_AT_GNU_all_call_sites,
+            dw::DW_AT_GNU_all_tail_call_sites,
+        ];
+        self.die.as_ref().is_some_and(|die| promises.into_iter().any(|promise| die.has(promise)))
     }
 
     pub fn calls(&self) -> impl Iterator<Item = CallSite> + '_ {
@@ -156,6 +164,16 @@ pub struct CallSite(Die);
 impl CallSite {
     pub fn is_tail_call(&self) -> bool {
         self.0.has(dw::DW_AT_call_tail_call) || self.0.has(dw::DW_AT_GNU_tail_call)
+    }
+
+    /// The address after the call's instruction.
+    fn end(&self) -> Option<u32> {
+        self.0.address(dw::DW_AT_call_return_pc).or_else(|| self.0.address(dw::DW_AT_low_pc))
+    }
+
+    /// An address within the call's instruction.
+    pub(super) fn address(&self) -> Option<u32> {
+        self.0.address(dw::DW_AT_call_pc).or_else(|| self.end()?.checked_sub(2))
     }
 
     /// For a direct call, the address that it goes to, if that is known.

@@ -127,7 +127,7 @@ impl<'a> FileRows<'a> {
             let calls = rows.inlined_calls(wanted);
             rows.live.extend(if calls.is_empty() { shadowed } else { calls });
         }
-        // With link-time optimisation, GCC may mark no statement in a function, and any code of the line must do.
+        // With link-time optimisation, GCC may mark no row of a function as a statement. Any row of the line is used then.
         if rows.lacks(wanted) {
             unmarked.retain(|(_, row)| {
                 let function = programs.inline_chain(row.address).into_iter().next();

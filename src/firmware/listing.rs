@@ -28,7 +28,8 @@ impl Programs {
         matches.iter().find(is_code).and_then(|found| found.address).or_else(typed).map(|address| address.0 & !1)
     }
 
-    /// The bytes that a listing of `address` needs: its function, which keeps instructions in step, or a short run.
+    /// The bytes to read for a listing of `address`. That is its whole function if known, because Thumb instructions
+    /// can be told apart only from a known start. Otherwise it is a short run from `address`.
     pub fn listing_range(&self, address: u32) -> Result<AddressRange> {
         const REACH: u32 = 2048;
         let program = self.program_at(address);

@@ -152,7 +152,7 @@ impl Global {
         }
     }
 
-    /// Equal for two descriptions of the same thing.
+    /// The address or the constant value, which is the same for two entries that describe one thing.
     fn identity(&self) -> (Option<i128>, Vec<u8>) {
         match self {
             Self::Enumerator(_, value) => (None, value.to_le_bytes().into()),

@@ -18,6 +18,7 @@ mod range_map;
 mod report;
 mod search;
 mod symbols;
+mod tail_calls;
 mod types;
 mod usage;
 mod variable;

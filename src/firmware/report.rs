@@ -74,7 +74,7 @@ impl Program {
         })
     }
 
-    /// One of each set of aliases.
+    /// Symbols that share an address are counted once.
     fn sized_symbols(&self) -> impl Iterator<Item = &Symbol> {
         let aliases = self.symbols().chunk_by(|a, b| a.address == b.address).filter_map(<[Symbol]>::first);
         aliases.filter(|symbol| symbol.size > 0 && symbol.kind != SymbolKind::Label)

@@ -27,7 +27,7 @@ impl Program {
         })
     }
 
-    /// Addresses decide, not flags: GCC marks `.init_array` writable although it is in flash.
+    /// Judged by address and not by flags, because GCC marks `.init_array` writable although it is in flash.
     pub fn footprints(&self) -> impl Iterator<Item = Footprint<'_>> {
         let is_sram = |address| matches!(address, 0x2000_0000..0x4000_0000);
         let is_flash = |address| matches!(address, 0x0800_0000..0x1000_0000);
@@ -44,14 +44,15 @@ impl Program {
         })
     }
 
-    /// Keil may compress initial values. They then unpack as far as the zeroed section of the same name.
+    /// Keil may compress a section's initial values. Its size in RAM then reaches to the start of the zeroed section
+    /// with the same name.
     fn unpacked_size(&self, section: &Section) -> u32 {
         let zeroed = self
             .sections()
             .iter()
             .find(|other| section.has_contents && !other.has_contents && other.name == section.name);
         let distance = zeroed.and_then(|zeroed| zeroed.address.checked_sub(section.address));
-        // A few bytes more are only alignment.
+        // A gap of a few bytes is alignment, and not compression.
         distance.filter(|distance| *distance >= section.size.saturating_add(8)).unwrap_or(section.size)
     }
 }

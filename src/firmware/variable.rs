@@ -54,7 +54,8 @@ impl Variable {
         self.die.declared_at()
     }
 
-    /// Whether one location is given for its whole scope. A place in the frame then holds only after the prologue.
+    /// Whether it has one location for its whole scope, and not a list. A slot in the frame is then valid only once
+    /// the prologue has run.
     pub fn has_one_location(&self) -> bool {
         !self.die.has_location_list()
     }
@@ -73,7 +74,7 @@ impl Variable {
         }
     }
 
-    /// Where the symbol table puts what was only declared, being defined in assembler or the linker script.
+    /// The address of a variable that C only declares, because assembler or the linker script defines it.
     fn declared_address(&self) -> Option<u32> {
         let name = self.die.linkage_name().or_else(|| self.die.name()).filter(|_| self.is_external())?;
         let symbol = self.die.unit.debug.elf.symbols.named(&name)?;

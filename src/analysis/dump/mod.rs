@@ -52,11 +52,11 @@ struct Segment {
 /// A core at one moment. It cannot run or be written to.
 pub struct Dump {
     description: Description,
-    /// Where they overlap, the first counts.
+    /// Where segments overlap, the first is used.
     segments: Vec<Segment>,
     /// Code from ELF files, for where the dump has none.
     stand_ins: Vec<Segment>,
-    /// The original, if its core is not a Cortex-M.
+    /// probe-rs's own dump, kept for its unwinder if the core is not a Cortex-M.
     other_architecture: Option<CoreDump>,
 }
 
@@ -112,7 +112,7 @@ impl Dump {
         Self { description, segments, stand_ins: Vec::new(), other_architecture: None }
     }
 
-    /// probe-rs's dumps name none.
+    /// `None` for a dump made by probe-rs, which does not record the device.
     pub fn device(&self) -> Option<&str> {
         self.description.device.as_deref()
     }

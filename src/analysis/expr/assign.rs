@@ -17,7 +17,7 @@ pub(super) fn writes(place: &Value, value: &Value, cx: &mut Context) -> Result<V
     let place = place.unwrapped(cx)?;
     let ty = place.ty();
     let bytes = match ty.array_len().map(|length| length as usize) {
-        // A pointer to a class moves when it becomes one to a later base.
+        // Converting a pointer to a class into one to its second or later base changes the address.
         _ if ty.pointee().is_some() && value.ty().pointee().is_some_and(|target| target.record().is_some()) => {
             scalar_bytes(&place, &cast(value, ty, cx)?, cx)?
         }
@@ -50,7 +50,7 @@ fn scalar_bytes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<u8
     }
     let width = place.bit_width().unwrap_or(ty.size().unwrap_or(4).saturating_mul(8)).clamp(1, 128);
     let mut integer = number.to_i128();
-    // Either reading of the bits will do, so that -1 and 0xff both fill a byte.
+    // The number may fit as signed or as unsigned, so that both -1 and 0xff can be put in a byte.
     let fits = width >= 127 || (-(1 << (width - 1))..1 << width).contains(&integer);
     if !fits || matches!(number, Number::Float(float) if float != integer as f64) {
         let shown = if let Number::Float(float) = number { float.to_string() } else { integer.to_string() };
@@ -58,7 +58,7 @@ fn scalar_bytes(place: &Value, value: &Value, cx: &mut Context) -> Result<Vec<u8
             invalid(format!("{shown} does not fit in {width} bits of {ty}")).hint("Cast it if it is meant to be cut.")
         );
     }
-    // A call to an even address would fault.
+    // A function pointer needs the Thumb bit, or calling it would fault.
     if (is_function_pointer(ty) || is_function_pointer(value.ty()))
         && integer != 0
         && cx.programs.is_code(integer as u32)

@@ -44,7 +44,8 @@ impl<'a> Names<'a> {
         self.local("this").filter(|this| this.ty().pointee().is_some_and(|class| class.route_to(name).is_some()))
     }
 
-    /// A macro of the file that is running hides everything but a local. Another file's hides nothing.
+    /// A macro of the current file takes precedence over all but a local. Another file's macro is used only if nothing
+    /// else has the name.
     pub fn macro_named(&self, name: &str) -> Result<Option<Macro>> {
         if let Some(known) = self.macros.borrow().get(name) {
             return Ok(known.clone());

@@ -148,7 +148,7 @@ impl<'a> Parser<'a> {
             || next.is("(")
             || next.is("::")
             || UNARY.iter().any(|(symbol, _)| next.is(symbol));
-        // Any name may be a type while names are unknown, so what follows must decide.
+        // When only checking syntax we cannot tell a type from a variable, so the next token decides.
         let is_plain_value = self.names.is_none()
             && if needs_operand { !is_operand } else { [".", "->", "["].iter().any(|s| next.is(s)) };
         if ty.is_none() || is_plain_value {
@@ -182,7 +182,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// What looks like a call is good syntax, since it may be a macro. Once macros are expanded it is not.
+    /// Accepts a call when only checking syntax, since it may be a macro. After macros are expanded, a call is an error.
     fn arguments(&mut self, column: usize) -> Result<()> {
         if self.names.is_some() {
             let error = invalid("functions cannot be called, since that would run the target")

@@ -9,6 +9,7 @@ use super::{Machine, Reached, Stack};
 use crate::analysis::value::{Context, Limits, NamedValue};
 use crate::chip::Chip;
 use crate::firmware::Location;
+use thumb::{Destination, Flow};
 
 /// The longest cycle of calls that is folded, and how often it must occur.
 const MAX_CYCLE: usize = 8;
@@ -24,6 +25,9 @@ pub struct TraceFrame {
     pub location: Location,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inlined: bool,
+    /// The function left by a tail call. It has no number, since nothing of it is on the stack.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tail_call: bool,
     /// The exception whose handler is the frame before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted_by: Option<String>,
@@ -65,7 +69,16 @@ pub struct Trace {
 impl TraceFrame {
     pub fn at(location: Location) -> Self {
         let (arguments, locals) = Default::default();
-        Self { frame: None, location, inlined: false, interrupted_by: None, repeated_frames: None, arguments, locals }
+        Self {
+            frame: None,
+            location,
+            inlined: false,
+            tail_call: false,
+            interrupted_by: None,
+            repeated_frames: None,
+            arguments,
+            locals,
+        }
     }
 }
 
@@ -108,7 +121,9 @@ impl Trace {
                         shown.locals = rendered(context.locals(), &mut context);
                     }
                 }
-                if !trace.add(shown, &mut room) {
+                let mut group = if depth == 0 { tail_callers(machine, stack, index, detail) } else { Vec::new() };
+                group.push(shown);
+                if !trace.add(group, &mut room) {
                     return trace;
                 }
             }
@@ -119,20 +134,47 @@ impl Trace {
     /// As many of `frames` from the number `start` on as fit in `budget` bytes.
     pub fn page(frames: Vec<TraceFrame>, start: usize, mut budget: usize) -> Self {
         let mut trace = Self { frames: Vec::new(), next: None };
-        frames.into_iter().skip(start).all(|frame| trace.add(frame, &mut budget));
+        frames.into_iter().skip(start).all(|frame| trace.add(vec![frame], &mut budget));
         trace
     }
 
-    fn add(&mut self, frame: TraceFrame, room: &mut usize) -> bool {
-        let size = serde_json::to_string(&frame).map_or(0, |json| json.len() + 1);
+    /// Adds a numbered frame with the unnumbered ones before it, or none of them.
+    fn add(&mut self, group: Vec<TraceFrame>, room: &mut usize) -> bool {
+        let size = serde_json::to_string(&group).map_or(0, |json| json.len() - 1);
         if size > *room && !self.frames.is_empty() {
-            self.next = frame.frame;
+            self.next = group.last().and_then(|frame| frame.frame);
             return false;
         }
         *room = room.saturating_sub(size);
-        self.frames.push(frame);
+        self.frames.extend(group);
         true
     }
+}
+
+/// The functions that ran between the call in frame `index` and the frame inside it, innermost first.
+fn tail_callers(machine: &mut Machine, stack: &Stack, index: usize, detail: Detail) -> Vec<TraceFrame> {
+    let programs = machine.programs;
+    let mut jumps = || {
+        let caller = stack.frames.get(index).filter(|frame| frame.is_caller())?;
+        let reached = programs.function_at(stack.frames.get(index.checked_sub(1)?)?.lookup_pc())?;
+        // The instruction is surer than its record, which clang omits and which may not name the optimiser's clone.
+        let Flow::Call(Destination::Address(called)) = machine.call_before(caller.pc | 1).ok()??.flow() else {
+            return None;
+        };
+        Some(programs.tail_calls_between(called, &reached))
+    };
+    let mut frames = Vec::new();
+    for jump in jumps().unwrap_or_default() {
+        let locations = programs.frame_locations(jump, false);
+        let count = locations.len();
+        for (depth, mut location) in locations.into_iter().enumerate() {
+            if !detail.source {
+                (location.source, location.source_is_newer) = (None, false);
+            }
+            frames.push(TraceFrame { inlined: depth + 1 < count, tail_call: true, ..TraceFrame::at(location) });
+        }
+    }
+    frames
 }
 
 fn rendered(values: Vec<NamedValue>, context: &mut Context) -> Vec<Variable> {
@@ -167,6 +209,9 @@ impl fmt::Display for TraceFrame {
         write!(f, "{}", self.location)?;
         for (index, Variable { name, value }) in self.arguments.iter().enumerate() {
             write!(f, "{} {name} = {value}", if index == 0 { " with" } else { "," })?;
+        }
+        if self.tail_call {
+            write!(f, " [tail call]")?;
         }
         if let Some(exception) = &self.interrupted_by {
             write!(f, " [interrupted by {exception}]")?;

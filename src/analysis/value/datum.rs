@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Datum {
-    /// It cannot be had; the display says why.
+    /// The value is unavailable. Its text says why.
     Null,
     Bool(bool),
     Signed(i64),

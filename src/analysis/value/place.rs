@@ -11,7 +11,7 @@ use base::{Error, Result};
 #[derive(Clone)]
 pub(super) enum Residence {
     Memory(u32),
-    /// From this byte on, of the pieces laid end to end.
+    /// Pieces laid end to end, and the byte among them at which the value starts.
     Pieces(Arc<[Piece]>, u32),
 }
 
@@ -28,7 +28,7 @@ pub(super) enum Source {
     Memory(u32),
     Register(CoreRegister, Slot),
     Bytes(Arc<[u8]>),
-    /// A pointer that no longer exists, to a variable that does, and an offset into it.
+    /// An implicit pointer: it was optimised away, but the variable that it points to, at this offset, still exists.
     PointerTo(Variable, i64),
     Absent(Error),
 }

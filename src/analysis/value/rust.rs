@@ -11,7 +11,7 @@ impl Value {
         let Some(variants) = self.ty().record().and_then(|record| record.variants()) else { return Ok(None) };
         let tag = variants.discriminant.as_ref().map(|member| self.field(member, cx)).transpose()?;
         let unused = 128 - tag.as_ref().map_or(1, |tag| tag.extent().1).clamp(1, 128);
-        // Even a type needs the real case.
+        // The discriminant is read even when only a type is wanted, because the type depends on the case.
         let was_dry = std::mem::replace(&mut cx.is_dry, false);
         let found = tag.map(|tag| tag.to_number(cx)).transpose();
         cx.is_dry = was_dry;

@@ -74,7 +74,7 @@ impl Value {
         self.unwrapped(cx)?.own_number(cx)
     }
 
-    /// For a reference, the address that it holds.
+    /// Its number, without looking through wrappers or references. A reference gives the address that it holds.
     pub(super) fn own_number(&self, cx: &mut Context) -> Result<Number> {
         let ty = self.ty();
         if !ty.is_scalar() {
@@ -139,7 +139,7 @@ impl Value {
         let first = value.deref(cx)?;
         let mut bytes = Vec::new();
         while bytes.len() < limit {
-            // Aligned runs cannot cross the end of a memory.
+            // Read up to the next multiple of 64, so that no read crosses the end of a memory.
             let next = first.place.advanced(bytes.len() as u32);
             let count = first.address().map_or(1, |address| 64 - address.wrapping_add(bytes.len() as u32) % 64);
             let run = next.read(cx, 0, 8 * u64::from(count))?;

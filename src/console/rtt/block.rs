@@ -5,11 +5,11 @@ use crate::console::firmware::Ram;
 use crate::limits::MAX_RTT_CHANNELS;
 use base::{Address, AddressRange, Result};
 
-/// Libraries differ in what follows the NUL.
+/// Only up to the NUL, because libraries differ in what they put after it.
 pub const SIGNATURE: &[u8] = b"SEGGER RTT\0";
 const HEADER_BYTES: u32 = 24;
 const RING_BYTES: u32 = 24;
-// Places in a descriptor.
+// Offsets of the fields in a descriptor.
 const WRITE_OFFSET: u32 = 12;
 /// Where in the block the first up channel keeps its write offset.
 pub const FIRST_WRITE_OFFSET: u32 = HEADER_BYTES + WRITE_OFFSET;
@@ -76,7 +76,7 @@ impl Ring {
         self.transfer(link, self.read, count, Some((self.descriptor + READ_OFFSET, self.ahead(self.read, count))))
     }
 
-    /// Reads whole words and throws the excess away, since ragged ends cost a probe extra round trips.
+    /// Reads whole words and throws the excess away, since unaligned ends cost a probe extra round trips.
     fn transfer(&self, link: &mut dyn Link, offset: u32, count: u32, store: Option<(u32, u32)>) -> Result<Vec<u8>> {
         let to_the_end = count.min(self.size - offset);
         let parts = [(self.buffer + offset, to_the_end), (self.buffer, count - to_the_end)];

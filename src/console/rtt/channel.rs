@@ -1,8 +1,8 @@
 //! Empties one up channel.
 //!
 //! Most libraries drop what does not fit. `defmt-rtt` instead writes on over unread bytes unless its channel blocks, and
-//! the offsets do not show that. A writer cannot reach the unread bytes without passing over those that were read last,
-//! so these are kept as a witness and compared after each read.
+//! the offsets do not show that. To reach the unread bytes, the writer must first overwrite those that we read last. So a
+//! copy of these, called the witness, is compared with the ring after each read.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -153,7 +153,7 @@ impl Channel {
         Ok(Some((bytes, ring.ahead(start, count))))
     }
 
-    /// Whether the writer merely filled the ring, and stands among the witness bytes with the rest of them untouched.
+    /// Whether the writer changed part of the witness but stopped inside it. The ring is then full, and nothing is lost.
     fn stopped_short(&self, link: &mut dyn Link, ring: &Ring, witness_at: u32, witness: &[u8]) -> Result<bool> {
         let write = ring.fetch_write(link)?;
         let covered = if write < ring.size { ring.behind(write, witness_at) } else { WITNESS_BYTES } as usize;

@@ -82,12 +82,12 @@ impl Die {
         successors(Some(self.clone()), |die| LINKS.iter().find_map(|link| die.reference(*link))).take(8)
     }
 
-    /// The first of the lineage that has the attribute.
+    /// The first entry of its [`Die::lineage`] that has the attribute.
     pub fn holder_of(&self, name: DwAt) -> Option<Self> {
         if self.has(name) { Some(self.clone()) } else { self.lineage().skip(1).find(|die| die.has(name)) }
     }
 
-    /// The last of the lineage: all copies of a function or variable share it.
+    /// The last entry of its [`Die::lineage`], which all copies of a function or variable share.
     pub fn origin(&self) -> Self {
         self.lineage().last().unwrap_or_else(|| self.clone())
     }
@@ -198,7 +198,7 @@ impl Die {
         self.unit.is_really_at_zero(self)
     }
 
-    /// The real function that it is part of.
+    /// The function that it is part of, passing over inlined ones.
     pub fn enclosing_function(&self) -> Option<Self> {
         successors(Some(self.clone()), Self::parent).find(|die| die.tag() == dw::DW_TAG_subprogram)
     }

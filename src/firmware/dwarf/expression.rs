@@ -1,4 +1,4 @@
-//! DWARF's little programs that say where a value is. Running them needs a target, and is `analysis`'s job.
+//! DWARF expressions, which say where a value is. Running them needs a target, and is `analysis`'s job.
 
 use gimli::{AttributeValue, DebugAddrIndex, DebugInfoOffset, DwAt, Encoding, Operation, UnitOffset, constants as dw};
 

@@ -8,7 +8,7 @@ use gimli::constants as dw;
 use super::{DebugInfo, Die, DieId, Unit};
 use crate::firmware::names;
 
-/// Hashes of unqualified names, sorted. The names themselves stay in the file.
+/// Entries, sorted by the hash of their unqualified name. Names are not copied out of the file.
 pub(super) struct NameIndex(Vec<(u32, DieId)>);
 
 fn hash(name: &str) -> u32 {

@@ -61,7 +61,7 @@ impl Search<'_> {
                 {
                     changes.push((effective(line), None));
                 }
-                // Offset 0 is the first unit's own list, which is what a discarded import is left pointing at.
+                // The linker leaves a discarded import pointing at offset 0, which is the first unit's own list.
                 MacroEntry::Import { offset } if offset.0 != 0 && imports < MAX_DWARF_DEPTH => {
                     if let Entry::Vacant(slot) = self.imported.entry(offset.0) {
                         // Marks it as seen, should it import itself.

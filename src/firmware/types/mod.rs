@@ -70,7 +70,7 @@ pub struct Pointer {
     target: Pointee,
 }
 
-/// A described target is looked up each time, so that a list's type does not own itself.
+/// A target from DWARF is looked up on each use. Keeping it would make a linked list's type a reference cycle.
 enum Pointee {
     Described(Option<Die>),
     Made(Type),
@@ -94,7 +94,7 @@ impl Pointer {
 pub enum Length {
     Fixed(u32),
     Unknown,
-    /// That of a variable-length array: the bound's value, plus `extra`.
+    /// A variable-length array's length: the value of the bound, plus `extra`.
     Variable {
         bound: Bound,
         extra: u32,

@@ -11,8 +11,8 @@ use crate::firmware::dwarf::{Die, DieId};
 use crate::firmware::{Language, Variable};
 use crate::limits::MAX_DWARF_DEPTH;
 
-/// The types read so far. They hold their program's debug information, so this is closed when
-/// the program is dropped.
+/// The types read so far. Each refers back to the debug information that owns this cache, so the program
+/// must close it when dropped, to break that cycle.
 pub(in crate::firmware) struct TypeCache(Mutex<Option<HashMap<DieId, Type>>>);
 
 impl Default for TypeCache {

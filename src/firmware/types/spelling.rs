@@ -20,7 +20,7 @@ impl Type {
         self.spell(name.into(), &mut (4 * MAX_DWARF_DEPTH))
     }
 
-    /// Wraps the `declarator` written so far. `budget` ends a damaged type that contains itself.
+    /// Wraps the `declarator` written so far. `budget` stops the recursion if a damaged type contains itself.
     fn spell(&self, declarator: String, budget: &mut usize) -> String {
         let before = |word: &str, rest: &str| format!("{word} {rest}").trim().to_owned();
         let Some(left) = budget.checked_sub(1) else { return before("...", &declarator) };

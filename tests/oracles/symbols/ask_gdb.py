@@ -168,11 +168,11 @@ def restart() -> None:
 def stop(request: dict[str, Any]) -> dict[str, Any]:
     addresses = run_to(request["location"])
     assert addresses, f"{request['location']} was never reached"
-    frames, tail_calls = [], 0
+    frames, tail_calls = [], []
     frame = gdb.newest_frame()
     while frame is not None and len(frames) < MAX_FRAMES:
         if frame.type() == gdb.TAILCALL_FRAME:
-            tail_calls += 1
+            tail_calls.append(place(frame))
         else:
             frames.append(place(frame) | {"variables": variables(frame)})
         frame = None if (frame.name() or "").endswith("main") else frame.older()

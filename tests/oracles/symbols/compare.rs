@@ -139,7 +139,9 @@ impl Tally {
             self.wrong.push(format!("break {location}: {addresses}, and GDB {}", answer["addresses"]));
         }
         let trace = client.call("stack_trace", json!({}));
-        let (ours, mut theirs) = (items(&trace["frames"]), items(&answer["frames"]));
+        let (tail_calls, ours): (Vec<_>, Vec<_>) =
+            items(&trace["frames"]).iter().cloned().partition(|frame| frame["tail_call"] == true);
+        let (ours, mut theirs) = (&ours[..], items(&answer["frames"]));
         // Stopped on a line that calls an inlined function, GDB may show the callee. We show the line asked for.
         let is_asked_for = |frame: &Value| place(frame).contains(&format!(" {} ", location.as_str().unwrap()));
         let mut at_the_stop = theirs.iter().take_while(|frame| frame["address"] == theirs[0]["address"]);
@@ -155,8 +157,13 @@ impl Tally {
             return;
         }
         self.frames += theirs.len();
-        if let Some(count @ 1..) = answer["tail_calls"].as_u64() {
-            *self.declined.entry("frames of tail calls").or_default() += count as usize;
+        let line = |frame: &Value| format!("{} {}", frame["function"], frame["line"]);
+        for expected in items(&answer["tail_calls"]).iter().map(line) {
+            if tail_calls.iter().any(|frame| line(frame) == expected) {
+                self.frames += 1;
+            } else {
+                self.wrong.push(format!("stopped at {location}: no tail call from {expected} in {tail_calls:?}"));
+            }
         }
         let in_frames = theirs.iter().map(|frame| &frame["variables"]).enumerate();
         for (frame, values) in in_frames.chain([(0, &answer["values"])]) {

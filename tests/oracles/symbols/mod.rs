@@ -5,6 +5,7 @@ mod lines;
 mod listing;
 mod plans;
 mod separate_files;
+mod tail_calls;
 
 use std::path::Path;
 use std::process::Command;
