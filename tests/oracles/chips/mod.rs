@@ -98,7 +98,7 @@ fn the_table_agrees_with_st_s_files_on_every_name_that_both_have() {
         "{registers} registers agree and {unknown} are unknown; of {fields} fields these differ: {moved_fields:#?}"
     );
     assert_eq!(disputes.len(), DISPUTED.len(), "only {disputes:?} are still disputed");
-    assert!(registers > 5000 && unknown < 700 && fields > 33_000 && moved_fields.len() <= 27);
+    assert!(registers > 5000 && unknown < 700 && fields > 33_000 && moved_fields.len() <= 23);
 }
 
 #[test]

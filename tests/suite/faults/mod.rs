@@ -4,6 +4,7 @@ mod damaged;
 mod diagnosis;
 mod dumps;
 mod gallery;
+mod snapshots;
 mod stacks;
 mod tables;
 
