@@ -184,7 +184,14 @@ impl<'a> Check<'a> {
             self.live.read_named(field.register)?;
             self.report.side_effects.push(effect.after_reading());
         }
-        Ok(self.live.read(field)? != 0)
+        match self.live.read(field) {
+            // A dump leaves such a register out. The rest of the peripheral can still be checked.
+            Err(error) if error.code == ErrorCode::MemoryUnreadable && field.register.read_effect().is_some() => {
+                self.skip(format!("the error flags in {}: {error}", field.register));
+                Ok(false)
+            }
+            value => Ok(value? != 0),
+        }
     }
 
     /// Whether one peripheral was asked about. The caller then expects it to be working.

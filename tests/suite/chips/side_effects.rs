@@ -79,3 +79,15 @@ fn a_register_that_is_named_is_read_and_the_effect_is_said() {
         assert!(said.contains("USART2.DR was read"), "{tool}: {said}");
     }
 }
+
+#[test]
+fn a_dump_without_status_registers_is_checked_as_the_live_chip_is() {
+    let client = board();
+    configure(&client, "NONE");
+    let live = client.call("peripheral_check", json!({}));
+    client.call("debug_dump", json!({"path": "state.core"}));
+    let session = client.call("debug_connect", json!({"dump": "state.core"}))["session_id"].take();
+    let saved = client.call("peripheral_check", json!({"session_id": session}));
+    assert_eq!(saved["peripherals"], live["peripherals"]);
+    assert!(saved["not_checked"].to_string().contains("the error flags in USART2.SR"), "{saved}");
+}
