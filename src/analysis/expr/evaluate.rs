@@ -2,7 +2,7 @@
 
 use super::arithmetic::{self, comparison, convert, int, integer, is_function_pointer};
 use super::tree::{Binary, Node, Operation, Unary};
-use super::{at_column, invalid};
+use super::{Located, invalid};
 use crate::analysis::value::{Context, Number, Value};
 use crate::firmware::{Global, Language, Length, Scope, Type, TypeKind};
 use crate::limits::MAX_DWARF_DEPTH;
@@ -10,40 +10,44 @@ use base::{ErrorCode, Result};
 
 impl Node {
     pub(super) fn evaluate(&self, cx: &mut Context) -> Result<Value> {
-        self.compute(cx).and_then(|value| value.referent(cx)).map_err(|error| match error.code {
-            ErrorCode::InvalidExpression | ErrorCode::ValueUnavailable => at_column(error, self.column),
-            _ => error,
+        self.evaluate_located(cx).map_err(Located::into_error)
+    }
+
+    fn evaluate_located(&self, cx: &mut Context) -> Result<Value, Located> {
+        self.compute(cx).and_then(|value| Ok(value.referent(cx)?)).map_err(|failed| match failed.error.code {
+            ErrorCode::InvalidExpression | ErrorCode::ValueUnavailable => failed.or_at(self.column),
+            _ => failed,
         })
     }
 
-    fn compute(&self, cx: &mut Context) -> Result<Value> {
-        match &*self.operation {
+    fn compute(&self, cx: &mut Context) -> Result<Value, Located> {
+        let value = match &*self.operation {
             Operation::Known(value) | Operation::Untyped(value) => Ok(value.clone()),
             Operation::Variable(variable) => Ok(cx.variable(variable)),
             Operation::Registers(ty, registers) => Value::of_registers(ty.clone(), registers, cx),
-            Operation::Unary(Unary::SizeOf, operand) => size_of(&cx.dry(|cx| operand.evaluate(cx))?),
-            Operation::Unary(operator, operand) => unary(*operator, &operand.evaluate(cx)?, cx),
+            Operation::Unary(Unary::SizeOf, operand) => size_of(&cx.dry(|cx| operand.evaluate_located(cx))?),
+            Operation::Unary(operator, operand) => unary(*operator, &operand.evaluate_located(cx)?, cx),
             Operation::Binary(operator @ (Binary::And | Binary::Or), left, right) => {
-                let first = left.evaluate(cx)?.is_true(cx)?;
+                let first = left.evaluate_located(cx)?.is_true(cx)?;
                 let is_decided = first == (*operator == Binary::Or);
-                Ok(int(if is_decided { first } else { right.evaluate(cx)?.is_true(cx)? }.into()))
+                Ok(int(if is_decided { first } else { right.evaluate_located(cx)?.is_true(cx)? }.into()))
             }
             Operation::Binary(operator, left, right) => {
-                binary(*operator, &left.evaluate(cx)?, &right.evaluate(cx)?, cx)
+                binary(*operator, &left.evaluate_located(cx)?, &right.evaluate_located(cx)?, cx)
             }
-            Operation::Member(operand, name) => member(operand.evaluate(cx)?, name, cx),
+            Operation::Member(operand, name) => member(operand.evaluate_located(cx)?, name, cx),
             Operation::Cast(ty, operand) => match &*operand.operation {
                 Operation::Untyped(data) if data.ty().is_scalar() || ty.pointee().is_none() => {
                     Ok(data.retyped(ty.clone()))
                 }
-                _ => cast(&operand.evaluate(cx)?, ty, cx),
+                _ => cast(&operand.evaluate_located(cx)?, ty, cx),
             },
             Operation::Choice { condition, then, otherwise } => {
                 let (chosen, other) =
-                    if condition.evaluate(cx)?.is_true(cx)? { (then, otherwise) } else { (otherwise, then) };
-                let value = chosen.evaluate(cx)?;
+                    if condition.evaluate_located(cx)?.is_true(cx)? { (then, otherwise) } else { (otherwise, then) };
+                let value = chosen.evaluate_located(cx)?;
                 let other = cx
-                    .dry(|cx| other.evaluate(cx))
+                    .dry(|cx| other.evaluate_located(cx))
                     .ok()
                     .filter(|other| other.ty().to_string() != value.ty().to_string());
                 match other.and_then(|other| arithmetic::common_type(&value, &other).ok()) {
@@ -51,7 +55,8 @@ impl Node {
                     None => Ok(value),
                 }
             }
-        }
+        };
+        Ok(value?)
     }
 }
 

@@ -2,13 +2,13 @@
 
 use super::lexer::{self, Kind, Token};
 use super::names::Names;
-use super::{at_column, invalid, too_deep};
+use super::{Located, invalid, too_deep};
 use crate::firmware::Macro;
 use crate::limits::{MAX_EXPRESSION_DEPTH, MAX_EXPRESSION_TOKENS};
 use base::{Error, ErrorCode, Result};
 
 pub(super) fn expand(tokens: &[Token], names: &Names) -> Result<Vec<Token>> {
-    Expander { names, active: Vec::new(), left: MAX_EXPRESSION_TOKENS }.expand(tokens, 0)
+    Expander { names, active: Vec::new(), left: MAX_EXPRESSION_TOKENS }.expand(tokens, 0).map_err(Located::into_error)
 }
 
 struct Expander<'a> {
@@ -30,9 +30,9 @@ impl Expander<'_> {
         Ok(())
     }
 
-    fn expand(&mut self, tokens: &[Token], depth: usize) -> Result<Vec<Token>> {
+    fn expand(&mut self, tokens: &[Token], depth: usize) -> Result<Vec<Token>, Located> {
         if depth > MAX_EXPRESSION_DEPTH {
-            return Err(too_deep());
+            return Err(too_deep().into());
         }
         let (mut output, mut rest): (Vec<Token>, _) = (Vec::new(), tokens);
         while let Some((token, after)) = rest.split_first() {
@@ -41,9 +41,9 @@ impl Expander<'_> {
                 .last()
                 .is_some_and(|last| last.kind == Kind::File || [".", "->", "::"].iter().any(|s| last.is(s)));
             let is_free = token.kind == Kind::Name && !is_qualified && !rest.first().is_some_and(|next| next.is("::"));
-            let located = |error| at_column(error, token.column);
+            let located = |failed: Located| failed.or_at(token.column);
             let definition = match is_free && !self.active.contains(&token.text) {
-                true => self.names.macro_named(&token.text).map_err(located)?,
+                true => self.names.macro_named(&token.text).map_err(|error| located(error.into()))?,
                 false => None,
             };
             match definition
@@ -56,7 +56,13 @@ impl Expander<'_> {
         Ok(output)
     }
 
-    fn replace(&mut self, name: &Token, definition: &Macro, rest: &mut &[Token], depth: usize) -> Result<Vec<Token>> {
+    fn replace(
+        &mut self,
+        name: &Token,
+        definition: &Macro,
+        rest: &mut &[Token],
+        depth: usize,
+    ) -> Result<Vec<Token>, Located> {
         let not_an_expression =
             || invalid(format!("the macro {} is not an expression: {:.200}", name.text, definition.body));
         let relex = |text: &str| {
@@ -69,7 +75,7 @@ impl Expander<'_> {
         let parameters = definition.parameters.as_deref().unwrap_or_default();
         let arguments = if definition.parameters.is_some() { take_arguments(rest)? } else { Vec::new() };
         if arguments.len() != parameters.len() {
-            return Err(invalid(format!("the macro {} takes {} arguments", name.text, parameters.len())));
+            return Err(invalid(format!("the macro {} takes {} arguments", name.text, parameters.len())).into());
         }
         self.spend(definition.body.len() / 16)?;
         let (body, mut replaced): (_, Vec<Token>) = (relex(&definition.body)?, Vec::new());

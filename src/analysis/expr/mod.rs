@@ -114,9 +114,31 @@ fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::InvalidExpression, message)
 }
 
-/// Says where in the expression `error` arose, unless that is said already. Columns count characters from 1.
+/// Says where in the expression `error` arose. Columns count characters from 1.
 fn at_column(error: Error, column: usize) -> Error {
-    if error.message.starts_with("column ") { error } else { error.context(format!("column {column}")) }
+    error.context(format!("column {column}"))
+}
+
+/// An error on its way out of a recursion, in which the innermost level that knows a column gives it.
+struct Located {
+    error: Error,
+    column: Option<usize>,
+}
+
+impl Located {
+    fn or_at(self, column: usize) -> Self {
+        Self { column: self.column.or(Some(column)), ..self }
+    }
+
+    fn into_error(self) -> Error {
+        self.column.into_iter().fold(self.error, at_column)
+    }
+}
+
+impl From<Error> for Located {
+    fn from(error: Error) -> Self {
+        Self { error, column: None }
+    }
 }
 
 fn too_deep() -> Error {

@@ -207,8 +207,8 @@ impl<'a> Parser<'a> {
         }
         let token = self.peek();
         let operation = match token.kind {
-            Kind::Name | Kind::File => self.named(),
-            Kind::Symbol if token.is("::") => self.named(),
+            Kind::Name | Kind::File => return self.named(),
+            Kind::Symbol if token.is("::") => return self.named(),
             Kind::Symbol | Kind::End => return Err(self.expected("a value")),
             Kind::Register => register(&self.take().text),
             Kind::Number => arithmetic::literal(&self.take().text).map(Operation::Known),
@@ -217,11 +217,13 @@ impl<'a> Parser<'a> {
         Node::new(operation.map_err(|error| at_column(error, token.column))?, token.column)
     }
 
-    fn named(&mut self) -> Result<Operation> {
+    fn named(&mut self) -> Result<Node> {
         let column = self.peek().column;
         let file = (self.peek().kind == Kind::File).then(|| self.take().text.as_str());
         let path = self.path().ok_or_else(|| self.expected("a name"))?;
-        self.names.map_or_else(|| Ok(Operation::Known(int(1))), |names| names.value(file, &path, column))
+        let operation =
+            self.names.map_or_else(|| Ok(Operation::Known(int(1))), |names| names.value(file, &path, column));
+        Node::new(operation.map_err(|error| at_column(error, column))?, column)
     }
 
     /// Takes `name`, `a::b` or `::name`.

@@ -160,7 +160,7 @@ impl<'a> Context<'a> {
 
     /// A register as it is in `frame`.
     pub(super) fn slot(&mut self, frame: Option<&FrameContext>, register: CoreRegister) -> Result<Slot> {
-        let lost = || unavailable(format!("optimized out: {register} was not saved"));
+        let lost = || optimized_out().hint(format!("{register} was not saved. {}", ErrorCode::ValueUnavailable.hint()));
         let Some(registers) = frame.map(|frame| &frame.registers) else {
             return self.target.register(register).map(Slot::live);
         };
@@ -185,10 +185,8 @@ pub(super) fn unavailable(reason: impl Into<String>) -> Error {
     Error::new(ErrorCode::ValueUnavailable, reason)
 }
 
-pub(super) const OPTIMIZED_OUT: &str = "optimized out";
-
 pub(super) fn optimized_out() -> Error {
-    unavailable(OPTIMIZED_OUT)
+    unavailable("optimized out")
 }
 
 /// An operation that the value's type does not allow.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::context::{OPTIMIZED_OUT, unavailable};
+use super::context::unavailable;
 use super::literal::{Shown, escaped, is_prose, scalar};
 use super::rust::slice_element;
 use super::scalar::{Text, character_of};
@@ -54,7 +54,6 @@ impl Value {
 fn placeholder(error: &Error) -> String {
     match error.code {
         ErrorCode::MemoryUnreadable => "<unreadable>".into(),
-        _ if error.message.starts_with(OPTIMIZED_OUT) => format!("<{OPTIMIZED_OUT}>"),
         _ => format!("<{}>", error.message),
     }
 }
