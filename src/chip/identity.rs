@@ -5,10 +5,10 @@ use std::fmt;
 use super::dies::Die;
 use super::names::{self, Code};
 use super::{Chip, CoreKind, Family, Origin, ReadWord, Sources, unless_unreadable};
+use crate::chip::cortex_m::scs::CPUID;
 use base::{Error, ErrorCode, Result};
 use chip_data::{self, model::Part};
 
-const CPUID: u32 = 0xE000_ED00;
 /// Every genuine F1 has this debug port. Clones have that of a later Cortex-M3.
 const F1_DPIDR: u32 = 0x1BA0_1477;
 const F1_MEDIUM_DENSITY: u32 = 0x410;

@@ -7,7 +7,7 @@ mod report;
 mod rtt;
 mod run;
 mod serve;
-mod sim;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -46,7 +46,7 @@ enum Command {
     /// Show a running board's log
     Rtt(rtt::Args),
     /// Serve a simulated board over TCP
-    Sim(sim::Args),
+    Sim(simulate::Args),
 }
 
 /// Show a running board's log.
@@ -101,6 +101,6 @@ fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
         }
         Command::Build(args) => build::run(args, settings),
         Command::Rtt(args) => rtt::run(args, settings),
-        Command::Sim(args) => sim::run(args, settings),
+        Command::Sim(args) => simulate::run(args, settings),
     }
 }

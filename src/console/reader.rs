@@ -11,6 +11,8 @@ use super::stream::Streams;
 use super::swo::{self, Swo};
 use super::uart::Uart;
 use super::{Console, Link, RttState, RttStatus, Source, SwoOptions, UartOptions, itm};
+use crate::chip::CoreKind;
+use crate::chip::cortex_m::scs::{CCR, CPUID};
 use crate::semihosting::{Semihosted, Semihosting};
 use base::{AddressRange, Error, ErrorCode, Result};
 
@@ -19,9 +21,6 @@ const DRAIN_POLLS: usize = 8;
 /// Enough to scan 4 MiB of RAM.
 const SCAN_POLLS: usize = 512;
 
-const CPUID: u32 = 0xE000_ED00;
-const CORTEX_M7: u32 = 0xC27;
-const CCR: u32 = 0xE000_ED14;
 const CCR_DATA_CACHE: u32 = 1 << 16;
 /// The part of the tightly coupled RAM, which is never cached, that every STM32 with a Cortex-M7 has.
 const DTCM: AddressRange = AddressRange::new(0x2000_0000, 0x1_0000);
@@ -296,7 +295,8 @@ impl Reader {
         .collect();
         let mut word = |address| link.read_words(address).map_or(0, |[word]| word);
         if *state != RttState::Absent && word(CCR) & CCR_DATA_CACHE != 0 {
-            let is_uncached = word(CPUID) >> 4 & 0xFFF == CORTEX_M7 && address.is_some_and(|at| DTCM.contains(at.0));
+            let is_uncached =
+                CoreKind::from_cpuid(word(CPUID)) == CoreKind::M7 && address.is_some_and(|at| DTCM.contains(at.0));
             if !is_uncached {
                 reasons.push("the data cache is on and can hide RTT output. Put RTT in DTCM or uncached memory".into());
             }

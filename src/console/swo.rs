@@ -3,22 +3,15 @@
 use super::itm::{Decoder, Packet};
 use super::stream::Streams;
 use super::{Link, Source};
+use crate::chip::cortex_m::scs::{
+    CPUID, DEMCR, ITM_LAR, ITM_TCR, ITM_TER, TPIU_ACPR, TPIU_CSPSR, TPIU_FFCR, TPIU_SPPR, demcr,
+};
 use base::{Error, ErrorCode, Result};
 
-const CPUID: u32 = 0xE000_ED00;
-const DEMCR: u32 = 0xE000_EDFC;
-const DEMCR_TRCENA: u32 = 1 << 24;
-const ITM_TER: u32 = 0xE000_0E00;
-const ITM_TCR: u32 = 0xE000_0E80;
 /// ITMENA, with trace bus ID 1.
 const ITM_TCR_ON: u32 = 0x0001_0001;
-const ITM_LAR: u32 = 0xE000_0FB0;
 const UNLOCK_KEY: u32 = 0xC5AC_CE55;
-const TPIU_CSPSR: u32 = 0xE004_0004;
-const TPIU_ACPR: u32 = 0xE004_0010;
-const TPIU_SPPR: u32 = 0xE004_00F0;
 const SPPR_UART: u32 = 2;
-const TPIU_FFCR: u32 = 0xE004_0304;
 const FFCR_BYPASS_FORMATTER: u32 = 0x100;
 const DBGMCU_IDCODE: u32 = 0xE004_2000;
 const DBGMCU_CR: u32 = 0xE004_2004;
@@ -70,7 +63,7 @@ impl Swo {
 
     pub fn configure(&mut self, link: &mut dyn Link) -> Result<()> {
         let [demcr] = link.read_words(DEMCR)?;
-        link.write_word(DEMCR, demcr | DEMCR_TRCENA)?;
+        link.write_word(DEMCR, demcr | demcr::TRCENA)?;
         link.write_word(ITM_LAR, UNLOCK_KEY)?;
         // Families with their DBGMCU elsewhere route the pin in ways of their own, which is left to the firmware.
         if link.read_words(DBGMCU_IDCODE).is_ok_and(|[idcode]| idcode != 0) {

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use probe_rs::architecture::arm::dp::{DPIDR, DpRegister};
 
 use super::connection::{Connection, Route, unreachable};
-use super::scs::{CPUID, DEMCR, DFSR, DHCSR, demcr, dfsr, dhcsr};
 use super::{Core, CoreState, HALT, RUN};
-use crate::chip::{Chip, Identity, Purpose};
+use crate::chip::cortex_m::scs::{CPUID, DEMCR, DFSR, DHCSR, DWT_CTRL, demcr, dfsr, dhcsr};
+use crate::chip::{Chip, CoreKind, Identity, Purpose};
 use crate::probe::{Claim, Op, Wiring};
 use crate::settings::Settings;
 use base::{Address, Error, ErrorCode, Result};
@@ -120,7 +120,7 @@ impl Attachment<'_> {
             state = behind(&known);
             core = connection.lend(&mut state)?;
         }
-        (core.state.route.kind, core.state.is_m7) = (known.kind, identity.cpuid >> 4 & 0xFFF == 0xC27);
+        (core.state.route.kind, core.state.is_m7) = (known.kind, CoreKind::from_cpuid(identity.cpuid) == CoreKind::M7);
         let frozen = core.prepare(&chip, !self.settings.no_freeze)?;
         // A sleeping chip's memory may have read as zero until now.
         if identity.flash_kib.is_none() && chip.family().is_some() {
@@ -264,7 +264,7 @@ impl Core<'_> {
         if self.state.controlled {
             self.release_comparators();
             // Firmware that counts cycles needs the trace block, so that bit alone may stay.
-            let counts_cycles = self.control(&[Op::Read(super::scs::DWT_CTRL)])?[0] & 1 != 0;
+            let counts_cycles = self.control(&[Op::Read(DWT_CTRL)])?[0] & 1 != 0;
             let rest = if counts_cycles { demcr::TRCENA } else { 0 };
             self.control(&[Op::Write(DEMCR, rest), Op::Write(DFSR, dfsr::ALL)])?;
         }

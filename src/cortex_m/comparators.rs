@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Core;
-use super::scs::{DCCMVAU, DWT_COMP0, DWT_CTRL, FP_COMP0, FP_CTRL, ICIALLU};
+use crate::chip::cortex_m::scs::{DCCMVAU, DWT_COMP0, DWT_CTRL, FP_COMP0, FP_CTRL, ICIALLU};
 use crate::probe::Op;
 use base::{AddressRange, Error, ErrorCode, Result};
 

@@ -1,6 +1,6 @@
 //! The one guard that every write to a chip passes, whichever tool or back end makes it.
 
-use super::scs;
+use crate::chip::cortex_m::scs;
 use crate::chip::{Chip, RegionKind};
 use crate::settings::{BEYOND_THE_MAP, Policy};
 use base::{AddressRange, Error, ErrorCode, Result};

@@ -11,7 +11,6 @@ mod memory;
 mod permit;
 mod registers;
 mod reset;
-pub mod scs;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -23,8 +22,8 @@ pub use comparators::Access;
 use connection::Route;
 pub use connection::{Connection, core_behind};
 pub use permit::{Guard, Permit, Purpose, RegisterPermit};
-use scs::{DFSR, DHCSR, dfsr, dhcsr};
 
+use crate::chip::cortex_m::scs::{self, DFSR, DHCSR, dfsr, dhcsr};
 use crate::probe::{Op, Port};
 use base::{AddressRange, Error, ErrorCode, Result};
 

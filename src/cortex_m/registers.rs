@@ -2,9 +2,9 @@
 
 use probe_rs::CoreType;
 
-use super::scs::{DCRDR, DCRSR, DCRSR_WRITE, DHCSR, DSCSR, MVFR0, dhcsr};
 use super::{Core, Permit, RegisterPermit};
 use crate::chip::cortex_m::CoreRegister;
+use crate::chip::cortex_m::scs::{DCRDR, DCRSR, DCRSR_WRITE, DHCSR, DSCSR, MVFR0, dhcsr};
 use crate::probe::Op;
 use base::{Error, ErrorCode, Result};
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Core;
-use super::scs::{AIRCR, DEMCR, DFSR, DHCSR, SYSTEM_RESET, demcr, dfsr};
+use crate::chip::cortex_m::scs::{AIRCR, DEMCR, DFSR, DHCSR, SYSTEM_RESET, demcr, dfsr};
 use crate::probe::Op;
 use base::{Address, Error, ErrorCode, Result};
 

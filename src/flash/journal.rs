@@ -11,7 +11,7 @@ use super::plan::Plan;
 use super::sectors::uncovered;
 use crate::chip::{Chip, Family, unless_unreadable};
 use crate::firmware::image::{self, Segment, hex};
-use crate::probe::simulated;
+use crate::probe::simulator;
 use crate::settings::Policy;
 use base::{AddressRange, Error, ErrorCode, Result, files};
 
@@ -28,7 +28,7 @@ pub struct Journal {
 impl Journal {
     pub fn of(link: &mut dyn Lender, chip: &Chip) -> Result<Self> {
         let id = unique_id(link, chip)?;
-        let is_unique = id.iter().any(|byte| *byte != id[0]) && !simulated::is_default_id(&id);
+        let is_unique = id.iter().any(|byte| *byte != id[0]) && !simulator::is_default_id(&id);
         let kind = chip.family().map_or_else(|| chip.name().into(), |family| format!("{family:?}"));
         let own = key(&kind, &id);
         let mut earlier = journals_beside(&link.file("hex")?)?;

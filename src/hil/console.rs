@@ -18,7 +18,7 @@ impl Board {
     pub fn console_on(&self, source: &str) -> Result<Console<'_>> {
         let filter: Filter = source.parse()?;
         let status = console::check_source(self.session(), filter, &Job::default())?;
-        if filter.is_swo() && status.swo_clock_hz.is_none() && self.session().board().is_none() {
+        if filter.is_swo() && status.swo_clock_hz.is_none() && self.session().simulator().is_none() {
             return Err(Failure::new(
                 FailureKind::Bench,
                 "SWO is not on. Set STM32_MCP_SWO_CLOCK_HZ to the core's clock",

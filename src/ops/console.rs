@@ -76,7 +76,7 @@ impl Setup {
         if is_down() {
             return Ok(Vec::new());
         }
-        let hears_itm = handle.board().is_some();
+        let hears_itm = handle.simulator().is_some();
         handle
             .run(job, move |session| self.open(session, hears_itm))
             .or_else(|cause| if is_down() { Ok(Vec::new()) } else { Err(cause) })
@@ -123,7 +123,7 @@ fn core_clock_hz(session: &mut Session) -> Result<u32> {
 
 /// Why the sources that `filter` chooses may have nothing to show.
 pub fn explain_silence(handle: &SessionHandle, filter: Filter, job: &Job) -> Vec<String> {
-    let has_board = handle.board().is_some();
+    let has_board = handle.simulator().is_some();
     let explain = move |session: &mut Session| {
         let is_halted = session.is_halted();
         session.with_console(|reader, link| {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::probe::simulator;
 use crate::probe::usb::{self, UsbProbe};
 use crate::probe::{Claim, ProbeName};
 use crate::project::toolchain;
@@ -58,7 +59,7 @@ pub fn examine(settings: &Settings, in_use: &[String], job: &Job) -> Report {
         version: env!("CARGO_PKG_VERSION"),
         probes,
         configured_probes: settings.probes.clone(),
-        simulated_devices: sim::device_names().collect(),
+        simulated_devices: simulator::device_names().collect(),
         toolchains: tools.toolchains,
         vendor_tools: tools.vendor_tools,
         missing: tools.missing,

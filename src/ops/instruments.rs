@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::console::{Cursor, Filter, Source};
 use crate::instruments::{Bench, Lines, Received};
-use crate::probe::{Claim, ProbeName, simulated};
+use crate::probe::{Claim, ProbeName, simulator};
 use crate::session::SessionHandle;
 use crate::settings::{BenchSettings, Settings};
 use base::{Error, ErrorCode, Job, Result};
@@ -47,9 +47,8 @@ impl BenchSlot {
                 (address.clone(), Box::new(move || Bench::pod(settings.clone(), &address)))
             }
             (ProbeName::Sim(label), _) => {
-                let board = simulated::plugged_in(label)
-                    .map_or_else(|| simulated::board(label, settings.device.as_deref()), Ok)?;
-                (format!("{label} {}", board.device()), Box::new(move || Bench::simulated(settings.clone(), board)))
+                let board = simulator::plugged_in_or_new(label, settings.device.as_deref())?;
+                (format!("{label} {}", board.device()), Box::new(move || board.bench(settings.clone())))
             }
             (_, [session]) => (session.id().into(), Box::new(|| Bench::of_probe(settings.clone(), session.clone()))),
             (_, []) => return Err(no_bench()),

@@ -4,26 +4,24 @@ use std::path::PathBuf;
 
 use crate::analysis::dump;
 use crate::analysis::rtos::{self, TaskList};
-use crate::analysis::unwind::{Detail, Machine, Trace};
+use crate::analysis::unwind::{Detail, End, Machine, Trace};
 use crate::firmware::Location;
 use crate::session::{Session, SessionHandle};
 use base::{AddressRange, Job, Result};
 
-/// The frames of `task`, or of the core, and why there are no more. `detail.hidden` is filled in here.
-pub fn trace(handle: &SessionHandle, task: Option<String>, detail: Detail, job: &Job) -> Result<(Trace, String)> {
+/// The frames of `task`, or of the core, and why there are no more, which is unknown for a dump of another
+/// architecture. `detail.hidden` is filled in here.
+pub fn trace(handle: &SessionHandle, task: Option<String>, detail: Detail, job: &Job) -> Result<(Trace, Option<End>)> {
     let work = move |session: &mut Session| {
         let (programs, chip) = (session.programs.clone(), session.chip.clone());
         if let Some(frames) = session.dump().map(|dump| dump.other_architecture_stack(&programs)).transpose()?.flatten()
         {
-            return Ok((
-                Trace::page(frames, detail.start, detail.budget),
-                "probe-rs-debug found no further frame".into(),
-            ));
+            return Ok((Trace::page(frames, detail.start, detail.budget), None));
         }
         let hidden = if task.is_none() { session.hidden_inline_frames() } else { 0 };
         let stack = rtos::stack_of(session.target(), &programs, task.as_deref())?;
         let machine = &mut Machine::new(session.target(), &programs);
-        Ok((Trace::new(machine, Some(&chip), &stack, Detail { hidden, ..detail }), stack.end.to_string()))
+        Ok((Trace::new(machine, Some(&chip), &stack, Detail { hidden, ..detail }), Some(stack.end)))
     };
     handle.run(job, |session| session.paused(work))
 }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use probe_rs::probe::{Probe, WireProtocol};
 
 use super::dap::{self, Transport};
-use super::{LinkError, ProbeName, link_error, simulated, usb};
+use super::{LinkError, ProbeName, Simulator, link_error, simulated, simulator, usb};
 use crate::instruments::pod::Pod;
 use crate::settings::{Interface, Settings};
 use base::lease::{self, Lease};
@@ -78,7 +78,15 @@ impl Claim {
     }
 
     /// The simulated board, when it is in this process.
-    pub fn board(&self) -> Option<&Board> {
+    pub fn simulator(&self) -> Option<Arc<dyn Simulator>> {
+        self.board.clone().map(simulator::shared)
+    }
+
+    pub fn has_simulator(&self) -> bool {
+        self.board.is_some()
+    }
+
+    pub(super) fn board(&self) -> Option<&Board> {
         self.board.as_ref()
     }
 

@@ -6,7 +6,9 @@ mod failure;
 mod name;
 mod op;
 mod port;
+pub mod served;
 pub mod simulated;
+pub mod simulator;
 mod uarts;
 pub mod usb;
 
@@ -15,4 +17,5 @@ pub use failure::{LinkError, link_error, outcome_unknown};
 pub use name::ProbeName;
 pub use op::{Op, Width};
 pub use port::Port;
+pub use simulator::Simulator;
 pub use uarts::BoardUarts;

@@ -8,6 +8,7 @@ use self_cell::{MutBorrow, self_cell};
 
 use super::dap::{MemoryAp, SharedClient};
 use super::{LinkError, Op, Width, link_error};
+use crate::chip::cortex_m::scs::CPUID;
 use crate::settings::Savings;
 use base::{Error, ErrorCode, Result};
 
@@ -167,9 +168,6 @@ impl Port {
         })
     }
 }
-
-/// A register that every Cortex-M has, and that reading does not change.
-const CPUID: u32 = 0xE000_ED00;
 
 /// Runs operations one at a time through probe-rs. With `merge`, a ready flag and the data near it are one read.
 fn run_singly(

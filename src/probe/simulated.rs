@@ -48,11 +48,6 @@ pub fn plugged_in(name: &str) -> Option<Board> {
     BOARDS.lock().iter().rfind(|(known, _)| known == name).map(|(_, board)| board.clone())
 }
 
-/// Whether `id` is the unique ID that every simulated chip has unless it was given a `serial`.
-pub fn is_default_id(id: &[u8]) -> bool {
-    id == sim::unique_id(0)
-}
-
 fn options_of(name: &str) -> Result<Options> {
     let unlabelled = name.split_once('#').map_or(name, |(before, _)| before);
     unlabelled.split_once(':').map_or_else(|| Ok(Options::default()), |(_, options)| options.parse().map_err(refusal))

@@ -62,7 +62,7 @@ pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, 
     }
     let wiring = Wiring { interface: request.interface.unwrap_or(settings.interface), frequency_khz };
     let console = Console::shared(&claim.file("console")?)?;
-    if claim.board().is_none() {
+    if !claim.has_simulator() {
         crate::console::announce_owner(&claim.file("console")?);
     }
     let attachment = Attachment { claim: &claim, wiring, under_reset: request.under_reset, settings: &settings };
@@ -113,7 +113,7 @@ fn assemble(
     console: Console,
     options: Options,
 ) -> Session {
-    let board = backend.link().ok().and_then(|link| link.claim.board().cloned());
+    let board = backend.link().ok().and_then(|link| link.claim.simulator());
     let (published, notes) =
         (Arc::new(Published::new(console, board)), chip.note().map(Into::into).into_iter().collect());
     let uarts = backend.link().ok().and_then(|link| BoardUarts::of(&link.claim));

@@ -60,7 +60,7 @@ impl CoreSession {
         flash: &FlashState,
     ) -> Result<Control<'a>> {
         // Another process can follow any probe but a simulated board that lives in this one.
-        let may_be_followed = link.claim.board().is_none();
+        let may_be_followed = !link.claim.has_simulator();
         Ok(Control {
             target: Debuggee {
                 core: link.lend(&self.chip)?,

@@ -5,7 +5,6 @@ use crate::analysis::Target;
 use crate::chip::RegionKind;
 use crate::firmware::image::{Image, Segment};
 use crate::flash::{self, Comparison, Flashed, Plan, Start};
-use crate::limits::TRACE_DEPTH;
 use crate::probe::Width;
 use crate::settings::{Right, Toolset};
 use base::{AddressRange, ErrorCode, Job, Result};
@@ -96,10 +95,10 @@ fn adopt_image(session: &mut Session, image: &Image, notes: &mut Vec<String>) ->
 
 /// Recording slows the simulator, so it is done only when the tool that shows it is on.
 pub(super) fn restart_trace(session: &Session) {
-    if let Some(board) = session.link().and_then(|link| link.claim.board())
+    if let Some(board) = session.link().and_then(|link| link.claim.simulator())
         && session.settings.offers(Toolset::Trace)
     {
-        board.start_trace(TRACE_DEPTH);
+        board.restart_trace();
     }
 }
 

@@ -11,9 +11,9 @@ use super::worker::{self, Message};
 use super::{ConnectRequest, Event, EventCursor, Session};
 use crate::chip::Chip;
 use crate::console::Console;
+use crate::probe::Simulator;
 use crate::settings::Settings;
 use base::{Error, ErrorCode, Job, Result};
-use sim::Board;
 
 /// How often a waiting caller looks whether it has been cancelled.
 const CHECK_INTERVAL: Duration = Duration::from_millis(25);
@@ -38,7 +38,7 @@ struct Shared {
 struct Held {
     name: String,
     identity: String,
-    board: Option<Board>,
+    simulator: Option<Arc<dyn Simulator>>,
 }
 
 impl SessionHandle {
@@ -74,7 +74,7 @@ impl SessionHandle {
             probe: probe.map(|claim| Held {
                 name: claim.name().to_string(),
                 identity: claim.identity(),
-                board: claim.board().cloned(),
+                simulator: claim.simulator(),
             }),
             published: session.published.clone(),
             inbox,
@@ -103,8 +103,8 @@ impl SessionHandle {
     }
 
     /// The simulated board, when it is in this process.
-    pub fn board(&self) -> Option<&Board> {
-        self.0.probe.as_ref()?.board.as_ref()
+    pub fn simulator(&self) -> Option<&Arc<dyn Simulator>> {
+        self.0.probe.as_ref()?.simulator.as_ref()
     }
 
     /// None for a dump.

@@ -64,7 +64,7 @@ impl Link {
 
     /// The true reason for a dead link, if the firmware has switched the simulated board's debug port off.
     pub fn debug_port_off(&self) -> Option<Error> {
-        let how = self.claim.board()?.observations().debug_port_off?;
+        let how = self.claim.simulator()?.observations().debug_port_off?;
         let hint = "Connect or flash with under_reset. In CubeMX, set SYS > Debug to Serial Wire.";
         Some(Error::new(ErrorCode::TargetUnreachable, how.to_string()).hint(hint))
     }

@@ -1,11 +1,13 @@
 //! What a session publishes about its core, for anyone to read without using the probe.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 
 use super::events::{EventKind, Events};
 use crate::console::{Console, Cursor};
+use crate::probe::Simulator;
 use crate::run_control::{News, Observer, Reason, Reset, State, Stop};
 use base::{Error, ErrorCode};
 
@@ -67,11 +69,11 @@ pub(super) struct Published {
     pub is_stop_unseen: AtomicBool,
     pub events: Mutex<Events>,
     pub console: Console,
-    board: Option<sim::Board>,
+    board: Option<Arc<dyn Simulator>>,
 }
 
 impl Published {
-    pub fn new(console: Console, board: Option<sim::Board>) -> Self {
+    pub fn new(console: Console, board: Option<Arc<dyn Simulator>>) -> Self {
         Self {
             status: Mutex::default(),
             changed: Condvar::new(),
@@ -116,7 +118,7 @@ impl Observer for Published {
             (Some(News::Reset(reset)), _) => {
                 if reset.requested {
                     self.status.lock().resets = ResetTally::default();
-                    self.board.iter().for_each(sim::Board::restart_observations);
+                    self.board.iter().for_each(|board| board.restart_observations());
                 } else {
                     let mark = self.console.end();
                     self.status.lock().resets.add(&reset, mark);

@@ -181,3 +181,24 @@ fn a_session_has_methods_in_two_files_at_most() {
     let files = matching(|_| true, r"(?m)^impl Session\b");
     assert!((1..=2).contains(&files.len()), "{files:?}");
 }
+
+#[test]
+fn no_front_end_can_send_a_closure_to_a_session() {
+    let is_front_end = |folder: &str| ["cli", "mcp", "hil"].contains(&folder);
+    let closure = r"\bSession\b|\.(run|run_as_is|inspect)\([^,()|]+(\(\))?,\s*(move )?\|";
+    assert!(matching(|folder| folder == "ops", closure).contains(&"ops::memory".into()));
+    assert_eq!(matching(is_front_end, closure), [""; 0]);
+}
+
+#[test]
+fn nothing_above_the_probe_imports_the_simulator() {
+    let rows = rows();
+    let naming = r"\bsim::([A-Z{]|[a-z_]+(::|\())|\buse sim\b|\bprobe::(\{[^}]*)?simulated\b";
+    assert!(matching(|folder| folder == "probe", naming).contains(&"probe::simulator".into()));
+    assert_eq!(matching(|folder| rows[folder] < rows["probe"] || folder == "analysis", naming), [""; 0]);
+}
+
+#[test]
+fn each_cortex_m_address_is_written_once() {
+    assert_eq!(matching(|_| true, r"(?i)0xE000_?[0-9A-F]{4}(u32)?[,;]"), ["chip::cortex_m::scs"]);
+}

@@ -13,6 +13,7 @@ use super::{Description, FORMAT_VERSION, ImageIdentity, Segment};
 use crate::analysis::Target;
 use crate::analysis::unwind::{Exception, Frame, Machine, Reached, Stack};
 use crate::chip::cortex_m::CoreRegister;
+use crate::chip::cortex_m::scs;
 use crate::chip::{Access, Chip, Region, RegionKind, unless_unreadable};
 use crate::firmware::{Program, Programs};
 use crate::limits::{MAX_FRAMES, MAX_IMAGE_BYTES};
@@ -23,14 +24,14 @@ const CHUNK_BYTES: u32 = 8192;
 const BOOT_VECTORS: AddressRange = AddressRange::new(0, 0x400);
 /// The System Control Block with the fault registers; CPACR; MPU_TYPE and MPU_CTRL; SFSR and SFAR; FPCCR and FPCAR.
 const SYSTEM_REGISTERS: [AddressRange; 5] = [
-    AddressRange::new(0xE000_ED00, 0x40),
-    AddressRange::new(0xE000_ED88, 4),
-    AddressRange::new(0xE000_ED90, 8),
-    AddressRange::new(0xE000_EDE4, 8),
-    AddressRange::new(0xE000_EF34, 8),
+    AddressRange::new(scs::CPUID, 0x40),
+    AddressRange::new(scs::CPACR, 4),
+    AddressRange::new(scs::MPU_TYPE, 8),
+    AddressRange::new(scs::SFSR, 8),
+    AddressRange::new(scs::FPCCR, 8),
 ];
 /// Reading these would take news of resets and register transfers away from the debugger itself.
-const DEBUG_REGISTERS: AddressRange = AddressRange::new(0xE000_EDF0, 0x10);
+const DEBUG_REGISTERS: AddressRange = AddressRange::new(scs::DHCSR, 0x10);
 
 pub struct Request<'a> {
     pub path: &'a Path,

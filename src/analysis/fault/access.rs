@@ -6,12 +6,10 @@ use super::pointer::{self, Source};
 use super::status::Flag;
 use crate::analysis::unwind::{Exception, Frame, Listing};
 use crate::chip::RegionKind;
+use crate::chip::cortex_m::scs::{EXTERNAL_MEMORY, MPU_CTRL, PRIVATE_PERIPHERAL_BUS};
 use base::{Address, Result};
 use thumb::{Direction, Flow, Instruction, MemoryAccess};
 
-const SYSTEM_REGISTERS: std::ops::Range<u32> = 0xE000_0000..0xE010_0000;
-const EXTERNAL_MEMORY: std::ops::Range<u32> = 0x6000_0000..0xE000_0000;
-const MPU_CTRL: u32 = 0xE000_ED94;
 /// An address this close to the end of RAM probably walked off it.
 const NEARBY: u32 = 0x1000;
 /// A write buffer holds a store for no longer than a few instructions.
@@ -64,7 +62,7 @@ fn exists(case: &Case, address: u32, direction: Direction) -> bool {
         Some(kind) => kind == RegionKind::Ram || direction == Direction::Load,
         None if address < NULL_PAGE => direction == Direction::Load,
         None if case.chip.is_none() => case.machine.programs.program_at(address).is_some(),
-        None => is_peripheral || SYSTEM_REGISTERS.contains(&address),
+        None => is_peripheral || PRIVATE_PERIPHERAL_BUS.contains(&address),
     }
 }
 
@@ -111,7 +109,7 @@ fn describe(
             .hint("Copy the bytes with memcpy, or use a packed struct, instead of casting a byte pointer."),
         Cause::MpuViolation => Finding::new(cause, format!("the MPU refused a {access_text}"))
             .hint("Either the address is wrong, or the MPU region that covers it forbids this access."),
-        Cause::BadAddress if SYSTEM_REGISTERS.contains(&address) => {
+        Cause::BadAddress if PRIVATE_PERIPHERAL_BUS.contains(&address) => {
             Finding::new(Cause::UnprivilegedAccess, format!("unprivileged {access_text}"))
                 .hint("System registers need privilege: use them before setting CONTROL.nPRIV, or from a handler.")
         }
@@ -140,7 +138,7 @@ pub fn name_address(case: &Case, address: u32) -> String {
         None => case.chip.and_then(|chip| chip.describe_address(address)).or_else(|| match past_ram {
             Some(0) => Some("just past the end of RAM".into()),
             Some(bytes) => Some(format!("{bytes} bytes past the end of RAM")),
-            None if SYSTEM_REGISTERS.contains(&address) => Some("a system register".into()),
+            None if PRIVATE_PERIPHERAL_BUS.contains(&address) => Some("a system register".into()),
             None => as_text(address).map(|text| format!("the text \"{text}\"")),
         }),
     };

@@ -7,12 +7,12 @@ use super::case::{Case, Finding};
 use super::status::{FaultRegisters, Flag};
 use super::{Cause, access, control, pointer};
 use crate::analysis::unwind::{Frame, Listing};
+use crate::chip::cortex_m::scs::CPACR;
 use crate::firmware::Location;
 use base::{Address, Result};
 use thumb::{Instruction, ItState, Operation};
 
 pub const SEMIHOSTING: u8 = 0xAB;
-const CPACR: u32 = 0xE000_ED88;
 const FPU_ACCESS: u32 = 0xF << 20;
 /// GCC writes this `udf` where it has proved that a pointer is null, and for `__builtin_trap`.
 const GCC_TRAP: u16 = 0xFF;

@@ -165,8 +165,7 @@ impl Diagnosis {
             address: finding.address.map(Address),
             location: finding.blame,
             frames: Vec::new(),
-            frames_end: (case.stack.end != End::Outermost)
-                .then(|| case.stack.end.to_string().replace("; try fault_diagnose", "")),
+            frames_end: (case.stack.end != End::Outermost).then(|| case.stack.end.to_string()),
             hints: finding.hints,
             exit_code: finding.exit_code,
             activity: Activity::default(),

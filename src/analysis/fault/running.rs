@@ -3,9 +3,8 @@
 use super::case::{Case, Finding};
 use super::{Cause, access, instruction, quiet};
 use crate::analysis::unwind::Exception;
+use crate::chip::cortex_m::scs::ICSR;
 use base::Result;
-
-const ICSR: u32 = 0xE000_ED04;
 
 /// Also returns the fault exception that the core is handling, if any.
 pub fn explain(case: &mut Case) -> Result<(Finding, Option<Exception>)> {

@@ -1,16 +1,11 @@
 //! The fault status registers. Their bits accumulate until software clears them, so one may be from an older fault.
 
 use crate::analysis::unwind::Machine;
+use crate::chip::CoreKind;
+use crate::chip::cortex_m::scs::{BFAR, CFSR, CPUID, HFSR, MMFAR, SFSR};
 use base::Result;
 
-const CPUID: u32 = 0xE000_ED00;
-const CFSR: u32 = 0xE000_ED28;
-const HFSR: u32 = 0xE000_ED2C;
-const MMFAR: u32 = 0xE000_ED34;
-const BFAR: u32 = 0xE000_ED38;
-const SFSR: u32 = 0xE000_EDE4;
 const BASELINE_ARCHITECTURE: u32 = 0xC;
-const CORTEX_M7: u32 = 0xC27;
 const FIRST_ARMV8M_PART: u32 = 0xD00;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,7 +57,8 @@ impl FaultRegisters {
         let cpuid = machine.device_word(CPUID)?.unwrap_or(0);
         let part = cpuid >> 4 & 0xFFF;
         let is_baseline = cpuid >> 16 & 0xF == BASELINE_ARCHITECTURE;
-        let mut status = Self { is_baseline, is_cortex_m7: part == CORTEX_M7, ..Self::default() };
+        let mut status =
+            Self { is_baseline, is_cortex_m7: CoreKind::from_cpuid(cpuid) == CoreKind::M7, ..Self::default() };
         let mut read_if = |wanted: bool, address| if wanted { machine.device_word(address) } else { Ok(None) };
         status.cfsr = read_if(!is_baseline, CFSR)?;
         status.hfsr = read_if(!is_baseline, HFSR)?;

@@ -2,14 +2,10 @@
 
 use super::live::field;
 use super::{Check, Code};
+use crate::chip::cortex_m::scs::{ICSR, NVIC_ISER, NVIC_ISPR, SCR, VTOR};
 use crate::chip::{FieldRef, Interrupt, Peripheral, unless_unreadable};
 use base::Result;
 
-const NVIC_ISER: u32 = 0xE000_E100;
-const NVIC_ISPR: u32 = 0xE000_E200;
-const ICSR: u32 = 0xE000_ED04;
-const VTOR: u32 = 0xE000_ED08;
-const SCR: u32 = 0xE000_ED10;
 const SEVONPEND: u32 = 1 << 4;
 const FIRST_INTERRUPT_VECTOR: u32 = 16;
 /// `b .`

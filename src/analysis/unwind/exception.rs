@@ -4,16 +4,14 @@ use super::{End, Frame, Machine, Reached};
 use crate::analysis::value::{FrameRegisters, Slot};
 use crate::chip::Chip;
 use crate::chip::cortex_m::CoreRegister;
+use crate::chip::cortex_m::scs::{CFSR, FPCAR, FPCCR};
 use base::Result;
 use thumb::{ItState, Operation};
 
-const CFSR: u32 = 0xE000_ED28;
 const STACKING_ERRORS: u32 = 1 << 4 | 1 << 12;
 const STACK_LIMIT_HIT: u32 = 1 << 20;
-const FPCCR: u32 = 0xE000_EF34;
 const LAZY_STATE_PENDING: u32 = 1;
 const SECURE_FPU: u32 = 1 << 26;
-const FPCAR: u32 = 0xE000_EF38;
 
 /// The registers of the basic frame, which ends with xPSR.
 const STACKED: [usize; 7] = [0, 1, 2, 3, 12, 14, 15];

@@ -75,7 +75,7 @@ impl fmt::Display for End {
             Self::Outermost => write!(f, "reached the outermost frame"),
             Self::FrameLimit => write!(f, "reached the limit on frames"),
             Self::Running => write!(f, "the core is running"),
-            Self::LockedUp => write!(f, "the core locked up, which loses its program counter; try fault_diagnose"),
+            Self::LockedUp => write!(f, "the core locked up, which loses its program counter"),
             Self::NoUnwindInformation(pc) => write!(f, "no loaded ELF file says how to unwind from {}", Address(pc)),
             Self::OutsideCode(pc) => write!(f, "{} is not in the code of a loaded ELF file", Address(pc)),
             Self::ReturnAddressLost => write!(f, "the last function did not keep its return address"),
@@ -85,7 +85,7 @@ impl fmt::Display for End {
             Self::StackUnreadable(address) => write!(f, "the stack cannot be read at {}", Address(address)),
             Self::StackOutOfOrder => write!(f, "the next frame is not above this one, so the stack may be corrupt"),
             Self::StackingFailed { sp, .. } => {
-                write!(f, "the interrupted registers are not on the stack at {}; try fault_diagnose", Address(sp))
+                write!(f, "the interrupted registers are not on the stack at {}", Address(sp))
             }
             Self::OtherSecurityState => write!(f, "the next frame is in the other TrustZone security state"),
         }

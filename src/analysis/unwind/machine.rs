@@ -6,14 +6,13 @@ use super::Exception;
 use crate::analysis::Target;
 use crate::analysis::value::{Context, FrameContext};
 use crate::chip::cortex_m::CoreRegister;
+use crate::chip::cortex_m::scs::{PRIVATE_PERIPHERAL_BUS, VTOR};
 use crate::chip::unless_unreadable;
 use crate::firmware::Programs;
 use base::{ErrorCode, Result};
 use thumb::{Flow, Instruction, ItState};
 
-const VTOR: u32 = 0xE000_ED08;
 const PERIPHERALS: Range<u32> = 0x4000_0000..0x6000_0000;
-const SYSTEM_SPACE: u32 = 0xE000_0000;
 
 /// An `Err` from here means that the link failed.
 pub struct Machine<'a> {
@@ -50,7 +49,7 @@ impl<'a> Machine<'a> {
     /// Memory that a possibly corrupt pointer leads to. Peripherals are left alone, since reading can change them.
     pub fn bytes(&mut self, address: u32, length: u32) -> Result<Option<Vec<u8>>> {
         let end = address.saturating_add(length);
-        if end > SYSTEM_SPACE || (address < PERIPHERALS.end && end > PERIPHERALS.start) {
+        if end > PRIVATE_PERIPHERAL_BUS.start || (address < PERIPHERALS.end && end > PERIPHERALS.start) {
             return Ok(None);
         }
         let mut bytes = vec![0; length as usize];

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 
 use super::Alias;
 use super::row::{ALWAYS_VERIFIES, adapt, forward, items, no_more, only, row, take_flag, take_number, take_text, with};
+use crate::chip::cortex_m::scs;
 use crate::limits;
 use crate::mcp::{Arguments, Call};
+use crate::ops::console;
 use crate::session::ConnectRequest;
 use base::{Error, ErrorCode, Result};
 
@@ -73,7 +75,7 @@ fn flash_in_session(call: &Call, mut arguments: Arguments) -> Result<Value> {
 
 fn fault_registers(call: &Call, arguments: Arguments) -> Result<Value> {
     let mut result = call.invoke("fault_diagnose", arguments.clone().into())?;
-    for (name, address) in [("cpuid", 0xE000_ED00u32), ("icsr", 0xE000_ED04), ("shcsr", 0xE000_ED24)] {
+    for (name, address) in [("cpuid", scs::CPUID), ("icsr", scs::ICSR), ("shcsr", scs::SHCSR)] {
         let read = forward(call, "memory_read", arguments.clone(), json!({"address": address, "length": 4}), &[])?;
         let word = read["bytes_hex"].as_str().and_then(|bytes| u32::from_str_radix(bytes, 16).ok());
         result["registers"][name] = json!(word.map(|word| base::Address(word.swap_bytes())));
@@ -105,7 +107,7 @@ fn start_rtt(call: &Call, mut arguments: Arguments) -> Result<Value> {
             call.session(&id)?
         }
     };
-    session.run(&call.job, |session| session.with_console(|_, _| Ok(())))?;
+    console::listen(&session, &call.job)?;
     rtt_status(call, Arguments::new())
 }
 

@@ -276,7 +276,7 @@ fn peripheral_check(call: &Call, args: CheckArgs) -> Result<Report> {
         peripheral: args.peripheral,
         intent: args.ioc.map(read_intent).transpose()?,
         hse_hz: args.hse_hz,
-        simulated_hse_hz: call.session(&args.session_id)?.board().map(|board| board.observations().crystal_hz),
+        simulated_hse_hz: call.session(&args.session_id)?.simulator().map(|board| board.observations().crystal_hz),
         baud: args.baud,
     };
     peripherals::check(&call.session(&args.session_id)?, request, &call.job)

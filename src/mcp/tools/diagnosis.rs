@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::dump;
 use crate::analysis::fault::{Diagnosis, Registers};
 use crate::analysis::rtos::TaskList;
-use crate::analysis::unwind::{Detail, TraceFrame};
+use crate::analysis::unwind::{Detail, End, TraceFrame};
 use crate::firmware::Location;
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::stack;
@@ -125,7 +125,12 @@ fn stack_trace(call: &Call, args: StackArgs) -> Result<StackTrace> {
     let StackArgs { session_id, task, locals, start } = args;
     let detail = Detail { arguments: true, locals, source: true, hidden: 0, start, budget: STACK_BYTES };
     let (trace, end) = stack::trace(&call.session(&session_id)?, task, detail, &call.job)?;
-    let end = if trace.next.is_some() { "cut for length; pass next_start as `start` for more".into() } else { end };
+    let end = match end {
+        _ if trace.next.is_some() => "cut for length; pass next_start as `start` for more".into(),
+        Some(end @ (End::LockedUp | End::StackingFailed { .. })) => format!("{end}; try fault_diagnose"),
+        Some(end) => end.to_string(),
+        None => "probe-rs-debug found no further frame".into(),
+    };
     Ok(StackTrace { frames: trace.frames, end, next_start: trace.next })
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::control::CoreState;
 use crate::mcp::{Call, Effect, Tool};
-use crate::ops::{doctor, firmware};
+use crate::ops::{control, describe, doctor, firmware};
 use crate::probe::usb::{self, UsbProbe};
 use crate::project::launch::Launch;
 use crate::session::{ConnectRequest, Description, Leave, SessionHandle};
@@ -122,7 +122,7 @@ fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
         device: handle.chip().name().into(),
         probe: handle.probe_name().map(Into::into),
         simulated: handle.is_simulated(),
-        description: handle.inspect(&call.job, |session| session.describe())?,
+        description: describe::session(handle, &call.job)?,
         core: handle.report_status().into(),
         not_simulated: crate::ops::verdict::not_simulated(handle),
     })
@@ -224,7 +224,7 @@ fn status(call: &Call, args: SessionOnly) -> Result<Sessions> {
     let chosen = if args.session_id.is_some() || all.len() == 1 { vec![call.session(&args.session_id)?] } else { all };
     for handle in chosen.iter().filter(|handle| handle.status().lost.is_none()) {
         // This brings the state up to date. A link that turns out to be lost is part of the answer.
-        let _ = handle.run(&call.job, |_| Ok(()));
+        let _ = control::refresh(handle, &call.job);
     }
     let summary = |handle: &SessionHandle| Summary {
         session_id: handle.id().into(),

@@ -72,8 +72,9 @@ impl<'a> Fitting<'a> {
         let mut request = super::firmware::complete(request, self.defaults, self.settings)?;
         let is_named = request.device.is_some() || self.settings.device.is_some() || request.dump.is_some();
         if !is_named && let Ok(ProbeName::Sim(name)) = ProbeName::choose(request.probe.as_deref(), self.settings) {
-            let current = probe::simulated::plugged_in(&name).map(|board| board.device());
-            let chosen = self.simulated_chip(current.or(sim::device_names().next()).unwrap_or_default())?.chip;
+            let current = probe::simulator::plugged_in(&name).map(|board| board.device());
+            let chosen =
+                self.simulated_chip(current.or(probe::simulator::device_names().next()).unwrap_or_default())?.chip;
             request.assumed_device = (Some(chosen.name()) != current).then(|| chosen.name().into());
         }
         Ok(request)
@@ -81,7 +82,7 @@ impl<'a> Fitting<'a> {
 
     /// Whether `handle` is on a simulated chip that nobody named, and the image needs another one.
     pub fn needs_another_board(&self, handle: &SessionHandle) -> Result<bool> {
-        let Some(board) = handle.board().filter(|_| !self.is_overruled && !handle.is_chip_named()) else {
+        let Some(board) = handle.simulator().filter(|_| !self.is_overruled && !handle.is_chip_named()) else {
             return Ok(false);
         };
         Ok(match self.defaults.device.as_deref().and_then(Candidates::named) {
@@ -99,7 +100,7 @@ impl<'a> Fitting<'a> {
             return Err(Error::new(ErrorCode::DeviceMismatch, message)
                 .hint("Name the chip as `device`, or end the session so that the image can choose it."));
         }
-        if let Some(board) = handle.board() {
+        if let Some(board) = handle.simulator() {
             if will_be_flashed {
                 board.fit_crystal(self.crystal_hz(chip));
             }
@@ -160,7 +161,7 @@ pub fn complete_for_symbols(
 ) -> Result<ConnectRequest> {
     let is_new_board = matches!(
         ProbeName::choose(request.probe.as_deref(), settings),
-        Ok(ProbeName::Sim(name)) if probe::simulated::plugged_in(&name).is_none()
+        Ok(ProbeName::Sim(name)) if probe::simulator::plugged_in(&name).is_none()
     );
     let elf = request.elf.as_ref().filter(|_| is_new_board && request.device.is_none());
     // Connecting reports what is wrong with the file.

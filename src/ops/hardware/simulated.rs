@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::clues::{Clue, Evidence, Source};
 use crate::chip::{Candidates, Chip, RegionKind};
 use crate::firmware::image::{Architecture, Format, Image};
+use crate::probe::simulator;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 /// Where RCC is on the F0, F1, F3, G0, G4, L0 and L4.
@@ -39,7 +40,7 @@ pub fn choose(image: &Image, evidence: Option<&Evidence>, current: &str) -> Resu
 fn by_names(image: &Image, evidence: &Evidence, current: &str) -> Result<Choice> {
     let parts = &evidence.parts;
     let is_possible = |name: &&str| parts.run_on(name.trim_start_matches("STM32"));
-    let mut chips = sim::device_names().filter(is_possible).map(Chip::named).collect::<Result<Vec<_>>>()?;
+    let mut chips = simulator::device_names().filter(is_possible).map(Chip::named).collect::<Result<Vec<_>>>()?;
     let used = used_interrupts(image);
     let has_room = prefer(&mut chips, |chip| fits(image, chip));
     let is_sure = parts.is_one_die() || prefer(&mut chips, |chip| is_table_of(&used, chip));
@@ -61,7 +62,7 @@ fn without_names(image: &Image, current: &str) -> Result<Choice> {
     let has_its_rcc = |chip: &Chip| {
         rccs.is_empty() || chip.built_in_registers().peripheral("RCC").is_some_and(|rcc| rccs.contains(&rcc.address))
     };
-    let mut chips = sim::device_names().map(Chip::named).collect::<Result<Vec<_>>>()?;
+    let mut chips = simulator::device_names().map(Chip::named).collect::<Result<Vec<_>>>()?;
     chips.retain(has_its_rcc);
     let is_sure = prefer(&mut chips, |chip| is_table_of(&used, chip));
     if !prefer(&mut chips, |chip| chip.name() == current) && !is_sure {
@@ -92,7 +93,7 @@ fn lacking(evidence: &Evidence) -> Error {
     let message = format!("the simulator lacks the {parts} that the image is built for, going by its {source}");
     Error::new(ErrorCode::UnknownDevice, message).hint(format!(
         "This says nothing about the firmware. Use a real board, or pass `device` to try it on one of {}.",
-        sim::device_names().collect::<Vec<_>>().join(", ")
+        simulator::device_names().collect::<Vec<_>>().join(", ")
     ))
 }
 
@@ -100,7 +101,7 @@ fn unnamed(rccs: &[u32], current: &str) -> Error {
     let rcc = rccs.first().map(|&rcc| format!(": it has RCC at {}", Address(rcc))).unwrap_or_default();
     let message = format!("the image does not name its chip, and is not for the simulated {current}{rcc}");
     Error::new(ErrorCode::UnknownDevice, message)
-        .hint(format!("Pass `device`. The simulator has {}.", sim::device_names().collect::<Vec<_>>().join(", ")))
+        .hint(format!("Pass `device`. The simulator has {}.", simulator::device_names().collect::<Vec<_>>().join(", ")))
 }
 
 fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {

@@ -10,7 +10,7 @@ use super::statistics::rounded;
 use super::{Achieved, Schedule, pace};
 use crate::analysis::Target;
 use crate::chip::cortex_m::CoreRegister;
-use crate::cortex_m::scs::DWT_PCSR;
+use crate::chip::cortex_m::scs::DWT_PCSR;
 use crate::firmware::{Location, Programs};
 use crate::session::{Session, SessionHandle};
 use base::{Address, Error, ErrorCode, Job, Result};

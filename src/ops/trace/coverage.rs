@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use crate::firmware::{Program, Programs, Symbol, SymbolKind};
-use sim::cpu::Trace;
+use crate::probe::simulator::Trace;
 
 #[derive(Default)]
 struct File {
@@ -22,7 +22,6 @@ pub struct Coverage(BTreeMap<Arc<str>, File>);
 
 impl Coverage {
     pub fn of(trace: &Trace, programs: &Programs) -> Self {
-        let counts: BTreeMap<u32, u64> = trace.coverage().into_iter().collect();
         let mut coverage = Self(BTreeMap::new());
         for program in programs.iter() {
             let functions = program.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Function);
@@ -30,7 +29,7 @@ impl Coverage {
             for function in
                 functions.filter(|f| program.symbol_at(f.address).is_some_and(|(best, _)| best.name == f.name))
             {
-                coverage.add(function, program, programs, &counts);
+                coverage.add(function, program, programs, &trace.counts);
             }
         }
         coverage

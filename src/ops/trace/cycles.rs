@@ -2,11 +2,10 @@
 
 use crate::analysis::Target;
 use crate::chip::CoreKind;
+use crate::chip::cortex_m::scs::{DWT_CTRL, DWT_CYCCNT};
 use crate::session::{Session, SessionHandle, Width};
 use base::{Job, Result};
 
-const DWT_CTRL: u32 = 0xE000_1000;
-const DWT_CYCCNT: u32 = 0xE000_1004;
 const CYCCNTENA: u32 = 1;
 const NOCYCCNT: u32 = 1 << 25;
 

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::firmware::{Location, Programs};
+use crate::probe::simulator::{Step, Trace};
 use base::Address;
-use sim::cpu::{Trace, TraceEntry, TraceKind};
 use thumb::ItState;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -33,52 +33,51 @@ pub struct Transfer {
 /// The last `count` instructions, oldest first.
 pub fn instructions(trace: &Trace, programs: &Programs, count: usize) -> Vec<Executed> {
     let mut line_before = None;
-    let describe = |entry: TraceEntry| {
-        let location = programs.location(entry.address);
+    let describe = |&(address, step): &(u32, Step)| {
+        let location = programs.location(address);
         let line = Some((location.function.clone(), location.file.clone(), location.line));
         let is_new_line = std::mem::replace(&mut line_before, line.clone()) != line;
-        let is_instruction = !matches!(entry.kind, TraceKind::Exception { .. } | TraceKind::Reset);
+        let is_instruction = !matches!(step, Step::Exception { .. } | Step::Reset);
         Executed {
             location: if is_new_line {
                 location
             } else {
                 Location { address: location.address, ..Location::default() }
             },
-            instruction: is_instruction.then(|| disassemble(programs, entry.address)).flatten(),
-            event: event(entry.kind)
-                .filter(|_| !matches!(entry.kind, TraceKind::Call { .. } | TraceKind::Return { .. })),
+            instruction: is_instruction.then(|| disassemble(programs, address)).flatten(),
+            event: event(step).filter(|_| !matches!(step, Step::Call { .. } | Step::Return { .. })),
         }
     };
-    let newest: Vec<_> = trace.recent().rev().take(count).collect();
+    let newest: Vec<_> = trace.recent.iter().rev().take(count).collect();
     newest.into_iter().rev().map(describe).collect()
 }
 
 /// The last `count` transfers, oldest first.
 pub fn calls(trace: &Trace, programs: &Programs, count: usize) -> Vec<Transfer> {
     let name = |address: u32| programs.function_at(address).map_or_else(|| Address(address).to_string(), |f| f.name);
-    let describe = |entry: TraceEntry| {
-        let (from, to) = match entry.kind {
-            TraceKind::Call { target } | TraceKind::Return { target } => (Some(entry.address), target),
-            TraceKind::Exception { .. } | TraceKind::Reset => (None, entry.address),
+    let describe = |&(address, step): &(u32, Step)| {
+        let (from, to) = match step {
+            Step::Call { target } | Step::Return { target } => (Some(address), target),
+            Step::Exception { .. } | Step::Reset => (None, address),
             _ => return None,
         };
         let from = from.map(|address| programs.location(address).to_string());
-        Some(Transfer { event: event(entry.kind)?, from, to: name(to) })
+        Some(Transfer { event: event(step)?, from, to: name(to) })
     };
-    let mut transfers: Vec<_> = trace.recent().rev().filter_map(describe).take(count).collect();
+    let mut transfers: Vec<_> = trace.recent.iter().rev().filter_map(describe).take(count).collect();
     transfers.reverse();
     transfers
 }
 
-fn event(kind: TraceKind) -> Option<String> {
-    Some(match kind {
-        TraceKind::Plain => return None,
-        TraceKind::Skipped => "skipped".into(),
-        TraceKind::Call { .. } => "call".into(),
-        TraceKind::Return { .. } => "return".into(),
-        TraceKind::Faulted => "faulted".into(),
-        TraceKind::Exception { number } => format!("exception {number}"),
-        TraceKind::Reset => "reset".into(),
+fn event(step: Step) -> Option<String> {
+    Some(match step {
+        Step::Plain => return None,
+        Step::Skipped => "skipped".into(),
+        Step::Call { .. } => "call".into(),
+        Step::Return { .. } => "return".into(),
+        Step::Faulted => "faulted".into(),
+        Step::Exception { number } => format!("exception {number}"),
+        Step::Reset => "reset".into(),
     })
 }
 

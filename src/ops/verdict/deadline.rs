@@ -1,9 +1,10 @@
 //! Time as the firmware counts it.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::probe::Simulator;
 use crate::session::SessionHandle;
-use sim::Board;
 
 /// How much longer than its span a deadline waits for a slow simulator: nine spans, within these bounds.
 const LEAST_GRACE: Duration = Duration::from_secs(10);
@@ -15,17 +16,17 @@ pub struct Deadline {
     span: Duration,
     started: Instant,
     /// With its time at the start.
-    board: Option<(Board, Duration)>,
+    board: Option<(Arc<dyn Simulator>, Duration)>,
 }
 
 impl Deadline {
     pub fn after(span: Duration, handle: &SessionHandle) -> Self {
-        let board = handle.board().map(|board| (board.clone(), board.now().into()));
+        let board = handle.simulator().map(|board| (board.clone(), board.now()));
         Self { span, started: Instant::now(), board }
     }
 
     fn chip_time(&self) -> Duration {
-        let simulated = |(board, start): &(Board, Duration)| Duration::from(board.now()).saturating_sub(*start);
+        let simulated = |(board, start): &(Arc<dyn Simulator>, Duration)| board.now().saturating_sub(*start);
         self.board.as_ref().map_or_else(|| self.started.elapsed(), simulated)
     }
 

@@ -9,13 +9,13 @@ use std::time::Duration;
 use super::{Deadline, look};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::analysis::unwind::Exception;
+use crate::chip::cortex_m::scs::SCR;
 use crate::session::{SessionHandle, State};
 use base::{Job, Result};
 
 /// The core is sampled for this long without being halted, and then as long again with the tripwire.
 const STAGE: Duration = Duration::from_secs(1);
 const BETWEEN_SAMPLES: Duration = Duration::from_micros(700);
-const SCR: u32 = 0xE000_ED10;
 const SLEEP_ON_EXIT: u32 = 1 << 1;
 
 /// PendSV does not count, because ThreadX and other kernels idle inside it.

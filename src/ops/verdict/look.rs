@@ -1,20 +1,22 @@
 //! Reading the core: through the probe, or from the simulator itself while firmware has the debug port off.
 
+use std::sync::Arc;
+
 use super::simulator;
 use crate::analysis::Target;
 use crate::analysis::fault::{self, Diagnosis};
 use crate::analysis::unwind::Exception;
 use crate::chip::cortex_m::CoreRegister;
+use crate::chip::cortex_m::scs::{DWT_PCSR, ICSR};
 use crate::chip::unless_unreadable;
-use crate::cortex_m::scs::{DWT_PCSR, ICSR};
 use crate::ops::describe::programs;
+use crate::probe::simulator::{Simulator, View};
 use crate::session::{Session, SessionHandle};
 use base::{Address, Error, ErrorCode, Job, Result};
-use sim::View;
 
 /// Explains the core's state. A running core is halted for a moment, if the policy allows that.
 pub fn diagnose(handle: &SessionHandle, job: &Job) -> Result<Diagnosis> {
-    let directly = |board: &sim::Board| {
+    let directly = |board: &dyn Simulator| {
         let programs = programs(handle, job)?;
         board.view(|view| fault::diagnose(&mut Simulated(view), &programs, handle.chip()))
     };
@@ -41,18 +43,18 @@ pub fn is_suspicious(handle: &SessionHandle, exception: Exception, job: &Job) ->
 fn either_way<T>(
     handle: &SessionHandle,
     through_probe: impl FnOnce() -> Result<T>,
-    directly: impl Fn(&sim::Board) -> Result<T>,
+    directly: impl Fn(&dyn Simulator) -> Result<T>,
 ) -> Result<T> {
-    let unreachable_board = || handle.board().filter(|_| simulator::debug_port_is_off(handle));
+    let unreachable_board = || handle.simulator().map(Arc::as_ref).filter(|_| simulator::debug_port_is_off(handle));
     match unreachable_board() {
         Some(board) => directly(board),
         None => through_probe().or_else(|error| unreachable_board().map_or(Err(error), directly)),
     }
 }
 
-struct Simulated<'a, 'b>(&'a mut View<'b>);
+struct Simulated<'a>(&'a mut dyn View);
 
-impl Target for Simulated<'_, '_> {
+impl Target for Simulated<'_> {
     fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
         let unreadable = || Error::new(ErrorCode::MemoryUnreadable, format!("cannot read {}", Address(address)));
         let skipped = address as usize % 4;

@@ -4,8 +4,8 @@ use super::finding;
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::analysis::library;
 use crate::firmware::{Location, Programs};
+use crate::probe::simulator::{self, ResetCause, Simulator};
 use crate::session::SessionHandle;
-use sim::ResetCause;
 
 /// Firmware may reset once on purpose, as after changing its option bytes.
 const LOOP: u64 = 2;
@@ -26,7 +26,7 @@ pub struct Resets {
 
 impl Resets {
     pub fn of(handle: &SessionHandle) -> Self {
-        handle.board().map_or_else(|| Self::seen_by_probe(handle), Self::logged_by_simulator)
+        handle.simulator().map_or_else(|| Self::seen_by_probe(handle), |board| Self::logged_by_simulator(&**board))
     }
 
     fn seen_by_probe(handle: &SessionHandle) -> Self {
@@ -44,8 +44,8 @@ impl Resets {
     }
 
     /// Polling can miss a reset and cannot be sure of its cause, so the simulator's own log is used where there is one.
-    fn logged_by_simulator(board: &sim::Board) -> Self {
-        let how = |resets: &sim::Resets| match resets.cause {
+    fn logged_by_simulator(board: &dyn Simulator) -> Self {
+        let how = |resets: &simulator::Resets| match resets.cause {
             _ if resets.from_standby => None,
             ResetCause::Software => Some("by the firmware's own request"),
             ResetCause::IndependentWatchdog => Some("by the independent watchdog"),

@@ -2,13 +2,12 @@
 
 use super::{Outcome, Verdict, capitalised, finding, look};
 use crate::analysis::fault::{Cause, Diagnosis};
+use crate::chip::cortex_m::scs::{EXTERNAL_MEMORY, NVIC_ISER};
 use crate::firmware::Programs;
+use crate::probe::simulator::{ClockFailure, Observations, Polling, Unmodelled};
 use crate::session::SessionHandle;
 use base::{Job, Result};
-use sim::{Activity, ClockFailure, Observations, Polling, Unmodelled};
 
-const NVIC_ISER: u32 = 0xE000_E100;
-const EXTERNAL_MEMORY: std::ops::Range<u32> = 0x6000_0000..0xE000_0000;
 const MEMORY_CONTROLLERS: [&str; 3] = ["FSMC", "FMC", "QUADSPI"];
 /// A loop that waits for a clock lies within this many bytes of the write that switched it on.
 const NEARBY_BYTES: u32 = 64;
@@ -18,7 +17,7 @@ const NAME_THE_CRYSTAL: &str =
 
 /// The peripherals and modes that this run has used and the simulator lacks.
 pub fn not_simulated(handle: &SessionHandle) -> Vec<String> {
-    let used = handle.board().into_iter().flat_map(|board| board.observations().unmodelled);
+    let used = handle.simulator().into_iter().flat_map(|board| board.observations().unmodelled);
     let mut names: Vec<String> = used.map(|used| used.gap.to_string()).collect();
     names.sort();
     names
@@ -26,18 +25,18 @@ pub fn not_simulated(handle: &SessionHandle) -> Vec<String> {
 
 /// Whether the firmware is why the probe cannot reach the simulated chip.
 pub fn debug_port_is_off(handle: &SessionHandle) -> bool {
-    handle.board().map(sim::Board::observations).is_some_and(|seen| {
+    handle.simulator().map(|board| board.observations()).is_some_and(|seen| {
         seen.debug_port_off.is_some() || seen.swd_switched_off.is_some() && handle.status().lost.is_some()
     })
 }
 
 pub fn lacks_wait_states(handle: &SessionHandle) -> bool {
-    handle.board().is_some_and(|board| board.observations().too_few_wait_states.is_some())
+    handle.simulator().is_some_and(|board| board.observations().too_few_wait_states.is_some())
 }
 
 /// Corrects a verdict that was reached as for a real board.
 pub fn amend(verdict: &mut Verdict, handle: &SessionHandle, programs: &Programs, job: &Job) -> Result<()> {
-    let Some(seen) = handle.board().map(sim::Board::observations) else { return Ok(()) };
+    let Some(seen) = handle.simulator().map(|board| board.observations()) else { return Ok(()) };
     verdict.not_simulated = not_simulated(handle);
     if let Some((how, moment)) = seen.swd_switched_off {
         verdict.warnings.push(format!(
@@ -125,7 +124,7 @@ fn missing_model(
         None
     } else {
         // Firmware that has an interrupt enabled may be busy with other things, unless it is in Stop or Standby.
-        let is_stalled = !verdict.ok || handle.board().is_some_and(|board| board.activity() == Activity::Stopped);
+        let is_stalled = !verdict.ok || handle.simulator().is_some_and(|board| board.is_stopped());
         let enabled = if is_stalled { enabled_interrupts(handle, job)? } else { Vec::new() };
         let raises = |used: &Unmodelled| {
             enabled.iter().any(|name| name.starts_with(used.gap.peripheral) || used.gap.peripheral.ends_with(name))

@@ -149,7 +149,7 @@ impl<'a> Watch<'a> {
             let is_wanted = !self.halts_only_on_suspicion || may_be_a_crash(&stop);
             return is_wanted.then(|| look::diagnose(handle, job)).transpose();
         }
-        if self.halts_only_on_suspicion && handle.board().is_none() {
+        if self.halts_only_on_suspicion && handle.simulator().is_none() {
             let exception = look::active_exception(handle, job)?;
             if !look::is_suspicious(handle, exception, job)? {
                 return if handlers::is_handler(exception) { self.examine_handler(None, warnings) } else { Ok(None) };

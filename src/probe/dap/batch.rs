@@ -4,6 +4,7 @@ use probe_rs::architecture::arm::ArmError;
 
 use super::SharedClient;
 use super::client::{Register, Transfer};
+use crate::chip::cortex_m::scs;
 use crate::probe::{Op, Width};
 
 const CSW: Register = Register::ap(0x0);
@@ -12,7 +13,7 @@ const DRW: Register = Register::ap(0xC);
 /// The address wraps within this many bytes as it increments.
 const INCREMENT_SPAN: u32 = 1024;
 /// DHCSR, DCRSR, DCRDR and DEMCR, which the banked data registers reach with no address write between them.
-const HALTING_DEBUG: u32 = 0xE000_EDF0;
+const HALTING_DEBUG: u32 = scs::DHCSR;
 
 pub struct MemoryAp {
     client: SharedClient,

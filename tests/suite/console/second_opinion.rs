@@ -8,7 +8,7 @@ use probe_rs::rtt::Rtt;
 use stm32_mcp::internals::console::{Cursor, Filter, Waited};
 use stm32_mcp::internals::firmware::image::Image;
 use stm32_mcp::internals::flash::Start;
-use stm32_mcp::internals::probe::{Claim, ProbeName, Wiring};
+use stm32_mcp::internals::probe::{Claim, ProbeName, Wiring, simulated};
 use stm32_mcp::internals::session::{ConnectRequest, Debugger};
 use stm32_mcp::internals::settings::Interface;
 use stm32_mcp::internals::settings::SettingsArgs;
@@ -61,7 +61,7 @@ fn probe_rs_finds_the_same_channels_and_reads_the_same_bytes() {
         let mut buffer = [0; 4096];
         let count = rtt.up_channels[0].read(&mut core, &mut buffer).unwrap();
         theirs.extend(&buffer[..count]);
-        claim.board().unwrap().run_for(Duration::from_millis(1));
+        simulated::plugged_in(&claim.name().to_string()).unwrap().run_for(Duration::from_millis(1));
     }
     assert!(ours.len() > 12_000 && ours.as_bytes() == theirs);
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use base::{ErrorCode, Job};
 use serde_json::json;
+use stm32_mcp::hil;
 use stm32_mcp::internals::firmware::image::Image;
 use stm32_mcp::internals::flash::Start;
 use stm32_mcp::internals::probe::simulated;
@@ -116,6 +117,32 @@ fn a_breakpoint_that_a_killed_session_left_in_ram_is_removed() {
     }
 }
 
+#[test]
+fn a_hil_test_gets_the_whole_of_a_deep_stack() -> hil::Result {
+    const DEPTH: usize = 200;
+    // A board is chosen by the environment, which only a new process may be given.
+    if base::variable(&["STM32_MCP_PROBE"]).as_deref() != Some("sim#deep") {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.arg("a_hil_test_gets_the_whole_of_a_deep_stack").env("STM32_MCP_PROBE", "sim#deep");
+        assert!(crate::support::output_of(again.env("STM32_MCP_DEVICE", F401)).contains("1 passed"));
+        return Ok(());
+    }
+    let board = hil::board()?;
+    board.set_timeout(Duration::from_secs(60));
+    board.load(&hil::Firmware::image(image("counter")))?;
+    board.break_at("factorial")?;
+    board.resume()?;
+    board.wait_for_stop()?;
+    board.write("n", DEPTH)?;
+    for _ in 1..DEPTH {
+        board.resume()?;
+        board.wait_for_stop()?;
+    }
+    let functions: Vec<String> = board.stack()?.into_iter().map(|place| place.function).collect();
+    assert_eq!(functions[..=DEPTH], [vec!["factorial"; DEPTH], vec!["main"]].concat());
+    Ok(())
+}
+
 /// The log of `work` on a server with these arguments.
 fn log_of(arguments: &[&str], level: &str, work: impl FnOnce(&Client)) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -161,5 +188,5 @@ fn a_fault_that_followers_were_told_of_is_not_diagnosed_again_until_something_ch
         client.call("memory_write", json!({"address": "&counter", "bytes_hex": "00"}));
         client.call("fault_diagnose", json!({}));
     });
-    assert_eq!(log.split_once("stopped: fault").unwrap().1.matches("diagnosed").count(), 2, "{log}");
+    assert_eq!(log.rsplit_once("stopped: fault").unwrap().1.matches("diagnosed").count(), 2, "{log}");
 }

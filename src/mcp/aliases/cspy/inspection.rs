@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{acknowledged, bare, check_core};
+use crate::chip::cortex_m::scs::{DWT_CTRL, DWT_CYCCNT};
 use crate::limits;
 use crate::mcp::aliases::row::{
     adapt, forward, items, no_more, only, require_text, row, take_flag, take_number, take_text, with,
@@ -10,8 +11,6 @@ use crate::mcp::aliases::row::{
 use crate::mcp::aliases::{Action, Alias};
 use crate::mcp::{Arguments, Call};
 use base::{Address, Error, ErrorCode, Result};
-
-const DWT_CYCCNT: &str = "*(unsigned long *)0xE0001004";
 
 pub fn aliases() -> Vec<Alias> {
     let in_frame = |name, run| adapt(name, "stack_trace", run);
@@ -190,11 +189,11 @@ fn cycle_counter(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let read = |expression: &str| {
         Ok::<_, Error>(call.invoke("evaluate_expression", json!({"expression": expression}))?["value"].take())
     };
-    if read("*(unsigned long *)0xE0001000 & 1")? != 1 {
+    if read(&format!("*(unsigned long *){DWT_CTRL:#x} & 1"))? != 1 {
         return Err(Error::new(ErrorCode::Unsupported, "the cycle counter is off, or this core has none")
             .hint("debug_trace starts it."));
     }
-    read(DWT_CYCCNT).map(bare)
+    read(&format!("*(unsigned long *){DWT_CYCCNT:#x}")).map(bare)
 }
 
 fn check_zone(arguments: &mut Arguments) -> Result<()> {

@@ -65,7 +65,7 @@ pub fn trace(call: &Call, args: Args) -> Result<Output> {
         Cycles::Missing => (None, Some("this core has no cycle counter")),
     };
     let mut output = Output { cycles, notes: note.into_iter().collect(), ..Output::default() };
-    let Some((board, recorded)) = handle.board().and_then(|board| Some((board, trace::recorded(board)?))) else {
+    let Some((board, recorded)) = handle.simulator().and_then(|board| Some((board, board.trace()?))) else {
         if lcov.is_some() {
             return Err(Error::new(ErrorCode::Unsupported, NO_TRACE).hint("Leave `lcov` out."));
         }
@@ -81,11 +81,11 @@ pub fn trace(call: &Call, args: Args) -> Result<Output> {
             Some(CoverageFile { path, lines_found: coverage.lines_found(), lines_hit: coverage.lines_hit() });
     }
     if args.restart {
-        trace::restart(board);
+        board.restart_trace();
     }
     Ok(Output {
         trace_available: true,
-        instructions_traced: Some(recorded.total()),
+        instructions_traced: Some(recorded.total),
         instructions: trace::instructions(&recorded, &programs, count),
         calls: trace::calls(&recorded, &programs, count),
         ..output

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, Write};
-use std::net::SocketAddr;
 use std::thread;
 use std::time::Duration;
 
 use crate::cli::report::Exit;
+use crate::probe::Simulator;
+use crate::probe::served::{Served, Terminal};
 use crate::settings::Settings;
 use base::{Result, text};
-use sim::instruments::{Pod, PodServer};
-use sim::{Board, Server, Uart};
 
 const TERMINAL_POLL: Duration = Duration::from_millis(20);
 const REPORT_POLL: Duration = Duration::from_millis(500);
@@ -32,40 +31,27 @@ pub struct Args {
 }
 
 pub fn run(args: Args, settings: Settings) -> Result<Exit> {
-    serve(&args, &settings).map_err(crate::probe::simulated::refusal)
-}
-
-fn serve(args: &Args, settings: &Settings) -> Result<Exit, sim::Error> {
     // Like any board, it has an ID of its own, by which an unfinished flash is found again through any probe.
     let serial = format!("serial={}", getrandom::u32().unwrap_or_else(|_| std::process::id()));
-    let board = Board::new(settings.device.as_deref(), [&[serial], &args.options[..]].concat().join(",").parse()?)?;
-    let device = board.device();
-    let watched = board.clone();
-    let terminal = if args.terminal { Some((board.uart(None)?, board.uart(None)?)) } else { None };
-    let announce = |scheme: &str, address: SocketAddr| {
-        // The board is of use even if nobody reads this.
-        let _ = writeln!(io::stdout(), "{address}");
-        let _ = writeln!(io::stderr(), "A simulated {device} is ready: --probe {scheme}://{address}");
-        thread::spawn(move || report_unmodelled(&watched));
-        if let Some((output, input)) = terminal {
-            thread::spawn(move || show_output(output));
-            thread::spawn(move || forward_input(&input));
-        }
-    };
-    if args.benchpod {
-        let server = PodServer::bind(Pod::new(board), &args.listen)?;
-        announce("benchpod", server.address());
-        server.run();
-    } else {
-        let server = Server::start(board, &args.listen)?;
-        announce("tcp", server.address());
-        server.wait();
+    let options = [&[serial], &args.options[..]].concat().join(",");
+    let served = Served::new(settings.device.as_deref(), &options, &args.listen, args.benchpod)?;
+    let terminal = if args.terminal { Some((served.terminal()?, served.terminal()?)) } else { None };
+    let (board, address, scheme) =
+        (served.simulator(), served.address(), if args.benchpod { "benchpod" } else { "tcp" });
+    // The board is of use even if nobody reads this.
+    let _ = writeln!(io::stdout(), "{address}");
+    let _ = writeln!(io::stderr(), "A simulated {} is ready: --probe {scheme}://{address}", board.device());
+    thread::spawn(move || report_unmodelled(&*board));
+    if let Some((output, input)) = terminal {
+        thread::spawn(move || show_output(output));
+        thread::spawn(move || forward_input(&input));
     }
+    served.serve();
     Ok(Exit::Success)
 }
 
 /// A debugger at the other end of a socket cannot ask what the simulator lacks, so it is said here.
-fn report_unmodelled(board: &Board) {
+fn report_unmodelled(board: &dyn Simulator) {
     let mut reported = BTreeSet::new();
     loop {
         thread::sleep(REPORT_POLL);
@@ -75,7 +61,7 @@ fn report_unmodelled(board: &Board) {
     }
 }
 
-fn show_output(mut uart: Uart) -> io::Result<()> {
+fn show_output(mut uart: Terminal) -> io::Result<()> {
     loop {
         thread::sleep(TERMINAL_POLL);
         write!(io::stdout(), "{}", text::for_terminal(&String::from_utf8_lossy(&uart.read())))?;
@@ -83,7 +69,7 @@ fn show_output(mut uart: Uart) -> io::Result<()> {
     }
 }
 
-fn forward_input(uart: &Uart) -> io::Result<()> {
+fn forward_input(uart: &Terminal) -> io::Result<()> {
     let mut input = io::stdin().lock();
     while let bytes @ [_, ..] = input.fill_buf()? {
         // Input waits until the firmware listens.

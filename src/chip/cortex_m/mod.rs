@@ -1,4 +1,6 @@
-//! The core registers that every Cortex-M debugger can reach.
+//! What every Cortex-M has: the core's registers, and the addresses of its system registers.
+
+pub mod scs;
 
 use std::fmt;
 
