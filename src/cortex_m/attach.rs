@@ -13,7 +13,7 @@ use crate::probe::{Claim, Op, Wiring};
 use crate::settings::Settings;
 use base::{Address, Error, ErrorCode, Result};
 
-/// How long to try for a moment when sleeping firmware is awake.
+/// How long to keep trying. Firmware that sleeps with its debug clock off can be reached only while it is awake.
 const WAKE_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Names a chip from its IDs, and from what the probe says that it is wired to.
@@ -32,7 +32,7 @@ pub struct Attached {
     pub chip: Chip,
     pub identity: Identity,
     pub simulated: bool,
-    /// What stands still while the core is halted.
+    /// The watchdogs and timers that DBGMCU stops while the core is halted.
     pub frozen: Vec<String>,
     pub note: Option<String>,
 }
@@ -122,7 +122,7 @@ impl Attachment<'_> {
         }
         (core.state.route.kind, core.state.is_m7) = (known.kind, CoreKind::from_cpuid(identity.cpuid) == CoreKind::M7);
         let frozen = core.prepare(&chip, !self.settings.no_freeze)?;
-        // A sleeping chip's memory may have read as zero until now.
+        // A sleeping chip's flash size may have read as zero. Its debug clocks are on now, so read the IDs again.
         if identity.flash_kib.is_none() && chip.family().is_some() {
             identity = core.identify(&known)?;
             chip = name(&identity)?;
@@ -203,7 +203,7 @@ impl Core<'_> {
             }
         }
         if self.state.route.sequence.is_some() {
-            // probe-rs's sequence has set some of these already, so they are ours although they read as set.
+            // probe-rs's sequence has set some of these already, so we must clear them on leaving although we found them set.
             self.state.debug_bits.iter_mut().for_each(|bits| bits.ours = bits.wanted);
         }
         self.set_debug_bits()?;
@@ -235,7 +235,7 @@ impl Core<'_> {
         }
     }
 
-    /// Sets the wanted bits and reads them back. A register that does not take them is wanted no longer.
+    /// Sets the wanted bits and reads them back. A register that ignores the write is not tried again.
     pub fn set_debug_bits(&mut self) -> Result<()> {
         let mut all = std::mem::take(&mut self.state.debug_bits);
         let result = all.iter_mut().try_for_each(|bits| match self.set_bits(bits) {
@@ -271,7 +271,7 @@ impl Core<'_> {
         if !run {
             return Ok(());
         }
-        // Sleeping firmware can shut us out as soon as the low-power bits are clear, so they go last.
+        // Once the low-power debug bits are clear, sleeping firmware makes the chip unreachable, so they are cleared last.
         let mut last = Vec::new();
         if self.state.controlled {
             last.extend([Op::Write(DHCSR, RUN), Op::Write(DHCSR, dhcsr::KEY)]);
@@ -283,7 +283,7 @@ impl Core<'_> {
         for bits in self.state.debug_bits.iter().rev().filter(|bits| bits.ours != 0) {
             restores.push(Op::Write(bits.address, self.port.read_word(bits.address)? & !bits.ours));
         }
-        // While the core is still halted, nothing can shut us out or change these registers under us.
+        // A halted core can neither sleep nor change these registers, so in that case they are restored before it runs.
         let ops = if self.is_halted() { [restores, last].concat() } else { [last, restores].concat() };
         self.control(&ops)?;
         match (self.state.route.sequence.clone(), self.state.route.kind) {

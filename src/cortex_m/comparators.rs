@@ -1,4 +1,4 @@
-//! The breakpoint unit (FPB) and the watchpoint unit (DWT).
+//! The breakpoint unit (FPB, C1.11) and the watchpoint unit (DWT, C1.8).
 
 use probe_rs::CoreType;
 use schemars::JsonSchema;
@@ -133,7 +133,7 @@ impl Core<'_> {
                 if self.state.route.kind != CoreType::Armv8m {
                     expected.push((base + 4, 0x1F, block.length.ilog2()));
                 }
-                // Reading this clears its flag, which a running core may yet need.
+                // Reading DWT_FUNCTION clears its MATCHED bit, so on a running core that could lose a hit.
                 if self.is_halted() {
                     expected.push((base + 8, 0xF, watch_function(self.state.route.kind, block, access) & 0xF));
                 }

@@ -2,6 +2,8 @@
 //!
 //! probe-rs's own `Session` halts the core to attach and to detach, and spends three round trips on each register.
 //! So this uses the level below it, and keeps probe-rs for the drivers and the chip-specific sequences.
+//!
+//! Sections cited in this folder are those of the ARMv7-M Architecture Reference Manual. Halting debug is in C1.6.
 
 mod attach;
 mod comparators;
@@ -47,11 +49,11 @@ pub struct CoreState {
     is_m7: bool,
     /// Whether we may halt it. If not, its debug registers are left alone.
     controlled: bool,
-    /// DHCSR as last read, with a reset remembered until it is taken.
+    /// DHCSR as last read (C1.6.2). Reading it clears S_RESET_ST, so that bit is kept here until `take_reset`.
     dhcsr: u32,
     /// How many reads of DHCSR in a row have shown a reset.
     resets_in_a_row: u8,
-    /// DFSR, once read at this halt.
+    /// DFSR (C1.6.1), if it has been read since the core halted.
     cause: Option<u32>,
     registers: BTreeMap<u32, u32>,
     /// Writes that go out with the next operations, at no cost in round trips.
@@ -73,7 +75,7 @@ impl Swo<'_> {
     /// What has been received.
     pub fn read(self) -> Result<Vec<u8>, ArmError> {
         // An ST-Link returns at once when it has nothing, and loses its data if the transfer times out. The other
-        // probes wait the time out.
+        // probes block for the whole timeout.
         let is_st_link = self.0.try_dap_probe().is_none();
         self.0.read_swo_timeout(Duration::from_millis(if is_st_link { 200 } else { 1 }))
     }
@@ -158,12 +160,12 @@ impl Core<'_> {
         was_reset
     }
 
-    /// Whether an instruction has run since the look before the last.
+    /// Whether an instruction was executed between the last two reads of DHCSR.
     pub fn has_run(&self) -> bool {
         self.state.dhcsr & dhcsr::S_RETIRE_ST != 0
     }
 
-    /// Whether the look before this one showed a reset too, as happens while NRST is held.
+    /// Whether the last two reads of DHCSR both showed a reset, as happens while NRST is held.
     pub fn is_still_resetting(&self) -> bool {
         self.state.resets_in_a_row > 1
     }
@@ -195,7 +197,7 @@ impl Core<'_> {
     /// Runs one instruction, with interrupts held off.
     pub fn step(&mut self) -> Result<()> {
         self.forget();
-        // The mask may change only while the core stays halted.
+        // C_MASKINTS may be changed only by a write that keeps the core halted (C1.6.2).
         let stepped = self.halt_after(&[
             Op::Write(DFSR, dfsr::ALL),
             Op::Write(DHCSR, HALT | dhcsr::MASKINTS),
@@ -248,7 +250,7 @@ impl Core<'_> {
         Ok(())
     }
 
-    /// Runs `ops`, which leave the core halted, then reads why, and as many registers as come free.
+    /// Runs `ops`, which leave the core halted, then reads DFSR and the registers that fit in the same packet.
     fn halt_details(&mut self, ops: &[Op]) -> Result<()> {
         let selectors = registers::free_with_a_halt(self.port.packet_size());
         let words = self.control(&[ops, &registers::reads(selectors), &[Op::Read(DFSR)]].concat())?;
@@ -285,7 +287,7 @@ impl Core<'_> {
         result
     }
 
-    /// Runs operations on debug registers, which are always there.
+    /// Runs operations on debug registers. Every core has them, so a refusal is blamed on the link.
     fn control(&mut self, ops: &[Op]) -> Result<Vec<u32>> {
         self.run(ops).map_err(debug_register_refused)
     }

@@ -1,4 +1,4 @@
-//! The core's own registers, read once for each halt.
+//! The core's own registers, reached through DCRSR and DCRDR (C1.6.3, C1.6.4) and cached for each halt.
 
 use probe_rs::CoreType;
 
@@ -14,10 +14,11 @@ const SPECIAL: u32 = 20;
 const FPSCR: u32 = 0x21;
 const S0: u32 = 0x40;
 
-/// A slow core needs time for each transfer, so this check is never left out.
+/// Waits for S_REGRDY. On a core with a slow clock, DCRDR would otherwise still hold the previous register.
 const AWAIT_READY: Op = Op::Await { address: DHCSR, bits: dhcsr::S_REGRDY };
 
-/// What to read with each halt, where we make the packets: all that fit in a large one, else PC and xPSR.
+/// The registers to read in the same packet as a halt: all the integer ones if packets are large, else PC and xPSR.
+/// A probe that cannot batch reads each register only when it is needed.
 pub fn free_with_a_halt(packet_size: Option<usize>) -> &'static [u32] {
     match packet_size {
         Some(512..) => INTEGER,

@@ -1,4 +1,4 @@
-//! Resetting the chip, and catching the core before its first instruction.
+//! Resetting the chip, and catching the core before its first instruction with DEMCR's vector catch (C1.6.5).
 
 use std::time::{Duration, Instant};
 

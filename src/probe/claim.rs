@@ -33,7 +33,7 @@ enum Endpoint {
 pub struct Claim {
     place: Endpoint,
     board: Option<Board>,
-    /// With the settings, which say how it is wired.
+    /// The pod, and the settings that describe its wiring.
     pod: Option<(Arc<Pod>, Settings)>,
     holder: String,
     lease: Option<Lease>,

@@ -18,7 +18,7 @@ const AWAIT_PATIENCE: Duration = Duration::from_millis(100);
 type Memory<'a> = Box<dyn ArmMemoryInterface + 'a>;
 
 self_cell!(
-    /// Making a memory interface costs several round trips, so one is kept for as long as its probe.
+    /// Making a memory interface costs several round trips, so it is kept together with the probe that it borrows.
     struct Held {
         owner: MutBorrow<Box<dyn ArmDebugInterface>>,
         #[not_covariant]
@@ -129,7 +129,7 @@ impl Port {
         &mut self,
         work: impl FnOnce(&mut dyn ArmMemoryInterface) -> Result<T, ArmError>,
     ) -> Result<T> {
-        // probe-rs takes the access size to be as it last set it, which a batch of words leaves true.
+        // probe-rs caches the CSW's access size, and a batch may have changed it. Reading a word restores it.
         if self.is_batched() {
             self.run(&[Op::Read(CPUID)])?;
         }

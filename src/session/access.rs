@@ -72,7 +72,7 @@ pub(super) fn address_of(session: &mut Session, text: &str) -> Result<u32> {
     let expression = Expression::parse(text)?;
     let is_name = text.trim().chars().all(|letter| letter.is_alphanumeric() || letter == '_');
     in_frame(session, |context| {
-        // Whoever names a plain number variable means the variable, not what its value points at.
+        // The name of an integer variable could mean its address or its value, so it is refused.
         let is_number = |value: Value| {
             value.address().is_some() && matches!(value.ty().peeled().kind(), TypeKind::Int { .. } | TypeKind::Bool)
         };

@@ -34,7 +34,7 @@ impl Debugger {
         }
         let id = format!("s{}", self.opened.fetch_add(1, Ordering::Relaxed) + 1);
         let handle = SessionHandle::open(id, request, self.settings.clone(), job)?;
-        // Nobody would hear of a session whose caller has gone.
+        // A caller that has cancelled never learns the session's ID, and so could never close it.
         if let Err(cancelled) = job.check() {
             return handle.close(Leave::Running).and(Err(cancelled));
         }
@@ -59,7 +59,7 @@ impl Debugger {
         }
     }
 
-    /// The open session that `request` would otherwise find its probe held by.
+    /// The open session that already holds the probe that `request` names.
     pub fn session_for(&self, request: &ConnectRequest) -> Result<Option<SessionHandle>> {
         let mut live = self.sessions();
         live.retain(|session| session.probe_name().is_some());

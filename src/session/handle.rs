@@ -139,7 +139,7 @@ impl SessionHandle {
         self.0.published.events.lock().take(cursor, self.console().end())
     }
 
-    /// Runs `work` on the worker. Work whose caller gives up before its turn is never started.
+    /// Runs `work` on the worker. Front ends call `ops` instead. Work whose caller gives up before its turn is never started.
     pub fn run<T: Send + 'static>(
         &self,
         job: &Job,
@@ -174,7 +174,7 @@ impl SessionHandle {
         work: impl FnOnce(&mut Session) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         job.check()?;
-        // Whichever side takes this first decides whether the work happens.
+        // The worker sets this to start the work, and the caller to withdraw it. Whichever is first wins.
         let decided = Arc::new(AtomicBool::new(false));
         let ((reply, answer), decided_by_worker) = (mpsc::sync_channel(1), decided.clone());
         let message = Message::Work(Box::new(move |session| {

@@ -29,7 +29,7 @@ pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
             Ok(Message::Work(work)) => {
                 work(&mut session);
                 (pause, last_call) = (FIRST_POLL, Instant::now());
-                // A stream of calls must not starve the console, but a halted core needs no second look.
+                // Poll between calls, so that a stream of them cannot starve the console. A halted core needs no poll.
                 if session.is_halted() {
                     last_poll = last_call;
                 }
@@ -39,7 +39,7 @@ pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
             }
             Ok(Message::Close(leave, reply)) => {
                 let detached = contained(&mut session, |session| connect::detach(session, leave));
-                // The lease must be free before anyone hears that it is.
+                // Free the lease before replying, so that the caller can connect again at once.
                 drop(session);
                 return drop(reply.send(detached));
             }

@@ -1,19 +1,20 @@
 //! The system and debug registers, as the ARMv6-M, ARMv7-M and ARMv8-M Architecture Reference Manuals name them.
+//! Sections are those of the ARMv7-M manual.
 //!
 //! The simulator has its own copy on purpose, so that a mistake here cannot be confirmed there.
 
 use std::ops::Range;
 
-// The system address map.
+// The system address map (B3.1).
 pub const EXTERNAL_MEMORY: Range<u32> = 0x6000_0000..0xE000_0000;
 pub const PRIVATE_PERIPHERAL_BUS: Range<u32> = 0xE000_0000..0xE010_0000;
 
-// The instrumentation trace macrocell.
+// The instrumentation trace macrocell (C1.7).
 pub const ITM_TER: u32 = 0xE000_0E00;
 pub const ITM_TCR: u32 = 0xE000_0E80;
 pub const ITM_LAR: u32 = 0xE000_0FB0;
 
-// The data watchpoint and trace unit.
+// The data watchpoint and trace unit (C1.8).
 pub const DWT_CTRL: u32 = 0xE000_1000;
 pub const DWT_CYCCNT: u32 = 0xE000_1004;
 /// The address of a recent instruction: all ones while halted, and zero on a core without this register.
@@ -21,15 +22,15 @@ pub const DWT_PCSR: u32 = 0xE000_101C;
 /// Each comparator is COMP, MASK and FUNCTION, 16 bytes apart.
 pub const DWT_COMP0: u32 = 0xE000_1020;
 
-// The flash patch and breakpoint unit.
+// The flash patch and breakpoint unit (C1.11).
 pub const FP_CTRL: u32 = 0xE000_2000;
 pub const FP_COMP0: u32 = 0xE000_2008;
 
-// The nested vectored interrupt controller.
+// The nested vectored interrupt controller (B3.4).
 pub const NVIC_ISER: u32 = 0xE000_E100;
 pub const NVIC_ISPR: u32 = 0xE000_E200;
 
-// The system control block.
+// The system control block (B3.2).
 pub const CPUID: u32 = 0xE000_ED00;
 pub const ICSR: u32 = 0xE000_ED04;
 pub const VTOR: u32 = 0xE000_ED08;
@@ -49,7 +50,7 @@ pub const MPU_TYPE: u32 = 0xE000_ED90;
 pub const MPU_CTRL: u32 = 0xE000_ED94;
 pub const SFSR: u32 = 0xE000_EDE4;
 
-// Halting debug.
+// Halting debug (C1.6).
 pub const DHCSR: u32 = 0xE000_EDF0;
 pub const DCRSR: u32 = 0xE000_EDF4;
 pub const DCRDR: u32 = 0xE000_EDF8;
@@ -65,7 +66,7 @@ pub const MVFR0: u32 = 0xE000_EF40;
 pub const ICIALLU: u32 = 0xE000_EF50;
 pub const DCCMVAU: u32 = 0xE000_EF64;
 
-// The trace port interface unit.
+// The trace port interface unit (C1.10).
 pub const TPIU_CSPSR: u32 = 0xE004_0004;
 pub const TPIU_ACPR: u32 = 0xE004_0010;
 pub const TPIU_SPPR: u32 = 0xE004_00F0;

@@ -43,7 +43,7 @@ impl MemoryAp {
 
     pub fn run(&mut self, ops: &[Op]) -> Result<Vec<u32>, ArmError> {
         let mut client = self.client.lock();
-        // Nothing else is assumed of the port, which probe-rs uses too and a power cycle resets.
+        // Each batch sets CSW and TAR afresh, since probe-rs changes them too and a power cycle resets them.
         let mut batch = Batch { select: client.select, ..Batch::default() };
         let mut lanes = Vec::new();
         for op in ops {
