@@ -67,3 +67,13 @@ fn firmware_that_does_not_build_is_never_replaced_by_an_old_image() -> hil::Resu
     assert!(failure.kind() == FailureKind::Firmware && failure.to_string().contains("half written"), "{failure}");
     Ok(())
 }
+
+#[test]
+fn giving_up_just_after_the_last_match_fails_the_test() -> hil::Result {
+    let board = booted()?;
+    command(&board, "echo last words\nfail")?;
+    board.console_on("rtt")?.expect("last words")?;
+    let panic = catch_unwind(AssertUnwindSafe(|| drop(board))).unwrap_err();
+    assert!(panic.downcast_ref::<String>().unwrap().contains("Error_Handler was called"));
+    Ok(())
+}

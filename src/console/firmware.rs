@@ -20,9 +20,9 @@ pub(super) struct Expected {
 
 #[derive(Default)]
 pub(super) struct Firmware {
-    /// The application's first.
+    /// The application's block comes first, then any bootloader's.
     pub places: Vec<Expected>,
-    /// For a block that no symbol names.
+    /// The application's defmt table, for a block that was found by scanning or given by address.
     pub table: Option<Arc<defmt::Table>>,
     /// Whether the application's symbols are known, so that a missing `_SEGGER_RTT` means there is no RTT.
     pub has_symbols: bool,

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use super::{Cursor, Record};
 use crate::limits::KIB;
 
-/// Records are found, and given up, in blocks of about this size.
+/// Records are indexed, and dropped when the ring is full, in blocks of about this size.
 const BLOCK_BYTES: u64 = 16 * KIB as u64;
 const PREFIX_BYTES: usize = 12;
 const HEADER_BYTES: usize = 48;
@@ -106,7 +106,7 @@ impl Spool {
     pub fn create(shared_at: Option<&Path>, capacity: usize) -> io::Result<Self> {
         let file = match shared_at {
             None => tempfile::tempfile()?,
-            // A temporary file is readable by its owner alone, and taking the name leaves any follower its old file.
+            // A temporary file is private to its owner. Renaming it into place lets a follower finish the old file.
             Some(path) => tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.persist(path)?,
         };
         let identity = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
@@ -123,7 +123,7 @@ impl Spool {
         self.header.boot = self.header.end;
     }
 
-    /// Never fails: what a full disk refuses is a gap, which readers count as dropped.
+    /// Never fails. Records that a full disk refuses leave a gap, which readers count as dropped bytes.
     pub fn append(&mut self, records: impl IntoIterator<Item = Record>) {
         let mut bytes = Vec::new();
         let mut start = self.end;
@@ -173,7 +173,7 @@ impl Spool {
         if self.shared_at.is_some() { self.header.write(&self.file) } else { Ok(()) }
     }
 
-    /// Some of the oldest records that end after `from`; none only if there are none.
+    /// A batch of the oldest records that end after `from`. It is empty only if there are no such records.
     pub fn records(&self, from: Cursor) -> io::Result<Vec<Record>> {
         let index = self.blocks.partition_point(|block| block.start <= from).saturating_sub(1);
         let Some(block) = self.blocks.get(index).filter(|_| from < self.end) else { return Ok(Vec::new()) };

@@ -20,14 +20,14 @@ pub struct UartOptions {
 
 pub(super) struct Uart {
     pub options: UartOptions,
-    /// The side for writing, or why the port is not open.
+    /// The port's handle for writing, or why it is not open.
     port: Arc<Mutex<Result<Serial>>>,
     job: Job,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Uart {
-    /// Tries the port before returning. If it was there and goes, it is opened again when it comes back.
+    /// Tries to open the port before returning. A port that is unplugged later is reopened when it comes back.
     pub fn start(options: UartOptions, console: Console) -> Self {
         let port = Arc::new(Mutex::new(Serial::open(&options.port, options.baud)));
         let job = Job::default();
@@ -51,7 +51,7 @@ impl Uart {
 impl Drop for Uart {
     fn drop(&mut self) {
         self.job.cancel();
-        // Waiting frees the port before anyone opens it again.
+        // Joining the thread closes the port before anyone opens it again.
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }

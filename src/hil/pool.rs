@@ -58,7 +58,7 @@ impl Drop for Ticket {
 }
 
 pub fn take(settings: &Settings, request: &ConnectRequest) -> Result<Turn> {
-    // No name stands for the only USB probe, and never for the simulator.
+    // An empty name means the only USB probe. It never means the simulator.
     let probes = if settings.probes.is_empty() { vec![String::new()] } else { settings.probes.clone() };
     let deadline = Instant::now() + if settings.lease_wait.is_zero() { DEFAULT_WAIT } else { settings.lease_wait };
     let without_waiting = Arc::new(Settings { lease_wait: Duration::ZERO, ..settings.clone() });
@@ -114,7 +114,7 @@ fn connect(debugger: &Debugger, request: ConnectRequest) -> base::Result<Session
     })
 }
 
-/// Goes past the test harness, which hides `eprintln!` when a test passes.
+/// Writes to standard error directly, because the test harness hides `eprintln!` when a test passes.
 fn announce(message: &str) {
     let _ = writeln!(std::io::stderr(), "hil: {message}");
 }

@@ -10,7 +10,7 @@ use crate::chip::cortex_m::scs::{EXTERNAL_MEMORY, MPU_CTRL, PRIVATE_PERIPHERAL_B
 use base::{Address, Result};
 use thumb::{Direction, Flow, Instruction, MemoryAccess};
 
-/// An address this close to the end of RAM probably walked off it.
+/// An address this far past the end of RAM probably comes from an index or pointer that ran off it.
 const NEARBY: u32 = 0x1000;
 /// A write buffer holds a store for no longer than a few instructions.
 const MAX_STORE_DELAY: usize = 12;
@@ -36,7 +36,7 @@ pub fn precise(case: &mut Case, frame: &Frame, instruction: &Instruction) -> Res
         } else if let Some(address) = own(status.bfar) {
             (Cause::BadAddress, address)
         } else if unrecorded || status.has_any(&[Flag::PRECISERR, Flag::DACCVIOL]) {
-            // Without an address of its own, as when a second fault has replaced it, the access must look wrong.
+            // If the fault address is lost, as when a second fault overwrites it, blame the access only if its own address is bad.
             let by_mpu = status.has(Flag::DACCVIOL) || (unrecorded && mpu_is_on(case)?);
             if by_mpu && exists(case, access.address, Direction::Load) {
                 (Cause::MpuViolation, access.address)
@@ -124,7 +124,7 @@ fn describe(
     Ok(finding.at_address(address))
 }
 
-/// The address, with what is or is not there.
+/// The address in words, with the memory or peripheral that is there, or that nothing is.
 pub fn name_address(case: &Case, address: u32) -> String {
     let programs = case.machine.programs;
     let past_ram = case.ram().iter().filter_map(|ram| address.checked_sub(ram.end)).find(|past| *past < NEARBY);
@@ -151,7 +151,7 @@ pub fn as_text(word: u32) -> Option<String> {
     is_text.then(|| bytes.map(char::from).iter().collect())
 }
 
-/// Memory that an allocator or a kernel has filled, to catch use after free or before initialisation.
+/// Recognises the fill patterns with which allocators and kernels mark freed or uninitialised memory.
 pub fn fill_pattern_hint(address: u32) -> Option<String> {
     let [_, second, third, top] = address.to_le_bytes();
     let hint = match top {
@@ -194,7 +194,7 @@ fn address_hint(case: &mut Case, address: u32) -> Result<Option<String>> {
     })
 }
 
-/// A buffered store, which faulted after the core had moved on.
+/// Explains an imprecise bus fault: a buffered store that failed after the core had moved on.
 pub fn imprecise(case: &mut Case, frame: &Frame) -> Result<Finding> {
     let programs = case.machine.programs;
     let hint = if case.status.is_cortex_m7 {
@@ -223,7 +223,7 @@ pub fn imprecise(case: &mut Case, frame: &Frame) -> Result<Finding> {
     Ok(finding)
 }
 
-/// The latest store that must have run, and whose address can still be worked out and is bad.
+/// Searches backwards for a store that certainly ran and whose address, still in registers, is bad.
 fn failed_store(case: &mut Case, frame: &Frame) -> Result<Option<(Instruction, MemoryAccess)>> {
     let Some(listing) = Listing::around(&mut case.machine, frame.pc)? else { return Ok(None) };
     let mut changed: u16 = (0..16).filter(|number| frame.register(*number).is_none()).map(|number| 1 << number).sum();

@@ -30,7 +30,7 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Option<Finding>> {
         return Ok(None);
     }
     let arrival = Arrival::of(&mut case.machine, frame)?;
-    // Code that no loaded ELF file covers, such as a bootloader's, is not astray just for that.
+    // Code outside every loaded ELF file may be a bootloader's, so that alone does not show a wild jump.
     let data_fault = case.status.has_any(&[Flag::PRECISERR, Flag::DACCVIOL, Flag::IMPRECISERR, Flag::UNALIGNED]);
     let could_run = !frame.left_thumb_state() && !fetch_failed && case.region_kind(frame.pc) == Some(RegionKind::Flash);
     if could_run && (data_fault || case.status.has_any(&[Flag::DIVBYZERO, Flag::NOCP])) && !is_erased(case, frame.pc)? {
@@ -94,7 +94,7 @@ fn bad_vector(case: &mut Case, frame: &Frame) -> Result<Finding> {
     Ok(case.without_place(finding))
 }
 
-/// No call leads to the program counter, which leaves a return or a tail call that cannot be traced.
+/// Explains a wild program counter that no call accounts for. It came from a return or an untraceable tail call.
 fn unexplained_jump(case: &mut Case, frame: &Frame, last_call: Option<Instruction>) -> Result<Finding> {
     let programs = case.machine.programs;
     let text = access::as_text(frame.pc | u32::from(!frame.left_thumb_state()));

@@ -1,6 +1,6 @@
 //! Matches the fault flags with the instruction that faulted.
 //!
-//! A flag counts only if the instruction could have raised it, since flags outlive their faults. Where there are no
+//! A flag counts only if the instruction could have raised it, since flags from older faults stay set. Where there are no
 //! flags, as on Cortex-M0, the instruction and the registers are all the evidence.
 
 use super::case::{Case, Finding};
@@ -47,7 +47,7 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Finding> {
     })
 }
 
-/// GCC's optimiser credits the last step of a `return` to the function's closing brace. Blames the statement instead.
+/// Optimised GCC code gives a `return`'s last instruction the line of the closing brace. This blames the `return` itself.
 fn off_the_closing_brace(case: &mut Case, finding: Finding, pc: u32) -> Result<Finding> {
     let programs = case.machine.programs;
     let is_suspect =
@@ -128,7 +128,7 @@ fn undefined(instruction: &Instruction) -> Finding {
         .hint("Check that -mcpu and -mfpu suit the chip, for libraries too, and that flash holds this build.")
 }
 
-/// No flag fits the instruction, so its line is blamed only if the instruction is unknown to us or to the core.
+/// For a fault whose flags do not fit the instruction. Its line is blamed only if the instruction is undefined.
 fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction>) -> Finding {
     let status = &case.status;
     if let Some(instruction) = instruction.filter(|_| status.has(Flag::UNDEFINSTR)) {
@@ -146,7 +146,7 @@ fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction
     finding.hint("The instruction there does not explain it. Check with flash_verify that flash holds this build.")
 }
 
-/// What the flags mean with nothing else to go by.
+/// The cause that the flags alone suggest.
 pub fn meaning_of_flags(status: &FaultRegisters) -> (Cause, &'static str) {
     let meanings = [
         (Flag::STKOF, Cause::StackOverflow, "a stack reached its limit"),

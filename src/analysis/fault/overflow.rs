@@ -16,10 +16,10 @@ use thumb::{ItState, Register};
 
 /// A stack pointer further than this below RAM did not get there by growing.
 const MAX_OVERSHOOT: u32 = 0x10_0000;
-/// A smaller frame is ordinary, however little stack is left.
+/// A function with a smaller frame is never blamed, however little stack was left.
 const MIN_HOG_BYTES: u32 = 256;
 
-/// `whole` still has the fault handler's frames, which is all there is when stacking failed.
+/// `whole` includes the fault handler's frames. When stacking failed, there are no others.
 pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
     let innermost = case.stack.frames.first().cloned();
     let in_thread = innermost.as_ref().is_none_or(|frame| frame.exception == Exception::THREAD);
@@ -70,7 +70,7 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
     Ok(Some(finding))
 }
 
-/// The kernel keeps its own data beside the tasks' stacks, so it is what trips over an overflow that it did not check for.
+/// Explains a fault inside the kernel by a task's unnoticed overflow, which corrupts the kernel's data next to its stack.
 pub fn explain_kernel_fault(case: &mut Case) -> Result<Option<Finding>> {
     if !case.places_from(0).next().is_some_and(|place| library::is_kernel(&place.location)) {
         return Ok(None);
@@ -108,7 +108,7 @@ fn overrun_variable(case: &mut Case, sp: u32) -> Result<Option<String>> {
     Ok(overrun.min_by_key(|symbol| symbol.address).map(|symbol| symbol.name.clone()))
 }
 
-/// The faulting frame was never saved, so looks for the calls that led to it in what is left of the stack.
+/// The core could not save the faulting frame, so this searches the rest of the stack for the calls that led to it.
 fn recover(case: &mut Case, finding: Finding, stack: Range<u32>) -> Result<Finding> {
     let Some(survivors) = search::survivors(&mut case.machine, stack)? else {
         return Ok(Finding { what: finding.what + "; the faulting line was not saved", ..finding }

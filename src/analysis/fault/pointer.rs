@@ -13,7 +13,7 @@ use thumb::{DataOp, Flow, Indexing, Instruction, MemoryAccess, Offset, Operand, 
 pub const NULL_LINK_HINT: &str =
     "Address 0 reads as flash, so the null pointer faults only a step later. Set it, or check it first.";
 
-/// Loads followed for one name, as in `a->b->c`.
+/// The most loads that are followed to build one name, as in `a->b->c`.
 const MAX_STEPS: usize = 8;
 const MAX_NESTING: usize = 8;
 const CALL_CLOBBERS: u16 = 0b0101_0000_0000_1111;
@@ -100,7 +100,7 @@ impl<'m, 'a> Tracer<'m, 'a> {
         Ok(Some(Self { machine: &mut case.machine, state, context, start, history: listing.history(start) }))
     }
 
-    /// The variables in scope with the last `undone` instructions taken back. Only their places and types hold.
+    /// The variables in scope `undone` instructions earlier. Their locations and types are valid, but not their values.
     fn variables(&mut self, undone: usize) -> Vec<NamedValue> {
         let earlier = undone.checked_sub(1).and_then(|index| self.history.get(index));
         self.context.pc = earlier.map_or(self.start, |instruction| instruction.address);

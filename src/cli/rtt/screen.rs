@@ -54,7 +54,7 @@ struct Unfinished {
 
 pub struct Screen {
     out: Box<dyn Write + Send>,
-    /// Takes notes in text layout, so that `out` holds only what the firmware said.
+    /// Where our own notes go in the text layout, so that `out` holds only the firmware's output.
     aside: Option<Box<dyn Write + Send>>,
     layout: Layout,
     unfinished: BTreeMap<Source, Unfinished>,
@@ -217,7 +217,7 @@ impl Screen {
         self.layout != Layout::Json && !self.unfinished.is_empty()
     }
 
-    /// Shows what has waited long enough. JSON waits for the end of each line.
+    /// Shows unfinished lines that are older than `LINE_PATIENCE`. JSON always waits for the end of a line.
     pub fn flush(&mut self) -> io::Result<()> {
         let is_due = |line: &Unfinished| self.layout != Layout::Json && line.since.elapsed() >= LINE_PATIENCE;
         let due: Vec<Source> =

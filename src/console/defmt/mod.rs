@@ -76,7 +76,7 @@ enum Framing {
     InStep,
     /// rzCOBS: the next zero ends a frame whose start was missed.
     Seeking,
-    /// The raw encoding has nothing to find a frame's start by.
+    /// Bytes were lost in the raw encoding, which has no delimiter to resynchronise on.
     Lost,
 }
 
@@ -99,7 +99,7 @@ impl Decoder {
         self.table.strings.encoding() == Encoding::Raw
     }
 
-    /// Starts on a stream that may be under way, between the bytes `before` and `first`. True if that is mid-frame.
+    /// Starts decoding between the bytes `before` and `first` of a running stream. True if that is inside a frame.
     pub fn join(&mut self, before: Option<u8>, first: Option<u8>) -> bool {
         let mid_frame = !self.is_raw() && before != Some(0) && first != Some(0);
         if mid_frame {

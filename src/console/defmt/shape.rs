@@ -28,9 +28,9 @@ struct Interned {
 
 /// The types of the arguments that follow a format string's index.
 struct Shape {
-    /// When the string is a log statement.
+    /// The arguments, if the string is a log statement.
     whole: Option<Vec<Type>>,
-    /// When it formats a value: an enumeration has several, of which a discriminant chooses one.
+    /// The arguments, if it formats a value. An enum has one list for each variant, chosen by its discriminant.
     variants: Vec<Option<Vec<Type>>>,
 }
 
