@@ -381,6 +381,11 @@ impl Control<'_> {
         if self.target.core.take_reset() {
             self.after_unexpected_reset()?;
         }
+        if self.target.core.has_run() {
+            self.run.is_in_standby = None;
+        } else if self.target.core.is_sleeping() && self.run.is_in_standby.is_none() {
+            self.run.is_in_standby = Some(halts::is_in_standby(&mut self.target)?);
+        }
         let (may_halt, had_stop, core) =
             (self.target.policy.may_halt(), self.run.stop().is_some(), &mut self.target.core);
         if core.is_halted() {
@@ -416,10 +421,10 @@ impl Control<'_> {
         let (chip, core) = (self.target.chip, &mut self.target.core);
         let flags = chip.reset_flags(&mut |address| core.read_word(address))?.unwrap_or_default();
         core.set_debug_bits()?;
-        core.note_reset(false);
         let (repeated, is_held) = (core.is_still_resetting(), core.is_still_resetting() && !core.has_run());
-        let was_asleep = self.run.shown() == State::Sleeping;
-        let from_standby = halts::woke_from_standby(&mut self.target, was_asleep)?;
+        let from_standby = self.run.is_in_standby.take() == Some(true) || halts::has_standby_flag(&mut self.target)?;
+        // A watchdog that ends Standby is a wake-up timer, so its flag is ignored like those left before a reset of ours.
+        self.target.core.note_reset(from_standby);
         let reset = Reset { requested: false, flags, repeated, is_held, from_standby };
         self.consoles.after_unexpected_reset(&reset.to_string(), reset.repeated);
         *self.target.hidden_inline_frames = 0;

@@ -2,7 +2,8 @@
 
 use super::breakpoints::Breakpoints;
 use super::{Debuggee, Reason, Run, Stop};
-use crate::chip::{Chip, RegionKind};
+use crate::chip::cortex_m::scs::SCR;
+use crate::chip::{Chip, RegionKind, unless_unreadable};
 use crate::console::Consoles;
 use crate::semihosting::Semihosted;
 use base::{Address, Result};
@@ -72,17 +73,24 @@ pub(super) fn boot_problem(chip: &Chip, pc: u32) -> Option<String> {
     }
 }
 
-/// Firmware clears PWR's Standby flag as it starts, so a core that was asleep counts too if the image can enter Standby.
-pub(super) fn woke_from_standby(target: &mut Debuggee, was_asleep: bool) -> Result<bool> {
-    const ENTERS_STANDBY: [&str; 4] =
-        ["HAL_PWR_EnterSTANDBYMode", "PWR_EnterSTANDBYMode", "HAL_PWREx_EnterSHUTDOWNMode", "pwr_set_standby_mode"];
-    if was_asleep && ENTERS_STANDBY.iter().any(|name| target.programs.symbol(name).is_some()) {
-        return Ok(true);
-    }
-    let registers = target.chip.built_in_registers();
-    let flag =
-        ["CSR", "CSR1", "SR1", "SR", "PMSR", "CPUCR"].iter().find_map(|name| registers.field("PWR", name, "SBF"));
-    let value =
-        flag.map(|flag| crate::chip::unless_unreadable(flag.read(&mut |address| target.core.read_word(address))));
-    Ok(value.transpose()?.flatten() == Some(1))
+/// For a sleeping core: whether it will leave this sleep by a reset.
+pub(super) fn is_in_standby(target: &mut Debuggee) -> Result<bool> {
+    const SLEEPDEEP: u32 = 1 << 2;
+    /// LPMS is 3 for Standby, and above that for Shutdown.
+    const LPMS_STANDBY: u32 = 3;
+    Ok(unless_unreadable(target.core.read_word(SCR))?.is_some_and(|scr| scr & SLEEPDEEP != 0)
+        && (power_field(target, "PDDS")? == Some(1) || power_field(target, "LPMS")? >= Some(LPMS_STANDBY)))
+}
+
+/// Whether PWR still shows a wake from Standby. Firmware usually clears the flag as it starts.
+pub(super) fn has_standby_flag(target: &mut Debuggee) -> Result<bool> {
+    Ok(power_field(target, "SBF")? == Some(1))
+}
+
+fn power_field(target: &mut Debuggee, name: &str) -> Result<Option<u32>> {
+    let power = target.chip.built_in_registers().peripheral("PWR");
+    let Some(field) = power.and_then(|power| power.registers().find_map(|register| register.field(name))) else {
+        return Ok(None);
+    };
+    unless_unreadable(field.read(&mut |address| target.core.read_word(address)))
 }

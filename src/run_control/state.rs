@@ -60,11 +60,13 @@ pub struct Run {
     observer: Arc<dyn Observer>,
     /// Of the fault that the core is halted at. It lasts until the state changes or a caller writes to the target.
     pub(super) diagnosis: Option<Diagnosis>,
+    /// Read once in each sleep that lasts from one poll to the next.
+    pub(super) is_in_standby: Option<bool>,
 }
 
 impl Run {
     pub fn new(observer: Arc<dyn Observer>) -> Self {
-        Self { state: RunState::Running(State::Running), observer, diagnosis: None }
+        Self { state: RunState::Running(State::Running), observer, diagnosis: None, is_in_standby: None }
     }
 
     pub(super) fn enter(&mut self, next: RunState, news: Option<News>) {

@@ -10,7 +10,7 @@
 #define RCC_CFGR REG(0x40021004)
 #define RCC_APB2ENR REG(0x40021018)
 #define RCC_APB1ENR REG(0x4002101C)
-#define RTC_CRL REG(0x40002804)
+#define USB_ISTR REG(0x40005C44)
 #define SCR REG(0xE000ED10)
 
 const char scenario[32] = "no scenario has been chosen yet";
@@ -126,11 +126,13 @@ static void before_ready(void)
     } else if (is("too few wait states")) {
         REG(0x40022000) = 0x31; /* enough for nine times a 4 MHz crystal */
         start_pll(7u << 18 | 1u << 16 | 4u << 8);
-    } else if (is("waits for the rtc")) {
-        while (!(RTC_CRL & 8)) {
+    } else if (is("waits for usb")) {
+        RCC_APB1ENR |= 1u << 23;
+        while (!(USB_ISTR & 0x400)) {
         }
-    } else if (is("gives up on the rtc")) {
-        for (uint32_t start = ticks; !(RTC_CRL & 8);) {
+    } else if (is("gives up on usb")) {
+        RCC_APB1ENR |= 1u << 23;
+        for (uint32_t start = ticks; !(USB_ISTR & 0x400);) {
             if (ticks - start > 20) {
                 Error_Handler();
             }
@@ -155,8 +157,8 @@ static void after_ready(void)
         delay_ms(10);
         sink = REG(0x30000000);
     } else if (is("late error")) {
-        RCC_APB1ENR |= 1u << 28;
-        REG(0x40002808) |= 1; /* The RTC has no model, and is not why this gives up. */
+        RCC_APB1ENR |= 1u << 23;
+        REG(0x40005C40) |= 1; /* USB has no model, and is not why this gives up. */
         delay_ms(10);
         Error_Handler();
     } else if (is("late reset")) {
@@ -169,7 +171,7 @@ static void after_ready(void)
     } else if (is("watchdog loop")) {
         start_watchdog(400);
     } else if (is("standby")) {
-        start_watchdog(400);
+        start_watchdog(3000);
         delay_ms(10);
         REG(0xE000E010) = 0;
         RCC_APB1ENR |= 1u << 28;
@@ -190,6 +192,10 @@ static void after_ready(void)
     } else if (is("masked idle")) {
         for (;;) {
             __asm volatile("cpsid i\n wfi\n cpsie i\n isb");
+        }
+    } else if (is("parks")) {
+        __asm volatile("cpsid i");
+        for (;;) {
         }
     } else if (is("repeats")) {
         for (;;) {

@@ -3,6 +3,7 @@
 use super::case::Case;
 use super::stops;
 use crate::analysis::unwind::Exception;
+use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Location;
 use base::Result;
 
@@ -17,6 +18,8 @@ pub struct Activity {
     pub thread_registers: Option<Vec<Option<u32>>>,
     /// Thread mode sleeps or branches to itself, so it loses nothing by being interrupted.
     pub thread_is_idle: bool,
+    /// The core branches to itself with PRIMASK set, so it will never run other code.
+    pub is_parked: bool,
 }
 
 #[derive(Clone)]
@@ -33,6 +36,10 @@ impl Activity {
     pub(super) fn of(case: &mut Case) -> Result<Self> {
         let mut activity = Self::default();
         let frames = case.stack.frames.clone();
+        if let Some(innermost) = frames.first() {
+            activity.is_parked = stops::endless_loop(case, innermost)?.is_some()
+                && case.machine.register(CoreRegister::Primask)?.is_some_and(|mask| mask != 0);
+        }
         for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.is_caller()) {
             if frame.exception == Exception::THREAD {
                 activity.thread_registers = Some((0..16).map(|number| frame.register(number)).collect());

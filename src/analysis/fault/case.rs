@@ -131,17 +131,17 @@ impl<'a> Case<'a> {
         Finding { context: Some(Exception::THREAD), ..finding }
     }
 
-    /// The value of a C expression in `place`'s function: a number, a pointer, or the address of an array.
-    pub fn evaluate(&mut self, place: &Activation, expression: &str) -> Option<u32> {
-        let frame = self.stack.context(place.frame, place.inline_depth)?;
-        Expression::parse(expression).ok()?.address(&mut self.machine.context(Some(&frame))).ok()
+    /// The value of a C expression in `place`'s function, or among the globals: a number, a pointer, or the address of an array.
+    pub fn evaluate(&mut self, place: Option<&Activation>, expression: &str) -> Option<u32> {
+        let frame = place.and_then(|place| self.stack.context(place.frame, place.inline_depth));
+        Expression::parse(expression).ok()?.address(&mut self.machine.context(frame.as_ref())).ok()
     }
 
     /// An argument of the first of `places`, which its callers may hold under the same `name`.
     ///
     /// Without debug information it is taken from `register`, if the function never changes that.
     pub fn argument(&mut self, places: &[Activation], name: &str, register: usize) -> Result<Option<u32>> {
-        if let Some(value) = places.iter().find_map(|place| self.evaluate(place, name)) {
+        if let Some(value) = places.iter().find_map(|place| self.evaluate(Some(place), name)) {
             return Ok(Some(value));
         }
         let Some(place) = places.first() else { return Ok(None) };

@@ -106,6 +106,29 @@ fn threadx_hook(case: &mut Case, places: &[Activation]) -> Result<Option<(usize,
     Ok(places.iter().rposition(is_hook).map(|at| (at, Handler::ThreadXStackError)))
 }
 
+/// With no handler registered, ThreadX notices an overflow and runs on, so its record of each thread's stack is checked.
+pub fn threadx_overflow(case: &mut Case) -> Result<Option<Finding>> {
+    const MOST_THREADS: usize = 64;
+    if case.machine.programs.symbol("_tx_thread_stack_error_handler").is_none() {
+        return Ok(None);
+    }
+    let first = case.evaluate(None, "_tx_thread_created_ptr").filter(|thread| *thread != 0);
+    let mut next = first;
+    for _ in 0..MOST_THREADS {
+        let Some(thread) = next else { break };
+        let mut member = |name: &str| case.evaluate(None, &format!("((TX_THREAD *){thread:#x})->tx_thread_{name}"));
+        if member("stack_highest_ptr")
+            .zip(member("stack_start"))
+            .is_some_and(|(deepest, end)| (1..end).contains(&deepest))
+        {
+            let name = member("name");
+            return Ok(Some(overflowed("ThreadX", case.text_at(name)?)));
+        }
+        next = member("created_next").filter(|thread| Some(*thread) != first);
+    }
+    Ok(None)
+}
+
 fn zephyr(case: &mut Case, outward: &[Activation]) -> Result<Finding> {
     let reason = case.argument(outward, "reason", 0)?;
     let mut finding = halted("Zephyr", &outward[0], reason, &ZEPHYR_CODES, None);
@@ -146,6 +169,6 @@ fn overflowed(kernel: &str, thread: Option<String>) -> Finding {
 }
 
 fn thread_name(case: &mut Case, place: &Activation, expressions: &[&str]) -> Result<Option<String>> {
-    let address = expressions.iter().find_map(|expression| case.evaluate(place, expression));
+    let address = expressions.iter().find_map(|expression| case.evaluate(Some(place), expression));
     case.text_at(address)
 }

@@ -1,7 +1,7 @@
 //! A core that has not faulted: it may still be stuck, deadlocked or just out of a watchdog reset.
 
 use super::case::{Case, Finding};
-use super::{Cause, instruction, overflow, stops};
+use super::{Cause, instruction, kernels, overflow, stops};
 use crate::analysis::rtos;
 use crate::analysis::unwind::{Exception, Frame};
 use crate::chip::cortex_m::CoreRegister;
@@ -53,6 +53,9 @@ fn stuck(case: &mut Case) -> Result<Option<Finding>> {
     }
     let whole = case.stack.clone();
     if let Some(finding) = overflow::explain(case, &whole)? {
+        return Ok(Some(finding));
+    }
+    if let Some(finding) = kernels::threadx_overflow(case)? {
         return Ok(Some(finding));
     }
     let deadlock = rtos::describe_deadlock(&mut case.machine)?;

@@ -236,7 +236,11 @@ pub fn is_spinning(case: &mut Case, place: &Activation) -> Result<bool> {
     {
         match instruction.flow() {
             Flow::Next => address = instruction.end(),
-            Flow::Branch(Destination::Address(to)) => return Ok(to <= pc && address.wrapping_sub(to) <= LOOP_BYTES),
+            Flow::Branch(Destination::Address(to)) if to <= pc && address.wrapping_sub(to) <= LOOP_BYTES => {
+                return Ok(true);
+            }
+            // The optimiser may unroll the loop, which leaves an exit in its middle.
+            Flow::Branch(_) if instruction.is_conditional() => address = instruction.end(),
             _ => break,
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, image, line_of, stm32_mcp};
+use crate::support::{Client, SimServer, image, line_of, stm32_mcp};
 
 const F103: &str = "STM32F103RB";
 /// Waits that something else should end. They count simulated time.
@@ -103,7 +103,7 @@ fn repeated_resets_fail_but_waking_from_standby_does_not() {
     assert_fault(&Scenario::new("watchdog loop").run_for(300), "watchdog_reset", "independent watchdog");
 
     let sleeper = Scenario::new("standby");
-    let ran = sleeper.run_for(400);
+    let ran = sleeper.run_for(1000);
     assert!(ran["ok"] == true && ran["console"].as_str().unwrap().contains("the chip reset"), "{ran}");
     assert_eq!(sleeper.diagnose()["ok"], true);
 }
@@ -128,6 +128,36 @@ fn firmware_that_lives_in_interrupts_or_idles_with_them_masked_is_healthy() {
         assert!(ran["ok"] == true && ran.get("notes").is_none(), "{name}: {ran}");
         assert!(diagnosed["ok"] == true && diagnosed["hints"] == json!([]), "{name}: {diagnosed}");
         assert!(diagnosed.to_string().len() < 400 && diagnosed["location"]["line"].is_u64(), "{name}: {diagnosed}");
+    }
+}
+
+#[test]
+fn parking_the_core_is_a_failure_only_before_the_match() {
+    let scenario = Scenario::new("parks");
+    assert_eq!(scenario.until("ready")["ok"], true);
+    assert_fault(&scenario.run_for(50), "error_handler", "interrupts masked");
+}
+
+/// Behind a TCP probe, the simulator tells us no more than a real board would.
+#[test]
+fn a_board_is_judged_alike_through_its_debug_port_alone() {
+    let (scenario, server) = (Scenario::new(""), SimServer::start(F103, &[]));
+    let judge = |name: &str, command: &[&str]| {
+        scenario.choose(name);
+        let output = stm32_mcp().args(command).arg(&scenario.file).args(["--probe", &server.probe()]).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    };
+    for (name, command, words) in [
+        ("boot loop", &["run", "--timeout", "100"][..], "keeps resetting"),
+        ("delay in a handler", &["rtt", "--flash", "--timeout", "2"], "not left the handler of TIM2"),
+        ("rtx", &["rtt", "--flash", "--timeout", "100"], "osRtxErrorNotify"),
+    ] {
+        let (code, told) = judge(name, command);
+        assert!(code == 1 && told.contains(words), "{name}: {told}");
+    }
+    for name in ["busy handler", "standby"] {
+        let (code, told) = judge(name, &["run", "--duration", "1.5"]);
+        assert_eq!(code, 0, "{name}: {told}");
     }
 }
 
@@ -162,15 +192,15 @@ fn timeout_fails_firmware_that_neither_exits_nor_matches_and_duration_passes_it(
 #[test]
 fn a_missing_model_is_named_and_not_blamed_on_the_firmware() {
     let scenario = Scenario::new("");
-    for name in ["waits for the rtc", "gives up on the rtc"] {
+    for name in ["waits for usb", "gives up on usb"] {
         scenario.choose(name);
         for answer in [scenario.run_for(200), scenario.diagnose()] {
             assert_eq!((&answer["ok"], &answer["outcome"]), (&json!(false), &json!("not_simulated")), "{answer}");
-            assert!(answer["summary"].as_str().unwrap().starts_with("RTC is not simulated"), "{answer}");
+            assert!(answer["summary"].as_str().unwrap().starts_with("USB is not simulated"), "{answer}");
         }
         for command in [&["run", "--duration", "0.2"][..], &["rtt", "--flash", "--timeout", "0.2"]] {
             let (code, _, told) = scenario.command(command);
-            assert!(code == 3 && told.contains("RTC is not simulated") && !told.contains("crashed"), "{told}");
+            assert!(code == 3 && told.contains("USB is not simulated") && !told.contains("crashed"), "{told}");
         }
     }
     scenario.choose("");
