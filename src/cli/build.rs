@@ -8,8 +8,9 @@ use console::style;
 
 use crate::cli::report::{self, Exit, foreground_job};
 use crate::limits;
-use crate::project::build::{self, Action, Report, Request};
-use crate::project::{Opened, paths};
+use crate::ops::project;
+use crate::project::build::{Action, Report, Request};
+use crate::project::paths;
 use crate::settings::{Settings, seconds};
 use base::{Result, text};
 
@@ -43,8 +44,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
         timeout: args.timeout.unwrap_or(limits::DEFAULT_PROGRAM_TIMEOUT),
     };
     let (job, bar) = foreground_job();
-    let outcomes =
-        Opened::at(&project, &settings.roots).and_then(|opened| build::build_all(opened, &request, &settings, &job));
+    let outcomes = project::build(&project, &request, &settings, &job);
     bar.finish_and_clear();
     let mut exit = Exit::Success;
     for outcome in outcomes? {

@@ -46,7 +46,7 @@ pub fn apply(request: &Request, approval: &Approval, context: &Context) -> Resul
     let approved = approval.source_sha256.trim();
     if approved.len() != 64 || !approved.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         return Err(Error::invalid_argument("expected_source_sha256 is not 64 hex digits")
-            .hint("Pass source_sha256 from cubemx_plan_ioc_changes."));
+            .hint("Pass the plan's source_sha256."));
     }
     let source = IocFile::open(context.settings.roots.writable(&request.path)?, context)?;
     check_hash(&source, approved)?;
@@ -92,9 +92,9 @@ pub fn apply(request: &Request, approval: &Approval, context: &Context) -> Resul
     // CubeMX takes long enough for someone else to have saved the file.
     check_hash(&IocFile::read(&source.path, context)?, approved)?;
     let backup = back_up(&source, context)?;
-    files::write_atomically(&source.path, &planned.bytes)?;
+    files::replace(&source.path, &planned.bytes)?;
     if !holds(&source.path, &planned.bytes) {
-        files::write_atomically(&source.path, &source.bytes)
+        files::replace(&source.path, &source.bytes)
             .map_err(|error| error.context(format!("the old file is at {}", backup.display())))?;
         let message = format!("{} did not read back as planned, so it was restored", source.path.display());
         return Err(Error::new(ErrorCode::IoError, message));
@@ -112,9 +112,9 @@ fn check_hash(file: &IocFile, approved: &str) -> Result<()> {
 
 fn back_up(source: &IocFile, context: &Context) -> Result<PathBuf> {
     let name = format!("{}.bak.{}", paths::file_name(&source.path), &source.sha256[..BACKUP_HASH_DIGITS]);
-    let backup = context.settings.roots.writable(source.path.with_file_name(name))?;
+    let backup = context.settings.roots.writable(files::backup_folder(paths::folder_of(&source.path))?.join(name))?;
     if !backup.exists() {
-        files::write_atomically(&backup, &source.bytes)?;
+        files::copy(&source.path, &backup)?;
     }
     if backup == source.path || !holds(&backup, &source.bytes) {
         return Err(Error::new(ErrorCode::FileExists, format!("the backup {} holds something else", backup.display()))

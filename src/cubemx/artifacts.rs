@@ -78,7 +78,7 @@ impl Project<'_> {
         }
         if !has_error(found) {
             found.extend(self.check_sources(main_file).unwrap_or_else(|error| {
-                Some(Code::ProjectUnreadable.saying(format!("project_build may not manage this project: {error}")))
+                Some(Code::ProjectUnreadable.saying(format!("this project may not build: {error}")))
             }));
         }
         Some(main_folder.to_owned())

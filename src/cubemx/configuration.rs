@@ -9,17 +9,25 @@ use crate::chip::{debug_role, pin_name};
 pub(super) struct List {
     pub prefix: &'static str,
     pub count: &'static str,
+    /// A value that may stand in it several times.
+    repeatable: Option<&'static str>,
 }
 
-pub(super) const PERIPHERALS: List = List { prefix: "Mcu.IP", count: "Mcu.IPNb" };
-pub(super) const PINS: List = List { prefix: "Mcu.Pin", count: "Mcu.PinsNb" };
-pub(super) const DMA_REQUESTS: List = List { prefix: "Dma.Request", count: "Dma.RequestsNb" };
+/// CubeMX's name for the request of every memory-to-memory DMA channel.
+pub(super) const MEMORY_TO_MEMORY: &str = "MEMTOMEM";
+
+pub(super) const PERIPHERALS: List = List { prefix: "Mcu.IP", count: "Mcu.IPNb", repeatable: None };
+pub(super) const PINS: List = List { prefix: "Mcu.Pin", count: "Mcu.PinsNb", repeatable: None };
+pub(super) const DMA_REQUESTS: List =
+    List { prefix: "Dma.Request", count: "Dma.RequestsNb", repeatable: Some(MEMORY_TO_MEMORY) };
+pub(super) const BDMA_REQUESTS: List = List { prefix: "Bdma.Request", count: "Bdma.RequestsNb", ..DMA_REQUESTS };
 
 impl List {
-    /// Each value once, in order.
+    /// In order, without mistaken repeats.
     pub fn values(&self, document: &Document) -> Vec<String> {
         let mut seen = HashSet::new();
-        document.numbered(self.prefix).into_iter().filter(|value| seen.insert(*value)).map(Into::into).collect()
+        let values = document.numbered(self.prefix).into_iter();
+        values.filter(|value| seen.insert(*value) || self.repeatable == Some(value)).map(Into::into).collect()
     }
 
     pub fn is_sound(&self, document: &Document) -> bool {
@@ -97,7 +105,7 @@ impl Configuration {
 }
 
 impl UsedPin {
-    /// Stands for a mode that needs no pad.
+    /// CubeMX records a mode that needs no pad as a virtual pin.
     pub fn is_virtual(&self) -> bool {
         self.name.starts_with("VP_")
     }
@@ -108,7 +116,7 @@ impl UsedPin {
         in_use.or(self.signals.first()).map_or(&self.written, |signal| &signal.name)
     }
 
-    /// Without one, a peripheral's pin is only reserved.
+    /// A peripheral's pin that has no mode is only reserved.
     pub fn has_mode(&self) -> bool {
         self.signals.iter().any(|signal| signal.mode.is_some())
     }

@@ -35,6 +35,7 @@ codes! {
     MergeConflict, "ioc.merge_conflict", Error;
     McuMissing, "ioc.mcu_missing", Warning;
     Numbering, "ioc.numbering", Warning;
+    EncodingGuessed, "ioc.encoding_guessed", Info;
     MoreProblems, "ioc.more_problems", Info;
     ValidationRequired, "ioc.validation_required", Info;
     RoundtripMismatch, "ioc.roundtrip_mismatch", Error;

@@ -11,7 +11,6 @@ use super::program::{CubeMx, Run, Script, Stage, as_java_reads, restore_preferen
 use super::tree::{self, Manifest, NewFolder};
 use super::validate::{self, Validation};
 use super::{Code, Context, Diagnostic, IocFile, Toolchain, artifacts, toolchain};
-use crate::limits;
 use base::{Result, files};
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -27,14 +26,14 @@ pub struct Request {
 pub struct Generated {
     pub succeeded: bool,
     pub output_directory: PathBuf,
-    /// The folder of the toolchain's project file, for `project_build`.
+    /// The folder of the toolchain's project file, which is what a build takes.
     pub project_path: Option<PathBuf>,
     pub project_name: String,
     pub toolchain: Toolchain,
     pub source_sha256: String,
     pub validation: Validation,
     pub cubemx: Option<Run>,
-    /// The first of them, with ST's libraries last.
+    /// With ST's libraries last.
     pub generated_files: Vec<String>,
     pub generated_file_count: usize,
     pub diagnostics: Vec<Diagnostic>,
@@ -97,7 +96,6 @@ pub fn generate(request: &Request, context: &Context) -> Result<Generated> {
     output.publish(&draft)?;
     let generated_file_count = names.len();
     names.sort_by_key(|name| tree::is_library(name));
-    names.truncate(limits::LISTED_GENERATED_FILES);
     let project_path = Some(crate::project::paths::join(&output.path, &main_folder));
     Ok(Generated { succeeded: true, project_path, generated_files: names, generated_file_count, ..generated })
 }

@@ -6,7 +6,7 @@ use super::configuration::{DMA_REQUESTS, PERIPHERALS, PINS};
 use super::ioc::{Document, Problem};
 use super::{Code, Context, Diagnostic};
 use crate::limits;
-use crate::project::paths;
+use crate::project::{paths, transaction};
 use base::{Error, ErrorCode, Result, files};
 
 pub struct IocFile {
@@ -22,9 +22,11 @@ impl IocFile {
         let path = context.settings.roots.readable(path)?;
         if paths::extension(&path) != "ioc" {
             return Err(Error::invalid_argument(format!("{} is not an .ioc file", path.display()))
-                .hint("Pass the file itself. cubemx_list_ioc finds those under a folder."));
+                .hint("Pass the file itself, not its folder."));
         }
-        Self::read(&path, context)
+        transaction::recover(&path, context.settings, context.job)?;
+        let file = Self::read(&path, context)?;
+        files::check_text(&file.document.to_string(), &path).map(|()| file)
     }
 
     pub(super) fn read(path: &Path, context: &Context) -> Result<Self> {
@@ -51,12 +53,16 @@ impl IocFile {
         if problems.len() > found.len() {
             found.push(Code::MoreProblems.saying(format!("{} more lines have problems", problems.len() - found.len())));
         }
+        let guessed = self.document.guessed_encoding();
+        found.extend(
+            guessed.map(|name| Code::EncodingGuessed.saying(format!("it is not Unicode, and was read as {name}"))),
+        );
         if self.document.get("Mcu.Name").is_none() {
             found.push(Code::McuMissing.saying("there is no Mcu.Name, so this is not a whole CubeMX configuration"));
         }
         for list in [PERIPHERALS, PINS, DMA_REQUESTS].iter().filter(|list| !list.is_sound(&self.document)) {
             found.push(Code::Numbering.saying(format!(
-                "the {}<n> keys have a gap or a repeat, or disagree with {}; any applied plan repairs them",
+                "the {}<n> keys have a gap or a repeat, or disagree with {}; a plan that changes this list repairs it",
                 list.prefix, list.count
             )));
         }
@@ -69,7 +75,7 @@ impl IocFile {
         match self.document.problems().into_iter().find(|problem| matches!(problem, Problem::DuplicateKey { .. })) {
             Some(duplicate) => {
                 Err(Error::new(ErrorCode::InvalidFile, format!("{}: duplicate key: {duplicate}", self.path.display()))
-                    .hint("Delete the line that is not meant. cubemx_inspect_ioc lists the duplicates."))
+                    .hint("Delete the line that is not meant. Inspecting the file lists the duplicates."))
             }
             None => Ok(()),
         }

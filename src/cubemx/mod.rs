@@ -5,6 +5,7 @@ mod artifacts;
 mod configuration;
 pub mod create;
 mod diagnostic;
+mod dma;
 pub mod generate;
 pub mod ioc;
 mod ioc_file;

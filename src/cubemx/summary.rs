@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::dma::UsedChannel;
 use super::{Configuration, IocFile, UsedPin, toolchain};
 use crate::project::paths;
 
@@ -90,7 +91,10 @@ impl Summary {
             pins: pins.into_iter().map(summarise).collect(),
             virtual_pins: virtual_pins.into_iter().map(|pin| pin.spelling).collect(),
             interrupts: document.entries().filter_map(interrupt).collect(),
-            dma_requests: super::plan::dma_requests(document),
+            dma_requests: UsedChannel::all_in(document)
+                .iter()
+                .map(|own| format!("{} on {}", own.request, own.channel))
+                .collect(),
             sysclk_hz: ["RCC.SYSCLKFreq_VALUE", "RCC.SysCLKFreq_VALUE"]
                 .iter()
                 .find_map(|key| clock_values_hz.get(*key).copied()),

@@ -8,10 +8,11 @@ use serde::Serialize;
 use tempfile::TempDir;
 
 use super::Context;
+use crate::chip::fits;
 use crate::project::paths;
 use base::{Error, ErrorCode, Result, files};
 
-const SKIPPED: &[&str] = &[".git", ".venv", "Debug", "Release", "build", "dist", "cmake-build-*", files::BACKUP_FOLDER];
+const SKIPPED: &str = ".git .venv Debug Release build dist cmake-build-*";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Fingerprint {
@@ -37,7 +38,10 @@ impl Manifest {
                 let path = entry.map_err(|cause| Error::io("list", &folder, &cause))?.path();
                 let metadata = path.symlink_metadata().map_err(|cause| Error::io("read", &path, &cause))?;
                 let name = paths::file_name(&path);
-                if !metadata.is_file() && SKIPPED.iter().any(|pattern| paths::matches(pattern, &name)) {
+                if (!metadata.is_file() && fits(SKIPPED, &name))
+                    || name.ends_with(files::STAGED_SUFFIX)
+                    || name == files::BACKUP_FOLDER
+                {
                     continue;
                 }
                 if metadata.is_dir() {
@@ -78,7 +82,7 @@ impl Manifest {
         self.0.keys().map(String::as_str)
     }
 
-    /// The files that one has and the other lacks or has otherwise, in order.
+    /// The files that differ between the two, or that only one has, in order.
     pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
         let differs = |name: &&str| self.0.get(*name) != other.0.get(*name);
         let mut names: Vec<_> = self.names().chain(other.names()).filter(differs).collect();
@@ -137,7 +141,7 @@ impl NewFolder {
     fn check_absent(&self) -> Result<()> {
         if self.path.symlink_metadata().is_ok() {
             return Err(Error::new(ErrorCode::FileExists, format!("{} already exists", self.path.display()))
-                .hint("Choose a new output_directory. cubemx_plan_regeneration updates an existing project."));
+                .hint("Choose a new output_directory, or preview a regeneration of the existing project."));
         }
         Ok(())
     }

@@ -14,8 +14,11 @@ use super::Toolbox;
 use super::server::Server;
 use base::{Error, ErrorCode, Result};
 
-/// After its input ends, a client such as a shell pipe gets this long for the answers that it is still owed.
-const LAST_ANSWERS: Duration = Duration::from_secs(2);
+/// When the input ends, calls that are at work get only this long before clean-up cancels them: a shell pipe closes it
+/// right behind its last request, but some clients kill the server 2 s after closing it.
+const QUICK_CALLS: Duration = Duration::from_millis(250);
+/// For writing the answers of the cancelled calls.
+const LAST_ANSWERS: Duration = Duration::from_millis(500);
 
 pub fn serve(toolbox: Arc<Toolbox>) -> Result<()> {
     let server = Server(toolbox.clone());
@@ -29,9 +32,16 @@ pub fn serve(toolbox: Arc<Toolbox>) -> Result<()> {
                 Err(_) => {}
             }
         };
+        let cleaning_up = async {
+            ended.cancelled().await;
+            tokio::time::sleep(QUICK_CALLS).await;
+            let toolbox = toolbox.clone();
+            let _ = tokio::task::spawn_blocking(move || toolbox.shut_down()).await;
+            tokio::time::sleep(LAST_ANSWERS).await;
+        };
         tokio::select! {
             () = serving => {}
-            () = async { ended.cancelled().await; tokio::time::sleep(LAST_ANSWERS).await } => {}
+            () = cleaning_up => {}
         }
         Ok(())
     })

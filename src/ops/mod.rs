@@ -5,6 +5,7 @@
 pub mod breakpoints;
 pub mod console;
 pub mod control;
+pub mod cubemx;
 pub mod describe;
 pub mod doctor;
 pub mod evaluate;
@@ -15,6 +16,7 @@ pub mod hardware;
 pub mod instruments;
 pub mod memory;
 pub mod peripherals;
+pub mod project;
 pub mod registers;
 pub mod run;
 pub mod sample;

@@ -14,6 +14,7 @@ pub mod read;
 pub mod saved;
 pub mod source;
 pub mod toolchain;
+pub mod transaction;
 pub mod xml;
 
 pub use defaults::Defaults;

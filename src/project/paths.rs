@@ -1,10 +1,15 @@
 //! Finding on this machine the files that projects name, in any case and with wildcards.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
+
+use globset::{GlobBuilder, GlobMatcher};
 
 use crate::limits;
 use base::{Error, ErrorCode, Result, Roots, files, foreign_path};
 
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 const SOURCE_EXTENSIONS: &[&str] = &["c", "cc", "cpp", "cxx", "s", "asm"];
 
 /// `written` from `folder`, without `.` and `..`. No file is touched.
@@ -75,15 +80,18 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
     entries
 }
 
-/// What exists of `pattern` under `folder`. Each part of it may hold one `*`.
+/// What exists of `pattern` under `folder`. Each part of it may hold wildcards.
 pub fn glob(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     let start = if pattern.starts_with('/') { PathBuf::from("/") } else { folder.to_owned() };
     let mut found = vec![start];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
-        let step = |folder: &PathBuf| match part.contains('*') {
-            true => entries(folder).into_iter().filter(|entry| matches(part, &file_name(entry))).collect(),
+        let step = |folder: &PathBuf| match part.contains(WILDCARDS) {
+            // A folder may well be called `[old]`.
+            true if !folder.join(part).exists() => {
+                entries(folder).into_iter().filter(|entry| matches(part, &file_name(entry))).collect()
+            }
             false if part.ends_with(':') => vec![PathBuf::from(format!("{part}/"))],
-            false => vec![join(folder, part)],
+            _ => vec![join(folder, part)],
         };
         found = found.iter().flat_map(step).take(limits::MAX_WALKED_FILES).collect();
     }
@@ -91,12 +99,18 @@ pub fn glob(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     found
 }
 
-/// Whether `name` fits `pattern`, which may hold one `*`.
+/// Whether `name` fits `pattern`, in which `*`, `?` and `[ab]` match within one part of a path, and `**` across parts.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-        None => pattern == name,
+    thread_local! {
+        /// Callers try a few patterns on thousands of names, and compiling one takes far longer than a match.
+        static COMPILED: RefCell<HashMap<String, Option<GlobMatcher>>> = RefCell::default();
     }
+    let compile = || Some(GlobBuilder::new(pattern).literal_separator(true).build().ok()?.compile_matcher());
+    pattern == name
+        || pattern.contains(WILDCARDS)
+            && COMPILED.with_borrow_mut(|known| {
+                known.entry(pattern.into()).or_insert_with(compile).as_ref().is_some_and(|glob| glob.is_match(name))
+            })
 }
 
 /// The files under `folder`, in order. Hidden ones, links and folders that `enter` refuses are left out.
@@ -138,7 +152,7 @@ pub fn is_source(path: &Path) -> bool {
 /// The real path of the image that a project makes.
 pub fn built_image(image: &Path, roots: &Roots) -> Result<PathBuf> {
     readable(image, roots).map_err(|error| match error.code {
-        ErrorCode::FileNotFound => error.hint("Build the project first, with project_build."),
+        ErrorCode::FileNotFound => error.hint("Build the project first."),
         _ => error,
     })
 }

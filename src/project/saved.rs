@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::paths;
+use super::transaction::{Journal, Step, Transaction};
 use crate::limits;
 use base::encoding::{Encoding, RoundTrip, TextEncoding};
-use base::{Result, Roots, files};
+use base::{Job, Result, Roots, files};
 
 pub struct SavedText {
     pub path: PathBuf,
@@ -59,7 +61,28 @@ impl SavedText {
         files::replace(&self.path, &bytes).map(|()| backup)
     }
 
-    pub fn restore(&self) -> Result<()> {
-        files::replace(&self.path, &self.original)
+    /// Backs the files up, then replaces them all or none. Gives the backups, and the transaction to commit or undo.
+    pub fn save_together(
+        texts: &[&Self],
+        what: &str,
+        is_temporary: bool,
+        job: &Job,
+    ) -> Result<(Vec<PathBuf>, Transaction)> {
+        let contents = texts.iter().map(|text| text.to_bytes()).collect::<Result<Vec<_>>>()?;
+        texts.iter().try_for_each(|text| files::check_replaceable(&text.path))?;
+        let backups = texts.iter().map(|text| files::back_up(&text.path)).collect::<Result<Vec<_>>>()?;
+        let steps = texts.iter().zip(&contents).zip(&backups).map(|((text, bytes), backup)| Step {
+            path: text.path.clone(),
+            before_sha256: Some(files::sha256_hex(&text.original)),
+            after_sha256: Some(files::sha256_hex(bytes)),
+            backup: Some(backup.clone()),
+        });
+        let folder = texts.first().map(|text| paths::folder_of(&text.path).to_owned()).unwrap_or_default();
+        let transaction =
+            Transaction::begin(Journal { what: what.into(), folder, steps: steps.collect(), is_temporary }, job)?;
+        match texts.iter().zip(&contents).try_for_each(|(text, bytes)| files::replace(&text.path, bytes)) {
+            Ok(()) => Ok((backups, transaction)),
+            Err(failure) => Err(transaction.abandon(failure)),
+        }
     }
 }

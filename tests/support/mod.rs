@@ -1,6 +1,7 @@
 //! What the tests and benchmarks share.
 
 mod client;
+pub mod ioc_errands;
 pub mod pod_streams;
 mod programs;
 mod rust_firmware;

@@ -16,7 +16,7 @@ impl Chip {
         let beside = |folder: &Path| [folder.join("db"), folder.with_file_name("Resources").join("db")];
         let database = launcher.and_then(Path::parent).into_iter().flat_map(beside).find(|folder| folder.is_dir());
         let installed = database.map(|database| Pinout::from_cubemx(&database, mcu)).transpose()?.flatten();
-        installed.map_or_else(|| self.pinout(), Ok)
+        installed.map_or_else(|| self.pinout_in(mcu), Ok)
     }
 }
 
@@ -25,9 +25,12 @@ impl Pinout {
     /// `STM32F401RE`. `None` when the database does not have the part.
     pub fn from_cubemx(database: &Path, mcu: &str) -> Result<Option<Self>> {
         let folder = database.join("mcu");
-        let Some(path) = targets::files_in(&folder, &["xml"]).into_iter().find(|path| describes(path, mcu)) else {
-            return Ok(None);
-        };
+        let fitting = targets::files_in(&folder, &["xml"]).into_iter().filter(|path| describes(path, mcu));
+        // Letters after the `x` name another pinout, as in `STM32G071KBTxN`.
+        let variant = |name: &str| name.rsplit_once('x').map(|(_, variant)| variant.to_owned()).unwrap_or_default();
+        let is_other =
+            |path: &PathBuf| variant(&path.file_stem().unwrap_or_default().to_string_lossy()) != variant(mcu);
+        let Some(path) = fitting.min_by_key(is_other) else { return Ok(None) };
         let text = files::read_text(&path)?;
         let document = parse(&path, &text)?;
         let root = document.root_element();
@@ -45,7 +48,9 @@ impl Pinout {
         };
 
         let mut pins: Vec<Pin> = Vec::new();
-        for node in children(root, "Pin") {
+        // A pin with a pad of its own may be listed again, as a variant of the pad that it can be remapped to.
+        let (remapped, usual): (Vec<_>, Vec<_>) = children(root, "Pin").partition(|pin| pin.has_attribute("Variant"));
+        for node in usual.into_iter().chain(remapped) {
             let full_name = node.attribute("Name").unwrap_or_default();
             let Some(name) = pin_name(full_name).filter(|name| !pins.iter().any(|pin| pin.name == *name)) else {
                 continue;
@@ -58,7 +63,8 @@ impl Pinout {
                 af: numbers.get(&(name.clone(), signal.to_owned())).copied(),
                 remaps: remaps(&name, signal).unwrap_or_default(),
             };
-            pins.push(Pin { functions: signals.map(function).collect(), full_name: full_name.to_owned(), name });
+            let pad = node.attribute("Position").unwrap_or(&name).to_owned();
+            pins.push(Pin { functions: signals.map(function).collect(), full_name: full_name.to_owned(), pad, name });
         }
         Ok(Some(Self { pins }))
     }

@@ -1,6 +1,7 @@
 //! What each pin can do.
 
 mod cubemx;
+mod package;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -31,6 +32,8 @@ pub struct Pin {
     pub name: String,
     /// As CubeMX writes it, `PC14-OSC32_IN`, if its database was read.
     pub full_name: String,
+    /// The same for pins that a small package bonds together, of which only one can be used.
+    pub pad: String,
     pub functions: Vec<Function>,
 }
 
@@ -100,7 +103,12 @@ impl Chip {
             return Err(Error::new(ErrorCode::Unsupported, format!("the pins of the {} are not known", self.name()))
                 .hint("Pin functions are built in for STM32 parts only."));
         };
-        let pin = |name: &String| Pin { name: name.clone(), full_name: name.clone(), functions: Vec::new() };
+        let pin = |name: &String| Pin {
+            name: name.clone(),
+            full_name: name.clone(),
+            pad: name.clone(),
+            functions: Vec::new(),
+        };
         let mut pins: Vec<_> = self.0.pins.iter().map(pin).collect();
         let mut add = |name: &str, function: Function| {
             // The table's list of pins leaves out the analog twins.

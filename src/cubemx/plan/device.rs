@@ -1,12 +1,12 @@
-//! What is known of the chip that a file is for, and CubeMX's names for its parts.
+//! The chip that an `.ioc` file is for, and CubeMX's names for its peripherals.
 
-use crate::chip::{Chip, Family, Peripheral, Pinout, debug_role, fits};
+use crate::chip::{Chip, Family, Peripheral, Pin, Pinout, debug_role, fits};
 use crate::cubemx::ioc::Document;
 use crate::cubemx::program::CubeMx;
 use crate::settings::Settings;
 use base::Result;
 
-/// The kinds of which the built-in table lacks none, so that one it does not have does not exist.
+/// The built-in table lists every peripheral of these kinds, so one that it lacks does not exist.
 pub(super) const WELL_KNOWN: &str = "USART# UART# LPUART# SPI# I2C# TIM# ADC# DAC# CAN# FDCAN#";
 /// The pins that often have a second job, and then a longer name, such as `PC14-OSC32_IN`.
 pub(super) const SPECIAL_PINS: &str = "PA0 PA1[345] PB[34] PC1[345] PD[01] PF[012] PG10 PH[013]";
@@ -32,7 +32,7 @@ impl Device {
         Ok(Self {
             name: names.first().map_or("chip", |name| name).into(),
             is_exact: installed.is_some(),
-            pinout: installed.or_else(|| chip.as_ref()?.pinout().ok()),
+            pinout: installed.or_else(|| chip.as_ref()?.pinout_in(names.first()?).ok()),
             chip,
         })
     }
@@ -69,10 +69,17 @@ impl Device {
         if is_bare { bare.into() } else { peripheral.name.clone() }
     }
 
-    /// Whether the probe needs this pin, whatever the file says of it.
+    /// The pins on the pad of `name`, itself included.
+    pub fn on_pad_of<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Pin> + use<'a> {
+        let pad = self.pinout.as_ref().and_then(|pinout| pinout.pin(name)).map(|pin| &pin.pad);
+        self.pinout.iter().flat_map(Pinout::pins).filter(move |pin| Some(&pin.pad) == pad)
+    }
+
+    /// Whether the probe needs this pin's pad, whatever the file says of it.
     pub fn is_debug_pin(&self, name: &str) -> bool {
-        match self.pinout.as_ref().and_then(|pinout| pinout.pin(name)) {
-            Some(pin) => pin.functions.iter().any(|function| debug_role(&function.signal).is_some()),
+        let mut functions = self.on_pad_of(name).flat_map(|pin| &pin.functions).peekable();
+        match functions.peek() {
+            Some(_) => functions.any(|function| debug_role(&function.signal).is_some()),
             None => fits("PA1[34]", name),
         }
     }

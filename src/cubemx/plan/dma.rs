@@ -1,11 +1,14 @@
-//! DMA requests. Older controllers are described under `Dma.`, and the GPDMA by parameters of its own.
+//! Adding, moving and removing DMA requests.
 
 use super::{DmaChange, Planner, refusal};
 use crate::chip::{DmaChannel, DmaVia, Family, fits};
-use crate::cubemx::configuration::{DMA_REQUESTS, PINS};
-use crate::cubemx::ioc::Document;
+use crate::cubemx::configuration::{DMA_REQUESTS, List, PINS};
+use crate::cubemx::dma::{GENERAL_PURPOSE, Keys, UsedChannel, channel_name, controller_and_suffix, number_of};
 use crate::cubemx::{Code, some_of};
-use base::{Error, ErrorCode, Result};
+use base::Result;
+
+/// The controllers whose channels are chosen when none is named. The others cannot reach all memory, or are for bulk.
+const USUAL_CONTROLLERS: &str = "DMA# GPDMA#";
 
 /// What CubeMX writes for a request behind a multiplexer that is neither generated nor synchronised.
 const MULTIPLEXER_DEFAULTS: [(&str, &str); 8] = [
@@ -19,15 +22,6 @@ const MULTIPLEXER_DEFAULTS: [(&str, &str); 8] = [
     ("SyncRequestNumber", "1"),
 ];
 
-/// A request that a file has.
-struct Served {
-    request: String,
-    /// As the table names it: `DMA1_CH5`.
-    channel: String,
-    /// What its keys under `Dma.` start with. A GPDMA has none.
-    prefix: Option<String>,
-}
-
 /// A request that the chip has.
 struct Route {
     request: String,
@@ -35,34 +29,8 @@ struct Route {
     channels: Vec<DmaChannel>,
 }
 
-/// Each request with its channel, for a summary.
-pub fn requests_in(document: &Document) -> Vec<String> {
-    served(document).iter().map(|own| format!("{} on {}", own.request, own.channel)).collect()
-}
-
-fn served(document: &Document) -> Vec<Served> {
-    let entry = |(key, value): (&str, &str)| {
-        if let Some(prefix) = key.strip_suffix(".Instance").filter(|prefix| prefix.starts_with("Dma.")) {
-            let request = prefix.strip_prefix("Dma.")?.rsplit_once('.')?.0.into();
-            return Some(Served { request, channel: channel_name(value), prefix: Some(prefix.into()) });
-        }
-        let (controller, number) = key.split_once(".REQUEST_GPDMACH")?;
-        let request = value.split_once("_REQUEST_")?.1.into();
-        Some(Served { request, channel: format!("{controller}_CH{number}"), prefix: None })
-    };
-    document.entries().filter_map(entry).collect()
-}
-
-fn channel_name(any_spelling: &str) -> String {
-    any_spelling.trim().to_ascii_uppercase().replace("STREAM", "CH").replace("CHANNEL", "CH")
-}
-
-fn number_of(channel: &str) -> &str {
-    channel.rsplit("_CH").next().unwrap_or_default()
-}
-
 impl Planner<'_> {
-    /// Those with the least choice go first, so that no other takes their only channel.
+    /// Requests with the fewest possible channels go first, so that no other takes their only one.
     pub(super) fn add_dma_requests(&mut self) -> Result<()> {
         let request = self.request;
         let mut changes: Vec<_> = request.dma_requests.iter().filter(|change| change.enabled).collect();
@@ -78,14 +46,18 @@ impl Planner<'_> {
         let name = route.as_ref().map_or(change.request.trim(), |route| &route.request).to_ascii_uppercase();
         self.draft.because(format!("DMA for {name}"));
         let (own, others): (Vec<_>, Vec<_>) =
-            served(self.draft.document()).into_iter().partition(|own| own.request.eq_ignore_ascii_case(&name));
+            self.used_channels().into_iter().partition(|own| own.request.eq_ignore_ascii_case(&name));
+        let named = change.channel.as_deref().map(channel_name);
         if !change.enabled {
-            if own.is_empty() {
-                return Err(refusal(format!("there is no DMA request {name} to remove"))
-                    .suggest(&name, others.iter().map(|own| &own.request)));
-            }
-            self.remove_dma(|other| other.request.eq_ignore_ascii_case(&name));
-            return Ok(());
+            let meant: Vec<_> =
+                own.iter().filter(|own| named.as_ref().is_none_or(|named| own.channel == *named)).collect();
+            let channels = some_of(own.iter().map(|own| &own.channel));
+            return match meant.as_slice() {
+                [only] => self.remove_channel(&only.channel),
+                _ if own.is_empty() => Err(refusal(format!("there is no DMA request {name} to remove"))
+                    .suggest(&name, others.iter().map(|own| &own.request))),
+                _ => Err(refusal(format!("{name} is on {channels}")).hint("Name one of them as `channel`.")),
+            };
         }
         let route = route?;
         if !self.is_enabled(&route.peripheral) {
@@ -93,96 +65,167 @@ impl Planner<'_> {
                 refusal(format!("{name} needs {} to be enabled", route.peripheral)).hint("Enable it in the same plan.")
             );
         }
-        let asked = change.channel.as_deref().map(channel_name).or(own.first().map(|own| own.channel.clone()));
-        let channel = self.free_channel(&route, asked.as_deref(), &others)?;
-        let is_gpdma = channel.controller.starts_with("GPDMA");
-        if is_gpdma && change.circular == Some(true) {
-            return Err(Error::new(ErrorCode::Unsupported, "a circular GPDMA transfer is a linked list")
-                .hint("Set it up in CubeMX."));
-        }
-        if own.first().is_some_and(|own| own.channel == channel.name) {
-            // It stays where it is.
-        } else if is_gpdma {
-            self.remove_dma(|other| other.request == name);
-            self.write_gpdma(&route, &channel);
-        } else {
-            self.write_dma(&route, &channel, own.first());
-        }
-        let prefix =
-            served(self.draft.document()).into_iter().find(|own| own.request == name).and_then(|own| own.prefix);
-        if let (Some(prefix), Some(circular)) = (prefix, change.circular) {
-            self.draft.set(&format!("{prefix}.Mode"), if circular { "DMA_CIRCULAR" } else { "DMA_NORMAL" });
-            self.draft.insist_on(&format!("{prefix}.Mode"));
+        let old = own.iter().find(|own| Some(&own.channel) == named.as_ref()).or(own.first());
+        let channel = match old.filter(|old| named.as_ref().is_none_or(|named| *named == old.channel)) {
+            // A channel that the file has already is accepted, even if the table disagrees.
+            Some(old) => old.channel.clone(),
+            None => {
+                let new = self.free_channel(&route, named.as_deref(), &others)?;
+                match old {
+                    Some(old) => self.move_request(old, &new)?,
+                    None if fits(GENERAL_PURPOSE, &new.controller) => self.write_gpdma(&route, &new),
+                    None => self.write_dma(&route, &new),
+                }
+                new.name
+            }
+        };
+        if let Some(circular) = change.circular {
+            self.set_circular(&channel, circular);
         }
         if !fits("USART# UART# LPUART# SPI# I2C# ADC# UCPD#", &route.peripheral) {
             self.warn(Code::UnsureName, format!("CubeMX may have another name for the DMA request {name}"));
         }
-        self.interrupt_of(&channel.name).map_or(Ok(()), |interrupt| self.enable_interrupt(&interrupt, None, None, true))
+        self.interrupt_of(&channel).map_or(Ok(()), |interrupt| self.enable_interrupt(&interrupt, None, None, true))
     }
 
-    pub(super) fn remove_dma_of(&mut self, peripheral: &str) {
-        self.remove_dma(|own| {
-            let is_request =
-                own.request.strip_prefix(peripheral).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'));
-            is_request
-                || own.channel.starts_with(&format!("{peripheral}_"))
-                || (peripheral == "DMA" && own.prefix.is_some())
-        });
+    fn used_channels(&self) -> Vec<UsedChannel> {
+        UsedChannel::all_in(self.draft.document())
     }
 
-    /// A request's keys hold its place in the list, so they move with it.
-    pub(super) fn renumber_dma(&mut self, requests: &[String]) {
-        for own in served(self.draft.document()) {
-            let Some(old) = own.prefix.map(|prefix| prefix + ".") else { continue };
-            let new = requests
-                .iter()
-                .position(|request| *request == own.request)
-                .map(|at| format!("Dma.{}.{at}.", own.request));
-            if new.as_ref() != Some(&old) {
-                let entries = self.draft.under(&old);
-                self.draft.remove_under(&old);
-                if let Some(new) = new {
-                    entries.iter().for_each(|(name, value)| self.draft.set(&format!("{new}{name}"), value));
-                }
+    fn used_channel(&self, channel: &str) -> Option<UsedChannel> {
+        self.used_channels().into_iter().find(|own| own.channel == channel)
+    }
+
+    fn set_circular(&mut self, channel: &str, circular: bool) {
+        if let Some(UsedChannel { keys: Keys::Listed { prefix, .. }, .. }) = self.used_channel(channel) {
+            self.draft.set(&format!("{prefix}.Mode"), if circular { "DMA_CIRCULAR" } else { "DMA_NORMAL" });
+            return self.draft.insist_on(&format!("{prefix}.Mode"));
+        }
+        let (controller, suffix) = controller_and_suffix(channel);
+        let (name, key) = (format!("CIRCULARMODE_{suffix}"), format!("{controller}.CIRCULARMODE_{suffix}"));
+        if circular {
+            self.draft.set_parameter(controller, &name, Some("ENABLE"));
+            self.draft.insist_on(&key);
+        } else if self.draft.get(&key) == Some("ENABLE") {
+            self.draft.set_parameter(controller, &name, None);
+        }
+    }
+
+    /// A request keeps all its settings on its new channel.
+    fn move_request(&mut self, old: &UsedChannel, new: &DmaChannel) -> Result<()> {
+        let ((old_controller, old_suffix), (controller, suffix)) =
+            (controller_and_suffix(&old.channel), controller_and_suffix(&new.name));
+        match &old.keys {
+            Keys::Listed { prefix, .. } if fits("DMA#", old_controller) && fits("DMA#", controller) => {
+                self.draft.set(&format!("{prefix}.Instance"), &self.instance_name(new));
+                self.draft.insist_on(&format!("{prefix}.Instance"));
+                self.free_interrupt_of(&old.channel);
+                Ok(())
             }
-        }
-        self.draft.write_list(&DMA_REQUESTS, requests);
-        if requests.is_empty() {
-            self.draft.remove(DMA_REQUESTS.count);
-            self.disable("DMA");
+            Keys::Suffixed if old_controller.get(..5) == controller.get(..5) => {
+                let parameters = self.parameters_of(&old.channel);
+                self.remove_channel(&old.channel)?;
+                self.open_gpdma_channel(&new.name);
+                for (name, value) in parameters {
+                    let value = value.replace(&format!("{old_controller}_"), &format!("{controller}_"));
+                    self.draft.set_parameter(controller, &name.replace(&old_suffix, &suffix), Some(&value));
+                }
+                self.draft.insist_on(&format!("{controller}.REQUEST_{suffix}"));
+                Ok(())
+            }
+            _ => Err(refusal(format!(
+                "the settings of {} on {} do not carry over to {}",
+                old.request, old.channel, new.name
+            ))
+            .hint("Remove the request and add it again in one plan, which resets them.")),
         }
     }
 
-    fn remove_dma(&mut self, is_meant: impl Fn(&Served) -> bool) {
-        let gone: Vec<_> = served(self.draft.document()).into_iter().filter(is_meant).collect();
-        for own in &gone {
-            if own.prefix.is_some() {
-                let mut requests = DMA_REQUESTS.values(self.draft.document());
-                requests.retain(|request| *request != own.request);
-                self.renumber_dma(&requests);
-            } else {
-                let (controller, suffix) =
-                    (own.channel.split('_').next().unwrap_or_default(), format!("GPDMACH{}", number_of(&own.channel)));
-                for (name, _) in
-                    self.draft.under(&format!("{controller}.")).iter().filter(|(name, _)| name.ends_with(&suffix))
-                {
-                    self.draft.set_parameter(controller, name, None);
+    fn parameters_of(&self, channel: &str) -> Vec<(String, String)> {
+        let (controller, suffix) = controller_and_suffix(channel);
+        let mut parameters = self.draft.under(&format!("{controller}."));
+        parameters.retain(|(name, _)| name.ends_with(&suffix));
+        parameters
+    }
+
+    /// Removes the requests of a peripheral, or all those of a DMA controller.
+    pub(super) fn remove_dma_of(&mut self, peripheral: &str) -> Result<()> {
+        let is_its = |request: &str| request == peripheral || self.owner_of(request) == peripheral;
+        let has_node = |(key, value): (&str, &str)| {
+            fits("Linkedlist.*.Requestforcodegen", key)
+                && value.split_once("_REQUEST_").is_some_and(|(_, own)| is_its(own))
+        };
+        if self.draft.document().entries().any(has_node) {
+            return Err(
+                refusal(format!("a DMA linked list serves {peripheral}")).hint("Remove its nodes in CubeMX first.")
+            );
+        }
+        let mut used = self.used_channels();
+        used.retain(|own| {
+            let controller = controller_and_suffix(&own.channel).0;
+            is_its(&own.request) || controller == peripheral || (peripheral == "DMA" && fits("DMA#", controller))
+        });
+        used.iter().try_for_each(|own| self.remove_channel(&own.channel))
+    }
+
+    fn remove_channel(&mut self, channel: &str) -> Result<()> {
+        let Some(used) = self.used_channel(channel) else { return Ok(()) };
+        match used.keys {
+            Keys::Listed { list, prefix } => {
+                self.draft.remove_under(&format!("{prefix}."));
+                self.renumber(list);
+            }
+            Keys::Suffixed => {
+                let (controller, suffix) = controller_and_suffix(channel);
+                for (name, _) in self.parameters_of(channel) {
+                    self.draft.set_parameter(controller, &name, None);
+                    self.draft.set_listed(controller, "IPParametersWithoutCheck", &name, None);
                 }
                 let pin = format!("VP_{controller}_VS_{suffix}");
                 self.draft.take_from(&PINS, &pin);
                 self.draft.remove_under(&format!("{pin}."));
             }
-            self.free_interrupt_of(&own.channel);
+            Keys::Nested => {
+                return Err(refusal(format!("{} is on {channel}, which a plan cannot change", used.request))
+                    .hint("Remove that request in CubeMX first."));
+            }
+        }
+        self.free_interrupt_of(channel);
+        Ok(())
+    }
+
+    /// Writes `list` from the channels that are in use. A request's keys hold its place in it, so they move too.
+    fn renumber(&mut self, list: &List) {
+        let section = list.prefix.split('.').next().unwrap_or_default();
+        let place = |used: UsedChannel| match used.keys {
+            Keys::Listed { list: own, prefix } if own.prefix == list.prefix => {
+                Some((prefix.rsplit('.').next()?.parse::<u32>().ok()?, used.request, prefix))
+            }
+            _ => None,
+        };
+        let mut places: Vec<_> = self.used_channels().into_iter().filter_map(place).collect();
+        places.sort();
+        let mut moved = Vec::new();
+        for (position, (_, request, old)) in places.iter().enumerate() {
+            let (old, new) = (format!("{old}."), format!("{section}.{request}.{position}."));
+            if old != new {
+                moved.extend(self.draft.under(&old).into_iter().map(|(name, value)| (format!("{new}{name}"), value)));
+                self.draft.remove_under(&old);
+            }
+        }
+        moved.iter().for_each(|(key, value)| self.draft.set(key, value));
+        self.draft.write_list(list, &places.iter().map(|(_, request, _)| request.clone()).collect::<Vec<_>>());
+        if places.is_empty() {
+            self.draft.remove(list.count);
+            self.disable(&section.to_ascii_uppercase());
         }
     }
 
     /// Channels can share an interrupt.
     fn free_interrupt_of(&mut self, channel: &str) {
         let Some(interrupt) = self.interrupt_of(channel) else { return };
-        if !served(self.draft.document())
-            .iter()
-            .any(|other| self.interrupt_of(&other.channel).as_ref() == Some(&interrupt))
-        {
+        let is_its = |other: &UsedChannel| self.interrupt_of(&other.channel).as_ref() == Some(&interrupt);
+        if !self.used_channels().iter().any(is_its) {
             self.disable_interrupt(&interrupt);
         }
     }
@@ -218,7 +261,7 @@ impl Planner<'_> {
             .dma_channels()
             .iter()
             .filter(serves)
-            .filter(|own| fits("DMA# GPDMA#", &own.controller))
+            .filter(|own| fits("DMA#", &own.controller) || fits(GENERAL_PURPOSE, &own.controller))
             .cloned()
             .collect();
         if channels.is_empty() {
@@ -232,9 +275,11 @@ impl Planner<'_> {
         Ok(Route { request, peripheral, channels })
     }
 
-    fn free_channel(&self, route: &Route, asked: Option<&str>, others: &[Served]) -> Result<DmaChannel> {
+    fn free_channel(&self, route: &Route, asked: Option<&str>, others: &[UsedChannel]) -> Result<DmaChannel> {
         let user_of = |channel: &DmaChannel| others.iter().find(|other| other.channel == channel.name);
-        let wanted = |channel: &&DmaChannel| asked.is_none_or(|asked| asked == channel.name);
+        let wanted = |channel: &&DmaChannel| {
+            asked.map_or(fits(USUAL_CONTROLLERS, &channel.controller), |asked| asked == channel.name)
+        };
         route.channels.iter().filter(wanted).find(|channel| user_of(channel).is_none()).cloned().ok_or_else(|| {
             let describe = |channel: &DmaChannel| {
                 let user = user_of(channel).map(|user| format!(" (taken by {})", user.request));
@@ -276,19 +321,16 @@ impl Planner<'_> {
         (fits("*_TX DAC* TIM*", &route.request) && !captures, size)
     }
 
-    fn write_dma(&mut self, route: &Route, channel: &DmaChannel, old: Option<&Served>) {
+    fn write_dma(&mut self, route: &Route, channel: &DmaChannel) {
         let instance = self.instance_name(channel);
-        if let Some(Served { prefix: Some(prefix), channel: old_channel, .. }) = old {
-            self.draft.set(&format!("{prefix}.Instance"), &instance);
-            self.draft.insist_on(&format!("{prefix}.Instance"));
-            return self.free_interrupt_of(old_channel);
+        let is_listed =
+            |used: &UsedChannel| matches!(used.keys, Keys::Listed { list, .. } if list.prefix == DMA_REQUESTS.prefix);
+        let position = self.used_channels().into_iter().filter(is_listed).count();
+        if position > 0 {
+            self.renumber(&DMA_REQUESTS);
         }
-        let mut requests = DMA_REQUESTS.values(self.draft.document());
-        requests.retain(|own| *own != route.request);
-        requests.push(route.request.clone());
-        self.renumber_dma(&requests);
         self.enable("DMA");
-        let prefix = format!("Dma.{}.{}", route.request, requests.len() - 1);
+        let prefix = format!("Dma.{}.{position}", route.request);
         let (is_out, size) = self.transfer(route);
         let (peripheral_size, memory_size) = (format!("DMA_PDATAALIGN_{size}"), format!("DMA_MDATAALIGN_{size}"));
         let mut parameters = vec![
@@ -307,12 +349,18 @@ impl Planner<'_> {
             self.draft.set_listed(&prefix, "RequestParameters", name, Some(value));
         }
         self.draft.insist_on(&format!("{prefix}.Instance"));
+        self.renumber(&DMA_REQUESTS);
+    }
+
+    fn open_gpdma_channel(&mut self, channel: &str) {
+        let (controller, suffix) = controller_and_suffix(channel);
+        self.enable(controller);
+        self.add_virtual_pin(&format!("{controller}_VS_{suffix}"), &format!("SIMPLEREQUEST_{suffix}"));
     }
 
     fn write_gpdma(&mut self, route: &Route, channel: &DmaChannel) {
-        let (controller, suffix) = (&channel.controller, format!("GPDMACH{}", number_of(&channel.name)));
-        self.enable(controller);
-        self.add_virtual_pin(&format!("{controller}_VS_{suffix}"), &format!("SIMPLEREQUEST_{suffix}"));
+        let (controller, suffix) = controller_and_suffix(&channel.name);
+        self.open_gpdma_channel(&channel.name);
         let (is_out, size) = self.transfer(route);
         let mut parameters = vec![
             ("REQUEST".to_owned(), format!("{controller}_REQUEST_{}", route.request)),

@@ -17,12 +17,10 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub(super) use dma::requests_in as dma_requests;
 pub use draft::Change;
 pub(super) use interrupts::is_system_exception;
 pub use request::{DmaChange, InterruptChange, PinAssignment, Request};
 
-use super::configuration::{DMA_REQUESTS, PERIPHERALS, PINS};
 use super::{Code, Configuration, Context, Diagnostic, IocFile, toolchain};
 use crate::limits;
 use base::{Error, ErrorCode, Job, Result, files};
@@ -68,6 +66,8 @@ struct Planner<'a> {
     draft: Draft<'a>,
     /// The peripherals whose modes must be worked out again.
     touched: Vec<String>,
+    /// The peripherals that have lost all their settings.
+    removed: Vec<String>,
     /// The signals to put to use, each with the mode that was asked for.
     activated: Vec<(String, Option<String>)>,
     chosen_pins: Vec<ChosenPin>,
@@ -88,6 +88,7 @@ impl Plan {
             device: Device::of(&source.document, context.settings)?,
             draft: Draft::of(&source.document),
             touched: Vec::new(),
+            removed: Vec::new(),
             activated: Vec::new(),
             chosen_pins: Vec::new(),
             diagnostics: source.diagnostics(),
@@ -157,20 +158,9 @@ impl Planner<'_> {
             let value = wanted.value_in(self.draft.document());
             let key = toolchain::key_in(self.draft.document());
             self.draft.set(key, &value);
-            // A version after the name is CubeMX's to choose.
+            // CubeMX may change a version after the name, as in `MDK-ARM V5.32`.
             if !value.contains(' ') {
                 self.draft.insist_on(key);
-            }
-        }
-        if !self.draft.changes().is_empty() {
-            self.draft.because("repair the numbering");
-            for list in [PERIPHERALS, PINS] {
-                if !list.is_sound(self.draft.document()) {
-                    self.draft.write_list(&list, &list.values(self.draft.document()));
-                }
-            }
-            if !DMA_REQUESTS.is_sound(self.draft.document()) {
-                self.renumber_dma(&DMA_REQUESTS.values(self.draft.document()));
             }
         }
         Ok(())

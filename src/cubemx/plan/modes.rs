@@ -4,7 +4,7 @@ use super::Planner;
 use super::device::WELL_KNOWN;
 use crate::chip::{Family, fits};
 use crate::cubemx::configuration::Signal;
-use crate::cubemx::{Code, some_of};
+use crate::cubemx::{Code, Configuration, some_of};
 use base::Result;
 
 const UARTS: &str = "USART# UART# LPUART#";
@@ -31,6 +31,7 @@ struct Line {
     asked_mode: Option<String>,
 }
 
+#[derive(Default)]
 struct Lines(Vec<Line>);
 
 impl Lines {
@@ -42,7 +43,11 @@ impl Lines {
         self.0.iter().filter(|line| fits(patterns, &line.name)).find_map(|line| line.asked_mode.as_deref())
     }
 
-    /// The mode of lines that have one between them.
+    fn modes(&self) -> Vec<&str> {
+        self.0.iter().filter_map(|line| line.signal.mode.as_deref()).collect()
+    }
+
+    /// The mode that a group of lines shares.
     fn mode(&self, patterns: &str) -> Option<&str> {
         let mut own = self.0.iter().filter(|line| fits(patterns, &line.name));
         self.asked_mode(patterns).or_else(|| own.find_map(|line| line.signal.mode.as_deref()))
@@ -53,12 +58,21 @@ impl Planner<'_> {
     pub(super) fn configure(&mut self, peripheral: &str) -> Result<()> {
         self.job.check()?;
         self.draft.because(format!("{peripheral} mode"));
-        let lines = self.lines_of(peripheral);
-        // Each channel of these is a function by itself, and one that is only reserved stays so.
-        let has_channels = fits("TIM# ADC# DAC# RCC SYS DEBUG", peripheral);
-        for line in lines.0.iter().filter(|line| !has_channels || line.is_activated || line.signal.mode.is_some()) {
+        let mut before = self.lines_of(peripheral, &self.original, &[]);
+        before.0.retain(|line| line.signal.mode.is_some() && !self.removed.iter().any(|own| own == peripheral));
+        let mut lines = self.lines_of(peripheral, &self.draft.configuration(), &self.activated);
+        let is_extended = lines.0.iter().any(|line| line.is_activated);
+        // A reserved pin stays so, unless it belongs to a bus that is only now being turned on.
+        let is_starting = is_extended && before.0.is_empty() && !fits("TIM# ADC# DAC# RCC SYS DEBUG", peripheral);
+        lines.0.retain(|line| is_starting || line.is_activated || line.signal.mode.is_some());
+        for line in &lines.0 {
             let Signal { name, mode, shared_key } = &line.signal;
-            let wanted = line.asked_mode.clone().or_else(|| self.usual_mode(peripheral, line, &lines)).or(mode.clone());
+            let usual = self.usual_mode(peripheral, line, &lines);
+            // The user's own choice of mode stands, unless the pins that came or went bear on it.
+            if mode.is_some() && !line.is_activated && usual == self.usual_mode(peripheral, line, &before) {
+                continue;
+            }
+            let wanted = line.asked_mode.clone().or(usual).or(mode.clone());
             match (wanted, shared_key) {
                 (Some(mode), _) => {
                     let own = || (format!("{}.Mode", line.pin), mode.clone());
@@ -76,18 +90,20 @@ impl Planner<'_> {
             }
         }
 
-        let mut lines = self.lines_of(peripheral);
+        let mut lines = self.lines_of(peripheral, &self.draft.configuration(), &self.activated);
         lines.0.retain(|line| line.signal.mode.is_some());
         if lines.0.is_empty() {
             return self.configure_without_pins(peripheral);
         }
-        self.enable(peripheral);
-        if fits(UARTS, peripheral) {
+        if is_extended {
+            self.enable(peripheral);
+        }
+        if fits(UARTS, peripheral) && lines.mode("TX RX") != before.mode("TX RX") {
             self.configure_uart(peripheral, &lines);
         } else if fits("SPI#", peripheral) {
-            self.configure_spi(peripheral, &lines);
+            self.configure_spi(peripheral, &before, &lines);
         } else if fits("TIM#", peripheral) {
-            self.configure_timer(peripheral, &lines);
+            self.configure_timer(peripheral, &before, &lines);
         }
         let needed = NEEDED.iter().filter(|(kinds, _)| fits(kinds, peripheral)).flat_map(|(_, needed)| *needed);
         let absent =
@@ -98,18 +114,23 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn lines_of(&self, peripheral: &str) -> Lines {
+    fn lines_of(
+        &self,
+        peripheral: &str,
+        configuration: &Configuration,
+        activated: &[(String, Option<String>)],
+    ) -> Lines {
         let mut lines = Vec::new();
-        for pin in self.draft.configuration().pins {
-            for signal in pin.signals.into_iter().filter(|signal| signal.name.starts_with(peripheral)) {
+        for pin in &configuration.pins {
+            for signal in pin.signals.iter().filter(|signal| signal.name.starts_with(peripheral)) {
                 if self.owner_of(&signal.name) == peripheral {
-                    let own: Vec<_> = self.activated.iter().filter(|(name, _)| *name == signal.name).collect();
+                    let own: Vec<_> = activated.iter().filter(|(name, _)| *name == signal.name).collect();
                     lines.push(Line {
                         pin: pin.spelling.clone(),
                         name: signal.name[peripheral.len()..].trim_start_matches('_').into(),
                         is_activated: !own.is_empty(),
                         asked_mode: own.iter().find_map(|(_, mode)| mode.clone()),
-                        signal,
+                        signal: signal.clone(),
                     });
                 }
             }
@@ -192,7 +213,7 @@ impl Planner<'_> {
             return if is_unused { self.remove_peripheral(peripheral) } else { Ok(()) };
         }
         if fits("TIM#", peripheral) {
-            self.configure_timer(peripheral, &Lines(Vec::new()));
+            self.configure_timer(peripheral, &Lines::default(), &Lines::default());
         } else if fits("CRC RNG IWDG WWDG", peripheral) {
             self.add_virtual_pin(&format!("{peripheral}_VS_{peripheral}"), &format!("{peripheral}_Activate"));
         } else if peripheral == "RTC" {
@@ -217,8 +238,8 @@ impl Planner<'_> {
         }
     }
 
-    fn configure_spi(&mut self, spi: &str, lines: &Lines) {
-        if let Some(mode) = lines.mode(SPI_DATA) {
+    fn configure_spi(&mut self, spi: &str, before: &Lines, lines: &Lines) {
+        if let Some(mode) = lines.mode(SPI_DATA).filter(|mode| before.mode(SPI_DATA) != Some(mode)) {
             let role = if mode.contains("Slave") { "SLAVE" } else { "MASTER" };
             self.draft.set_parameter(spi, "VirtualType", Some(&format!("VM_{role}")));
             self.draft.set_parameter(spi, "Mode", Some(&format!("SPI_MODE_{role}")));
@@ -231,25 +252,25 @@ impl Planner<'_> {
                 direction.map(|(_, own)| format!("SPI_DIRECTION_{own}")).as_deref(),
             );
         }
-        if lines.has("NSS") || self.draft.get(&format!("{spi}.VirtualNSS")) == Some("VM_NSSHARD") {
+        if lines.has("NSS") != before.has("NSS") {
             self.draft.set_parameter(spi, "VirtualNSS", lines.has("NSS").then_some("VM_NSSHARD"));
         }
     }
 
-    fn configure_timer(&mut self, timer: &str, lines: &Lines) {
-        // Those with no choice of clock are switched on instead, with or without channels.
+    fn configure_timer(&mut self, timer: &str, before: &Lines, lines: &Lines) {
+        // A timer with no choice of clock has an "Activated" switch instead, which its channels need too.
         let is_basic = fits("TIM[67] TIM1[013467]", timer);
-        if !lines.has("VS_ClockSource*") && (is_basic || lines.0.is_empty()) {
+        if before.0.is_empty() && !lines.has("VS_ClockSource*") && (is_basic || lines.0.is_empty()) {
             self.add_virtual_pin(
                 &format!("{timer}_VS_ClockSourceINT"),
                 if is_basic { "Enable_Timer" } else { "Internal" },
             );
         }
-        let modes: Vec<&str> = lines.0.iter().filter_map(|line| line.signal.mode.as_deref()).collect();
+        let (old_modes, modes) = (before.modes(), lines.modes());
         // A channel's parameters are named after its mode, and go or change with it.
         for (name, value) in self.draft.under(&format!("{timer}.")) {
             let Some((parameter, old)) = name.split_once('-') else { continue };
-            if fits(CHANNEL_MODES, old) && !modes.contains(&old) {
+            if fits(CHANNEL_MODES, old) && old_modes.contains(&old) && !modes.contains(&old) {
                 self.draft.set_parameter(timer, &name, None);
                 self.draft.set_listed(timer, "IPParametersWithoutCheck", &name, None);
                 if let Some(new) = modes.iter().find(|new| new.split(" CH").next() == old.split(" CH").next()) {
@@ -260,7 +281,7 @@ impl Planner<'_> {
         if is_basic && lines.0.iter().all(|line| line.name.starts_with("VS_ClockSource")) {
             self.draft.set_parameter(timer, "Channel", None);
         }
-        for mode in modes.into_iter().filter(|mode| fits(CHANNEL_MODES, mode)) {
+        for mode in modes.into_iter().filter(|mode| fits(CHANNEL_MODES, mode) && !old_modes.contains(mode)) {
             let Some(channel) = mode.chars().find(char::is_ascii_digit) else { continue };
             // The timers with one channel name it without its mode.
             let name = if fits("TIM1[013467]", timer) { "Channel".into() } else { format!("Channel-{mode}") };

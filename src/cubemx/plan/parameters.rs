@@ -11,7 +11,7 @@ use base::{Error, Result};
 const MANAGED: [(&str, &str); 3] = [
     ("Mcu.Pin# Mcu.PinsNb *.Signal *.GPIO_Label *.Locked SH.*", "pin_assignments and removed_pins"),
     ("Mcu.IP# Mcu.IPNb", "enabled_peripherals and removed_peripherals"),
-    ("Dma.Request# Dma.RequestsNb", "dma_requests"),
+    ("Dma.Request# Dma.RequestsNb Bdma.Request# Bdma.RequestsNb", "dma_requests"),
 ];
 const LISTS: &str = "IPParameters GPIOParameters RequestParameters";
 

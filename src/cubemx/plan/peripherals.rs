@@ -7,7 +7,7 @@ use crate::cubemx::configuration::{PERIPHERALS, comma_list};
 use crate::cubemx::{Code, some_of};
 use base::{Error, Result};
 
-/// What CubeMX lists among the peripherals, and no chip has.
+/// Names that CubeMX lists among the peripherals, though they are middleware or its own groupings.
 const SOFTWARE: &str = "SYS* DEBUG DMA NVIC# CORTEX_* I2S# FREERTOS* FATFS* LWIP USB_DEVICE* USB_HOST* THREADX MBEDTLS";
 const INIT_ORDER: &str = "ProjectManager.functionlistsort";
 
@@ -94,7 +94,9 @@ impl Planner<'_> {
                 let mut members = self.members(&context);
                 members.retain(|own| *own != marked && (context != owner || own != name));
                 members.extend((context == owner).then(|| marked.clone()));
-                self.draft.set(&format!("{context}.IPs"), &members.join(","));
+                if members != self.members(&context) {
+                    self.draft.set(&format!("{context}.IPs"), &members.join(","));
+                }
             }
         }
         if name == "DMA" {
@@ -143,11 +145,12 @@ impl Planner<'_> {
             }
         }
         self.draft.because(format!("remove {name}"));
-        self.remove_dma_of(name);
+        self.remove_dma_of(name)?;
         self.disable(name);
         self.draft.remove_under(&format!("{name}."));
         self.remove_interrupts_of(name);
         self.touched.retain(|own| own != name);
+        self.removed.push(name.into());
         Ok(())
     }
 

@@ -106,8 +106,10 @@ impl<'a> Planner<'a> {
         if self.request.allow_debug_pin_change {
             return Ok(());
         }
-        Err(refusal(format!("{pin} is a debug pin (SWD): without it, a probe can connect only under reset"))
-            .hint("Use another pin, or pass allow_debug_pin_change: true."))
+        Err(refusal(format!(
+            "{pin} is a debug pin (SWD), or on the pad of one: without it, a probe can connect only under reset"
+        ))
+        .hint("Use another pin, or pass allow_debug_pin_change: true."))
     }
 
     pub(super) fn add_virtual_pin(&mut self, signal: &str, mode: &str) {
@@ -123,7 +125,7 @@ impl<'a> Planner<'a> {
         }
         let pin = asked.pin.as_deref().filter(|pin| !pin.is_empty()).map(|pin| self.known_pin(pin)).transpose()?;
         let current = pin.as_deref().and_then(|pin| before.pin(pin));
-        // Whatever a file has already is right, even where the table thinks otherwise.
+        // An assignment that the file has already is accepted, even if the pin table disagrees.
         if let Some(current) = current.filter(|current| current.carries(asked.signal.trim())) {
             let named = current.signals.iter().find(|own| own.name.eq_ignore_ascii_case(asked.signal.trim()));
             let name = named.map_or(current.signal(), |own| &own.name).into();
@@ -205,7 +207,7 @@ impl<'a> Planner<'a> {
 
     fn displaces(&self, wish: &Wish, pin: &UsedPin) -> bool {
         match wish.pin.as_ref().filter(|_| !wish.is_met) {
-            // Freeing a debug pin is guarded in its own right.
+            // `release` checks whether a debug pin may be freed.
             Some(own) if *own == pin.name => {
                 (is_gpio(&wish.signal.name) && is_gpio(pin.signal())) || debug_role(&pin.written).is_some()
             }
@@ -220,6 +222,7 @@ impl<'a> Planner<'a> {
         let function = functions.iter().find(|function| function.signal == signal && !function.remaps.is_empty());
         Placement {
             pin: pin.into(),
+            pad: self.device.on_pad_of(pin).next().map_or(pin, |own| &own.pad).into(),
             signal: pin_number(pin).filter(|_| signal == EXTI).map_or(signal.into(), |line| format!("{EXTI}{line}")),
             shared_input: signal.starts_with("ADC").then(|| self.alias_of(signal, pin)).flatten(),
             remap: function.map(|function| (self.owner_of(signal), function.remaps.clone())),
@@ -231,6 +234,10 @@ impl<'a> Planner<'a> {
         let is_debug = debug_role(&signal.name).is_some();
         let mut pins: Vec<&String> =
             signal.carriers.iter().filter(|pin| is_debug || !self.device.is_debug_pin(pin)).collect();
+        if let (true, Some(pin)) = (pins.is_empty(), signal.carriers.first()) {
+            return Err(refusal(format!("{} needs {pin}, whose pad the debug probe uses (SWD)", signal.name))
+                .hint("Use another peripheral, or name the pin and pass allow_debug_pin_change: true."));
+        }
         if pins.is_empty() {
             let known = self.device.pinout.iter().flat_map(|pinout| pinout.functions()).map(|(_, own)| &own.signal);
             return Err(refusal(format!("no pin of the {} is known to carry {}", self.device.name, signal.name))
@@ -238,7 +245,9 @@ impl<'a> Planner<'a> {
                 .suggest(&signal.name, known));
         }
         pins.sort_by_key(|pin| {
-            (fits(SPECIAL_PINS, pin) || pin.ends_with("_C"), pin.as_bytes().get(1).copied(), pin_number(pin))
+            let is_special =
+                self.device.on_pad_of(pin).any(|own| fits(SPECIAL_PINS, &own.name) || own.name.ends_with("_C"));
+            (is_special, pin.as_bytes().get(1).copied(), pin_number(pin))
         });
         Ok(pins.into_iter().map(|pin| self.placement(pin, &signal.name)).collect())
     }
@@ -248,9 +257,8 @@ impl<'a> Planner<'a> {
         if let Some(used) = self.original.pin(pin) {
             return used.spelling.clone();
         }
-        if let Some(own) =
-            self.device.pinout.as_ref().filter(|_| self.device.is_exact).and_then(|pinout| pinout.pin(pin))
-        {
+        let known = self.device.pinout.as_ref().and_then(|pinout| pinout.pin(pin));
+        if let Some(own) = known.filter(|own| self.device.is_exact || own.full_name != own.name) {
             return own.full_name.clone();
         }
         let is_full = |given: &&str| {

@@ -10,6 +10,8 @@ use base::Result;
 #[derive(Clone, Debug)]
 pub(super) struct Placement {
     pub pin: String,
+    /// Shared with other pins in some small packages.
+    pub pad: String,
     pub signal: String,
     /// The alias under which several ADCs can use this pin at once.
     pub shared_input: Option<String>,
@@ -26,7 +28,7 @@ pub(super) enum Conflict<'a> {
 impl Placement {
     pub fn conflict<'a>(&self, placed: &'a [Self]) -> Option<Conflict<'a>> {
         let can_share = |other: &Self| self.shared_input.is_some() && self.shared_input == other.shared_input;
-        if let Some(other) = placed.iter().find(|other| other.pin == self.pin && !can_share(other)) {
+        if let Some(other) = placed.iter().find(|other| other.pad == self.pad && !can_share(other)) {
             return Some(Conflict::Pin(other));
         }
         if self.signal.starts_with(EXTI) {
@@ -44,6 +46,11 @@ impl Placement {
         let free = |other: &Self| format!("Choose another pin, or put {} in removed_pins.", other.pin);
         match self.conflict(placed) {
             None => Ok(()),
+            Some(Conflict::Pin(other)) if other.pin != *pin => {
+                let Self { pin: twin, signal: taken, .. } = other;
+                Err(refusal(format!("{pin} cannot take {signal}: it shares a pad with {twin}, which carries {taken}"))
+                    .hint(free(other)))
+            }
             Some(Conflict::Pin(other)) => {
                 Err(refusal(format!("{pin} cannot take {signal}: it is taken by {}", other.signal)).hint(free(other)))
             }
@@ -67,8 +74,11 @@ pub(super) fn choose(options: &[Vec<Placement>], placed: &[Placement]) -> Result
         let free: Vec<_> = own.iter().filter(|option| option.conflict(placed).is_none()).collect();
         if let (true, Some(first)) = (free.is_empty(), own.first()) {
             let pins = some_of(own.iter().map(|option| &option.pin));
-            return Err(refusal(format!("no free pin can carry {}: {pins} are taken or do not fit", first.signal))
-                .hint("Free one with removed_pins, or use another peripheral."));
+            return Err(refusal(format!(
+                "no free pin can carry {}: {pins} are taken, share a pad with a taken pin, or do not fit",
+                first.signal
+            ))
+            .hint("Free one with removed_pins, or use another peripheral."));
         }
         open.push((position, free));
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::script::can_hold;
-use base::{Error, ErrorCode, Result, variable};
+use base::{Error, ErrorCode, Result, files, variable};
 
 /// Removed when dropped.
 pub struct Stage {
@@ -26,7 +26,8 @@ impl Stage {
         let top = tempfile::Builder::new().prefix("stm32-mcp-").tempdir_in(&parent);
         let top = top.map_err(|cause| Error::io("create a folder in", &parent, &cause))?;
         let folder = top.path().join("stage");
-        std::fs::create_dir(&folder).map_err(|cause| Error::io("create", &folder, &cause))?;
+        // It will hold a copy of the user's project, in a folder that all users share.
+        files::create_private_folder(&folder)?;
         Ok(Self { top, folder })
     }
 

@@ -20,7 +20,7 @@ use super::tree::{self, Manifest};
 use super::validate::{self, Validation};
 use super::{Code, Context, Diagnostic, IocFile, Toolchain, artifacts, generate, some_of, summary, toolchain};
 use crate::limits;
-use crate::project::paths;
+use crate::project::{paths, transaction};
 use base::{Error, ErrorCode, Result, files, text};
 use store::StoredPlan;
 
@@ -42,7 +42,7 @@ pub struct Preview {
     pub ioc_path: PathBuf,
     pub source_manifest_sha256: String,
     pub planned_manifest_sha256: Option<String>,
-    /// The first of them, with ST's libraries last.
+    /// With ST's libraries last.
     pub changes: Vec<FileChange>,
     pub change_count: usize,
     /// A file with every change and diff, when they do not all fit here.
@@ -141,25 +141,15 @@ impl Preview {
     }
 
     fn show(&mut self, plan: &StoredPlan, full_diff_path: PathBuf) {
-        let mut room = limits::LISTED_DIFF_BYTES;
-        let mut is_cut = plan.changes.len() > limits::LISTED_FILE_CHANGES;
-        self.changes = plan.changes.iter().take(limits::LISTED_FILE_CHANGES).cloned().collect();
-        for change in &mut self.changes {
-            match room.checked_sub(change.unified_diff.as_ref().map_or(0, String::len)) {
-                Some(left) => room = left,
-                None => (change.unified_diff, is_cut) = (None, true),
-            }
-        }
+        self.changes.clone_from(&plan.changes);
         self.succeeded = true;
         self.plan_id = Some(plan.id.clone());
         self.planned_manifest_sha256 = Some(plan.planned_manifest_sha256.clone());
         self.change_count = plan.changes.len();
-        self.full_diff_path = is_cut.then_some(full_diff_path);
+        self.full_diff_path = Some(full_diff_path);
         if let Err(refusal) = plan.check_user_code() {
             self.diagnostics.push(Code::UserCodeLost.saying(format!("{refusal}. {}", refusal.hint)));
         }
-        let next = "the project is unchanged; cubemx_apply_regeneration makes these changes";
-        self.diagnostics.push(Code::PreviewOnly.saying(next));
     }
 }
 
@@ -168,6 +158,7 @@ fn find_ioc(request: &Request, context: &Context) -> Result<IocFile> {
     if !folder.is_dir() {
         return Err(Error::invalid_argument(format!("{} is not a folder", folder.display())));
     }
+    transaction::recover(&folder, context.settings, context.job)?;
     let found = match &request.ioc_path {
         Some(named) => vec![paths::join(&folder, named)],
         None => Some(summary::list(&folder, false))
@@ -186,13 +177,13 @@ fn find_ioc(request: &Request, context: &Context) -> Result<IocFile> {
     Ok(file)
 }
 
-/// What the file says, or else what the project has.
+/// The toolchain that the `.ioc` names, or else STM32CubeIDE if the project has a `.cproject`.
 fn toolchain_of(document: &Document, source: &Manifest) -> Result<Toolchain> {
     let written = document.get(toolchain::key_in(document));
     let has_eclipse_project = written.is_none() && artifacts::nearest(source.names(), ".cproject").is_some();
     Toolchain::of(document).or(has_eclipse_project.then_some(Toolchain::CubeIde)).ok_or_else(|| {
         Error::new(ErrorCode::Unsupported, format!("the .ioc file's toolchain is {}", written.unwrap_or("not set")))
-            .hint("Set `toolchain` with cubemx_plan_ioc_changes first.")
+            .hint("Plan and apply a change of `toolchain` first.")
     })
 }
 
@@ -219,7 +210,7 @@ fn settle_ioc(path: &Path, original: &IocFile, staged: &Document, context: &Cont
     Ok(found)
 }
 
-/// The copy had a whole project before CubeMX ran, so the files alone prove nothing.
+/// The copy was a whole project before CubeMX ran, so only the files' times show that CubeMX wrote any.
 fn missing_output(copy: &Path, source: &Manifest, planned: &Manifest, toolchain: Toolchain) -> Option<Diagnostic> {
     let is_fresh = |name: &str| {
         let modified = copy.join(name).metadata().and_then(|metadata| metadata.modified());

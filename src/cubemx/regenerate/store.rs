@@ -9,10 +9,9 @@ use super::{ChangeKind, FileChange};
 use crate::cubemx::{Context, PLAN_ID_DIGITS, plan_id, some_of, tree};
 use crate::limits;
 use crate::project::paths;
+use crate::project::transaction::{PREVIEW_RECORD, PREVIEWS};
 use base::lock::Lock;
 use base::{Error, ErrorCode, Result, files};
-
-const RECORD: &str = "plan.json";
 
 #[derive(Deserialize, Serialize)]
 pub(super) struct StoredPlan {
@@ -46,11 +45,11 @@ impl StoredPlan {
 
     pub fn load(id: &str) -> Result<Self> {
         let is_id = id.len() == PLAN_ID_DIGITS && id.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let record = all_plans()?.join(id.to_ascii_lowercase()).join(RECORD);
+        let record = all_plans()?.join(id.to_ascii_lowercase()).join(PREVIEW_RECORD);
         let bytes = is_id.then(|| fs::read(record).ok()).flatten();
         bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).ok_or_else(|| {
             Error::invalid_argument(format!("there is no previewed regeneration `{id}`"))
-                .hint("Only recent ones are kept. Call cubemx_plan_regeneration again.")
+                .hint("Only recent ones are kept. Preview the regeneration again.")
         })
     }
 
@@ -64,6 +63,7 @@ impl StoredPlan {
         let _turn = Lock::for_edits(context.job)?;
         let plans = all_plans()?;
         let folder = plans.join(&self.id);
+        files::create_private_folder(&folder)?;
         let written = self.changes.iter().filter(|file| file.change != ChangeKind::Deleted);
         tree::copy(written.map(|file| file.path.as_str()), regenerated, &self.new_files()?, context)?;
         let describe = |file: &FileChange| {
@@ -72,7 +72,7 @@ impl StoredPlan {
         let diff_path = folder.join("changes.diff");
         files::write_atomically(&diff_path, self.changes.iter().map(describe).collect::<String>().as_bytes())?;
         let record = serde_json::to_vec(self).map_err(|cause| Error::new(ErrorCode::IoError, cause.to_string()))?;
-        files::write_atomically(&folder.join(RECORD), &record)?;
+        files::write_atomically(&folder.join(PREVIEW_RECORD), &record)?;
 
         let mut others = paths::entries(&plans);
         others.retain(|other| *other != folder);
@@ -94,5 +94,5 @@ impl StoredPlan {
 }
 
 fn all_plans() -> Result<PathBuf> {
-    files::state_folder("regenerations")
+    files::state_folder(PREVIEWS)
 }

@@ -8,10 +8,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Action, Alias};
+use crate::cubemx::Code;
 use crate::cubemx::program::CubeMx;
-use crate::cubemx::{Code, summary};
 use crate::limits;
+use crate::mcp::budget::Page;
 use crate::mcp::{Arguments, Call, Effect, Tool, arguments, schema};
+use crate::ops::cubemx;
 use crate::project::toolchain::{self, Tool as Program};
 use base::{Error, Result};
 
@@ -97,17 +99,8 @@ fn list(call: &Call, args: ListArgs) -> Result<Value> {
     if !(1..=limits::MAX_LISTED_IOC_FILES).contains(&limit) {
         return Err(Error::invalid_argument(format!("`limit` must be 1 to {}", limits::MAX_LISTED_IOC_FILES)));
     }
-    let root = call.settings.roots.readable(args.root.unwrap_or(".".into()))?;
-    if !root.is_dir() {
-        return Err(Error::invalid_argument(format!("{} is not a folder", root.display())));
-    }
-    let found = summary::list(&root, args.recursive.unwrap_or(true));
+    let (root, found) = cubemx::list(&args.root.unwrap_or(".".into()), args.recursive.unwrap_or(true), &call.settings)?;
     let describe = |path: &PathBuf| json!({"path": path.to_string_lossy(), "size_bytes": path.metadata().map_or(0, |own| own.len())});
-    let mut room = Some(limits::MAX_RESULT_BYTES - 8 * limits::KIB);
-    let fits = |file: &Value| {
-        room = room.and_then(|room| room.checked_sub(file.to_string().len() + 1));
-        room.is_some()
-    };
-    let files: Vec<Value> = found.iter().take(limit).map(describe).take_while(fits).collect();
+    let files = Page::new(limits::MAX_RESULT_BYTES - 8 * limits::KIB, 0).take(found.iter().take(limit).map(describe));
     Ok(json!({"root": root.to_string_lossy(), "truncated": files.len() < found.len(), "files": files}))
 }

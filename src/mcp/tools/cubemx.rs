@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::cubemx::apply::{self, Approval};
 use crate::cubemx::plan::{self, Plan};
 use crate::cubemx::summary::Summary;
-use crate::cubemx::validate::{self, Validation};
-use crate::cubemx::{Context, Diagnostic, IocFile, create, generate, regenerate};
+use crate::cubemx::validate::Validation;
+use crate::cubemx::{Code, Diagnostic, create, generate, regenerate};
+use crate::limits;
+use crate::mcp::budget::Page;
 use crate::mcp::{Arguments, Call, Effect, Tool, arguments, schema};
+use crate::ops::cubemx;
 use base::{Error, Result};
 
 pub fn tools() -> Vec<Tool> {
@@ -60,10 +63,6 @@ fn plan_tool() -> Tool {
     )
 }
 
-fn context(call: &Call) -> Result<Context<'_>> {
-    Context::new(&call.settings, &call.job)
-}
-
 #[derive(Deserialize, JsonSchema)]
 struct FileArgs {
     path: PathBuf,
@@ -76,13 +75,12 @@ struct Inspection {
 }
 
 fn inspect(call: &Call, args: FileArgs) -> Result<Inspection> {
-    let file = IocFile::open(args.path, &context(call)?)?;
-    Ok(Inspection { summary: Summary::of(&file), diagnostics: file.diagnostics() })
+    let (summary, diagnostics) = cubemx::inspect(&args.path, &call.settings, &call.job)?;
+    Ok(Inspection { summary, diagnostics })
 }
 
 fn plan(call: &Call, request: plan::Request) -> Result<Plan> {
-    let context = context(call)?;
-    Plan::new(&IocFile::open(&request.path, &context)?, &request, &context)
+    cubemx::plan(&request, &call.settings, &call.job)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -107,24 +105,38 @@ fn apply(call: &Call, args: ApplyArgs) -> Result<apply::Applied> {
         plan_id: args.plan_id.as_deref(),
         skip_validation: args.skip_cubemx_validation,
     };
-    apply::apply(&request, &approval, &context(call)?)
+    cubemx::apply(&request, &approval, &call.settings, &call.job)
 }
 
 fn validate(call: &Call, args: FileArgs) -> Result<Validation> {
-    let context = context(call)?;
-    validate::validate(&IocFile::open(args.path, &context)?, &context)
+    cubemx::validate(&args.path, &call.settings, &call.job)
 }
 
 fn create(call: &Call, request: create::Request) -> Result<create::Created> {
-    create::create(&request, &context(call)?)
+    cubemx::create(&request, &call.settings, &call.job)
 }
 
 fn generate(call: &Call, request: generate::Request) -> Result<generate::Generated> {
-    generate::generate(&request, &context(call)?)
+    let mut generated = cubemx::generate(&request, &call.settings, &call.job)?;
+    generated.generated_files.truncate(limits::LISTED_GENERATED_FILES);
+    Ok(generated)
 }
 
 fn plan_regeneration(call: &Call, request: regenerate::Request) -> Result<regenerate::Preview> {
-    regenerate::preview(&request, &context(call)?)
+    let mut preview = cubemx::preview_regeneration(&request, &call.settings, &call.job)?;
+    let mut is_cut = preview.changes.len() > limits::LISTED_FILE_CHANGES;
+    preview.changes.truncate(limits::LISTED_FILE_CHANGES);
+    let mut diffs = Page::new(limits::LISTED_DIFF_BYTES, 0);
+    for change in &mut preview.changes {
+        is_cut |=
+            change.unified_diff.take_if(|diff| diff.len() > limits::LISTED_DIFF_BYTES || !diffs.admits(diff)).is_some();
+    }
+    preview.full_diff_path.take_if(|_| !is_cut);
+    if preview.succeeded {
+        let next = "the project is unchanged; cubemx_apply_regeneration makes these changes";
+        preview.diagnostics.push(Code::PreviewOnly.saying(next));
+    }
+    Ok(preview)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -134,5 +146,7 @@ struct RegenerationArgs {
 }
 
 fn apply_regeneration(call: &Call, args: RegenerationArgs) -> Result<regenerate::Applied> {
-    regenerate::apply(&args.project_directory, &args.plan_id, &context(call)?)
+    let mut applied = cubemx::apply_regeneration(&args.project_directory, &args.plan_id, &call.settings, &call.job)?;
+    applied.changed_files.truncate(limits::LISTED_GENERATED_FILES);
+    Ok(applied)
 }

@@ -135,6 +135,7 @@ pub fn build(
     roots.writable(project.folder())?;
     let configuration = project.configuration(request.configuration.as_deref())?;
     let _turn = take_turn(project, request.timeout, job)?;
+    super::transaction::recover(project.folder(), settings, job)?;
     let start_time = SystemTime::now();
     let named = named.map(|file| roots.readable(file).or_else(|_| roots.writable(file))).transpose()?;
     let wanted = named.or(project.stated_defaults(&configuration.name, roots)?.image);

@@ -1,6 +1,6 @@
 //! Changes to an STM32CubeIDE project: options and exclusions in `.cproject`, links in `.project`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::splice::wrap;
 use super::{Change, Scope, Splices, XmlFile, pick};
@@ -33,8 +33,15 @@ pub(super) fn apply(change: &Change, scope: &Scope, settings: &mut XmlFile, desc
                 Some(place) => place,
                 None => link(path, group.as_deref(), scope, settings, description)?,
             };
+            let home = paths::folder_of(path);
+            let is_built = |other: &PathBuf| other != path && (other.is_dir() || paths::is_source(other));
+            let neighbours: Vec<String> = paths::entries(home)
+                .iter()
+                .filter(|other| is_built(other))
+                .map(|other| paths::file_name(other))
+                .collect();
             each(scope, settings, |configuration, splices| {
-                include(configuration, &place, splices)?;
+                include(configuration, &place, &neighbours, splices)?;
                 Ok(true)
             })
         }
@@ -186,7 +193,8 @@ fn exclude(configuration: &Element, place: &str, splices: &mut Splices) -> bool 
     !building.is_empty()
 }
 
-fn include(configuration: &Element, place: &str, splices: &mut Splices) -> Result<()> {
+/// `neighbours` are the other sources and the folders beside the file.
+fn include(configuration: &Element, place: &str, neighbours: &[String], splices: &mut Splices) -> Result<()> {
     let entries = configuration.all("sourceEntries/entry");
     if entries.is_empty() || entries.iter().any(|entry| builds(entry, place)) {
         return Ok(());
@@ -197,9 +205,9 @@ fn include(configuration: &Element, place: &str, splices: &mut Splices) -> Resul
             let list: Vec<&str> = exclusions(entry).filter(|pattern| *pattern != rest).collect();
             splices.set_attribute(entry, "excluding", &list.join("|"));
         }
-        // Eclipse builds whole folders, so the file's neighbours come with it. The diff shows that.
+        // Eclipse builds whole folders, so the file's neighbours must be excluded.
         (None, Some((folder, _))) => {
-            splices.append_in(configuration, "sourceEntries", &source_entry(folder, "", splices))
+            splices.append_in(configuration, "sourceEntries", &source_entry(folder, &neighbours.join("|"), splices))
         }
         _ => {
             return Err(Error::invalid_argument(format!("{place} is in a folder that the project does not build"))

@@ -106,16 +106,14 @@ impl Edit {
                 "the project is not the one that expected_sha256 was made from",
             ));
         }
-        let (changed, mut backups) = (self.changed()?, Vec::new());
-        for file in &changed {
-            match file.save() {
-                Ok(backup) => backups.push(backup),
-                Err(error) => {
-                    return changed[..backups.len()].iter().try_for_each(|done| done.restore()).and(Err(error));
-                }
+        match self.changed()?.as_slice() {
+            [] => Ok(Vec::new()),
+            [only] => Ok(vec![only.save()?]),
+            several => {
+                let (backups, transaction) = SavedText::save_together(several, "an edit of a project", false, job)?;
+                transaction.commit().map(|()| backups)
             }
         }
-        Ok(backups)
     }
 
     fn changed(&self) -> Result<Vec<&SavedText>> {
@@ -229,7 +227,7 @@ impl Change {
             Self::RemoveDefine(name) => format!("the project does not define {name}"),
             _ => "the project has no place for this change".into(),
         };
-        Error::invalid_argument(message).hint("project_inspect shows what it has. Nothing was changed.")
+        Error::invalid_argument(message).hint("Inspect the project to see what it has. Nothing was changed.")
     }
 
     /// For a change of defines or include paths: `list` as it should be, or `None` if there is nothing to remove.
@@ -273,7 +271,7 @@ fn pick<'a>(options: Vec<(String, &'a Element)>, wanted: &str) -> Result<&'a Ele
     match fitting.as_slice() {
         [(_, only)] => Ok(only),
         [] => Err(Error::invalid_argument(format!("the project stores no option `{wanted}` that can be set"))
-            .hint("project_inspect with `options` lists them. Those that name a program cannot be set.")),
+            .hint("Inspecting the project with `options` lists them. Those that name a program cannot be set.")),
         several => {
             let names: Vec<&str> = several.iter().take(10).map(|(name, _)| name.as_str()).collect();
             Err(Error::invalid_argument(format!("`{wanted}` fits several options"))

@@ -85,7 +85,8 @@ fn distinct<T: Clone + Eq + std::hash::Hash>(items: impl IntoIterator<Item = T>)
 /// What exists of a build script's wildcard, within the roots.
 fn wildcard(folder: &Path, pattern: &str, roots: &Roots) -> Vec<PathBuf> {
     let pattern = paths::join(folder, pattern).to_string_lossy().replace('\\', "/");
-    let fixed = pattern.split('*').next().and_then(|start| start.rsplit_once('/')).map_or("", |(fixed, _)| fixed);
+    let fixed =
+        pattern.split(['*', '?']).next().and_then(|start| start.rsplit_once('/')).map_or("", |(fixed, _)| fixed);
     if paths::readable(Path::new(fixed), roots).is_err() {
         return Vec::new();
     }

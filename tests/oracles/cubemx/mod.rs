@@ -11,6 +11,7 @@ use stm32_mcp::internals::cubemx::summary::Summary;
 use stm32_mcp::internals::cubemx::{Code, Configuration, Context, IocFile};
 use stm32_mcp::internals::settings::SettingsArgs;
 
+use crate::support::ioc_errands::errands;
 use crate::support::repository;
 
 /// Each file of the corpus, and the answers that are expected of it.
@@ -107,7 +108,8 @@ fn real_interrupts_and_dma_requests_get_the_keys_that_cubemx_gave_them() {
         let summary = Summary::of(&file);
         let mut stripped = file.document.clone();
         let is_meant = |key: &&str| {
-            fits("Dma.* GPDMA#.*", key) || summary.interrupts.iter().any(|name| key.ends_with(&format!(".{name}_IRQn")))
+            fits("Dma.* GPDMA#.* VP_GPDMA#_*", key)
+                || summary.interrupts.iter().any(|name| key.ends_with(&format!(".{name}_IRQn")))
         };
         let keys: Vec<&str> = file.document.entries().map(|(key, _)| key).filter(is_meant).collect();
         keys.iter().for_each(|key| assert!(stripped.remove(key)));
@@ -139,4 +141,41 @@ fn real_interrupts_and_dma_requests_get_the_keys_that_cubemx_gave_them() {
     }
     println!("{interrupts} interrupts and {requests} DMA requests");
     assert!(interrupts > 30 && requests > 10, "{interrupts}, {requests}");
+}
+
+/// With `IOC_FOLDER`, runs over the files in that folder instead, with one request of each kind for each.
+#[test]
+fn a_plan_changes_nothing_but_what_it_was_asked_to() {
+    let load = |entry: std::io::Result<fs::DirEntry>| {
+        let path = entry.unwrap().path();
+        IocFile::from_bytes(&path, fs::read(&path).unwrap())
+    };
+    let folder = std::env::var_os("IOC_FOLDER");
+    let files: Vec<_> = match &folder {
+        Some(folder) => fs::read_dir(folder).unwrap().map(load).collect(),
+        None => sound_files().collect(),
+    };
+    let (mut planned, mut refused, mut excesses) = (0, 0, Vec::new());
+    for file in &files {
+        for group in errands(file) {
+            let (first, count) = if folder.is_some() { (file.bytes.len() % group.len(), 1) } else { (0, 4) };
+            for errand in group.iter().skip(first).take(count) {
+                match plan(file, errand.request.clone()) {
+                    Ok(plan) => {
+                        planned += 1;
+                        let found = errand.excesses(file, &plan);
+                        excesses.extend(
+                            found.iter().map(|one| format!("{}: {}: {one}", file.path.display(), errand.request)),
+                        );
+                    }
+                    Err(error) => {
+                        refused += 1;
+                        println!("refused: {}: {}: {error}", file.path.display(), errand.request);
+                    }
+                }
+            }
+        }
+    }
+    println!("{} files, {planned} plans, {refused} refusals", files.len());
+    assert!(excesses.is_empty() && planned > 4 * refused, "{}", excesses.join("\n"));
 }

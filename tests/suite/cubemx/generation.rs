@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::{BOARD, assert_says, codes, read, with_cubemx, write};
-use crate::support::Client;
+use crate::support::{Client, stm32_mcp};
 
 const MAIN: &str = "app/Core/Src/main.c";
 
@@ -159,7 +159,8 @@ fn a_regeneration_is_previewed_and_then_applied_exactly() {
     assert_eq!(applied["applied_manifest_sha256"], plan["planned_manifest_sha256"]);
     assert!(read(client.path(MAIN)).contains("MX_CRC_Init */\n/* USER CODE BEGIN 2 */\nblink();"));
     assert!(!client.path("app/Core/Src/obsolete.c").exists());
-    assert_eq!(read(Path::new(applied["backup_path"].as_str().unwrap()).join("Core/Src/main.c")), before);
+    assert_eq!(read(Path::new(applied["backup_path"].as_str().unwrap()).join("Core/Src/main.c.bak")), before);
+    assert_eq!(read(client.path("app/.stm32-mcp-backups/.gitignore")), "*\n");
     assert_eq!(preview(&client, "good")["changes"], json!([]));
 
     let large = preview(&client, "many");
@@ -192,6 +193,69 @@ fn a_regeneration_that_fails_halfway_is_undone() {
     assert_says(&client.refused("cubemx_apply_regeneration", accept(&plan), "IO_ERROR"), "undone");
     assert_eq!(read(client.path(MAIN)), before);
     assert_eq!(preview(&client, "good")["source_manifest_sha256"], plan["source_manifest_sha256"]);
+}
+
+/// A project with 100 headers that say `old`, and a preview that changes them all after `main.c`.
+fn many_changes(client: &Client) -> Value {
+    edited_project(client);
+    (1..=100).for_each(|number| write(&client.path(&format!("app/Drivers/BSP/file{number}.h")), "old\n"));
+    preview(client, "many")
+}
+
+fn old_headers(client: &Client) -> usize {
+    (1..=100).filter(|number| read(client.path(&format!("app/Drivers/BSP/file{number}.h"))) == "old\n").count()
+}
+
+#[test]
+fn a_regeneration_that_was_killed_is_undone_at_the_next_touch() {
+    let client = with_cubemx().start();
+    let (plan, before) = (many_changes(&client), read(client.path(MAIN)));
+    let kill_halfway = || {
+        let mut command = stm32_mcp();
+        command.current_dir(client.path("")).env("STM32_MCP_STATE_DIR", client.path("state"));
+        let mut child =
+            command.args(["call", "cubemx_apply_regeneration", &accept(&plan).to_string()]).spawn().unwrap();
+        while read(client.path(MAIN)) == before {
+            assert!(child.try_wait().unwrap().is_none() || read(client.path(MAIN)) != before);
+        }
+        child.kill().and_then(|()| child.wait()).unwrap();
+        old_headers(&client) > 0
+    };
+    let was_cut = kill_halfway();
+    client.call("project_inspect", json!({"project": "app"}));
+    assert_eq!(
+        (old_headers(&client), read(client.path(MAIN)) == before),
+        if was_cut { (100, true) } else { (0, false) }
+    );
+
+    if was_cut && kill_halfway() {
+        write(&client.path(MAIN), "written since");
+        assert_says(&client.refused("project_inspect", json!({"project": "app"}), "OUTCOME_UNKNOWN"), "main.c.bak");
+        assert_eq!((old_headers(&client), &*read(client.path(MAIN))), (100, "written since"));
+        client.call("project_inspect", json!({"project": "app"}));
+    }
+}
+
+#[test]
+fn a_regeneration_that_version_0_1_0_left_is_undone_only_if_it_was_cut() {
+    for was_cut in [true, false] {
+        let client = with_cubemx().start();
+        let (plan, before) = (many_changes(&client), read(client.path(MAIN)));
+        let id = plan["plan_id"].as_str().unwrap();
+        let stored = client.path("state/regenerations").join(id);
+        std::fs::rename(stored.join("preview.json"), stored.join("plan.json")).unwrap();
+        let backup = client.path(&format!("app/.stm32-mcp-backups/regeneration-{id}/Core/Src/main.c"));
+        write(&backup, &before);
+        write(&client.path(MAIN), read(stored.join("files/Core/Src/main.c")));
+        if !was_cut {
+            // The old files are then younger than the new: the user has put them back.
+            let main = std::fs::File::options().write(true).open(client.path(MAIN)).unwrap();
+            main.set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+        client.call("cubemx_inspect_ioc", json!({"path": "app/app.ioc"}));
+        assert_eq!(read(client.path(MAIN)) == before, was_cut);
+        assert_eq!(read(&backup), before);
+    }
 }
 
 #[test]

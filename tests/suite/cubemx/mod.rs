@@ -19,6 +19,8 @@ use stm32_mcp::internals::settings::SettingsArgs;
 use crate::support::{Client, ClientBuilder, repository};
 
 const BOARD: &str = include_str!("board.ioc");
+const MEMORY_CHANNELS: &str = "Dma.MEMTOMEM.0.Instance=DMA2_Stream0\nDma.MEMTOMEM.1.Instance=DMA2_Stream1\n\
+                               Dma.Request0=MEMTOMEM\nDma.Request1=MEMTOMEM\nDma.RequestsNb=2\n";
 
 fn write(path: &Path, contents: impl AsRef<[u8]>) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();

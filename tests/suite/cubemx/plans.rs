@@ -2,8 +2,10 @@
 
 use base::files::sha256_hex;
 use serde_json::{Value, json};
+use stm32_mcp::internals::cubemx::IocFile;
+use stm32_mcp::internals::cubemx::summary::Summary;
 
-use super::{BOARD, assert_says, codes, plan_on};
+use super::{BOARD, MEMORY_CHANNELS, assert_says, codes, plan_on};
 
 fn bare(mcu: &str) -> String {
     format!("Mcu.IP0=RCC\nMcu.IPNb=1\nMcu.Name={mcu}\n")
@@ -141,11 +143,8 @@ fn pins_are_relabelled_moved_and_removed_under_the_file_s_spelling() {
         &["!USART2", "!PA2", "!SH.", "!Mcu.Pin4", "Mcu.PinsNb=4", "Mcu.IPNb=3", "!Mcu.IP3"],
     );
     let broken = BOARD.replace("Mcu.IP3=", "Mcu.IP7=").replace("PinsNb=7", "PinsNb=9");
-    planned(
-        &broken,
-        json!({"toolchain": "CMake"}),
-        &["Mcu.IP3=USART2", "Mcu.PinsNb=7", "ProjectManager.TargetToolchain=CMake"],
-    );
+    planned(&broken, json!({"toolchain": "CMake"}), &["Mcu.IP7=USART2", "Mcu.PinsNb=9"]);
+    planned(&broken, pins("PB0=GPIO_Input"), &["Mcu.IP7=USART2", "Mcu.PinsNb=8"]);
 }
 
 #[test]
@@ -279,6 +278,59 @@ fn dma_requests_get_a_channel_that_serves_them() {
     planned(&bare("STM32G431RBTx"), request.clone(), &multiplexed);
     let general = planned(&bare("STM32U575ZITx"), request, &["GPDMA1.REQUEST_GPDMACH0=GPDMA1_REQUEST_USART1_RX"]);
     planned(&general, json!({"removed_peripherals": ["USART1"]}), &["!GPDMA1", "!VP_GPDMA1", "!NVIC.GPDMA"]);
+}
+
+#[test]
+fn each_memory_to_memory_channel_stays_until_it_is_named() {
+    let source = format!("{BOARD}{MEMORY_CHANNELS}");
+    let both: Vec<_> = MEMORY_CHANNELS.lines().take(4).collect();
+    planned(&source, pins("PB0=GPIO_Output"), &both);
+    planned(
+        &source,
+        json!({"dma_requests": [{"request": "USART2_TX"}]}),
+        &[&both[..], &["Dma.Request2=USART2_TX"]].concat(),
+    );
+    refused(&source, json!({"dma_requests": [{"request": "MEMTOMEM", "enabled": false}]}), "DMA2_CH0, DMA2_CH1");
+    let first = json!({"dma_requests": [{"request": "MEMTOMEM", "channel": "DMA2_Stream0", "enabled": false}]});
+    planned(&source, first, &["Dma.MEMTOMEM.0.Instance=DMA2_Stream1", "Dma.RequestsNb=1", "!Dma.MEMTOMEM.1"]);
+}
+
+#[test]
+fn every_kind_of_dma_controller_is_read() {
+    let on = |channel: &str| json!({"dma_requests": [{"request": "SPI1_TX", "channel": channel}]});
+    let spi = planned(&bare("STM32H7S3L8Hx"), pins("SPI1_SCK SPI1_MOSI"), &[]);
+    let fast = format!("{spi}HPDMA1.IPParameters=REQUEST_HPDMACH3\nHPDMA1.REQUEST_HPDMACH3=HPDMA1_REQUEST_SPI1_TX\n");
+    let listed = |text: &str| Summary::of(&IocFile::from_bytes("a.ioc".as_ref(), text.into())).dma_requests;
+    assert_eq!(listed(&fast), ["SPI1_TX on HPDMA1_CH3"]);
+    planned(&fast, json!({"removed_peripherals": ["SPI1"]}), &["!HPDMA1.", "!VP_HPDMA1"]);
+
+    let circular = json!({"dma_requests": [{"request": "SPI1_TX", "circular": true}]});
+    planned(&fast, circular.clone(), &["HPDMA1.CIRCULARMODE_HPDMACH3=ENABLE"]);
+    let tuned = with(circular, json!({"parameter_updates": {"GPDMA1.PRIORITY_GPDMACH0": "DMA_HIGH_PRIORITY"}}));
+    let moved =
+        ["GPDMA1.PRIORITY_GPDMACH5=DMA_HIGH_PRIORITY", "GPDMA1.CIRCULARMODE_GPDMACH5=ENABLE", "!VP_GPDMA1_VS_GPDMACH0"];
+    planned(&planned(&spi, tuned, &[]), on("GPDMA1_Channel5"), &moved);
+
+    let software = spi + "VP_GPDMA1_VS_GPDMACH0.Mode=SIMPLEREQUEST_GPDMACH0\n";
+    refused(&software, on("GPDMA1_Channel0"), "taken by MEMTOMEM");
+    let h7 = planned(&bare("STM32H743ZITx"), pins("SPI6_SCK SPI6_MOSI"), &[])
+        + "Bdma.Request0=SPI6_TX\nBdma.RequestsNb=1\nBdma.SPI6_TX.0.Instance=BDMA_Channel0\n\
+           Mdma.MDMA_Channel1.QUADSPI_FIFO_TH.0.Instance=MDMA_Channel1\n";
+    assert_eq!(listed(&h7), ["SPI6_TX on BDMA_CH0", "QUADSPI_FIFO_TH on MDMA_CH1"]);
+    planned(&h7, json!({"removed_peripherals": ["SPI6"]}), &["!Bdma."]);
+}
+
+#[test]
+fn a_package_has_only_its_own_pads() {
+    let eight_pins = bare("STM32G031J(4-6)Mx");
+    refused(&eight_pins, pins("USART2_TX USART2_RX I2C1_SCL I2C1_SDA SPI1_SCK SPI1_MOSI SPI1_MISO"), "pad");
+    refused(&eight_pins, pins("PB7=GPIO_Input PB8=GPIO_Input"), "shares a pad with PB7");
+    refused(&eight_pins, pins("PA15=GPIO_Output"), "allow_debug_pin_change");
+    assert_eq!(plan_on(eight_pins.as_str(), pins(&["GPIO_Input"; 4].join(" "))).unwrap().chosen_pins.len(), 4);
+    refused(&eight_pins, pins(&["GPIO_Input"; 5].join(" ")), "together");
+    planned(&bare("STM32G071RBTx"), pins("PA9=GPIO_Input PA11=GPIO_Input"), &[r"PA11\ [PA9].Signal=GPIO_Input"]);
+    refused(&bare("STM32G431CBTx"), pins("PC4=GPIO_Input"), "has no pin");
+    planned(&bare("STM32G431CBUx"), pins("PC4=GPIO_Input"), &["PC4.Signal=GPIO_Input"]);
 }
 
 #[test]

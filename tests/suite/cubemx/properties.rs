@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 use serde_json::{Value, json};
 use stm32_mcp::internals::cubemx::summary::Summary;
 use stm32_mcp::internals::cubemx::{Configuration, IocFile};
 
-use super::{BOARD, plan_on};
+use super::{BOARD, MEMORY_CHANNELS, plan_on};
+use crate::support::ioc_errands::errands;
 use crate::support::seeded;
 
 /// One item of a request, under the name of its list.
@@ -118,6 +120,50 @@ proptest! {
         if let Ok(plan) = plan_on(bytes, request) {
             let after = file(plan.bytes);
             prop_assert!(plan.changes.iter().all(|change| after.document.get(&change.key) == change.after.as_deref()));
+        }
+    }
+}
+
+/// Boards with the things that plans have harmed: repeated list entries, channels with no request, and unusual modes.
+fn busy_boards() -> [String; 2] {
+    let planned = |source: &str, pins: &[(&str, Option<&str>)], requests: &[&str]| {
+        let pins: Vec<_> = pins.iter().map(|(signal, mode)| json!({"signal": signal, "mode": mode})).collect();
+        let requests: Vec<_> = requests.iter().map(|request| json!({"request": request})).collect();
+        let plan = plan_on(source, json!({"pin_assignments": pins, "dma_requests": requests})).unwrap();
+        String::from_utf8(plan.bytes).unwrap()
+    };
+    let transmit_only = Some("TX_Only_Simplex_Unidirect_Master");
+    let pins = [
+        ("SPI2_SCK", transmit_only),
+        ("SPI2_MOSI", transmit_only),
+        ("TIM1_CH1", None),
+        ("TIM1_CH1N", None),
+        ("TIM1_CH3", Some("Input_Capture3_from_TI3")),
+        ("ADC1_IN1", None),
+    ];
+    let general = "Mcu.IP0=GPDMA1\nMcu.IPNb=1\nMcu.Name=STM32U575ZITx\nMcu.Pin0=VP_GPDMA1_VS_GPDMACH0\nMcu.PinsNb=1\n\
+                   VP_GPDMA1_VS_GPDMACH0.Mode=LINKEDLIST_GPDMACH0\nVP_GPDMA1_VS_GPDMACH0.Signal=GPDMA1_VS_GPDMACH0\n";
+    let direction = "SPI2.Direction=SPI_DIRECTION_2LINES\n";
+    [
+        planned(&format!("{BOARD}{MEMORY_CHANNELS}"), &pins, &["SPI2_TX", "USART2_RX", "ADC1"]) + direction,
+        planned(general, &pins, &["SPI2_TX", "ADC1"]) + direction,
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn a_plan_changes_nothing_but_what_it_was_asked_to(board in 0..2usize, choices: [(Index, Index); 6]) {
+        static BOARDS: LazyLock<[String; 2]> = LazyLock::new(busy_boards);
+        let mut current = file(BOARDS[board].as_str());
+        for (kind, which) in choices {
+            let errands = errands(&current);
+            let errand = which.get(kind.get(&errands).as_slice());
+            if let Ok(plan) = plan_on(current.bytes.clone(), errand.request.clone()) {
+                prop_assert_eq!(errand.excesses(&current, &plan), [] as [String; 0], "{}", errand.request);
+                current = file(plan.bytes);
+            }
         }
     }
 }

@@ -21,7 +21,7 @@ fn approved(request: Value) -> Value {
 }
 
 fn backup_name() -> String {
-    format!("board.ioc.bak.{}", &sha256_hex(BOARD.as_bytes())[..12])
+    format!(".stm32-mcp-backups/board.ioc.bak.{}", &sha256_hex(BOARD.as_bytes())[..12])
 }
 
 fn validate(client: &Client, mode: &str) -> Value {

@@ -245,3 +245,17 @@ fn a_failed_build_flashes_nothing() {
     assert_eq!(client.call("debug_session_status", json!({}))["sessions"], json!([]));
     assert_mentions(&client.call("doctor", json!({}))["vendor_tools"], "iarbuild");
 }
+
+#[test]
+fn no_token_reaches_a_build_or_its_log() {
+    let mut builder =
+        with_projects().env("STM32_MCP_TOKEN", "first-made-up").env("EMBEDDEDCI_MCP_TOKEN", "second-made-up");
+    let program = builder.folder().join("stm32cubeide");
+    builder = builder.env("COPY", "second-made-up").env("STM32_MCP_CUBEIDE_PATH", &program);
+    // A file that this process had open for writing might be too busy to run.
+    let script = r#"printf '#!/bin/sh\nenv\n' >"$0" && chmod +x "$0""#;
+    assert!(std::process::Command::new("/bin/sh").args(["-c", script]).arg(&program).status().unwrap().success());
+    let client = builder.start();
+    let log = std::fs::read_to_string(client.path(build(&client, "cubeide")["log_path"].as_str().unwrap())).unwrap();
+    assert!(log.contains("COPY=(token withheld)") && !log.contains("MCP_TOKEN") && !log.contains("made-up"));
+}

@@ -134,3 +134,30 @@ fn a_folder_is_no_source_and_a_file_no_include_path() {
         client.refused("project_edit", json!({"project": home("keil"), list: [home(path)]}), "INVALID_ARGUMENT");
     }
 }
+
+#[test]
+fn a_source_from_a_new_folder_comes_without_its_neighbours() {
+    let client = with_projects().start();
+    for name in ["wanted.c", "other.c", "tests/deep.c"] {
+        write(&client.path(&home(&format!("cubeide/Extra/{name}"))), "");
+    }
+    edit(&client, "cubeide", json!({"add_sources": ["Extra/wanted.c"]}));
+    let sources = inspect(&client, "cubeide", "Release")["sources"].to_string();
+    assert!(sources.contains("wanted.c") && !sources.contains("other.c") && !sources.contains("deep.c"), "{sources}");
+}
+
+#[test]
+fn a_file_whose_encoding_is_a_guess_keeps_its_text_and_takes_more_only_in_a_named_one() {
+    let client = with_projects().start();
+    let path = client.path(&home(FILES[0]));
+    let text = std::fs::read_to_string(&path).unwrap().replace("LEVEL=1", "NAME=初始化串口和定时器");
+    let in_gbk = |text: &str| encoding_rs::GBK.encode(text).0.into_owned();
+    write(&path, in_gbk(&text));
+    let adding = |define: &str| json!({"project": home("keil"), "configuration": "Debug", "add_defines": [define]});
+    assert_eq!(edit(&client, "keil", adding("A"))["guessed_encoding"], "GBK");
+    client.refused("project_edit", adding("B=温度"), "INVALID_ARGUMENT");
+    let mut named = adding("B=温度");
+    named["encoding"] = json!("gbk");
+    edit(&client, "keil", named);
+    assert!(std::fs::read(&path).unwrap() == in_gbk(&text.replace("定时器", "定时器,A,B=温度")));
+}

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::builds::{arguments, start};
+use super::processes::wait_until;
 use super::{assert_mentions, home, write};
-use crate::support::{Client, repository};
+use crate::support::{Client, output_of, repository, stm32_mcp};
 
 const GENERAL: &str = "iar/settings/app.Debug.general.xcl";
 const DRIVER: &str = "iar/settings/app.Debug.driver.xcl";
@@ -179,4 +180,26 @@ fn a_session_lets_go_for_the_vendors_tool_and_then_reconnects() {
     assert_eq!(client.call("flash_program", flashing("uv4"))["ok"], true);
     assert_ne!(client.call("debug_session_status", json!({}))["state"], "halted");
     assert_eq!(client.call("debug_halt", json!({}))["state"], "halted");
+}
+
+#[test]
+fn the_options_come_back_when_the_client_leaves_or_kills_the_server() {
+    for is_killed in [false, true] {
+        let mut client = with_debuggers("good", &["--job-after", "0.1"]);
+        // Without this setting the stand-in never reaches its stop.
+        replace(&client, OPTIONS, "tGomain", "tOther");
+        let path = client.path(&home(OPTIONS));
+        let options = std::fs::read(&path).unwrap();
+        client.call_raw("vendor_debug", json!({"project": home("keil"), "confirm": true}));
+        wait_until("µVision has started", || client.path("script").exists());
+        assert!(std::fs::read(&path).unwrap() != options);
+        if is_killed {
+            client.kill();
+            let inspect = json!({"project": home("keil")}).to_string();
+            output_of(stm32_mcp().current_dir(client.path("")).args(["call", "project_inspect", &inspect]));
+        } else {
+            assert!(client.close().success());
+        }
+        assert!(std::fs::read(&path).unwrap() == options);
+    }
 }

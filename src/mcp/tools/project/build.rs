@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{here, timeout};
 use crate::limits;
 use crate::mcp::Call;
-use crate::project::Opened;
+use crate::ops::project;
 use crate::project::build::{self, Action, Request};
 use base::{Error, Result};
 
@@ -40,7 +40,7 @@ pub fn build(call: &Call, args: BuildArgs) -> Result<Built> {
         timeout: timeout(args.timeout_seconds, limits::DEFAULT_PROGRAM_TIMEOUT)?,
         configuration: args.configuration,
     };
-    let mut outcomes = build::build_all(Opened::at(here(&args.project), roots)?, &request, &call.settings, &call.job)?;
+    let mut outcomes = project::build(here(&args.project), &request, &call.settings, &call.job)?;
     let last = outcomes.pop().ok_or_else(|| Error::invalid_argument("the batch has no project in it"))?;
     let built_before = outcomes.iter().map(|outcome| roots.display(&outcome.project)).collect();
     Ok(Built { report: build::Report::new(&last, roots), built_before })

@@ -1,15 +1,15 @@
 //! `project_edit`.
 
-use std::path::PathBuf;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::here;
 use crate::mcp::Call;
-use crate::project::edit::{Change, Edit};
-use crate::project::{Project, log};
-use base::{Error, Result, Roots, encoding};
+use crate::ops::project::{self, EditRequest};
+use crate::project::log;
+use base::{Result, encoding};
+
+const DIFF_BYTES: usize = 7000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct EditArgs {
@@ -49,54 +49,27 @@ pub struct Edited {
 }
 
 pub fn edit(call: &Call, args: EditArgs) -> Result<Edited> {
-    let roots = &call.settings.roots;
-    let project = Project::open(here(&args.project), roots)?;
-    let changes = changes(&args, &project, roots)?;
-    if changes.is_empty() {
-        return Err(Error::invalid_argument("no change was given").hint("Pass add_sources, add_defines or the like."));
-    }
-    let edit = Edit::new(
-        &project,
-        args.configuration.as_deref(),
-        &changes,
-        encoding::named(args.encoding.as_deref())?,
-        roots,
-    )?;
-    let diff = log::cut(&edit.diff(roots)?, 7000);
-    let mut backups = Vec::new();
-    if let Some(expected) = &args.expected_sha256 {
-        call.settings.policy.check_change("editing a project")?;
-        backups = edit.save(expected, &call.job)?;
-    }
-    let backup = |index| backups.get(index).map(|path: &PathBuf| roots.display(path));
+    let request = EditRequest {
+        configuration: args.configuration,
+        add_sources: args.add_sources.unwrap_or_default(),
+        remove_sources: args.remove_sources.unwrap_or_default(),
+        group: args.group,
+        add_defines: args.add_defines.unwrap_or_default(),
+        remove_defines: args.remove_defines.unwrap_or_default(),
+        add_include_paths: args.add_include_paths.unwrap_or_default(),
+        remove_include_paths: args.remove_include_paths.unwrap_or_default(),
+        set_options: args.set_options.unwrap_or_default(),
+        encoding: encoding::named(args.encoding.as_deref())?,
+        expected_sha256: args.expected_sha256,
+    };
+    let edited = project::edit(here(&args.project), &request, &call.settings, &call.job)?;
+    let mut backups = edited.backups.iter().map(|path| call.settings.roots.display(path));
     Ok(Edited {
-        applied: !backups.is_empty(),
-        sha256: edit.sha256(),
-        diff,
-        backup_path: backup(0),
-        second_backup_path: backup(1),
-        guessed_encoding: edit.guessed_encoding(),
+        applied: !edited.backups.is_empty(),
+        sha256: edited.sha256,
+        diff: log::cut(&edited.diff, DIFF_BYTES),
+        backup_path: backups.next(),
+        second_backup_path: backups.next(),
+        guessed_encoding: edited.guessed_encoding,
     })
-}
-
-fn changes(args: &EditArgs, project: &Project, roots: &Roots) -> Result<Vec<Change>> {
-    let each = |list: &Option<Vec<String>>| list.clone().unwrap_or_default().into_iter();
-    let mut changes: Vec<Change> = each(&args.remove_defines).map(Change::RemoveDefine).collect();
-    changes.extend(each(&args.remove_sources).map(|path| Change::RemoveSource(project.listed_path(&path, roots))));
-    changes.extend(
-        each(&args.remove_include_paths).map(|path| Change::RemoveIncludePath(project.listed_path(&path, roots))),
-    );
-    changes.extend(each(&args.add_defines).map(Change::AddDefine));
-    for path in each(&args.add_sources) {
-        changes.push(Change::AddSource { path: project.file_to_add(&path, roots)?, group: args.group.clone() });
-    }
-    for path in each(&args.add_include_paths) {
-        changes.push(Change::AddIncludePath(project.folder_to_add(&path, roots)?));
-    }
-    for option in each(&args.set_options) {
-        let (name, value) =
-            option.split_once('=').ok_or_else(|| Error::invalid_argument(format!("`{option}` is not name=value")))?;
-        changes.push(Change::SetOption { name: name.trim().into(), value: value.trim().into() });
-    }
-    Ok(changes)
 }

@@ -3,11 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::limits;
 use crate::mcp::Call;
-use crate::project::build;
+use crate::ops::project::{self, LogSource};
 use crate::project::log::{self, Explanation, Log, Region, Size};
-use base::{Error, Result, files};
+use base::{Error, Result};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ExplainArgs {
@@ -47,17 +46,13 @@ struct LogOutline {
 }
 
 pub fn explain(call: &Call, args: ExplainArgs) -> Result<Explained> {
-    let go_on = || !call.job.is_cancelled();
-    let log = match (&args.log_content, &args.log_path) {
-        (Some(content), _) => Log::read(content.as_bytes(), go_on).ok(),
-        (None, Some(path)) => {
-            let path = build::roots_with_logs(&call.settings.roots).readable(path)?;
-            let file = files::open(&path, limits::MAX_LOG_BYTES)?;
-            Some(Log::read(file, go_on).map_err(|cause| Error::io("read", &path, &cause))?)
+    let source = match (&args.log_content, &args.log_path) {
+        (Some(_), Some(_)) => return Err(Error::invalid_argument("give log_path or log_content, not both")),
+        (content, path) => {
+            content.as_deref().map(LogSource::Text).or(path.as_ref().map(|path| LogSource::File(path.as_ref())))
         }
-        (None, None) => None,
     };
-    call.job.check()?;
+    let log = source.map(|source| project::read_log(source, &call.settings, &call.job)).transpose()?;
     let code = args.error_code.as_deref().and_then(|code| log::explain(Some(code), code));
     if log.is_none() && code.is_none() {
         return Err(match args.error_code {

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::here;
 use crate::mcp::Call;
 use crate::mcp::budget::Page;
-use crate::project::{Hook, Kind, Opened, Project, discover, edit, paths};
-use base::{Error, Result, Roots};
+use crate::ops::project;
+use crate::project::{Hook, Kind, Opened, Project, edit, paths};
+use base::{Result, Roots};
 
 /// What the lists of one result may take together.
 const LIST_BYTES: usize = 5500;
@@ -37,15 +38,9 @@ struct Found {
 
 pub fn list(call: &Call, args: ListArgs) -> Result<Listed> {
     let roots = &call.settings.roots;
-    let folder = roots.readable(here(&args.directory))?;
-    if !folder.is_dir() {
-        return Err(Error::invalid_argument(format!("{} is not a folder", folder.display())));
-    }
-    let found = discover::list(&folder, args.recursive.unwrap_or(true), &call.job)?;
+    let found = project::list(here(&args.directory), args.recursive.unwrap_or(true), &call.settings, &call.job)?;
     let mut page = Page::new(LIST_BYTES, args.offset.unwrap_or(0));
-    let projects = page.take(
-        found.iter().filter_map(|path| Some(Found { path: roots.display(path), kind: discover::kind_of(path)? })),
-    );
+    let projects = page.take(found.into_iter().map(|(path, kind)| Found { path: roots.display(&path), kind }));
     Ok(Listed { projects, next_offset: page.next_offset() })
 }
 
@@ -129,7 +124,7 @@ pub fn inspect(call: &Call, args: InspectArgs) -> Result<Inspected> {
             next_offset: None,
         }
     };
-    Ok(match Opened::at(here(&args.project), roots)? {
+    Ok(match project::open(here(&args.project), &call.settings, &call.job)? {
         Opened::Workspace(workspace) => Inspected {
             projects: page.take(workspace.members.iter().map(|member| roots.display(member))),
             batches: page.take(workspace.batches.into_iter().map(|batch| batch.name)),
@@ -151,24 +146,19 @@ pub fn inspect(call: &Call, args: InspectArgs) -> Result<Inspected> {
 }
 
 fn details(project: &Project, args: &InspectArgs, page: &mut Page, roots: &Roots) -> Result<Details> {
-    let chosen = project.configuration(args.configuration.as_deref())?;
+    let chosen = project::configuration(project, args.configuration.as_deref(), roots)?;
     let named = Details { configuration: Some(chosen.name.clone()), ..Details::default() };
-    if let Some(filter) = args.options.as_deref().map(str::to_lowercase) {
-        let all = edit::options(project, &chosen.name, roots)?.into_iter();
-        return Ok(Details {
-            options: page.take(all.filter(|each| each.name.to_lowercase().contains(&filter))),
-            ..named
-        });
+    if let Some(part) = &args.options {
+        return Ok(Details { options: page.take(project::options(project, &chosen.name, part, roots)?), ..named });
     }
-    let defaults = project.defaults(Some(&chosen.name), roots)?;
     let show = |path: &PathBuf| roots.display(path);
     Ok(Details {
-        device: defaults.device.or_else(|| chosen.device.clone()),
-        compiler: chosen.compiler.clone(),
+        device: chosen.device,
+        compiler: chosen.compiler,
         linker_script: chosen.linker_script.as_ref().map(show),
-        output: defaults.image.as_ref().map(show),
-        hooks: page.take(chosen.hooks.clone()),
-        defines: page.take(chosen.defines.clone()),
+        output: chosen.output.as_ref().map(show),
+        hooks: page.take(chosen.hooks),
+        defines: page.take(chosen.defines),
         include_paths: page.take(chosen.include_paths.iter().map(show)),
         sources: page.take(chosen.sources.iter().map(show)),
         ..named
