@@ -8,8 +8,9 @@ use console::style;
 
 use crate::cli::report::{self, Exit, foreground_job};
 use crate::limits;
+use crate::mcp::reports::BuildReport;
 use crate::ops::project;
-use crate::project::build::{Action, Report, Request};
+use crate::project::build::{Action, Request};
 use crate::project::paths;
 use crate::settings::{Settings, seconds};
 use base::{Result, text};
@@ -48,7 +49,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     bar.finish_and_clear();
     let mut exit = Exit::Success;
     for outcome in outcomes? {
-        let report = Report::new(&outcome, &settings.roots);
+        let report = BuildReport::new(&outcome, &settings.roots);
         let shown = if args.json { serde_json::to_string(&report).unwrap_or_default() } else { describe(&report) };
         report::print(&(shown + "\n"));
         exit = if report.ok { exit } else { Exit::Failed };
@@ -64,7 +65,7 @@ pub(super) fn allow_project(typed: &std::path::Path, settings: &mut Settings) ->
 }
 
 /// A build's result for a person: what is wrong, then the verdict.
-pub(super) fn describe(report: &Report) -> String {
+pub(super) fn describe(report: &BuildReport) -> String {
     let mut lines = String::new();
     let found = &report.diagnostics;
     for (label, list) in [(style("warning").yellow(), &found.warnings), (style("error").red().bold(), &found.errors)] {

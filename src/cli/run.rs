@@ -14,6 +14,7 @@ use crate::console::{Cursor, Filter, Options};
 use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::limits;
+use crate::mcp::reports::BuildReport;
 use crate::ops::firmware;
 use crate::ops::flash::{Change, connect};
 use crate::ops::hardware::Fitting;
@@ -59,7 +60,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     let defaults = if args.file.is_dir() || discover::kind_of(&args.file).is_some() {
         let project = build::allow_project(&args.file, &mut settings);
         let built = firmware::build(&project, args.configuration.as_deref(), None, &settings, &job)?;
-        bar.suspend(|| report::tell(&build::describe(&built.report)));
+        bar.suspend(|| report::tell(&build::describe(&BuildReport::new(&built.outcome, &settings.roots))));
         let Some(defaults) = built.defaults else { return Ok(Exit::Failed) };
         defaults
     } else {

@@ -2,6 +2,10 @@
 
 use serde::Serialize;
 
+pub fn json_bytes(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
 /// Hands out the items of one or more lists, from an offset on, while their JSON fits. The first always does.
 pub struct Page {
     offset: usize,
@@ -22,7 +26,7 @@ impl Page {
         if position < self.offset || self.next.is_some() {
             return false;
         }
-        let size = serde_json::to_vec(item).map_or(0, |json| json.len() + 1);
+        let size = json_bytes(item) + 1;
         if size > self.room && position > self.offset {
             self.next = Some(position);
         }

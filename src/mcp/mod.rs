@@ -8,6 +8,7 @@ mod call;
 mod http;
 mod jobs;
 mod prompts;
+pub mod reports;
 mod resources;
 mod schema;
 mod server;

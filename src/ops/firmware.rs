@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::chip::Chip;
-use crate::project::build::{self, Report, Request};
+use crate::project::build::{self, Outcome, Request};
 use crate::project::launch::Launch;
 use crate::project::{Defaults, Project, paths};
 use crate::session::{ConnectRequest, SessionHandle};
@@ -25,7 +25,7 @@ pub fn defaults(project: Option<&Path>, configuration: Option<&str>, settings: &
 }
 
 pub struct Built {
-    pub report: Report,
+    pub outcome: Outcome,
     /// `None` when the build failed.
     pub defaults: Option<Defaults>,
 }
@@ -45,7 +45,7 @@ pub fn build(
         .failure
         .is_none()
         .then(|| Ok(Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(configuration, roots)? }));
-    Ok(Built { report: Report::new(&outcome, roots), defaults: defaults.transpose()? })
+    Ok(Built { defaults: defaults.transpose()?, outcome })
 }
 
 /// Gives `request` the chip and SVD of `defaults`, where neither the caller nor the operator named one.

@@ -15,6 +15,7 @@ pub mod flash;
 pub mod hardware;
 pub mod instruments;
 pub mod memory;
+pub mod output;
 pub mod peripherals;
 pub mod project;
 pub mod registers;

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::firmware::Program;
 use crate::limits;
 use crate::project::build::{self, Outcome, Request};
 use crate::project::edit::{self, Change, Edit, StoredOption};
-use crate::project::log::Log;
+use crate::project::log::{Log, Size};
 use crate::project::{Configuration, Kind, Opened, Project, discover, paths, transaction};
 use crate::settings::Settings;
 use base::encoding::Encoding;
@@ -49,6 +50,14 @@ pub fn options(project: &Project, configuration: &str, part: &str, roots: &Roots
 /// Builds a project, or each project of a workspace up to the first that fails.
 pub fn build(path: &Path, request: &Request, settings: &Settings, job: &Job) -> Result<Vec<Outcome>> {
     build::build_all(open(path, settings, job)?, request, settings, job)
+}
+
+/// The size of the image that a build gave. It is measured, since a build that was up to date prints none.
+pub fn size_of(outcome: &Outcome, roots: &Roots) -> Option<Size> {
+    let program = roots.readable(outcome.artifact()?).and_then(|image| Program::load(&image));
+    let measured = program.ok().map(|program| program.usage());
+    let measured = measured.map(|usage| Size { flash: usage.flash_bytes, ram: usage.ram_bytes, ..Size::default() });
+    measured.or_else(|| outcome.log.summary.size.clone())
 }
 
 /// Paths start at the working directory, or else at the project's folder.

@@ -159,7 +159,13 @@ impl Errand {
         let mut found: Vec<_> =
             lost.map(|fact| format!("lost {fact}")).chain(gained.map(|fact| format!("gained {fact}"))).collect();
         let known = file.diagnostics();
-        found.extend(planned.diagnostics().into_iter().filter(|new| !known.iter().any(|old| old.code == new.code)).map(|new| new.message));
+        found.extend(
+            planned
+                .diagnostics()
+                .into_iter()
+                .filter(|new| !known.iter().any(|old| old.code == new.code))
+                .map(|new| new.message),
+        );
         for (number, _, request) in planned.document.numbered_entries("Dma.Request") {
             let key = format!("Dma.{request}.{number}.Instance");
             found.extend(planned.document.get(&key).is_none().then(|| format!("there is no {key}")));

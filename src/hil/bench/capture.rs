@@ -176,7 +176,7 @@ impl Capture {
 
     /// Writes it as a value change dump, for PulseView or GTKWave.
     pub fn save_vcd(&self, path: impl AsRef<Path>) -> Result {
-        Ok(files::write_atomically(path.as_ref(), vcd(&self.samples, &self.wiring).as_bytes())?)
+        Ok(files::save(path.as_ref(), vcd(&self.samples, &self.wiring).as_bytes()).map(drop)?)
     }
 
     fn timing(&self, from: &str, to: Option<&str>) -> Result<Timing> {

@@ -12,6 +12,7 @@ use crate::chip::{
 };
 use crate::cubemx::ioc::Document;
 use crate::limits;
+use crate::mcp::budget::{Page, json_bytes};
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::registers::{self, RegisterWrite};
 use crate::ops::{firmware, peripherals};
@@ -248,7 +249,7 @@ fn describe(selection: Selection, notes: &mut Vec<String>) -> Vec<RegisterInfo> 
     if fuller.is_empty() {
         notes.push("its registers are not in the built-in table; pass the chip's SVD file as `svd`".into());
     }
-    if size_of(&fuller) <= limits::REGISTER_LIST_BYTES {
+    if json_bytes(&fuller) <= limits::REGISTER_LIST_BYTES {
         return fuller;
     }
     notes.push(advice.into());
@@ -282,23 +283,12 @@ fn peripheral_check(call: &Call, args: CheckArgs) -> Result<Report> {
     peripherals::check(&call.session(&args.session_id)?, request, &call.job)
 }
 
-fn size_of(value: &impl Serialize) -> usize {
-    serde_json::to_vec(value).map_or(0, |json| json.len())
-}
-
 /// Keeps what fits from `cursor` on, and gives the cursor of the rest.
 fn cut<T: Serialize>(items: &mut Vec<T>, cursor: Option<usize>, notes: &mut Vec<String>) -> Option<usize> {
-    let start = cursor.unwrap_or(0).min(items.len());
-    items.drain(..start);
-    let mut bytes = 0;
-    let overflows = |item: &T| {
-        bytes += size_of(item) + 1;
-        bytes > limits::REGISTER_LIST_BYTES
-    };
-    let kept = items.iter().position(overflows).map(|kept| kept.max(1)).filter(|kept| *kept < items.len())?;
-    notes.push(format!("{} more follow; call again with cursor: {}", items.len() - kept, start + kept));
-    items.truncate(kept);
-    Some(start + kept)
+    let (mut page, total) = (Page::new(limits::REGISTER_LIST_BYTES, cursor.unwrap_or(0)), items.len());
+    items.retain(|item| page.admits(item));
+    page.next_offset()
+        .inspect(|next| notes.push(format!("{} more follow; call again with cursor: {next}", total - next)))
 }
 
 fn joined(notes: &[String]) -> Option<String> {

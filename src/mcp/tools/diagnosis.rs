@@ -9,6 +9,7 @@ use crate::analysis::rtos::TaskList;
 use crate::analysis::unwind::{Detail, End, TraceFrame};
 use crate::firmware::Location;
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::output::OutputFile;
 use crate::ops::stack;
 use crate::ops::verdict::{Ending, Outcome, Watch};
 use base::{AddressRange, Error, ErrorCode, Result};
@@ -141,6 +142,9 @@ struct DumpArgs {
     /// More memory, as START+LENGTH
     #[serde(default)]
     extra_ranges: Vec<String>,
+    /// With no backup
+    #[serde(default)]
+    overwrite: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -148,17 +152,19 @@ struct Dumped {
     path: String,
     #[serde(flatten)]
     written: dump::Written,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup_path: Option<String>,
 }
 
 fn debug_dump(call: &Call, args: DumpArgs) -> Result<Dumped> {
-    call.settings.policy.check_change("writing a dump file")?;
-    let path = call.settings.roots.writable(&args.path)?;
-    let shown = call.settings.roots.display(&path);
+    let file = OutputFile::new(args.path.as_ref(), &[], args.overwrite, &call.settings)?;
+    let shown = call.settings.roots.display(&file.path);
     // A slip of the path must not cost a source file or an image.
-    if path.exists() && dump::Dump::open(&path).is_err() {
+    if file.path.exists() && dump::Dump::open(&file.path).is_err() {
         return Err(Error::new(ErrorCode::FileExists, format!("{shown} exists, and is not a dump")));
     }
     let extra = args.extra_ranges.iter().map(|range| range.parse()).collect::<Result<Vec<AddressRange>>>()?;
-    let written = stack::write_dump(&call.session(&args.session_id)?, path, extra, &call.job)?;
-    Ok(Dumped { path: shown, written })
+    let session = call.session(&args.session_id)?;
+    let (written, backup) = file.write_with(|path| stack::write_dump(&session, path.into(), extra, &call.job))?;
+    Ok(Dumped { path: shown, written, backup_path: backup.map(|path| call.settings.roots.display(&path)) })
 }

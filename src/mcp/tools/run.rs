@@ -8,6 +8,7 @@ use super::flash::{self, BoardChoice, File, NEEDS_CONFIRM, ShownPlan};
 use crate::console::Filter;
 use crate::flash::Start;
 use crate::limits;
+use crate::mcp::reports::BuildReport;
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::console;
 use crate::ops::firmware::{self, Built};
@@ -15,7 +16,6 @@ use crate::ops::flash::Change;
 use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Limit};
 use crate::ops::verdict::Outcome;
-use crate::project::build;
 use base::{Result, text};
 
 /// How much of the console's end a result carries.
@@ -50,7 +50,7 @@ struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Outcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    build: Option<build::Report>,
+    build: Option<BuildReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     console: Option<String>,
     /// Where `console_read` goes on from.
@@ -79,8 +79,11 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     let File { file, project, configuration, .. } = &args.file;
     let built = |project| firmware::build(project, configuration.as_deref(), file.clone(), &call.settings, &call.job);
     let (build, defaults) = match project.as_deref().map(built).transpose()? {
-        Some(Built { report, defaults: Some(defaults) }) => (Some(report.brief()), defaults),
-        Some(Built { report, defaults: None }) => {
+        Some(Built { outcome, defaults: Some(defaults) }) => {
+            (Some(BuildReport::new(&outcome, &call.settings.roots).brief()), defaults)
+        }
+        Some(Built { outcome, defaults: None }) => {
+            let report = BuildReport::new(&outcome, &call.settings.roots);
             return Ok(Report { outcome: Some(Outcome::BuildFailed), build: Some(report), ..Report::default() });
         }
         None => (None, args.file.defaults(call)?),

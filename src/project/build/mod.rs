@@ -4,7 +4,6 @@ mod cargo;
 pub mod freshness;
 mod gnu;
 mod recorder;
-mod report;
 pub mod uv4;
 mod vendor;
 
@@ -21,7 +20,6 @@ use base::process::{Ending, Program};
 use base::{Error, Job, Result, Roots, files};
 use freshness::changed;
 pub use recorder::{Recorder, roots_with_logs};
-pub use report::Report;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {

@@ -4,7 +4,6 @@
 
 mod explain;
 mod grammar;
-mod report;
 mod summary;
 
 use std::collections::{HashMap, VecDeque};
@@ -19,7 +18,6 @@ use base::encoding::Encoding;
 use base::process::{LineDecoder, Lines};
 pub use explain::{Explanation, explain, explain_all};
 use grammar::{Line, Parsed};
-pub use report::Report;
 pub use summary::{Region, Size, Summary};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! Each tool's grammar, and the explanations.
 
 use serde_json::{Value, json};
-use stm32_mcp::internals::project::log::{Log, Report, explain};
+use stm32_mcp::internals::mcp::reports::LogReport;
+use stm32_mcp::internals::project::log::{Log, explain};
 
 use super::{as_saved, assert_mentions, write};
 use crate::support::Client;
@@ -167,7 +168,7 @@ fn a_long_log_is_counted_in_full_and_shown_in_pages() {
     let log = read(format!("{}{distinct}a.h:1:1: warning: odd\n", "a.h:9:1: error: again\n".repeat(50)));
     assert_eq!((log.errors.count, log.errors.kept.len(), log.errors.kept[0].repeats), (350, 200, 49));
     let (mut offset, mut shown) = (Some(0), 0);
-    while let Some(report) = offset.map(|offset| Report::new(&log, offset)) {
+    while let Some(report) = offset.map(|offset| LogReport::new(&log, offset)) {
         assert!(json!(report).to_string().len() < 8000);
         shown += report.errors.len() + report.warnings.len();
         offset = report.next_offset;

@@ -3,10 +3,11 @@
 use base::Roots;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use stm32_mcp::internals::mcp::reports::LogReport;
 use stm32_mcp::internals::project::Project;
 use stm32_mcp::internals::project::edit::{Change, Edit};
 use stm32_mcp::internals::project::launch::Launch;
-use stm32_mcp::internals::project::log::{Log, Report};
+use stm32_mcp::internals::project::log::Log;
 use stm32_mcp::internals::project::manifest::Manifest;
 
 use super::{lay_out, write};
@@ -75,7 +76,7 @@ proptest! {
     #[test]
     fn logs(damage in damage()) {
         let log = Log::read(damaged(LOG, &damage).as_slice(), || true).unwrap();
-        prop_assert!(Report::new(&log, 0).errors.len() as u64 <= log.errors.count);
+        prop_assert!(LogReport::new(&log, 0).errors.len() as u64 <= log.errors.count);
     }
 
     #[test]

@@ -10,6 +10,7 @@ mod hardware;
 mod http;
 mod images;
 mod lifetime;
+mod outputs;
 mod policy;
 mod probes;
 mod protocol;

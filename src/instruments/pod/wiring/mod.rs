@@ -161,8 +161,8 @@ impl Wiring {
         Self::from_fields(document::read(text)?, source)
     }
 
-    /// Writes it where it will be found next time, and returns that path.
-    pub fn save(&self, settings: &Settings) -> Result<PathBuf> {
+    /// Writes it where it will be found next time, and returns that path and the backup of the file it replaced.
+    pub fn save(&self, settings: &Settings) -> Result<(PathBuf, Option<PathBuf>)> {
         settings.policy.check_change("saving the wiring profile")?;
         let path = settings.roots.writable(settings.bench.wiring_file.as_deref().unwrap_or(Path::new(FILE_NAME)))?;
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
@@ -176,8 +176,8 @@ impl Wiring {
             Self::load(&path)
                 .map_err(|error| error.hint("It was left as it is. Repair or remove it, then save again."))?;
         }
-        files::write_atomically(&path, format!("{:#}\n", serde_json::Value::Object(self.fields())).as_bytes())?;
-        Ok(path)
+        let backup = files::save(&path, format!("{:#}\n", serde_json::Value::Object(self.fields())).as_bytes())?;
+        Ok((path, backup))
     }
 
     /// Whether this is the default wiring, which no profile has confirmed.

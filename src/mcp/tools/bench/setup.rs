@@ -73,6 +73,8 @@ pub struct BenchOverview {
     /// The file that the wiring was saved to.
     #[serde(skip_serializing_if = "Option::is_none")]
     saved: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup_path: Option<String>,
 }
 
 pub(super) fn status(call: &Call, _: StatusArgs) -> Result<Report<BenchOverview>> {
@@ -110,6 +112,7 @@ fn describe(call: &Call, bench: &Bench) -> Result<BenchOverview> {
         wiring_source: Some(wiring.source),
         firmware: Some(pod.firmware),
         saved: None,
+        backup_path: None,
     })
 }
 
@@ -139,10 +142,12 @@ pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<BenchOverview
     }
     voltage.map(|voltage| voltage.check_allowed(&call.settings)).transpose()?;
     let bench = bench_named(call, args.connection.as_deref())?;
-    let mut saved = None;
+    let (mut saved, mut backup_path) = (None, None);
     if args.save {
         let wiring = wiring.clone().map_or_else(|| bench.observe(&call.job)?.wiring(), Ok)?;
-        saved = Some(call.settings.roots.display(&wiring.save(&call.settings)?));
+        let (path, backup) = wiring.save(&call.settings)?;
+        saved = Some(call.settings.roots.display(&path));
+        backup_path = backup.map(|path| call.settings.roots.display(&path));
     }
     if let Some(wiring) = wiring {
         let instruments = bench.observe(&call.job)?;
@@ -160,7 +165,7 @@ pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<BenchOverview
         bench.drive(&call.job)?;
         bench.release()?;
     }
-    Ok(Report::new(&bench, BenchOverview { saved, ..describe(call, &bench)? }))
+    Ok(Report::new(&bench, BenchOverview { saved, backup_path, ..describe(call, &bench)? }))
 }
 
 #[derive(Deserialize, JsonSchema)]

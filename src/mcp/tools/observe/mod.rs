@@ -4,10 +4,7 @@ mod console;
 mod sample;
 mod trace;
 
-use std::path::PathBuf;
-
-use crate::mcp::{Call, Effect, Tool};
-use base::{Error, Result};
+use crate::mcp::{Effect, Tool};
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -41,15 +38,4 @@ pub fn trace_tools() -> Vec<Tool> {
         "The cycle counter and, on the simulated board, the last instructions and calls, and line coverage.",
         trace::trace,
     )]
-}
-
-/// Where a result may be saved. The extension keeps a slip from replacing a source file.
-fn output_path(call: &Call, path: Option<&str>, extensions: &[&str]) -> Result<Option<PathBuf>> {
-    let Some(path) = path else { return Ok(None) };
-    call.settings.policy.check_change("writing a file")?;
-    let real = call.settings.roots.writable(path)?;
-    if !real.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension))) {
-        return Err(Error::invalid_argument(format!("`{path}` must end in .{}", extensions.join(" or ."))));
-    }
-    Ok(Some(real))
 }

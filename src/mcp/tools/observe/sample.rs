@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::limits::wait_from_ms;
 use crate::mcp::Call;
+use crate::ops::output::OutputFile;
 use crate::ops::sample::{self, Achieved, Profile, Schedule, Statistics};
-use base::{Error, Result, files};
+use base::{Error, Result};
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Args {
@@ -24,6 +25,9 @@ pub struct Args {
     plot: bool,
     /// Save every sample to this file
     csv: Option<String>,
+    /// With no backup
+    #[serde(default)]
+    overwrite: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -36,6 +40,8 @@ pub struct Output {
     profile: Option<Profile>,
     #[serde(skip_serializing_if = "Option::is_none")]
     csv: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup_path: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
 }
@@ -49,25 +55,32 @@ pub fn sample(call: &Call, args: Args) -> Result<Output> {
     }
     let duration = wait_from_ms(args.duration_ms.unwrap_or(1000))?;
     let schedule = Schedule::new(duration, args.rate_hz.unwrap_or(if args.profile { 1000.0 } else { 100.0 }))?;
-    let csv = super::output_path(call, args.csv.as_deref(), &["csv"])?;
+    let csv =
+        args.csv.map(|path| OutputFile::new(path.as_ref(), &["csv"], args.overwrite, &call.settings)).transpose()?;
     let handle = call.session(&args.session_id)?;
     if args.profile {
         let (profile, achieved) = sample::profile(&handle, schedule, &call.job)?;
-        return Ok(Output { achieved, series: Vec::new(), profile: Some(profile), csv: None, notes: Vec::new() });
+        return Ok(Output {
+            achieved,
+            series: Vec::new(),
+            profile: Some(profile),
+            csv: None,
+            backup_path: None,
+            notes: Vec::new(),
+        });
     }
     let recording = sample::record(&handle, args.expressions, schedule, &call.job)?;
-    if let Some(path) = &csv {
-        files::write_atomically(path, &recording.csv()?)?;
-    }
+    let backup = csv.as_ref().map(|file| file.write(&recording.csv()?)).transpose()?.flatten();
     if args.plot {
         call.attach_png(recording.png()?);
     }
-    let csv = csv.map(|path| call.settings.roots.display(&path));
+    let csv = csv.map(|file| call.settings.roots.display(&file.path));
     Ok(Output {
         series: recording.statistics(),
         achieved: recording.achieved,
         profile: None,
         csv,
+        backup_path: backup.map(|path| call.settings.roots.display(&path)),
         notes: recording.notes,
     })
 }

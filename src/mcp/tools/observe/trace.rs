@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::limits::MAX_TRACE_ENTRIES_SHOWN;
 use crate::mcp::Call;
 use crate::ops::describe;
+use crate::ops::output::OutputFile;
 use crate::ops::trace::{self, Coverage, Cycles, Executed, Transfer};
-use base::{Error, ErrorCode, Result, files};
+use base::{Error, ErrorCode, Result};
 
 const DEFAULT_COUNT: usize = 20;
 const NO_TRACE: &str = "instruction trace and coverage need the simulated board in this process (probe \"sim\"), \
@@ -20,6 +21,9 @@ pub struct Args {
     count: Option<usize>,
     /// Write coverage to this .info or .lcov file
     lcov: Option<String>,
+    /// With no backup
+    #[serde(default)]
+    overwrite: bool,
     /// Then clear the trace and coverage
     #[serde(default)]
     restart: bool,
@@ -48,6 +52,8 @@ struct CoverageFile {
     path: String,
     lines_found: usize,
     lines_hit: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    backup_path: Option<String>,
 }
 
 pub fn trace(call: &Call, args: Args) -> Result<Output> {
@@ -55,7 +61,10 @@ pub fn trace(call: &Call, args: Args) -> Result<Output> {
     if count > MAX_TRACE_ENTRIES_SHOWN {
         return Err(Error::new(ErrorCode::LimitExceeded, format!("`count` can be at most {MAX_TRACE_ENTRIES_SHOWN}")));
     }
-    let lcov = super::output_path(call, args.lcov.as_deref(), &["info", "lcov"])?;
+    let lcov = args
+        .lcov
+        .map(|path| OutputFile::new(path.as_ref(), &["info", "lcov"], args.overwrite, &call.settings))
+        .transpose()?;
     let handle = call.session(&args.session_id)?;
     let (cycles, programs) = (trace::read_cycles(&handle, &call.job)?, describe::programs(&handle, &call.job)?);
     let (cycles, note) = match cycles {
@@ -72,13 +81,17 @@ pub fn trace(call: &Call, args: Args) -> Result<Output> {
         output.notes.push(NO_TRACE);
         return Ok(output);
     };
-    if let Some(path) = lcov {
+    if let Some(file) = lcov {
         programs.require("coverage")?;
         let coverage = Coverage::of(&recorded, &programs);
-        files::write_atomically(&path, coverage.lcov().as_bytes())?;
-        let path = call.settings.roots.display(&path);
-        output.coverage =
-            Some(CoverageFile { path, lines_found: coverage.lines_found(), lines_hit: coverage.lines_hit() });
+        let backup_path = file.write(coverage.lcov().as_bytes())?.map(|backup| call.settings.roots.display(&backup));
+        let path = call.settings.roots.display(&file.path);
+        output.coverage = Some(CoverageFile {
+            path,
+            lines_found: coverage.lines_found(),
+            lines_hit: coverage.lines_hit(),
+            backup_path,
+        });
     }
     if args.restart {
         board.restart_trace();

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::{here, timeout};
 use crate::limits;
 use crate::mcp::Call;
+use crate::mcp::reports::BuildReport;
 use crate::ops::project;
-use crate::project::build::{self, Action, Request};
+use crate::project::build::{Action, Request};
 use base::{Error, Result};
 
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +28,7 @@ pub struct BuildArgs {
 pub struct Built {
     /// Of a workspace, this is its last project or the one that failed.
     #[serde(flatten)]
-    report: build::Report,
+    report: BuildReport,
     /// The projects of a workspace that were built before it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     built_before: Vec<String>,
@@ -43,5 +44,5 @@ pub fn build(call: &Call, args: BuildArgs) -> Result<Built> {
     let mut outcomes = project::build(here(&args.project), &request, &call.settings, &call.job)?;
     let last = outcomes.pop().ok_or_else(|| Error::invalid_argument("the batch has no project in it"))?;
     let built_before = outcomes.iter().map(|outcome| roots.display(&outcome.project)).collect();
-    Ok(Built { report: build::Report::new(&last, roots), built_before })
+    Ok(Built { report: BuildReport::new(&last, roots), built_before })
 }

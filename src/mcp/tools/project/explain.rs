@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::mcp::Call;
+use crate::mcp::reports::LogReport;
 use crate::ops::project::{self, LogSource};
 use crate::project::log::{self, Explanation, Log, Region, Size};
 use base::{Error, Result};
@@ -33,7 +34,7 @@ struct LogOutline {
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
     #[serde(flatten)]
-    diagnostics: log::Report,
+    diagnostics: LogReport,
     /// The tool's own totals, which can differ from the lines that it printed.
     #[serde(skip_serializing_if = "Option::is_none")]
     reported_errors: Option<u64>,
@@ -65,7 +66,7 @@ pub fn explain(call: &Call, args: ExplainArgs) -> Result<Explained> {
         succeeded: log.succeeded(),
         note: (log.succeeded().is_none() && log.errors.count + log.warnings.count == 0)
             .then_some("No error, warning or result of a build was recognised in this text."),
-        diagnostics: log::Report::new(&log, args.offset.unwrap_or(0)),
+        diagnostics: LogReport::new(&log, args.offset.unwrap_or(0)),
         reported_errors: log.summary.reported_errors,
         reported_warnings: log.summary.reported_warnings,
         size: log.summary.size,

@@ -1,17 +1,16 @@
 //! The outcome of a build, as a result shows it.
 
-use std::path::Path;
-
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Outcome;
-use crate::firmware::Program;
-use crate::project::log::{self, Region, Size};
+use super::LogReport;
+use crate::ops::project;
+use crate::project::build::Outcome;
+use crate::project::log::{Region, Size};
 use base::Roots;
 
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Report {
+pub struct BuildReport {
     pub ok: bool,
     pub project: String,
     pub configuration: String,
@@ -21,7 +20,7 @@ pub struct Report {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<&'static str>,
     #[serde(flatten)]
-    pub diagnostics: log::Report,
+    pub diagnostics: LogReport,
     /// The end of the log, when no error explains a failure.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub log_tail: Vec<String>,
@@ -38,7 +37,7 @@ pub struct Report {
     pub log_path: String,
 }
 
-impl Report {
+impl BuildReport {
     pub fn new(outcome: &Outcome, roots: &Roots) -> Self {
         let (log, ok) = (&outcome.log, outcome.failure.is_none());
         let is_unexplained = !ok && log.errors.kept.iter().all(|error| error.line.is_none() && error.code.is_none());
@@ -51,11 +50,11 @@ impl Report {
             note: (outcome.is_for_the_host && outcome.artifact().is_some()).then_some(
                 "This is not an Arm image. To get firmware, name the toolchain file or target in the project.",
             ),
-            diagnostics: log::Report::new(log, 0),
+            diagnostics: LogReport::new(log, 0),
             log_tail: log.tail.iter().filter(|_| is_unexplained && log.errors.count <= 1).cloned().collect(),
             artifact: outcome.artifact().map(|image| roots.display(image)),
             artifacts: several.map(|image| roots.display(image)).collect(),
-            size: outcome.artifact().and_then(|image| size_of_image(image, roots).or_else(|| log.summary.size.clone())),
+            size: project::size_of(outcome, roots),
             regions: log.summary.regions.clone(),
             duration_ms: outcome.duration.as_millis() as u64,
             log_path: roots.display(&outcome.log_path),
@@ -70,10 +69,4 @@ impl Report {
         self.regions.clear();
         self
     }
-}
-
-/// From the image itself, since a build that was up to date prints no sizes.
-fn size_of_image(image: &Path, roots: &Roots) -> Option<Size> {
-    let usage = Program::load(&roots.readable(image).ok()?).ok()?.usage();
-    Some(Size { flash: usage.flash_bytes, ram: usage.ram_bytes, ..Size::default() })
 }

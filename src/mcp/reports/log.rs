@@ -3,13 +3,14 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Diagnostic, Explanation, Log, explain_all};
+use crate::mcp::budget::Page;
+use crate::project::log::{Diagnostic, Explanation, Log, explain_all};
 
 const DIAGNOSTICS_BYTES: usize = 4500;
 const EXPLANATIONS: usize = 4;
 
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct Report {
+pub struct LogReport {
     pub error_count: u64,
     pub warning_count: u64,
     pub errors: Vec<Diagnostic>,
@@ -23,23 +24,15 @@ pub struct Report {
     pub guessed_encoding: Option<&'static str>,
 }
 
-impl Report {
+impl LogReport {
     /// Lists the distinct errors and then the warnings, from the one at `offset` on.
     pub fn new(log: &Log, offset: usize) -> Self {
-        let all = || log.errors.kept.iter().chain(&log.warnings.kept);
-        let mut used = 0;
-        let fits = |diagnostic: &&Diagnostic| {
-            let is_first = used == 0;
-            used += serde_json::to_string(diagnostic).map_or(0, |json| json.len());
-            is_first || used <= DIAGNOSTICS_BYTES
-        };
-        let mut errors: Vec<Diagnostic> = all().skip(offset).take_while(fits).cloned().collect();
-        let next = offset.saturating_add(errors.len());
-        let warnings = errors.split_off(log.errors.kept.len().saturating_sub(offset).min(errors.len()));
+        let mut page = Page::new(DIAGNOSTICS_BYTES, offset);
+        let (errors, warnings) = (page.take(log.errors.kept.clone()), page.take(log.warnings.kept.clone()));
         Self {
             error_count: log.errors.count,
             warning_count: log.warnings.count,
-            next_offset: (next < all().count()).then_some(next),
+            next_offset: page.next_offset(),
             explanations: explain_all(errors.iter().chain(&warnings), EXPLANATIONS),
             guessed_encoding: log.guessed_encoding,
             errors,

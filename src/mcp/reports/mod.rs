@@ -1,0 +1,7 @@
+//! Results that several tools give, and that the commands print with `--json`.
+
+mod build;
+mod log;
+
+pub use build::BuildReport;
+pub use log::LogReport;
