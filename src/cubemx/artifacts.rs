@@ -50,7 +50,7 @@ fn folder_part(name: &str) -> &str {
 }
 
 impl Project<'_> {
-    /// Adds what is wrong to `found`. Gives the way to the toolchain's project, if there is one at all.
+    /// Adds what is wrong to `found`. Gives the relative path of the toolchain's project, if there is one.
     pub fn check(&self, found: &mut Vec<Diagnostic>) -> Option<String> {
         let pattern = main_file_pattern(self.toolchain);
         let Some(main_file) = self.nearest(pattern) else {
@@ -68,7 +68,7 @@ impl Project<'_> {
         }
         let mut main_folder = folder_part(main_file);
         if self.toolchain == Toolchain::CubeIde {
-            // With two cores, the top project has a description alone.
+            // In a dual-core layout the top project has a `.project` and no `.cproject`.
             let description = self.nearest(".project");
             main_folder = description.map_or(main_folder, folder_part);
             match description {

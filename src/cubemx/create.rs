@@ -151,7 +151,7 @@ fn board_file(cubemx: &CubeMx, request: &Request) -> Option<PathBuf> {
     paths::entries(&cubemx.database()?.join("plugins/boardmanager/boards")).into_iter().find(|path| is_it(path))
 }
 
-/// What the file is for, if that is not what was asked.
+/// The board or MCU in the file, if it is not the one that was asked for.
 fn other_target(document: &Document, request: &Request) -> Option<String> {
     let (own, compared) = match request.target_kind {
         TargetKind::Board => (document.get("board")?, usize::MAX),

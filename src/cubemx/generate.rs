@@ -136,7 +136,7 @@ fn collect(stage: &Path, name: &str, draft: &Path, context: &Context) -> Result<
     Ok(names)
 }
 
-/// The project's own `.ioc` must have its name, and all that the source had.
+/// The project's own `.ioc` must have the requested name, and every pin and peripheral of the source.
 fn check_ioc(path: &Path, source: &Document, name: &str, context: &Context) -> Result<Vec<Diagnostic>> {
     let Ok(IocFile { mut document, .. }) = IocFile::read(path, context) else {
         return Ok(vec![Code::GeneratedIocMissing.saying(format!("the project has no {name}.ioc"))]);

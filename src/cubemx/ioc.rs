@@ -184,7 +184,7 @@ impl Document {
         problems
     }
 
-    /// Refuses a file with an unresolved merge, in which either side might be meant.
+    /// Refuses a file with an unresolved merge conflict.
     pub fn check_merged(&self) -> Result<()> {
         match self.problems().into_iter().find(|problem| matches!(problem, Problem::MergeMarker { .. })) {
             Some(marker) => {
@@ -262,7 +262,7 @@ fn split_entry(line: &str) -> (&str, &str) {
     (key, rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(BLANKS))
 }
 
-/// Java would keep them, but they come from editors and are never meant. One that is escaped stays.
+/// Java would keep trailing blanks, but editors add them by accident. An escaped one stays.
 fn without_trailing_blanks(value: &str) -> &str {
     let trimmed = value.trim_end_matches(BLANKS);
     value.get(..trimmed.len() + usize::from(continues(trimmed))).unwrap_or(trimmed)
@@ -304,7 +304,7 @@ fn escape(text: &str, is_key: bool) -> String {
         match u8::try_from(unit).map(char::from) {
             Ok(' ') if is_key || position == 0 || position + 1 == length => escaped.push_str("\\ "),
             Ok(c @ ('\\' | '=' | ':' | '#' | '!')) => escaped.extend(['\\', c]),
-            // Lest a key look like a merge marker.
+            // Otherwise the key would look like a merge marker.
             Ok(c @ ('<' | '>' | '|')) if is_key && position == 0 => escaped.extend(['\\', c]),
             Ok('\t') => escaped.push_str("\\t"),
             Ok('\n') => escaped.push_str("\\n"),

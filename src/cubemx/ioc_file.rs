@@ -69,7 +69,7 @@ impl IocFile {
         found
     }
 
-    /// Refuses a file in which either of two values might be meant.
+    /// Refuses a file with a merge conflict or a duplicate key.
     pub(super) fn check_unambiguous(&self) -> Result<()> {
         self.document.check_merged().map_err(|error| error.context(self.path.display()))?;
         match self.document.problems().into_iter().find(|problem| matches!(problem, Problem::DuplicateKey { .. })) {

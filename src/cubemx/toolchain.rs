@@ -30,7 +30,7 @@ impl Toolchain {
         all.into_iter().find(|toolchain| written.split(' ').next() == toolchain.default_value().split(' ').next())
     }
 
-    /// As `document` should name it. A version that is there already is kept.
+    /// The value to store in `document`. A version that is there already is kept.
     pub(super) fn value_in(self, document: &Document) -> String {
         let own = document.get(key_in(document)).filter(|_| Self::of(document) == Some(self));
         own.unwrap_or(self.default_value()).to_owned()
@@ -59,7 +59,7 @@ pub(super) fn set_identity(document: &mut Document, name: &str, toolchain: Toolc
     document.set(key, &value);
 }
 
-/// The name becomes a folder, and a word of a script.
+/// The name is used as a folder's name and in CubeMX's script, so it must be safe in both.
 pub(super) fn check_project_name(name: &str) -> Result<()> {
     let allowed = name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
     if allowed && name.len() <= limits::MAX_PROJECT_NAME_BYTES && name.contains(|c| c != '.') {

@@ -75,7 +75,7 @@ pub(super) fn compare(given: &Document, saved: &Document, requested: &[&str]) ->
     if !mcu(given).iter().flatten().any(|name| mcu(saved).contains(&Some(name.clone()))) {
         lost.push(format!("the MCU became {}", saved.get("Mcu.Name").unwrap_or("nothing")));
     }
-    // CubeMX moves its own fixtures between versions.
+    // CubeMX adds and drops these entries by itself, depending on its version.
     let is_fixture = |name: &&String| fits("SYS* DEBUG NVIC# CORTEX_* PWR MEMORYMAP BOOTPATH NUCLEO-*", name);
     let absent_from = |from: &Configuration, to: &Configuration| -> Vec<String> {
         from.peripherals.iter().filter(|name| !is_fixture(name) && to.peripheral(name).is_none()).cloned().collect()
@@ -103,7 +103,7 @@ pub(super) fn compare(given: &Document, saved: &Document, requested: &[&str]) ->
         match (given.get(key), saved.get(key).or_else(|| saved.get(respelled.as_deref()?))) {
             (Some(old), Some(new)) if means_the_same(key, old, new) => None,
             (None, None) => None,
-            // The one default that is certain. CubeMX does not save a default.
+            // CubeMX does not save a value that equals its default, and this is the only default that we know.
             (Some("115200"), None) if name == "BaudRate" && !owner.starts_with("LP") => None,
             (Some(old), None) => Some(format!("{key}={old} was dropped (it is unknown, or the default)")),
             (_, Some(new)) => Some(format!("{key} became {new}")),

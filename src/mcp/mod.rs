@@ -3,7 +3,6 @@
 pub mod aliases;
 mod approval;
 mod arguments;
-pub mod budget;
 mod call;
 mod http;
 mod jobs;

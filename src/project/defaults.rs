@@ -54,7 +54,7 @@ impl Project {
         })
     }
 
-    /// The stated image belongs to the default configuration: another one must not be credited with it.
+    /// The `image` in `stm32-mcp.toml` is that of the default configuration, so other configurations do not get it.
     pub(super) fn stated_defaults(&self, configuration: &str, roots: &Roots) -> Result<Defaults> {
         let mut stated = Manifest::of(&self.path, roots)?.map(Defaults::from).unwrap_or_default();
         let is_default = self.configuration(None).is_ok_and(|default| default.name == configuration);

@@ -68,7 +68,7 @@ fn is_build_folder(folder: &Path) -> bool {
     (has("CMakeCache.txt") && !has("CMakeLists.txt")) || has("CACHEDIR.TAG") || (has("sources.mk") && has("objects.mk"))
 }
 
-/// Whether the file is a project by itself, and no fragment, backup or product of another.
+/// Whether the file is a project by itself, not an include, a backup or a generated file.
 fn stands_alone(path: &Path) -> bool {
     let name = paths::file_name(path);
     match kind_of(path) {

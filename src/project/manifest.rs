@@ -44,7 +44,8 @@ impl Manifest {
         allowed.find_map(|folder| Self::in_folder(folder, roots).transpose()).transpose()
     }
 
-    /// The nearest one, less what it says of another project than the one whose main file is `project`.
+    /// The nearest one for the project whose main file is `project`. If it is meant for another project, its `image`
+    /// and `configuration` are dropped.
     pub(super) fn of(project: &Path, roots: &Roots) -> Result<Option<Self>> {
         let Some(manifest) = Self::find(paths::folder_of(project), roots)? else { return Ok(None) };
         let meant = super::discover::locate(paths::folder_of(&manifest.path), roots);
@@ -68,8 +69,9 @@ impl Manifest {
             invalid(path, cause).hint("Correct the line. Write Windows paths with / or in 'single quotes'.")
         })?;
         if let Some(format) = table.get("format").filter(|format| format.as_integer() != Some(FORMAT)) {
+            let is_later = format.as_integer().is_some_and(|format| format > FORMAT);
             return Err(invalid(path, format!("it has format {format}, and this version reads format {FORMAT}"))
-                .hint("Update stm32-mcp."));
+                .hint(if is_later { "Update stm32-mcp." } else { "Write `format = 1`, with no quotes." }));
         }
         let stored: Stored = table.try_into().map_err(|cause| {
             invalid(path, cause).hint("Correct the key. Rights, programs and probes come from flags, never this file.")

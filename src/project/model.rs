@@ -42,7 +42,7 @@ pub struct Configuration {
     pub name: String,
     pub device: Option<String>,
     pub compiler: Option<String>,
-    /// Those that are built.
+    /// Without those that are excluded from the build.
     pub sources: Vec<PathBuf>,
     pub defines: Vec<String>,
     pub include_paths: Vec<PathBuf>,
@@ -103,7 +103,7 @@ impl Opened {
         Ok(opened)
     }
 
-    /// What a build of this means: each project in order, with its configuration.
+    /// The projects to build, in order, each with its configuration.
     pub fn expand(self, configuration: Option<&str>, roots: &Roots) -> Result<Vec<(Project, Option<String>)>> {
         let workspace = match self {
             Self::Project(project) => return Ok(vec![(project, configuration.map(Into::into))]),

@@ -31,7 +31,7 @@ struct Attribute {
 
 pub struct Document {
     pub root: Element,
-    /// What had to be forgiven.
+    /// Mistakes in the XML that were read past.
     pub faults: Vec<String>,
 }
 
@@ -66,7 +66,7 @@ impl Document {
                     closing = 1;
                 }
                 Event::End(tag) => {
-                    // A name that is open further out closes all inside it. Any other stands for the innermost.
+                    // An end tag closes the open element of its name and all inside it, or else the innermost.
                     let depth = open.iter().rev().position(|element| element.name == tag.name().as_ref());
                     closing = depth.map_or(1, |depth| depth + 1);
                     if depth != Some(0) && faults.len() < 3 {
@@ -103,7 +103,7 @@ impl Document {
 impl Element {
     fn new(tag: &BytesStart, text: &str, span: Range<usize>, content: Option<Range<usize>>) -> Self {
         let attribute = |attribute: quick_xml::events::attributes::Attribute| {
-            // The reader lends slices of `text`.
+            // The value is a slice of `text`, so its address gives its offset.
             let start = attribute.value.as_ptr().addr().checked_sub(text.as_ptr().addr())?;
             let span = start..start + attribute.value.len();
             Some(Attribute { name: attribute.key.as_ref().into(), value: unescape(text.get(span.clone())?), span })

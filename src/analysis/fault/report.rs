@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::Activity;
 use super::case::{Case, Finding};
 use crate::analysis::unwind::{Detail, End, Exception, Frame, Trace, TraceFrame};
+use crate::budget::json_bytes;
 use crate::firmware::{Location, Programs, SourceLine};
 use crate::limits::MAX_PANIC_MESSAGE_BYTES;
 use base::{Address, text};
@@ -174,10 +175,10 @@ impl Diagnosis {
             diagnosis.hints.push("Connect with elf_path to see functions and lines.".into());
         }
 
-        let budget = DIAGNOSIS_BYTES.saturating_sub(serde_json::to_string(&diagnosis).map_or(0, |json| json.len()));
+        let budget = DIAGNOSIS_BYTES.saturating_sub(json_bytes(&diagnosis));
         let detail = Detail { arguments: true, locals: false, source: false, hidden: 0, start: 0, budget };
         let mut trace = Trace::new(&mut case.machine, case.chip, &case.stack, detail);
-        if serde_json::to_string(&trace.frames).is_ok_and(|json| json.len() > budget) {
+        if json_bytes(&trace.frames) > budget {
             trace = Trace::new(&mut case.machine, case.chip, &case.stack, Detail { arguments: false, ..detail });
         }
         if trace.next.is_some() {

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{Machine, Reached, Stack};
 use crate::analysis::value::{Context, Limits, NamedValue};
+use crate::budget::Page;
 use crate::chip::Chip;
 use crate::firmware::Location;
 use thumb::{Destination, Flow};
@@ -85,7 +86,7 @@ impl TraceFrame {
 impl Trace {
     pub fn new(machine: &mut Machine, chip: Option<&Chip>, stack: &Stack, detail: Detail) -> Self {
         let mut trace = Self { frames: Vec::new(), next: None };
-        let (mut number, mut room) = (0, detail.budget);
+        let (mut number, mut room) = (0, Page::new(detail.budget, 0));
         let mut folded = 0..0;
         for (index, frame) in stack.frames.iter().enumerate() {
             if index >= folded.end && number >= detail.start {
@@ -132,20 +133,19 @@ impl Trace {
     }
 
     /// As many of `frames` from the number `start` on as fit in `budget` bytes.
-    pub fn page(frames: Vec<TraceFrame>, start: usize, mut budget: usize) -> Self {
+    pub fn page(frames: Vec<TraceFrame>, start: usize, budget: usize) -> Self {
+        let mut room = Page::new(budget, 0);
         let mut trace = Self { frames: Vec::new(), next: None };
-        frames.into_iter().skip(start).all(|frame| trace.add(vec![frame], &mut budget));
+        frames.into_iter().skip(start).all(|frame| trace.add(vec![frame], &mut room));
         trace
     }
 
     /// Adds a numbered frame with the unnumbered ones before it, or none of them.
-    fn add(&mut self, group: Vec<TraceFrame>, room: &mut usize) -> bool {
-        let size = serde_json::to_string(&group).map_or(0, |json| json.len() - 1);
-        if size > *room && !self.frames.is_empty() {
+    fn add(&mut self, group: Vec<TraceFrame>, room: &mut Page) -> bool {
+        if !room.admits(&group) {
             self.next = group.last().and_then(|frame| frame.frame);
             return false;
         }
-        *room = room.saturating_sub(size);
         self.frames.extend(group);
         true
     }

@@ -118,7 +118,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The last entry fills the gap, which keeps the diff short. CubeMX does not mind the order.
+    /// Moves the last entry into the gap, which keeps the diff short. The order means nothing to CubeMX.
     pub fn take_from(&mut self, list: &List, value: &str) {
         let mut values = list.values(&self.document);
         if let Some(position) = values.iter().position(|own| own == value) {

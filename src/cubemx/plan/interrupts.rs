@@ -11,7 +11,7 @@ const USUAL_FIELDS: usize = 9;
 /// The most urgent priority from which FreeRTOS may be called, as CubeMX sets it up.
 const RTOS_PRIORITY: u8 = 5;
 
-/// Those of the core, which CubeMX always lists.
+/// The core's own exceptions, which CubeMX always lists.
 pub fn is_system_exception(name: &str) -> bool {
     fits("NonMaskableInt *Fault MemoryManagement SVC SVCall DebugMonitor PendSV SysTick", name)
 }
@@ -192,7 +192,7 @@ impl Planner<'_> {
         self.draft.document().entries().map(|(key, _)| key).filter(is_it).map(Into::into).collect()
     }
 
-    /// Each context has its own controller. That of the context which owns the interrupt's peripheral is meant.
+    /// Each context has its own NVIC. This gives that of the context which owns the interrupt's peripheral.
     fn nvic_for(&mut self, interrupt: &str) -> String {
         let raises = |member: &String| {
             let peripheral = member.strip_suffix(":I").and_then(|name| self.device.peripheral(name));

@@ -29,14 +29,14 @@ use base::{Result, files, variable};
 
 /// How long CubeMX has to exit by itself once the outcome is known.
 const EXIT_GRACE: Duration = Duration::from_secs(3);
-/// Not every command is known to answer.
+/// Some commands may not print `OK`, so a run need not have one for each.
 const LEAST_ANSWERS: usize = 2;
 
 pub struct CubeMx {
     launcher: PathBuf,
 }
 
-/// How a run went. CubeMX's exit code alone says nothing.
+/// How a run went. CubeMX exits with 0 even when a command failed.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Run {
     pub succeeded: bool,
@@ -151,7 +151,7 @@ struct Output {
     is_cut: bool,
     answers: usize,
     failure: Option<String>,
-    /// When it failed or said goodbye. It may never exit.
+    /// When CubeMX printed `KO` or its last line. It may never exit after that.
     decided: Option<Instant>,
     has_preferences_noise: bool,
 }

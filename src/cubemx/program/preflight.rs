@@ -1,4 +1,4 @@
-//! Even without its window CubeMX opens dialogs, and waits for ever. Their causes are dealt with before it starts.
+//! CubeMX opens dialogs even in script mode, and then waits for ever. This removes their known causes beforehand.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,7 @@ pub fn as_java_reads(document: &Document) -> Vec<u8> {
     in_ascii(&document.to_string())
 }
 
-/// Takes back what was changed in a copy only to keep dialogs away.
+/// Restores the user's values of the keys that we changed only to prevent dialogs.
 pub fn restore_preferences(original: &Document, generated: &mut Document) {
     for key in [ASK_TO_MIGRATE, USE_LATEST_FIRMWARE] {
         match original.get(key) {
@@ -35,7 +35,7 @@ pub fn restore_preferences(original: &Document, generated: &mut Document) {
 }
 
 impl CubeMx {
-    /// Changes a copy so that loading it asks nothing. An error means that it cannot be loaded.
+    /// Changes a copy so that CubeMX loads it without a dialog. An error means that it cannot be loaded.
     pub(in crate::cubemx) fn prepare_to_load(&self, copy: &mut Document) -> Option<Diagnostic> {
         if copy.get(ASK_TO_MIGRATE).is_some() {
             copy.set(ASK_TO_MIGRATE, "false");
@@ -98,7 +98,7 @@ impl CubeMx {
         let Some(chosen) = installed.iter().find(|name| Some(*name) == wanted.as_ref()).or(newest) else {
             let wanted = wanted.unwrap_or(format!("{family}*"));
             let message = format!("the firmware package {wanted} is not in {}", repository.display());
-            // Only a whole installation is known to keep its packages there. A wrapper script may not.
+            // If the launcher is a wrapper script, such as for a container, its packages may be anywhere.
             return if self.database().is_some() || repository.is_dir() {
                 Err(missing(message))
             } else {

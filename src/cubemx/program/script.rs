@@ -24,7 +24,7 @@ impl Script {
         Ok(self.with(format!("loadboard {} {}", word(board)?, if with_peripherals { "allmodes" } else { "nomode" })))
     }
 
-    /// `document` is the file that is loaded, whose version of the toolchain is kept.
+    /// Sets the name and toolchain, keeping any toolchain version that the loaded `document` has.
     pub fn identity(self, name: &str, toolchain: Toolchain, document: &Document) -> Result<Self> {
         // The command takes IAR's name without a version, whose spelling differs between releases.
         let toolchain = if toolchain == Toolchain::Iar { "EWARM".into() } else { toolchain.value_in(document) };

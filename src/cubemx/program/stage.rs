@@ -31,7 +31,7 @@ impl Stage {
         Ok(Self { top, folder })
     }
 
-    /// Empty at first. All that appears in it is the caller's or CubeMX's.
+    /// Starts empty. Our script and logs stay outside it, so they never end up in a project.
     pub fn folder(&self) -> &Path {
         &self.folder
     }

@@ -15,7 +15,7 @@ pub(super) fn configurations<'a>(scope: &Scope, root: &'a Element) -> impl Itera
     root.all(cubeide::CONFIGURATIONS).into_iter().filter(|each| scope.covers(each.attribute("name")))
 }
 
-/// Those with a single value, named like `tool.c.compiler.option.optimization.level`.
+/// The options with a single value, named like `tool.c.compiler.option.optimization.level`.
 pub(super) fn options(configuration: &Element) -> Vec<(String, &Element)> {
     let single = cubeide::options(configuration).into_iter().filter(|option| option.children.is_empty());
     let named =
@@ -133,7 +133,7 @@ fn change_lists(change: &Change, configuration: &Element, tree: &Tree, splices: 
     found
 }
 
-/// Links a file from outside into the tree, for the configurations in scope alone. Gives its place.
+/// Links a file from outside into the tree, for only the configurations in scope. Gives its path in the tree.
 fn link(
     path: &Path,
     group: Option<&str>,

@@ -13,7 +13,7 @@ pub(super) fn configurations<'a>(scope: &Scope, root: &'a Element) -> impl Itera
     root.all("configuration").into_iter().filter(|each| scope.covers(each.text_at("name")))
 }
 
-/// Those with a single state, named by their block, such as `ICCARM/CCOptLevel`.
+/// The options with a single `<state>`, named by their block, such as `ICCARM/CCOptLevel`.
 pub(super) fn options(configuration: &Element) -> Vec<(String, &Element)> {
     let mut found = Vec::new();
     for block in configuration.all("settings") {
@@ -71,7 +71,7 @@ pub(super) fn apply(change: &Change, scope: &Scope, root: &Element, splices: &mu
     Ok(found)
 }
 
-/// An empty list is one empty state.
+/// IAR stores an empty list as one empty `<state>`.
 fn set_states(option: &Element, new: Vec<String>, splices: &mut Splices) {
     let states = option.all("state");
     let mut added = new.iter().filter(|item| states.iter().all(|state| state.text != **item));

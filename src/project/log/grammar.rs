@@ -214,7 +214,7 @@ pub(super) fn place(head: &str) -> Position<'_> {
     }
 }
 
-/// A place with no line, or with one that newer linkers put before the section.
+/// Older linkers give no line here, and newer ones put it before the section.
 fn place_in_file(file: &str) -> Position<'_> {
     let (file, line) = trailing_number(file).map_or((file, None), |(file, line)| (file, Some(line)));
     let file = unquote(file);

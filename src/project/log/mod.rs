@@ -59,7 +59,7 @@ pub struct Diagnostics {
     pub count: u64,
     /// The first distinct ones.
     pub kept: Vec<Diagnostic>,
-    /// Where in `kept` the one with each hash of place and message is.
+    /// Positions in `kept`, by the hash of place and message.
     index: HashMap<u64, usize>,
 }
 
@@ -75,7 +75,7 @@ pub struct Log {
     /// The first line that would explain a failure if no error did.
     suspect: Option<String>,
     open: Option<Open>,
-    /// Known only once rustc's next lines have given its place and label.
+    /// The diagnostic that is still being read. rustc gives its place and label on later lines.
     unsettled: Option<(Severity, Diagnostic)>,
 }
 
@@ -154,7 +154,7 @@ impl Log {
         }
     }
 
-    /// Files the diagnostic that is still being read.
+    /// Adds the diagnostic that is still being read to the errors or warnings.
     pub fn settle(&mut self) {
         self.open = None;
         let Some((severity, new)) = self.unsettled.take() else { return };

@@ -76,7 +76,7 @@ impl Tree {
         sources.into_iter().filter_map(|file| Some((self.place_of(&file)?, file))).collect()
     }
 
-    /// A path in an option, which starts at the build folder.
+    /// Resolves a path in an option. Relative ones start at the build folder.
     pub fn option_path(&self, configuration: &Element, written: &str) -> PathBuf {
         self.path(&self.build_folder(configuration), configuration, written)
     }

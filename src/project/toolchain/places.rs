@@ -55,7 +55,7 @@ impl Machine {
     pub fn at(&self, tool: Tool, given: &Path) -> Option<PathBuf> {
         let given = std::path::absolute(given).ok()?;
         if given.is_file() {
-            // Some programs must be run through their neighbour: one setting names both of IAR's, and on Windows
+            // The program to run may be beside the one that was named: one setting serves both of IAR's, and on Windows
             // only CubeIDE's console launcher prints anything.
             let shared = matches!(tool, Tool::IarBuild | Tool::CspyBat);
             let neighbour = (shared || tool == Tool::CubeIde).then(|| self.at(tool, given.parent()?)).flatten();

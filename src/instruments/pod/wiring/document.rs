@@ -18,7 +18,7 @@ pub type Fields = serde_json::Map<String, Value>;
 pub fn read(text: &str) -> Result<Fields> {
     let parsed = match text.trim_start().chars().next() {
         None => Err("it is empty".into()),
-        Some('{') => serde_json::from_str(text).map_err(|cause| cause.to_string()),
+        Some('{' | '/') => serde_json::from_str(text).map_err(|cause| cause.to_string()),
         Some(_) => toml::from_str(text).map_err(|cause| cause.to_string()),
     };
     table(parsed.map_err(|cause| refuse(&format!("{cause:.400}")))?)
@@ -52,7 +52,10 @@ impl Wiring {
                 "it has version {:.20}, and only version {VERSION} is known",
                 version.to_string()
             ))
-            .hint("Update stm32-mcp to read it."));
+            .hint(match version.as_u64() {
+                Some(2..) => "Update stm32-mcp to read it.",
+                _ => "Write the version as 1, with no quotes or point.",
+            }));
         }
         let mut wiring = Self { source: source.into(), ..Self::default() };
         let mut defaults = std::mem::take(&mut wiring.roles);
