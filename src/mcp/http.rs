@@ -85,8 +85,10 @@ async fn admit(clients: Arc<LocalSessionManager>, request: Request, next: Next) 
     next.run(request).await
 }
 
-async fn authorize(token: Option<String>, request: Request, next: Next) -> Response {
-    let presented = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+async fn authorize(token: Option<String>, mut request: Request, next: Next) -> Response {
+    // Taken out, so that nothing further in can log it.
+    let credentials = request.headers_mut().remove(header::AUTHORIZATION);
+    let presented = credentials.as_ref().and_then(|value| value.to_str().ok()?.split_once(' '));
     let presented =
         presented.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
     // Comparing digests takes the same time whatever the token's length.
