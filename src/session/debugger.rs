@@ -68,6 +68,14 @@ impl Debugger {
             live.retain(|session| session.holds(&identity));
         }
         let Some(session) = live.pop() else { return Ok(None) };
+        if let Some((asked, own)) =
+            request.frequency_khz.zip(session.frequency_khz()).filter(|(asked, own)| asked != own)
+        {
+            let message = format!("session {} has that probe open at {own} kHz, not {asked}", session.id());
+            return Err(
+                Error::invalid_argument(message).hint("End it with debug_disconnect, or leave `frequency_khz` out.")
+            );
+        }
         let sources = Sources { target_files: self.settings.target_files.clone(), ..Sources::default() };
         match request.device.as_deref().map(|name| Chip::find(name, &sources)).transpose()? {
             Some(chip) if !is_same_part(chip.name(), session.chip().name()) => {

@@ -29,6 +29,7 @@ struct Shared {
     id: String,
     chip: Chip,
     is_chip_named: bool,
+    frequency_khz: Option<u32>,
     simulated: bool,
     probe: Option<Held>,
     published: Arc<Published>,
@@ -70,6 +71,7 @@ impl SessionHandle {
             id,
             chip: session.chip.clone(),
             is_chip_named,
+            frequency_khz: session.link().map(|link| link.wiring.frequency_khz),
             simulated: session.is_simulated(),
             probe: probe.map(|claim| Held {
                 name: claim.name().to_string(),
@@ -87,6 +89,11 @@ impl SessionHandle {
 
     pub fn chip(&self) -> &Chip {
         &self.0.chip
+    }
+
+    /// The clock that the probe was asked for.
+    pub(super) fn frequency_khz(&self) -> Option<u32> {
+        self.0.frequency_khz
     }
 
     /// False if the chip was detected or assumed.

@@ -18,7 +18,7 @@ pub(super) struct Link {
     /// None while the link is lost or the probe is released. It is dropped before the claim, which must outlive it.
     up: Option<Up>,
     pub claim: Claim,
-    wiring: Wiring,
+    pub wiring: Wiring,
     settings: Arc<Settings>,
     /// Bits of the chip's debug registers to clear on leaving, by address. They outlast a lost link.
     borrowed_bits: BTreeMap<u32, u32>,

@@ -21,11 +21,11 @@ const EXTENSIONS: [(&str, &str); 5] = [
     ("dfu", "DFU"),
 ];
 
-/// Text that stands where an image should be: how it starts, what it is, and what to do.
+/// Text that stands where an image should be: a pattern for its start, what it is, and what to do.
 const STAND_INS: [(&str, &str, &str); 3] = [
-    ("version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull`."),
-    ("/annex/objects/", "a git-annex pointer", "Run `git annex get`."),
-    ("@", "TI-TXT or a Verilog memory file", "Have the build write ELF or Intel HEX."),
+    ("^version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull`."),
+    ("^/annex/objects/", "a git-annex pointer", "Run `git annex get`."),
+    (r"^@[[:xdigit:]]{4,8}\s", "TI-TXT or a Verilog memory file", "Have the build write ELF or Intel HEX."),
 ];
 
 /// Reads `file`, the contents of `path`, which is not ELF. `address` places a raw binary.
@@ -69,10 +69,12 @@ fn check_raw(file: &[u8], text: Option<&str>, start: u32) -> Result<()> {
     if text.is_none() && vectors(file).is_some() {
         return Ok(());
     }
-    let text = text.filter(|text| text.contains(char::is_whitespace) || text.is_ascii()).map(str::trim_start);
-    if let Some((_, what, hint)) =
-        STAND_INS.iter().find(|(begins, ..)| text.is_some_and(|text| text.starts_with(begins)))
-    {
+    // Erased flash decodes to letters in some code pages, and an image may start with it.
+    let is_mostly_ascii =
+        |text: &&str| text.chars().take(64).filter(|c| !c.is_ascii()).count() * 4 < text.len().min(64);
+    let text = text.filter(is_mostly_ascii).map(str::trim_start);
+    let starts_like = |pattern| text.is_some_and(|text| Regex::new(pattern).is_ok_and(|start| start.is_match(text)));
+    if let Some((_, what, hint)) = STAND_INS.iter().find(|(pattern, ..)| starts_like(pattern)) {
         return Err(not_an_image(what).hint(*hint));
     }
     // Pictures, sounds, fonts and plain text are stored in flash as they are, though never where the chip boots.

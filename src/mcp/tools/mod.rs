@@ -1,6 +1,7 @@
 //! The tools, by area. Each only parses, calls and shapes.
 
 pub mod bench;
+mod board;
 mod breakpoints;
 mod chips;
 mod control;

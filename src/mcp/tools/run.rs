@@ -3,8 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::board::BoardChoice;
 use super::control::{CoreState, Judged};
-use super::flash::{self, BoardChoice, File, NEEDS_CONFIRM, ShownPlan};
+use super::flash::{self, File, NEEDS_CONFIRM, ShownPlan};
 use crate::console::Filter;
 use crate::flash::Start;
 use crate::limits;

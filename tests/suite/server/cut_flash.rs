@@ -89,6 +89,18 @@ fn the_vector_table_is_written_last_by_both_loaders() {
     }
 }
 
+#[test]
+fn data_apart_from_the_code_is_rewritten_without_the_vector_table() {
+    use stm32_mcp::internals::firmware::image::{Segment, hex};
+    let (bench, file) = (Bench::new(F401, "lock-step", |_| {}), tempfile::NamedTempFile::new().unwrap());
+    let sectors_written = |last_of_code: u8, setting: u8| {
+        let code = Segment { address: FLASH, bytes: [firmware(0x4000, 1), vec![last_of_code]].concat() };
+        std::fs::write(&file, hex::write(&[code, Segment { address: FLASH + 0x8000, bytes: vec![setting] }])).unwrap();
+        bench.call("flash_program", json!({"file": file.path(), "confirm": true}))["sectors_written"].take()
+    };
+    assert_eq!([(1, 1), (1, 1), (1, 2), (2, 2)].map(|(code, setting)| sectors_written(code, setting)), [3, 0, 1, 2]);
+}
+
 fn served(options: &str) -> (Board, Server) {
     let board = Board::new(Some(F401), options.parse().unwrap()).unwrap();
     (board.clone(), Server::start(board, "127.0.0.1:0").unwrap())
@@ -113,9 +125,12 @@ fn saved_bytes_follow_the_chip_to_another_probe_and_name_and_reach_no_other_chip
     let first = client_of(&first_probe, state.path());
     for packet in 1.. {
         board.load_flash(FLASH, &[firmware(0x3F00, 1), b"CAL!".into()].concat()).unwrap();
-        board.set_link(LinkOptions { die_at: Some(4 * packet), ..LinkOptions::default() });
-        let arguments = json!({"file": "new.bin", "device": "STM32F401xE", "confirm": true});
-        first.try_call("flash_program", arguments).expect_err("no cut fell between the erase and the restore");
+        // A cut while attaching would only be retried, since a served probe is back for the next connection.
+        first.call("debug_connect", json!({"device": "STM32F401xE"}));
+        board.set_link(LinkOptions { die_at: Some(12 * packet), ..LinkOptions::default() });
+        let cut = first.try_call("flash_program", json!({"file": "new.bin", "confirm": true}));
+        cut.expect_err("no cut fell between the erase and the restore");
+        first.call("debug_disconnect", json!({}));
         board.run_for(Duration::from_secs(1));
         if board.flash()[0x3F00] == 0xFF {
             break;

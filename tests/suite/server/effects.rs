@@ -235,5 +235,34 @@ fn a_session_and_a_probe_that_disagree_are_refused() {
     let flash = json!({"file": image("demo"), "session_id": id, "confirm": true});
     client.refused("flash_program", with(flash.clone(), "probe", json!("sim#b")), "INVALID_ARGUMENT");
     client.refused("flash_program", with(flash.clone(), "device", json!("STM32F407VG")), "DEVICE_MISMATCH");
+    client.refused("flash_program", with(flash.clone(), "frequency_khz", json!(100)), "INVALID_ARGUMENT");
     assert_eq!(client.call("flash_program", with(flash, "probe", json!("sim#a")))["verified"], true);
+}
+
+/// A process's first call that drives a bench stops whatever an earlier one left running.
+#[test]
+fn a_bench_call_with_a_misplaced_or_missing_argument_does_not_take_the_bench_over() {
+    let pod = crate::support::SimServer::start(F401, &["--benchpod"]);
+    let [mut first, second] = [(); 2].map(|()| Client::start(&["--bench", &pod.address]));
+    first.call("bench_gpio", json!({"action": "write", "pins": ["14"], "level": 1}));
+    first.kill();
+    for (tool, arguments) in [
+        ("bench_power", json!({"action": "cycle", "delay": 1})),
+        ("bench_power", json!({"action": "off", "off_time": 1})),
+        ("bench_uart", json!({"action": "read", "text": "x", "baud": 9600})),
+        ("bench_uart", json!({"action": "write", "baud": 9600})),
+        ("bench_gpio", json!({"action": "write", "pins": ["14"]})),
+        ("bench_gpio", json!({"action": "release", "level": 0})),
+        ("bench_gpio", json!({"action": "write", "pins": ["14"], "level": 0, "width": 0.1})),
+        ("bench_analog", json!({"action": "level"})),
+        ("bench_analog", json!({"action": "level", "level": 1, "on_capture": true})),
+        ("bench_analog", json!({"action": "waveform", "amplitude": 1})),
+        ("bench_control_loop", json!({"action": "start"})),
+        ("bench_can", json!({"action": "write"})),
+        ("bench_sensor", json!({"action": "set"})),
+        ("bench_sensor", json!({"action": "set", "values": {"temperature_c": 1}, "address": "0x77"})),
+    ] {
+        second.refused(tool, arguments, "INVALID_ARGUMENT");
+        assert_eq!(second.call("bench_status", json!({}))["pins_in_use"][0]["owner"], "gpio", "{tool}");
+    }
 }

@@ -98,6 +98,8 @@ fn a_raw_binary_is_flashed_without_its_dfu_suffix_whatever_its_stack_pointer_loo
     let expected = [Segment { address: 0x0800_0000, bytes: bytes.clone() }];
     assert_eq!(load("app.bin", &bytes).unwrap(), expected);
     assert_eq!(load("app.dfu", &with_dfu_suffix(&bytes, 0x0100)).unwrap(), expected);
+    let after_blank_flash = [&[0xFF; 256][..], b"v 1.0", &bytes].concat();
+    assert_eq!(load("all.bin", &after_blank_flash).unwrap()[0].bytes, after_blank_flash);
 }
 
 #[test]

@@ -46,7 +46,8 @@ pub fn reset_target(call: &Call, mut arguments: Arguments) -> Result<Value> {
         Some(Some("status")) => "status",
         Some(_) => return Err(Error::invalid_argument("`action` is pulse, hold, release or status")),
     };
-    forward(call, "bench_power", arguments, json!({"action": action}), &[("pulse", "off_time")])
+    let width = if action == "reset" { "off_time" } else { "" };
+    forward(call, "bench_power", arguments, json!({"action": action}), &[("pulse", width)])
 }
 
 pub fn power_cycle_and_capture(call: &Call, mut arguments: Arguments) -> Result<Value> {

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Report, bench, duration, needed};
+use super::{Report, bench, duration, needed, refuse_misplaced};
 use crate::instruments::pod::{AdcSource, DacPath, Gateware, LoopInput, Shape, Waveform};
 use crate::instruments::{Bench, CaptureId, DacOutput, Fault, LoopReading, LoopRequest, Replay};
 use crate::mcp::Call;
@@ -105,20 +105,37 @@ pub(super) fn analog(call: &Call, args: AnalogArgs) -> Result<Report<Analog>> {
             Error::invalid_argument("only a waveform has a `duration`").hint("End other outputs with action off.")
         );
     }
-    let only_looks = args.action == Action::Read && !source.drives_an_output();
-    let instruments = if only_looks { bench.observe(&call.job)? } else { bench.drive(&call.job)? };
+    let plays = matches!(args.action, Action::Waveform | Action::Replay);
+    refuse_misplaced(&[
+        ("on_capture", args.on_capture, plays),
+        ("level", args.level.is_some(), args.action == Action::Level),
+        ("sample_rate_hz", args.sample_rate_hz.is_some(), args.action == Action::Replay),
+        ("fault", args.fault.is_some(), args.action == Action::Replay),
+    ])?;
+    // The arguments are read first, since the first call that drives the bench stops its outputs.
+    let drive = || bench.drive(&call.job);
     let mut result = Analog::default();
     match args.action {
         Action::Read => {
+            let instruments = if source.drives_an_output() { drive()? } else { bench.observe(&call.job)? };
             let reading = instruments.commands.read_adc(source)?;
             (result.volts, result.amperes) = (Some(reading.volts), reading.amperes);
         }
-        Action::Level => result.output = instruments.set_level(path, needed("level", args.level)?)?,
-        Action::Waveform => result.output = instruments.generate(path, &args.waveform(path)?, args.on_capture)?,
-        Action::Replay => result.output = instruments.replay(path, &args.replay(&bench, path)?)?,
-        Action::Off => result.output = instruments.dac_off()?,
+        Action::Level => {
+            result.output = needed("level", args.level).and_then(|level| drive()?.set_level(path, level))?
+        }
+        Action::Waveform => {
+            let waveform = args.waveform(path)?;
+            result.output = drive()?.generate(path, &waveform, args.on_capture)?;
+        }
+        Action::Replay => {
+            let replay = args.replay(&bench, path)?;
+            result.output = drive()?.replay(path, &replay)?;
+        }
+        Action::Off => result.output = drive()?.dac_off()?,
         Action::Image => {
-            result.output.switched_image = instruments.ensure_gateware(needed("image", args.image)?, true)?
+            let image = needed("image", args.image)?;
+            result.output.switched_image = drive()?.ensure_gateware(image, true)?;
         }
     }
     Ok(Report::new(&bench, result))
@@ -171,7 +188,7 @@ pub struct Looping {
 pub(super) fn control_loop(call: &Call, args: LoopArgs) -> Result<Report<Looping>> {
     let open_loop = args.fixed_input.map(LoopInput::Fixed).or(args.sweep_step.map(LoopInput::Sweep));
     let (bench, path) = (bench(call)?, args.dac_path.unwrap_or_default());
-    let instruments = bench.drive(&call.job)?;
+    let drive = || bench.drive(&call.job);
     let output = match args.action {
         LoopAction::Start => {
             let volts = args.input_min.unwrap_or(0.0)..=args.input_max.unwrap_or(3.3);
@@ -184,15 +201,16 @@ pub(super) fn control_loop(call: &Call, args: LoopArgs) -> Result<Report<Looping
                 switch_image: args.switch_image.unwrap_or(usual.switch_image),
                 ..usual
             };
-            instruments.start_loop(path, &request)?
+            drive()?.start_loop(path, &request)?
         }
         LoopAction::Input => {
-            instruments.commands.set_loop_input(&needed("fixed_input` or `sweep_step", open_loop)?)?;
+            let input = needed("fixed_input` or `sweep_step", open_loop)?;
+            drive()?.commands.set_loop_input(&input)?;
             DacOutput::default()
         }
         LoopAction::Read => DacOutput::default(),
-        LoopAction::Stop => instruments.dac_off()?,
+        LoopAction::Stop => drive()?.dac_off()?,
     };
-    let reading = (args.action != LoopAction::Stop).then(|| instruments.read_loop()).transpose()?;
+    let reading = (args.action != LoopAction::Stop).then(|| drive()?.read_loop()).transpose()?;
     Ok(Report::new(&bench, Looping { running: reading.is_some(), reading, output }))
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Report, bench, duration_or, needed, number};
+use super::{Report, bench, duration_or, needed, number, refuse_misplaced};
 use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Readings, SensorModel, SensorStatus};
 use crate::instruments::{ReceivedFrame, SensorRequest};
 use crate::limits;
@@ -48,19 +48,28 @@ pub struct Sensor {
 }
 
 pub(super) fn sensor(call: &Call, args: SensorArgs) -> Result<Report<Sensor>> {
+    let is_start = args.action == SensorAction::Start;
+    refuse_misplaced(&[
+        ("values", !args.values.is_empty(), is_start || args.action == SensorAction::Set),
+        ("address", args.address.is_some(), is_start),
+        ("sda", args.sda.is_some(), is_start),
+        ("scl", args.scl.is_some(), is_start),
+    ])?;
+    let address = number("address", args.address.as_deref())?;
     let (bench, job) = (bench(call)?, &call.job);
     let commands = bench.observe(job)?.commands;
     let (mut registers_hex, mut models) = (None, Vec::new());
     match args.action {
         SensorAction::Start => bench.drive(job)?.start_sensor(&SensorRequest {
             sensor: args.sensor.unwrap_or("bmp280".into()),
-            address: number("address", args.address.as_deref())?,
+            address,
             sda: args.sda,
             scl: args.scl,
             readings: args.values,
         })?,
         SensorAction::Set => {
-            bench.drive(job)?.set_sensor(needed("values", Some(&args.values).filter(|values| !values.is_empty()))?)?
+            let values = needed("values", Some(&args.values).filter(|values| !values.is_empty()))?;
+            bench.drive(job)?.set_sensor(values)?
         }
         SensorAction::Stop => bench.drive(job)?.commands.stop_sensor()?,
         SensorAction::Status => {}
@@ -127,6 +136,16 @@ pub struct Can {
 pub(super) fn can(call: &Call, args: CanArgs) -> Result<Report<Can>> {
     let id = number("id", args.id.as_deref())?;
     let frame = || Ok(CanFrame { id: needed("id", id)?, ext: args.ext, rtr: args.rtr, data: args.data.clone() });
+    let reply_id = number("reply_id", args.reply_id.as_deref())?;
+    if matches!(args.action, CanAction::Write | CanAction::Respond) {
+        needed("id", id)?;
+    }
+    let is_open = args.action == CanAction::Open;
+    refuse_misplaced(&[
+        ("bitrate", args.bitrate.is_some(), is_open),
+        ("mode", args.mode.is_some(), is_open),
+        ("reply_id", reply_id.is_some(), args.action == CanAction::Respond),
+    ])?;
     let bench = bench(call)?;
     let instruments =
         if args.action == CanAction::Status { bench.observe(&call.job)? } else { bench.drive(&call.job)? };
@@ -143,7 +162,7 @@ pub(super) fn can(call: &Call, args: CanArgs) -> Result<Report<Can>> {
         }
         CanAction::Respond => {
             let request: Result<CanFrame> = frame();
-            let id = needed("reply_id", number("reply_id", args.reply_id.as_deref())?)?;
+            let id = needed("reply_id", reply_id)?;
             instruments
                 .commands
                 .add_can_reply(&request?, &CanFrame { id, ext: args.reply_ext, rtr: false, data: args.data.clone() })?;

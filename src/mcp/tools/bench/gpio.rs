@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Report, bench, duration, duration_or, needed};
+use super::{Report, bench, duration, duration_or, needed, refuse_misplaced};
 use crate::instruments::PinLevels;
 use crate::instruments::pod::GpioMode;
 use crate::mcp::Call;
@@ -44,6 +44,15 @@ pub(super) fn gpio(call: &Call, args: GpioArgs) -> Result<Report<PinLevels>> {
     if args.level > Some(1) {
         return Err(Error::invalid_argument("`level` is 0 or 1"));
     }
+    let (is_write, is_pulse) = (matches!(args.action, Action::Write), matches!(args.action, Action::Pulse));
+    let takes_level = is_write || is_pulse || matches!(args.action, Action::Wait);
+    refuse_misplaced(&[
+        ("level", args.level.is_some(), takes_level),
+        ("mode", args.mode.is_some(), is_write),
+        ("width", args.width.is_some(), is_pulse),
+        ("count", args.count.is_some(), is_pulse),
+        ("dir_pin", args.dir_pin.is_some(), is_pulse),
+    ])?;
     let (bench, job, pins, high) = (bench(call)?, &call.job, &args.pins, args.level.map(|level| level == 1));
     let levels = match args.action {
         Action::Read => bench.observe(job)?.read_pins(pins)?,
@@ -51,7 +60,8 @@ pub(super) fn gpio(call: &Call, args: GpioArgs) -> Result<Report<PinLevels>> {
             bench.observe(job)?.wait_for_pins(pins, high.unwrap_or(true), duration_or("timeout", args.timeout, 5.0)?)?
         }
         Action::Write if args.mode.is_none() => {
-            bench.drive(job)?.write_pins(pins, None, Some(needed("level", high)?))?
+            let high = needed("level", high)?;
+            bench.drive(job)?.write_pins(pins, None, Some(high))?
         }
         Action::Write => bench.drive(job)?.write_pins(pins, args.mode, high)?,
         Action::PullOn => bench.drive(job)?.set_pulls(pins, true)?,

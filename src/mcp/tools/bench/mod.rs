@@ -153,6 +153,15 @@ fn needed<T>(name: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::invalid_argument(format!("this action needs `{name}`")))
 }
 
+/// Refuses an argument that was given although this action would ignore it. Each row is a name, whether it was given,
+/// and whether it applies.
+fn refuse_misplaced(arguments: &[(&str, bool, bool)]) -> Result<()> {
+    match arguments.iter().find(|(_, is_given, applies)| *is_given && !applies) {
+        Some((name, ..)) => Err(Error::invalid_argument(format!("this action takes no `{name}`"))),
+        None => Ok(()),
+    }
+}
+
 fn number<T: TryFrom<u64>>(name: &str, text: Option<&str>) -> Result<Option<T>> {
     let refuse = || Error::invalid_argument(format!("`{name}` is not a number in range, such as 18 or \"0x12\""));
     let parse = |text| base::parse_number(text).and_then(|number| T::try_from(number).ok()).ok_or_else(refuse);

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::uart::Listening;
-use super::{Report, bench, duration_or};
+use super::{Report, bench, duration_or, refuse_misplaced};
 use crate::instruments::pod::{Feature, PowerProfile, Rail, RailStatus};
 use crate::instruments::{Heard, plot_power};
 use crate::limits;
@@ -54,6 +54,10 @@ pub struct Power {
 
 pub(super) fn power(call: &Call, args: PowerArgs) -> Result<Report<Power>> {
     let (job, action) = (&call.job, args.action);
+    refuse_misplaced(&[
+        ("delay", args.delay.is_some_and(|delay| delay != 0.0), matches!(action, Action::On | Action::Off)),
+        ("off_time", args.off_time.is_some(), matches!(action, Action::Cycle | Action::Reset)),
+    ])?;
     let listening = Listening::if_asked(args.until.as_deref(), args.timeout)?;
     let delay = duration_or("delay", args.delay, 0.0)?;
     let off_time = duration_or("off_time", args.off_time, if action == Action::Cycle { 0.3 } else { 0.1 })?;

@@ -7,7 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Report, bench, duration_or, needed};
+use super::{Report, bench, duration_or, needed, refuse_misplaced};
 use crate::instruments::pod::UartSettings;
 use crate::instruments::{Bench, Heard};
 use crate::limits;
@@ -84,6 +84,10 @@ pub struct Uart {
 pub(super) fn uart(call: &Call, args: UartArgs) -> Result<Report<Uart>> {
     let (job, until) = (&call.job, args.until.as_deref());
     let action = args.action.unwrap_or(if args.text.is_some() { Action::Write } else { Action::Read });
+    refuse_misplaced(&[
+        ("text", args.text.as_ref().is_some_and(|text| !text.is_empty()), action == Action::Write),
+        ("until", until.is_some(), action != Action::Close),
+    ])?;
     let listening = match action {
         Action::Read => Some(Listening::new(until, args.timeout)?),
         Action::Close => None,
