@@ -224,6 +224,11 @@ impl Programs {
             Some(depth) => frames.swap_remove((depth + usize::from(function.inlined)).min(frames.len() - 1)),
             None => self.located(function.entry, Some(function.name.clone()), None),
         };
+        // IAR gives no line for a call that it inlines, so a function that begins with one has only its declared line.
+        let location = match function.declared_at().filter(|_| location.line.is_none() && !function.inlined) {
+            Some(declared) => self.located(function.entry, location.function, Some(&declared)),
+            None => location,
+        };
         let kind = if function.inlined { MatchKind::Inlined } else { MatchKind::Function };
         Match { name: Some(function.name.clone()), size: Some(function.size()), ..Match::at(kind, location) }
             .typed_as(function)

@@ -10,7 +10,7 @@ pub struct Read {
     pub note: Option<String>,
 }
 
-/// Reads whatever is there, even where that has a side effect.
+/// Like [`read`], for callers that have a number and nobody to tell of a side effect.
 pub fn read_bytes(handle: &SessionHandle, address: u32, length: usize, job: &Job) -> Result<Vec<u8>> {
     handle.run(job, move |session| session.read_memory(address, length))
 }

@@ -91,6 +91,26 @@ fn a_wrong_address_table_changes_no_line() {
 }
 
 #[test]
+fn a_function_has_a_line_even_if_it_begins_with_an_inlined_call_that_has_none() {
+    let whole = Program::load(&image("values-optimised")).unwrap();
+    let mut bytes = whole.bytes().to_vec();
+    // As IAR writes them, inlined calls have no DW_AT_call_line. This makes each a DW_AT_call_column.
+    let abbreviations = &mut bytes[span(&whole, ".debug_abbrev").unwrap()];
+    for index in memchr::memmem::find_iter(&abbreviations.to_vec(), &[0x59, 0x0b]) {
+        abbreviations[index] = 0x57;
+    }
+    let programs = parsed(bytes).unwrap();
+    let functions = whole.symbols().iter().filter_map(|symbol| programs.function_at(symbol.address));
+    let lacks_line = |entry| programs.frame_locations(entry, false).last().unwrap().line.is_none();
+    let affected: Vec<_> = functions.filter(|it| it.declared_at().is_some() && lacks_line(it.entry)).collect();
+    assert!(!affected.is_empty());
+    for function in affected {
+        let found = programs.search(&function.name).unwrap().matches.remove(0);
+        assert_eq!(found.line, function.declared_at().map(|at| at.line), "{}", function.name);
+    }
+}
+
+#[test]
 fn other_files_are_refused_by_name() {
     let whole = std::fs::read(image("values")).unwrap();
     let mut object_file = whole.clone();
