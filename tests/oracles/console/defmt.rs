@@ -48,7 +48,9 @@ fn every_level_and_kind_of_argument_is_decoded_in_both_encodings() {
 #[test]
 fn rtt_filters_by_level_and_gives_each_field_in_json() {
     let flags = ["--probe", "sim", "--flash", "--json", "--level", "warn", "--until", "^no level$", "--timeout", "90"];
-    let output = output_of(stm32_mcp().arg("rtt").arg(BUILT.join("levels")).args(flags));
+    let ended = stm32_mcp().arg("rtt").arg(BUILT.join("levels")).args(flags).output().unwrap();
+    assert_eq!(ended.status.code(), Some(1), "the firmware panics just after the match");
+    let output = String::from_utf8(ended.stdout).unwrap();
     let lines = output.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let lines: Vec<Value> = lines.filter(|line| line["source"] == "rtt:0").collect();
     assert_eq!(
