@@ -4,13 +4,16 @@ use super::memory::OptionBytes;
 use super::slots::{EXTI_INTERRUPTS, Route, Slot, ahb1, apb1, apb2, gpio_ports, timer, watchdogs};
 use super::{Ccm, Device, Family};
 use crate::cpu::Model;
+use crate::peripherals::adc::Input::{Internal, Pin};
 use crate::peripherals::rcc::Factor;
 use crate::peripherals::rcc::Source::{Hse, Hsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
-use crate::peripherals::{Field, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, spi, syscfg, watchdog};
+use crate::peripherals::{Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, spi, syscfg, watchdog};
 use crate::signals::DmaLine::{Rx, Tx};
 use crate::signals::PeripheralBus::{Ahb1, Apb1, Apb2};
+use crate::signals::TimerOutput::{Compare, Trgo};
+use crate::signals::{Clock, Trigger};
 use crate::time::Time;
 
 pub const F103RB: Device = Device {
@@ -66,13 +69,12 @@ static FAMILY: Family = Family {
         ("USB", 0x4000_5C00, 0x800),
         ("CAN", 0x4000_6400, 0x400),
         ("BKP", 0x4000_6C00, 0x400),
-        ("ADC1", 0x4001_2400, 0x400),
-        ("ADC2", 0x4001_2800, 0x400),
     ],
 };
 
 fn slots() -> Vec<Slot> {
     let channels = dma::Dma::new(dma::Kind::Channels(7));
+    let converter = || adc::ClassicAdc::new(adc::ClassicVersion::V1, &ADC);
     let mut slots = vec![
         timer("TIM1", 0x4001_2C00, apb2(11), &[25, 27], Kind::MOTOR),
         timer("TIM2", 0x4000_0000, apb1(0), &[28; 2], Kind::GENERAL),
@@ -81,10 +83,12 @@ fn slots() -> Vec<Slot> {
         Slot::new("USART1", 0x4001_3800, apb2(14), &[37], Usart::new(Version::Classic)),
         Slot::new("USART2", 0x4000_4400, apb1(17), &[38], Usart::new(Version::Classic)),
         Slot::new("USART3", 0x4000_4800, apb1(18), &[39], Usart::new(Version::Classic)),
-        Slot::new("SPI1", 0x4001_3000, apb2(12), &[35], spi::Spi::default()),
-        Slot::new("SPI2", 0x4000_3800, apb1(14), &[36], spi::Spi::default()),
-        Slot::new("I2C1", 0x4000_5400, apb1(21), &[31, 32], i2c::I2c::default()),
-        Slot::new("I2C2", 0x4000_5800, apb1(22), &[33, 34], i2c::I2c::default()),
+        Slot::new("SPI1", 0x4001_3000, apb2(12), &[35], spi::Spi::new(spi::Version::V1)),
+        Slot::new("SPI2", 0x4000_3800, apb1(14), &[36], spi::Spi::new(spi::Version::V1)),
+        Slot::new("I2C1", 0x4000_5400, apb1(21), &[31, 32], i2c::ClassicI2c::default()),
+        Slot::new("I2C2", 0x4000_5800, apb1(22), &[33, 34], i2c::ClassicI2c::default()),
+        Slot::new("ADC1", 0x4001_2400, apb2(9), &[18], converter()).clocked_by(Clock::Adc),
+        Slot::new("ADC2", 0x4001_2800, apb2(10), &[18], converter()).clocked_by(Clock::Adc),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("AFIO", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(&SYSCFG)),
         Slot::ungated("EXTI", 0x4001_0400, EXTI_INTERRUPTS, exti::Exti::new(&EXTI)),
@@ -125,6 +129,7 @@ const RCC: rcc::Layout = rcc::Layout {
         output_divider: Factor::fixed(1),
     },
     hsi_divider: Field::ABSENT,
+    adc_divider: Field::new(0x04, 14, 2),
     ready_flags: &[],
     unmodelled: &[(Field::new(0x08, 8, 5), "interrupts")],
 };
@@ -205,6 +210,7 @@ const DBGMCU: dbgmcu::Layout = dbgmcu::Layout {
 
 /// RM0008, section 13.3.7.
 const DMA1_REQUESTS: &[Route] = &[
+    (1 << 0, 0, "ADC1", Rx),
     (1 << 1, 0, "SPI1", Rx),
     (1 << 2, 0, "SPI1", Tx),
     (1 << 3, 0, "SPI2", Rx),
@@ -220,3 +226,35 @@ const DMA1_REQUESTS: &[Route] = &[
     (1 << 5, 0, "USART2", Rx),
     (1 << 6, 0, "USART2", Tx),
 ];
+
+/// RM0008, section 11.7. The internal inputs are the temperature sensor at 25 degrees, and VREFINT.
+const ADC: adc::Wiring = adc::Wiring {
+    inputs: &[
+        Pin(0, 0),
+        Pin(0, 1),
+        Pin(0, 2),
+        Pin(0, 3),
+        Pin(0, 4),
+        Pin(0, 5),
+        Pin(0, 6),
+        Pin(0, 7),
+        Pin(1, 0),
+        Pin(1, 1),
+        Pin(2, 0),
+        Pin(2, 1),
+        Pin(2, 2),
+        Pin(2, 3),
+        Pin(2, 4),
+        Pin(2, 5),
+        Internal { millivolts: 1430, enable: 23 },
+        Internal { millivolts: 1200, enable: 23 },
+    ],
+    triggers: &[
+        (0, Trigger("TIM1", Compare(1))),
+        (1, Trigger("TIM1", Compare(2))),
+        (2, Trigger("TIM1", Compare(3))),
+        (3, Trigger("TIM2", Compare(2))),
+        (4, Trigger("TIM3", Trgo)),
+        (5, Trigger("TIM4", Compare(4))),
+    ],
+};

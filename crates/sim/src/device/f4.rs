@@ -1,19 +1,21 @@
 //! The STM32F4 (RM0368, RM0383, RM0090).
 
 use super::memory::OptionBytes;
-use super::slots::{EXTI_INTERRUPTS, Route, Slot, ahb1, apb1, apb2, gpio_ports, timer, watchdogs};
+use super::slots::{EXTI_INTERRUPTS, Route, Slot, ahb1, ahb2, apb1, apb2, gpio_ports, timer, watchdogs};
 use super::{Ccm, Device, Family, PA13_AND_PA14, f1};
 use crate::cpu::Model;
+use crate::peripherals::adc::Input::{Internal, Pin};
 use crate::peripherals::rcc::Factor;
 use crate::peripherals::rcc::Source::{Hse, Hsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
 use crate::peripherals::{
-    Field, adc, can, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, spi, syscfg, watchdog,
+    Field, adc, can, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rng, spi, syscfg, watchdog,
 };
 use crate::signals::DmaLine::{Rx, Tx};
-use crate::signals::Gate;
 use crate::signals::PeripheralBus::{Ahb1, Ahb2, Ahb3, Apb1, Apb2};
+use crate::signals::TimerOutput::{Compare, Trgo};
+use crate::signals::{Gate, Trigger};
 use crate::time::Time;
 
 pub const F407VG: Device = Device {
@@ -98,14 +100,11 @@ static FAMILY: Family = Family {
         ("CAN2", 0x4000_6800, 0x400),
         ("DAC", 0x4000_7400, 0x400),
         ("SDIO", 0x4001_2C00, 0x400),
-        ("SPI4", 0x4001_3400, 0x400),
-        ("SPI5", 0x4001_5000, 0x400),
         ("BKPSRAM", 0x4002_4000, 0x1000),
         ("ETH", 0x4002_8000, 0x1400),
         ("OTG_HS", 0x4004_0000, 0x4_0000),
         ("OTG_FS", 0x5000_0000, 0x4_0000),
         ("DCMI", 0x5005_0000, 0x400),
-        ("RNG", 0x5006_0800, 0x400),
         ("FSMC", 0xA000_0000, 0x1000),
     ],
 };
@@ -134,14 +133,17 @@ fn slots() -> Vec<Slot> {
         usart("UART4", 0x4000_4C00, apb1(19), &[52]),
         usart("UART5", 0x4000_5000, apb1(20), &[53]),
         usart("USART6", 0x4001_1400, apb2(5), &[71]),
-        Slot::new("SPI1", 0x4001_3000, apb2(12), &[35], spi::Spi::default()),
-        Slot::new("SPI2", 0x4000_3800, apb1(14), &[36], spi::Spi::default()),
-        Slot::new("SPI3", 0x4000_3C00, apb1(15), &[51], spi::Spi::default()),
-        Slot::new("I2C1", 0x4000_5400, apb1(21), &[31, 32], i2c::I2c::default()),
-        Slot::new("I2C2", 0x4000_5800, apb1(22), &[33, 34], i2c::I2c::default()),
-        Slot::new("I2C3", 0x4000_5C00, apb1(23), &[72, 73], i2c::I2c::default()),
+        Slot::new("SPI1", 0x4001_3000, apb2(12), &[35], spi::Spi::new(spi::Version::V1)),
+        Slot::new("SPI2", 0x4000_3800, apb1(14), &[36], spi::Spi::new(spi::Version::V1)),
+        Slot::new("SPI3", 0x4000_3C00, apb1(15), &[51], spi::Spi::new(spi::Version::V1)),
+        Slot::new("SPI4", 0x4001_3400, apb2(13), &[84], spi::Spi::new(spi::Version::V1)),
+        Slot::new("SPI5", 0x4001_5000, apb2(20), &[85], spi::Spi::new(spi::Version::V1)),
+        Slot::new("I2C1", 0x4000_5400, apb1(21), &[31, 32], i2c::ClassicI2c::default()),
+        Slot::new("I2C2", 0x4000_5800, apb1(22), &[33, 34], i2c::ClassicI2c::default()),
+        Slot::new("I2C3", 0x4000_5C00, apb1(23), &[72, 73], i2c::ClassicI2c::default()),
         Slot::new("CAN1", 0x4000_6400, apb1(25), &[19, 20, 21], can::Can::default()),
-        Slot::new("ADC1", 0x4001_2000, apb2(8), &[18], adc::Adc::default()),
+        Slot::new("ADC1", 0x4001_2000, apb2(8), &[18], adc::ClassicAdc::new(adc::ClassicVersion::V2, &ADC)),
+        Slot::new("RNG", 0x5006_0800, ahb2(6), &[80], rng::Rng::default()),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("SYSCFG", 0x4001_3800, apb2(14), &[], syscfg::Syscfg::new(&SYSCFG)),
         Slot::ungated("EXTI", 0x4001_3C00, EXTI_INTERRUPTS, exti::Exti::new(&EXTI)),
@@ -208,6 +210,7 @@ const RCC: rcc::Layout = rcc::Layout {
         output_divider: Factor { times: 2, ..Factor::new(Field::new(0x04, 16, 2), 1) },
     },
     hsi_divider: Field::ABSENT,
+    adc_divider: Field::ABSENT,
     // PLLI2S.
     ready_flags: &[(Field::bit(0x00, 26), Field::bit(0x00, 27))],
     unmodelled: &[(Field::new(0x0C, 8, 6), "interrupts"), (Field::bit(0x00, 28), "PLLSAI")],
@@ -300,6 +303,57 @@ const DMA2_REQUESTS: &[Route] = &[
     (1 << 3 | 1 << 5, 3, "SPI1", Tx),
     (1 << 2 | 1 << 5, 4, "USART1", Rx),
     (1 << 7, 4, "USART1", Tx),
+    (1 << 0, 4, "SPI4", Rx),
+    (1 << 1, 4, "SPI4", Tx),
+    (1 << 3, 5, "SPI4", Rx),
+    (1 << 4, 5, "SPI4", Tx),
+    (1 << 3, 2, "SPI5", Rx),
+    (1 << 4, 2, "SPI5", Tx),
+    (1 << 5, 7, "SPI5", Rx),
+    (1 << 6, 7, "SPI5", Tx),
     (1 << 1 | 1 << 2, 5, "USART6", Rx),
     (1 << 6 | 1 << 7, 5, "USART6", Tx),
 ];
+
+/// RM0090, section 13.6. The internal inputs are the temperature sensor at 25 degrees, whose channel depends on the
+/// chip, and VREFINT.
+const ADC: adc::Wiring = adc::Wiring {
+    inputs: &[
+        Pin(0, 0),
+        Pin(0, 1),
+        Pin(0, 2),
+        Pin(0, 3),
+        Pin(0, 4),
+        Pin(0, 5),
+        Pin(0, 6),
+        Pin(0, 7),
+        Pin(1, 0),
+        Pin(1, 1),
+        Pin(2, 0),
+        Pin(2, 1),
+        Pin(2, 2),
+        Pin(2, 3),
+        Pin(2, 4),
+        Pin(2, 5),
+        Internal { millivolts: 760, enable: 23 },
+        Internal { millivolts: 1210, enable: 23 },
+        Internal { millivolts: 760, enable: 23 },
+    ],
+    triggers: &[
+        (0, Trigger("TIM1", Compare(1))),
+        (1, Trigger("TIM1", Compare(2))),
+        (2, Trigger("TIM1", Compare(3))),
+        (3, Trigger("TIM2", Compare(2))),
+        (4, Trigger("TIM2", Compare(3))),
+        (5, Trigger("TIM2", Compare(4))),
+        (6, Trigger("TIM2", Trgo)),
+        (7, Trigger("TIM3", Compare(1))),
+        (8, Trigger("TIM3", Trgo)),
+        (9, Trigger("TIM4", Compare(4))),
+        (10, Trigger("TIM5", Compare(1))),
+        (11, Trigger("TIM5", Compare(2))),
+        (12, Trigger("TIM5", Compare(3))),
+        (13, Trigger("TIM8", Compare(1))),
+        (14, Trigger("TIM8", Trgo)),
+    ],
+};

@@ -5,14 +5,16 @@ use super::slots::{ANY, Route, Slot, ahb1, ahb2, apb1, apb2, gpio_ports, timer, 
 use super::{Ccm, Device, Family, PA13_AND_PA14, f4, g4};
 use crate::cpu::Model;
 use crate::observations::VoltageRange;
+use crate::peripherals::adc::Input::Pin;
 use crate::peripherals::rcc::Factor;
 use crate::peripherals::rcc::Source::{Hse, Hsi, Lse, Lsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
-use crate::peripherals::{Field, crc, dbgmcu, dma, exti, flash, gpio, power, rcc, syscfg, watchdog};
-use crate::signals::Clock;
+use crate::peripherals::{Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, spi, syscfg, watchdog};
 use crate::signals::DmaLine::{Rx, Tx};
 use crate::signals::PeripheralBus::{Ahb1, Ahb2, Apb1, Apb2};
+use crate::signals::TimerOutput::{Compare, Trgo, Trgo2};
+use crate::signals::{Clock, Trigger};
 use crate::time::Time;
 
 pub const G071RB: Device = Device {
@@ -49,7 +51,7 @@ static FAMILY: Family = Family {
         other_bank_mode: 1 << 21,
         stored: |word| [word, !word],
     },
-    calibration: &[],
+    calibration: g4::CALIBRATION,
     sector_kib: &[2],
     checks_for_empty_flash: true,
     memory_controller: None,
@@ -59,9 +61,6 @@ static FAMILY: Family = Family {
     slots,
     stand_ins: &[
         ("RTC", 0x4000_2800, 0x400),
-        ("SPI2", 0x4000_3800, 0x400),
-        ("I2C1", 0x4000_5400, 0x400),
-        ("I2C2", 0x4000_5800, 0x400),
         ("DAC1", 0x4000_7400, 0x400),
         ("CEC", 0x4000_7800, 0x400),
         ("LPTIM1", 0x4000_7C00, 0x400),
@@ -72,8 +71,6 @@ static FAMILY: Family = Family {
         ("VREFBUF", 0x4001_0030, 0x50),
         ("SYSCFG_ITLINE", 0x4001_0080, 0x180),
         ("COMP", 0x4001_0200, 0x200),
-        ("ADC1", 0x4001_2400, 0x400),
-        ("SPI1", 0x4001_3000, 0x400),
     ],
 };
 
@@ -96,6 +93,13 @@ fn slots() -> Vec<Slot> {
         Slot::new("USART4", 0x4000_4C00, apb1(19), &[29], Usart::new(Version::Modern)),
         Slot::new("LPUART1", 0x4000_8000, apb1(20), &[29], Usart::new(Version::LowPower))
             .clocked_by(Clock::Selected(10)),
+        Slot::new("SPI1", 0x4001_3000, apb2(12), &[25], spi::Spi::new(spi::Version::V2)),
+        Slot::new("SPI2", 0x4000_3800, apb1(14), &[26], spi::Spi::new(spi::Version::V2)),
+        Slot::new("I2C1", 0x4000_5400, apb1(21), &[23], i2c::ModernI2c::default()).clocked_by(Clock::Selected(12)),
+        Slot::new("I2C2", 0x4000_5800, apb1(22), &[24], i2c::ModernI2c::default()),
+        Slot::new("ADC1", 0x4001_2400, apb2(20), &[12], adc::ModernAdc::new(adc::ModernVersion::ChannelMask, &ADC))
+            .spanning(0x300),
+        Slot::new("ADC_COMMON", 0x4001_2700, apb2(20), &[], adc::AdcCommon).spanning(0x100),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("SYSCFG", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(&SYSCFG)).spanning(0x30),
         Slot::ungated("DBG", 0x4001_5800, &[], dbgmcu::Dbgmcu::new(&DBGMCU)),
@@ -166,6 +170,7 @@ const RCC: rcc::Layout = rcc::Layout {
     power_on_flags: 0x0C00_0000,
     pll: rcc::Pll { output_divider: Factor::new(Field::new(0x0C, 29, 3), 1), ..g4::PLL },
     hsi_divider: Field::new(0x00, 11, 3),
+    adc_divider: Field::ABSENT,
     ready_flags: &[],
     unmodelled: &[(Field::new(0x18, 0, 6), "interrupts")],
 };
@@ -199,6 +204,15 @@ const DBGMCU: dbgmcu::Layout = dbgmcu::Layout {
 
 /// RM0444, "DMAMUX mapping".
 const DMA_REQUESTS: &[Route] = &[
+    (ANY, 5, "ADC1", Rx),
+    (ANY, 10, "I2C1", Rx),
+    (ANY, 11, "I2C1", Tx),
+    (ANY, 12, "I2C2", Rx),
+    (ANY, 13, "I2C2", Tx),
+    (ANY, 16, "SPI1", Rx),
+    (ANY, 17, "SPI1", Tx),
+    (ANY, 18, "SPI2", Rx),
+    (ANY, 19, "SPI2", Tx),
     (ANY, 14, "LPUART1", Rx),
     (ANY, 15, "LPUART1", Tx),
     (ANY, 50, "USART1", Rx),
@@ -210,3 +224,36 @@ const DMA_REQUESTS: &[Route] = &[
     (ANY, 56, "USART4", Rx),
     (ANY, 57, "USART4", Tx),
 ];
+
+/// RM0444, "Conversion on external trigger".
+const ADC: adc::Wiring = adc::Wiring {
+    inputs: &[
+        Pin(0, 0),
+        Pin(0, 1),
+        Pin(0, 2),
+        Pin(0, 3),
+        Pin(0, 4),
+        Pin(0, 5),
+        Pin(0, 6),
+        Pin(0, 7),
+        Pin(1, 0),
+        Pin(1, 1),
+        Pin(1, 2),
+        Pin(1, 10),
+        g4::TEMPERATURE,
+        g4::VREFINT,
+        g4::BATTERY,
+        Pin(1, 11),
+        Pin(1, 12),
+        Pin(2, 4),
+        Pin(2, 5),
+    ],
+    triggers: &[
+        (0, Trigger("TIM1", Trgo2)),
+        (1, Trigger("TIM1", Compare(4))),
+        (2, Trigger("TIM2", Trgo)),
+        (3, Trigger("TIM3", Trgo)),
+        (4, Trigger("TIM15", Trgo)),
+        (5, Trigger("TIM6", Trgo)),
+    ],
+};

@@ -5,14 +5,18 @@ use super::slots::{ANY, EXTI_INTERRUPTS, Route, Slot, ahb1, ahb2, apb1, apb2, gp
 use super::{Ccm, Device, Family, PA13_AND_PA14, f4};
 use crate::cpu::Model;
 use crate::observations::VoltageRange;
+use crate::peripherals::adc::Input::{Ground, Internal, Pin};
 use crate::peripherals::rcc::Factor;
 use crate::peripherals::rcc::Source::{Hse, Hsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
-use crate::peripherals::{Field, crc, dbgmcu, dma, exti, flash, gpio, power, rcc, syscfg, watchdog};
+use crate::peripherals::{
+    Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rng, spi, syscfg, watchdog,
+};
 use crate::signals::DmaLine::{Rx, Tx};
 use crate::signals::PeripheralBus::{Ahb1, Ahb2, Apb1, Apb1High, Apb2};
-use crate::signals::{Clock, Gate};
+use crate::signals::TimerOutput::{Compare, Trgo, Trgo2};
+use crate::signals::{Clock, Gate, Trigger};
 use crate::time::Time;
 
 pub const G431RB: Device = Device {
@@ -51,7 +55,7 @@ static FAMILY: Family = Family {
         other_bank_mode: 1 << 22,
         stored: |word| [word, !word],
     },
-    calibration: &[],
+    calibration: CALIBRATION,
     sector_kib: &[2],
     checks_for_empty_flash: false,
     memory_controller: None,
@@ -63,29 +67,19 @@ static FAMILY: Family = Family {
         ("CRS", 0x4000_2000, 0x400),
         ("TAMP", 0x4000_2400, 0x400),
         ("RTC", 0x4000_2800, 0x400),
-        ("SPI2", 0x4000_3800, 0x400),
-        ("SPI3", 0x4000_3C00, 0x400),
-        ("I2C1", 0x4000_5400, 0x400),
-        ("I2C2", 0x4000_5800, 0x400),
         ("USB", 0x4000_5C00, 0x800),
         ("FDCAN1", 0x4000_6400, 0x400),
-        ("I2C3", 0x4000_7800, 0x400),
         ("LPTIM1", 0x4000_7C00, 0x400),
         ("UCPD1", 0x4000_A000, 0x400),
         ("FDCAN_RAM", 0x4000_A400, 0x400),
         ("VREFBUF", 0x4001_0030, 0x1D0),
         ("COMP", 0x4001_0200, 0x100),
         ("OPAMP", 0x4001_0300, 0x100),
-        ("SPI1", 0x4001_3000, 0x400),
         ("SAI1", 0x4001_5400, 0x400),
         ("CORDIC", 0x4002_0C00, 0x400),
         ("FMAC", 0x4002_1400, 0x400),
-        ("ADC1", 0x5000_0000, 0x100),
-        ("ADC2", 0x5000_0100, 0x100),
-        ("ADC12_COMMON", 0x5000_0300, 0x100),
         ("DAC1", 0x5000_0800, 0x400),
         ("DAC3", 0x5000_1000, 0x400),
-        ("RNG", 0x5006_0800, 0x400),
     ],
 };
 
@@ -94,6 +88,7 @@ fn slots() -> Vec<Slot> {
         Slot::new(name, base, gate, interrupt, Usart::new(Version::Modern)).clocked_by(Clock::Selected(selection))
     };
     let channels = |first| dma::Dma::new(dma::Kind::Multiplexed { count: 6, first });
+    let converter = |wiring| adc::ModernAdc::new(adc::ModernVersion::Sequencer, wiring);
     let mut slots = vec![
         timer("TIM1", 0x4001_2C00, apb2(11), &[25, 27], Kind::MOTOR),
         timer("TIM2", 0x4000_0000, apb1(0), &[28; 2], Kind::WIDE),
@@ -111,6 +106,16 @@ fn slots() -> Vec<Slot> {
         usart("UART4", 0x4000_4C00, apb1(19), &[52], 6),
         Slot::new("LPUART1", 0x4000_8000, Gate::new(Apb1High, 0), &[91], Usart::new(Version::LowPower))
             .clocked_by(Clock::Selected(10)),
+        Slot::new("SPI1", 0x4001_3000, apb2(12), &[35], spi::Spi::new(spi::Version::V2)),
+        Slot::new("SPI2", 0x4000_3800, apb1(14), &[36], spi::Spi::new(spi::Version::V2)),
+        Slot::new("SPI3", 0x4000_3C00, apb1(15), &[51], spi::Spi::new(spi::Version::V2)),
+        Slot::new("I2C1", 0x4000_5400, apb1(21), &[31], i2c::ModernI2c::default()).clocked_by(Clock::Selected(12)),
+        Slot::new("I2C2", 0x4000_5800, apb1(22), &[33], i2c::ModernI2c::default()).clocked_by(Clock::Selected(14)),
+        Slot::new("I2C3", 0x4000_7800, apb1(30), &[92], i2c::ModernI2c::default()).clocked_by(Clock::Selected(16)),
+        Slot::new("ADC1", 0x5000_0000, ahb2(13), &[18], converter(&ADC1)).spanning(0x100),
+        Slot::new("ADC2", 0x5000_0100, ahb2(13), &[18], converter(&ADC2)).spanning(0x100),
+        Slot::new("ADC12_COMMON", 0x5000_0300, ahb2(13), &[], adc::AdcCommon).spanning(0x100),
+        Slot::new("RNG", 0x5006_0800, ahb2(26), &[90], rng::Rng::default()),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("SYSCFG", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(&SYSCFG)).spanning(0x30),
         Slot::ungated("EXTI", 0x4001_0400, EXTI_INTERRUPTS, exti::Exti::new(&EXTI)),
@@ -175,6 +180,7 @@ const RCC: rcc::Layout = rcc::Layout {
     power_on_flags: 0x0C00_0000,
     pll: PLL,
     hsi_divider: Field::ABSENT,
+    adc_divider: Field::ABSENT,
     // HSI48.
     ready_flags: &[(Field::bit(0x98, 0), Field::bit(0x98, 1))],
     unmodelled: &[(Field::new(0x18, 0, 6), "interrupts"), (Field::bit(0x18, 10), "interrupts")],
@@ -250,6 +256,20 @@ const DBGMCU: dbgmcu::Layout = dbgmcu::Layout {
 
 /// RM0440, "DMAMUX mapping".
 const DMA_REQUESTS: &[Route] = &[
+    (ANY, 5, "ADC1", Rx),
+    (ANY, 36, "ADC2", Rx),
+    (ANY, 10, "SPI1", Rx),
+    (ANY, 11, "SPI1", Tx),
+    (ANY, 12, "SPI2", Rx),
+    (ANY, 13, "SPI2", Tx),
+    (ANY, 14, "SPI3", Rx),
+    (ANY, 15, "SPI3", Tx),
+    (ANY, 16, "I2C1", Rx),
+    (ANY, 17, "I2C1", Tx),
+    (ANY, 18, "I2C2", Rx),
+    (ANY, 19, "I2C2", Tx),
+    (ANY, 20, "I2C3", Rx),
+    (ANY, 21, "I2C3", Tx),
     (ANY, 24, "USART1", Rx),
     (ANY, 25, "USART1", Tx),
     (ANY, 26, "USART2", Rx),
@@ -261,3 +281,76 @@ const DMA_REQUESTS: &[Route] = &[
     (ANY, 34, "LPUART1", Rx),
     (ANY, 35, "LPUART1", Tx),
 ];
+
+/// The temperature sensor at 30 degrees, VREFINT, and the sensor at 130 degrees, at 3.0 V.
+pub const CALIBRATION: &[(u32, u16)] = &[(0x1FFF_75A8, 1037), (0x1FFF_75AA, 1654), (0x1FFF_75CA, 1379)];
+// The temperature sensor at 25 degrees, a third of VBAT, and VREFINT.
+pub const TEMPERATURE: adc::Input = Internal { millivolts: 747, enable: 23 };
+pub const BATTERY: adc::Input = Internal { millivolts: 1100, enable: 24 };
+pub const VREFINT: adc::Input = Internal { millivolts: 1212, enable: 22 };
+
+/// RM0440, "Conversion on external trigger".
+const ADC1: adc::Wiring = adc::Wiring {
+    inputs: &[
+        Ground,
+        Pin(0, 0),
+        Pin(0, 1),
+        Pin(0, 2),
+        Pin(0, 3),
+        Pin(1, 14),
+        Pin(2, 0),
+        Pin(2, 1),
+        Pin(2, 2),
+        Pin(2, 3),
+        Pin(5, 0),
+        Pin(1, 12),
+        Pin(1, 1),
+        Ground,
+        Pin(1, 11),
+        Pin(1, 0),
+        TEMPERATURE,
+        BATTERY,
+        VREFINT,
+    ],
+    triggers: &[
+        (0, Trigger("TIM1", Compare(1))),
+        (1, Trigger("TIM1", Compare(2))),
+        (2, Trigger("TIM1", Compare(3))),
+        (3, Trigger("TIM2", Compare(2))),
+        (4, Trigger("TIM3", Trgo)),
+        (5, Trigger("TIM4", Compare(4))),
+        (7, Trigger("TIM8", Trgo)),
+        (8, Trigger("TIM8", Trgo2)),
+        (9, Trigger("TIM1", Trgo)),
+        (10, Trigger("TIM1", Trgo2)),
+        (11, Trigger("TIM2", Trgo)),
+        (12, Trigger("TIM4", Trgo)),
+        (13, Trigger("TIM6", Trgo)),
+        (14, Trigger("TIM15", Trgo)),
+        (15, Trigger("TIM3", Compare(4))),
+        (30, Trigger("TIM7", Trgo)),
+    ],
+};
+const ADC2: adc::Wiring = adc::Wiring {
+    inputs: &[
+        Ground,
+        Pin(0, 0),
+        Pin(0, 1),
+        Pin(0, 6),
+        Pin(0, 7),
+        Pin(2, 4),
+        Pin(2, 0),
+        Pin(2, 1),
+        Pin(2, 2),
+        Pin(2, 3),
+        Pin(5, 1),
+        Pin(2, 5),
+        Pin(1, 2),
+        Pin(0, 5),
+        Pin(1, 11),
+        Pin(1, 15),
+        Ground,
+        Pin(0, 4),
+    ],
+    ..ADC1
+};

@@ -17,6 +17,7 @@ pub mod i2c;
 pub mod power;
 pub mod rcc;
 mod registers;
+pub mod rng;
 pub mod spi;
 pub mod stand_in;
 pub mod syscfg;
@@ -26,13 +27,13 @@ pub mod watchdog;
 
 pub use registers::{Field, Registers, field, is_set};
 
-use crate::cpu::{CachedMemory, Master, Port};
+use crate::cpu::{CachedMemory, Master, Port, Size};
 use crate::device::Description;
 use crate::instruments::Bench;
 use crate::logs::Logs;
 use crate::observations::Gap;
 use crate::pins::{Edge, Listener, Pin, Pins};
-use crate::signals::{DmaRequests, Interrupts, PeripheralId, Wires};
+use crate::signals::{DmaRequests, Interrupts, PeripheralId, Trigger, Wires};
 use crate::time::Time;
 
 /// Declares [`Peripheral`], and passes each call on to the model inside.
@@ -75,6 +76,10 @@ macro_rules! peripherals {
                 match self { $(Peripheral::$kind(model) => model.on_edge(edge, cx)),* }
             }
 
+            pub fn on_trigger(&mut self, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.on_trigger(cx)),* }
+            }
+
             /// Its next deadline, and the levels of its signals.
             pub fn outputs(&self) -> (Option<Time>, Interrupts, DmaRequests) {
                 match self { $(Peripheral::$kind(it) => (it.deadline(), it.interrupts(), it.dma_requests())),* }
@@ -84,7 +89,9 @@ macro_rules! peripherals {
 }
 
 peripherals! {
-    adc::Adc,
+    adc::AdcCommon,
+    adc::ClassicAdc,
+    adc::ModernAdc,
     can::Can,
     crc::Crc,
     dbgmcu::Dbgmcu,
@@ -93,9 +100,11 @@ peripherals! {
     exti::Exti,
     flash::Flash,
     gpio::Gpio,
-    i2c::I2c,
+    i2c::ClassicI2c,
+    i2c::ModernI2c,
     power::Power,
     rcc::Rcc,
+    rng::Rng,
     spi::Spi,
     stand_in::StandIn,
     syscfg::Syscfg,
@@ -136,6 +145,9 @@ trait Behaviour {
 
     /// A pin named to [`Context::watch`] has changed.
     fn on_edge(&mut self, _edge: Edge, _cx: &mut Context) {}
+
+    /// The trigger named to [`Context::await_trigger`] has fired.
+    fn on_trigger(&mut self, _cx: &mut Context) {}
 }
 
 /// A store, placed in its word. `value` is zero outside `lanes`.
@@ -172,6 +184,8 @@ pub struct Context<'a> {
     pub memory: CachedMemory<'a>,
     /// Who makes the access under way, if there is one.
     pub master: Option<Master>,
+    /// The width of a read. A FIFO gives as many bytes as are asked for.
+    pub read_size: Size,
     /// Where the core is.
     pub pc: u32,
     /// What the peripheral has been asked to do that has no model. Every access is logged until its next reset.
@@ -183,6 +197,15 @@ impl Context<'_> {
     /// Chooses the pins whose edges reach [`Behaviour::on_edge`].
     pub fn watch(&mut self, pins: &[Pin]) {
         self.pins.watch(Listener::Peripheral(self.id), pins);
+    }
+
+    /// Chooses the trigger that reaches [`Behaviour::on_trigger`].
+    pub fn await_trigger(&mut self, trigger: Option<Trigger>) {
+        let before = match trigger {
+            Some(trigger) => self.wires.awaited_triggers.insert(self.id, trigger),
+            None => self.wires.awaited_triggers.remove(&self.id),
+        };
+        self.wires.changed |= before != trigger;
     }
 
     /// Reports that firmware has switched on a mode that the model lacks, and may wait for it in vain.

@@ -1,4 +1,7 @@
-//! SPI as a full-duplex master or slave, edge by edge on its pins (RM0090, chapter 28).
+//! SPI as a full-duplex master or slave, edge by edge on its pins (RM0090, chapter 28;
+//! RM0440, "Serial peripheral interface").
+
+use std::collections::VecDeque;
 
 use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::{Edge, Signal, Wave};
@@ -31,16 +34,31 @@ const SSOE: u32 = 2;
 const ERRIE: u32 = 5;
 const RXNEIE: u32 = 6;
 const TXEIE: u32 = 7;
+const FRXTH: u32 = 12;
+/// LDMA_RX and LDMA_TX.
+const ODD_DMA: u32 = 3 << 13;
+const FIFO_BYTES: usize = 4;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Version {
+    /// Frames of 8 or 16 bits, with a buffer of one frame each way.
+    #[default]
+    V1,
+    /// Frames of 4 to 16 bits, with FIFOs. A 16-bit access moves two short frames.
+    V2,
+}
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Spi {
+    version: Version,
     registers: Registers,
-    to_send: Option<u16>,
+    to_send: VecDeque<u16>,
     /// What was last written, which a slave sends again if nothing new comes.
     sending: u16,
     receiving: u16,
-    received: u16,
-    has_received: bool,
+    received: VecDeque<u16>,
+    /// What DR last gave, which it gives again while nothing new has come.
+    last_read: u32,
     overrun: bool,
     mode_fault: bool,
     /// Clock edges so far in this frame.
@@ -50,6 +68,46 @@ pub struct Spi {
 }
 
 impl Spi {
+    pub fn new(version: Version) -> Spi {
+        let fifo_control = (version == Version::V2).then_some((CR2, 0x700, 0x7FFF));
+        let rows: Vec<_> = LAYOUT.into_iter().chain(fifo_control).collect();
+        Spi { version, registers: Registers::new(&rows), ..Spi::default() }
+    }
+
+    fn frame_bytes(&self) -> usize {
+        self.bits().div_ceil(8) as usize
+    }
+
+    /// How many frames can wait each way.
+    fn depth(&self) -> usize {
+        if self.version == Version::V1 { 1 } else { FIFO_BYTES / self.frame_bytes() }
+    }
+
+    /// How many frames an access of so many bytes moves.
+    fn frames_per_access(&self, bytes: u32) -> u32 {
+        if self.version == Version::V2 && self.frame_bytes() == 1 && bytes > 1 { 2 } else { 1 }
+    }
+
+    /// RXNE.
+    fn has_received(&self) -> bool {
+        self.received.len() >= self.frames_per_access(if self.option(FRXTH) { 1 } else { 2 }) as usize
+    }
+
+    /// TXE.
+    fn has_room(&self) -> bool {
+        self.to_send.len() <= self.depth() / 2
+    }
+
+    /// FRLVL and FTLVL.
+    fn fifo_levels(&self) -> u32 {
+        let level = |fifo: &VecDeque<u16>| (fifo.len() * self.frame_bytes()).min(3) as u32;
+        if self.version == Version::V2 { level(&self.received) << 9 | level(&self.to_send) << 11 } else { 0 }
+    }
+
+    fn next_word(&self) -> u16 {
+        self.to_send.front().copied().unwrap_or(self.sending)
+    }
+
     fn control(&self, bit: u32) -> bool {
         is_set(self.registers.get(CR1), bit)
     }
@@ -67,7 +125,11 @@ impl Spi {
     }
 
     fn bits(&self) -> u32 {
-        if self.control(DFF) { 16 } else { 8 }
+        match (self.version, field(self.registers.get(CR2), 8, 4)) {
+            (Version::V1, _) if self.control(DFF) => 16,
+            (Version::V2, size @ 3..) => size + 1,
+            _ => 8,
+        }
     }
 
     /// Where in a word the frame's nth bit lies.
@@ -88,7 +150,7 @@ impl Spi {
     /// Between frames: with CPHA clear the first bit must stand before the first edge.
     fn present_first_bit(&self, cx: &mut Context) {
         if !self.control(CPHA) {
-            self.put_bit(self.to_send.unwrap_or(self.sending), 0, cx);
+            self.put_bit(self.next_word(), 0, cx);
         }
     }
 
@@ -96,7 +158,7 @@ impl Spi {
     fn clock_edge(&mut self, cx: &mut Context) {
         let (nth, is_leading) = (self.edges / 2, self.edges.is_multiple_of(2));
         if self.edges == 0 && self.is_slave() {
-            self.sending = self.to_send.take().unwrap_or(self.sending);
+            self.sending = self.to_send.pop_front().unwrap_or(self.sending);
         }
         self.edges = (self.edges + 1) % (2 * self.bits());
         if is_leading != self.control(CPHA) {
@@ -104,9 +166,9 @@ impl Spi {
             self.receiving |= u16::from(bit) << self.position(nth);
             if nth + 1 == self.bits() {
                 let word = std::mem::take(&mut self.receiving);
-                self.overrun |= self.has_received;
+                self.overrun |= self.received.len() >= self.depth();
                 if !self.overrun {
-                    (self.received, self.has_received) = (word, true);
+                    self.received.push_back(word);
                 }
             }
         } else if self.edges == 0 {
@@ -131,7 +193,7 @@ impl Spi {
             cx.pins.set_wave(Signal::new(cx.name, line), Wave::from(level));
         }
         if is_master || is_selected_slave {
-            self.put_bit(self.to_send.unwrap_or(self.sending), 0, cx);
+            self.put_bit(self.next_word(), 0, cx);
         }
     }
 
@@ -147,24 +209,27 @@ impl Spi {
 }
 
 impl Behaviour for Spi {
-    fn read(&mut self, offset: u32, _: &mut Context) -> u32 {
+    fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
         match offset {
             DR => {
-                self.has_received = false;
-                self.received.into()
+                if !self.received.is_empty() {
+                    let frames = 0..self.frames_per_access(cx.read_size.bytes());
+                    self.last_read = frames.map(|n| u32::from(self.received.pop_front().unwrap_or(0)) << (8 * n)).sum();
+                }
+                self.last_read
             }
             SR => {
                 let is_busy = self.edges != 0 || self.next.is_some();
                 let flags = [
-                    (0, self.has_received),
-                    (1, self.to_send.is_none()),
+                    (0, self.has_received()),
+                    (1, self.has_room()),
                     (5, self.mode_fault),
                     (6, self.overrun),
                     (7, is_busy),
                 ];
                 // An overrun clears when DR and then SR have been read.
-                self.overrun &= self.has_received;
-                flags.into_iter().map(|(bit, on)| u32::from(on) << bit).sum()
+                self.overrun &= self.received.len() >= self.depth();
+                flags.into_iter().map(|(bit, on)| u32::from(on) << bit).sum::<u32>() | self.fifo_levels()
             }
             _ => self.registers.get(offset),
         }
@@ -176,9 +241,13 @@ impl Behaviour for Spi {
         match offset {
             CR1 if data.value & UNMODELLED_MODES != 0 => cx.report_unmodelled("CRC, receive-only and one-line modes"),
             CR1 => self.mode_fault = false,
+            CR2 if self.registers.get(CR2) & ODD_DMA != 0 => cx.report_unmodelled("packed DMA of an odd length"),
             I2SCFGR if is_set(data.value, 11) => cx.report_unmodelled("I2S mode"),
             DR => {
-                self.to_send = Some(data.value as u16);
+                for frame in 0..self.frames_per_access(data.lanes.count_ones() / 8) {
+                    self.to_send.truncate(self.depth() - 1);
+                    self.to_send.push_back((data.value >> (8 * frame)) as u16);
+                }
                 if self.is_slave() && self.edges == 0 && self.is_select_low(cx) {
                     self.present_first_bit(cx);
                 }
@@ -192,7 +261,7 @@ impl Behaviour for Spi {
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Self { registers: Registers::new(&LAYOUT), ..Self::default() };
+        *self = Spi::new(self.version);
         self.configured(cx);
     }
 
@@ -209,7 +278,7 @@ impl Behaviour for Spi {
             self.clock_edge(cx);
         }
         if self.edges == 0 {
-            let Some(word) = self.to_send.take() else { return };
+            let Some(word) = self.to_send.pop_front() else { return };
             self.sending = word;
             self.present_first_bit(cx);
         }
@@ -222,15 +291,12 @@ impl Behaviour for Spi {
 
     fn interrupts(&self) -> Interrupts {
         let causes =
-            [(TXEIE, self.to_send.is_none()), (RXNEIE, self.has_received), (ERRIE, self.overrun || self.mode_fault)];
+            [(TXEIE, self.has_room()), (RXNEIE, self.has_received()), (ERRIE, self.overrun || self.mode_fault)];
         Interrupts(causes.into_iter().any(|(enable, on)| on && self.option(enable)).into())
     }
 
     fn dma_requests(&self) -> DmaRequests {
-        DmaRequests {
-            rx: self.option(RXDMAEN) && self.has_received,
-            tx: self.option(TXDMAEN) && self.to_send.is_none(),
-        }
+        DmaRequests { rx: self.option(RXDMAEN) && self.has_received(), tx: self.option(TXDMAEN) && self.has_room() }
     }
 
     fn rewire(&mut self, cx: &mut Context) {

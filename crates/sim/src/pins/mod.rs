@@ -50,7 +50,8 @@ struct Pad {
     /// Indices of the peripheral lines routed here.
     lines: Vec<usize>,
     outside: Track,
-    outside_pull: Pull,
+    /// `None` until the bench decides. Until then an I2C line has the pull-up that every board gives it.
+    outside_pull: Option<Pull>,
     serial_ends: Time,
 }
 
@@ -81,8 +82,11 @@ impl Pins {
         match (self.chip_drive(pin), pad.outside.level(self.now)) {
             (Some(chip), Some(outside)) => chip && outside,
             (Some(high), None) | (None, Some(high)) => high,
-            (None, None) if pad.outside_pull != Pull::None => pad.outside_pull == Pull::Up,
-            (None, None) => pad.config.pull == Pull::Up,
+            (None, None) => match pad.outside_pull {
+                None if self.carries_i2c(pad) => true,
+                None | Some(Pull::None) => pad.config.pull == Pull::Up,
+                Some(pull) => pull == Pull::Up,
+            },
         }
     }
 
@@ -117,7 +121,7 @@ impl Pins {
     /// Fits or removes an outside resistor.
     pub fn set_pull(&mut self, pin: Pin, pull: Pull) {
         if let Some(pad) = self.pads.get_mut(pin.index()) {
-            pad.outside_pull = pull;
+            pad.outside_pull = Some(pull);
             self.sample();
         }
     }

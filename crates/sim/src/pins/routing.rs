@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::track::{Track, Wave};
-use super::{Mode, Pin, Pins, Signal};
+use super::{Mode, Pad, Pin, Pins, Signal};
 use crate::time::Time;
 
 #[derive(Clone, PartialEq)]
@@ -102,6 +102,11 @@ impl Pins {
             self.rerouted |= pins != line.pins;
             line.pins = pins;
         }
+    }
+
+    pub(super) fn carries_i2c(&self, pad: &Pad) -> bool {
+        matches!(pad.config.mode, Mode::Alternate(_))
+            && pad.lines.iter().any(|&line| matches!(self.lines[line].signal.line, "SCL" | "SDA"))
     }
 
     fn line_index(&self, signal: Signal) -> Option<usize> {

@@ -51,6 +51,8 @@ pub enum Clock {
     Timer,
     /// Chosen by the two bits at this position of RCC_CCIPR.
     Selected(u32),
+    /// The bus clock after RCC_CFGR.ADCPRE.
+    Adc,
     Lsi,
 }
 
@@ -61,6 +63,7 @@ pub struct Clocks {
     pub ahb_hz: u32,
     pub apb1_hz: u32,
     pub apb2_hz: u32,
+    pub adc_hz: u32,
     pub hsi_hz: u32,
     pub lsi_hz: u32,
     /// The crystal's frequency, if the system clock comes from it.
@@ -90,6 +93,7 @@ impl Clocks {
             Clock::Selected(shift) => {
                 [bus_hz, self.system_hz, self.hsi_hz, LSE_HZ][(self.selections >> shift & 3) as usize]
             }
+            Clock::Adc => self.adc_hz,
             Clock::Lsi => self.lsi_hz,
         }
     }

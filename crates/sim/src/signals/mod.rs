@@ -1,4 +1,4 @@
-//! The signals that join peripherals to each other and to the core: interrupts, DMA requests and clocks.
+//! The signals that join peripherals to each other and to the core: interrupts, DMA requests, triggers and clocks.
 //! Those that reach a pin are in [`crate::pins`].
 
 mod clocks;
@@ -8,7 +8,7 @@ pub use clocks::{Clock, Clocks, Gate, GateBits, LSE_HZ, PeripheralBus};
 pub use wires::{DebugControl, PowerMode, Wires};
 
 /// A peripheral's position in its chip's list of slots.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PeripheralId(pub(crate) usize);
 
 /// One of the NVIC's external interrupt lines.
@@ -48,4 +48,18 @@ impl DmaRequests {
             DmaLine::Tx => self.tx,
         }
     }
+}
+
+/// An event of a timer, which can start another peripheral.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Trigger(pub &'static str, pub TimerOutput);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimerOutput {
+    /// The event that CR2.MMS chooses.
+    Trgo,
+    /// The event that CR2.MMS2 chooses.
+    Trgo2,
+    /// A match on this channel, counted from 1.
+    Compare(u32),
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Clocks, GateBits};
+use super::{Clocks, GateBits, PeripheralId, Trigger};
 use crate::observations::{ResetCause, VoltageRange};
 use crate::pins::SerialFormat;
 
@@ -54,6 +54,11 @@ pub struct Wires {
     pub exti_ports: [u8; 16],
     /// The request that each output of DMAMUX passes on.
     pub dma_selectors: [u8; 16],
+    /// The trigger that each peripheral waits for, and those that have fired and not yet been delivered.
+    pub awaited_triggers: BTreeMap<PeripheralId, Trigger>,
+    pub fired_triggers: Vec<Trigger>,
+    /// The ADCs' common control register.
+    pub adc_common: u32,
     /// The serial ports whose receivers are on, so that a terminal can send in their format.
     pub serial_receivers: BTreeMap<&'static str, SerialFormat>,
 }

@@ -63,7 +63,10 @@ impl Soc<'_> {
         if !self.state.wires.clocks.is_open(slot.gate) {
             return Ok(0);
         }
-        let word = self.call(id, |peripheral, cx| peripheral.read((address - slot.base) & !3, cx));
+        let word = self.call(id, |peripheral, cx| {
+            cx.read_size = size;
+            peripheral.read((address - slot.base) & !3, cx)
+        });
         if let Some(gap) = self.state.fitted[id.0].gap {
             self.note_unmodelled(gap, address & !3, Some(word));
         }

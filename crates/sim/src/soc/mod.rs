@@ -8,7 +8,7 @@ mod observe;
 pub use bus::Peripherals;
 
 use self::clock::CoreClock;
-use crate::cpu::{CachedMemory, Master, Port};
+use crate::cpu::{CachedMemory, Master, Port, Size};
 use crate::device::{Description, Slot};
 use crate::instruments::Bench;
 use crate::logs::Logs;
@@ -169,6 +169,12 @@ impl Soc<'_> {
 
     fn follow_wires(&mut self) {
         self.deliver_edges();
+        while let Some(trigger) = self.state.wires.fired_triggers.pop() {
+            let listeners = self.state.wires.awaited_triggers.iter().filter(|(_, awaited)| **awaited == trigger);
+            for id in listeners.map(|(&id, _)| id).collect::<Vec<_>>() {
+                self.call(id, |peripheral, cx| peripheral.on_trigger(cx));
+            }
+        }
         while std::mem::take(&mut self.state.wires.changed) | self.state.pins.take_rerouted() {
             self.distribute_clocks();
             self.deliver_edges();
@@ -231,6 +237,7 @@ impl Soc<'_> {
             port: self.port,
             memory: self.memory.reborrow(),
             master: self.master,
+            read_size: Size::Word,
             pc: self.pc,
             gap: &mut fitted.gap,
             logs: self.logs,

@@ -39,6 +39,8 @@ pub struct Layout {
     pub pll: Pll,
     /// Divides HSI by a power of two on its way to the system clock.
     pub hsi_divider: Field,
+    /// ADCPRE, where RCC has it.
+    pub adc_divider: Field,
     /// The switch of each further oscillator or PLL, and the flag that follows it at once.
     pub ready_flags: &'static [(Field, Field)],
     pub unmodelled: &'static [(Field, &'static str)],

@@ -126,6 +126,7 @@ impl Rcc {
             lsi_hz: layout.lsi_hz,
             ..Clocks::default()
         };
+        clocks.adc_hz = clocks.apb2_hz / (2 * (self.registers.field(layout.adc_divider) + 1));
         clocks.crystal_hz = match layout.sources.get(self.switch_status() as usize) {
             Some(Some(Source::Hse)) => Some(wires.crystal_hz),
             Some(Some(Source::Pll)) => self.pll_setting(wires).and_then(|(_, crystal_hz)| crystal_hz),

@@ -67,6 +67,7 @@ impl Timer {
 
     pub(super) fn on_match(&mut self, channel: usize) {
         self.registers.set_bit(SR, channel as u32 + 1, true);
+        self.events |= 2 << channel;
         match self.output_mode(channel) {
             OutputMode::SetOnMatch(level) => self.channels[channel].reference = level,
             OutputMode::Toggle => self.channels[channel].reference ^= true,

@@ -8,7 +8,7 @@ use self::channels::Channel;
 use self::counter::Counter;
 use super::{Behaviour, Context, Registers, Ticker, Write, field, is_set};
 use crate::pins::{Edge, Pin};
-use crate::signals::Interrupts;
+use crate::signals::{Interrupts, TimerOutput, Trigger};
 use crate::time::Time;
 
 const CR1: u32 = 0x00;
@@ -65,6 +65,10 @@ pub struct Timer {
     /// Legs to let pass before the next update event.
     repeats: u32,
     channels: [Channel; 4],
+    /// The outputs that other peripherals wait for.
+    awaited: Vec<TimerOutput>,
+    /// What has happened since triggers were last sent, with the bits that SR uses.
+    events: u32,
 }
 
 impl Timer {
@@ -90,6 +94,8 @@ impl Timer {
             counter: Counter { top: kind.most, most: kind.most, divider: 1, ..Counter::default() },
             repeats: 0,
             channels: Default::default(),
+            awaited: Vec::new(),
+            events: 0,
         }
     }
 
@@ -148,6 +154,7 @@ impl Timer {
         self.counter.divider = u64::from(self.registers.get(PSC)) + 1;
         self.repeats = self.registers.get(RCR);
         self.load_shadows(true);
+        self.events |= 1;
         if is_overflow || !self.control(ONLY_OVERFLOW_FLAGS) {
             self.registers.set_bit(SR, 0, true);
         }
@@ -180,6 +187,27 @@ impl Timer {
                 || (0..self.kind.channels).any(is_stale))
     }
 
+    /// The event behind a trigger output, as a bit of SR. OCxREF counts as rising at its channel's match.
+    fn event_of(&self, output: TimerOutput) -> u32 {
+        let mode = match output {
+            TimerOutput::Compare(channel) => return 1 << channel,
+            TimerOutput::Trgo => field(self.registers.get(CR2), 4, 3),
+            TimerOutput::Trgo2 => field(self.registers.get(CR2), 20, 4),
+        };
+        match mode {
+            2 => 1,
+            3 => 2,
+            4..8 => 2 << (mode - 4),
+            _ => 0,
+        }
+    }
+
+    fn send_triggers(&mut self, cx: &mut Context) {
+        let events = std::mem::take(&mut self.events);
+        let fired = self.awaited.iter().filter(|&&output| self.event_of(output) & events != 0);
+        cx.wires.fired_triggers.extend(fired.map(|&output| Trigger(cx.name, output)));
+    }
+
     fn generate(&mut self, events: u32) {
         if is_set(events, 0) {
             self.update(false);
@@ -205,6 +233,7 @@ impl Timer {
                     self.counter.is_down = self.control(DOWN);
                 }
             }
+            CR2 if field(data.value, 20, 4) >= 8 => cx.report_unmodelled("triggers from channels 5 and 6"),
             SMCR if data.value & 0x1_4007 != 0 => cx.report_unmodelled("slave and encoder modes"),
             DIER if data.value & 0x7F00 != 0 => cx.report_unmodelled("DMA requests"),
             BDTR if data.value & 0x10FF != 0 => cx.report_ignored("dead time and break input"),
@@ -243,6 +272,7 @@ impl Behaviour for Timer {
             CNT => self.counter.count = data.merge(self.counter.count) & self.kind.most,
             _ => self.configure(offset, data, cx),
         }
+        self.send_triggers(cx);
         self.drive_pins(cx);
     }
 
@@ -256,6 +286,7 @@ impl Behaviour for Timer {
     fn advance(&mut self, cx: &mut Context) {
         let ticks = self.ticker.advance(cx);
         self.count(ticks);
+        self.send_triggers(cx);
         if self.registers.get(CCER) != 0 {
             self.drive_pins(cx);
         }
@@ -265,7 +296,8 @@ impl Behaviour for Timer {
         if !self.is_counting() {
             return None;
         }
-        let awaited = self.registers.get(DIER) & !self.registers.get(SR);
+        let triggers = self.awaited.iter().fold(0, |events, &output| events | self.event_of(output));
+        let awaited = self.registers.get(DIER) & !self.registers.get(SR) | triggers;
         let leg = self.counter.leg();
         let matches = (0..self.kind.channels)
             .filter(|&n| self.is_output(n) && (is_set(awaited, n as u32 + 1) || self.match_moves_pin(n)))
@@ -283,6 +315,7 @@ impl Behaviour for Timer {
     fn rewire(&mut self, cx: &mut Context) {
         let pins: Vec<Pin> = (0..self.kind.channels).filter_map(|channel| self.capture_pin(channel, cx)).collect();
         cx.watch(&pins);
+        self.awaited = cx.wires.awaited_triggers.values().filter(|it| it.0 == cx.name).map(|it| it.1).collect();
     }
 
     fn on_edge(&mut self, edge: Edge, cx: &mut Context) {

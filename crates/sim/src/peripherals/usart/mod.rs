@@ -59,6 +59,8 @@ pub struct Usart {
     /// What SR last showed: the classic USART clears flags by a read of SR and then an access to DR.
     flags_seen: u32,
     was_transmitting: bool,
+    /// The transmitter has been switched on, and sends an idle frame before any more data.
+    owes_idle_frame: bool,
     to_send: VecDeque<u32>,
     sending: Option<Transmission>,
     receiving: Option<Reception>,
@@ -76,6 +78,7 @@ impl Usart {
             flags: COMPLETE,
             flags_seen: 0,
             was_transmitting: false,
+            owes_idle_frame: false,
             to_send: VecDeque::new(),
             sending: None,
             receiving: None,
@@ -113,11 +116,12 @@ impl Usart {
         self.clock_hz = cx.clock_hz;
         self.format = self.settings.format(cx.clock_hz);
         let transmits = self.settings.transmits();
-        if transmits != std::mem::replace(&mut self.was_transmitting, transmits) {
-            cx.pins.set_wave(Signal::new(cx.name, "TX"), if transmits { Wave::Level(true) } else { Wave::Released });
-            let idle_frame =
-                |format: SerialFormat| Transmission { ends: cx.now + format.frame_time(), data: None, baud: 0 };
-            self.sending = self.format.filter(|_| transmits).map(idle_frame);
+        self.owes_idle_frame |= transmits && !self.was_transmitting;
+        self.was_transmitting = transmits;
+        if !self.is_classic() && !self.settings.is_on() {
+            // Clearing UE abandons everything on this version. Otherwise the frame under way is finished.
+            (self.sending, self.flags) = (None, COMPLETE);
+            self.to_send.clear();
         }
         let listening = self.format.filter(|_| self.settings.receives());
         if listening.is_none() {
@@ -132,12 +136,17 @@ impl Usart {
     }
 
     fn send_next(&mut self, cx: &mut Context) {
-        if self.sending.is_none()
-            && self.was_transmitting
-            && let Some(format) = self.format
+        let line = Signal::new(cx.name, "TX");
+        if self.sending.is_some() {
+        } else if !self.was_transmitting {
+            cx.pins.set_wave(line, Wave::Released);
+        } else if std::mem::take(&mut self.owes_idle_frame) {
+            cx.pins.set_wave(line, Wave::Level(true));
+            self.sending = self.format.map(|it| Transmission { ends: cx.now + it.frame_time(), data: None, baud: 0 });
+        } else if let Some(format) = self.format
             && let Some(data) = self.to_send.pop_front()
         {
-            cx.pins.output_all(Signal::new(cx.name, "TX"), format.waveform(data, cx.now));
+            cx.pins.output_all(line, format.waveform(data, cx.now));
             let ends = cx.now + format.frame_time();
             self.sending = Some(Transmission { ends, data: Some(format.data(data)), baud: format.baud });
         }
@@ -228,7 +237,7 @@ impl Behaviour for Usart {
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Usart { was_transmitting: self.was_transmitting, ..Usart::new(self.settings.version) };
+        *self = Usart::new(self.settings.version);
         self.reconfigure(cx);
     }
 

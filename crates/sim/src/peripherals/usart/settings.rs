@@ -67,7 +67,7 @@ impl Settings {
         self.registers.get(self.control + 8)
     }
 
-    fn is_on(&self) -> bool {
+    pub fn is_on(&self) -> bool {
         is_set(self.cr1(), if self.version == Version::Classic { 13 } else { 0 })
     }
 

@@ -1,6 +1,8 @@
 //! The simulated board, driven through CMSIS-DAP packets and held to Arm's and ST's manuals.
 
+mod buses;
 mod clocks;
+mod converters;
 mod dma;
 mod flash;
 mod misbehaviour;

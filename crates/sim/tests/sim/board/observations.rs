@@ -65,7 +65,7 @@ fn every_left_out_mode_that_can_be_waited_on_is_named() {
         ((0x4000_7000, 1 << 16), "PWR over-drive mode"),
         ((0x4000_5400, 3), "I2C1 SMBus mode and PEC"),
         ((0x4001_3000, 1 << 10), "SPI1 CRC, receive-only and one-line modes"),
-        ((0x4001_2008, 1 << 28), "ADC1 triggers and injected channels"),
+        ((0x4001_2008, 1 << 22), "ADC1 injected channels"),
         ((0x4000_4800, 1), "reserved addresses"),
     ] {
         assert_eq!(gaps(&after(F4, "", &[apb1, apb2, write], write.0, 0)), [(name.into(), Polling::Now)]);

@@ -125,3 +125,17 @@ fn the_lpuart_divides_by_256ths_and_has_fifos() {
     assert_eq!(rig.access(4, &[(lpuart + 0x24, None); 3]), Ok(b"xyz".map(u32::from).into()));
     assert_eq!(terminal.read(), b"12345678");
 }
+
+#[test]
+fn a_frame_is_finished_when_the_transmitter_is_switched_off_and_on() {
+    // What stays in CR1 meanwhile: UE alone, or nothing.
+    for (device, off) in [(F1, 0x2000), (F1, 0), (G4, 1)] {
+        let rig = Rig::new(device);
+        let port = open_usart2(&rig, 2000);
+        let (on, _) = (rig.read(port.cr1), rig.read(port.status));
+        rig.write_all(&[(port.transmit, u32::from(b'A')), (port.cr1, off), (port.cr1, on)]);
+        assert_eq!(rig.read(port.status) & 0x40, 0, "{device}");
+        rig.wait_ms(5);
+        assert_eq!((rig.read(port.status) & 0x40, rig.board.uart(None).unwrap().read()), (0x40, b"A".to_vec()));
+    }
+}

@@ -1,7 +1,7 @@
-//! The ADC with SR, CR1 and CR2: regular conversions started by software (RM0090, chapter 13).
+//! The ADC with SR, CR1 and CR2 (RM0008, chapter 11; RM0090, chapter 13).
 
-use super::{Behaviour, Context, Registers, Write, field, is_set};
-use crate::pins::Pin;
+use super::{Wiring, aligned};
+use crate::peripherals::{Behaviour, Context, Field, Registers, Write, field, is_set};
 use crate::signals::{DmaRequests, Interrupts};
 use crate::time::Time;
 
@@ -33,6 +33,19 @@ const LAYOUT: [(u32, u32, u32); 13] = [
     (CCR, 0, 0x00C3_EF1F),
 ];
 
+const INJECTED: &str = "injected channels";
+const UNMODELLED_V1: [(Field, &str); 4] = [
+    (Field::bit(CR1, 10), INJECTED),
+    (Field::bit(CR2, 15), INJECTED),
+    (Field::bit(CR2, 21), INJECTED),
+    (Field::new(CR1, 16, 4), "dual mode"),
+];
+const UNMODELLED_V2: [(Field, &str); 3] = [
+    (Field::bit(CR1, 10), INJECTED),
+    (Field::new(CR2, 20, 3), INJECTED),
+    (Field::new(CCR, 0, 5), "dual and triple modes"),
+];
+
 // SR
 const AWD: u32 = 0;
 const EOC: u32 = 1;
@@ -43,10 +56,9 @@ const EOCIE: u32 = 5;
 const AWDIE: u32 = 6;
 const SCAN: u32 = 8;
 const AWDSGL: u32 = 9;
+const DISCEN: u32 = 11;
 const AWDEN: u32 = 23;
 const OVRIE: u32 = 26;
-/// JAUTO, DISCEN and JDISCEN.
-const UNMODELLED_SEQUENCES: u32 = 0x1C00;
 // CR2
 const ADON: u32 = 0;
 const CONT: u32 = 1;
@@ -54,24 +66,73 @@ const DMA: u32 = 8;
 const DDS: u32 = 9;
 const EOCS: u32 = 10;
 const ALIGN: u32 = 11;
-const SWSTART: u32 = 30;
-/// JEXTEN, JSWSTART and EXTEN.
-const UNMODELLED_STARTS: u32 = 0x3070_0000;
-// CCR
-const TSVREFE: u32 = 23;
+/// The value of EXTSEL that stands for SWSTART in version 1.
+const BY_SOFTWARE: u32 = 7;
 
-const REFERENCE_VOLTS: f64 = 3.3;
-const SAMPLE_CYCLES: [u64; 8] = [3, 15, 28, 56, 84, 112, 144, 480];
+#[derive(Clone, Copy, PartialEq)]
+pub enum ClassicVersion {
+    /// Always 12 bits, with calibration and no overrun flag. A second write of ADON also starts it.
+    V1,
+    /// With a common control register, which holds its prescaler.
+    V2,
+}
 
-#[derive(Clone, Default, PartialEq)]
-pub struct Adc {
+#[derive(Clone, PartialEq)]
+pub struct ClassicAdc {
+    version: ClassicVersion,
+    wiring: &'static Wiring,
     registers: Registers,
     /// The place in the sequence that is being converted, and when that ends.
     converting: Option<(u32, Time)>,
+    /// Where discontinuous mode has paused.
+    resumes_at: u32,
     is_unread: bool,
 }
 
-impl Adc {
+impl ClassicAdc {
+    pub fn new(version: ClassicVersion, wiring: &'static Wiring) -> ClassicAdc {
+        let mut rows = LAYOUT.to_vec();
+        if version == ClassicVersion::V1 {
+            // CAL and RSTCAL are not held, so calibration ends at once.
+            rows.extend([(CR1, 0, 0x00CF_FFFF), (CR2, 0, 0x009E_F903), (CCR, 0, 0)]);
+        }
+        ClassicAdc {
+            version,
+            wiring,
+            registers: Registers::new(&rows),
+            converting: None,
+            resumes_at: 0,
+            is_unread: false,
+        }
+    }
+
+    fn start(&mut self, cx: &Context) {
+        if self.is(CR2, ADON) && self.converting.is_none() {
+            let place = std::mem::take(&mut self.resumes_at) % self.sequence_length();
+            self.registers.set_bit(SR, STRT, true);
+            self.converting = Some((place, cx.now + self.duration(place, cx)));
+        }
+    }
+
+    fn write_control(&mut self, old: u32, data: Write, cx: &mut Context) {
+        let new = self.registers.get(CR2);
+        let (starts, selector) = match self.version {
+            ClassicVersion::V1 => {
+                let only_repeats_adon = data.merge(old) == old;
+                let selector = is_set(new, 20).then_some(field(new, 17, 3));
+                let by_software = is_set(data.value, 22) && selector == Some(BY_SOFTWARE);
+                (only_repeats_adon || by_software, selector.filter(|&selector| selector != BY_SOFTWARE))
+            }
+            ClassicVersion::V2 => (is_set(data.value, 30), (field(new, 28, 2) != 0).then_some(field(new, 24, 4))),
+        };
+        self.wiring.listen(selector.filter(|_| is_set(new, ADON)), cx);
+        if !is_set(new, ADON) {
+            (self.converting, self.resumes_at, self.is_unread) = (None, 0, false);
+        } else if starts && is_set(old, ADON) {
+            self.start(cx);
+        }
+    }
+
     fn is(&self, register: u32, bit: u32) -> bool {
         is_set(self.registers.get(register), bit)
     }
@@ -91,8 +152,14 @@ impl Adc {
     fn duration(&self, place: u32, cx: &Context) -> Time {
         let channel = self.channel(place);
         let choice = field(self.registers.get(if channel < 10 { SMPR2 } else { SMPR1 }), channel % 10 * 3, 3);
-        let prescaler = 2 * (u64::from(field(self.registers.get(CCR), 16, 2)) + 1);
-        Time::of_cycles((SAMPLE_CYCLES[choice as usize] + u64::from(self.bits())) * prescaler, cx.clock_hz)
+        let cycles = match self.version {
+            ClassicVersion::V1 => [14, 20, 26, 41, 54, 68, 84, 252][choice as usize],
+            ClassicVersion::V2 => {
+                let prescaler = 2 * (field(self.registers.get(CCR), 16, 2) + 1);
+                ([3, 15, 28, 56, 84, 112, 144, 480][choice as usize] + self.bits()) * prescaler
+            }
+        };
+        Time::of_cycles(cycles.into(), cx.clock_hz)
     }
 
     /// Whether an unread result is an overrun. Without DDS, one after the last DMA transfer is not.
@@ -106,19 +173,6 @@ impl Adc {
         feeds_dma || self.guards_results() || self.is(CR1, EOCIE) || self.is(CR1, AWDEN)
     }
 
-    fn volts(&self, channel: u32, cx: &mut Context) -> f64 {
-        let pin = match channel as u8 {
-            number @ 0..8 => Pin::new(0, number),
-            number @ 8..10 => Pin::new(1, number - 8),
-            number @ 10..16 => Pin::new(2, number - 10),
-            // The temperature sensor at 25 degrees, and the internal reference.
-            16 | 18 if self.is(CCR, TSVREFE) => return 0.76,
-            17 if self.is(CCR, TSVREFE) => return 1.21,
-            _ => return 0.0,
-        };
-        cx.bench.volts(pin, cx.pins)
-    }
-
     /// Returns whether conversions go on.
     fn finish(&mut self, place: u32, cx: &mut Context) -> bool {
         if self.is_unread && self.guards_results() {
@@ -126,14 +180,9 @@ impl Adc {
             return false;
         }
         let channel = self.channel(place);
-        let full = ((self.volts(channel, cx) / REFERENCE_VOLTS * 4096.0).round() as u32).min(0xFFF);
-        let value = full >> (12 - self.bits());
-        let shift = match (self.is(CR2, ALIGN), self.bits()) {
-            (false, _) => 0,
-            (true, 6) => 2,
-            (true, bits) => 16 - bits,
-        };
-        self.registers.set(DR, value << shift);
+        let enables = self.registers.get(if self.version == ClassicVersion::V1 { CR2 } else { CCR });
+        let full = self.wiring.sample(channel, enables, cx);
+        self.registers.set(DR, aligned(full >> (12 - self.bits()), self.bits(), self.is(CR2, ALIGN)));
         self.is_unread = true;
         let is_guarded =
             self.is(CR1, AWDEN) && (!self.is(CR1, AWDSGL) || field(self.registers.get(CR1), 0, 5) == channel);
@@ -141,14 +190,16 @@ impl Adc {
             self.registers.set_bit(SR, AWD, true);
         }
         let is_last = place + 1 >= self.sequence_length();
-        if is_last || self.is(CR2, EOCS) {
+        let pauses = self.is(CR1, DISCEN) && (place + 1).is_multiple_of(field(self.registers.get(CR1), 13, 3) + 1);
+        if is_last || pauses || self.is(CR2, EOCS) {
             self.registers.set_bit(SR, EOC, true);
         }
-        !is_last || self.is(CR2, CONT)
+        self.resumes_at = if pauses { place + 1 } else { 0 };
+        !pauses && (!is_last || self.is(CR2, CONT))
     }
 }
 
-impl Behaviour for Adc {
+impl Behaviour for ClassicAdc {
     fn read(&mut self, offset: u32, _: &mut Context) -> u32 {
         if offset == DR {
             self.is_unread = false;
@@ -158,29 +209,31 @@ impl Behaviour for Adc {
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
-        let was_on = self.is(CR2, ADON);
+        let old_control = self.registers.get(CR2);
         self.registers.write(offset, data);
+        cx.report_if_set(
+            if self.version == ClassicVersion::V1 { &UNMODELLED_V1 } else { &UNMODELLED_V2 },
+            offset,
+            data,
+        );
         match offset {
             SR => {
                 self.is_unread &= !(self.is(SR, OVR) && is_set(data.zeros(), OVR));
                 self.registers.set(SR, self.registers.get(SR) & !data.zeros());
             }
-            CR1 if data.value & UNMODELLED_SEQUENCES != 0 => cx.report_unmodelled("injected and discontinuous modes"),
-            CR2 if data.value & UNMODELLED_STARTS != 0 => cx.report_unmodelled("triggers and injected channels"),
+            CR2 => self.write_control(old_control, data, cx),
             0x100..CSR => cx.report_unmodelled("companions ADC2 and ADC3"),
-            CCR if field(data.value, 0, 5) != 0 => cx.report_unmodelled("dual and triple modes"),
             _ => {}
-        }
-        if !self.is(CR2, ADON) {
-            (self.converting, self.is_unread) = (None, false);
-        } else if offset == CR2 && is_set(data.value, SWSTART) && was_on && self.converting.is_none() {
-            self.registers.set_bit(SR, STRT, true);
-            self.converting = Some((0, cx.now + self.duration(0, cx)));
         }
     }
 
-    fn reset(&mut self, _: &mut Context) {
-        *self = Self { registers: Registers::new(&LAYOUT), ..Self::default() };
+    fn reset(&mut self, cx: &mut Context) {
+        *self = ClassicAdc::new(self.version, self.wiring);
+        cx.await_trigger(None);
+    }
+
+    fn on_trigger(&mut self, cx: &mut Context) {
+        self.start(cx);
     }
 
     fn advance(&mut self, cx: &mut Context) {

@@ -1,9 +1,7 @@
-//! The I2C with SR1 and SR2, as a master with 7-bit addresses, bit by bit on its pins (RM0090, chapter 27).
+//! The I2C with SR1 and SR2 (RM0090, chapter 27).
 
-use std::collections::VecDeque;
-
-use super::{Behaviour, Context, Registers, Write, field, is_set};
-use crate::pins::Signal;
+use super::{Shifter, Step, is_bus_free, release_lines};
+use crate::peripherals::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::signals::{DmaRequests, Interrupts};
 use crate::time::Time;
 
@@ -58,32 +56,14 @@ enum Phase {
     Refused,
 }
 
-/// One action on the bus.
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    Data(bool),
-    /// Sends ACK or NACK. CR1.ACK is read only now, since software may change it during the byte.
-    Acknowledge,
-    ClockLow,
-    ClockHigh,
-    /// Waits for a slave that holds the clock, then reads the data line.
-    Sample,
-    StartDone,
-    StopDone,
-    ByteDone,
-}
-
 #[derive(Clone, Default, PartialEq)]
-pub struct I2c {
+pub struct ClassicI2c {
     registers: Registers,
     flags: u32,
     /// Some flags clear only if SR1 was read first.
     status_was_read: bool,
     phase: Phase,
-    steps: VecDeque<Step>,
-    next: Option<Time>,
-    /// The last nine bits seen on the bus.
-    shift: u16,
+    shifter: Shifter,
     data: u8,
     /// A byte to send that waits in DR, or one received that waits for DR.
     waiting: Option<u8>,
@@ -91,7 +71,7 @@ pub struct I2c {
     earlier_ack: bool,
 }
 
-impl I2c {
+impl ClassicI2c {
     fn control(&self, bit: u32) -> bool {
         is_set(self.registers.get(CR1), bit)
     }
@@ -100,21 +80,8 @@ impl I2c {
         is_set(self.registers.get(CR2), bit) && self.flags & flags != 0
     }
 
-    /// A line that is not routed, or has no pull-up, reads low and so keeps the bus busy, as on silicon.
-    fn is_high(cx: &Context, line: &'static str) -> bool {
-        cx.pins.input(Signal::new(cx.name, line)) == Some(true)
-    }
-
-    fn is_bus_free(cx: &Context) -> bool {
-        Self::is_high(cx, "SCL") && Self::is_high(cx, "SDA")
-    }
-
-    fn drive(cx: &mut Context, line: &'static str, high: bool) {
-        cx.pins.output_now(Signal::new(cx.name, line), high);
-    }
-
-    /// How long to wait after a step, in bus clock cycles.
-    fn cycles_after(&self, step: Step) -> u64 {
+    /// The high and low halves of SCL, in bus clock cycles.
+    fn clock_halves(&self) -> (u64, u64) {
         let ccr = self.registers.get(CCR);
         let (high, low) = match (is_set(ccr, 15), is_set(ccr, 14)) {
             (false, _) => (1, 1),
@@ -122,61 +89,29 @@ impl I2c {
             (true, true) => (9, 16),
         };
         let unit = u64::from(field(ccr, 0, 12).max(2));
-        match step {
-            Step::ClockLow => low * unit / 2,
-            Step::Data(_) | Step::Acknowledge => (low * unit).div_ceil(2),
-            Step::ClockHigh => high * unit / 2,
-            Step::Sample => (high * unit).div_ceil(2),
-            Step::StartDone | Step::StopDone | Step::ByteDone => 0,
-        }
-    }
-
-    fn queue_byte(&mut self, byte: u8, ninth: Step) {
-        let bits = (0..8).rev().map(|bit| Step::Data(byte >> bit & 1 == 1)).chain([ninth]);
-        self.steps.extend(bits.flat_map(|bit| [bit, Step::ClockHigh, Step::Sample, Step::ClockLow]));
-        self.steps.push_back(Step::ByteDone);
+        (high * unit, low * unit)
     }
 
     /// Decides what comes next on an idle shift register. Until software acts, the clock is held low.
     fn plan(&mut self, cx: &Context) {
-        use Step::*;
         if !self.control(PE) || self.flags & ADDR != 0 {
             return;
         }
         if self.phase == Phase::Idle && !self.control(START) {
             self.registers.set_bit(CR1, STOP, false);
         } else if self.phase != Phase::Idle && self.control(STOP) {
-            self.steps.extend([Data(false), ClockHigh, Sample, Data(true), StopDone]);
+            self.shifter.stop();
         } else if self.control(START) {
-            if self.phase != Phase::Idle || Self::is_bus_free(cx) {
-                self.steps.extend([Data(true), ClockHigh, Sample, Data(false), ClockLow, StartDone]);
+            if self.phase != Phase::Idle || is_bus_free(cx) {
+                self.shifter.start();
             }
         } else if self.phase == Phase::Receiving {
             if self.waiting.is_none() {
-                self.queue_byte(0xFF, Acknowledge);
+                self.shifter.receive();
             }
         } else if let Some(byte) = self.waiting.take_if(|_| self.phase == Phase::Transmitting) {
             self.flags |= TXE;
-            self.queue_byte(byte, Data(true));
-        }
-    }
-
-    fn perform(&mut self, step: Step, cx: &mut Context) {
-        match step {
-            Step::Data(high) => Self::drive(cx, "SDA", high),
-            Step::Acknowledge => {
-                Self::drive(cx, "SDA", !if self.control(POS) { self.earlier_ack } else { self.control(ACK) })
-            }
-            Step::ClockLow => Self::drive(cx, "SCL", false),
-            Step::ClockHigh => Self::drive(cx, "SCL", true),
-            Step::Sample if !Self::is_high(cx, "SCL") => self.steps.push_front(step),
-            Step::Sample => self.shift = self.shift << 1 | u16::from(Self::is_high(cx, "SDA")),
-            Step::StartDone => {
-                self.end_transfer(Phase::Started, START);
-                self.flags |= SB;
-            }
-            Step::StopDone => self.end_transfer(Phase::Idle, STOP),
-            Step::ByteDone => self.finish_byte(),
+            self.shifter.send(byte);
         }
     }
 
@@ -192,7 +127,7 @@ impl I2c {
     }
 
     fn finish_byte(&mut self) {
-        let (byte, is_acknowledged) = ((self.shift >> 1) as u8, self.shift & 1 == 0);
+        let (byte, is_acknowledged) = self.shifter.last_byte();
         self.earlier_ack = self.control(ACK);
         match self.phase {
             Phase::Receiving if self.flags & RXNE == 0 => (self.data, self.flags) = (byte, self.flags | RXNE),
@@ -213,7 +148,7 @@ impl I2c {
             }
             self.flags &= !(SB | RXNE | BTF);
             self.waiting = None;
-            self.queue_byte(byte, Step::Data(true));
+            self.shifter.send(byte);
         } else if self.phase == Phase::Transmitting {
             self.waiting = Some(byte);
             self.flags &= !(TXE | BTF);
@@ -231,7 +166,7 @@ impl I2c {
     }
 }
 
-impl Behaviour for I2c {
+impl Behaviour for ClassicI2c {
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
         let value = match offset {
             DR => self.read_data().into(),
@@ -243,11 +178,11 @@ impl Behaviour for I2c {
                 if self.flags & ADDR != 0 && std::mem::take(&mut self.status_was_read) {
                     self.flags &= !ADDR;
                     if self.phase == Phase::Receiving {
-                        self.queue_byte(0xFF, Step::Acknowledge);
+                        self.shifter.receive();
                     }
                 }
                 let is_master = self.phase != Phase::Idle;
-                let is_busy = is_master || !Self::is_bus_free(cx);
+                let is_busy = is_master || !is_bus_free(cx);
                 u32::from(is_master) | u32::from(is_busy) << 1 | u32::from(self.phase == Phase::Transmitting) << 2
             }
             _ => self.registers.get(offset),
@@ -283,24 +218,30 @@ impl Behaviour for I2c {
 
     fn reset(&mut self, cx: &mut Context) {
         *self = Self { registers: Registers::new(&LAYOUT), ..Self::default() };
-        Self::drive(cx, "SCL", true);
-        Self::drive(cx, "SDA", true);
+        release_lines(cx);
     }
 
     fn advance(&mut self, cx: &mut Context) {
-        while self.next.is_none_or(|at| at <= cx.now) {
-            self.next = None;
-            if self.steps.is_empty() {
+        while self.shifter.is_due(cx.now) {
+            if self.shifter.steps.is_empty() {
                 self.plan(cx);
             }
-            let Some(step) = (cx.clock_hz > 0).then(|| self.steps.pop_front()).flatten() else { return };
-            self.perform(step, cx);
-            self.next = Some(cx.now + Time::of_cycles(self.cycles_after(step), cx.clock_hz));
+            let acknowledges = if self.control(POS) { self.earlier_ack } else { self.control(ACK) };
+            match self.shifter.step(self.clock_halves(), acknowledges, cx) {
+                None => return,
+                Some(Step::StartDone) => {
+                    self.end_transfer(Phase::Started, START);
+                    self.flags |= SB;
+                }
+                Some(Step::StopDone) => self.end_transfer(Phase::Idle, STOP),
+                Some(Step::ByteDone) => self.finish_byte(),
+                Some(_) => {}
+            }
         }
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.next
+        self.shifter.next
     }
 
     fn interrupts(&self) -> Interrupts {
