@@ -83,7 +83,7 @@ fn verifying_names_the_ranges_that_differ_and_tells_data_from_code() {
     let folder = tempfile::tempdir().unwrap();
     let dump = folder.path().join("patched.core");
     bench.call("debug_dump", json!({"path": dump}));
-    assert_eq!(bench.call("debug_session_status", json!({})).get("not_simulated"), None, "only the dump read the RTC");
+    assert_eq!(bench.call("debug_session_status", json!({})).get("not_simulated"), None, "only the dump read SDIO");
     let opened = bench.call("debug_connect", json!({"dump": dump, "elf_path": elf}));
     assert_eq!((&opened["image_difference"], &opened["warning"]), (&difference, &json!(null)), "{opened}");
     bench.call("debug_disconnect", json!({"session_id": opened["session_id"]}));

@@ -1,7 +1,7 @@
 //! The medium-density STM32F103 (RM0008, PM0075).
 
 use super::memory::OptionBytes;
-use super::slots::{EXTI_INTERRUPTS, Route, Slot, ahb1, apb1, apb2, gpio_ports, timer, watchdogs};
+use super::slots::{Route, Slot, ahb1, apb1, apb2, exti_interrupts, gpio_ports, timer, watchdogs};
 use super::{Ccm, Device, Family};
 use crate::cpu::Model;
 use crate::peripherals::adc::Input::{Internal, Pin};
@@ -9,7 +9,9 @@ use crate::peripherals::rcc::Factor;
 use crate::peripherals::rcc::Source::{Hse, Hsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
-use crate::peripherals::{Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, spi, syscfg, watchdog};
+use crate::peripherals::{
+    Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rtc, spi, syscfg, watchdog,
+};
 use crate::signals::DmaLine::{Rx, Tx};
 use crate::signals::PeripheralBus::{Ahb1, Apb1, Apb2};
 use crate::signals::TimerOutput::{Compare, Trgo};
@@ -64,12 +66,7 @@ static FAMILY: Family = Family {
     swd_pins: &[],
     apb: 0x4000_0000..0x4001_8000,
     slots,
-    stand_ins: &[
-        ("RTC", 0x4000_2800, 0x400),
-        ("USB", 0x4000_5C00, 0x800),
-        ("CAN", 0x4000_6400, 0x400),
-        ("BKP", 0x4000_6C00, 0x400),
-    ],
+    stand_ins: &[("USB", 0x4000_5C00, 0x800), ("CAN", 0x4000_6400, 0x400)],
 };
 
 fn slots() -> Vec<Slot> {
@@ -89,9 +86,11 @@ fn slots() -> Vec<Slot> {
         Slot::new("I2C2", 0x4000_5800, apb1(22), &[33, 34], i2c::ClassicI2c::default()),
         Slot::new("ADC1", 0x4001_2400, apb2(9), &[18], converter()).clocked_by(Clock::Adc),
         Slot::new("ADC2", 0x4001_2800, apb2(10), &[18], converter()).clocked_by(Clock::Adc),
+        Slot::ungated("RTC", 0x4000_2800, &[3], rtc::CounterRtc::default()).clocked_by(Clock::Rtc),
+        Slot::new("BKP", 0x4000_6C00, apb1(27), &[], rtc::BackupRegisters::new(&BKP)),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("AFIO", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(&SYSCFG)),
-        Slot::ungated("EXTI", 0x4001_0400, EXTI_INTERRUPTS, exti::Exti::new(&EXTI)),
+        Slot::ungated("EXTI", 0x4001_0400, &exti_interrupts(&[]), exti::Exti::new(&EXTI)),
         Slot::new("DMA1", 0x4002_0000, ahb1(0), &[11, 12, 13, 14, 15, 16, 17], channels).serving(DMA1_REQUESTS),
         Slot::ungated("RCC", 0x4002_1000, &[], rcc::Rcc::new(&RCC)),
         Slot::ungated("FLASH", 0x4002_2000, &[4], flash::Flash::new(&FLASH)),
@@ -104,7 +103,9 @@ fn slots() -> Vec<Slot> {
 }
 
 const GPIO: gpio::Version = gpio::Version::V1;
-const EXTI: exti::Layout = exti::Layout::classic(0x7_FFFF);
+const EXTI: exti::Layout = exti::Layout::classic(0x7_FFFF, 1 << 17);
+const BKP: rtc::BackupLayout =
+    rtc::BackupLayout { length: 0x34, writable: 0xFFFF, tamper_enables: Field::bit(0x30, 0) };
 
 /// RM0008, section 7.3.
 const RCC: rcc::Layout = rcc::Layout {
@@ -130,6 +131,7 @@ const RCC: rcc::Layout = rcc::Layout {
     },
     hsi_divider: Field::ABSENT,
     adc_divider: Field::new(0x04, 14, 2),
+    rtc_divider: Factor::fixed(128),
     ready_flags: &[],
     unmodelled: &[(Field::new(0x08, 8, 5), "interrupts")],
 };
@@ -140,6 +142,7 @@ pub const POWER: power::Layout = power::Layout {
     pulls: 0..0,
     wake_pin_enable: Field::bit(0x04, 8),
     wake_flag: Field::bit(0x04, 0),
+    internal_wake_flag: Field::bit(0x04, 0),
     standby_flag: Field::bit(0x04, 1),
     clear_wake: Field::bit(0x00, 2),
     clear_standby: Field::bit(0x00, 3),

@@ -1,7 +1,7 @@
 //! The STM32F4 (RM0368, RM0383, RM0090).
 
 use super::memory::OptionBytes;
-use super::slots::{EXTI_INTERRUPTS, Route, Slot, ahb1, ahb2, apb1, apb2, gpio_ports, timer, watchdogs};
+use super::slots::{Route, Slot, ahb1, ahb2, apb1, apb2, exti_interrupts, gpio_ports, timer, watchdogs};
 use super::{Ccm, Device, Family, PA13_AND_PA14, f1};
 use crate::cpu::Model;
 use crate::peripherals::adc::Input::{Internal, Pin};
@@ -10,12 +10,12 @@ use crate::peripherals::rcc::Source::{Hse, Hsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
 use crate::peripherals::{
-    Field, adc, can, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rng, spi, syscfg, watchdog,
+    Field, adc, can, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rng, rtc, spi, syscfg, watchdog,
 };
 use crate::signals::DmaLine::{Rx, Tx};
 use crate::signals::PeripheralBus::{Ahb1, Ahb2, Ahb3, Apb1, Apb2};
 use crate::signals::TimerOutput::{Compare, Trgo};
-use crate::signals::{Gate, Trigger};
+use crate::signals::{Clock, Gate, Trigger};
 use crate::time::Time;
 
 pub const F407VG: Device = Device {
@@ -94,7 +94,6 @@ static FAMILY: Family = Family {
     apb: 0x4000_0000..0x4001_8000,
     slots,
     stand_ins: &[
-        ("RTC", 0x4000_2800, 0x400),
         ("I2S2ext", 0x4000_3400, 0x400),
         ("I2S3ext", 0x4000_4000, 0x400),
         ("CAN2", 0x4000_6800, 0x400),
@@ -144,9 +143,11 @@ fn slots() -> Vec<Slot> {
         Slot::new("CAN1", 0x4000_6400, apb1(25), &[19, 20, 21], can::Can::default()),
         Slot::new("ADC1", 0x4001_2000, apb2(8), &[18], adc::ClassicAdc::new(adc::ClassicVersion::V2, &ADC)),
         Slot::new("RNG", 0x5006_0800, ahb2(6), &[80], rng::Rng::default()),
+        Slot::ungated("RTC", 0x4000_2800, &[], rtc::CalendarRtc::new(rtc::CalendarVersion::V2, [17, 22]))
+            .clocked_by(Clock::Rtc),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("SYSCFG", 0x4001_3800, apb2(14), &[], syscfg::Syscfg::new(&SYSCFG)),
-        Slot::ungated("EXTI", 0x4001_3C00, EXTI_INTERRUPTS, exti::Exti::new(&EXTI)),
+        Slot::ungated("EXTI", 0x4001_3C00, &exti_interrupts(&[62, 76, 2, 3]), exti::Exti::new(&EXTI)),
         Slot::new("CRC", 0x4002_3000, ahb1(12), &[], crc::Crc::new(crc::Version::Fixed)),
         Slot::ungated("RCC", 0x4002_3800, &[], rcc::Rcc::new(&RCC)),
         Slot::ungated("FLASH", 0x4002_3C00, &[4], flash::Flash::new(&FLASH)),
@@ -165,7 +166,7 @@ const GPIO: gpio::Version = gpio::Version::V2 {
     has_brr: false,
     reset_values: &[[0xA800_0000, 0x0C00_0000, 0x6400_0000], [0x280, 0xC0, 0x100], [0; 3]],
 };
-const EXTI: exti::Layout = exti::Layout::classic(0x7F_FFFF);
+const EXTI: exti::Layout = exti::Layout::classic(0x7F_FFFF, 1 << 17 | 1 << 22);
 
 /// RM0090, section 7.3.
 const RCC: rcc::Layout = rcc::Layout {
@@ -211,6 +212,7 @@ const RCC: rcc::Layout = rcc::Layout {
     },
     hsi_divider: Field::ABSENT,
     adc_divider: Field::ABSENT,
+    rtc_divider: Factor::new(Field::new(0x08, 16, 5), 0),
     // PLLI2S.
     ready_flags: &[(Field::bit(0x00, 26), Field::bit(0x00, 27))],
     unmodelled: &[(Field::new(0x0C, 8, 6), "interrupts"), (Field::bit(0x00, 28), "PLLSAI")],

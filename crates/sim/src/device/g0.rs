@@ -10,7 +10,9 @@ use crate::peripherals::rcc::Factor;
 use crate::peripherals::rcc::Source::{Hse, Hsi, Lse, Lsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
-use crate::peripherals::{Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, spi, syscfg, watchdog};
+use crate::peripherals::{
+    Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rtc, spi, syscfg, watchdog,
+};
 use crate::signals::DmaLine::{Rx, Tx};
 use crate::signals::PeripheralBus::{Ahb1, Ahb2, Apb1, Apb2};
 use crate::signals::TimerOutput::{Compare, Trgo, Trgo2};
@@ -60,14 +62,12 @@ static FAMILY: Family = Family {
     apb: 0x4000_0000..0x4001_6000,
     slots,
     stand_ins: &[
-        ("RTC", 0x4000_2800, 0x400),
         ("DAC1", 0x4000_7400, 0x400),
         ("CEC", 0x4000_7800, 0x400),
         ("LPTIM1", 0x4000_7C00, 0x400),
         ("LPTIM2", 0x4000_9400, 0x400),
         ("UCPD1", 0x4000_A000, 0x400),
         ("UCPD2", 0x4000_A400, 0x400),
-        ("TAMP", 0x4000_B000, 0x400),
         ("VREFBUF", 0x4001_0030, 0x50),
         ("SYSCFG_ITLINE", 0x4001_0080, 0x180),
         ("COMP", 0x4001_0200, 0x200),
@@ -100,6 +100,9 @@ fn slots() -> Vec<Slot> {
         Slot::new("ADC1", 0x4001_2400, apb2(20), &[12], adc::ModernAdc::new(adc::ModernVersion::ChannelMask, &ADC))
             .spanning(0x300),
         Slot::new("ADC_COMMON", 0x4001_2700, apb2(20), &[], adc::AdcCommon).spanning(0x100),
+        Slot::new("RTC", 0x4000_2800, apb1(10), &[2], rtc::CalendarRtc::new(rtc::CalendarVersion::V3, [19; 2]))
+            .clocked_by(Clock::Rtc),
+        Slot::new("TAMP", 0x4000_B000, apb1(10), &[], rtc::BackupRegisters::new(&TAMP)),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("SYSCFG", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(&SYSCFG)).spanning(0x30),
         Slot::ungated("DBG", 0x4001_5800, &[], dbgmcu::Dbgmcu::new(&DBGMCU)),
@@ -132,7 +135,10 @@ const EXTI: exti::Layout = exti::Layout {
     upper_lines: None,
     lines: !0,
     unmasked: 0xFFF8_0000,
+    // Line 19 has no edge detector, so the RTC drives its interrupt itself.
+    rtc_lines: 0,
 };
+const TAMP: rtc::BackupLayout = rtc::BackupLayout { length: 0x114, ..g4::TAMP };
 
 /// RM0444, "RCC registers".
 const RCC: rcc::Layout = rcc::Layout {
@@ -171,6 +177,7 @@ const RCC: rcc::Layout = rcc::Layout {
     pll: rcc::Pll { output_divider: Factor::new(Field::new(0x0C, 29, 3), 1), ..g4::PLL },
     hsi_divider: Field::new(0x00, 11, 3),
     adc_divider: Field::ABSENT,
+    rtc_divider: Factor::fixed(32),
     ready_flags: &[],
     unmodelled: &[(Field::new(0x18, 0, 6), "interrupts")],
 };

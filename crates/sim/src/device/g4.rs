@@ -1,7 +1,7 @@
 //! The STM32G431 (RM0440).
 
 use super::memory::OptionBytes;
-use super::slots::{ANY, EXTI_INTERRUPTS, Route, Slot, ahb1, ahb2, apb1, apb2, gpio_ports, timer, watchdogs};
+use super::slots::{ANY, Route, Slot, ahb1, ahb2, apb1, apb2, exti_interrupts, gpio_ports, timer, watchdogs};
 use super::{Ccm, Device, Family, PA13_AND_PA14, f4};
 use crate::cpu::Model;
 use crate::observations::VoltageRange;
@@ -11,7 +11,7 @@ use crate::peripherals::rcc::Source::{Hse, Hsi, Pll};
 use crate::peripherals::timer::Kind;
 use crate::peripherals::usart::{Usart, Version};
 use crate::peripherals::{
-    Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rng, spi, syscfg, watchdog,
+    Field, adc, crc, dbgmcu, dma, exti, flash, gpio, i2c, power, rcc, rng, rtc, spi, syscfg, watchdog,
 };
 use crate::signals::DmaLine::{Rx, Tx};
 use crate::signals::PeripheralBus::{Ahb1, Ahb2, Apb1, Apb1High, Apb2};
@@ -65,8 +65,6 @@ static FAMILY: Family = Family {
     slots,
     stand_ins: &[
         ("CRS", 0x4000_2000, 0x400),
-        ("TAMP", 0x4000_2400, 0x400),
-        ("RTC", 0x4000_2800, 0x400),
         ("USB", 0x4000_5C00, 0x800),
         ("FDCAN1", 0x4000_6400, 0x400),
         ("LPTIM1", 0x4000_7C00, 0x400),
@@ -116,9 +114,12 @@ fn slots() -> Vec<Slot> {
         Slot::new("ADC2", 0x5000_0100, ahb2(13), &[18], converter(&ADC2)).spanning(0x100),
         Slot::new("ADC12_COMMON", 0x5000_0300, ahb2(13), &[], adc::AdcCommon).spanning(0x100),
         Slot::new("RNG", 0x5006_0800, ahb2(26), &[90], rng::Rng::default()),
+        Slot::new("RTC", 0x4000_2800, apb1(10), &[], rtc::CalendarRtc::new(rtc::CalendarVersion::V3, [17, 20]))
+            .clocked_by(Clock::Rtc),
+        Slot::new("TAMP", 0x4000_2400, apb1(10), &[], rtc::BackupRegisters::new(&TAMP)),
         Slot::new("PWR", 0x4000_7000, apb1(28), &[], power::Power::new(&POWER)),
         Slot::new("SYSCFG", 0x4001_0000, apb2(0), &[], syscfg::Syscfg::new(&SYSCFG)).spanning(0x30),
-        Slot::ungated("EXTI", 0x4001_0400, EXTI_INTERRUPTS, exti::Exti::new(&EXTI)),
+        Slot::ungated("EXTI", 0x4001_0400, &exti_interrupts(&[2, 3]), exti::Exti::new(&EXTI)),
         Slot::new("DMA1", 0x4002_0000, ahb1(0), &[11, 12, 13, 14, 15, 16], channels(0)).serving(DMA_REQUESTS),
         // DMAMUX's outputs 6 and 7 are left out on this chip.
         Slot::new("DMA2", 0x4002_0400, ahb1(1), &[56, 57, 58, 59, 60, 97], channels(8)).serving(DMA_REQUESTS),
@@ -137,7 +138,10 @@ const GPIO: gpio::Version = gpio::Version::V2 {
     has_brr: true,
     reset_values: &[[0xABFF_FFFF, 0x0C00_0000, 0x6400_0000], [0xFFFF_FEBF, 0, 0x100], [!0, 0, 0]],
 };
-const EXTI: exti::Layout = exti::Layout { unmasked: 0x1F84_0000, upper_lines: Some(0x20), ..exti::Layout::classic(!0) };
+const EXTI: exti::Layout =
+    exti::Layout { unmasked: 0x1F84_0000, upper_lines: Some(0x20), ..exti::Layout::classic(!0, 1 << 17 | 1 << 20) };
+pub const TAMP: rtc::BackupLayout =
+    rtc::BackupLayout { length: 0x140, writable: !0, tamper_enables: Field::new(0x00, 0, 3) };
 
 /// RM0440, "RCC registers".
 const RCC: rcc::Layout = rcc::Layout {
@@ -181,6 +185,7 @@ const RCC: rcc::Layout = rcc::Layout {
     pll: PLL,
     hsi_divider: Field::ABSENT,
     adc_divider: Field::ABSENT,
+    rtc_divider: Factor::fixed(32),
     // HSI48.
     ready_flags: &[(Field::bit(0x98, 0), Field::bit(0x98, 1))],
     unmodelled: &[(Field::new(0x18, 0, 6), "interrupts"), (Field::bit(0x18, 10), "interrupts")],
@@ -206,6 +211,7 @@ pub const POWER: power::Layout = power::Layout {
     pulls: 0x20..0x58,
     wake_pin_enable: Field::bit(0x08, 0),
     wake_flag: Field::bit(0x10, 0),
+    internal_wake_flag: Field::bit(0x10, 15),
     standby_flag: Field::bit(0x10, 8),
     clear_wake: Field::bit(0x18, 0),
     clear_standby: Field::bit(0x18, 8),

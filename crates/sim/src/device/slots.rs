@@ -13,8 +13,10 @@ pub type Route = (u8, u8, &'static str, DmaLine);
 /// Behind a DMAMUX, every channel can take every request.
 pub const ANY: u8 = 0xFF;
 
-/// The interrupts of EXTI lines 0 to 15 on the F1, F4 and G4.
-pub const EXTI_INTERRUPTS: &[u16] = &[6, 7, 8, 9, 10, 23, 23, 23, 23, 23, 40, 40, 40, 40, 40, 40];
+/// The interrupts of EXTI lines 0 to 18 on the F1, F4 and G4, followed by those of the further lines.
+pub fn exti_interrupts(further: &[u16]) -> Vec<u16> {
+    [&[6, 7, 8, 9, 10, 23, 23, 23, 23, 23, 40, 40, 40, 40, 40, 40, 1, 41, 42], further].concat()
+}
 
 pub struct Slot {
     pub name: &'static str,

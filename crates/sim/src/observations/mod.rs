@@ -79,7 +79,7 @@ pub enum ResetCause {
     Software,
     IndependentWatchdog,
     WindowWatchdog,
-    /// The wake-up pin.
+    /// The wake-up pin or the RTC.
     StandbyExit,
 }
 

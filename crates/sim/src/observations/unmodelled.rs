@@ -16,7 +16,7 @@ const POLLED_REGISTERS: usize = 8;
 /// Something that the simulator lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Gap {
-    /// Such as `RTC` or `TIM3`.
+    /// Such as `USB` or `TIM3`.
     pub peripheral: &'static str,
     /// The mode that its model leaves out, or `None` if it has no model at all.
     pub mode: Option<&'static str>,

@@ -1,5 +1,5 @@
 //! EXTI: interrupts and events from the edges of pins (RM0090, section 12.2; RM0444, "Extended interrupt and event
-//! controller"). Lines above 15 hold their settings and never fire.
+//! controller"). Of the lines above 15, only the RTC's fire.
 
 use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::{Edge, Pin};
@@ -23,11 +23,13 @@ pub struct Layout {
     /// The lines that exist, and those that are unmasked at reset.
     pub lines: u32,
     pub unmasked: u32,
+    /// The lines whose edges come from the RTC.
+    pub rtc_lines: u32,
 }
 
 impl Layout {
     /// The version with one pending register.
-    pub const fn classic(lines: u32) -> Layout {
+    pub const fn classic(lines: u32, rtc_lines: u32) -> Layout {
         Layout {
             interrupt_mask: 0x00,
             event_mask: 0x04,
@@ -39,6 +41,7 @@ impl Layout {
             upper_lines: None,
             lines,
             unmasked: 0,
+            rtc_lines,
         }
     }
 
@@ -54,6 +57,8 @@ const INTERNAL_LINES: u32 = !0 << 17;
 pub struct Exti {
     layout: &'static Layout,
     registers: Registers,
+    /// The RTC's lines, as they were last seen.
+    levels: u32,
 }
 
 impl Exti {
@@ -64,7 +69,7 @@ impl Exti {
         for (first, writable) in [(layout.port_choice, 0x0707_0707), (layout.upper_lines, 0xFFF)] {
             rows.extend(first.into_iter().flat_map(|first| [0, 4, 8, 12].map(|step| (first + step, 0, writable))));
         }
-        Exti { layout, registers: Registers::new(&rows) }
+        Exti { layout, registers: Registers::new(&rows), levels: 0 }
     }
 
     fn trigger(&mut self, lines: u32, rising: bool, cx: &mut Context) {
@@ -104,8 +109,10 @@ impl Behaviour for Exti {
             }
         } else {
             self.registers.write(offset, data);
-            if [self.layout.rising, self.layout.falling].contains(&offset) && data.value & INTERNAL_LINES != 0 {
-                cx.report_unmodelled("lines above 15");
+            if [self.layout.rising, self.layout.falling].contains(&offset)
+                && data.value & INTERNAL_LINES & !self.layout.rtc_lines != 0
+            {
+                cx.report_unmodelled("lines from peripherals other than the RTC");
             }
             self.rewire(cx);
         }
@@ -122,6 +129,9 @@ impl Behaviour for Exti {
     }
 
     fn rewire(&mut self, cx: &mut Context) {
+        let levels = cx.wires.rtc_lines & self.layout.rtc_lines;
+        let risen = levels & !std::mem::replace(&mut self.levels, levels);
+        self.trigger(risen & self.registers.get(self.layout.rising), true, cx);
         let armed = self.registers.get(self.layout.rising) | self.registers.get(self.layout.falling);
         let lines = (0..16).filter(|&line| is_set(armed, line.into()));
         let pins: Vec<Pin> = lines.map(|line| Pin::new(self.port_of(line, cx), line)).collect();

@@ -18,6 +18,7 @@ pub mod power;
 pub mod rcc;
 mod registers;
 pub mod rng;
+pub mod rtc;
 pub mod spi;
 pub mod stand_in;
 pub mod syscfg;
@@ -105,6 +106,9 @@ peripherals! {
     power::Power,
     rcc::Rcc,
     rng::Rng,
+    rtc::BackupRegisters,
+    rtc::CalendarRtc,
+    rtc::CounterRtc,
     spi::Spi,
     stand_in::StandIn,
     syscfg::Syscfg,

@@ -18,6 +18,8 @@ pub struct Layout {
     pub pulls: std::ops::Range<u32>,
     pub wake_pin_enable: Field,
     pub wake_flag: Field,
+    /// The flag for a wake-up by the RTC.
+    pub internal_wake_flag: Field,
     pub standby_flag: Field,
     pub clear_wake: Field,
     pub clear_standby: Field,
@@ -78,6 +80,9 @@ impl Behaviour for Power {
         if cx.wires.resetting != Some(ResetCause::PowerOn) {
             let was_in_standby = cx.wires.power_mode == PowerMode::Standby;
             self.registers.set_field(layout.wake_flag, old.is_set(layout.wake_flag));
+            if was_in_standby && cx.wires.rtc_lines != 0 {
+                self.registers.set_field(layout.internal_wake_flag, true);
+            }
             self.registers.set_field(layout.standby_flag, old.is_set(layout.standby_flag) || was_in_standby);
         }
         self.publish(cx);

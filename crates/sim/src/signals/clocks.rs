@@ -54,6 +54,8 @@ pub enum Clock {
     /// The bus clock after RCC_CFGR.ADCPRE.
     Adc,
     Lsi,
+    /// Chosen in RCC_BDCR. It runs whether or not the peripheral's gate is open.
+    Rtc,
 }
 
 /// RCC's outputs.
@@ -64,6 +66,7 @@ pub struct Clocks {
     pub apb1_hz: u32,
     pub apb2_hz: u32,
     pub adc_hz: u32,
+    pub rtc_hz: u32,
     pub hsi_hz: u32,
     pub lsi_hz: u32,
     /// The crystal's frequency, if the system clock comes from it.
@@ -87,6 +90,7 @@ impl Clocks {
             _ => self.ahb_hz,
         };
         match clock {
+            Clock::Rtc => self.rtc_hz,
             _ if !self.is_open(gate) => 0,
             Clock::Timer if bus_hz != self.ahb_hz => bus_hz * 2,
             Clock::Bus | Clock::Timer => bus_hz,

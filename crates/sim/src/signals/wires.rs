@@ -41,6 +41,10 @@ pub struct Wires {
     /// Whether PWR turns a deep sleep into Standby rather than Stop.
     pub deep_sleep_is_standby: bool,
     pub backup_is_writable: bool,
+    /// Counts the resets of the backup domain.
+    pub backup_resets: u32,
+    /// The levels of the EXTI lines that the RTC drives.
+    pub rtc_lines: u32,
     pub reset_request: Option<ResetCause>,
     /// The system reset under way; `None` while RCC resets one peripheral.
     pub resetting: Option<ResetCause>,
@@ -64,7 +68,7 @@ pub struct Wires {
 }
 
 impl Wires {
-    /// Whether a low-power mode has stopped every clock but LSI. DBGMCU can keep them going in Stop.
+    /// Whether a low-power mode has stopped every clock but LSI and the RTC's. DBGMCU can keep them going in Stop.
     pub fn clocks_are_stopped(&self) -> bool {
         match self.power_mode {
             PowerMode::Run => false,

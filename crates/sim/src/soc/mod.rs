@@ -90,7 +90,7 @@ impl SocState {
     fn clock_hz(&self, slot: &Slot) -> u32 {
         let wires = &self.wires;
         let is_frozen = wires.is_halted && slot.freeze.is_some_and(|bit| wires.debug.frozen.has(bit));
-        let is_stopped = wires.clocks_are_stopped() && slot.clock != Clock::Lsi;
+        let is_stopped = wires.clocks_are_stopped() && !matches!(slot.clock, Clock::Lsi | Clock::Rtc);
         if is_frozen || is_stopped { 0 } else { wires.clocks.hz(slot.clock, slot.gate) }
     }
 }

@@ -41,6 +41,8 @@ pub struct Layout {
     pub hsi_divider: Field,
     /// ADCPRE, where RCC has it.
     pub adc_divider: Field,
+    /// Divides HSE on its way to the RTC.
+    pub rtc_divider: Factor,
     /// The switch of each further oscillator or PLL, and the flag that follows it at once.
     pub ready_flags: &'static [(Field, Field)],
     pub unmodelled: &'static [(Field, &'static str)],

@@ -14,6 +14,7 @@ use crate::signals::{Clocks, LSE_HZ, PowerMode, Wires};
 
 const HSE_ON: u32 = 16;
 const PLL_ON: u32 = 24;
+const RTC_ON: u32 = 15;
 const BACKUP_RESET: u32 = 16;
 const RESET_FLAGS: u32 = 0xFE00_0000;
 /// Outside this range the PLL never locks.
@@ -82,6 +83,17 @@ impl Rcc {
         u32::try_from(self.source_hz(source, wires)? >> shift).ok()
     }
 
+    fn rtc_hz(&self, wires: &Wires) -> Option<u64> {
+        let bdcr = self.registers.get(self.layout.bdcr);
+        match field(bdcr, 8, 2) {
+            _ if !is_set(bdcr, RTC_ON) => None,
+            1 => self.source_hz(Source::Lse, wires),
+            2 => self.source_hz(Source::Lsi, wires),
+            3 => self.source_hz(Source::Hse, wires)?.checked_div(self.layout.rtc_divider.value(&self.registers)),
+            _ => None,
+        }
+    }
+
     fn switch_status(&self) -> u32 {
         field(self.registers.get(self.layout.cfgr), self.layout.switch_width, self.layout.switch_width)
     }
@@ -127,6 +139,7 @@ impl Rcc {
             ..Clocks::default()
         };
         clocks.adc_hz = clocks.apb2_hz / (2 * (self.registers.field(layout.adc_divider) + 1));
+        clocks.rtc_hz = self.rtc_hz(wires).unwrap_or(0) as u32;
         clocks.crystal_hz = match layout.sources.get(self.switch_status() as usize) {
             Some(Some(Source::Hse)) => Some(wires.crystal_hz),
             Some(Some(Source::Pll)) => self.pll_setting(wires).and_then(|(_, crystal_hz)| crystal_hz),
@@ -184,6 +197,7 @@ impl Behaviour for Rcc {
             self.registers.set(offset, self.registers.get(offset) & !RESET_FLAGS);
         } else if offset == layout.bdcr && is_set(data.value, BACKUP_RESET) {
             self.registers.set(offset, 1 << BACKUP_RESET);
+            cx.wires.backup_resets = cx.wires.backup_resets.wrapping_add(1);
         }
         cx.report_if_set(layout.unmodelled, offset, data);
         self.log_failure(cx);

@@ -12,6 +12,7 @@ mod pins;
 mod probe;
 mod rig;
 mod robustness;
+mod rtc;
 mod serial;
 mod state;
 mod timers;

@@ -7,7 +7,7 @@ use super::rig::*;
 const F4_RCC: u32 = 0x4002_3800;
 const F4_ACR: u32 = 0x4002_3C00;
 const RCC: u32 = 0x4002_1000;
-const RTC_ISR: u32 = 0x4000_280C;
+const SDIO_STA: u32 = 0x4001_2C34;
 const AIRCR: u32 = 0xE000_ED0C;
 /// HSE at 8 MHz, divided by 8, times 336, divided by 4.
 const F4_AT_84_MHZ: [(u32, u32); 3] = [(F4_RCC + 4, 0x0741_5408), (F4_RCC, 0x0101_0083), (F4_RCC + 8, 0x1002)];
@@ -36,10 +36,10 @@ fn ram_holds_noise_that_follows_the_seed() {
 #[test]
 fn polling_a_missing_model_is_told_from_using_it_and_from_giving_up() {
     for (times, polling) in [(0, Polling::Now), (1000, Polling::GaveUp), (3, Polling::No)] {
-        let rig = after(F4, "", &[(RTC_ISR, 0x80)], RTC_ISR, times);
-        assert_eq!(gaps(&rig), [("RTC".into(), polling)]);
+        let rig = after(F4, "", &[(SDIO_STA, 0x80)], SDIO_STA, times);
+        assert_eq!(gaps(&rig), [("SDIO".into(), polling)]);
         let used = &rig.board.observations().unmodelled[0];
-        assert_eq!((used.address, used.pc, used.writes), (RTC_ISR, Some(FLASH + 0x224), 1));
+        assert_eq!((used.address, used.pc, used.writes), (SDIO_STA, Some(FLASH + 0x224), 1));
         assert_eq!(used.last_at.as_secs_f64() > 0.049, times == 0);
 
         rig.connect().unwrap();
@@ -60,7 +60,7 @@ fn every_left_out_mode_that_can_be_waited_on_is_named() {
         ((0x4000_0414, 0x40), "TIM3 commutation, trigger and break events"),
         ((0x4000_0C50, 0x40), "TIM5 internal inputs"),
         ((0x4000_440C, 0x2001), "USART2 break and mute mode"),
-        ((0x4001_3C08, 1 << 22), "EXTI lines above 15"),
+        ((0x4001_3C08, 1 << 18), "EXTI lines from peripherals other than the RTC"),
         ((F4_RCC + 0xC, 1 << 12), "RCC interrupts"),
         ((0x4000_7000, 1 << 16), "PWR over-drive mode"),
         ((0x4000_5400, 3), "I2C1 SMBus mode and PEC"),
@@ -152,7 +152,7 @@ fn resets_are_counted_by_cause() {
 #[test]
 fn firmware_has_moved_on_once_it_sets_up_another_peripheral() {
     let moved_on = |address| {
-        let rig = after(F4, "", &[(F4_RCC + 0x40, !0), (RTC_ISR, 0x80), (address, 1)], FLASH, 1);
+        let rig = after(F4, "", &[(F4_RCC + 0x40, !0), (SDIO_STA, 0x80), (address, 1)], FLASH, 1);
         rig.board.observations().unmodelled[0].moved_on
     };
     assert_eq!([0x4000_0400, 0x4000_4404].map(moved_on), [true, false], "TIM3, and USART2");
