@@ -15,12 +15,12 @@ pub fn is_executable_by_default(address: u32) -> bool {
 impl Cpu {
     /// A read through the MEM-AP, of any address.
     pub fn debug_read(&mut self, bus: &mut Bus, address: u32, size: Size) -> Result<u32, BusError> {
-        self.route_read(bus, self.debugger_access(address, size))
+        self.route_read(bus, debugger_access(address, size))
     }
 
     /// A write through the MEM-AP, to any address. A halt or a step that it asks for is complete on return.
     pub fn debug_write(&mut self, bus: &mut Bus, address: u32, size: Size, value: u32) -> Result<(), BusError> {
-        self.route_write(bus, self.debugger_access(address, size), value & size.mask())?;
+        self.route_write(bus, debugger_access(address, size), value & size.mask())?;
         if ppb::contains(address) {
             self.obey_debugger(bus);
         }
@@ -54,7 +54,7 @@ impl Cpu {
             });
         }
         self.check_data(address, Intent::Read, privileged)?;
-        let access = self.core_access(address, size);
+        let access = core_access(address, size);
         let result = if self.ppb_admits(address, privileged) { self.route_read(bus, access) } else { Err(BusError) };
         let Ok(value) = result else { return self.precise_bus_fault(address).map(|()| 0) };
         self.watch_data(access, Intent::Read, value);
@@ -96,7 +96,7 @@ impl Cpu {
         privileged: bool,
     ) -> Result<(), Fault> {
         self.check_data(address, Intent::Write, privileged)?;
-        let (access, value) = (self.core_access(address, size), value & size.mask());
+        let (access, value) = (core_access(address, size), value & size.mask());
         if !self.ppb_admits(address, privileged) || self.route_write(bus, access, value).is_err() {
             return self.precise_bus_fault(address);
         }
@@ -106,13 +106,13 @@ impl Cpu {
 
     pub(super) fn fetch_halfword(&mut self, bus: &mut Bus, address: u32) -> Result<u16, Fault> {
         self.check_execute(address)?;
-        let access = self.core_access(address, Size::Half);
+        let access = core_access(address, Size::Half);
         self.route_read(bus, access).map(|halfword| halfword as u16).map_err(|BusError| Fault::INSTRUCTION_BUS_ERROR)
     }
 
     /// Vector reads ignore the MPU.
     pub(super) fn fetch_vector(&mut self, bus: &mut Bus, address: u32) -> Result<u32, BusError> {
-        let access = self.core_access(address, Size::Word);
+        let access = core_access(address, Size::Word);
         self.route_read(bus, access)
     }
 
@@ -170,12 +170,8 @@ impl Cpu {
         Err(fault)
     }
 
-    fn core_access(&self, address: u32, size: Size) -> Access {
-        Access { address, size, master: Master::Core, pc: self.regs.current_address() }
-    }
-
-    fn debugger_access(&self, address: u32, size: Size) -> Access {
-        Access { address: address & !(size.bytes() - 1), size, master: Master::Debugger, pc: self.regs.pc }
+    fn pc_of(&self, access: Access) -> u32 {
+        if access.master == Master::Core { self.regs.current_address() } else { self.regs.pc }
     }
 
     /// After an access to memory that took the checked path, lets the next one to that page take the fast path.
@@ -204,7 +200,8 @@ impl Cpu {
             self.open_page(bus, access);
             Ok(value)
         } else {
-            Ok(bus.devices.read(&mut self.port, bus.memory.reborrow(), access)? & access.size.mask())
+            let pc = self.pc_of(access);
+            Ok(bus.devices.read(&mut self.port, &mut bus.memory, pc, access)? & access.size.mask())
         }
     }
 
@@ -219,7 +216,16 @@ impl Cpu {
             self.open_page(bus, access);
             Ok(())
         } else {
-            bus.devices.write(&mut self.port, bus.memory.reborrow(), access, value)
+            let pc = self.pc_of(access);
+            bus.devices.write(&mut self.port, &mut bus.memory, pc, access, value)
         }
     }
+}
+
+fn core_access(address: u32, size: Size) -> Access {
+    Access { address, size, master: Master::Core }
+}
+
+fn debugger_access(address: u32, size: Size) -> Access {
+    Access { address: address & !(size.bytes() - 1), size, master: Master::Debugger }
 }

@@ -7,11 +7,11 @@ use crate::memory::{Memory, PAGE_BYTES, Size};
 struct NoDevices;
 
 impl Devices for NoDevices {
-    fn read(&mut self, _: &mut Port, _: CachedMemory, _: Access) -> Result<u32, BusError> {
+    fn read(&mut self, _: &mut Port, _: &mut CachedMemory, _: u32, _: Access) -> Result<u32, BusError> {
         Err(BusError)
     }
 
-    fn write(&mut self, _: &mut Port, _: CachedMemory, _: Access, _: u32) -> Result<(), BusError> {
+    fn write(&mut self, _: &mut Port, _: &mut CachedMemory, _: u32, _: Access, _: u32) -> Result<(), BusError> {
         Err(BusError)
     }
 }
@@ -39,8 +39,8 @@ impl BareCore {
 
     pub fn with_interrupts(model: Model, flash: &[u8], interrupts: u16) -> BareCore {
         let mut memory = Memory::default();
-        memory.add_rom(0, (flash.len() as u32).next_multiple_of(PAGE_BYTES), 0xFF);
         memory.add_ram(BareCore::RAM, BareCore::RAM_BYTES);
+        memory.add_rom(0, (flash.len() as u32).next_multiple_of(PAGE_BYTES), 0xFF);
         let config = Config { model, interrupts, systick_calibration: 0, has_mpu: true, rom_part: 0x411 };
         let mut core = BareCore { cpu: Cpu::new(config), trace: None, memory, cache: Box::default() };
         core.memory().put(0, flash);

@@ -19,18 +19,23 @@ pub struct Access {
     pub address: u32,
     pub size: Size,
     pub master: Master,
-    /// The instruction that makes it, or for a debugger's access the next one.
-    pub pc: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BusError;
 
 /// Everything but memory and the private peripheral bus. Stores to read-only memory come here too.
-/// Values lie in the low bits.
+/// Values lie in the low bits. `pc` is the instruction that makes the access, or for a debugger's the next one.
 pub trait Devices {
-    fn read(&mut self, port: &mut Port, memory: CachedMemory, access: Access) -> Result<u32, BusError>;
-    fn write(&mut self, port: &mut Port, memory: CachedMemory, access: Access, value: u32) -> Result<(), BusError>;
+    fn read(&mut self, port: &mut Port, memory: &mut CachedMemory, pc: u32, access: Access) -> Result<u32, BusError>;
+    fn write(
+        &mut self,
+        port: &mut Port,
+        memory: &mut CachedMemory,
+        pc: u32,
+        access: Access,
+        value: u32,
+    ) -> Result<(), BusError>;
 }
 
 /// What the chip lends a core while it runs.

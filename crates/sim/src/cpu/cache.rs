@@ -27,12 +27,29 @@ impl PageTable {
     #[inline(always)]
     fn page<const BYTES: u32>(&self, address: u32) -> Option<usize> {
         let (tag, page) = self.0[PageTable::slot(address)];
-        if tag == address & (!PAGE_MASK | (BYTES - 1)) { Some(page as usize) } else { None }
+        if tag != address & (!PAGE_MASK | (BYTES - 1)) {
+            None
+        } else if let Some(page) = main_ram_page(address) {
+            Some(page)
+        } else {
+            // Keeps this a branch, which the host predicts.
+            std::hint::black_box(());
+            Some(page as usize)
+        }
     }
 
     fn insert(&mut self, address: u32, cell: Cell) {
-        self.0[PageTable::slot(address)] = (address & !PAGE_MASK, cell.page() as u32);
+        if main_ram_page(address).is_none_or(|page| page == cell.page()) {
+            self.0[PageTable::slot(address)] = (address & !PAGE_MASK, cell.page() as u32);
+        }
     }
+}
+
+/// The RAM at 0x20000000 comes first in [`Memory`], so an access to it need not wait for the table to give its page.
+#[inline(always)]
+fn main_ram_page(address: u32) -> Option<usize> {
+    let offset = address.wrapping_sub(0x2000_0000);
+    if offset < 1 << 20 { Some((offset / PAGE_BYTES) as usize) } else { None }
 }
 
 pub struct Cache {

@@ -215,6 +215,7 @@ impl Cpu {
 
     /// The inner loop.
     fn run_cached(&mut self, bus: &mut Bus) {
+        let mut completed = 0;
         while self.port.cycles < self.port.deadline {
             let pc = self.regs.pc;
             let entry = &bus.memory.cache.code.entries[code_cache::slot(pc)];
@@ -224,11 +225,19 @@ impl Cpu {
             }
             // Nothing at the top of memory is ever cached, so these cannot overflow.
             self.regs.r[PC] = pc + 4;
-            self.regs.pc = pc + entry.length as u32;
+            // Written as a branch, which the host predicts. An addition would make each fetch wait for the last
+            // entry's load, and `black_box` keeps the compiler from turning it back into one.
+            if entry.length == 2 {
+                self.regs.pc = pc + 2;
+            } else {
+                self.regs.pc = pc + 4;
+                std::hint::black_box(());
+            }
             self.port.cycles += entry.cycles as u64;
-            self.instructions += 1;
+            completed += 1;
             (entry.run)(self, bus, entry.operands);
         }
+        self.instructions += completed;
     }
 
     /// Runs the rest of an IT block without leaving the inner loop.

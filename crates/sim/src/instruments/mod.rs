@@ -21,7 +21,7 @@ use self::recorder::Recording;
 use self::sensor::Sensor;
 use self::transmitters::{PulseTrain, SerialOut, SpiMaster};
 use super::pins::{Edge, Pin, Pins};
-use super::time::Time;
+use super::time::{Time, earliest};
 
 /// Why an instrument will not do something, in the pod's words.
 type Refusal = String;
@@ -54,15 +54,10 @@ impl Bench {
     }
 
     pub fn deadline(&self) -> Option<Time> {
-        [
-            self.recording.as_ref().and_then(Recording::deadline),
-            self.pulses.as_ref().map(PulseTrain::deadline),
-            self.serial.as_ref().and_then(SerialOut::deadline),
-            self.spi.as_ref().and_then(SpiMaster::deadline),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        let recording = self.recording.as_ref().and_then(Recording::deadline);
+        let pulses = self.pulses.as_ref().map(PulseTrain::deadline);
+        let serial = self.serial.as_ref().and_then(SerialOut::deadline);
+        earliest(earliest(recording, pulses), earliest(serial, self.spi.as_ref().and_then(SpiMaster::deadline)))
     }
 
     pub fn on_edge(&mut self, edge: Edge, pins: &mut Pins) {

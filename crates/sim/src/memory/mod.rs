@@ -55,7 +55,8 @@ impl Cell {
     }
 }
 
-/// Regions start on a page boundary and hold whole words. Once a core has run, change it only through
+/// Regions start on a page boundary, hold whole words and lie outside the peripherals' 0x40000000 to 0x5FFFFFFF.
+/// Once a core has run, change it only through
 /// [`CachedMemory`](crate::cpu::CachedMemory), which keeps the core's decoded code up to date.
 #[derive(Clone, Default, PartialEq)]
 pub struct Memory {
@@ -109,7 +110,11 @@ impl Memory {
 
     /// The first of these bytes, if they all lie within one region.
     pub(crate) fn find(&self, address: u32, length: u32) -> Option<Cell> {
-        // Every peripheral access comes by here, and iterators are slow in the barely optimised builds that tests use.
+        // Every peripheral access comes by here, so those addresses are turned away first.
+        if address >> 29 == 2 {
+            return None;
+        }
+        // Iterators are slow in the barely optimised builds that tests use.
         let mut rest = &self.regions[..];
         while let [region, others @ ..] = rest {
             let start = address.wrapping_sub(region.base);

@@ -23,8 +23,12 @@ impl Page {
     #[inline(always)]
     pub fn words(&self) -> &Words {
         match self {
-            Page::Shared(words) => words,
             Page::Owned(words) => words,
+            // A predicted branch costs a load less time than choosing the pointer by arithmetic, which `black_box` prevents.
+            Page::Shared(words) => {
+                std::hint::black_box(());
+                words
+            }
         }
     }
 

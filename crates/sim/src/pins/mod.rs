@@ -129,7 +129,10 @@ impl Pins {
     /// Applies a GPIO port's registers to the pins chosen by the mask `numbers`.
     pub(super) fn configure(&mut self, port: u8, numbers: u32, config_of: impl Fn(u8) -> PadConfig) {
         let mut modes_changed = false;
-        for number in (0..16).filter(|number| numbers >> number & 1 == 1) {
+        let mut rest = numbers as u16;
+        while rest != 0 {
+            let number = rest.trailing_zeros() as u8;
+            rest &= rest - 1;
             if let Some(pad) = self.pads.get_mut(Pin::new(port, number).index()) {
                 let config = config_of(number);
                 modes_changed |= config.mode != pad.config.mode;

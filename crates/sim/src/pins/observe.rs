@@ -45,6 +45,10 @@ impl Pins {
         self.sample();
     }
 
+    pub(crate) fn has_notices(&self) -> bool {
+        !self.notices.is_empty()
+    }
+
     pub(crate) fn take_notice(&mut self) -> Option<(Listener, Edge)> {
         self.notices.pop_front()
     }

@@ -23,26 +23,34 @@ impl Peripherals<'_> {
     fn access<R>(
         &mut self,
         port: &mut Port,
-        mut memory: CachedMemory,
-        access: Access,
+        memory: &mut CachedMemory,
+        pc: u32,
+        master: Master,
         carry_out: impl FnOnce(&mut Soc) -> R,
     ) -> R {
-        let (chip, memory, pc) = (self.chip, memory.reborrow(), access.pc);
+        let (chip, memory) = (self.chip, memory.reborrow());
         let mut soc = Soc { chip, state: self.state, logs: self.logs, port, memory, master: None, pc };
         soc.catch_up();
-        let result = soc.as_master(access.master, carry_out);
+        let result = soc.as_master(master, carry_out);
         soc.settle();
         result
     }
 }
 
 impl Devices for Peripherals<'_> {
-    fn read(&mut self, port: &mut Port, memory: CachedMemory, access: Access) -> Result<u32, BusError> {
-        self.access(port, memory, access, |soc| soc.load(access.address, access.size))
+    fn read(&mut self, port: &mut Port, memory: &mut CachedMemory, pc: u32, access: Access) -> Result<u32, BusError> {
+        self.access(port, memory, pc, access.master, |soc| soc.load(access.address, access.size))
     }
 
-    fn write(&mut self, port: &mut Port, memory: CachedMemory, access: Access, value: u32) -> Result<(), BusError> {
-        self.access(port, memory, access, |soc| soc.store(access.address, access.size, value))
+    fn write(
+        &mut self,
+        port: &mut Port,
+        memory: &mut CachedMemory,
+        pc: u32,
+        access: Access,
+        value: u32,
+    ) -> Result<(), BusError> {
+        self.access(port, memory, pc, access.master, |soc| soc.store(access.address, access.size, value))
     }
 }
 

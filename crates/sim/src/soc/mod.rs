@@ -206,7 +206,15 @@ impl Soc<'_> {
         }
     }
 
+    #[inline]
     fn deliver_edges(&mut self) {
+        if self.state.pins.has_notices() {
+            self.deliver_waiting_edges();
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_waiting_edges(&mut self) {
         for _ in 0..MOST_EDGES_AT_ONCE {
             match self.state.pins.take_notice() {
                 None => return,

@@ -3,7 +3,7 @@
 use super::{Handler, Operands};
 use crate::cpu::exception::Fault;
 use crate::cpu::registers::{PC, ZERO};
-use crate::cpu::{Bus, Cpu};
+use crate::cpu::{Bus, Cpu, Size};
 use thumb::{Address, Indexing, Instruction, Offset, Operation, Register};
 
 // Addressing modes, all based on register `n`.
@@ -88,18 +88,41 @@ pub fn sign_extend(value: u32, bytes: u32) -> u32 {
     ((value << (32 - 8 * bytes)) as i32 >> (32 - 8 * bytes)) as u32
 }
 
+// Each handler leaves its checked path to a separate function, so that its fast path needs no stack frame.
+
 fn load<const BYTES: u32, const SIGNED: bool, const MODE: u8>(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
-    match cpu.load::<BYTES>(bus, address::<MODE>(cpu, &o)) {
-        Ok(value) => {
-            write_back::<MODE>(cpu, &o);
-            cpu.regs.r[o.d as usize] = if SIGNED { sign_extend(value, BYTES) } else { value };
-        }
+    match bus.memory.load_directly::<BYTES>(address::<MODE>(cpu, &o)) {
+        Some(value) => finish_load::<BYTES, SIGNED, MODE>(cpu, o, value),
+        None => checked_load::<BYTES, SIGNED, MODE>(cpu, bus, o),
+    }
+}
+
+#[inline(never)]
+fn checked_load<const BYTES: u32, const SIGNED: bool, const MODE: u8>(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
+    match cpu.load_as(bus, address::<MODE>(cpu, &o), Size::of(BYTES as u8), cpu.regs.is_privileged()) {
+        Ok(value) => finish_load::<BYTES, SIGNED, MODE>(cpu, o, value),
         Err(fault) => cpu.raise(fault),
     }
 }
 
+#[inline(always)]
+fn finish_load<const BYTES: u32, const SIGNED: bool, const MODE: u8>(cpu: &mut Cpu, o: Operands, value: u32) {
+    write_back::<MODE>(cpu, &o);
+    cpu.regs.r[o.d as usize] = if SIGNED { sign_extend(value, BYTES) } else { value };
+}
+
 fn store<const BYTES: u32, const MODE: u8>(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
-    match cpu.store::<BYTES>(bus, address::<MODE>(cpu, &o), cpu.regs.r[o.d as usize]) {
+    if bus.memory.store_directly::<BYTES>(address::<MODE>(cpu, &o), cpu.regs.r[o.d as usize]) {
+        write_back::<MODE>(cpu, &o);
+    } else {
+        checked_store::<BYTES, MODE>(cpu, bus, o);
+    }
+}
+
+#[inline(never)]
+fn checked_store<const BYTES: u32, const MODE: u8>(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
+    let (size, value) = (Size::of(BYTES as u8), cpu.regs.r[o.d as usize]);
+    match cpu.store_as(bus, address::<MODE>(cpu, &o), size, value, cpu.regs.is_privileged()) {
         Ok(()) => write_back::<MODE>(cpu, &o),
         Err(fault) => cpu.raise(fault),
     }

@@ -190,13 +190,15 @@ impl Cpu {
         }
     }
 
-    pub(super) fn read_debug(&mut self, memory: &Memory, offset: u32) -> u32 {
+    pub(super) fn read_debug(&mut self, memory: &Memory, offset: u32, master: Master) -> u32 {
         let spinning = self.is_spinning(memory);
         let debug = &mut self.debug;
         match offset {
             DFSR => debug.causes,
             DHCSR => {
-                let retired = std::mem::replace(&mut debug.retired_when_read, self.instructions) != self.instructions;
+                // A core that reads this is running, and its count of instructions is not up to date.
+                let retired = master == Master::Core
+                    || std::mem::replace(&mut debug.retired_when_read, self.instructions) != self.instructions;
                 let was_reset = std::mem::replace(&mut debug.was_reset, self.state == State::InReset);
                 debug.control
                     | flag(debug.register_ready, 16)

@@ -130,7 +130,7 @@ impl Cpu {
             systick::CSR..=systick::CALIB => self.systick.read(offset, master, self.config.systick_calibration),
             interrupts::FIRST..=interrupts::LAST => self.read_nvic(offset),
             mpu::TYPE..=mpu::LAST if self.config.has_mpu => self.mpu.read(offset),
-            debug::DFSR | debug::DHCSR..=debug::DEMCR => self.read_debug(memory, offset),
+            debug::DFSR | debug::DHCSR..=debug::DEMCR => self.read_debug(memory, offset, master),
             _ => self.read_scb(offset),
         }
     }
