@@ -55,6 +55,7 @@ pub struct Configuration {
     /// For CMake: the arguments that configure it.
     pub configure: Vec<String>,
     /// For CMake: the arguments that build it, from `--build` on. For Make: the target that is the image.
+    /// For Cargo: the `--target`, which `cargo clean` does not take from the configuration.
     pub build: Vec<String>,
     /// For CMake: the targets that its build preset names.
     pub targets: Vec<String>,

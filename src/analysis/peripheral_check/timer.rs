@@ -14,6 +14,8 @@ const STARTED_BY_TRIGGER: [u32; 2] = [6, 8];
 const OWN_CLOCK: [u32; 6] = [0, 4, 5, 6, 8, 9];
 /// The least CR2.MMS that hands a channel's signal to another peripheral.
 const CHANNEL_AS_TRIGGER: u32 = 3;
+/// CCER's CCxE and CCxNE bits.
+const CHANNEL_ENABLES: u32 = 0x5555;
 
 impl<'a> Check<'a> {
     pub(super) fn timer(&mut self, timer: &'a Peripheral, status: &mut Operating) -> Result<()> {
@@ -24,7 +26,7 @@ impl<'a> Check<'a> {
         if !running && !self.live.flag(timer, "CR1.OPM")? && !STARTED_BY_TRIGGER.contains(&slave_mode) {
             let fix = "Start it, with HAL_TIM_Base_Start or HAL_TIM_PWM_Start.";
             // A timer that nothing waits for may be started later, or only now and then.
-            let is_awaited = self.is_named() || self.live.register(timer, "CCER")? != 0;
+            let is_awaited = self.is_named() || self.live.register(timer, "CCER")? & CHANNEL_ENABLES != 0;
             let message = format!("{name} is not counting: CR1.CEN is 0");
             self.find_or_remark(is_awaited, Code::PeripheralDisabled, timer, message, fix);
         } else if reload == 0 {
@@ -111,7 +113,10 @@ impl<'a> Check<'a> {
         }
         if has_pin && running && !enabled && !complementary {
             let message = format!("{name}_{signal} has a mode and a pin, but CCER.CC{channel}E is 0");
-            self.find(Code::OutputDisabled, timer, message, "Set it, with HAL_TIM_PWM_Start for this channel.");
+            // A timer that drives another channel is in use, and this one may be a spare.
+            let is_awaited = self.is_named() || self.live.register(timer, "CCER")? & CHANNEL_ENABLES == 0;
+            let fix = "Set it, with HAL_TIM_PWM_Start for this channel.";
+            self.find_or_remark(is_awaited, Code::OutputDisabled, timer, message, fix);
         }
         if (has_pin && enabled || complementary)
             && field(timer, "BDTR.MOE").is_some()

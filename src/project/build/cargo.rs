@@ -18,8 +18,12 @@ struct Message {
 pub(super) fn build(build: &mut Build) -> Result<Verdict> {
     let cargo = build.program(toolchain::require(Tool::Cargo, build.settings)?).env("CARGO_TERM_COLOR", "never");
     let profile = format!("--profile={}", build.configuration.name);
-    if build.action != Action::Build {
-        let cleaned = build.step(cargo.clone().args(["clean", &profile]))?;
+    if build.action != Action::Build || build.is_last_image_outdated() {
+        // To link again, it is enough to clean the image's own package.
+        let is_one_package = build.action == Action::Build && build.configuration.output.is_some();
+        let package = is_one_package.then(|| format!("--package={}", build.project.name));
+        let clean = cargo.clone().args(["clean", &profile]).args(package).args(&build.configuration.build);
+        let cleaned = build.step(clean)?;
         if cleaned.is_err() || build.action == Action::Clean {
             return Ok(cleaned);
         }

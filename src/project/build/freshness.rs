@@ -19,8 +19,13 @@ pub(super) fn changed(path: &Path) -> Option<SystemTime> {
 ///
 /// CubeMX's makefile and CMake scripts do not relink for a new linker script, nor does Cargo for `memory.x`. Many
 /// makefiles also miss their own flags and their headers. The IDEs watch all of these.
-pub(super) fn needs_rebuild(project: &Project, configuration: &Configuration, image: &Path, roots: &Roots) -> bool {
-    let Ok(image) = paths::readable(image, roots) else { return false };
+pub(super) fn has_unwatched_change(
+    project: &Project,
+    configuration: &Configuration,
+    image: &Path,
+    roots: &Roots,
+) -> bool {
+    let Some(image) = paths::readable(image, roots).ok().filter(|image| super::is_for_arm(image)) else { return false };
     let mut unwatched: Vec<PathBuf> = configuration.linker_script.iter().cloned().collect();
     match project.kind {
         Kind::CubeIde | Kind::Keil | Kind::Iar => return false,

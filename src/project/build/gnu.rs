@@ -57,6 +57,9 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     };
     let mut chosen = choose_executables(build, &model, &folder);
     build.has_no_image = chosen.is_empty();
+    for Executable { path, .. } in chosen.iter().filter(|executable| build.is_outdated(&executable.path)) {
+        std::fs::remove_file(settings.roots.writable(path)?).map_err(|cause| Error::io("remove", path, &cause))?;
+    }
     let is_executable = |name: &String| model.executables(&folder).iter().any(|each| each.target == name);
     let is_all_that_is_asked = !configuration.targets.is_empty()
         && configuration.targets.iter().all(is_executable)
@@ -108,7 +111,8 @@ pub(super) fn make(build: &mut Build) -> Result<Verdict> {
         all.into_iter().map(|image| (changed(&image), image))
     };
     let before: Vec<_> = look().collect();
-    let make = make.args((build.action == Action::Rebuild).then_some("--always-make"));
+    let make =
+        make.args((build.action == Action::Rebuild || build.is_last_image_outdated()).then_some("--always-make"));
     let is_default = configuration.name == DEFAULT_GOAL;
     let verdict = make_goal(build, make.clone().args(configuration.build.iter().filter(|_| !is_default)))?;
     if verdict.is_err() || !is_default {

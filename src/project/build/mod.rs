@@ -138,15 +138,10 @@ pub fn build(
     let named = named.map(|file| roots.readable(file).or_else(|_| roots.writable(file))).transpose()?;
     let wanted = named.or(project.stated_defaults(&configuration.name, roots)?.image);
     let before = configuration.output.as_deref().and_then(changed);
-    let needs_rebuild = || {
-        let last =
-            configuration.output.clone().or_else(|| project.defaults(Some(&configuration.name), roots).ok()?.image);
-        last.is_some_and(|image| freshness::needs_rebuild(project, configuration, &image, roots))
-    };
     let mut build = Build {
         project,
         configuration,
-        action: if request.action == Action::Build && needs_rebuild() { Action::Rebuild } else { request.action },
+        action: request.action,
         settings,
         recorder: Recorder::new(&project.name, configuration.sources.len(), request.timeout, job)?,
         wanted: wanted.as_deref(),
@@ -207,6 +202,18 @@ pub fn build(
 }
 
 impl Build<'_> {
+    /// Whether the tool would wrongly take `image` for up to date.
+    fn is_outdated(&self, image: &Path) -> bool {
+        freshness::has_unwatched_change(self.project, self.configuration, image, &self.settings.roots)
+    }
+
+    /// Like [`Self::is_outdated`], for the image that is wanted or that the project usually makes.
+    fn is_last_image_outdated(&self) -> bool {
+        let usual = self.project.defaults(Some(&self.configuration.name), &self.settings.roots).ok();
+        let images = [self.wanted.map(Into::into), self.configuration.output.clone(), usual.and_then(|it| it.image)];
+        images.iter().flatten().any(|image| self.is_outdated(image))
+    }
+
     /// Runs one step, for which only exit code 0 is good.
     fn step(&mut self, program: Program) -> Result<Verdict> {
         let ending = self.recorder.run(&program, |_| true)?;

@@ -41,6 +41,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
             .or_else(|| texts(&table_at(&folder.join("Embed.toml"))?, &["default", "general", "chip"]).pop())
             .or_else(|| chip_feature(&manifest)),
         compiler: Some("rustc".into()),
+        build: (!triple.is_empty()).then(|| format!("--target={triple}")).into_iter().collect(),
         sources: (paths::readable(&folder.join("src"), roots).iter())
             .flat_map(|sources| discover::own_files(sources))
             .filter(|file| paths::extension(file) == "rs")

@@ -105,7 +105,11 @@ fn cargo() {
             .env("CARGO_UNSTABLE_BUILD_STD", "core")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
     }
-    the_whole_loop(&builder.start(), "rust", ["anounce", "announce"], ["0x3000_0000", "0x2000_0000"]);
+    let client = builder.start();
+    the_whole_loop(&client, "rust", ["anounce", "announce"], ["0x3000_0000", "0x2000_0000"]);
+    // Cargo itself does not watch the linker script.
+    std::fs::write(client.path("rust/link.x"), "nonsense").unwrap();
+    assert_eq!(client.call("project_build", json!({"project": "rust"}))["ok"], false);
 }
 
 #[test]
@@ -240,6 +244,9 @@ fn cmake_builds_an_image_that_is_not_in_all() {
         assert_eq!(version_after(&client, json!({"project": "c/CMakeLists.txt", "file": file})), version);
         assert_eq!(client.path("c/build/boot.elf").exists(), targets != "app.elf");
     }
+    edit(&client, "c/common/link.ld", "nonsense");
+    let relinked = client.call("firmware_run", json!({"project": "c/CMakeLists.txt", "file": "c/build/boot.elf"}));
+    assert_eq!(relinked["outcome"], "build_failed", "{relinked}");
 }
 
 #[test]
