@@ -34,7 +34,11 @@ impl Stack {
         let mut frame = innermost;
         loop {
             let outer = walker.step(&mut frame)?;
-            frames.push(frame);
+            // A function that never returns need not save the link register, which then points after its own last call.
+            let is_own_echo = matches!(outer, Err(End::ReturnAddressLost))
+                && frame.is_caller()
+                && matches!(frames.last(), Some(inner) if !inner.is_caller() && walker.is_same_function(inner, &frame));
+            frames.extend((!is_own_echo).then_some(frame));
             match outer {
                 Ok(outer) if frames.len() < max_frames => frame = outer,
                 Ok(_) => return Ok(Self { frames, end: End::FrameLimit }),
@@ -145,6 +149,11 @@ impl Walker<'_, '_> {
     fn is_in(&self, frame: &Frame, functions: &[&str]) -> bool {
         let symbol = self.machine.programs.symbol_at(frame.lookup_pc());
         symbol.is_some_and(|(symbol, _)| functions.contains(&symbol.name.as_str()))
+    }
+
+    fn is_same_function(&self, one: &Frame, other: &Frame) -> bool {
+        let start = |frame: &Frame| Some(self.machine.programs.symbol_at(frame.lookup_pc())?.0.address);
+        start(one).is_some() && start(one) == start(other)
     }
 
     fn recipe(&mut self, frame: &Frame) -> Result<Option<Recipe>> {

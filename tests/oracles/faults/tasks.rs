@@ -113,6 +113,22 @@ fn the_running_tasks_old_context_does_not_choose_the_port() {
 }
 
 #[test]
+fn a_function_that_never_returns_is_not_its_own_caller() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("main.c");
+    let main = "__attribute__((noinline)) void set_up(void) { __asm volatile(\"nop\"); }\n\
+        __attribute__((naked)) int main(void) { __asm(\"bl set_up\\n nop\\n b .\"); }\n";
+    fs::write(&source, main).unwrap();
+    let built = super::build("STM32F401RE", &[source.to_str().unwrap()]);
+    let gallery = Gallery::new("STM32F401RE", &built.elf);
+    run_to(&gallery, "set_up");
+    for _ in 0..4 {
+        gallery.client.call("debug_step", json!({"mode": "instruction"}));
+    }
+    assert_eq!(functions(&gallery.client.call("stack_trace", json!({}))["frames"]), ["main"]);
+}
+
+#[test]
 fn a_thread_ends_wherever_its_kernel_would_return_it_to() {
     for exit in ["-DconfigTASK_RETURN_ADDRESS=0", "-DprvTaskExitError=rt_thread_exit"] {
         let built = build_with_kernel("STM32F103RB", "ARM_CM3", &["tasks/main.c", "-Og", exit]);
