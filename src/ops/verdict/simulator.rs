@@ -117,7 +117,14 @@ fn missing_model(
     };
     let address = verdict.fault().and_then(|fault| fault.address);
     let found = if has_given_up(verdict) {
-        polled().or(first(&|used| used.ended_in_read && !used.moved_on, "the firmware gave up after reading it"))
+        // Programs drive absent displays without noticing, so only a deliberate stop is put down to a silent bus.
+        let cause = verdict.fault().and_then(|fault| fault.cause);
+        let is_deliberate = matches!(cause, None | Some(Cause::ErrorHandler | Cause::Panic));
+        let was_read = |used: &Unmodelled| used.ended_in_read && !used.gap.is_absent_device();
+        let was_asked = |used: &Unmodelled| is_deliberate && used.gap.is_absent_device();
+        polled()
+            .or(first(&|used| was_read(used) && !used.moved_on, "the firmware gave up after reading it"))
+            .or(first(&|used| was_asked(used) && !used.moved_on, "the firmware gave up when it did not answer"))
     } else if address.is_some_and(|address| EXTERNAL_MEMORY.contains(&address.0)) {
         first(&|used| MEMORY_CONTROLLERS.contains(&used.gap.peripheral), "the firmware used the memory behind it")
     } else if verdict.outcome != Outcome::Timeout || seen.unmodelled.is_empty() {
@@ -127,7 +134,9 @@ fn missing_model(
         let is_stalled = !verdict.ok || handle.simulator().is_some_and(|board| board.is_stopped());
         let enabled = if is_stalled { enabled_interrupts(handle, job)? } else { Vec::new() };
         let raises = |used: &Unmodelled| {
-            enabled.iter().any(|name| name.starts_with(used.gap.peripheral) || used.gap.peripheral.ends_with(name))
+            let is_its_own =
+                |name: &String| name.starts_with(used.gap.peripheral) || used.gap.peripheral.ends_with(name);
+            !used.gap.is_absent_device() && enabled.iter().any(is_its_own)
         };
         polled().or(first(&raises, "the firmware has enabled its interrupt, which never comes"))
     };

@@ -83,6 +83,27 @@ fn only_firm_evidence_keeps_an_image_off_a_board_and_the_user_can_overrule_it() 
 }
 
 #[test]
+fn a_device_that_the_simulated_board_lacks_is_not_blamed_on_the_firmware() {
+    let client = Client::start(&["--probe", "sim"]);
+    // Addresses a device through I2C1 on PB8 and PB9. SR1 has SB in bit 0, ADDR in bit 1 and AF in bit 10.
+    let program = "#define R(address) (*(volatile unsigned *)(address))\n#define SR1 R(0x40005414)\n\
+        __attribute__((noipa)) void Error_Handler(void) { for (;;) {} }\n\
+        int main(void) { R(0x40023830) = 2; R(0x40023840) = 1 << 21; R(0x40020404) = 0x300; R(0x4002040C) = 0x50000;\n\
+        R(0x40020424) = 0x44; R(0x40020400) = 0xA0000; R(0x4000541C) = 80; R(0x40005400) = 0x101;\n\
+        while (!(SR1 & 1)) {} R(0x40005410) = 0xA0; while (!(SR1 & AWAITED)) {} SR1 = 0; THEN; for (;;) {} }\n";
+    for (flags, outcome) in [
+        (["-DAWAITED=2", "-DTHEN="], "not_simulated"),
+        (["-DAWAITED=0x402", "-DTHEN=Error_Handler()"], "not_simulated"),
+        (["-DAWAITED=0x402", "-DTHEN=__builtin_trap()"], "fault"),
+        (["-DAWAITED=0x402", "-DTHEN="], "timeout"),
+    ] {
+        build(&client, "STM32F401RE", program, &[], &flags);
+        let ran = client.call("firmware_run", json!({"file": "app.elf", "timeout_ms": 200, "confirm": true}));
+        assert_eq!((&ran["outcome"], &ran["not_simulated"]), (&json!(outcome), &json!(["I2C1 slave device"])), "{ran}");
+    }
+}
+
+#[test]
 fn the_simulated_crystal_is_the_one_that_the_firmware_was_built_for() {
     let client = Client::start(&["--probe", "sim"]);
     let on_hse = "#define RCC(n) ((volatile unsigned *)0x40023800)[n]\n\

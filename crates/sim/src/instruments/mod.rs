@@ -42,6 +42,10 @@ pub struct Bench {
 }
 
 impl Bench {
+    pub fn has_sensor(&self) -> bool {
+        self.sensor.is_some()
+    }
+
     pub fn advance(&mut self, pins: &mut Pins) {
         self.catch_up_recording(pins);
         if self.pulses.as_mut().is_some_and(|train| train.advance(pins)) {

@@ -10,6 +10,9 @@ use crate::time::Time;
 /// Firmware is polling once it has made this many reads that told it nothing new, each soon after the one before.
 const POLL_READS: u64 = 16;
 const POLL_GAP: Time = Time::from_micros(20_000);
+/// A working bus is polled during each byte, so firmware is waiting for an absent device only after this long.
+const DEVICE_WAIT: Time = Time::from_micros(50_000);
+const ABSENT_DEVICE: &str = "slave device";
 /// A polling loop may look at several registers in turn.
 const POLLED_REGISTERS: usize = 8;
 
@@ -27,6 +30,15 @@ pub struct Gap {
 impl Gap {
     pub const fn whole(peripheral: &'static str) -> Gap {
         Gap { peripheral, mode: None, can_block: true }
+    }
+
+    /// The chip that firmware expects on this I2C or SPI bus, where the simulated board has nothing.
+    pub const fn device_on(bus: &'static str) -> Gap {
+        Gap { peripheral: bus, mode: Some(ABSENT_DEVICE), can_block: true }
+    }
+
+    pub fn is_absent_device(&self) -> bool {
+        self.mode == Some(ABSENT_DEVICE)
     }
 }
 
@@ -90,6 +102,8 @@ struct Entry {
     unchanged_reads: u64,
     /// In run time.
     last_read: Time,
+    /// When the unchanged reads began.
+    first_read: Time,
 }
 
 impl Entry {
@@ -106,9 +120,18 @@ impl Entry {
                 self.seen.insert(0, (address, value));
             }
         }
-        if self.unchanged_reads >= POLL_READS && self.used.gap.can_block {
+        if self.unchanged_reads <= 1 {
+            self.first_read = run_time;
+        }
+        if self.is_polling() {
             self.used.polling = Polling::GaveUp;
         }
+    }
+
+    fn is_polling(&self) -> bool {
+        let gap = self.used.gap;
+        let is_long_enough = !gap.is_absent_device() || self.last_read - self.first_read >= DEVICE_WAIT;
+        gap.can_block && self.unchanged_reads >= POLL_READS && is_long_enough
     }
 
     fn write(&mut self) {
@@ -124,8 +147,8 @@ pub struct UnmodelledLog(BTreeMap<Gap, Entry>);
 impl UnmodelledLog {
     pub fn list(&self, run_time: Time) -> Vec<Unmodelled> {
         let describe = |entry: &Entry| {
-            let goes_on = entry.unchanged_reads >= POLL_READS && run_time - entry.last_read <= POLL_GAP;
-            let polling = if goes_on && entry.used.gap.can_block { Polling::Now } else { entry.used.polling };
+            let goes_on = entry.is_polling() && run_time - entry.last_read <= POLL_GAP;
+            let polling = if goes_on { Polling::Now } else { entry.used.polling };
             Unmodelled { polling, ..entry.used.clone() }
         };
         let mut list: Vec<Unmodelled> = self.0.values().map(describe).collect();
@@ -160,6 +183,7 @@ impl Recorder {
             seen: Vec::new(),
             unchanged_reads: 0,
             last_read: Time::ZERO,
+            first_read: Time::ZERO,
         });
         (entry.used.address, entry.used.last_at, entry.used.pc) = (address, now, pc.or(entry.used.pc));
         (entry.used.ended_in_read, entry.used.moved_on) = (value.is_some(), false);

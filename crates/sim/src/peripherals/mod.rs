@@ -225,6 +225,13 @@ impl Context<'_> {
             .for_each(|(_, mode)| self.report_unmodelled(mode));
     }
 
+    /// Reports a transfer that nothing can answer. With the bench's sensor on, a wrong address is the firmware's doing.
+    pub fn report_absent_device(&mut self) {
+        if self.gap.is_none() && !self.bench.has_sensor() {
+            *self.gap = Some(Gap::device_on(self.name));
+        }
+    }
+
     /// Reports a mode that the model lacks, but that firmware cannot wait on.
     pub fn report_ignored(&mut self, mode: &'static str) {
         if self.gap.is_none_or(|gap| !gap.can_block) {

@@ -90,6 +90,11 @@ impl Pins {
         }
     }
 
+    /// Whether anything outside the chip drives the pin.
+    pub fn is_driven_from_outside(&self, pin: Pin) -> bool {
+        self.pads.get(pin.index()).is_some_and(|pad| pad.outside.level(self.now).is_some())
+    }
+
     /// The level that the chip drives, or `None` where it leaves the pin floating.
     pub fn chip_drive(&self, pin: Pin) -> Option<bool> {
         let pad = self.pads.get(pin.index())?;

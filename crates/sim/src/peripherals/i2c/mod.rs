@@ -98,7 +98,8 @@ impl Shifter {
             Step::ClockLow | Step::ClockHigh => drive(cx, "SCL", step == Step::ClockHigh),
             Step::Sample if !is_high(cx, "SCL") => self.steps.push_front(step),
             Step::Sample => self.seen = self.seen << 1 | u16::from(is_high(cx, "SDA")),
-            Step::StartDone | Step::StopDone | Step::ByteDone => {}
+            Step::StartDone => cx.report_absent_device(),
+            Step::StopDone | Step::ByteDone => {}
         }
         let cycles = match step {
             Step::ClockLow => low / 2,
