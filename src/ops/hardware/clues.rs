@@ -91,8 +91,8 @@ fn classify<'a>(before: &[u8], rest: &'a [u8]) -> Option<(Source, &'a str)> {
     let follows = |prefixes: &[&str]| prefixes.iter().any(|prefix| before.ends_with(prefix.as_bytes()));
     let precedes = |suffixes: &[&str]| suffixes.iter().any(|suffix| after.starts_with(suffix.as_bytes()));
     let is_whole_word = !follows(&["_"]);
-    // As in `stm32f4-0.15.1/src/stm32f401/`.
-    let is_in_crate = follows(&["/src/", "\\src\\"]) && before.iter().nth_back(5).is_some_and(u8::is_ascii_digit);
+    let is_in_crate =
+        follows(&["/src/", "\\src\\"]) && ends_with_register_crate(&before[..before.len() - "/src/".len()]);
     // Only the Standard Peripheral Library's device macros, such as `STM32F10X_MD`, have an underscore.
     let is_device_macro = name.starts_with("STM32")
         && (!name.contains('_')
@@ -117,6 +117,12 @@ fn classify<'a>(before: &[u8], rest: &'a [u8]) -> Option<(Source, &'a str)> {
         _ => return None,
     };
     Some((source, name))
+}
+
+/// Whether the last folder of `path` is that of a crate such as `stm32f4-0.15.1`.
+fn ends_with_register_crate(path: &[u8]) -> bool {
+    let folder = path.rsplit(|byte| b"/\\\0".contains(byte)).next().unwrap_or_default();
+    matches!(split_word(folder), Some((name, [b'-', b'0'..=b'9', b'.', ..])) if name.starts_with("stm32"))
 }
 
 /// The identifier that starts `text`, and what follows it.

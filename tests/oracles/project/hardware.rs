@@ -36,7 +36,7 @@ fn the_image_names_the_simulated_chip() {
     let client = Client::start(&["--probe", "sim"]);
     let cases: [(&str, &[&str], &[&str]); 6] = [
         // The names of the user's own files and folders say nothing.
-        ("STM32F401RE", &["src/stm32f103/port_stm32f103xb.h", "stm32g431_demo.c"], &[]),
+        ("STM32F401RE", &["lab2/src/stm32f103/port_stm32f103xb.h", "stm32g431_demo.c"], &[]),
         ("STM32F103RB", &[], &["-g3", "-DSTM32F103xB"]),
         ("STM32F407VG", &["startup_stm32f40_41xxx.c"], &["-g0"]),
         ("STM32G431CB", &["stm32g431xx.h", "startup_stm32g431cbux.c"], &[]),
