@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use probe_rs::config::Target;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -59,18 +60,16 @@ impl Flasher<'_> {
         let mut journal = Journal::of(self.link, self.chip)?;
         let plan = &journal.complete(plan, self.link, self.chip, &self.settings.policy, &mut flashed.notes)?;
         let target = geometry::target(self.chip, plan.dual_bank)?;
-        let mut runner =
-            Runner::new(self.chip, self.guard.clone(), target.clone(), self.settings.savings != Savings::None);
+        let Self { chip, guard, settings, .. } = *self;
+        let new_runner = || Runner::new(chip, guard.clone(), target.clone(), settings.savings != Savings::None);
+        let mut runner = new_runner();
 
         job.report("comparing", 0, None);
         let digests = self.digests(&mut runner, plan, &plan.blocks())?;
-        let rewrites = sectors::rewrites(plan, &digests, &mut |block| self.link.read(block))?;
-        flashed.sectors_written = rewrites.len();
-        flashed.sectors_skipped = plan.sectors.len() - rewrites.len();
-        flashed.bytes_written = rewrites.iter().map(|rewrite| rewrite.image_bytes).sum();
+        let mut rewrites = sectors::rewrites(plan, &digests, &mut |block| self.link.read(block))?;
         tracing::info!(
             to_write = rewrites.len(),
-            unchanged = flashed.sectors_skipped,
+            unchanged = plan.sectors.len() - rewrites.len(),
             dual_bank = plan.dual_bank,
             algorithm = target.flash_algorithms[plan.sectors[0].algorithm].name,
             "compared flash with the image"
@@ -80,20 +79,46 @@ impl Flasher<'_> {
             journal.begin(rewrites.iter().flat_map(|rewrite| rewrite.kept.clone()).collect())?;
             self.state.image_is_partial = true;
             self.state.comparison = None;
-            let is_plain = rewrites.iter().all(|rewrite| runner.can_run(rewrite.sector.algorithm));
-            let loader: &mut dyn Loader = if is_plain { &mut runner } else { &mut Stock(target) };
-            tracing::info!(loader = if is_plain { "ours" } else { "probe-rs" }, "writing flash");
-            loader.write(self.link, &rewrites, job)?;
-            if !is_plain {
-                runner.unload();
+            match self.write(&mut runner, &target, &rewrites, job) {
+                // An image often includes an unchanged bootloader whose sectors are write-protected.
+                Err(error) if error.code == ErrorCode::FlashFailed && self.is_intact(&rewrites[0])? => {
+                    let kept = rewrites.remove(0).sector.range;
+                    tracing::info!("the unchanged vector table at {kept} cannot be rewritten, so it stays: {error}");
+                    runner = new_runner();
+                    self.write(&mut runner, &target, &rewrites, job)?;
+                }
+                written => written?,
             }
             self.verify_sectors(&mut runner, plan, &digests, &rewrites)?;
         }
+        flashed.sectors_written = rewrites.len();
+        flashed.sectors_skipped = plan.sectors.len() - rewrites.len();
+        flashed.bytes_written = rewrites.iter().map(|rewrite| rewrite.image_bytes).sum();
         journal.finish()?;
         self.state.image_is_partial = false;
         tracing::info!("flash is verified");
         job.report("verified", 1, Some(1));
         Ok(flashed)
+    }
+
+    fn write(&mut self, runner: &mut Runner, target: &Target, rewrites: &[Rewrite], job: &Job) -> Result<()> {
+        let is_plain = rewrites.iter().all(|rewrite| runner.can_run(rewrite.sector.algorithm));
+        tracing::info!(loader = if is_plain { "ours" } else { "probe-rs" }, "writing flash");
+        if is_plain {
+            return runner.write(self.link, rewrites, job);
+        }
+        runner.unload();
+        Stock(target.clone()).write(self.link, rewrites, job)
+    }
+
+    /// Whether a sector that needed no change is still as it was, after a failed write. This resets the chip.
+    fn is_intact(&mut self, rewrite: &Rewrite) -> Result<bool> {
+        if rewrite.differs {
+            return Ok(false);
+        }
+        self.link.core()?.reset_and_halt()?;
+        let found = crate::chip::unless_unreadable(self.link.read(rewrite.sector.range))?;
+        Ok(found.is_some_and(|found| found == rewrite.contents))
     }
 
     /// What each block holds now: computed on the target where that works, else from reading it.

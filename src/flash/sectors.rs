@@ -27,6 +27,8 @@ pub struct Rewrite {
     pub image_bytes: u32,
     /// Whether it reads as erased now.
     pub is_blank: bool,
+    /// False for a vector table that is rewritten only so that a partial image cannot start.
+    pub differs: bool,
 }
 
 impl Rewrite {
@@ -54,9 +56,14 @@ pub fn rewrites(
     let (mut rewrites, mut digests, mut unchanged_vectors) = (Vec::new(), digests.iter(), None);
     let holds_vectors = |rewrite: &Rewrite| plan.code.is_some_and(|code| rewrite.sector.range.contains(code.start()));
     for sector in &plan.sectors {
-        let mut rewrite =
-            Rewrite { sector: *sector, contents: Vec::new(), kept: Vec::new(), image_bytes: 0, is_blank: true };
-        let mut differs = false;
+        let mut rewrite = Rewrite {
+            sector: *sector,
+            contents: Vec::new(),
+            kept: Vec::new(),
+            image_bytes: 0,
+            is_blank: true,
+            differs: false,
+        };
         for (block, found) in sector.blocks().zip(digests.by_ref()) {
             let blank = vec![sector.erased; block.length as usize];
             let is_blank = *found == Digest::of(&blank);
@@ -69,12 +76,12 @@ pub fn rewrites(
                 let kept = gaps.iter().map(|gap| Segment { address: gap.start(), bytes: bytes(gap) });
                 rewrite.kept.extend(kept.filter(|gap| gap.bytes.iter().any(|byte| *byte != sector.erased)));
             }
-            differs |= *found != Digest::of(&wanted);
+            rewrite.differs |= *found != Digest::of(&wanted);
             rewrite.is_blank &= is_blank;
             rewrite.image_bytes += block.length - gaps.iter().map(|gap| gap.length).sum::<u32>();
             rewrite.contents.extend(wanted);
         }
-        if differs {
+        if rewrite.differs {
             rewrites.push(rewrite);
         } else if holds_vectors(&rewrite) {
             unchanged_vectors = Some(rewrite);

@@ -14,7 +14,8 @@ const MHZ: u32 = 1_000_000;
 pub fn of_program(program: &Program, is_f1: bool) -> Option<u32> {
     let internal = if is_f1 { F1_INTERNAL_HZ } else { INTERNAL_HZ };
     // Every common crystal is a whole number of hundreds of hertz, and at least 4 MHz. Bit masks seldom are.
-    let is_crystal = |hz: &u32| HSE_RANGE_HZ.contains(hz) && *hz >= 4 * MHZ && hz % 100 == 0 && !internal.contains(hz);
+    let is_crystal =
+        |hz: &u32| HSE_RANGE_HZ.contains(hz) && *hz >= 4 * MHZ && hz.is_multiple_of(100) && !internal.contains(hz);
     let in_code = |function: &&str| the_only(program.constants_in(function).into_iter().filter(is_crystal));
     let defined = program.macro_bodies("HSE_VALUE");
     let hz = the_only(defined.iter().filter_map(|body| parse_hse_value(body)));

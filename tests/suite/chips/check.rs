@@ -108,7 +108,8 @@ fn what_working_programs_leave_unused_is_only_a_remark() {
         client.call("memory_write", json!({"address": format!("{address:#x}"), "bytes_hex": bytes}))
     };
     let check = || client.call("peripheral_check", json!({}));
-    let cases: [(&[(u32, u32)], &str, &str); 5] = [
+    type Writes = &'static [(u32, u32)];
+    let cases: [(Writes, &str, &str); 5] = [
         // A Nucleo's button: line 12 is unmasked, with no interrupt and no handler.
         (&[(0x4001_3C00, 0x1001), (0x4001_3C0C, 0x1001)], "INTERRUPT_NOT_ENABLED", "EXTI15_10"),
         // Embassy: the interrupts of EXTI lines 1 to 4 and of DMA1's streams, with no handlers.

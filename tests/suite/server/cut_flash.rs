@@ -35,13 +35,13 @@ fn cut_everywhere(savings: Savings, step: usize, old: &[u8], new: &[u8]) {
             break;
         }
         // The chip works on through its list. Every other time, the next flash finds it still busy.
-        if packet / step as u64 % 2 == 0 {
+        if (packet / step as u64).is_multiple_of(2) {
             bench.board.run_for(Duration::from_millis(150));
         }
         let later = flash();
         while_busy += usize::from(later != at_cut);
         with_bytes_missing += usize::from(later[new.len()..] != old[new.len()..]);
-        if packet / step as u64 % 2 == 0 && later != old && later != expected {
+        if (packet / step as u64).is_multiple_of(2) && later != old && later != expected {
             assert_eq!(later[..8], [0xFF; 8], "a cut at packet {packet} left a mixture that boots");
         }
         bench.board.set_link(LinkOptions::default());

@@ -36,6 +36,27 @@ fn only_sectors_that_differ_are_rewritten_and_their_other_bytes_stay() {
 }
 
 #[test]
+fn an_image_may_include_an_unchanged_bootloader_that_is_write_protected() {
+    for (device, kib) in [(F401, 16), ("STM32G431RB", 2), ("STM32F103RB", 1), ("STM32G071RB", 2)] {
+        for savings in EVERY_WAY {
+            let bench = Bench::new(device, &format!("write-protect={kib}"), |settings| settings.savings = savings);
+            let sector = kib * 1024;
+            let mut image = noise(sector + 512, 1);
+            image[..10].copy_from_slice(&[0, 0x10, 0, 0x20, 9, 0, 0, 8, 0xFE, 0xE7]);
+            bench.board.load_flash(FLASH, &image).unwrap();
+            image[sector + 9] ^= 0xFF;
+            let flashed = bench.program(FLASH, &image, Job::default()).unwrap();
+            assert_eq!(flashed["ok"], true, "{device} {savings:?} {flashed}");
+            assert!(bench.board.flash()[..image.len()] == image, "{device} {savings:?}");
+
+            image[99] ^= 0xFF;
+            let refused = bench.program(FLASH, &image, Job::default()).unwrap_err();
+            assert!(refused.to_string().contains("write protection"), "{device} {savings:?} {refused}");
+        }
+    }
+}
+
+#[test]
 fn without_confirm_nothing_is_written_or_halted() {
     let bench = Bench::new(F401, "", |settings| settings.policy.allow.push(Right::Erase));
     bench.board.load_flash(FLASH, &[0, 0x10, 0, 0x20, 9, 0, 0, 8, 0xFE, 0xE7]).unwrap();

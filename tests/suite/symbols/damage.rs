@@ -75,7 +75,8 @@ fn a_wrong_address_table_changes_no_line() {
     let next = |start: &usize| Some(start + 4 + word(*start)).filter(|next| *next < table.end);
     let sets: Vec<_> = std::iter::successors(Some(table.start), next).collect();
     // A set is its length, a version, its unit's offset, two sizes, four bytes of padding, and its ranges.
-    let mistakes: [(&str, fn(&mut [u8])); 4] = [
+    type Damage = fn(&mut [u8]);
+    let mistakes: [(&str, Damage); 4] = [
         ("no padding, as IAR 8 writes it", |set| set.copy_within(16.., 12)),
         ("the first unit for all", |set| set[6..10].fill(0)),
         ("no unit's offset", |set| set[6] += 1),
@@ -96,7 +97,7 @@ fn a_function_has_a_line_even_if_it_begins_with_an_inlined_call_that_has_none() 
     let mut bytes = whole.bytes().to_vec();
     // As IAR writes them, inlined calls have no DW_AT_call_line. This makes each a DW_AT_call_column.
     let abbreviations = &mut bytes[span(&whole, ".debug_abbrev").unwrap()];
-    for index in memchr::memmem::find_iter(&abbreviations.to_vec(), &[0x59, 0x0b]) {
+    for index in memchr::memmem::find_iter(abbreviations, &[0x59, 0x0b]).collect::<Vec<_>>() {
         abbreviations[index] = 0x57;
     }
     let programs = parsed(bytes).unwrap();

@@ -59,7 +59,7 @@ impl Flash {
     }
 
     fn program(&mut self, address: u32, bytes: &[u8], cx: &mut Context) {
-        if self.refuses(cx) {
+        if self.refuses(address, cx) {
             return;
         }
         let device = cx.chip.device;
@@ -76,7 +76,7 @@ impl Flash {
 
     /// Carries out the erase that CR describes.
     pub(super) fn erase(&mut self, cx: &mut Context) {
-        if self.control & (ERASE_ONE | ERASE_ALL) == 0 || self.refuses(cx) {
+        if self.control & (ERASE_ONE | ERASE_ALL) == 0 {
             return;
         }
         let device = cx.chip.device;
@@ -88,9 +88,13 @@ impl Flash {
             Erasing::SectorNumber => index == field(self.control, 3, 4),
             Erasing::PageNumber => index == field(self.control, 3, 6),
         };
+        let chosen: Vec<_> = (0..).zip(device.sectors()).filter(|(index, sector)| is_chosen(*index, sector)).collect();
+        if chosen.iter().any(|(_, sector)| self.refuses(sector.start, cx)) {
+            return;
+        }
         let upper_half = FLASH_BASE + device.flash_kib * 512;
         let mut length = 0;
-        for (_, sector) in (0..).zip(device.sectors()).filter(|(index, sector)| is_chosen(*index, sector)) {
+        for (_, sector) in chosen {
             length += sector.end - sector.start;
             if cx.chip.options.wrong_bank && sector.start >= upper_half {
                 continue;
@@ -106,9 +110,11 @@ impl Flash {
         }
     }
 
-    /// Read-out protection shuts flash to changes once a debugger has connected.
-    fn refuses(&mut self, cx: &Context) -> bool {
-        let is_shut = cx.chip.options.read_protection != ReadProtection::Off && cx.wires.debugger_was_seen;
+    /// Read-out protection shuts flash to changes once a debugger has connected, and write protection always does.
+    fn refuses(&mut self, address: u32, cx: &Context) -> bool {
+        let options = &cx.chip.options;
+        let is_shut = options.read_protection != ReadProtection::Off && cx.wires.debugger_was_seen
+            || (FLASH_BASE..FLASH_BASE + options.write_protected_kib * 1024).contains(&address);
         if is_shut {
             self.status |= self.layout.protection_error;
         }
