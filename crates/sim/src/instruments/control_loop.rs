@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::analog::{FULL_SCALE, count_of};
 
 const CLOCK_HZ: f64 = 48e6;
-/// Of a long stretch only so many last ticks are played. The output has forgotten the earlier ones by then.
+/// After a long gap only the last ticks are simulated, since earlier ones no longer affect the output.
 const MOST_TICKS_PLAYED: u64 = 2000;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

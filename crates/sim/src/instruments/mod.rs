@@ -80,7 +80,7 @@ impl Bench {
         if pin == analog::PIN { self.analog.pin_volts(pins.now()) } else { analog::logic_volts(pins.level(pin)) }
     }
 
-    /// Samples are computed late, so this comes before anything that would change them.
+    /// A recording's samples are computed on demand, so call this before anything that would change their values.
     fn catch_up_recording(&mut self, pins: &mut Pins) {
         if self.recording.as_mut().is_some_and(|recording| recording.advance(pins.now(), &mut self.analog)) {
             self.listen(pins);
@@ -88,7 +88,7 @@ impl Bench {
         self.analog.chip_drive = pins.chip_drive(analog::PIN);
     }
 
-    /// Each edge listened to costs time, so only the pins that an instrument needs now are.
+    /// Subscribes to edges only on the pins that an instrument needs now, since each edge costs time.
     fn listen(&self, pins: &mut Pins) {
         let recorded = self.recording.iter().flat_map(Recording::pins);
         pins.listen(&recorded.chain(self.sensor.iter().flat_map(Sensor::pins)).collect::<Vec<_>>());

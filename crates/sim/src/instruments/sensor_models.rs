@@ -135,7 +135,7 @@ fn bosch(values: &[f64], registers: &mut Registers) {
     }
 }
 
-/// It has commands and no registers, so each answer lies at its command's number.
+/// The SHT4x has commands instead of registers, so each answer is stored at the number of its command.
 fn sht4x(values: &[f64], registers: &mut Registers) {
     let with_checksum = |word: u16| {
         let [high, low] = word.to_be_bytes();

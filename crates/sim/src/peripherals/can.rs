@@ -149,7 +149,8 @@ impl Can {
         if self.is(MCR, NART) { self.complete(number, TERR) } else { self.set_outcome(number, TERR) }
     }
 
-    /// The FIFO and number of the filter that takes a frame. Wide beats narrow, a list beats a mask, then low beats high.
+    /// The FIFO and number of the filter that takes a frame. 32-bit filters win over 16-bit ones, then lists over
+    /// masks, then the lowest number.
     fn filter(&self, identifier: u32) -> Option<(usize, u32)> {
         let narrow = identifier >> 16 & 0xFFE0 | (identifier & 2) << 3 | (identifier & 4) << 1 | identifier >> 18 & 7;
         let mut numbers = [0; 2];

@@ -108,7 +108,8 @@ impl Soc<'_> {
             self.state.wires.clocks.enabled.has(gate) && self.chip.slots.iter().any(|slot| slot.name == name)
         };
         if family.apb.contains(&address) || address >> 20 == 0xE00 {
-            Ok(Gap::whole("reserved addresses"))
+            // Nothing answers there on silicon either, so firmware that waits on one is not waiting on a missing model.
+            Ok(Gap { can_block: false, ..Gap::whole("reserved addresses") })
         } else if EXTERNAL_MEMORY.contains(&address) {
             family.memory_controller.filter(is_on).map(|(name, _)| Gap::whole(name)).ok_or(BusError)
         } else {

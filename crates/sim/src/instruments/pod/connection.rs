@@ -45,7 +45,7 @@ enum Mode {
     Closed,
 }
 
-/// What a command gives at once.
+/// A command's immediate result.
 enum Outcome {
     Data(Value),
     Chunks(Vec<Value>),
@@ -69,7 +69,7 @@ impl Connection {
         while self.step() {}
     }
 
-    /// What the pod has to say by now, or `None` once it has hung up. A command that takes time is given a little.
+    /// The pod's output so far, or `None` once it has hung up. If a command is still running, some time passes first.
     pub fn poll(&mut self) -> Option<Vec<u8>> {
         if self.output.is_empty() && self.is_working() {
             self.pod.board.run_for(WAIT_SLICE);
@@ -86,12 +86,12 @@ impl Connection {
         )
     }
 
-    /// Whether it may have something to say without being asked.
+    /// Whether the pod may send output without a further command.
     pub fn is_active(&self) -> bool {
         self.is_working() || matches!(self.mode, Mode::Uart { .. })
     }
 
-    /// Ends what does not outlive a connection.
+    /// Ends the connection's sessions and frees their pins.
     pub fn close(&mut self) {
         self.leave(Mode::Closed);
     }

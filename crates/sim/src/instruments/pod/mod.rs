@@ -69,7 +69,7 @@ impl Pod {
         Connection::new(self.clone())
     }
 
-    /// Brings the instruments up to the present on both sides of a change.
+    /// Brings the instruments up to the present time before and after `change`.
     fn with_bench<R>(&self, change: impl FnOnce(&mut Bench, &mut Pins) -> R) -> R {
         self.board.with_bench(|bench, pins| {
             bench.advance(pins);

@@ -17,7 +17,7 @@ const FASTEST_METER_HZ: u64 = 365;
 pub struct Supply {
     pub holds_reset: bool,
     external_on: bool,
-    /// Counts each rail's requests, since a later one replaces one that is still waiting.
+    /// Numbers the requests to switch each rail, so that a delayed one can tell when a later one has replaced it.
     requests: [u64; 2],
     profile: Option<Profile>,
     profiles_started: u64,
@@ -115,7 +115,7 @@ impl Pod {
         Ok(profile.chunks(was_open_ended && profile.is_over))
     }
 
-    /// Returns whether that profile goes on.
+    /// Returns whether the profile is still being recorded.
     fn sample_profile(&self, ticket: u64) -> bool {
         let mut supply = self.supply.lock();
         let is_ours = supply.profiles_started == ticket;

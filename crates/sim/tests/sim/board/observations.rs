@@ -66,10 +66,11 @@ fn every_left_out_mode_that_can_be_waited_on_is_named() {
         ((0x4000_5400, 3), "I2C1 SMBus mode and PEC"),
         ((0x4001_3000, 1 << 10), "SPI1 CRC, receive-only and one-line modes"),
         ((0x4001_2008, 1 << 22), "ADC1 injected channels"),
-        ((0x4000_4800, 1), "reserved addresses"),
     ] {
         assert_eq!(gaps(&after(F4, "", &[apb1, apb2, write], write.0, 0)), [(name.into(), Polling::Now)]);
     }
+    let absent_usart3 = after(F4, "", &[], 0x4000_4800, 0);
+    assert_eq!(gaps(&absent_usart3), [("reserved addresses".into(), Polling::No)]);
     let dead_time = after(F4, "", &[apb2, (0x4001_0044, 8)], 0x4001_0010, 0);
     assert_eq!(gaps(&dead_time), [("TIM1 dead time and break input".into(), Polling::No)]);
 }
