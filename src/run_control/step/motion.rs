@@ -2,7 +2,7 @@
 
 use crate::analysis::unwind;
 use crate::run_control::Debuggee;
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Means, Result};
 use thumb::Instruction;
 
 #[derive(Clone)]
@@ -29,7 +29,7 @@ impl Motion {
                 Ok(Self::Run { targets: vec![caller.pc], sp: caller.registers.core[13].map(|sp| sp.value) })
             }
             None => Err(Error::new(ErrorCode::Unsupported, format!("there is no caller to return to: {}", stack.end))
-                .hint("Step by instruction, or use debug_run with `to`.")),
+                .hint_by(Means::Resume, "Step by instruction, or run `to` a place.")),
         }
     }
 }
