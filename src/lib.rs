@@ -7,7 +7,6 @@
 #![cfg_attr(not(feature = "internals"), allow(unused_imports))]
 
 mod analysis;
-mod budget;
 mod chip;
 #[doc(hidden)]
 pub mod cli;

@@ -14,7 +14,7 @@ use super::{Console, Link, RttState, RttStatus, Source, SwoOptions, UartOptions,
 use crate::chip::CoreKind;
 use crate::chip::cortex_m::scs::{CCR, CPUID};
 use crate::semihosting::{Semihosted, Semihosting};
-use base::{AddressRange, Error, ErrorCode, Result};
+use base::{AddressRange, Error, ErrorCode, Means, Result};
 
 /// Enough polls to empty a stopped target. A running one may never run dry.
 const DRAIN_POLLS: usize = 8;
@@ -204,7 +204,10 @@ impl Reader {
             (Source::Uart(0), Some(uart)) => uart.write(bytes)?,
             (Source::Uart(usart), _) => match link.write_board_uart(Some(usart).filter(|usart| *usart > 0), bytes) {
                 Some(sent) => sent.map(|()| bytes.len())?,
-                None => return Err(unavailable("no serial port is open").hint("Name one with `port` in console_read.")),
+                None => {
+                    return Err(unavailable("no serial port is open")
+                        .hint_by(Means::ReadConsole, "Name one as the `port` to read."));
+                }
             },
             _ => return Err(takes_no_input()),
         };

@@ -8,7 +8,7 @@ use gimli::constants as dw;
 use super::dwarf::{Die, Unit};
 use super::{Function, Location, Programs, Scope, SymbolKind, names};
 use base::foreign_path::{self, same_file};
-use base::{Address, Error, ErrorCode, Result, parse_number};
+use base::{Address, Error, ErrorCode, Means, Result, parse_number};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resolved {
@@ -180,7 +180,7 @@ impl Programs {
         }
         if self.functions_named(name).iter().any(|function| function.inlined) {
             return not_found(format!("`{name}` is inlined wherever it is used, so it has no address of its own"))
-                .hint("code_lookup lists its copies, and a breakpoint on its name stops in each.");
+                .hint_by(Means::LookUpCode, "A breakpoint on its name stops in each copy. List the copies.");
         }
         if !dies.is_empty() {
             return not_found(format!(

@@ -180,7 +180,7 @@ impl Flasher<'_> {
             if options.and_then(|options| options.hardware_watchdog) == Some(true) {
                 suspects.insert(0, "the hardware watchdog, which the option bytes turn on");
             }
-            error.hint = format!("Suspects: {}. register_read of FLASH shows the option bytes.", suspects.join("; "));
+            error.hint = format!("Suspects: {}. The FLASH registers show the option bytes.", suspects.join("; "));
         }
         if self.state.image_is_partial {
             error = outcome_unknown(error);

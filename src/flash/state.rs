@@ -1,5 +1,7 @@
 //! What a session knows about the contents of flash.
 
+use std::path::PathBuf;
+
 use super::Comparison;
 use base::{Error, ErrorCode, Result};
 
@@ -11,6 +13,8 @@ pub struct FlashState {
     pub contradiction: Option<String>,
     /// A flash began erasing and did not finish.
     pub image_is_partial: bool,
+    /// The record of an unfinished flash that was found on attaching.
+    pub unfinished_journal: Option<PathBuf>,
 }
 
 impl FlashState {

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Instruments;
 use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Readings, Role, SpiSettings};
 use crate::limits;
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Means, Result};
 
 const CAN_POLL: Duration = Duration::from_millis(5);
 /// This many reads empty the pod's queue of CAN frames.
@@ -172,9 +172,10 @@ impl Instruments<'_> {
             mode,
         };
         self.commands.transfer_spi(&settings, bytes).map_err(|error| match error.code {
-            ErrorCode::PinConflict | ErrorCode::DeviceBusy if self.has_debugger() => {
-                error.hint("The pod's SPI master and SWD share one engine: call debug_disconnect first.")
-            }
+            ErrorCode::PinConflict | ErrorCode::DeviceBusy if self.has_debugger() => error.hint_by(
+                Means::Disconnect,
+                "The pod's SPI master and SWD share one engine: first end the debug session.",
+            ),
             _ => error,
         })
     }

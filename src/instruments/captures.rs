@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::{Bench, Instruments};
 use crate::instruments::pod::{ArmedCapture, Capture, CaptureRequest};
 use crate::limits;
-use base::{Error, ErrorCode, Job, Result};
+use base::{Error, ErrorCode, Job, Means, Result};
 
 pub type CaptureId = u32;
 
@@ -41,11 +41,13 @@ impl Bench {
         let captures = self.captures.lock();
         let found = captures.kept.iter().rev().find(|(kept, _)| id.is_none_or(|id| id == *kept));
         found.cloned().ok_or_else(|| {
-            let hint = match captures.armed {
-                Some(_) => "Collect the armed capture first.".into(),
-                None => format!("Take one with bench_capture. The last {} are kept.", limits::KEPT_CAPTURES),
-            };
-            Error::invalid_argument("there is no such capture").hint(hint)
+            let error = Error::invalid_argument("there is no such capture");
+            match captures.armed {
+                Some(_) => error.hint("Collect the armed capture first."),
+                None => {
+                    error.hint_by(Means::Capture, format!("The last {} are kept. Take one.", limits::KEPT_CAPTURES))
+                }
+            }
         })
     }
 }

@@ -52,17 +52,14 @@ impl Terminal {
         Ok(())
     }
 
-    /// Returns how many bytes were sent.
-    fn forget_before(&mut self, start: usize) -> usize {
+    fn forget_before(&mut self, start: usize) {
         let start = self.unread.floor_char_boundary(start);
         self.unread.drain(..start);
         self.dropped += start as u64;
-        start
     }
 
-    /// Gives the text up to `end`, or as much of its tail as fits in a result.
+    /// Gives the text up to `end`.
     fn take(&mut self, end: usize, matched: Option<bool>) -> Heard {
-        let end = end - self.forget_before(end.saturating_sub(limits::BENCH_TEXT_BYTES));
         let dropped_bytes = Some(std::mem::take(&mut self.dropped)).filter(|dropped| *dropped > 0);
         Heard { text: self.unread.drain(..end).collect(), matched, dropped_bytes }
     }

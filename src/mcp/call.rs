@@ -56,7 +56,7 @@ impl Call {
 
     /// Calls a tool as a client would, under the same policy and toolsets.
     pub fn invoke(&self, tool: &str, arguments: Value) -> Result<Value> {
-        let mut result = self.toolbox.dispatch(self, tool, arguments)?;
+        let mut result = self.toolbox.dispatch(self, tool, arguments).map_err(super::naming_the_tool)?;
         if let (Some(session), Some(fields)) = (self.session.lock().as_ref(), result.as_object_mut()) {
             if session.is_simulated() {
                 fields.insert("simulated".into(), true.into());

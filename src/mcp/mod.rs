@@ -3,7 +3,9 @@
 pub mod aliases;
 mod approval;
 mod arguments;
+mod budget;
 mod call;
+mod hints;
 mod http;
 mod jobs;
 mod prompts;
@@ -17,6 +19,7 @@ mod toolbox;
 pub mod tools;
 
 pub use call::Call;
+pub use hints::naming_the_tool;
 pub use http::serve as serve_http;
 pub use stdio::serve as serve_stdio;
 pub use tool::{Effect, Tool};

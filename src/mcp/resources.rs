@@ -26,7 +26,9 @@ pub fn read(call: &Call, uri: &str) -> Result<ResourceContents, ErrorData> {
         HELP => (include_str!("bench-help.md").into(), MARKDOWN),
         WIRING => {
             let status = Toolbox::run(call, "bench_status", json!({}));
-            let status = status.map_err(|error| ErrorData::internal_error(format!("{error}. {}", error.hint), None))?;
+            let status = status
+                .map_err(super::naming_the_tool)
+                .map_err(|error| ErrorData::internal_error(format!("{error}. {}", error.hint), None))?;
             (json!({"source": status["wiring_source"], "profile": status["wiring"]}).to_string(), JSON)
         }
         _ => return Err(ErrorData::resource_not_found(format!("there is no resource {uri:.200}"), None)),

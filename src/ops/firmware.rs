@@ -10,7 +10,7 @@ use crate::project::{Defaults, Project, paths};
 use crate::session::{ConnectRequest, SessionHandle};
 use crate::settings::Interface;
 use crate::settings::Settings;
-use base::{Error, ErrorCode, Job, Result};
+use base::{Error, ErrorCode, Job, Means, Result};
 
 /// How long start-up code may take to reach where a `launch.json` entry stops.
 const START_UP: Duration = Duration::from_secs(10);
@@ -110,7 +110,7 @@ fn launched(mut request: ConnectRequest, launch: &Launch, settings: &Settings) -
     let has_probe = request.probe.is_some() || request.dump.is_some() || !settings.probes.is_empty();
     if launch.is_for_simulator && !has_probe {
         return Err(Error::new(ErrorCode::Unsupported, "the entry is for C-SPY's simulator")
-            .hint("Pass probe: \"sim\" for the simulated board, or use vendor_debug."));
+            .hint_by(Means::VendorDebugger, "Pass probe: \"sim\" for the simulated board, or run it in C-SPY."));
     }
     let built = |image: &PathBuf| paths::built_image(image, &settings.roots);
     if request.elf.is_none() {

@@ -10,7 +10,7 @@ use crate::instruments::{Bench, Lines, Received};
 use crate::probe::{Claim, ProbeName, simulator};
 use crate::session::SessionHandle;
 use crate::settings::{BenchSettings, Settings};
-use base::{Error, ErrorCode, Job, Result};
+use base::{Error, ErrorCode, Job, Means, Result};
 
 /// Names the reset line and UART of the debug session's probe.
 const PROBE: &str = "probe";
@@ -70,9 +70,10 @@ impl BenchSlot {
 }
 
 fn no_bench() -> Error {
-    Error::new(ErrorCode::BenchUnavailable, "there is no bench").hint(
-        "Start the server with --bench HOST for a BenchPod, call bench_setup with connection \"sim\", \
-         or call debug_connect to use the probe's reset line and UART.",
+    Error::new(ErrorCode::BenchUnavailable, "there is no bench").hint_by(
+        Means::SetUpBench,
+        "Start the server with --bench HOST for a BenchPod, open a debug session to use the probe's reset line and \
+         UART, or choose the connection \"sim\".",
     )
 }
 

@@ -1,7 +1,7 @@
 //! Reading and writing raw memory.
 
 use crate::session::{SessionHandle, Written};
-use base::{Address, AddressRange, Error, Job, Result};
+use base::{Address, AddressRange, Error, Job, Means, Result};
 
 pub struct Read {
     pub address: u32,
@@ -27,7 +27,10 @@ pub fn read(handle: &SessionHandle, place: String, length: usize, job: &Job) -> 
         // Reading one such register is deliberate. Sweeping over it is not.
         if let Some(effect) = effect.as_ref().filter(|effect| length > 4 || effect.address != address) {
             return Err(Error::invalid_argument(format!("the range holds {}, and {}", effect.register, effect.effect))
-                .hint("Use register_read, which skips it, or read that register alone."));
+                .hint_by(
+                    Means::ReadRegisters,
+                    "Read that register alone, or skip it by reading the peripheral by name.",
+                ));
         }
         let note = effect.map(|effect| effect.after_reading());
         Ok(Read { address, bytes: session.read_memory(address, length)?, note })

@@ -16,7 +16,7 @@ pub fn trace(handle: &SessionHandle, task: Option<String>, detail: Detail, job: 
         let (programs, chip) = (session.programs.clone(), session.chip.clone());
         if let Some(frames) = session.dump().map(|dump| dump.other_architecture_stack(&programs)).transpose()?.flatten()
         {
-            return Ok((Trace::page(frames, detail.start, detail.budget), None));
+            return Ok((Trace { frames: frames.into_iter().skip(detail.start).collect(), next: None }, None));
         }
         let hidden = if task.is_none() { session.hidden_inline_frames() } else { 0 };
         let stack = rtos::stack_of(session.target(), &programs, task.as_deref())?;

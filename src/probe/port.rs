@@ -10,7 +10,7 @@ use super::dap::{MemoryAp, SharedClient};
 use super::{LinkError, Op, Width, link_error};
 use crate::chip::cortex_m::scs::CPUID;
 use crate::settings::Savings;
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Means, Result};
 
 /// How long an [`Op::Await`] reads from the host before it gives up.
 const AWAIT_PATIENCE: Duration = Duration::from_millis(100);
@@ -155,8 +155,10 @@ impl Port {
 
     fn note<T>(&mut self, result: Result<T, ArmError>) -> Result<T> {
         result.map_err(|cause| match cause {
-            ArmError::Timeout => Error::new(ErrorCode::Timeout, "the core did not respond in time")
-                .hint("It may be held in reset, or have no clock. Try debug_reset, or connect with under_reset: true."),
+            ArmError::Timeout => Error::new(ErrorCode::Timeout, "the core did not respond in time").hint_by(
+                Means::Reset,
+                "It may be held in reset, or have no clock. Connect with under_reset: true, or reset it.",
+            ),
             cause => {
                 let kind = LinkError::of(&cause);
                 let error = kind.explain(&cause);

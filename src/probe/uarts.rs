@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Claim;
 use crate::instruments::pod::Pod;
-use base::{Error, ErrorCode, Job, Result};
+use base::{Error, ErrorCode, Job, Means, Result};
 use sim::{Board, Uart};
 
 pub struct BoardUarts {
@@ -73,7 +73,10 @@ impl BoardUarts {
         match uart.map(|uart| uart.write(bytes)) {
             Some(taken) if taken == bytes.len() => Ok(()),
             Some(taken) => Err(Error::new(ErrorCode::ConsoleUnavailable, format!("the USART took only {taken} bytes"))
-                .hint("Its receiver may be off, or its RX pin not routed: see peripheral_check.")),
+                .hint_by(
+                    Means::CheckPeripherals,
+                    "Its receiver may be off, or its RX pin not routed. Check its setup.",
+                )),
             None => Err(Error::new(ErrorCode::ConsoleUnavailable, "the simulated chip has no such USART")),
         }
     }

@@ -12,7 +12,7 @@ use crate::cortex_m::{Purpose, guard};
 use crate::firmware::TypeKind;
 use crate::probe::outcome_unknown;
 use crate::settings::Right;
-use base::{Address, AddressRange, Error, ErrorCode, Job, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Job, Means, Result};
 
 #[derive(Serialize, JsonSchema)]
 pub struct Written {
@@ -60,7 +60,8 @@ pub(super) fn write_guarded(session: &mut Session, address: u32, bytes: &[u8]) -
     let permit = control.target.guard.permit(address, bytes.len(), Purpose::Request)?;
     let range = permit.range();
     if guard::is_flash(control.target.chip, range) {
-        return Err(Error::new(ErrorCode::MemoryUnwritable, format!("{range} is flash")).hint("Use flash_program."));
+        return Err(Error::new(ErrorCode::MemoryUnwritable, format!("{range} is flash"))
+            .hint_by(Means::Flash, "Flash it as an image."));
     }
     control.write(permit, bytes)
 }

@@ -20,7 +20,7 @@ use crate::run_control::breakpoints::{Access, Comparators, Listed, Request};
 use crate::run_control::step::StepMode;
 use base::{AddressRange, Job, Result};
 
-/// A session as `debug_connect` and `debug_session_status` show it.
+/// What callers are told about a session.
 #[derive(Serialize, JsonSchema)]
 pub struct Description {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +43,13 @@ impl Session {
         let is_outdated = self.programs.application().is_some_and(|program| program.is_outdated());
         let outdated =
             is_outdated.then(|| "The ELF file has changed since it was loaded. Flash it to use the new one.".into());
+        let unfinished = self.flash.unfinished_journal.as_ref().map(|journal| {
+            format!(
+                "An earlier flash of this board did not finish. Flash again, or delete {} if another program has \
+                 flashed it since.",
+                journal.display()
+            )
+        });
         Description {
             elf_path: self.programs.application().map(|program| self.settings.roots.display(program.path())),
             image_matches: self.flash.comparison.as_ref().map(Comparison::is_equal),
@@ -54,6 +61,7 @@ impl Session {
                 .iter()
                 .chain(&self.flash.contradiction)
                 .cloned()
+                .chain(unfinished)
                 .chain(outdated)
                 .chain(self.programs.missing_debug_files())
                 .collect(),

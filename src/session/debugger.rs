@@ -10,7 +10,7 @@ use super::{ConnectRequest, Leave, SessionHandle};
 use crate::chip::{Chip, Sources};
 use crate::probe::{Claim, ProbeName};
 use crate::settings::Settings;
-use base::{Error, ErrorCode, Job, Result};
+use base::{Error, ErrorCode, Job, Means, Result};
 
 /// Dropping it detaches from every board.
 pub struct Debugger {
@@ -30,7 +30,7 @@ impl Debugger {
                 ErrorCode::LimitExceeded,
                 format!("{} sessions are open", self.settings.max_sessions),
             )
-            .hint("End one with debug_disconnect."));
+            .hint_by(Means::Disconnect, "End one."));
         }
         let id = format!("s{}", self.opened.fetch_add(1, Ordering::Relaxed) + 1);
         let handle = SessionHandle::open(id, request, self.settings.clone(), job)?;
@@ -72,9 +72,8 @@ impl Debugger {
             request.frequency_khz.zip(session.frequency_khz()).filter(|(asked, own)| asked != own)
         {
             let message = format!("session {} has that probe open at {own} kHz, not {asked}", session.id());
-            return Err(
-                Error::invalid_argument(message).hint("End it with debug_disconnect, or leave `frequency_khz` out.")
-            );
+            return Err(Error::invalid_argument(message)
+                .hint_by(Means::Disconnect, "Leave `frequency_khz` out, or end that session."));
         }
         let sources = Sources { target_files: self.settings.target_files.clone(), ..Sources::default() };
         match request.device.as_deref().map(|name| Chip::find(name, &sources)).transpose()? {
@@ -86,7 +85,7 @@ impl Debugger {
                     chip.name()
                 );
                 Err(Error::new(ErrorCode::DeviceMismatch, message)
-                    .hint("End it with debug_disconnect, or leave `device` out."))
+                    .hint_by(Means::Disconnect, "Leave `device` out, or end that session."))
             }
             _ => Ok(Some(session)),
         }

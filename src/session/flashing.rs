@@ -9,8 +9,6 @@ use crate::probe::Width;
 use crate::settings::{Right, Toolset};
 use base::{AddressRange, ErrorCode, Job, Result};
 
-const UNFINISHED: &str = "An earlier flash of this board did not finish";
-
 pub(super) fn plan_flash(session: &mut Session, image: &Image) -> Result<Plan> {
     let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
     Plan::new(&session.chip, dual_bank, image, &session.settings.policy)
@@ -54,7 +52,7 @@ fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
     job.check()?;
     session.control()?.prepare_for_flashing()?;
     let flashed = session.with_flasher(|flasher| flasher.rewrite_sectors(plan, job));
-    flashed.inspect(|_| session.notes.retain(|note| !note.starts_with(UNFINISHED))).or_else(|error| {
+    flashed.inspect(|_| session.flash.unfinished_journal = None).or_else(|error| {
         if session.link().is_some_and(|link| link.broken().is_none()) {
             // Leave the core at its reset vector, not in the algorithm. The first error is the one that matters.
             let restarted = session.control().and_then(|mut control| control.restart("reset"));
@@ -150,9 +148,6 @@ pub(super) fn note_interrupted_flash(session: &mut Session) -> Result<()> {
     let holds_elf = session.flash.comparison.as_ref().is_some_and(Comparison::is_equal);
     let journal = journal.filter(|_| session.flash.image_is_partial || !holds_elf);
     session.flash.image_is_partial = journal.is_some();
-    session.notes.retain(|note| !note.starts_with(UNFINISHED));
-    session.notes.extend(journal.map(|journal| {
-        format!("{UNFINISHED}. Flash again, or delete {} if another program has flashed it since.", journal.display())
-    }));
+    session.flash.unfinished_journal = journal;
     Ok(())
 }

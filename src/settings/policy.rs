@@ -8,7 +8,7 @@ use base::{AddressRange, Error, ErrorCode, Result};
 pub enum Right {
     /// Erase flash without programming it
     Erase,
-    /// memory_write into flash
+    /// Write to flash as if it were memory
     FlashWrite,
     /// Change an .ioc file that CubeMX has not checked
     UnvalidatedApply,

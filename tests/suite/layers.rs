@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
+use stm32_mcp::internals::mcp::tools;
 
 use crate::support::repository;
 
@@ -28,6 +29,10 @@ fn modules() -> Modules {
 
 fn folder(path: &str) -> &str {
     path.split("::").next().unwrap()
+}
+
+fn is_front_end(folder: &str) -> bool {
+    ["cli", "mcp", "hil"].contains(&folder)
 }
 
 /// Each folder's row in the table of layers, counted from the top.
@@ -184,10 +189,40 @@ fn a_session_has_methods_in_two_files_at_most() {
 
 #[test]
 fn no_front_end_can_send_a_closure_to_a_session() {
-    let is_front_end = |folder: &str| ["cli", "mcp", "hil"].contains(&folder);
     let closure = r"\bSession\b|\.(run|run_as_is|inspect)\([^,()|]+(\(\))?,\s*(move )?\|";
     assert!(matching(|folder| folder == "ops", closure).contains(&"ops::memory".into()));
     assert_eq!(matching(is_front_end, closure), [""; 0]);
+}
+
+#[test]
+fn only_front_ends_name_tools() {
+    // `doctor` is a command too.
+    let names: Vec<_> = tools::all().iter().map(|(_, tool)| tool.name).filter(|name| *name != "doctor").collect();
+    // The name as a word of a sentence, and not as a function or a module.
+    let naming = format!(r#"["` ]({})(["`']|[.,;:]?( [a-z`]|")|\. )"#, names.join("|"));
+    assert!(matching(is_front_end, &naming).contains(&"mcp::hints".into()));
+    assert_eq!(matching(|folder| !is_front_end(folder), &naming), [""; 0]);
+    for code in base::ErrorCode::ALL {
+        assert!(!names.iter().any(|name| code.hint().contains(name)), "{code}");
+    }
+}
+
+#[test]
+fn only_front_ends_shape_results_as_json() {
+    assert_eq!(
+        matching(
+            |folder| !is_front_end(folder),
+            r"\bjson_bytes\b|\bbudget::|\b(MAX_RESULT|BENCH_TEXT|REGISTER_LIST|LISTED_DIFF)_BYTES\b[^:]"
+        ),
+        [""; 0]
+    );
+    // These read or write JSON as the format of a file, a pod's wire or defmt's table.
+    let formats =
+        ["analysis::dump::elf_core", "console::defmt", "cubemx", "instruments::pod", "project", "run_control::patches"];
+    let (known, others): (Vec<_>, Vec<_>) = matching(|folder| !is_front_end(folder), r"\bserde_json\b")
+        .into_iter()
+        .partition(|module| formats.iter().any(|format| module.starts_with(format)));
+    assert!(!known.is_empty() && others.is_empty(), "{others:?}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::{fmt, io};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::ErrorCode;
+use super::{ErrorCode, Means};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -17,12 +17,20 @@ pub struct Error {
     pub message: String,
     pub hint: String,
     pub retryable: bool,
+    #[serde(skip)]
+    pub means: Option<Means>,
 }
 
 impl Error {
     /// An error with its code's general hint. Give a better one with [`Error::hint`] where there is one.
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), hint: code.hint().into(), retryable: code.retryable() }
+        Self {
+            code,
+            message: message.into(),
+            hint: code.hint().into(),
+            retryable: code.retryable(),
+            means: code.means(),
+        }
     }
 
     pub fn invalid_argument(message: impl Into<String>) -> Self {
@@ -42,9 +50,14 @@ impl Error {
     }
 
     #[must_use]
-    pub fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.hint = hint.into();
-        self
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        self.hint_by(None, hint)
+    }
+
+    /// A hint whose last sentence is an instruction that `means` carries out.
+    #[must_use]
+    pub fn hint_by(self, means: impl Into<Option<Means>>, hint: impl Into<String>) -> Self {
+        Self { hint: hint.into(), means: means.into(), ..self }
     }
 
     /// Makes the hint list the `known` names nearest to `wrong`, if any is near.

@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Means;
+
 macro_rules! error_codes {
-    ($($name:ident, $retryable:literal, $hint:literal;)*) => {
+    ($($name:ident, $retryable:literal, $hint:literal $(by $means:ident)?;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
         #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
         #[schemars(with = "String")]
@@ -21,6 +23,14 @@ macro_rules! error_codes {
             /// The next step, when nothing more exact is known.
             pub fn hint(self) -> &'static str {
                 match self { $(Self::$name => $hint),* }
+            }
+
+            /// What carries out [`ErrorCode::hint`].
+            pub(crate) fn means(self) -> Option<Means> {
+                match self {
+                    $($(Self::$name => Some(Means::$means),)?)*
+                    _ => None,
+                }
             }
         }
     };
@@ -56,7 +66,7 @@ error_codes! {
     DeviceBusy, true, "End the holder's session, or start with --lease-wait to wait for it.";
     ProbeLost, true, "Check the probe's cable. The next call reconnects.";
     TargetUnreachable, true, "Check the board's power and SWD wiring, or connect with under_reset: true.";
-    NoSession, false, "Open one with debug_connect or firmware_run.";
+    NoSession, false, "Open one." by Connect;
     UnknownDevice, false, "Pass `device`, such as STM32F401RE or NUCLEO-G431RB.";
     DeviceMismatch, false, "Correct `device`, or leave it out to detect the chip.";
     ReadProtected, false, "Removing the protection erases the chip. Do that yourself, with STM32CubeProgrammer.";
@@ -69,25 +79,25 @@ error_codes! {
     VerifyFailed, false, "The target does not hold what was written.";
 
     // A core's state
-    TargetRunning, false, "Halt it first with debug_halt.";
-    MemoryUnreadable, false, "Check the address against the memory map from chip_info.";
-    MemoryUnwritable, false, "Check the address against the memory map from chip_info.";
+    TargetRunning, false, "Halt it first." by Halt;
+    MemoryUnreadable, false, "Check the address against the memory map." by DescribeChip;
+    MemoryUnwritable, false, "Check the address against the memory map." by DescribeChip;
     RegisterUnavailable, false, "This core or dump has no such register.";
-    UnknownRegister, false, "chip_info lists the registers.";
+    UnknownRegister, false, "List the registers." by DescribeChip;
     NoComparator, false, "Clear or disable a breakpoint first.";
-    BreakpointNotFound, false, "breakpoint_list shows the numbers.";
+    BreakpointNotFound, false, "Look up its number." by ListBreakpoints;
 
     // Symbols and values
     NoSymbols, false, "Connect with elf_path, and build with -g.";
-    SymbolNotFound, false, "Search for it with code_lookup.";
+    SymbolNotFound, false, "Search for it." by LookUpCode;
     InvalidExpression, false, "Correct the expression, which is read as C.";
     ValueUnavailable, false, "Look at another line or frame, or build with -Og.";
 
     // Consoles
-    ConsoleUnavailable, false, "console_read with no source shows what there is.";
+    ConsoleUnavailable, false, "To see what there is, read without a source." by ReadConsole;
 
     // Projects and vendor tools
-    ProjectNotFound, false, "project_list shows the projects under a folder.";
+    ProjectNotFound, false, "List the projects under a folder." by ListProjects;
     ToolNotFound, false, "doctor says which programs were found, and how to name one.";
     ToolFailed, false, "Read the program's log for the cause.";
 

@@ -106,7 +106,7 @@ pub fn read(bytes: &[u8]) -> Result<Option<(Description, Vec<Segment>)>> {
             }
         }
     }
-    Ok(Some((description.ok_or_else(|| not_a_dump("this core file was not written by debug_dump"))?, segments)))
+    Ok(Some((description.ok_or_else(|| not_a_dump("this core file was not written by stm32-mcp"))?, segments)))
 }
 
 fn check_version(json: &[u8]) -> Result<()> {

@@ -172,7 +172,7 @@ impl Target for Dump {
     fn register(&mut self, register: CoreRegister) -> Result<u32> {
         if let Some(dump) = &self.other_architecture {
             let message = format!("this needs a Cortex-M core, and the dump is of {:?}", dump.core_type);
-            return Err(Error::new(ErrorCode::Unsupported, message).hint("stack_trace and memory_read work on it."));
+            return Err(Error::new(ErrorCode::Unsupported, message).hint("Its stack and its memory can still be read."));
         }
         let value = self.description.registers.get(&register.to_string()).copied();
         value.ok_or_else(|| Error::new(ErrorCode::RegisterUnavailable, format!("the dump has no register {register}")))
@@ -208,5 +208,5 @@ fn constant_sections(program: &Program) -> impl Iterator<Item = (u32, &[u8])> {
 }
 
 fn not_a_dump(reason: impl Into<String>) -> Error {
-    Error::new(ErrorCode::InvalidFile, reason).hint("Pass a file from debug_dump, or from probe-rs's dump command.")
+    Error::new(ErrorCode::InvalidFile, reason).hint("Pass a dump that stm32-mcp or probe-rs wrote.")
 }

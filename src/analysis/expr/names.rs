@@ -8,7 +8,7 @@ use super::tree::{Node, Operation};
 use super::type_name::{is_keyword, well_known};
 use crate::analysis::value::{FrameContext, Number, Value};
 use crate::firmware::{Global, Length, Macro, Programs, Scope, Symbol, SymbolKind, Type, Variable};
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Means, Result};
 
 pub(super) struct Names<'a> {
     programs: &'a Programs,
@@ -128,7 +128,8 @@ impl<'a> Names<'a> {
             return no_program;
         }
         if let Ok(Some(ty)) = self.type_named(name) {
-            return super::invalid(format!("{ty} is a type, not a value")).hint("code_lookup shows its members.");
+            return super::invalid(format!("{ty} is a type, not a value"))
+                .hint_by(Means::LookUpCode, "Look up its members.");
         }
         if self.programs.describes_function(name) {
             return self.programs.unknown_function(name);
@@ -138,21 +139,27 @@ impl<'a> Names<'a> {
             return self.suggest(error.hint(missing), name);
         }
         let has_debug_info = self.programs.iter().any(|program| program.has_debug_info());
-        let (place, hint) = match (has_debug_info, self.has_frame) {
-            (false, _) => ("among the symbols, and the image has no debug information", "Build with -g."),
+        let search = Some(Means::LookUpCode);
+        let (place, means, hint) = match (has_debug_info, self.has_frame) {
+            (false, _) => ("among the symbols, and the image has no debug information", None, "Build with -g."),
             _ if !name.contains(char::is_lowercase) => {
-                ("here", "If it is a macro, build with -g3, or use register_read.")
+                ("here", Some(Means::ReadRegisters), "If it is a macro, build with -g3, or read the register by name.")
             }
-            (true, true) => ("in this frame", "Give another `frame`, or search with code_lookup."),
-            (true, false) => ("among the globals", "A local needs a halted core. Otherwise search with code_lookup."),
+            (true, true) => ("in this frame", search, "Give another `frame`, or search."),
+            (true, false) => ("among the globals", search, "A local needs a halted core. Otherwise search."),
         };
-        self.suggest(Error::new(ErrorCode::SymbolNotFound, format!("there is no `{name}` {place}")).hint(hint), name)
+        self.suggest(
+            Error::new(ErrorCode::SymbolNotFound, format!("there is no `{name}` {place}")).hint_by(means, hint),
+            name,
+        )
     }
 
     pub fn suggest(&self, error: Error, name: &str) -> Error {
-        let general = error.hint.clone();
-        let error = error.suggest(name, self.locals.iter().map(Variable::name).chain(self.programs.global_names()));
-        if error.hint == general { error } else { Error { hint: format!("{} {general}", error.hint), ..error } }
+        let known = self.locals.iter().map(Variable::name).chain(self.programs.global_names());
+        match base::text::nearest(name, known).join(", ") {
+            near if near.is_empty() => error,
+            near => Error { hint: format!("Did you mean {near}? {}", error.hint), ..error },
+        }
     }
 }
 

@@ -76,8 +76,9 @@ impl<'a> Parser<'a> {
         let is_comparison = ["==", "!=", "<=", ">="].iter().any(|symbol| token.is(symbol));
         let error = match token.kind {
             Kind::End => invalid(format!("expected {what}, but the expression ends")),
-            _ if changes && !is_comparison => invalid(format!("`{}` would change the target", token.text)).hint(
-                "To compare, write ==. To change a variable, give evaluate_expression the new value as `assign`.",
+            _ if changes && !is_comparison => invalid(format!("`{}` would change the target", token.text)).hint_by(
+                base::Means::Assign,
+                "To compare, write ==. To change a variable, give the new value separately.",
             ),
             _ => invalid(format!("expected {what}, not `{}`", token.text)),
         };

@@ -32,6 +32,10 @@ pub struct Finding {
     pub cause: Option<Cause>,
     /// What happened, as a clause to which " at <location>" can be added.
     pub what: String,
+    /// `what` names the running task, so the summary need not.
+    pub names_task: bool,
+    /// Nothing is wrong, and `what` only says what the core is doing.
+    pub is_whereabouts: bool,
     pub blame: Option<Location>,
     pub address: Option<u32>,
     pub inferred: bool,
@@ -48,6 +52,8 @@ impl Finding {
         Self {
             cause,
             what,
+            names_task: false,
+            is_whereabouts: false,
             blame: None,
             address: None,
             inferred: false,
@@ -114,11 +120,16 @@ impl<'a> Case<'a> {
     }
 
     /// Blames the real frame `index`, or the project's call that led there if it is in a library.
-    pub fn blame(&self, mut finding: Finding, index: usize) -> Finding {
+    pub fn blame(&self, finding: Finding, index: usize) -> Finding {
+        self.blame_joined(finding, index, ", ")
+    }
+
+    /// As [`Case::blame`], with `joint` before the clause that names the library function.
+    pub fn blame_joined(&self, mut finding: Finding, index: usize, joint: &str) -> Finding {
         let Some(culprit) = Self::culprit(self.places_from(index)) else { return finding };
         let is_inside = |place: &Activation| (place.frame, place.inline_depth) < (culprit.frame, culprit.inline_depth);
         if let Some(called) = self.places_from(index).take_while(is_inside).last().and_then(|at| at.location.function) {
-            finding.what = format!("{}, inside {called}, called", finding.what.trim_end_matches(','));
+            finding.what = format!("{}{joint}inside {called}, called", finding.what.trim_end_matches(','));
             finding.hints.push(format!("Check what that line passes to {called}."));
         }
         finding.context = self.stack.frames.get(index).map(|frame| frame.exception);

@@ -143,7 +143,7 @@ fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction
         return case.blame(finding, 0);
     }
     finding.what += &format!("; the core was at {}", case.machine.programs.location(frame.pc));
-    finding.hint("The instruction there does not explain it. Check with flash_verify that flash holds this build.")
+    finding.hint("The instruction there does not explain it. Verify that flash holds this build.")
 }
 
 /// The cause that the flags alone suggest.

@@ -66,6 +66,7 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
     };
 
     let finding = Finding::new(Cause::StackOverflow, format!("stack overflow: {stack} {how}"));
+    let finding = Finding { names_task: task.is_some(), ..finding };
     let finding = if innermost.is_some() { find_hog(case, finding, None) } else { recover(case, finding, searched)? };
     Ok(Some(finding))
 }
@@ -80,7 +81,7 @@ pub fn explain_kernel_fault(case: &mut Case) -> Result<Option<Finding>> {
         "stack overflow: the stack of task \"{task}\" is {bytes} bytes past its end, and the kernel then faulted"
     );
     let hint =
-        "stack_trace with `task` shows its calls. Enlarge its stack, and set configCHECK_FOR_STACK_OVERFLOW to 2.";
+        "That task's stack trace shows its calls. Enlarge its stack, and set configCHECK_FOR_STACK_OVERFLOW to 2.";
     Ok(Some(case.without_place(Finding::new(Cause::StackOverflow, what).inferred(true).hint(hint))))
 }
 

@@ -59,7 +59,7 @@ fn stuck(case: &mut Case) -> Result<Option<Finding>> {
         return Ok(Some(finding));
     }
     let deadlock = rtos::describe_deadlock(&mut case.machine)?;
-    let hint = "task_list shows where each task waits. Take mutexes in one order everywhere.";
+    let hint = "The task list shows where each task waits. Take mutexes in one order everywhere.";
     Ok(deadlock.map(|what| case.without_place(Finding::new(Cause::Deadlock, what).hint(hint))))
 }
 
@@ -122,12 +122,12 @@ fn whereabouts(case: &mut Case) -> Result<Finding> {
         return Ok(finding.hint("Check BOOT0. After programming a blank chip, switch it off and on."));
     }
     let (is_asleep, only_loops) = (stops::is_asleep(case, &frame)?, stops::endless_loop(case, &frame)?.is_some());
-    let doing = match (is_asleep, only_loops) {
-        (true, _) => " waiting for an interrupt",
-        (_, true) => " in an endless loop",
-        _ => "",
+    let (what, joint) = match (is_asleep, only_loops) {
+        (true, _) => ("the core is waiting for an interrupt", ", "),
+        (_, true) => ("the core is in an endless loop", ", "),
+        _ => ("the core is", " "),
     };
-    let finding = case.blame(Finding::new(None, format!("no fault: the core is{doing}")), 0);
+    let finding = case.blame_joined(Finding::new(None, what), 0, joint);
     let is_in_delay = case.places_from(0).any(|place| place.function() == "HAL_Delay");
     let mut hints = Vec::new();
     // A pending interrupt ends a WFI even while PRIMASK is set, and any critical section sets it for a moment.
@@ -139,5 +139,5 @@ fn whereabouts(case: &mut Case) -> Result<Finding> {
     } else if frame.exception != Exception::THREAD && is_in_delay {
         hints.push("HAL_Delay never returns in a handler unless the tick's interrupt has a higher priority.".into());
     }
-    Ok(Finding { hints, what: finding.what.replace("is, inside", "is inside"), ..finding })
+    Ok(Finding { hints, is_whereabouts: true, ..finding })
 }

@@ -7,14 +7,13 @@ use serde::Serialize;
 
 use super::Activity;
 use super::case::{Case, Finding};
-use crate::analysis::unwind::{Detail, End, Exception, Frame, Trace, TraceFrame};
-use crate::budget::json_bytes;
+use crate::analysis::unwind::{Detail, Exception, Frame, Trace, TraceFrame};
 use crate::firmware::{Location, Programs, SourceLine};
 use crate::limits::MAX_PANIC_MESSAGE_BYTES;
 use base::{Address, text};
 
-/// The whole stays under 4 KB, with room for what a caller adds.
-const DIAGNOSIS_BYTES: usize = 3700;
+const MAX_SHOWN_FRAMES: usize = 64;
+const NO_FAULT: &str = "No fault: ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -95,6 +94,9 @@ pub struct Diagnosis {
     pub exit_code: Option<i32>,
     #[serde(skip)]
     pub activity: Activity,
+    /// For a core with nothing wrong, the words of `summary` before and after the location.
+    #[serde(skip)]
+    pub whereabouts: Option<(String, String)>,
 }
 
 /// The fault status registers, and the core registers as they were at the fault.
@@ -127,20 +129,26 @@ impl Diagnosis {
         let task = case.task.take().map(|task| task.name).filter(|_| in_thread);
         let exception = fault.map(|fault| fault.name(case.chip));
 
-        let mut summary = exception.as_ref().map_or(String::new(), |name| format!("{name}: ")) + &finding.what;
-        if let Some(location) = &finding.blame {
-            summary += &format!(" at {location}");
-        }
-        match (&task, context) {
-            (Some(task), _) if !summary.contains(&format!("\"{task}\"")) => summary += &format!(", in task \"{task}\""),
-            (_, Some(handler)) if !in_thread => summary += &format!(", in the handler of {}", handler.name(case.chip)),
-            _ => {}
-        }
-        summary += if finding.inferred { " (an inference)." } else { "." };
+        let mut ending = match (&task, context) {
+            (Some(task), _) if !finding.names_task => format!(", in task \"{task}\""),
+            (_, Some(handler)) if !in_thread => format!(", in the handler of {}", handler.name(case.chip)),
+            _ => String::new(),
+        };
+        ending += if finding.inferred { " (an inference)." } else { "." };
+        let lead = match &exception {
+            Some(name) => format!("{name}: "),
+            None if finding.is_whereabouts => NO_FAULT.into(),
+            None => String::new(),
+        };
+        let place = finding.blame.as_ref().map_or(String::new(), |location| format!(" at {location}"));
+        let mut summary = format!("{lead}{}{place}{ending}", finding.what);
         if let Some(first) = summary.get_mut(..1) {
             first.make_ascii_uppercase();
         }
 
+        let detail =
+            Detail { arguments: true, locals: false, source: false, hidden: 0, start: 0, most: MAX_SHOWN_FRAMES };
+        let trace = Trace::new(&mut case.machine, case.chip, &case.stack, detail);
         let (status, innermost) = (&case.status, case.stack.frames.first().filter(|frame| !frame.is_caller()));
         let core = |read: fn(&Frame) -> Option<u32>| innermost.and_then(read).map(Address);
         let mut diagnosis = Self {
@@ -165,27 +173,17 @@ impl Diagnosis {
             flags: status.names(),
             address: finding.address.map(Address),
             location: finding.blame,
-            frames: Vec::new(),
-            frames_end: (case.stack.end != End::Outermost).then(|| case.stack.end.to_string()),
+            frames_end: trace.early_end(&case.stack),
+            // A stack trace numbers frames from the fault handler's, which is not among these, so they get no numbers.
+            frames: trace.frames.into_iter().map(|frame| TraceFrame { frame: None, ..frame }).collect(),
             hints: finding.hints,
             exit_code: finding.exit_code,
             activity: Activity::default(),
+            whereabouts: finding.is_whereabouts.then_some((finding.what, ending)),
         };
         if case.machine.programs.is_empty() {
             diagnosis.hints.push("Connect with elf_path to see functions and lines.".into());
         }
-
-        let budget = DIAGNOSIS_BYTES.saturating_sub(json_bytes(&diagnosis));
-        let detail = Detail { arguments: true, locals: false, source: false, hidden: 0, start: 0, budget };
-        let mut trace = Trace::new(&mut case.machine, case.chip, &case.stack, detail);
-        if json_bytes(&trace.frames) > budget {
-            trace = Trace::new(&mut case.machine, case.chip, &case.stack, Detail { arguments: false, ..detail });
-        }
-        if trace.next.is_some() {
-            diagnosis.frames_end = Some("cut for length; stack_trace has the rest".into());
-        }
-        // `stack_trace` numbers frames from the fault handler's, which is not among these, so they get no numbers.
-        diagnosis.frames = trace.frames.into_iter().map(|frame| TraceFrame { frame: None, ..frame }).collect();
         diagnosis
     }
 
@@ -209,6 +207,24 @@ impl Diagnosis {
         let place = location.as_ref().map_or(String::new(), |location| format!(" at {location}"));
         self.summary = format!("{exception}Rust panicked with {message:?}{place}.");
         (self.cause, self.location, self.inferred, self.hints) = (Some(Cause::Panic), location, false, Vec::new());
+    }
+
+    /// The summary as it reads after another sentence, so without saying that there is no fault.
+    pub fn sequel(&self) -> String {
+        self.whereabouts_at(self.location.as_ref()).unwrap_or_else(|| self.summary.clone())
+    }
+
+    /// The summary, naming only the function where a core with nothing wrong is.
+    pub fn brief_summary(&self) -> String {
+        let function = self.location.as_ref().and_then(|location| location.function.as_deref()?.rsplit("::").next());
+        let brief = function.and_then(|function| self.whereabouts_at(Some(function)));
+        brief.map_or_else(|| self.summary.clone(), |brief| format!("{NO_FAULT}{brief}"))
+    }
+
+    fn whereabouts_at(&self, place: Option<impl fmt::Display>) -> Option<String> {
+        let (what, ending) = self.whereabouts.as_ref().filter(|_| self.cause.is_none())?;
+        let place = place.map_or(String::new(), |place| format!(" at {place}"));
+        Some(format!("{what}{place}{ending}"))
     }
 
     /// Whether the firmware cannot go on: it faulted, but also `Error_Handler`, an assertion, a deadlock and the like.

@@ -114,7 +114,7 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usi
             Some("The call tested just before it failed: see its status and its handle's ErrorCode.")
         }
         Some(Cause::OutOfMemory) => {
-            Some("Raise configTOTAL_HEAP_SIZE, or look for a leak; task_list shows what is left.")
+            Some("Raise configTOTAL_HEAP_SIZE, or look for a leak; the task list shows what is left.")
         }
         _ => None,
     };
@@ -179,6 +179,7 @@ fn task_overflowed(case: &mut Case) -> Result<Finding> {
     let name = task.as_ref().map_or("a task".into(), |task| format!("task \"{}\"", task.name));
     let finding =
         Finding::new(Cause::StackOverflow, format!("stack overflow: FreeRTOS found that {name} overran its stack"));
+    let finding = Finding { names_task: true, ..finding };
     let thread = case.stack.frames.iter().position(|frame| frame.exception == Exception::THREAD);
     if let Some(index) = thread {
         case.stack = case.stack.outward_from(index);

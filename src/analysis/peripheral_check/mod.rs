@@ -26,7 +26,7 @@ pub use report::{Code, Finding, Operating, Report};
 use crate::analysis::Target;
 use crate::chip::{Chip, Peripheral, Selection};
 use crate::firmware::Programs;
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Means, Result};
 use live::Live;
 
 #[derive(Default)]
@@ -59,7 +59,7 @@ struct Check<'a> {
 pub fn check(chip: &Chip, programs: &Programs, target: &mut dyn Target, request: &Request) -> Result<Report> {
     if chip.family().is_none() {
         return Err(Error::new(ErrorCode::Unsupported, format!("the {} is not an STM32", chip.name()))
-            .hint("register_read shows its registers, given an SVD file."));
+            .hint_by(Means::ReadRegisters, "Give an SVD file, and read its registers."));
     }
     let named = request.peripheral.as_deref().map(|name| named_peripheral(chip, name)).transpose()?;
     if request.baud.is_some() && named.is_none_or(|peripheral| peripheral.kind() != "usart") {

@@ -16,7 +16,7 @@ use super::value::FrameContext;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Programs;
 use crate::limits::{MAX_FRAMES, MAX_STACK_SEARCH_BYTES};
-use base::{Address, Error, ErrorCode, Result, parse_number};
+use base::{Address, Error, ErrorCode, Means, Result, parse_number};
 
 type Detect = fn(&mut Machine) -> Result<Option<Box<dyn Kernel>>>;
 
@@ -72,11 +72,12 @@ pub fn stack_of(target: &mut dyn Target, programs: &Programs, task: Option<&str>
     let task = find(&snapshot, wanted)?;
     task_stack(machine, &snapshot, task)?.ok_or_else(|| {
         let message = format!("the registers that task \"{}\" saved cannot be found", task.name);
-        Error::new(ErrorCode::Unsupported, message).hint("Its stack may be overwritten; task_list says what is known.")
+        Error::new(ErrorCode::Unsupported, message)
+            .hint_by(Means::ListTasks, "Its stack may be overwritten. See what is known of it.")
     })
 }
 
-/// What `evaluate_expression` needs of a frame, numbered as `stack_trace` does.
+/// What an expression needs of a frame, which is numbered as in a stack trace.
 pub fn frame_context(
     target: &mut dyn Target,
     programs: &Programs,
@@ -105,7 +106,7 @@ fn find<'a>(snapshot: &'a Snapshot, wanted: &str) -> Result<&'a Task> {
                 .hint(format!("Pass one's handle instead: {}.", handles.join(", "))))
         }
         None => Err(Error::invalid_argument(format!("there is no task called \"{wanted}\""))
-            .hint("task_list shows the tasks.")
+            .hint_by(Means::ListTasks, "List the tasks.")
             .suggest(wanted, snapshot.tasks.iter().map(|task| &task.name))),
     }
 }

@@ -4,20 +4,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::kernel::{Snapshot, State, Task, WaitKind};
-use crate::analysis::unwind::{Detail, End, Machine, Stack, Trace, TraceFrame};
+use crate::analysis::unwind::{Detail, Machine, Stack, Trace, TraceFrame};
 use crate::analysis::{Target, library};
 use crate::firmware::Programs;
 use crate::limits::MAX_STACK_SEARCH_BYTES;
 use base::{Address, Result};
 
-/// The bytes of JSON that all tasks share, and that one takes without its frames.
-const LIST_BYTES: usize = 7200;
-const TASK_BYTES: usize = 260;
-/// With less room than this for each, a task shows only the line where its own code is.
-const ROOMY_BYTES: usize = 400;
-const MAX_TASKS_WITH_FRAMES: usize = 64;
+const MAX_TASK_FRAMES: usize = 64;
 const STACK_CHUNK_BYTES: u32 = 256;
-const MAX_NOTES: usize = 12;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct TaskList {
@@ -49,6 +43,9 @@ pub struct TaskEntry {
     pub frames: Vec<TraceFrame>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frames_end: Option<String>,
+    /// The number of the innermost frame in the project's own code.
+    #[serde(skip)]
+    pub own_frame: usize,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -69,8 +66,7 @@ pub fn tasks(target: &mut dyn Target, programs: &Programs) -> Result<TaskList> {
     programs.require("the kernel")?;
     let machine = &mut Machine::new(target, programs);
     let Some(kernel) = super::detect(machine)? else {
-        let note =
-            "The ELF file has no FreeRTOS, the one kernel that is understood. stack_trace shows the running code.";
+        let note = "The ELF file has no FreeRTOS, the one kernel that is understood.";
         return Ok(TaskList { notes: vec![note.into()], ..TaskList::default() });
     };
     let snapshot = kernel.snapshot(machine)?;
@@ -101,23 +97,19 @@ pub fn tasks(target: &mut dyn Target, programs: &Programs) -> Result<TaskList> {
         list.notes
             .extend(full.iter().map(|name| format!("Task \"{name}\" has used all of its stack, or overflowed it.")));
     }
-    list.notes.truncate(MAX_NOTES);
     Ok(list)
 }
 
 fn entry(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result<TaskEntry> {
-    let count = snapshot.tasks.len();
-    let budget = (LIST_BYTES / count.max(1)).saturating_sub(TASK_BYTES);
-    let (frames, frames_end) = match super::task_stack(machine, snapshot, task)? {
-        None => (Vec::new(), Some("its saved registers cannot be found".into())),
-        Some(_) if count > MAX_TASKS_WITH_FRAMES => (Vec::new(), None),
+    let (frames, frames_end, own_frame) = match super::task_stack(machine, snapshot, task)? {
+        None => (Vec::new(), Some("its saved registers cannot be found".into()), 0),
         Some(stack) => {
-            let inside = frames_in_libraries(&stack, machine.programs);
-            let start = inside.saturating_sub((budget >= ROOMY_BYTES).into());
-            let detail = Detail { arguments: false, locals: false, source: false, hidden: 0, start, budget };
+            let own_frame = frames_in_libraries(&stack, machine.programs);
+            let (start, most) = (own_frame.saturating_sub(1), MAX_TASK_FRAMES);
+            let detail = Detail { arguments: false, locals: false, source: false, hidden: 0, start, most };
             let trace = Trace::new(machine, None, &stack, detail);
-            let cut = trace.next.map(|_| "cut; stack_trace has the rest".into());
-            (trace.frames, cut.or((stack.end != End::Outermost).then(|| stack.end.to_string())))
+            let end = trace.early_end(&stack);
+            (trace.frames, end, own_frame)
         }
     };
     let holder_name =
@@ -131,7 +123,18 @@ fn entry(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result<Task
     });
     let Task { state, priority, base_priority, .. } = *task;
     let (name, handle) = (task.name.clone(), Address(task.handle));
-    Ok(TaskEntry { name, handle, state, priority, base_priority, stack_free: None, waiting_on, frames, frames_end })
+    Ok(TaskEntry {
+        name,
+        handle,
+        state,
+        priority,
+        base_priority,
+        stack_free: None,
+        waiting_on,
+        frames,
+        frames_end,
+        own_frame,
+    })
 }
 
 /// How many library frames precede the first frame of the project's own code, or 0 if there is no such frame.

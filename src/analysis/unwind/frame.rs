@@ -211,7 +211,7 @@ impl Stack {
         })
     }
 
-    /// The context of a frame as `stack_trace` numbers them, counting inlined functions.
+    /// The context of a frame as a stack trace numbers them, counting inlined functions.
     pub fn numbered_context(&self, programs: &Programs, number: usize) -> Result<FrameContext> {
         let mut first = 0;
         for (index, frame) in self.frames.iter().enumerate() {
@@ -222,6 +222,6 @@ impl Stack {
             first += count;
         }
         Err(Error::invalid_argument(format!("there is no frame {number}: the stack has {first} ({})", self.end))
-            .hint("stack_trace numbers the frames from 0."))
+            .hint("A stack trace numbers the frames from 0."))
     }
 }

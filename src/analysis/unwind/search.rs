@@ -1,7 +1,7 @@
 //! Searching a stack for the frames beyond a gap that lockup or an overflow left.
 //!
 //! Stacks are littered with stale return addresses and exception frames, so a find counts only if it unwinds all the
-//! way out. Even then it is an inference, and `stack_trace` does not use it.
+//! way out. Even then it is an inference, and a stack trace does not use it.
 
 use std::collections::HashSet;
 use std::ops::Range;

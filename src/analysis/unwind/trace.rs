@@ -1,13 +1,12 @@
-//! A stack as people read it: inlined functions as frames, recursion folded, with variables, and within a budget.
+//! A stack as people read it: inlined functions as frames, recursion folded, and with variables.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Machine, Reached, Stack};
+use super::{End, Machine, Reached, Stack};
 use crate::analysis::value::{Context, Limits, NamedValue};
-use crate::budget::Page;
 use crate::chip::Chip;
 use crate::firmware::Location;
 use thumb::{Destination, Flow};
@@ -19,7 +18,7 @@ const MAX_VARIABLES: usize = 32;
 
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct TraceFrame {
-    /// The frame's number in `evaluate_expression`.
+    /// The number by which an expression names this frame.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub frame: Option<usize>,
     #[serde(flatten)]
@@ -57,13 +56,13 @@ pub struct Detail {
     pub hidden: usize,
     /// The number of the first frame.
     pub start: usize,
-    /// About how many bytes of JSON the frames may take. The first is always shown.
-    pub budget: usize,
+    /// The most frames to describe, since the variables of each cost reads of the target.
+    pub most: usize,
 }
 
 pub struct Trace {
     pub frames: Vec<TraceFrame>,
-    /// The number of the first frame that did not fit.
+    /// The number of the first frame that was left out.
     pub next: Option<usize>,
 }
 
@@ -86,7 +85,7 @@ impl TraceFrame {
 impl Trace {
     pub fn new(machine: &mut Machine, chip: Option<&Chip>, stack: &Stack, detail: Detail) -> Self {
         let mut trace = Self { frames: Vec::new(), next: None };
-        let (mut number, mut room) = (0, Page::new(detail.budget, 0));
+        let mut number = 0;
         let mut folded = 0..0;
         for (index, frame) in stack.frames.iter().enumerate() {
             if index >= folded.end && number >= detail.start {
@@ -105,6 +104,9 @@ impl Trace {
                     *last.repeated_frames.get_or_insert(0) += 1;
                     continue;
                 }
+                if trace.frames.len() >= detail.most {
+                    return Self { next: Some(number - 1), ..trace };
+                }
                 if !detail.source {
                     (location.source, location.source_is_newer) = (None, false);
                 }
@@ -122,32 +124,19 @@ impl Trace {
                         shown.locals = rendered(context.locals(), &mut context);
                     }
                 }
-                let mut group = if depth == 0 { tail_callers(machine, stack, index, detail) } else { Vec::new() };
-                group.push(shown);
-                if !trace.add(group, &mut room) {
-                    return trace;
+                if depth == 0 {
+                    trace.frames.extend(tail_callers(machine, stack, index, detail));
                 }
+                trace.frames.push(shown);
             }
         }
         trace
     }
 
-    /// As many of `frames` from the number `start` on as fit in `budget` bytes.
-    pub fn page(frames: Vec<TraceFrame>, start: usize, budget: usize) -> Self {
-        let mut room = Page::new(budget, 0);
-        let mut trace = Self { frames: Vec::new(), next: None };
-        frames.into_iter().skip(start).all(|frame| trace.add(vec![frame], &mut room));
-        trace
-    }
-
-    /// Adds a numbered frame with the unnumbered ones before it, or none of them.
-    fn add(&mut self, group: Vec<TraceFrame>, room: &mut Page) -> bool {
-        if !room.admits(&group) {
-            self.next = group.last().and_then(|frame| frame.frame);
-            return false;
-        }
-        self.frames.extend(group);
-        true
+    /// Why these frames end before the outermost one of `stack`, if they do.
+    pub fn early_end(&self, stack: &Stack) -> Option<String> {
+        let cut = self.next.map(|_| "cut for length".into());
+        cut.or_else(|| (stack.end != End::Outermost).then(|| stack.end.to_string()))
     }
 }
 

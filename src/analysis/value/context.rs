@@ -7,7 +7,7 @@ use crate::analysis::Target;
 use crate::analysis::expr::Expression;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Programs, Variable};
-use base::{Address, AddressRange, Error, ErrorCode, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Means, Result};
 
 /// How often a 64-bit value is read before we give up on seeing its upper half stand still.
 const WIDE_READ_ATTEMPTS: usize = 4;
@@ -191,5 +191,5 @@ pub(super) fn optimized_out() -> Error {
 
 /// An operation that the value's type does not allow.
 pub(super) fn misuse(message: String) -> Error {
-    Error::new(ErrorCode::InvalidExpression, message).hint("code_lookup shows a name's type and members.")
+    Error::new(ErrorCode::InvalidExpression, message).hint_by(Means::LookUpCode, "Look up the name's type and members.")
 }

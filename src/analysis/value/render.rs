@@ -8,7 +8,7 @@ use super::rust::slice_element;
 use super::scalar::{Text, character_of};
 use super::{Context, Datum, Value};
 use crate::firmware::{Character, Language, SymbolKind, Type, TypeKind};
-use base::{Address, AddressRange, Error, ErrorCode, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Means, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -137,7 +137,7 @@ impl Renderer<'_, '_> {
             },
             TypeKind::Unknown => {
                 return Err(unavailable(format!("values of type {ty} are not supported"))
-                    .hint("Read its bytes with memory_read."));
+                    .hint_by(Means::ReadMemory, "Read its bytes."));
             }
             _ => scalar(ty, value.to_number(self.cx)?),
         };

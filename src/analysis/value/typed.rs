@@ -7,7 +7,7 @@ use super::{Context, Write};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Bits, Member, Type, TypeKind};
 use crate::limits::MAX_MEMORY_ACCESS_BYTES;
-use base::{AddressRange, Error, ErrorCode, Result};
+use base::{AddressRange, Error, ErrorCode, Means, Result};
 
 #[derive(Clone)]
 pub struct Value {
@@ -236,7 +236,7 @@ impl Value {
             return Err(misuse(
                 "writing one field would write the whole register back, which may clear its flags".into(),
             )
-            .hint("Use register_write, or assign the whole register."));
+            .hint_by(Means::WriteRegisters, "Assign the whole register, or write the field."));
         }
         let (start, width) = self.extent();
         // Compilers keep a narrow variable extended to the whole of its register.

@@ -8,7 +8,7 @@ use std::fmt;
 use super::{FieldRef, PERIPHERALS, RegisterRef};
 use crate::chip::pattern::fits;
 use crate::chip::{Access, Chip, OnWrite};
-use base::{AddressRange, Error, ErrorCode};
+use base::{AddressRange, Error, ErrorCode, Means};
 
 /// Peripherals, registers, and what a read does. The first rule that fits decides.
 const READS: [(&str, &str, Option<ReadEffect>); 17] = [
@@ -107,7 +107,7 @@ impl SideEffect {
     /// The error for a read that nobody asked for by name.
     pub fn refusal(&self) -> Error {
         Error::new(ErrorCode::MemoryUnreadable, format!("{} was not read: {}", self.register, self.effect))
-            .hint("To read it even so, name it in register_read.")
+            .hint_by(Means::ReadRegisters, "To read it even so, ask for it by name.")
     }
 }
 

@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::{FieldRef, Peripheral, RegisterMap, RegisterRef};
 use crate::chip::{Chip, CoreKind};
-use base::{Address, AddressRange, Error, ErrorCode, Result};
+use base::{Address, AddressRange, Error, ErrorCode, Means, Result};
 
 const OTHER_PERIPHERAL_NAMES: [(&str, &str); 6] = [
     ("DBG", "DBGMCU"),
@@ -71,7 +71,7 @@ impl RegisterMap {
         if let Ok(address) = path.parse::<Address>() {
             let found = self.registers_in(AddressRange::new(address.0, 1)).next().map(Selection::Register);
             let unknown = || Error::new(ErrorCode::UnknownRegister, format!("no known register is at {address}"));
-            return found.ok_or_else(|| unknown().hint("memory_read takes any address."));
+            return found.ok_or_else(|| unknown().hint_by(Means::ReadMemory, "Read the address as plain memory."));
         }
         let path = without_dma_channel(&path.trim().replace("->", "."));
         let (head, rest) = path.split_once('.').unwrap_or((&path, ""));
@@ -122,7 +122,7 @@ impl Peripheral {
         let found = register.field(field).or_else(|| views().find_map(|view| view.field(field)));
         found.map(Selection::Field).or_else(|| self.register(path).map(Selection::Register)).ok_or_else(|| {
             Error::new(ErrorCode::UnknownRegister, format!("{register} has no field `{field}`"))
-                .hint(format!("chip_info with register: \"{register}\" lists its fields."))
+                .hint_by(Means::DescribeChip, format!("List the fields of register \"{register}\"."))
                 .suggest(field, views().flat_map(RegisterRef::fields).map(|field| field.name.clone()))
         })
     }
@@ -136,7 +136,7 @@ impl Peripheral {
         match self.registers().find_map(|register| register.field(name)) {
             Some(field) => error.hint(format!("Did you mean the field {field}?")),
             None => error
-                .hint(format!("chip_info with register: \"{}\" lists its registers.", self.name))
+                .hint_by(Means::DescribeChip, format!("Give \"{}\" as the register, to list its registers.", self.name))
                 .suggest(name, self.registers().map(|register| register.name.clone())),
         }
     }

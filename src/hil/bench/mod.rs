@@ -117,7 +117,10 @@ impl Bench<'_> {
         if heard.matched == Some(true) {
             return Ok(heard.text);
         }
-        Err(self.board.not_seen(&format!("`{}` on the UART after {:?}", pattern.escape_debug(), heard.text), timeout))
+        let start = heard.text.floor_char_boundary(heard.text.len().saturating_sub(crate::limits::BENCH_TEXT_BYTES));
+        Err(self
+            .board
+            .not_seen(&format!("`{}` on the UART after {:?}", pattern.escape_debug(), &heard.text[start..]), timeout))
     }
 
     fn with<T>(&self, work: impl FnOnce(&Instruments) -> base::Result<T>) -> Result<T> {

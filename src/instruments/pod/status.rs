@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::connection::{Flag, flag, garbled};
 use super::{Commands, refusal};
 use crate::settings::Settings;
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Means, Result};
 
 /// Something that only some pods have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,7 +88,7 @@ impl PodStatus {
             return Ok(());
         }
         let message = format!("this pod (firmware {:.20}) lacks the feature `{}`", self.firmware, feature.wire_name());
-        Err(Error::new(ErrorCode::Unsupported, message).hint("bench_status lists what it can do."))
+        Err(Error::new(ErrorCode::Unsupported, message).hint_by(Means::BenchStatus, "Check what it can do."))
     }
 
     pub fn io_voltage(&self) -> Option<IoVoltage> {
@@ -156,8 +156,9 @@ impl Commands<'_> {
         match (chosen.or(operators).or(self.wiring(settings)?.io_voltage), status.io_voltage()) {
             (Some(wanted), present) if present != Some(wanted) => self.set_io_voltage(wanted),
             (None, None) if status.simulated => self.set_io_voltage(IoVoltage::V3_3),
-            (None, None) => Err(Error::invalid_argument("the board's I/O voltage is not known").hint(
-                "Give it as BENCHPOD_LA_VOLTAGE, as la_mv in the wiring profile, or to bench_setup as la_voltage.",
+            (None, None) => Err(Error::invalid_argument("the board's I/O voltage is not known").hint_by(
+                Means::SetIoVoltage,
+                "Give it as BENCHPOD_LA_VOLTAGE or as la_mv in the wiring profile, or set it.",
             )),
             _ => Ok(()),
         }

@@ -15,7 +15,7 @@ use serde_json::json;
 use super::connection::Connection;
 use super::{Channel, Commands, Role, Wire, Wiring};
 use crate::limits;
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Means, Result};
 
 /// `rx` is the pin that the pod listens on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -127,7 +127,7 @@ impl Commands<'_> {
 }
 
 fn closed() -> Error {
-    Error::new(ErrorCode::ConsoleUnavailable, "the pod's UART is closed").hint("Open it with bench_uart.")
+    Error::new(ErrorCode::ConsoleUnavailable, "the pod's UART is closed").hint_by(Means::OpenUart, "Open it.")
 }
 
 fn listen(mut connection: Connection, log: &Mutex<Log>, stop: &AtomicBool) {

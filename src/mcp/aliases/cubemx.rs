@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{Action, Alias};
-use crate::budget::Page;
 use crate::cubemx::Code;
 use crate::cubemx::program::CubeMx;
 use crate::limits;
+use crate::mcp::budget::Page;
 use crate::mcp::{Arguments, Call, Effect, Tool, arguments, schema};
 use crate::ops::cubemx;
 use crate::project::toolchain::{self, Tool as Program};

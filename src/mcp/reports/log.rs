@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::budget::Page;
+use crate::mcp::budget::Page;
 use crate::project::log::{Diagnostic, Explanation, Log, explain_all};
 
 const DIAGNOSTICS_BYTES: usize = 4500;

@@ -2,6 +2,7 @@
 
 mod build;
 mod log;
+pub(super) mod stacks;
 
 pub use build::BuildReport;
 pub use log::LogReport;

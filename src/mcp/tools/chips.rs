@@ -6,13 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::peripheral_check::{Intent, Report, Request};
-use crate::budget::{Page, json_bytes};
 use crate::chip::{
     Chip, Core, KnownBoard, OptionBytes, PeripheralInfo, PinInfo, Reading, Region, RegisterInfo, RegisterMap,
     Selection, Sources, Svd,
 };
 use crate::cubemx::ioc::Document;
 use crate::limits;
+use crate::mcp::budget::{Page, json_bytes};
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::registers::{self, RegisterWrite};
 use crate::ops::{firmware, peripherals};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::session::SessionOnly;
 use crate::analysis::fault::Diagnosis;
 use crate::limits;
+use crate::mcp::reports::stacks::cut_diagnosis;
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::control::{self, Motion};
 use crate::ops::verdict::{Outcome, Verdict};
@@ -70,7 +71,7 @@ pub struct Judged {
 impl From<&Verdict> for Judged {
     fn from(verdict: &Verdict) -> Self {
         Self {
-            fault: verdict.fault().cloned(),
+            fault: verdict.fault().cloned().map(cut_diagnosis),
             summary: verdict.summary().filter(|_| verdict.outcome != Outcome::Stopped).map(Into::into),
             not_simulated: verdict.not_simulated.clone(),
             notes: verdict.notes(),

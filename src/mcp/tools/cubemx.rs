@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::budget::Page;
 use crate::cubemx::apply::{self, Approval};
 use crate::cubemx::plan::{self, Plan};
 use crate::cubemx::summary::Summary;
 use crate::cubemx::validate::Validation;
 use crate::cubemx::{Code, Diagnostic, create, generate, regenerate};
 use crate::limits;
+use crate::mcp::budget::Page;
 use crate::mcp::{Arguments, Call, Effect, Tool, arguments, schema};
 use crate::ops::cubemx;
 use base::{Error, Result};

@@ -8,6 +8,7 @@ use crate::analysis::fault::{Diagnosis, Registers};
 use crate::analysis::rtos::TaskList;
 use crate::analysis::unwind::{Detail, End, TraceFrame};
 use crate::firmware::Location;
+use crate::mcp::reports::stacks::{cut_diagnosis, cut_frames, cut_tasks};
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::output::OutputFile;
 use crate::ops::stack;
@@ -16,6 +17,8 @@ use base::{AddressRange, Error, ErrorCode, Result};
 
 /// Leaves room under 8 KB for the rest of the result.
 const STACK_BYTES: usize = 7400;
+/// More than ever fit in `STACK_BYTES`.
+const STACK_FRAMES: usize = 256;
 /// A healthy diagnosis stays under 400 bytes if its function, file and summary together take no more than this.
 const HEALTHY_TEXT_BYTES: usize = 165;
 
@@ -75,18 +78,17 @@ fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosed> {
     Ok(Diagnosed {
         ok: verdict.ok,
         outcome: (!verdict.ok).then_some(verdict.outcome),
-        diagnosis: if verdict.ok && diagnosis.cause.is_none() { healthy(diagnosis) } else { diagnosis },
+        diagnosis: if verdict.ok && diagnosis.cause.is_none() { healthy(diagnosis) } else { cut_diagnosis(diagnosis) },
         not_simulated: verdict.not_simulated,
         notes: verdict.warnings,
     })
 }
 
 /// Leaves out the core registers and the stack, and says the place once.
-fn healthy(Diagnosis { mut summary, location, hints, flags, registers, .. }: Diagnosis) -> Diagnosis {
+fn healthy(diagnosis: Diagnosis) -> Diagnosis {
+    let summary = diagnosis.brief_summary();
+    let Diagnosis { location, hints, flags, registers, .. } = diagnosis;
     let location = location.map(|mut location| {
-        if let Some(function) = &location.function {
-            summary = summary.replace(&location.to_string(), function.rsplit("::").next().unwrap_or(function));
-        }
         let used = summary.len() + location.function.as_ref().map_or(0, String::len);
         if let Some(file) = location.file.as_mut().filter(|file| used + file.len() > HEALTHY_TEXT_BYTES) {
             *file = file.rsplit(['/', '\\']).next().unwrap_or_default().into();
@@ -98,7 +100,11 @@ fn healthy(Diagnosis { mut summary, location, hints, flags, registers, .. }: Dia
 }
 
 fn task_list(call: &Call, args: SessionArgs) -> Result<TaskList> {
-    stack::tasks(&call.session(&args.session_id)?, &call.job)
+    let mut list = stack::tasks(&call.session(&args.session_id)?, &call.job)?;
+    if let (None, Some(note)) = (list.rtos, list.notes.last_mut()) {
+        *note += " stack_trace shows the running code.";
+    }
+    Ok(cut_tasks(list))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -124,15 +130,16 @@ struct StackTrace {
 
 fn stack_trace(call: &Call, args: StackArgs) -> Result<StackTrace> {
     let StackArgs { session_id, task, locals, start } = args;
-    let detail = Detail { arguments: true, locals, source: true, hidden: 0, start, budget: STACK_BYTES };
-    let (trace, end) = stack::trace(&call.session(&session_id)?, task, detail, &call.job)?;
+    let detail = Detail { arguments: true, locals, source: true, hidden: 0, start, most: STACK_FRAMES };
+    let (mut trace, end) = stack::trace(&call.session(&session_id)?, task, detail, &call.job)?;
+    let next_start = cut_frames(&mut trace.frames, STACK_BYTES).iter().find_map(|frame| frame.frame).or(trace.next);
     let end = match end {
-        _ if trace.next.is_some() => "cut for length; pass next_start as `start` for more".into(),
+        _ if next_start.is_some() => "cut for length; pass next_start as `start` for more".into(),
         Some(end @ (End::LockedUp | End::StackingFailed { .. })) => format!("{end}; try fault_diagnose"),
         Some(end) => end.to_string(),
         None => "probe-rs-debug found no further frame".into(),
     };
-    Ok(StackTrace { frames: trace.frames, end, next_start: trace.next })
+    Ok(StackTrace { frames: trace.frames, end, next_start })
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::budget::Page;
 use crate::limits;
+use crate::mcp::budget::Page;
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::source::{self, Query, Replacement};
 use crate::project::log;

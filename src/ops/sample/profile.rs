@@ -13,7 +13,7 @@ use crate::chip::cortex_m::CoreRegister;
 use crate::chip::cortex_m::scs::DWT_PCSR;
 use crate::firmware::{Location, Programs};
 use crate::session::{Session, SessionHandle};
-use base::{Address, Error, ErrorCode, Job, Result};
+use base::{Address, Error, ErrorCode, Job, Means, Result};
 
 const HOTTEST: usize = 10;
 
@@ -55,7 +55,7 @@ pub fn profile(handle: &SessionHandle, schedule: Schedule, job: &Job) -> Result<
 fn must_halt(session: &mut Session) -> Result<bool> {
     if session.is_halted() {
         return Err(
-            Error::new(ErrorCode::Unsupported, "a profile needs a running core").hint("Start it with debug_run.")
+            Error::new(ErrorCode::Unsupported, "a profile needs a running core").hint_by(Means::Resume, "Start it.")
         );
     }
     if session.read_word_or_none(DWT_PCSR).is_some_and(|pc| pc != 0) {

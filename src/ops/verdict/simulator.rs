@@ -158,7 +158,7 @@ fn enabled_interrupts(handle: &SessionHandle, job: &Job) -> Result<Vec<String>> 
 /// The verdict's diagnosis with another cause, whose `sentence` comes first.
 fn preceded(verdict: &Verdict, cause: Cause, sentence: &str, hint: &str) -> Diagnosis {
     let before = verdict.diagnosis.clone().unwrap_or_default();
-    let summary = format!("{sentence} {}", capitalised(before.summary.trim_start_matches("No fault: ")));
+    let summary = format!("{sentence} {}", capitalised(before.sequel()));
     Diagnosis {
         faulted: false,
         cause: Some(cause),

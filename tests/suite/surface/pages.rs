@@ -82,8 +82,8 @@ fn the_tool_reference_is_current() {
     }
     page += "\n## Error codes\n\n| Code | Retryable | Next step, unless the error has a better one |\n|---|---|---|\n";
     for code in ErrorCode::ALL {
-        writeln!(page, "| `{code}` | {} | {} |", if code.retryable() { "yes" } else { "no" }, cell(code.hint()))
-            .unwrap();
+        let hint = stm32_mcp::internals::mcp::naming_the_tool(base::Error::new(*code, "")).hint;
+        writeln!(page, "| `{code}` | {} | {} |", if code.retryable() { "yes" } else { "no" }, cell(&hint)).unwrap();
     }
     assert_current("docs/tools.md", &page);
 }

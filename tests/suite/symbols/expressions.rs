@@ -112,7 +112,7 @@ fn a_mistake_gives_its_column_and_a_way_on() {
         ("$pc", TargetRunning, "", ""),
         ("$xspr", InvalidExpression, "no register", "xpsr"),
     ] {
-        let error = target.show(expression).expect_err(expression);
+        let error = stm32_mcp::internals::mcp::naming_the_tool(target.show(expression).expect_err(expression));
         assert!(
             error.code == code && error.message.contains(message) && error.hint.contains(hint),
             "{expression}: {error:?}"

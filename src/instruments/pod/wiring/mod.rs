@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Channel, IoVoltage, Rail};
 use crate::limits;
 use crate::settings::Settings;
-use base::{Error, ErrorCode, Result, files, text};
+use base::{Error, ErrorCode, Means, Result, files, text};
 
 /// Where a profile is saved when the operator named no file.
 const FILE_NAME: &str = "bench-wiring.json";
@@ -192,7 +192,7 @@ impl Wiring {
     pub fn role(&self, role: Role) -> Result<Channel> {
         self.wired(role).ok_or_else(|| {
             Error::invalid_argument(format!("the wiring profile has no {role}"))
-                .hint("Give the pin, or add it to the profile with bench_setup.")
+                .hint_by(Means::SetUpBench, "Give the pin, or add it to the profile.")
         })
     }
 

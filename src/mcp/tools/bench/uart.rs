@@ -31,7 +31,13 @@ impl Listening {
     }
 
     pub fn read(&self, bench: &Arc<Bench>, job: &Job) -> Result<Heard> {
-        bench.read_uart(job, self.until.as_ref(), self.timeout, || false)
+        let mut heard = bench.read_uart(job, self.until.as_ref(), self.timeout, || false)?;
+        let excess = heard.text.floor_char_boundary(heard.text.len().saturating_sub(limits::BENCH_TEXT_BYTES));
+        if excess > 0 {
+            heard.text.drain(..excess);
+            *heard.dropped_bytes.get_or_insert(0) += excess as u64;
+        }
+        Ok(heard)
     }
 }
 

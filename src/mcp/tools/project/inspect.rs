@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::here;
-use crate::budget::Page;
 use crate::mcp::Call;
+use crate::mcp::budget::Page;
 use crate::ops::project;
 use crate::project::{Hook, Kind, Opened, Project, edit, paths};
 use base::{Result, Roots};

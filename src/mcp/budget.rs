@@ -1,4 +1,4 @@
-//! Cutting lists to the bytes that a result may take. The front ends choose how many.
+//! Cutting lists to the bytes that a result may take.
 
 use serde::Serialize;
 
