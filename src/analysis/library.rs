@@ -20,7 +20,7 @@ const FOLDERS: [&str; 11] = [
     "_stdperiph_driver/",
     "/cmsis/include/",
 ];
-/// Within a path, a kernel's name alone says little: people name projects after it.
+/// A kernel's name in a path does not prove that the file is the kernel's, since projects are often named after it.
 const KERNEL_FOLDERS: [&str; 3] = ["/freertos/source/", "/freertos-kernel/", "/cmsis_rtos"];
 const KERNEL_FILES: [&str; 8] =
     ["tasks.c", "queue.c", "list.c", "timers.c", "event_groups.c", "port.c", "portmacro.h", "heap_4.c"];

@@ -29,7 +29,7 @@ pub trait Target {
     /// A core register. `TARGET_RUNNING` unless the core is halted; `REGISTER_UNAVAILABLE` if it has no such one.
     fn register(&mut self, register: CoreRegister) -> Result<u32>;
 
-    /// Whether the debugger made the last reset. RCC's flags then tell of runs that are long gone.
+    /// Whether the debugger made the last reset. RCC's reset flags then describe earlier runs, not this one.
     fn was_reset_by_debugger(&self) -> bool {
         false
     }

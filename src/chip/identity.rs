@@ -30,7 +30,7 @@ pub enum Verdict {
     Unknown,
     /// Odd, but safe to flash.
     Warning(String),
-    /// Another chip. Nothing should be erased.
+    /// The connected chip is not the named one, so nothing should be erased.
     Contradicts(String),
 }
 

@@ -30,7 +30,7 @@ pub fn run(settings: Settings) -> Result<Exit> {
     let elf = folder.path().join("demo.elf");
     files::write_atomically(&elf, ELF)?;
     files::write_atomically(&folder.path().join(Path::new(SOURCE_PATH)), SOURCE.as_bytes())?;
-    // Nothing here is real, so the user's own probe and limits do not apply.
+    // The demo runs on the simulated board, so the user's probe and restrictions do not apply.
     let settings = Settings {
         roots: Roots::only(folder.path())?,
         policy: Policy::default(),

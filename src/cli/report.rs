@@ -130,7 +130,7 @@ pub fn foreground_job() -> (Job, ProgressBar) {
     let bar = ProgressBar::no_length().with_style(template.expect("the template is valid"));
     let shown = bar.clone();
     let job = Job::observed(move |progress| {
-        // Resetting draws the bar, so it waits until there is more to show.
+        // Resetting the bar redraws it, so that is put off until there is progress to show.
         if shown.is_finished() {
             shown.reset();
         }

@@ -143,7 +143,7 @@ pub fn follow(
                     return Ok(());
                 }
                 if is_last && !page.more {
-                    // The firmware may have left a colour on.
+                    // Reset the terminal's colour, in case the firmware's output left one set.
                     report::print(if has_colour { "\x1b[0m" } else { "" });
                     return Ok(());
                 }

@@ -38,7 +38,7 @@ pub fn run(args: Args, settings: Settings) -> Result<Exit> {
     let terminal = if args.terminal { Some((served.terminal()?, served.terminal()?)) } else { None };
     let (board, address, scheme) =
         (served.simulator(), served.address(), if args.benchpod { "benchpod" } else { "tcp" });
-    // The board is of use even if nobody reads this.
+    // The board keeps serving even if standard output is closed.
     let _ = writeln!(io::stdout(), "{address}");
     let _ = writeln!(io::stderr(), "A simulated {} is ready: --probe {scheme}://{address}", board.device());
     thread::spawn(move || report_unmodelled(&*board));
@@ -72,7 +72,7 @@ fn show_output(mut uart: Terminal) -> io::Result<()> {
 fn forward_input(uart: &Terminal) -> io::Result<()> {
     let mut input = io::stdin().lock();
     while let bytes @ [_, ..] = input.fill_buf()? {
-        // Input waits until the firmware listens.
+        // Input is held until the firmware enables its receiver.
         match uart.write(bytes) {
             0 => thread::sleep(TERMINAL_POLL),
             taken => input.consume(taken),

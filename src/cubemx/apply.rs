@@ -89,7 +89,7 @@ pub fn apply(request: &Request, approval: &Approval, context: &Context) -> Resul
     }
 
     let _turn = Lock::for_edits(context.job)?;
-    // CubeMX takes long enough for someone else to have saved the file.
+    // Check the file again: someone may have saved it while CubeMX ran.
     check_hash(&IocFile::read(&source.path, context)?, approved)?;
     let backup = back_up(&source, context)?;
     files::replace(&source.path, &planned.bytes)?;

@@ -113,7 +113,7 @@ pub(super) fn copy<'a>(
     Ok(())
 }
 
-/// A folder that appears whole, or not at all.
+/// A folder that is created atomically.
 pub(super) struct NewFolder {
     pub path: PathBuf,
 }
@@ -124,7 +124,7 @@ impl NewFolder {
         new.check_absent().map(|()| new)
     }
 
-    /// A place to fill on the same file system, and what removes it if it is not published.
+    /// A staging folder on the same file system, with a guard that deletes it unless it is published.
     pub fn draft(&self) -> Result<(PathBuf, TempDir)> {
         let parent = self.path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(&self.path);
         let holder = tempfile::Builder::new().prefix(".stm32-mcp-").tempdir_in(parent);

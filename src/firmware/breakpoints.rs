@@ -107,7 +107,7 @@ impl Programs {
         self.iter().flat_map(|program| program.debug().units()).filter(|unit| !unit.holds_only_types())
     }
 
-    /// The entries of the function `name`, live or not.
+    /// The DWARF entries of the function `name`, including copies that the linker discarded.
     fn function_dies(&self, name: &str) -> Vec<Die> {
         let is_named = |die: &Die| {
             let mut spellings = [Function::name_of(die), die.qualified_name()].into_iter().flatten();

@@ -85,7 +85,7 @@ impl Sources {
         // The working directory may hold another project, so only a whole relative path is tried there.
         let folders =
             |tail: &str| foreign_path::folders_around(image).chain((tail == compiled).then(|| self.roots.base()));
-        // A bare name such as `mod.rs` says too little, unless the image lies beside it or just below.
+        // A bare name such as `mod.rs` is ambiguous, so it counts only in the image's folder or just above it.
         let reach = |tail: &str| if tail.contains('/') || tail == compiled { usize::MAX } else { 2 };
         foreign_path::tails(compiled)
             .flat_map(|tail| folders(tail).take(reach(tail)).map(move |folder| folder.join(tail)))

@@ -9,7 +9,7 @@ use super::{Function, Macro, Programs, Storage, Symbol, SymbolKind, Type, TypeKi
 use base::foreign_path::{self, same_file};
 use base::{Address, Error, ErrorCode, Result};
 
-/// The point of view from which names are looked up.
+/// The scope in which names are looked up.
 #[derive(Clone, Default)]
 pub struct Scope {
     unit: Option<Unit>,
@@ -55,7 +55,7 @@ impl Scope {
         Self { file: Some(file), ..Self::default() }
     }
 
-    /// A macro as the unit that is being run defines it.
+    /// A macro's definition in the compilation unit where the core is.
     pub fn own_macro(&self, name: &str) -> Option<Macro> {
         self.unit.as_ref()?.macro_at(name, self.line)
     }

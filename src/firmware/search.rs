@@ -283,7 +283,7 @@ impl Programs {
                 Some(Match { value: Some(value.to_string()), ..unplaced(MatchKind::Enumerator) }.typed(&ty))
             }
             Global::Variable(variable) => match variable.storage(None) {
-                // A declaration in a header says less than the definition.
+                // Prefer the definition to a declaration in a header.
                 Storage::Static(address) => Some(
                     self.variable_match(
                         &self

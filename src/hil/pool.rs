@@ -27,7 +27,7 @@ struct Slot {
 static SLOTS: Mutex<BTreeMap<String, Slot>> = Mutex::new(BTreeMap::new());
 static RETURNED: Condvar = Condvar::new();
 
-/// A board's turn with one test. The session ends before the turn does.
+/// One test's exclusive use of a board. The session closes before the board is released.
 pub struct Turn {
     pub handle: SessionHandle,
     _debugger: Debugger,

@@ -47,7 +47,7 @@ pub fn serve(toolbox: Arc<Toolbox>) -> Result<()> {
     })
 }
 
-/// Runs a transport until it ends or a signal comes, then lets go of every board.
+/// Runs a transport until it ends or a signal comes, then closes every session.
 pub(super) fn run_until_signalled(toolbox: &Toolbox, transport: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(4 << 20).build();
     let runtime =
@@ -62,7 +62,7 @@ pub(super) fn run_until_signalled(toolbox: &Toolbox, transport: impl Future<Outp
     result.unwrap_or(Ok(()))
 }
 
-/// Standard input, which tells when it has ended.
+/// Wraps standard input, to signal the end of the stream.
 struct Input {
     stdin: Stdin,
     ended: CancellationToken,

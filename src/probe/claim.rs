@@ -163,7 +163,7 @@ impl Endpoint {
     }
 
     fn identity(&self) -> String {
-        // With the start time, a later process with the same number does not inherit this one's files.
+        // The name includes the start time, so that a later process with the same ID does not take over these files.
         static THIS_PROCESS: LazyLock<String> =
             LazyLock::new(|| format!("{} {:?}", std::process::id(), SystemTime::now()));
         match self {

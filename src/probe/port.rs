@@ -79,12 +79,12 @@ impl Port {
         self.broken.as_ref()
     }
 
-    /// Marks the link as unusable, when what looked like a refused access turns out to be more.
+    /// Marks the link as broken, when what looked like a bus fault turns out to be a failure of the link.
     pub fn give_up(&mut self, why: &Error) {
         self.broken.get_or_insert(why.clone());
     }
 
-    /// Trusts the link again, after an error that a reset is expected to cause.
+    /// Clears the broken state, after an error that a reset is expected to cause.
     pub fn forgive(&mut self) {
         self.broken.take_if(|error| error.code == ErrorCode::TargetUnreachable);
     }

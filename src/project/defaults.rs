@@ -63,7 +63,7 @@ impl Project {
     }
 }
 
-/// Projects also name bare cores and placeholders, for which the chip is better detected.
+/// A project may name a bare core or a placeholder as its device. The chip is then detected instead.
 fn is_known(device: &str) -> bool {
     Chip::named(device).is_ok()
 }

@@ -29,7 +29,7 @@ pub struct Part {
     /// Empty on a single-core part.
     pub core: String,
     pub flash_kib: u32,
-    /// Of the parts that fit an inexact name, the one of highest rank stands for all.
+    /// When an inexact name fits several parts, the one with the highest rank is chosen.
     pub rank: u32,
     /// `Vec<&[u8]>`: the postcard items that similar parts share.
     pub pool: Span,

@@ -80,7 +80,7 @@ impl Instruction {
         let pc = self.address.wrapping_add(4);
         let (mut first, _) = address.resolve(|r| if r == Register::PC { pc } else { registers[r.index()] });
         if let Operation::TableBranch { rn: Register::PC, .. } = self.operation {
-            // The one instruction that does not round the PC down.
+            // This is the only instruction that uses the PC as a base without aligning it to a word.
             first = first.wrapping_add(pc & 2);
         }
         let direction = if load { Direction::Load } else { Direction::Store };

@@ -30,7 +30,7 @@ const SYSTEM_REGISTERS: [AddressRange; 5] = [
     AddressRange::new(scs::SFSR, 8),
     AddressRange::new(scs::FPCCR, 8),
 ];
-/// Reading these would take news of resets and register transfers away from the debugger itself.
+/// Not dumped: reading these clears status bits, or disturbs register transfers, that the debugger relies on.
 const DEBUG_REGISTERS: AddressRange = AddressRange::new(scs::DHCSR, 0x10);
 
 pub struct Request<'a> {
@@ -190,7 +190,7 @@ fn load_ranges(program: &Program) -> Vec<AddressRange> {
     loaded.map(range).collect()
 }
 
-/// Sorted, with those that touch made one.
+/// Sorts the ranges, and merges those that touch or overlap.
 fn joined(mut ranges: Vec<AddressRange>) -> Vec<AddressRange> {
     ranges.sort_unstable();
     let mut joined: Vec<AddressRange> = Vec::new();

@@ -74,7 +74,7 @@ impl Dump {
     }
 
     fn from_probe_rs(mut dump: CoreDump) -> Self {
-        // probe-rs trusts each range to be as long as its bytes.
+        // probe-rs assumes, without checking, that each range's length matches its data.
         for (range, bytes) in &mut dump.data {
             range.end = range.start.saturating_add(bytes.len() as u64);
         }
@@ -132,7 +132,8 @@ impl Dump {
         copy(self.segments.iter(), address, &mut bytes).ok().map(|()| bytes)
     }
 
-    /// Whether it has all the flash that its firmware used. Flash that it lacks then belongs to another build.
+    /// Whether the dump holds all the flash that its firmware used. If so, an ELF's code outside it is of another
+    /// build.
     pub fn has_whole_firmware(&self) -> bool {
         !self.description.images.is_empty()
     }

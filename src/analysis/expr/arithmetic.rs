@@ -25,7 +25,7 @@ pub(super) fn is_function_pointer(ty: &Type) -> bool {
     ty.pointee().is_some_and(|target| matches!(target.kind(), TypeKind::Function(_)))
 }
 
-/// A literal has the first type that holds it, from the list that its base and suffix allow.
+/// As in C, an integer literal takes the first type that can hold it, among those that its base and suffix allow.
 pub(super) fn literal(text: &str) -> Result<Value> {
     let lower = text.to_ascii_lowercase().replace('_', "");
     let bad = || invalid(format!("`{text}` is not a number"));
@@ -56,7 +56,7 @@ pub(super) fn literal(text: &str) -> Result<Value> {
     Ok(Value::of_number(integer(size, signed), Number::Integer(value.into())))
 }
 
-/// The type that `value` has in arithmetic: whatever an `int` can hold becomes one.
+/// The type of `value` after C's integer promotions.
 pub(super) fn promoted(value: &Value) -> Result<Type> {
     let (ty, size) = (value.ty(), value.ty().size().unwrap_or(4));
     let width = value.bit_width().unwrap_or(size.saturating_mul(8));
@@ -99,7 +99,7 @@ pub(super) fn unary(operator: Unary, value: &Value, cx: &mut Context) -> Result<
     Ok(Value::of_number(ty, number))
 }
 
-/// The result of `operator` if it is a comparison. Nothing is ordered with NaN.
+/// The result of `operator` if it is a comparison. NaN compares as unordered.
 pub(super) fn comparison(operator: Binary, order: Option<Ordering>) -> Option<Value> {
     let holds = match operator {
         Binary::Less => order.is_some_and(Ordering::is_lt),

@@ -77,7 +77,7 @@ fn address_of(value: &Value) -> Result<u32> {
     value.address().ok_or_else(nowhere)
 }
 
-/// An array or function as the pointer that it stands for in arithmetic, and a wrapped number as that number.
+/// Decays an array or function to a pointer, and unwraps a wrapped number, for use in arithmetic.
 pub(super) fn decayed(value: &Value, cx: &mut Context) -> Result<Value> {
     match value.ty().kind() {
         TypeKind::Array { element, .. } => Ok(pointer(element, address_of(value)?)),
@@ -192,7 +192,7 @@ fn element(base: &Value, index: &Value, cx: &mut Context) -> Result<Value> {
 fn repeated(first: &Value, count: &Value, cx: &mut Context) -> Result<Value> {
     let count = u32::try_from(index_of(count, cx)?).ok().filter(|count| *count > 0);
     let count = count.ok_or_else(|| invalid("the count after @ must be positive"))?;
-    // `buffer@16` means the start of the array, not sixteen of it.
+    // For an array, `buffer@16` means its first 16 elements, not 16 arrays.
     let element = first.ty().element().filter(|_| first.ty().element().is_some_and(|inner| inner.element().is_none()));
     let first = element.map_or_else(|| first.clone(), |element| first.retyped(element));
     if first.bit_width().is_some() || first.ty().size().is_none() {

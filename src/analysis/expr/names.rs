@@ -15,7 +15,7 @@ pub(super) struct Names<'a> {
     scope: Scope,
     has_frame: bool,
     locals: Vec<Variable>,
-    /// Those of the functions that this one is inlined into, which are tried last.
+    /// The variables of the functions that this one is inlined into. They are searched last.
     outer_locals: Vec<Variable>,
     macros: RefCell<HashMap<String, Option<Macro>>>,
 }
@@ -171,7 +171,7 @@ fn constant(name: &str) -> Option<Value> {
     }
 }
 
-/// Without a type, data is shown as unsigned, and says so.
+/// Data with no known type is read as unsigned, with a note that says so.
 fn untyped(symbol: &Symbol) -> Value {
     let ty = match (symbol.kind, symbol.size) {
         (SymbolKind::Function, _) => return Value::at(Type::unknown_function(), symbol.address),

@@ -73,7 +73,7 @@ impl<'a> Parser<'a> {
                 return Ok(None);
             }
             if self.accept("(") {
-                // Parameters change nothing about a pointer's value.
+                // A function pointer's parameter list does not affect its value, so it is skipped.
                 while !self.accept(")") && self.take().kind != Kind::End {}
                 ty = Type::unknown_function().named(&format!("{ty} ()"));
             }

@@ -12,7 +12,7 @@ use thumb::{Direction, Flow, Instruction, MemoryAccess};
 
 /// An address this far past the end of RAM probably comes from an index or pointer that ran off it.
 const NEARBY: u32 = 0x1000;
-/// A write buffer holds a store for no longer than a few instructions.
+/// An imprecise bus fault comes within a few instructions of the buffered store that caused it.
 const MAX_STORE_DELAY: usize = 12;
 
 fn access_of(instruction: &Instruction, frame: &Frame) -> Option<MemoryAccess> {

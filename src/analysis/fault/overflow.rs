@@ -14,7 +14,7 @@ use crate::limits::MAX_STACK_SEARCH_BYTES;
 use base::{Address, Result};
 use thumb::{ItState, Register};
 
-/// A stack pointer further than this below RAM did not get there by growing.
+/// A stack pointer more than this far below RAM is corrupt, and not the result of an overflow.
 const MAX_OVERSHOOT: u32 = 0x10_0000;
 /// A function with a smaller frame is never blamed, however little stack was left.
 const MIN_HOG_BYTES: u32 = 256;
@@ -40,7 +40,7 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
     let ram_around =
         ram.iter().find(|ram| ram.contains(&sp)).map_or(sp.saturating_add(MAX_STACK_SEARCH_BYTES), |ram| ram.end);
     let is_suspect = innermost.is_none() || case.region_kind(sp).is_some();
-    // The stack pointer of an empty stack is just past it.
+    // An empty stack's pointer is one past its top, which may be just outside RAM.
     let left_ram = is_suspect && !case.is_ram(sp)? && (innermost.is_none() || !case.is_ram(sp.wrapping_sub(4))?);
     let (how, searched) = if case.status.has(Flag::STKOF) {
         let limit = if on_process_stack { CoreRegister::Psplim } else { CoreRegister::Msplim };

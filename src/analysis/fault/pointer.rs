@@ -92,7 +92,7 @@ struct Tracer<'m, 'a> {
 }
 
 impl<'m, 'a> Tracer<'m, 'a> {
-    /// Looks back from the instruction at `start`, which belongs to the real frame `index`.
+    /// Traces values backwards from the instruction at `start`, in the physical (not inlined) frame `index`.
     fn new(case: &'m mut Case<'a>, state: &'m Frame, index: usize, start: u32) -> Result<Option<Self>> {
         let Some(listing) = Listing::around(&mut case.machine, start)? else { return Ok(None) };
         let Some(context) = case.stack.context(index, 0) else { return Ok(None) };

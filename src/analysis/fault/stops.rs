@@ -82,7 +82,7 @@ fn dead_end_named(names: &[Option<&str>]) -> Option<(Cause, &'static str)> {
     DEAD_ENDS.iter().find(|(known, ..)| known.iter().any(is_called)).map(|(_, cause, what)| (*cause, *what))
 }
 
-/// `places[at]` is the outermost dead end.
+/// `places[at]` is the outermost call of a function that never returns.
 fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usize) -> Result<Finding> {
     let (inside, callers) = places.split_at(at + 1);
     let caller = callers.first().and_then(|place| case.stack.frames.get(place.frame)).cloned();
@@ -123,7 +123,7 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usi
     if let Some(first) = callers.first().filter(|first| first.location.function != culprit.location.function) {
         finding.what += &format!(" in {}, called", first.function());
     } else if let Some(frame) = caller {
-        // If the dead end was inlined, the core is still in the caller's frame.
+        // If the function that never returns was inlined, the core is still in its caller's frame.
         let end = match frame.is_caller() {
             true => case.machine.call_before(frame.pc | 1)?,
             false => case.machine.instruction(frame.pc, ItState::OUTSIDE)?,

@@ -22,7 +22,7 @@ impl<'a> Check<'a> {
         if !enabled {
             return Ok(());
         }
-        // An untouched sequence converts channel 0, which says nothing of what was meant.
+        // The sequence registers select channel 0 from reset, so that value does not show that the firmware chose it.
         let last_rank = (self.live.value(adc, "SQR1.L")? + 1).min(LONGEST_SEQUENCE);
         for rank in 1..=last_rank {
             let paths = ["SQR1", "SQR2", "SQR3", "SQR4"].map(|register| format!("{register}.SQ{rank}")).join(" ");

@@ -76,7 +76,7 @@ impl<'a> Check<'a> {
             }
         }
         let (source, sysclk) = match self.live.meaning(rcc, "CFGR.SWS")? {
-            // Only the F446 and its kin have a fourth choice, the PLL's R output.
+            // Only parts such as the F446 have a fourth source, the PLL's R output.
             "" if pll == Pll::OutputP => self.pll(rcc, Pll::OutputR)?,
             name if name.starts_with("PLL") => self.pll(rcc, pll)?,
             name => (name.to_owned(), divided(self.oscillator(rcc, name)?, self.hsi_divider(rcc, name)?)),
@@ -142,7 +142,7 @@ impl<'a> Check<'a> {
         let mut scale =
             |by: Option<f64>, over: Option<f64>| hz = hz.zip(by).zip(over).map(|((hz, by), over)| hz * by / over);
         if pll == Pll::Multiplier {
-            // The connectivity line can put a second PLL in front.
+            // On the F105 and F107, a second PLL can feed the main one.
             if input != "HSI_DIV2" && self.live.flag(rcc, "CFGR2.PREDIV1SRC")? {
                 scale(self.live.factor(rcc, "CFGR2.PLL2MUL")?, self.live.factor(rcc, "CFGR2.PREDIV2")?);
             }
@@ -159,7 +159,7 @@ impl<'a> Check<'a> {
         Ok((format!("PLL from {source}"), hz))
     }
 
-    /// The clock from which a peripheral makes its rates.
+    /// The clock that a peripheral divides to make its baud or count rate.
     pub(super) fn kernel_clock(&mut self, peripheral: &Peripheral) -> Result<Option<u32>> {
         let Some(((rcc, _), clock)) = self.clock_tree().zip(peripheral.clock.as_ref()) else { return Ok(None) };
         let name = match &clock.kernel {

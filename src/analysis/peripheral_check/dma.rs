@@ -14,7 +14,7 @@ const CHOICES_SHOWN: usize = 3;
 pub enum Flow {
     ToPeripheral,
     ToMemory,
-    /// A timer only paces transfers, which may go anywhere.
+    /// A timer's request only triggers the transfers, so their address need not be the timer's.
     Any,
 }
 

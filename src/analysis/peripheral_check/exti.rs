@@ -31,7 +31,7 @@ impl<'a> Check<'a> {
             }
         } else if has_edge {
             self.source_of_line(exti, line, intended)?;
-        // Software can raise a line that has no edge.
+        // A line with no trigger edge is valid, since software can raise it through SWIER.
         } else if intended.is_some() || self.is_named() {
             let message = format!("EXTI line {line} is unmasked, but triggers on neither edge");
             self.find(Code::InterruptNotEnabled, exti, message, "Set its bit in RTSR or FTSR.");

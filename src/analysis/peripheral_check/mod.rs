@@ -228,7 +228,7 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// A register that faults spoils only the part of the check that needs it.
+    /// If reading a register faults, only the part of the check that needs it is skipped.
     fn unless_unreadable(&mut self, what: &str, step: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         match step(self) {
             Err(error) if error.code == ErrorCode::MemoryUnreadable && self.live.has_read_anything() => {

@@ -104,7 +104,7 @@ impl<'a> Check<'a> {
     /// Why the signal does not reach this pin.
     fn obstacle(&mut self, peripheral: &Peripheral, route: &PinRoute, usage: Use) -> Result<Option<String>> {
         let (mode, _) = self.pin_state(&route.pin)?;
-        // A pin whose port has never had a clock is as reset left it.
+        // A pin whose port has never been clocked still has its reset configuration.
         let analog_from_reset = !self.chip.part().is_some_and(|part| part.starts_with('F') || part.starts_with("L1"));
         let connected = match (usage, mode) {
             (Use::Analog, _) => {

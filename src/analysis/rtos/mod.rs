@@ -84,7 +84,7 @@ pub fn frame_context(
     task: Option<&str>,
     frame: usize,
 ) -> Result<FrameContext> {
-    // A few callers beyond it give the values that arguments had on entry.
+    // A few more callers are unwound, since DWARF may recover an argument's entry value from them.
     let needed = frame.saturating_add(8).min(MAX_FRAMES);
     let stack =
         if task.is_some() { stack_of(target, programs, task)? } else { unwind::unwind(target, programs, needed)? };

@@ -159,12 +159,12 @@ impl Frame {
         Ok(Some(Self { pc: pc & !1, reached: Reached::Stopped, cfa: None, registers, exception }))
     }
 
-    /// Whether what was unstacked has a status register that the core could have written.
+    /// Whether the unstacked xPSR is a value that the core could have pushed.
     pub fn has_possible_status(&self) -> bool {
         self.xpsr().is_some_and(|xpsr| xpsr & XPSR_RESERVED == 0) && !matches!(self.exception.0, 1 | 8..=10 | 13)
     }
 
-    /// Whether what was unstacked looks like running code, and not like other data.
+    /// Whether the unstacked words look like a real exception frame, and not like other data.
     pub fn looks_interrupted(&self, machine: &Machine) -> bool {
         let pc_is_even = self.register(15).is_some_and(|pc| pc & 1 == 0);
         self.has_possible_status() && !self.left_thumb_state() && pc_is_even && machine.is_code(self.pc)

@@ -14,7 +14,7 @@ use thumb::{Flow, Instruction, ItState};
 
 const PERIPHERALS: Range<u32> = 0x4000_0000..0x6000_0000;
 
-/// An `Err` from here means that the link failed.
+/// Its methods return `Err` only when the link to the probe fails.
 pub struct Machine<'a> {
     pub target: &'a mut dyn Target,
     pub programs: &'a Programs,

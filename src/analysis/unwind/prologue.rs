@@ -175,7 +175,7 @@ pub fn branch_targets(machine: &mut Machine, instruction: &Instruction) -> Resul
     let Operation::TableBranch { halfwords, rn: Register::PC, .. } = instruction.operation else { return Ok(vec![]) };
     let (table, width) = (instruction.end(), 1 + u32::from(halfwords));
     let mut targets = Vec::new();
-    // The table ends where its nearest case begins.
+    // A jump table has no length: it ends where the code of its nearest case begins.
     let (mut offset, mut table_bytes) = (0, u32::MAX);
     while offset < table_bytes && targets.len() < MAX_FOLLOWED_INSTRUCTIONS {
         let Some([low, high]) = machine.constant(table.wrapping_add(offset))? else { break };
@@ -189,7 +189,7 @@ pub fn branch_targets(machine: &mut Machine, instruction: &Instruction) -> Resul
     Ok(targets)
 }
 
-/// The recipe at `pc` of the function that begins at `entry`. A caller's `pc` is its return address.
+/// The unwind rules at `pc` in the function that begins at `entry`. A caller's `pc` is its return address.
 pub fn recipe(machine: &mut Machine, entry: u32, pc: u32, is_caller: bool) -> Result<Option<Recipe>> {
     let found = follow(machine, entry, |instruction, progress| match is_caller {
         true => (instruction.end() == pc).then(|| progress.after(instruction)),

@@ -40,7 +40,7 @@ pub fn interrupted_stack(machine: &mut Machine, last: &Frame) -> Result<Option<S
     }
     let mut below = None;
     for entry_sp in (sp..sp.saturating_add(MAX_HANDLER_STACK_BYTES)).step_by(4) {
-        // A handler pushes its link register first, just under the state in which it began.
+        // A handler's first push puts its link register just below the stack pointer that it had on entry.
         if let Some(exc_return) = below.and_then(ExcReturn::new).or(live_link) {
             let is_pushed = below.and_then(ExcReturn::new).is_some();
             match exception::interrupted(machine, &blank_frame(entry_sp, last.exception), exc_return)? {
@@ -124,7 +124,7 @@ fn exception_handled_by(machine: &mut Machine, frame: &Frame) -> Result<Exceptio
     let programs = machine.programs;
     let (mut handled, mut elsewhere) = (Vec::new(), HashSet::from([0]));
     for exception in (Exception::NMI.0..MAX_VECTORS).map(Exception).filter(|exception| !exception.is_fault()) {
-        // The table ends where its words stop being handlers.
+        // The vector table has no length: it ends at the first word that is not a handler's address.
         let is_handler = |vector: u32| vector == 0 || (vector & 1 == 1 && programs.is_code(vector - 1));
         let Some(vector) = machine.vector(exception)?.filter(|vector| is_handler(*vector)) else { break };
         if !elsewhere.contains(&vector) && prologue::recipe(machine, vector - 1, frame.pc, true)?.is_some() {

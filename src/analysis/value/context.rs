@@ -113,7 +113,8 @@ impl<'a> Context<'a> {
             && section().is_none_or(|it| self.target.side_effect(AddressRange::new(it.address, it.size)).is_some())
     }
 
-    /// Whether a pointer to `address` may be followed unasked. A display may be mapped on the external bus.
+    /// Whether a pointer to `address` is safe to dereference automatically. On the external bus, a read may reach a
+    /// device such as a display.
     pub(super) fn is_plain_memory(&self, address: u32) -> bool {
         matches!(address, 1..0x4000_0000) || (address != 0 && self.programs.program_at(address).is_some())
     }

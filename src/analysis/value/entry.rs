@@ -44,7 +44,8 @@ impl Context<'_> {
             Some(callee) => Some(self.run_to_number(&callee, None, in_caller)? & !1),
             None => call.callee(),
         };
-        // After a tail call, the record describes the arguments of another function, or of an earlier round.
+        // After a tail call, the call site's record describes the arguments of another function, or of an earlier call
+        // of this one.
         if callee != Some(function.entry) || may_tail_call_itself(self.programs, &function) {
             return Err(optimized_out());
         }

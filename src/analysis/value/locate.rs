@@ -103,7 +103,7 @@ impl Context<'_> {
         self.with_lengths(element.clone(), site).array_of(length)
     }
 
-    /// Each piece is run alone, so that one that is lost does not take the others with it.
+    /// Each piece is evaluated separately, so that an unavailable piece does not hide the others.
     fn place(&mut self, expression: &DwarfExpression, width: u64, site: Site) -> Result<Residence> {
         let mut pieces = Vec::new();
         let (mut start, mut rest) = (expression.bytes().clone(), expression.bytes().clone());
@@ -208,7 +208,7 @@ impl Context<'_> {
                     return Ok(evaluation.result().pop().map_or(Location::Empty, |piece| piece.location));
                 }
                 Ok(Needs::RequiresMemory { address, size, base_type, .. }) => {
-                    // The compiler's way to recompute a variable must not consume a peripheral's data.
+                    // A DWARF expression must not read a peripheral, since the read could have side effects.
                     if self.is_peripheral(address as u32) {
                         return Err(optimized_out());
                     }
@@ -282,7 +282,7 @@ pub(super) fn from_bits(bits: u64, value_type: ValueType) -> gimli::Value {
     }
 }
 
-/// Untyped arithmetic has 32 bits, so more are known only of a plain constant.
+/// Untyped DWARF arithmetic is 32 bits wide, so only a plain constant can supply a wider value.
 fn bytes_of(value: gimli::Value, expression: &DwarfExpression) -> Vec<u8> {
     match expression.operations().take(3).collect::<Vec<_>>()[..] {
         [Operation::UnsignedConstant { value }, Operation::StackValue] => value.to_le_bytes().into(),

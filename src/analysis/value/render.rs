@@ -22,7 +22,7 @@ pub struct Limits {
 impl Limits {
     /// For a value that was asked for.
     pub const FULL: Self = Self { bytes: 2800, elements: 256, string_bytes: 512, depth: 12 };
-    /// For one among many, as in a stack trace.
+    /// The limits for a value that is shown among many, as in a stack trace.
     pub const BRIEF: Self = Self { bytes: 100, elements: 8, string_bytes: 48, depth: 3 };
 }
 

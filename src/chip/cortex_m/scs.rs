@@ -92,7 +92,7 @@ pub mod dhcsr {
 
 pub mod demcr {
     pub const CATCH_RESET: u32 = 1 << 0;
-    /// Every fault. ARMv6-M has only the top one.
+    /// The vector catch bits of all faults. ARMv6-M has only VC_HARDERR.
     pub const CATCH_FAULTS: u32 = 0x7F0;
     pub const TRCENA: u32 = 1 << 24;
 }

@@ -230,7 +230,7 @@ impl Screen {
         self.release_all()?;
         self.end_line()?;
         if self.has_colour() {
-            // The firmware may have left a colour on.
+            // Reset the terminal's colour, in case the firmware's output left one set.
             self.out.write_all(b"\x1b[0m")?;
         }
         self.out.flush()

@@ -101,7 +101,7 @@ impl Planner<'_> {
         self.interrupt_keys(name).iter().for_each(|key| self.draft.remove(key));
     }
 
-    /// Call it once the peripheral is off the list.
+    /// Call this after removing the peripheral from the file's list of peripherals.
     pub(super) fn remove_interrupts_of(&mut self, name: &str) {
         let enabled = self.draft.configuration().peripherals;
         let shared: Vec<&str> =

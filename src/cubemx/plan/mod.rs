@@ -56,7 +56,7 @@ pub enum ValidationStatus {
     NotRun,
 }
 
-/// One plan in the making. Each file of this folder adds one kind of change.
+/// A plan that is being built. Each file of this folder adds one kind of change.
 struct Planner<'a> {
     request: &'a Request,
     job: &'a Job,

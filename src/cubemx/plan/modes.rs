@@ -208,7 +208,7 @@ impl Planner<'_> {
 
     fn configure_without_pins(&mut self, peripheral: &str) -> Result<()> {
         if !self.is_asked_for(peripheral) {
-            // Its last pin has gone, and CubeMX would drop it.
+            // The peripheral has no pins left, so CubeMX would remove it.
             let is_unused = fits(WELL_KNOWN, peripheral) && self.is_enabled(peripheral);
             return if is_unused { self.remove_peripheral(peripheral) } else { Ok(()) };
         }

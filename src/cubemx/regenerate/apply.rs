@@ -57,7 +57,7 @@ pub fn apply(project_directory: &Path, plan_id: &str, context: &Context) -> Resu
     };
     let journal = Journal { what: "a regeneration".into(), folder: project.clone(), steps, is_temporary: false };
     let transaction = Transaction::begin(journal, context.job)?;
-    // From here on it is safer to finish than to heed a cancellation.
+    // Cancellation is ignored from here on, since stopping would leave the project half changed.
     let uncancelled = Context { job: &Job::default(), ..*context };
     match plan.changes.iter().try_for_each(change).and_then(|()| Manifest::of(project, &uncancelled)) {
         Ok(now) if now.sha256() == plan.planned_manifest_sha256 => transaction.commit()?,

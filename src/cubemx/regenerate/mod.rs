@@ -24,7 +24,7 @@ use crate::project::{paths, transaction};
 use base::{Error, ErrorCode, Result, files, text};
 use store::StoredPlan;
 
-/// The age given to the copies, so that what CubeMX writes can be told from them.
+/// The copies are backdated by this much, so that the files that CubeMX writes can be recognised by their time.
 const LONG_AGO: Duration = Duration::from_secs(1_000_000_000);
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -64,7 +64,7 @@ impl Search<'_> {
                 // The linker leaves a discarded import pointing at offset 0, which is the first unit's own list.
                 MacroEntry::Import { offset } if offset.0 != 0 && imports < MAX_DWARF_DEPTH => {
                     if let Entry::Vacant(slot) = self.imported.entry(offset.0) {
-                        // Marks it as seen, should it import itself.
+                        // Mark the list as seen first, in case it imports itself.
                         slot.insert(Vec::new());
                         let list = parsed.dwarf.macros(offset);
                         let found = list.map(|list| self.in_list(unit, list, imports + 1)).unwrap_or_default();

@@ -128,7 +128,7 @@ impl Unit {
         self.data().tree.get_or_init(|| {
             let mut nodes = Vec::new();
             let is_complete = self.parsed().is_some_and(|unit| read_nodes(&unit, &mut nodes).is_ok());
-            // What comes before the damage may have been misread too.
+            // Entries that were parsed before the damaged one may be wrong too.
             nodes.truncate(if is_complete { nodes.len() } else { 0 });
             nodes.shrink_to_fit();
             Tree { nodes, is_complete }

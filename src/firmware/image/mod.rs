@@ -37,7 +37,7 @@ impl Segment {
     }
 }
 
-/// The least that a core must implement to run an image.
+/// The lowest architecture that can run an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Architecture {
     V7M,

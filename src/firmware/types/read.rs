@@ -98,7 +98,7 @@ fn read(die: &Die, depth: usize) -> Type {
 
 fn base_kind(die: &Die, size: Option<u32>) -> TypeKind {
     let Some(AttributeValue::Encoding(encoding)) = die.attribute(dw::DW_AT_encoding) else { return TypeKind::Unknown };
-    // Only its name tells `char` from `unsigned char` on Arm.
+    // On Arm, `char` and `unsigned char` have the same DWARF encoding and differ only in name.
     let narrow = || if die.name().is_some_and(|name| name == "char") { Character::Text } else { Character::Byte };
     let int = |signed, character| TypeKind::Int { signed, character };
     match (encoding, size) {

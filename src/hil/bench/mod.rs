@@ -32,7 +32,7 @@ use crate::instruments::{self, Instruments};
 use crate::ops::instruments::BenchSlot;
 use base::{Job, text};
 
-/// How long a wait goes without looking whether the firmware has crashed.
+/// How often a wait checks whether the firmware has crashed.
 const WAIT_SLICE: Duration = Duration::from_millis(50);
 const OFF_TIME: Duration = Duration::from_millis(300);
 const RESET_TIME: Duration = Duration::from_millis(100);
@@ -46,7 +46,7 @@ impl Board {
         let inner = BenchSlot::default().get(None, &settings, std::slice::from_ref(self.session()))?;
         let bench = Bench { board: self, inner, job: Job::default() };
         if bench.inner.has_instruments() {
-            // What a killed run left live is stopped before the firmware can see it.
+            // Outputs that a killed test run left on are stopped before the firmware starts.
             bench.with(|_| Ok(()))?;
         }
         Ok(bench)
@@ -127,7 +127,7 @@ impl Bench<'_> {
         Ok(work(&self.inner.drive(&self.job)?)?)
     }
 
-    /// Gives `attempt` a slice of time again and again, until it has a result, the firmware stops or time is up.
+    /// Repeats `attempt` with a short timeout until it has a result, the firmware stops or time is up.
     fn wait_for<T>(
         &self,
         what: &str,
@@ -144,7 +144,7 @@ impl Bench<'_> {
         }
     }
 
-    /// The debug port lost its power too. The first access may only find that out.
+    /// The debug port lost power too, so the first access may fail before the session reconnects.
     fn reconnect(&self) -> Result {
         let touch = || self.board.read_memory(0x0800_0000, 4).map(drop);
         touch().or_else(|_| touch())

@@ -38,7 +38,7 @@ pub fn translate(mut arguments: Arguments, defaults: Value, renames: &[(&str, &s
 
 pub const ALWAYS_VERIFIES: &str = "Flashing always verifies. Leave it out.";
 
-/// A row that is [`forward`] and no more. After `;` may come a function that reshapes the result.
+/// A row of the table that only calls [`forward`]. After `;` may come a function that reshapes the result.
 macro_rules! row {
     ($name:literal, $tool:literal, $defaults:tt $(, $old:literal => $new:literal)* $(; $shape:expr)?) => {
         $crate::mcp::aliases::row::adapt($name, $tool, |call, arguments| {

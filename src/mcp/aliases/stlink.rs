@@ -26,7 +26,7 @@ pub fn rtt_aliases() -> Vec<Alias> {
         adapt("strtt_start", "debug_connect", start_rtt),
         adapt("strtt_stop", "debug_disconnect", |call, arguments| {
             no_more(arguments, &[])?;
-            // A debug session that was only borrowed stays open.
+            // A session that was open before RTT started stays open.
             let own =
                 call.toolbox.remembered.lock().rtt_session.take().filter(|id| call.session(&Some(id.clone())).is_ok());
             let ended = own.map(|id| call.invoke("debug_disconnect", json!({"session_id": id}))).transpose()?;

@@ -166,7 +166,7 @@ struct Dumped {
 fn debug_dump(call: &Call, args: DumpArgs) -> Result<Dumped> {
     let file = OutputFile::new(args.path.as_ref(), &[], args.overwrite, &call.settings)?;
     let shown = call.settings.roots.display(&file.path);
-    // A slip of the path must not cost a source file or an image.
+    // Only a dump may be overwritten, so that a mistyped path cannot destroy a source file or an image.
     if file.path.exists() && dump::Dump::open(&file.path).is_err() {
         return Err(Error::new(ErrorCode::FileExists, format!("{shown} exists, and is not a dump")));
     }

@@ -23,7 +23,7 @@ use crate::session::{Leave, SessionHandle};
 use crate::settings::Right;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
-/// Firmware that takes the debug pins does so as it starts.
+/// Firmware that reconfigures the SWD pins usually does so just after it starts.
 const START_WATCH: Duration = Duration::from_millis(20);
 const LISTED_SECTORS: usize = 16;
 

@@ -13,7 +13,7 @@ use crate::project::log;
 use base::{Error, Result, encoding};
 
 const DEFAULT_BYTES: usize = 7000;
-/// For a caller who has said how much is wanted.
+/// The limit when the caller has asked for a particular amount.
 const MOST_BYTES: usize = 48_000;
 const SKIPPED_BYTES: usize = 600;
 

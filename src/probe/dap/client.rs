@@ -97,7 +97,7 @@ impl Client {
         Ok(Arc::new(Mutex::new(client)))
     }
 
-    /// The chip that the probe is soldered next to, if it knows.
+    /// The target's name, if this is an on-board probe that reports one.
     pub fn target_name(&mut self) -> Option<String> {
         self.info_text(INFO_TARGET_NAME).ok().filter(|name| !name.is_empty())
     }

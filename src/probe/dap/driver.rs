@@ -25,7 +25,7 @@ pub struct Driver {
     client: SharedClient,
     speed_khz: u32,
     queued: Vec<Transfer>,
-    /// What probe-rs believes SELECT to hold. Our batches change the register behind its back.
+    /// What probe-rs believes SELECT to hold. Our batches write the register without telling probe-rs.
     select: Option<u32>,
 }
 

@@ -128,7 +128,7 @@ pub(super) fn make(build: &mut Build) -> Result<Verdict> {
     let (old, new): (Vec<_>, Vec<_>) = look().partition(|image| before.contains(image));
     let [old, new] = [old, new].map(|images| images.into_iter().map(|(_, image)| image).collect::<Vec<_>>());
     let is_among = |images: &[PathBuf], expected| paths::readable(expected, roots).is_ok_and(|it| images.contains(&it));
-    // Which of several images is the firmware must never depend on which happened to change.
+    // The choice among several images must not depend on which of them this build happened to relink.
     match &configuration.output {
         Some(expected) if is_among(&new, expected) => {}
         // The first target may be one such as `help`, which builds nothing.

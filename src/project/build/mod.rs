@@ -161,7 +161,7 @@ pub fn build(
     let is_for_the_host = made.first().is_some_and(|image| image.is_file() && !is_for_arm(image));
     let images = wanted.map_or_else(|| made.clone(), |image| vec![image]);
     let untouched = before.is_some() && configuration.output.as_deref().and_then(changed) == before;
-    // The vendors' tools can exit with 0 having done nothing, and an old image would pass for a new one.
+    // The vendors' tools can exit with 0 having done nothing, and a stale image would then be taken for a new one.
     let is_vendors = matches!(project.kind, Kind::CubeIde | Kind::Keil | Kind::Iar);
     let is_silent = is_vendors && log.succeeded().is_none();
     let verdict = verdict.and_then(|()| match (request.action, images.iter().find(|image| !image.is_file())) {

@@ -93,7 +93,7 @@ impl<'a> Recorder<'a> {
             self.job.report(log::cut(step, 80), done, Some(total));
         } else if let Some(file) = compiled_file(line) {
             self.compiled += 1;
-            // The count of sources is an estimate, and the link is still to come.
+            // Progress stays short of the end, since the count of sources is an estimate and linking follows.
             let total = (self.sources > 0).then(|| self.sources.max(self.compiled) + 1);
             self.job.report(log::cut(file, 80), self.compiled, total);
         }

@@ -42,7 +42,7 @@ pub fn run(
     if target.starts_with('-') || target.contains('"') {
         return Err(Error::invalid_argument(format!("UV4 would not take `{target}` for a target")).hint("Rename it."));
     }
-    // A new file each time, so that an old success is never read.
+    // Each run logs to a new file, so that an earlier run's success is never read as this one's.
     let stage = tempfile::tempdir().map_err(|cause| Error::io("write in", &std::env::temp_dir(), &cause))?;
     let output = stage.path().join("uv4.log");
     let (flag, followed, closing) = match command {

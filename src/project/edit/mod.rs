@@ -72,7 +72,7 @@ impl Edit {
         Ok(Self { files })
     }
 
-    /// Of the files as they are on disk, one after the other.
+    /// The hash of the files as they are on disk, concatenated.
     pub fn sha256(&self) -> String {
         files::sha256_hex(&self.files.iter().map(|file| file.saved.original()).collect::<Vec<_>>().concat())
     }

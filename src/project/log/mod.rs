@@ -121,7 +121,7 @@ impl Log {
 
     /// Takes in the next line. Call [`Log::settle`] after the last.
     pub fn push(&mut self, text: &str) {
-        // A log that was copied from a web page has these for spaces.
+        // A log that was copied from a web page may have non-breaking spaces.
         if !text.is_ascii() && text.contains('\u{a0}') {
             return self.push(&text.replace('\u{a0}', " "));
         }
@@ -168,7 +168,7 @@ impl Log {
         }
     }
 
-    /// For a failed build with no error: reports the line that comes nearest to being one.
+    /// For a failed build in which no error was recognised, reports the line that looks most like one.
     pub fn blame_suspect(&mut self) {
         if let Some(message) = self.suspect.take().filter(|_| self.errors.count == 0) {
             self.errors.count = 1;

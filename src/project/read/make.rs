@@ -138,7 +138,7 @@ impl<'a> Makefile<'a> {
         for name in words(&self.expand(list, 0), &[]) {
             let path = paths::join(self.folder, &name);
             let allowed = depth < limits::MAX_PROJECT_DEPTH && self.included.len() < limits::MAX_INCLUDED_FILES;
-            // Dependency files only repeat what is known.
+            // Generated dependency files name no new sources, so they are skipped.
             if allowed && paths::extension(&path) != "d" && !self.included.contains(&path) {
                 let text = paths::read_text(&path, self.roots).unwrap_or_default();
                 self.included.push(path);

@@ -70,7 +70,7 @@ impl Bits {
         Some(self.register(lowest)).filter(|&register| register != Register::PC)
     }
 
-    /// A destination for which the PC has no meaning.
+    /// A destination register that may not be the PC.
     fn destination(self) -> Option<Register> {
         self.optional_register(8)
     }

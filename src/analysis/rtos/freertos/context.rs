@@ -20,7 +20,7 @@ const PORTS: [Port; 8] = [
     Port { words: 9, r4: 0, exc_return: Some(8) },
     // M0 from release 11.1.
     Port { words: 9, r4: 1, exc_return: Some(0) },
-    // M33 and its kin, after PSPLIM; with TrustZone or the MPU, after one more word; with both, after two.
+    // On Armv8-M, after PSPLIM; with TrustZone or the MPU, after one more word; with both, after two.
     Port { words: 10, r4: 2, exc_return: Some(1) },
     Port { words: 11, r4: 3, exc_return: Some(2) },
     Port { words: 12, r4: 4, exc_return: Some(3) },

@@ -61,7 +61,7 @@ pub fn detect(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>> {
 }
 
 fn global(machine: &mut Machine, name: &str) -> Option<(u32, Type)> {
-    // Asking for a name that is absent costs a search for similar ones.
+    // Looking up a missing name is slow, because the error searches for similar names.
     machine.programs.iter().flat_map(|program| program.symbols()).find(|symbol| symbol.name.starts_with(name))?;
     let value = machine.context(None).global(name).ok()?;
     Some((value.address()?, value.ty().peeled()))

@@ -9,7 +9,7 @@ use crate::mcp::aliases::row::{forward, no_more, only, take_flag, take_number, t
 use crate::mcp::{Arguments, Call};
 use base::{Error, ErrorCode, Result};
 
-/// Removes an argument. That server's callers say "none" with a null or an empty text or list.
+/// Removes an argument. The replaced server treats null, "" and [] as absent.
 pub fn take(arguments: &mut Arguments, name: &str) -> Option<Value> {
     arguments.remove(name).filter(|value| !value.is_null() && *value != "" && *value != json!([]))
 }
@@ -141,7 +141,7 @@ pub fn replay(call: &Call, mut arguments: Arguments) -> Result<Value> {
     if take_flag(&mut arguments, "from_last_capture", false)? != arguments.get("volts").is_none_or(Value::is_null) {
         return Err(Error::invalid_argument("give either `volts` or `from_last_capture`"));
     }
-    // That server took a fault's level as a DAC code.
+    // The replaced server gives an injected fault's level as a DAC code, not in volts.
     let path: DacPath =
         arguments.get("dac_path").and_then(|path| serde_json::from_value(path.clone()).ok()).unwrap_or_default();
     if let Some(level) = arguments.get_mut("fault").and_then(|fault| fault.get_mut("level")) {

@@ -71,7 +71,7 @@ fn start(call: &Call, mut arguments: Arguments) -> Result<Value> {
     launch(call, arguments, json!({"launch_json": launch_json, "halt_on_connect": halt}), stop_at).map(envelope)
 }
 
-/// Connects afresh. A launch, unlike an attach, then makes sure of the image, resets and runs to `stop_at`.
+/// Opens a new session. A launch, unlike an attach, then sees that flash holds the image, resets and runs to `stop_at`.
 pub fn launch(call: &Call, mut arguments: Arguments, connect: Value, stop_at: Option<String>) -> Result<Value> {
     let confirm = take_flag(&mut arguments, "confirm", false)?;
     let connect = translate(arguments, connect, &[]);

@@ -24,7 +24,7 @@ const CAPABILITIES: [(Feature, &str); 9] = [
     (Feature::LoopSources, "control_loop"),
 ];
 
-/// An object with any keys, in the one form that every client takes.
+/// The schema of an object with any keys, written in the only form that all clients accept.
 #[derive(Serialize, Deserialize)]
 pub struct Object(Arguments);
 
@@ -161,7 +161,7 @@ pub(super) fn setup(call: &Call, args: SetupArgs) -> Result<Report<BenchOverview
         bench.drive(&call.job)?.commands.choose_io_voltage(&call.settings, voltage)?;
     }
     if args.release && bench.has_instruments() {
-        // Taking it first also clears up after a run that crashed.
+        // Acquiring the bench first also stops any outputs that a crashed run left on.
         bench.drive(&call.job)?;
         bench.release()?;
     }

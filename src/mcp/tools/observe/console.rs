@@ -79,7 +79,7 @@ pub fn read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
     }
     let mut notes = setup.apply(&handle, &call.job)?;
 
-    // Unread text from before the last flash or reset must not pass for this run's.
+    // Unread text from before the last flash or reset must not be mistaken for this run's output.
     let search_from = if args.cursor.is_none() && until.is_some() { from.max(log.boot()) } else { from };
     let found = console::wait(&handle, (&log, search_from), filter, until.as_ref(), timeout, &call.job)?;
     let matched = found.filter(|_| until.is_some());

@@ -102,7 +102,7 @@ pub fn read(build_folder: &Path, build_type: Option<&str>, roots: &Roots) -> Opt
     Some(Model { configuration: chosen.name.clone(), targets })
 }
 
-/// Whether the last answer came after every change to `scripts`.
+/// Whether CMake's last reply is newer than all of `scripts`.
 pub fn is_newer_than(build_folder: &Path, scripts: &[PathBuf]) -> bool {
     let changed = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok();
     let answered = changed(&build_folder.join(REPLY));
