@@ -7,7 +7,7 @@ use serde_json::json;
 use sim::{Board, LinkOptions, Server};
 use stm32_mcp::internals::settings::Savings;
 
-use super::{Bench, F401, noise};
+use super::{F401, Rig, noise};
 use crate::support::{Client, repository};
 
 const FLASH: u32 = 0x0800_0000;
@@ -21,14 +21,14 @@ fn firmware(length: usize, seed: u32) -> Vec<u8> {
 
 /// Cuts the link at every `step`th packet of a flash from `old` to `new`, with flash as slow as the data sheet's.
 fn cut_everywhere(savings: Savings, step: usize, old: &[u8], new: &[u8]) {
-    let bench = Bench::new("STM32F103RB", "lock-step,real-flash", |settings| settings.savings = savings);
+    let rig = Rig::new("STM32F103RB", "lock-step,real-flash", |settings| settings.savings = savings);
     let expected = [new, &old[new.len()..]].concat();
-    let flash = || bench.board.flash()[..old.len()].to_vec();
+    let flash = || rig.board.flash()[..old.len()].to_vec();
     let (mut while_busy, mut with_bytes_missing) = (0, 0);
     for packet in (1..).step_by(step) {
-        bench.board.load_flash(FLASH, old).unwrap();
-        bench.board.set_link(LinkOptions { die_at: Some(packet), ..LinkOptions::default() });
-        let result = bench.program(FLASH, new, Job::default());
+        rig.board.load_flash(FLASH, old).unwrap();
+        rig.board.set_link(LinkOptions { die_at: Some(packet), ..LinkOptions::default() });
+        let result = rig.program(FLASH, new, Job::default());
         let at_cut = flash();
         if let Ok(flashed) = &result {
             assert!(at_cut == expected && flashed["verified"] == true, "false success at packet {packet}");
@@ -36,7 +36,7 @@ fn cut_everywhere(savings: Savings, step: usize, old: &[u8], new: &[u8]) {
         }
         // The chip works on through its list. Every other time, the next flash finds it still busy.
         if (packet / step as u64).is_multiple_of(2) {
-            bench.board.run_for(Duration::from_millis(150));
+            rig.board.run_for(Duration::from_millis(150));
         }
         let later = flash();
         while_busy += usize::from(later != at_cut);
@@ -44,8 +44,8 @@ fn cut_everywhere(savings: Savings, step: usize, old: &[u8], new: &[u8]) {
         if (packet / step as u64).is_multiple_of(2) && later != old && later != expected {
             assert_eq!(later[..8], [0xFF; 8], "a cut at packet {packet} left a mixture that boots");
         }
-        bench.board.set_link(LinkOptions::default());
-        bench.program(FLASH, new, Job::default()).unwrap_or_else(|error| panic!("after a cut at {packet}: {error}"));
+        rig.board.set_link(LinkOptions::default());
+        rig.program(FLASH, new, Job::default()).unwrap_or_else(|error| panic!("after a cut at {packet}: {error}"));
         assert!(flash() == expected, "bytes were lost by a cut at packet {packet}");
     }
     assert!(
@@ -70,17 +70,17 @@ fn a_link_cut_at_any_packet_is_never_a_success_loses_nothing_and_leaves_nothing_
 #[test]
 fn the_vector_table_is_written_last_by_both_loaders() {
     for savings in [Savings::All, Savings::None] {
-        let bench = Bench::new(F401, "lock-step", |settings| settings.savings = savings);
+        let rig = Rig::new(F401, "lock-step", |settings| settings.savings = savings);
         let new = firmware(0x4000, 1);
-        let start = bench.board.counters().packets;
-        bench.program(FLASH, &new, Job::default()).unwrap();
-        let (packets, mut partial) = (bench.board.counters().packets - start, 0);
+        let start = rig.board.counters().packets;
+        rig.program(FLASH, &new, Job::default()).unwrap();
+        let (packets, mut partial) = (rig.board.counters().packets - start, 0);
         for twentieth in 1..20 {
-            bench.board.load_flash(FLASH, &[0xFF; 0x4000]).unwrap();
-            bench.board.set_link(LinkOptions { die_at: Some(packets * twentieth / 20), ..LinkOptions::default() });
-            let _ = bench.program(FLASH, &new, Job::default());
-            bench.board.run_for(Duration::from_millis(100));
-            let flash = &bench.board.flash()[..0x4000];
+            rig.board.load_flash(FLASH, &[0xFF; 0x4000]).unwrap();
+            rig.board.set_link(LinkOptions { die_at: Some(packets * twentieth / 20), ..LinkOptions::default() });
+            let _ = rig.program(FLASH, &new, Job::default());
+            rig.board.run_for(Duration::from_millis(100));
+            let flash = &rig.board.flash()[..0x4000];
             assert!(flash == new || flash[..8] == [0xFF; 8], "{savings:?}, {twentieth}");
             partial += usize::from(flash != new && flash.iter().any(|byte| *byte != 0xFF));
         }
@@ -92,11 +92,11 @@ fn the_vector_table_is_written_last_by_both_loaders() {
 #[test]
 fn data_apart_from_the_code_is_rewritten_without_the_vector_table() {
     use stm32_mcp::internals::firmware::image::{Segment, hex};
-    let (bench, file) = (Bench::new(F401, "lock-step", |_| {}), tempfile::NamedTempFile::new().unwrap());
+    let (rig, file) = (Rig::new(F401, "lock-step", |_| {}), tempfile::NamedTempFile::new().unwrap());
     let sectors_written = |last_of_code: u8, setting: u8| {
         let code = Segment { address: FLASH, bytes: [firmware(0x4000, 1), vec![last_of_code]].concat() };
         std::fs::write(&file, hex::write(&[code, Segment { address: FLASH + 0x8000, bytes: vec![setting] }])).unwrap();
-        bench.call("flash_program", json!({"file": file.path(), "confirm": true}))["sectors_written"].take()
+        rig.call("flash_program", json!({"file": file.path(), "confirm": true}))["sectors_written"].take()
     };
     assert_eq!([(1, 1), (1, 1), (1, 2), (2, 2)].map(|(code, setting)| sectors_written(code, setting)), [3, 0, 1, 2]);
 }

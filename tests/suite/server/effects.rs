@@ -6,7 +6,7 @@ use stm32_mcp::internals::mcp::aliases::{self, Action};
 use stm32_mcp::internals::mcp::{Effect, tools};
 use stm32_mcp::internals::settings::{Right, Settings, Toolset};
 
-use super::{Bench, F401};
+use super::{F401, Rig};
 use crate::support::{Client, image};
 
 /// The tools that write flash.
@@ -75,49 +75,49 @@ enum Found {
 }
 
 /// A board with the counter firmware, in lock step, on a bench. The chip is not named, so it has to be detected.
-fn board(found: Found, adjust: impl FnOnce(&mut Settings)) -> Bench {
-    let bench = Bench::new(F401, "lock-step", |settings| {
+fn board(found: Found, adjust: impl FnOnce(&mut Settings)) -> Rig {
+    let rig = Rig::new(F401, "lock-step", |settings| {
         settings.toolsets = vec![Toolset::All];
         settings.bench.connection = settings.probes.first().cloned();
         settings.policy.allow.push(Right::Erase);
         adjust(settings);
     });
     for segment in Image::load(&image("counter"), None).unwrap().segments {
-        bench.board.load_flash(segment.address, &segment.bytes).unwrap();
+        rig.board.load_flash(segment.address, &segment.bytes).unwrap();
     }
-    bench.board.run_for(std::time::Duration::from_millis(5));
+    rig.board.run_for(std::time::Duration::from_millis(5));
     if matches!(found, Found::Halted | Found::InSession) {
-        bench.call("debug_connect", json!({"elf_path": image("counter")}));
+        rig.call("debug_connect", json!({"elf_path": image("counter")}));
     }
     match found {
-        Found::Halted => drop(bench.call("debug_disconnect", json!({"leave_halted": true}))),
-        Found::Off => bench.board.set_power(false),
+        Found::Halted => drop(rig.call("debug_disconnect", json!({"leave_halted": true}))),
+        Found::Off => rig.board.set_power(false),
         Found::Running | Found::InSession => {}
     }
-    bench
+    rig
 }
 
 /// All that a call could disturb.
-fn state(bench: &Bench) -> Value {
-    let counters = bench.board.counters();
-    let mut instruments = bench.call("bench_status", json!({}));
+fn state(rig: &Rig) -> Value {
+    let counters = rig.board.counters();
+    let mut instruments = rig.call("bench_status", json!({}));
     // The current depends on what the firmware happens to be doing.
     instruments.as_object_mut().unwrap().retain(|name, _| !["rails", "simulated", "warning"].contains(&name.as_str()));
     instruments["pins_in_use"].as_array_mut().into_iter().flatten().for_each(|pin| pin["level"] = Value::Null);
     json!({
         "halts, resets, erased, programmed": [counters.halts, counters.resets, counters.sectors_erased, counters.bytes_programmed],
-        "powered": bench.board.is_powered(),
-        "halted": bench.board.with_cpu(|cpu| cpu.state() == sim::cpu::State::Halted),
-        "sessions": bench.call("debug_session_status", json!({}))["sessions"].as_array().unwrap().iter().map(|open| &open["session_id"]).collect::<Vec<_>>(),
+        "powered": rig.board.is_powered(),
+        "halted": rig.board.with_cpu(|cpu| cpu.state() == sim::cpu::State::Halted),
+        "sessions": rig.call("debug_session_status", json!({}))["sessions"].as_array().unwrap().iter().map(|open| &open["session_id"]).collect::<Vec<_>>(),
         "instruments": instruments,
     })
 }
 
 #[track_caller]
-fn without_effect(bench: &Bench, name: &str, arguments: Value) -> Result<Value, Value> {
-    let before = state(bench);
-    let result = bench.try_call(name, arguments.clone());
-    assert_eq!(state(bench), before, "{name} {arguments}: {result:?}");
+fn without_effect(rig: &Rig, name: &str, arguments: Value) -> Result<Value, Value> {
+    let before = state(rig);
+    let result = rig.try_call(name, arguments.clone());
+    assert_eq!(state(rig), before, "{name} {arguments}: {result:?}");
     result
 }
 
@@ -137,9 +137,9 @@ fn a_call_that_is_not_confirmed_has_no_effect() {
         assert_eq!(takes_confirm, CONFIRMED.contains(&&*tool.name), "{}", tool.name);
     }
     for found in [Found::Running, Found::Halted, Found::InSession, Found::Off] {
-        let bench = board(found, |_| {});
+        let rig = board(found, |_| {});
         for name in writers(found) {
-            let result = without_effect(&bench, name, arguments(name));
+            let result = without_effect(&rig, name, arguments(name));
             // These need a Keil project, a session, or no session.
             let may_fail = ["vendor_debug", "uv4_debug_session"].contains(&name)
                 || name == if found == Found::InSession { "flash_standalone" } else { "flash_load_in_session" };
@@ -151,33 +151,33 @@ fn a_call_that_is_not_confirmed_has_no_effect() {
 #[test]
 fn a_flash_that_the_guard_refuses_has_no_effect() {
     for found in [Found::Running, Found::Halted, Found::InSession, Found::Off] {
-        let bench = board(found, |settings| {
+        let rig = board(found, |settings| {
             settings.policy.protect = vec!["0x08000000+4".parse().unwrap()];
             settings.device = (found == Found::Off).then(|| F401.into());
         });
         let mut guarded = 0;
         for name in writers(found) {
-            let error = without_effect(&bench, name, with(arguments(name), "confirm", json!(true))).expect_err(name);
+            let error = without_effect(&rig, name, with(arguments(name), "confirm", json!(true))).expect_err(name);
             guarded += usize::from(error["code"] == "PROTECTED_RANGE");
         }
         assert!(guarded >= writers(found).len().saturating_sub(3).max(1), "{found:?}: {guarded}");
     }
     // A chip that is off and not named can be refused only once it has power. Then that is switched off again.
-    let bench = board(Found::Off, |settings| settings.policy.protect = vec!["0x08000000+4".parse().unwrap()]);
-    bench.refused("flash", with(arguments("flash"), "confirm", json!(true)), "PROTECTED_RANGE");
-    assert!(!bench.board.is_powered() && bench.call("bench_status", json!({}))["wiring"]["swd_nreset"] == true);
+    let rig = board(Found::Off, |settings| settings.policy.protect = vec!["0x08000000+4".parse().unwrap()]);
+    rig.refused("flash", with(arguments("flash"), "confirm", json!(true)), "PROTECTED_RANGE");
+    assert!(!rig.board.is_powered() && rig.call("bench_status", json!({}))["wiring"]["swd_nreset"] == true);
 }
 
 #[test]
 fn an_unknown_argument_is_refused_with_no_effect() {
-    let bench = board(Found::InSession, |_| {});
+    let rig = board(Found::InSession, |_| {});
     let mut obeyed = Vec::new();
     for (name, tools) in names() {
         let mut arguments = with(arguments(name), "no_such_argument", json!(1));
         if tools.iter().any(|tool| CONFIRMED.contains(tool)) {
             arguments["confirm"] = json!(true);
         }
-        let result = without_effect(&bench, name, arguments);
+        let result = without_effect(&rig, name, arguments);
         if !result.as_ref().is_err_and(|error| error["message"].to_string().contains("no_such_argument")) {
             obeyed.push(format!("{name}: {result:?}"));
         }
@@ -187,21 +187,21 @@ fn an_unknown_argument_is_refused_with_no_effect() {
 
 #[test]
 fn a_call_that_read_only_refuses_has_no_effect() {
-    let (bench, mut refused) = (board(Found::Running, |settings| settings.policy.read_only = true), 0);
+    let (rig, mut refused) = (board(Found::Running, |settings| settings.policy.read_only = true), 0);
     for (name, tools) in names() {
-        let _ = bench.try_call("debug_connect", json!({"elf_path": image("counter")}));
+        let _ = rig.try_call("debug_connect", json!({"elf_path": image("counter")}));
         let mut arguments = arguments(name);
         if tools.iter().any(|tool| CONFIRMED.contains(tool)) {
             arguments["confirm"] = json!(true);
         }
-        let before = state(&bench);
-        if bench.try_call(name, arguments).is_err_and(|error| error["code"] == "PERMISSION_DENIED") {
-            assert_eq!(state(&bench), before, "{name}");
+        let before = state(&rig);
+        if rig.try_call(name, arguments).is_err_and(|error| error["code"] == "PERMISSION_DENIED") {
+            assert_eq!(state(&rig), before, "{name}");
             refused += 1;
         }
     }
     assert!(refused > 40, "{refused}");
-    assert_eq!(bench.board.counters().halts, 0);
+    assert_eq!(rig.board.counters().halts, 0);
 }
 
 #[test]
@@ -216,13 +216,13 @@ fn a_read_only_tool_never_resets() {
         properties.filter(|(_, schema)| schema["type"] == "boolean").map(|(name, _)| name.clone()).collect()
     };
     for found in [Found::Running, Found::Halted, Found::InSession] {
-        let bench = board(found, |_| {});
-        let before = state(&bench);
+        let rig = board(found, |_| {});
+        let before = state(&rig);
         for (name, tools) in names().into_iter().filter(|(_, tools)| tools.iter().all(is_read_only)) {
             let variants = flags(&tools).into_iter().map(|flag| with(arguments(name), &flag, json!(true)));
             for arguments in variants.chain([arguments(name)]) {
-                let _ = bench.try_call(name, arguments.clone());
-                assert_eq!(state(&bench), before, "{name} {arguments}");
+                let _ = rig.try_call(name, arguments.clone());
+                assert_eq!(state(&rig), before, "{name} {arguments}");
             }
         }
     }

@@ -4,7 +4,7 @@ use base::Job;
 use serde_json::json;
 use stm32_mcp::internals::settings::{Right, Savings};
 
-use super::{Bench, F401, noise};
+use super::{F401, Rig, noise};
 use crate::support::image;
 
 const FLASH: u32 = 0x0800_0000;
@@ -14,23 +14,23 @@ const EVERY_WAY: [Savings; 3] = [Savings::All, Savings::AboveDriver, Savings::No
 fn only_sectors_that_differ_are_rewritten_and_their_other_bytes_stay() {
     for (device, sector) in [(F401, 0x4000), ("STM32G431RB", 0x800), ("STM32F103RB", 0x400), ("STM32G071RB", 0x800)] {
         for savings in EVERY_WAY {
-            let bench = Bench::new(device, "wrap-1k", |settings| settings.savings = savings);
+            let rig = Rig::new(device, "wrap-1k", |settings| settings.savings = savings);
             let mut expected = noise(3 * sector, 1);
-            bench.board.load_flash(FLASH, &expected).unwrap();
+            rig.board.load_flash(FLASH, &expected).unwrap();
             // From an odd address in the first sector to the middle of the third, changing only those two.
             let range = sector - 5..2 * sector + 77;
             expected[range.start] = 1;
             expected[range.start + 1] ^= 0xFF;
             expected[range.end - 1] ^= 0xFF;
-            let flashed = bench.program(FLASH + range.start as u32, &expected[range], Job::default()).unwrap();
+            let flashed = rig.program(FLASH + range.start as u32, &expected[range], Job::default()).unwrap();
             assert_eq!(
                 (&flashed["sectors_written"], &flashed["sectors_skipped"]),
                 (&json!(2), &json!(1)),
                 "{device} {flashed}"
             );
             assert_eq!(flashed["bytes_written"], 5 + 77);
-            assert!(bench.board.flash()[..3 * sector] == expected, "{device} {savings:?}");
-            assert_eq!(bench.board.counters().sectors_erased, 2, "{device} {savings:?}");
+            assert!(rig.board.flash()[..3 * sector] == expected, "{device} {savings:?}");
+            assert_eq!(rig.board.counters().sectors_erased, 2, "{device} {savings:?}");
         }
     }
 }
@@ -39,18 +39,18 @@ fn only_sectors_that_differ_are_rewritten_and_their_other_bytes_stay() {
 fn an_image_may_include_an_unchanged_bootloader_that_is_write_protected() {
     for (device, kib) in [(F401, 16), ("STM32G431RB", 2), ("STM32F103RB", 1), ("STM32G071RB", 2)] {
         for savings in EVERY_WAY {
-            let bench = Bench::new(device, &format!("write-protect={kib}"), |settings| settings.savings = savings);
+            let rig = Rig::new(device, &format!("write-protect={kib}"), |settings| settings.savings = savings);
             let sector = kib * 1024;
             let mut image = noise(sector + 512, 1);
             image[..10].copy_from_slice(&[0, 0x10, 0, 0x20, 9, 0, 0, 8, 0xFE, 0xE7]);
-            bench.board.load_flash(FLASH, &image).unwrap();
+            rig.board.load_flash(FLASH, &image).unwrap();
             image[sector + 9] ^= 0xFF;
-            let flashed = bench.program(FLASH, &image, Job::default()).unwrap();
+            let flashed = rig.program(FLASH, &image, Job::default()).unwrap();
             assert_eq!(flashed["ok"], true, "{device} {savings:?} {flashed}");
-            assert!(bench.board.flash()[..image.len()] == image, "{device} {savings:?}");
+            assert!(rig.board.flash()[..image.len()] == image, "{device} {savings:?}");
 
             image[99] ^= 0xFF;
-            let refused = bench.program(FLASH, &image, Job::default()).unwrap_err();
+            let refused = rig.program(FLASH, &image, Job::default()).unwrap_err();
             assert!(refused.to_string().contains("write protection"), "{device} {savings:?} {refused}");
         }
     }
@@ -58,67 +58,67 @@ fn an_image_may_include_an_unchanged_bootloader_that_is_write_protected() {
 
 #[test]
 fn without_confirm_nothing_is_written_or_halted() {
-    let bench = Bench::new(F401, "", |settings| settings.policy.allow.push(Right::Erase));
-    bench.board.load_flash(FLASH, &[0, 0x10, 0, 0x20, 9, 0, 0, 8, 0xFE, 0xE7]).unwrap();
-    let before = bench.board.flash();
+    let rig = Rig::new(F401, "", |settings| settings.policy.allow.push(Right::Erase));
+    rig.board.load_flash(FLASH, &[0, 0x10, 0, 0x20, 9, 0, 0, 8, 0xFE, 0xE7]).unwrap();
+    let before = rig.board.flash();
     for (tool, arguments) in [("flash_program", json!({"file": image("demo")})), ("flash_erase", json!({}))] {
-        let planned = bench.call(tool, arguments);
+        let planned = rig.call(tool, arguments);
         assert_eq!((&planned["ok"], &planned["plan"]["device"]), (&json!(false), &json!(F401)), "{planned}");
     }
-    assert!(bench.board.flash() == before);
-    assert_eq!(bench.board.counters().halts, 0);
+    assert!(rig.board.flash() == before);
+    assert_eq!(rig.board.counters().halts, 0);
 }
 
 #[test]
 fn erasing_clears_exactly_the_range() {
     for savings in EVERY_WAY {
-        let bench =
-            Bench::new(F401, "", |settings| (settings.savings, settings.policy.allow) = (savings, vec![Right::Erase]));
+        let rig =
+            Rig::new(F401, "", |settings| (settings.savings, settings.policy.allow) = (savings, vec![Right::Erase]));
         let mut expected = noise(0xC000, 2);
-        bench.board.load_flash(FLASH, &expected).unwrap();
-        bench.call("flash_erase", json!({"address": "0x08003ff0", "length": 0x4010, "confirm": true}));
+        rig.board.load_flash(FLASH, &expected).unwrap();
+        rig.call("flash_erase", json!({"address": "0x08003ff0", "length": 0x4010, "confirm": true}));
         expected[0x3FF0..0x8000].fill(0xFF);
-        assert!(bench.board.flash()[..0xC000] == expected, "{savings:?}");
+        assert!(rig.board.flash()[..0xC000] == expected, "{savings:?}");
     }
-    let bench = Bench::new("STM32G071RB", "", |settings| settings.policy.allow.push(Right::Erase));
-    bench.board.load_flash(FLASH + 0x1F000, &noise(100, 3)).unwrap();
-    assert_eq!(bench.call("flash_erase", json!({"confirm": true}))["verified"], true);
-    assert!(bench.board.flash().iter().all(|byte| *byte == 0xFF));
+    let rig = Rig::new("STM32G071RB", "", |settings| settings.policy.allow.push(Right::Erase));
+    rig.board.load_flash(FLASH + 0x1F000, &noise(100, 3)).unwrap();
+    assert_eq!(rig.call("flash_erase", json!({"confirm": true}))["verified"], true);
+    assert!(rig.board.flash().iter().all(|byte| *byte == 0xFF));
 }
 
 #[test]
 fn verifying_names_the_ranges_that_differ_and_tells_data_from_code() {
-    let bench = Bench::new(F401, "", |settings| settings.policy.allow.push(Right::FlashWrite));
+    let rig = Rig::new(F401, "", |settings| settings.policy.allow.push(Right::FlashWrite));
     let elf = image("counter");
-    bench.call("debug_connect", json!({"elf_path": elf}));
-    assert_eq!(bench.call("flash_verify", json!({}))["ok"], false);
-    bench.call("flash_program", json!({"confirm": true, "run": false}));
-    assert_eq!(bench.call("flash_verify", json!({}))["verified"], true);
+    rig.call("debug_connect", json!({"elf_path": elf}));
+    assert_eq!(rig.call("flash_verify", json!({}))["ok"], false);
+    rig.call("flash_program", json!({"confirm": true, "run": false}));
+    assert_eq!(rig.call("flash_verify", json!({}))["verified"], true);
 
     // A reserved vector is where some tools patch in a checksum.
-    assert!(bench.call("memory_write", json!({"address": "0x0800001c", "bytes_hex": "11223344"}))["warning"].is_null());
-    let patched = bench.call("debug_session_status", json!({}));
+    assert!(rig.call("memory_write", json!({"address": "0x0800001c", "bytes_hex": "11223344"}))["warning"].is_null());
+    let patched = rig.call("debug_session_status", json!({}));
     let difference =
         json!({"differing_bytes": 4, "ranges": [{"address": "0x0800001c", "length": 4}], "code_matches": true});
     assert_eq!((&patched["image_matches"], &patched["image_difference"]), (&json!(false), &difference));
     let folder = tempfile::tempdir().unwrap();
     let dump = folder.path().join("patched.core");
-    bench.call("debug_dump", json!({"path": dump}));
-    assert_eq!(bench.call("debug_session_status", json!({})).get("not_simulated"), None, "only the dump read SDIO");
-    let opened = bench.call("debug_connect", json!({"dump": dump, "elf_path": elf}));
+    rig.call("debug_dump", json!({"path": dump}));
+    assert_eq!(rig.call("debug_session_status", json!({})).get("not_simulated"), None, "only the dump read SDIO");
+    let opened = rig.call("debug_connect", json!({"dump": dump, "elf_path": elf}));
     assert_eq!((&opened["image_difference"], &opened["warning"]), (&difference, &json!(null)), "{opened}");
-    bench.call("debug_disconnect", json!({"session_id": opened["session_id"]}));
+    rig.call("debug_disconnect", json!({"session_id": opened["session_id"]}));
 
-    bench.call("memory_write", json!({"address": "count", "bytes_hex": "00bf"}));
-    assert!(bench.call("stack_trace", json!({}))["warning"].as_str().unwrap().contains("not the ELF's"));
+    rig.call("memory_write", json!({"address": "count", "bytes_hex": "00bf"}));
+    assert!(rig.call("stack_trace", json!({}))["warning"].as_str().unwrap().contains("not the ELF's"));
 }
 
 #[test]
 fn a_cancelled_flash_stops_between_sectors_and_is_never_started() {
-    let bench = Bench::new(F401, "", |_| {});
+    let rig = Rig::new(F401, "", |_| {});
     let (old, new) = (noise(0x10000, 4), noise(0xF000, 5));
-    bench.board.load_flash(FLASH, &old).unwrap();
-    bench.call("debug_connect", json!({}));
+    rig.board.load_flash(FLASH, &old).unwrap();
+    rig.call("debug_connect", json!({}));
     let slot = std::sync::Arc::new(std::sync::OnceLock::<Job>::new());
     let cancelling = slot.clone();
     let job = slot.get_or_init(|| {
@@ -126,28 +126,28 @@ fn a_cancelled_flash_stops_between_sectors_and_is_never_started() {
             cancelling.get().filter(|_| progress.message == "writing 0x08008000").map_or((), Job::cancel)
         })
     });
-    let error = bench.program(FLASH, &new, job.clone()).unwrap_err();
+    let error = rig.program(FLASH, &new, job.clone()).unwrap_err();
     assert!(error["code"] == "CANCELLED" && error["message"].as_str().unwrap().contains("partial image"), "{error}");
-    let flash = bench.board.flash();
+    let flash = rig.board.flash();
     assert!(flash[..0x4000].iter().all(|byte| *byte == 0xFF), "the vectors go last");
     assert!(flash[0x4000..0xC000] == new[0x4000..0xC000] && flash[0xC000..0x10000] == old[0xC000..]);
-    bench.refused("debug_run", json!({}), "FLASH_FAILED");
-    bench.refused("debug_reset", json!({"halt": false}), "FLASH_FAILED");
+    rig.refused("debug_run", json!({}), "FLASH_FAILED");
+    rig.refused("debug_reset", json!({"halt": false}), "FLASH_FAILED");
 
-    bench.call("debug_disconnect", json!({}));
-    assert!(bench.call("debug_connect", json!({}))["notes"].to_string().contains("did not finish"));
-    bench.refused("debug_run", json!({}), "FLASH_FAILED");
-    bench.program(FLASH, &new, Job::default()).unwrap();
-    assert!(bench.board.flash()[..0x10000] == [&new, &old[0xF000..]].concat());
+    rig.call("debug_disconnect", json!({}));
+    assert!(rig.call("debug_connect", json!({}))["notes"].to_string().contains("did not finish"));
+    rig.refused("debug_run", json!({}), "FLASH_FAILED");
+    rig.program(FLASH, &new, Job::default()).unwrap();
+    assert!(rig.board.flash()[..0x10000] == [&new, &old[0xF000..]].concat());
 }
 
 #[test]
 fn an_application_at_an_offset_is_flashed_but_not_said_to_run() {
-    let bench = Bench::new(F401, "", |_| {});
+    let rig = Rig::new(F401, "", |_| {});
     let application = [0x2000_1000u32, 0x0800_4009, 0xE7FE_E7FE].map(u32::to_le_bytes).concat();
-    let error = bench.program(FLASH, &application, Job::default()).unwrap_err();
+    let error = rig.program(FLASH, &application, Job::default()).unwrap_err();
     assert!(error["code"] == "IMAGE_MISMATCH" && error["message"].as_str().unwrap().contains("0x08004008"), "{error}");
-    let flashed = bench.program(FLASH + 0x4000, &application, Job::default()).unwrap();
+    let flashed = rig.program(FLASH + 0x4000, &application, Job::default()).unwrap();
     assert!(flashed["notes"].to_string().contains("only if a bootloader jumps to it"), "{flashed}");
 }
 

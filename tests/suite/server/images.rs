@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::json;
 use stm32_mcp::internals::firmware::image::{Image, Segment, hex};
 
-use super::{Bench, F401};
+use super::{F401, Rig};
 use crate::support::image;
 
 fn load(name: &str, bytes: &[u8]) -> Result<Vec<Segment>, String> {
@@ -104,7 +104,7 @@ fn a_raw_binary_is_flashed_without_its_dfu_suffix_whatever_its_stack_pointer_loo
 
 #[test]
 fn what_is_recognisably_no_image_is_refused_by_name_even_with_an_address() {
-    let bench = Bench::new(F401, "", |_| {});
+    let rig = Rig::new(F401, "", |_| {});
     let segments = [Segment { address: 0x0800_0000, bytes: vec![1; 8] }];
     let (uf2, mut dfuse) = (uf2(&segments), dfuse(&segments));
     let cut_dfuse = dfuse[..200].to_vec();
@@ -130,13 +130,13 @@ fn what_is_recognisably_no_image_is_refused_by_name_even_with_an_address() {
     let data: [(&[u8], &str); 2] = [(b"\x89PNG\r\n\x1a\n\0\0", "png"), (b"    serial = 17\n", "text")];
     let cases = anywhere.iter().map(|case| (0x0800_4000, case)).chain(data.iter().map(|case| (0x0800_0000, case)));
     for (address, (bytes, name)) in cases {
-        let error = bench.program(address, bytes, Default::default()).expect_err(name);
+        let error = rig.program(address, bytes, Default::default()).expect_err(name);
         assert!(error["code"] == "INVALID_IMAGE" && error["message"].as_str().unwrap().contains(name), "{error}");
     }
-    assert_eq!(bench.board.counters().bytes_programmed, 0);
+    assert_eq!(rig.board.counters().bytes_programmed, 0);
     for (bytes, _) in data {
-        bench.program(0x0800_4000, bytes, Default::default()).unwrap();
-        assert_eq!(&bench.board.flash()[0x4000..][..bytes.len()], bytes);
+        rig.program(0x0800_4000, bytes, Default::default()).unwrap();
+        assert_eq!(&rig.board.flash()[0x4000..][..bytes.len()], bytes);
     }
 }
 
@@ -168,7 +168,7 @@ fn formats_are_known_by_content_however_the_file_was_saved() {
 
 #[test]
 fn a_bad_image_is_refused_with_its_cause_and_flash_untouched() {
-    let (bench, folder) = (Bench::new("STM32F103C8", "", |_| {}), tempfile::tempdir().unwrap());
+    let (rig, folder) = (Rig::new("STM32F103C8", "", |_| {}), tempfile::tempdir().unwrap());
     let demo = std::fs::read(image("demo")).unwrap();
     let at = |address| hex::write(&[Segment { address, bytes: vec![1; 8] }]).into_bytes();
     let mut for_a_pc = demo.clone();
@@ -187,18 +187,18 @@ fn a_bad_image_is_refused_with_its_cause_and_flash_untouched() {
     ];
     for (name, bytes, code, cause) in cases {
         std::fs::write(folder.path().join(name), bytes).unwrap();
-        let error = bench.refused("flash_program", json!({"file": folder.path().join(name), "confirm": true}), code);
+        let error = rig.refused("flash_program", json!({"file": folder.path().join(name), "confirm": true}), code);
         assert!(error.contains(cause), "{error}");
     }
-    assert_eq!((bench.board.counters().sectors_erased, bench.board.counters().bytes_programmed), (0, 0));
+    assert_eq!((rig.board.counters().sectors_erased, rig.board.counters().bytes_programmed), (0, 0));
 }
 
 #[test]
 fn an_image_whose_stack_is_outside_ram_is_for_another_chip() {
-    let bench = Bench::new("STM32G431CB", "", |_| {});
-    let error = bench.refused("flash_program", json!({"file": image("demo"), "confirm": true}), "IMAGE_MISMATCH");
+    let rig = Rig::new("STM32G431CB", "", |_| {});
+    let error = rig.refused("flash_program", json!({"file": image("demo"), "confirm": true}), "IMAGE_MISMATCH");
     assert!(error.contains("0x20018000"), "{error}");
-    let otp = Bench::new(F401, "", |_| {}).program(0x1FFF_7800, &[1; 4], Default::default()).unwrap_err();
+    let otp = Rig::new(F401, "", |_| {}).program(0x1FFF_7800, &[1; 4], Default::default()).unwrap_err();
     assert_eq!(otp["code"], "PROTECTED_RANGE");
 }
 

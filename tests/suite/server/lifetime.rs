@@ -6,7 +6,7 @@ use sim::LinkOptions;
 use stm32_mcp::internals::mcp::{Call, Toolbox};
 use stm32_mcp::internals::settings::Settings;
 
-use super::{Bench, F401, await_word, run_to, word};
+use super::{F401, Rig, await_word, run_to, word};
 use crate::support::{Client, SimServer, image};
 
 const DHCSR: &str = "0xE000EDF0";
@@ -49,16 +49,16 @@ fn the_end_of_input_leaves_the_target_running() {
 
 #[test]
 fn a_link_that_was_made_again_still_thaws_the_watchdogs_on_leaving() {
-    let bench = Bench::new(F401, "lock-step", |_| {});
+    let rig = Rig::new(F401, "lock-step", |_| {});
     let frozen = json!({"address": "0xE0042008", "length": 4});
-    bench.call("debug_connect", json!({}));
-    bench.board.set_link(LinkOptions { die_at: Some(1), ..LinkOptions::default() });
-    bench.refused("memory_read", frozen.clone(), "PROBE_LOST");
-    bench.board.set_link(LinkOptions::default());
-    assert_eq!(bench.call("memory_read", frozen.clone())["bytes_hex"], "00180000");
-    bench.call("debug_disconnect", json!({}));
+    rig.call("debug_connect", json!({}));
+    rig.board.set_link(LinkOptions { die_at: Some(1), ..LinkOptions::default() });
+    rig.refused("memory_read", frozen.clone(), "PROBE_LOST");
+    rig.board.set_link(LinkOptions::default());
+    assert_eq!(rig.call("memory_read", frozen.clone())["bytes_hex"], "00180000");
+    rig.call("debug_disconnect", json!({}));
 
-    let observer = Toolbox::new(Settings { no_freeze: true, ..Settings::clone(&bench.toolbox.settings) });
+    let observer = Toolbox::new(Settings { no_freeze: true, ..Settings::clone(&rig.toolbox.settings) });
     let call = |tool, arguments| Toolbox::run(&Call::new(&observer, Job::default(), None), tool, arguments).unwrap();
     call("debug_connect", json!({}));
     assert_eq!(call("memory_read", frozen)["bytes_hex"], "00000000");
@@ -111,20 +111,20 @@ fn an_idle_probe_is_released_to_whoever_waits_and_taken_back() {
 
 #[test]
 fn a_panic_on_the_worker_fails_one_call() {
-    let bench = Bench::new(F401, "", |_| {});
-    bench.call("debug_connect", json!({}));
-    let session = bench.toolbox.debugger.session(None).unwrap();
+    let rig = Rig::new(F401, "", |_| {});
+    rig.call("debug_connect", json!({}));
+    let session = rig.toolbox.debugger.session(None).unwrap();
     let error =
         session.run::<()>(&Default::default(), |_| std::panic::resume_unwind(Box::new("in a driver"))).unwrap_err();
     assert_eq!((error.code.to_string().as_str(), error.message.as_str()), ("INTERNAL", "panic: in a driver"));
-    assert_eq!(bench.call("memory_read", json!({"address": "0x1FFF7A22", "length": 2}))["bytes_hex"], "0002");
+    assert_eq!(rig.call("memory_read", json!({"address": "0x1FFF7A22", "length": 2}))["bytes_hex"], "0002");
 }
 
 #[test]
 fn work_whose_caller_gave_up_is_dropped_from_the_queue() {
-    let bench = Bench::new(F401, "", |_| {});
-    bench.call("debug_connect", json!({}));
-    let session = bench.toolbox.debugger.session(None).unwrap();
+    let rig = Rig::new(F401, "", |_| {});
+    rig.call("debug_connect", json!({}));
+    let session = rig.toolbox.debugger.session(None).unwrap();
     let ((entered, is_busy), (release, released)) = (std::sync::mpsc::channel(), std::sync::mpsc::channel());
     std::thread::scope(|scope| {
         scope.spawn(|| session.run(&Default::default(), move |_| Ok(entered.send(()).map(|()| released.recv()))));
@@ -133,9 +133,9 @@ fn work_whose_caller_gave_up_is_dropped_from_the_queue() {
         let cancelling = job.clone();
         scope.spawn(move || cancelling.sleep(std::time::Duration::from_millis(50)).map(|()| cancelling.cancel()));
         let error =
-            bench.try_call_as(job, "memory_write", json!({"address": "0x20001000", "bytes_hex": "aa"})).unwrap_err();
+            rig.try_call_as(job, "memory_write", json!({"address": "0x20001000", "bytes_hex": "aa"})).unwrap_err();
         assert_eq!(error["code"], "CANCELLED");
         release.send(()).unwrap();
     });
-    assert_ne!(bench.call("memory_read", json!({"address": "0x20001000", "length": 1}))["bytes_hex"], "aa");
+    assert_ne!(rig.call("memory_read", json!({"address": "0x20001000", "length": 1}))["bytes_hex"], "aa");
 }

@@ -72,12 +72,12 @@ fn await_word(client: &Client, address: &str, test: impl Fn(u32) -> bool) {
 }
 
 /// The tools in this process, on a simulated board that the test can reach behind their backs.
-pub struct Bench {
+pub struct Rig {
     pub board: Board,
     toolbox: Arc<Toolbox>,
 }
 
-impl Bench {
+impl Rig {
     pub fn new(device: &str, options: &str, adjust: impl FnOnce(&mut Settings)) -> Self {
         static BOARDS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         let label = BOARDS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
@@ -118,7 +118,7 @@ impl Bench {
     }
 }
 
-impl Drop for Bench {
+impl Drop for Rig {
     fn drop(&mut self) {
         self.toolbox.shut_down();
         // The board outlives the test, and must not keep a core busy.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Bench, F401, counter, word};
+use super::{F401, Rig, counter, word};
 use crate::support::{Client, image};
 
 #[test]
@@ -10,12 +10,12 @@ fn read_only_and_no_halt_never_stop_the_core() {
     let adjustments: [fn(&mut stm32_mcp::internals::settings::Settings); 2] =
         [|settings| settings.policy.read_only = true, |settings| settings.policy.no_halt = true];
     for adjust in adjustments {
-        let (bench, elf) = (Bench::new(F401, "", adjust), image("counter"));
+        let (rig, elf) = (Rig::new(F401, "", adjust), image("counter"));
         let segments = stm32_mcp::internals::firmware::image::Image::load(&elf, None).unwrap().segments;
-        segments.iter().for_each(|segment| bench.board.load_flash(segment.address, &segment.bytes).unwrap());
-        bench.refused("debug_connect", json!({"halt_on_connect": true}), "PERMISSION_DENIED");
-        assert_eq!(bench.call("debug_connect", json!({"elf_path": elf}))["image_matches"], true);
-        assert_eq!(bench.call("console_read", json!({"until": "count \\d+", "timeout_ms": 60000}))["matched"], true);
+        segments.iter().for_each(|segment| rig.board.load_flash(segment.address, &segment.bytes).unwrap());
+        rig.refused("debug_connect", json!({"halt_on_connect": true}), "PERMISSION_DENIED");
+        assert_eq!(rig.call("debug_connect", json!({"elf_path": elf}))["image_matches"], true);
+        assert_eq!(rig.call("console_read", json!({"until": "count \\d+", "timeout_ms": 60000}))["matched"], true);
         for (tool, arguments) in [
             ("debug_halt", json!({})),
             ("debug_reset", json!({})),
@@ -29,10 +29,10 @@ fn read_only_and_no_halt_never_stop_the_core() {
             ("memory_write", json!({"address": "0xE000ED0C", "bytes_hex": "0400fa05"})),
             ("debug_disconnect", json!({"leave_halted": true})),
         ] {
-            bench.refused(tool, arguments, "PERMISSION_DENIED");
+            rig.refused(tool, arguments, "PERMISSION_DENIED");
         }
-        bench.call("debug_disconnect", json!({}));
-        assert_eq!(bench.board.counters().halts, 0);
+        rig.call("debug_disconnect", json!({}));
+        assert_eq!(rig.board.counters().halts, 0);
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use sim::LinkOptions;
 use stm32_mcp::internals::settings::Savings;
 
-use super::{Bench, F401, noise};
+use super::{F401, Rig, noise};
 use crate::support::image;
 
 const FLASH: u32 = 0x0800_0000;
@@ -27,47 +27,47 @@ fn storing(stores: &[(u32, u32)], ending: [u16; 2]) -> Vec<u8> {
         .collect()
 }
 
-fn running(device: &str, options: &str, program: &[u8]) -> Bench {
-    let bench = Bench::new(device, options, |_| {});
-    bench.board.load_flash(FLASH, program).unwrap();
-    bench.board.run_for(Duration::from_millis(5));
-    bench
+fn running(device: &str, options: &str, program: &[u8]) -> Rig {
+    let rig = Rig::new(device, options, |_| {});
+    rig.board.load_flash(FLASH, program).unwrap();
+    rig.board.run_for(Duration::from_millis(5));
+    rig
 }
 
 #[test]
 fn firmware_asleep_with_its_debug_clock_off_is_reached_under_reset() {
-    let bench = running(F401, "sleep-wait", &storing(&[], WFI_FOR_EVER));
-    let error = bench.refused("debug_connect", json!({}), "TARGET_UNREACHABLE");
+    let rig = running(F401, "sleep-wait", &storing(&[], WFI_FOR_EVER));
+    let error = rig.refused("debug_connect", json!({}), "TARGET_UNREACHABLE");
     assert!(error.contains("sleep") && error.contains("under_reset"), "{error}");
-    assert_eq!(bench.board.counters().halts, 0, "nothing is reset or halted unasked");
+    assert_eq!(rig.board.counters().halts, 0, "nothing is reset or halted unasked");
 
-    let connected = bench.call("debug_connect", json!({"under_reset": true, "halt_on_connect": false}));
+    let connected = rig.call("debug_connect", json!({"under_reset": true, "halt_on_connect": false}));
     assert!(connected["notes"].to_string().contains("Connected under reset"), "{connected}");
-    bench.board.run_for(Duration::from_millis(5));
-    assert_eq!(bench.call("debug_session_status", json!({}))["state"], "sleeping");
+    rig.board.run_for(Duration::from_millis(5));
+    assert_eq!(rig.call("debug_session_status", json!({}))["state"], "sleeping");
 }
 
 #[test]
 fn the_zeros_that_a_sleeping_chip_reads_as_are_never_reported() {
-    let bench = running(F401, "sleep-zeros", &storing(&[], WFI_FOR_EVER));
+    let rig = running(F401, "sleep-zeros", &storing(&[], WFI_FOR_EVER));
     for _ in 0..2 {
-        let connected = bench.call("debug_connect", json!({"halt_on_connect": false}));
+        let connected = rig.call("debug_connect", json!({"halt_on_connect": false}));
         assert_eq!((&connected["state"], &connected["device"]), (&json!("sleeping"), &json!(F401)), "{connected}");
-        assert_eq!(bench.call("memory_read", json!({"address": FLASH, "length": 4}))["bytes_hex"], "00100020");
-        bench.call("debug_disconnect", json!({}));
+        assert_eq!(rig.call("memory_read", json!({"address": FLASH, "length": 4}))["bytes_hex"], "00100020");
+        rig.call("debug_disconnect", json!({}));
     }
 }
 
 #[test]
 fn firmware_that_takes_the_debug_pins_is_flashed_and_then_named() {
     // Clock GPIOA, and make all of its pins inputs.
-    let (bench, program) = (Bench::new(F401, "", |_| {}), storing(&[(0x4002_3830, 1), (0x4002_0000, 0)], SPIN));
-    bench.call("debug_connect", json!({}));
-    assert_eq!(bench.program(FLASH, &program, Job::default()).unwrap()["ok"], true);
-    let error = bench.refused("debug_run", json!({"wait_for_stop_ms": 60000}), "TARGET_UNREACHABLE");
+    let (rig, program) = (Rig::new(F401, "", |_| {}), storing(&[(0x4002_3830, 1), (0x4002_0000, 0)], SPIN));
+    rig.call("debug_connect", json!({}));
+    assert_eq!(rig.program(FLASH, &program, Job::default()).unwrap()["ok"], true);
+    let error = rig.refused("debug_run", json!({"wait_for_stop_ms": 60000}), "TARGET_UNREACHABLE");
     assert!(error.contains("PA13") && error.contains("under_reset"), "{error}");
-    assert!(bench.call("debug_session_status", json!({}))["link_lost"].is_object());
-    let rescued = bench.call("flash_program", json!({"file": image("counter"), "confirm": true, "under_reset": true}));
+    assert!(rig.call("debug_session_status", json!({}))["link_lost"].is_object());
+    let rescued = rig.call("flash_program", json!({"file": image("counter"), "confirm": true, "under_reset": true}));
     assert_eq!(rescued["verified"], true);
 }
 
@@ -86,11 +86,11 @@ fn connecting_under_reset_retries_and_asks_about_the_wire() {
 #[test]
 fn read_out_protection_is_named_and_never_lifted() {
     for device in [F401, "STM32F103RB", "STM32G431RB", "STM32G071RB"] {
-        let bench = running(device, "rdp=1", &storing(&[], SPIN));
-        bench.call("debug_connect", json!({"device": device}));
-        bench.refused("memory_read", json!({"address": FLASH}), "READ_PROTECTED");
-        bench.refused("flash_program", json!({"file": image("counter-any"), "confirm": true}), "READ_PROTECTED");
-        assert_eq!(bench.board.counters().sectors_erased, 0);
+        let rig = running(device, "rdp=1", &storing(&[], SPIN));
+        rig.call("debug_connect", json!({"device": device}));
+        rig.refused("memory_read", json!({"address": FLASH}), "READ_PROTECTED");
+        rig.refused("flash_program", json!({"file": image("counter-any"), "confirm": true}), "READ_PROTECTED");
+        assert_eq!(rig.board.counters().sectors_erased, 0);
     }
 }
 
@@ -98,13 +98,13 @@ fn read_out_protection_is_named_and_never_lifted() {
 fn a_watchdog_is_frozen_during_a_halt_unless_the_user_says_otherwise() {
     let start_watchdog = storing(&[(0x4000_3000, 0xCCCC)], SPIN);
     for (device, freeze) in [(F401, true), ("STM32G071RB", true), ("STM32F103RB", true), (F401, false)] {
-        let bench = Bench::new(device, "lock-step", |settings| settings.no_freeze = !freeze);
-        bench.board.load_flash(FLASH, &start_watchdog).unwrap();
-        let connected = bench.call("debug_connect", json!({}));
+        let rig = Rig::new(device, "lock-step", |settings| settings.no_freeze = !freeze);
+        rig.board.load_flash(FLASH, &start_watchdog).unwrap();
+        let connected = rig.call("debug_connect", json!({}));
         assert_eq!(connected["frozen_while_halted"].to_string().contains("IWDG"), freeze, "{connected}");
         assert_eq!(connected["frozen_while_halted"].to_string().contains("TIM1"), freeze, "{connected}");
-        bench.board.run_for(Duration::from_secs(2));
-        let status = bench.call("debug_session_status", json!({}));
+        rig.board.run_for(Duration::from_secs(2));
+        let status = rig.call("debug_session_status", json!({}));
         assert_eq!(status["state"] == "halted", freeze, "{device} {status}");
         assert_eq!(status["unexpected_reset"].to_string().contains("WDGRSTF"), !freeze, "{status}");
     }
@@ -112,47 +112,47 @@ fn a_watchdog_is_frozen_during_a_halt_unless_the_user_says_otherwise() {
 
 #[test]
 fn a_held_reset_is_marked_once() {
-    let bench = Bench::new(F401, "lock-step", |_| {});
-    bench.board.load_flash(FLASH, &storing(&[], SPIN)).unwrap();
-    bench.call("debug_connect", json!({"halt_on_connect": false}));
+    let rig = Rig::new(F401, "lock-step", |_| {});
+    rig.board.load_flash(FLASH, &storing(&[], SPIN)).unwrap();
+    rig.call("debug_connect", json!({"halt_on_connect": false}));
     for (held, marks) in [(true, 1), (false, 1), (true, 2)] {
-        bench.board.hold_reset(held);
-        (0..4).for_each(|_| drop(bench.call("debug_session_status", json!({}))));
-        let log = bench.call("console_read", json!({"cursor": 0}))["text"].to_string();
+        rig.board.hold_reset(held);
+        (0..4).for_each(|_| drop(rig.call("debug_session_status", json!({}))));
+        let log = rig.call("console_read", json!({"cursor": 0}))["text"].to_string();
         assert_eq!(log.matches("the chip reset").count(), marks, "{log}");
     }
 }
 
 #[test]
 fn a_lost_link_is_made_again_with_its_breakpoints_and_its_log() {
-    let bench = Bench::new(F401, "", |_| {});
-    bench.call(
+    let rig = Rig::new(F401, "", |_| {});
+    rig.call(
         "firmware_run",
         json!({"file": image("counter"), "until": "count 1", "timeout_ms": 60000, "confirm": true}),
     );
-    bench.call("debug_halt", json!({}));
-    bench.call("breakpoint_set", json!({"location": "main"}));
+    rig.call("debug_halt", json!({}));
+    rig.call("breakpoint_set", json!({"location": "main"}));
     for link in
         [LinkOptions { die_at: Some(1), ..Default::default() }, LinkOptions { stall_at: Some(1), ..Default::default() }]
     {
-        bench.board.set_link(link);
-        bench.refused("memory_read", json!({"address": FLASH}), "PROBE_LOST");
+        rig.board.set_link(link);
+        rig.refused("memory_read", json!({"address": FLASH}), "PROBE_LOST");
     }
-    bench.board.set_link(LinkOptions::default());
-    bench.board.set_power(false);
-    bench.refused("memory_read", json!({"address": FLASH}), "TARGET_UNREACHABLE");
-    bench.board.set_power(true);
-    bench.call("debug_reset", json!({}));
-    assert_eq!(bench.call("debug_run", json!({"wait_for_stop_ms": 60000}))["breakpoint_number"], 1);
-    assert!(bench.call("console_read", json!({"cursor": 0}))["text"].as_str().unwrap().contains("count 1"));
+    rig.board.set_link(LinkOptions::default());
+    rig.board.set_power(false);
+    rig.refused("memory_read", json!({"address": FLASH}), "TARGET_UNREACHABLE");
+    rig.board.set_power(true);
+    rig.call("debug_reset", json!({}));
+    assert_eq!(rig.call("debug_run", json!({"wait_for_stop_ms": 60000}))["breakpoint_number"], 1);
+    assert!(rig.call("console_read", json!({"cursor": 0}))["text"].as_str().unwrap().contains("count 1"));
 }
 
 #[test]
 fn a_write_that_the_link_cuts_has_an_unknown_outcome() {
-    let bench = running(F401, "lock-step", &storing(&[], SPIN));
-    bench.call("debug_connect", json!({}));
-    let session = bench.toolbox.debugger.session(None).unwrap();
-    let board = bench.board.clone();
+    let rig = running(F401, "lock-step", &storing(&[], SPIN));
+    rig.call("debug_connect", json!({}));
+    let session = rig.toolbox.debugger.session(None).unwrap();
+    let board = rig.board.clone();
     let written = session.run(&Job::default(), move |session| {
         board.set_link(LinkOptions { die_at: Some(2), ..Default::default() });
         session.write_memory(0x2000_0000, &[1; 2048], &Job::default()).map(drop)
@@ -164,12 +164,12 @@ fn a_write_that_the_link_cuts_has_an_unknown_outcome() {
 fn wait_answers_cost_nothing_and_a_stray_fault_gives_no_wrong_answer() {
     let data = noise(6000, 1);
     for savings in [Savings::All, Savings::AboveDriver] {
-        let bench = Bench::new(F401, "lock-step,wait-every=7", |settings| settings.savings = savings);
-        bench.program(FLASH, &data, Job::default()).unwrap();
-        bench.call("debug_connect", json!({}));
+        let rig = Rig::new(F401, "lock-step,wait-every=7", |settings| settings.savings = savings);
+        rig.program(FLASH, &data, Job::default()).unwrap();
+        rig.call("debug_connect", json!({}));
         for access in 1..30 {
-            bench.board.set_link(LinkOptions { fault_at: Some(access), ..Default::default() });
-            let read = bench.call("memory_read", json!({"address": FLASH + 1, "length": 99}));
+            rig.board.set_link(LinkOptions { fault_at: Some(access), ..Default::default() });
+            let read = rig.call("memory_read", json!({"address": FLASH + 1, "length": 99}));
             assert_eq!(read["bytes_hex"], hex::encode(&data[1..100]), "a fault at access {access}");
         }
     }
@@ -187,24 +187,24 @@ fn a_chip_that_contradicts_its_name_is_not_flashed() {
 
 #[test]
 fn a_clone_gets_a_warning_and_its_missing_flash_is_found() {
-    let bench = Bench::new("STM32F103C8", "clone", |_| {});
+    let rig = Rig::new("STM32F103C8", "clone", |_| {});
     assert!(
-        bench.call("debug_connect", json!({"device": "STM32F103C8"}))["notes"]
+        rig.call("debug_connect", json!({"device": "STM32F103C8"}))["notes"]
             .to_string()
             .to_lowercase()
             .contains("0x2ba01477")
     );
-    bench.call("debug_disconnect", json!({}));
+    rig.call("debug_disconnect", json!({}));
     // Detection believes the size that the clone reports.
-    let error = bench.program(FLASH + 0xFC00, &noise(0x800, 2), Job::default()).unwrap_err().to_string();
+    let error = rig.program(FLASH + 0xFC00, &noise(0x800, 2), Job::default()).unwrap_err().to_string();
     assert!(error.contains("VERIFY_FAILED") && error.contains("0x08010000") && error.contains("clone"), "{error}");
 }
 
 #[test]
 fn a_wrong_bank_mode_is_caught_and_named() {
-    let bench = Bench::new("STM32G431RB", "wrong-bank", |_| {});
-    bench.board.load_flash(FLASH + 0x18000, &noise(64, 3)).unwrap();
-    let error = bench.program(FLASH + 0x18000, &noise(64, 4), Job::default()).unwrap_err().to_string();
+    let rig = Rig::new("STM32G431RB", "wrong-bank", |_| {});
+    rig.board.load_flash(FLASH + 0x18000, &noise(64, 3)).unwrap();
+    let error = rig.program(FLASH + 0x18000, &noise(64, 4), Job::default()).unwrap_err().to_string();
     assert!(error.contains("0x08018") && error.contains("bank"), "{error}");
 }
 
@@ -212,7 +212,7 @@ fn a_wrong_bank_mode_is_caught_and_named() {
 fn a_boot_into_rom_is_named() {
     for options in ["boot-rom", "empty-check"] {
         let flashed =
-            Bench::new(F401, options, |_| {}).call("flash_program", json!({"file": image("counter"), "confirm": true}));
+            Rig::new(F401, options, |_| {}).call("flash_program", json!({"file": image("counter"), "confirm": true}));
         assert!(flashed["verified"] == true && flashed["notes"].to_string().contains("ROM bootloader"), "{flashed}");
     }
 }
@@ -220,14 +220,14 @@ fn a_boot_into_rom_is_named() {
 #[test]
 fn an_interrupt_through_another_images_vector_table_is_blamed_on_vtor() {
     const TABLE: u32 = 0x0802_0000;
-    let bench = Bench::new(F401, "lock-step", |_| {});
+    let rig = Rig::new(F401, "lock-step", |_| {});
     let endless_loop = 0xE7FE_E7FE;
     let other_image = [(TABLE + 64) | 1; 16].into_iter().chain([endless_loop]).flat_map(u32::to_le_bytes);
-    bench.board.load_flash(TABLE, &other_image.collect::<Vec<u8>>()).unwrap();
-    bench.call("firmware_run", json!({"file": image("counter"), "until": "count 2", "confirm": true}));
-    bench.call("memory_write", json!({"address": "0xE000ED08", "bytes_hex": hex::encode(TABLE.to_le_bytes())}));
-    bench.call("debug_run", json!({"to": format!("*{:#x}", TABLE + 64), "wait_for_stop_ms": 60_000}));
-    let diagnosis = bench.call("fault_diagnose", json!({}));
+    rig.board.load_flash(TABLE, &other_image.collect::<Vec<u8>>()).unwrap();
+    rig.call("firmware_run", json!({"file": image("counter"), "until": "count 2", "confirm": true}));
+    rig.call("memory_write", json!({"address": "0xE000ED08", "bytes_hex": hex::encode(TABLE.to_le_bytes())}));
+    rig.call("debug_run", json!({"to": format!("*{:#x}", TABLE + 64), "wait_for_stop_ms": 60_000}));
+    let diagnosis = rig.call("fault_diagnose", json!({}));
     assert_eq!(diagnosis["cause"], "bad_vector", "{diagnosis}");
     assert!(diagnosis["summary"].as_str().unwrap().contains("the vector table at 0x08020000"), "{diagnosis}");
 }
