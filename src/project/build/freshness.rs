@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::firmware::Program;
 use crate::firmware::image::{Format, Image};
-use crate::project::{Configuration, Kind, Project, paths};
+use crate::project::{Kind, Project, paths};
 use base::Roots;
 
 /// Files that a checkout or an archive wrote this close together count as equally old.
@@ -13,29 +13,6 @@ const SAME_MOMENT: Duration = Duration::from_secs(1);
 
 pub(super) fn changed(path: &Path) -> Option<SystemTime> {
     path.metadata().and_then(|metadata| metadata.modified()).ok()
-}
-
-/// Whether a file that the build tool does not watch has changed since `image` was linked.
-///
-/// CubeMX's makefile and CMake scripts do not relink for a new linker script, nor does Cargo for `memory.x`. Many
-/// makefiles also miss their own flags and their headers. The IDEs watch all of these.
-pub(super) fn has_unwatched_change(
-    project: &Project,
-    configuration: &Configuration,
-    image: &Path,
-    roots: &Roots,
-) -> bool {
-    let Some(image) = paths::readable(image, roots).ok().filter(|image| super::is_for_arm(image)) else { return false };
-    let mut unwatched: Vec<PathBuf> = configuration.linker_script.iter().cloned().collect();
-    match project.kind {
-        Kind::CubeIde | Kind::Keil | Kind::Iar => return false,
-        Kind::Cmake | Kind::Cargo => {}
-        Kind::Make => unwatched.push(project.path.clone()),
-    }
-    if configuration.ignores_headers {
-        unwatched.extend(sources_of(&image, project.folder()).into_iter().filter(|file| !paths::is_source(file)));
-    }
-    first_changed(unwatched, changed(&image), SystemTime::now(), roots).is_some()
 }
 
 /// Why `image` cannot be the product of the build that began at `started` and made or confirmed `made`.
@@ -103,7 +80,7 @@ pub fn holds_elf(image: &Image, elf: &Path) -> bool {
     })
 }
 
-fn sources_of(image: &Path, folder: &Path) -> Vec<PathBuf> {
+pub(super) fn sources_of(image: &Path, folder: &Path) -> Vec<PathBuf> {
     let files = Program::load(image).map(|program| program.source_files()).unwrap_or_default();
     files.iter().map(|file| paths::join(folder, file)).collect()
 }

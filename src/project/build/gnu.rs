@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
+use super::unwatched::Redo;
 use super::{Action, Build, Verdict, changed, existing_images, expect_success};
 use crate::project::log::Log;
 use crate::project::read::cmake::reply::{self, Executable, Model};
@@ -45,9 +46,9 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
         return Ok(failed);
     }
     let run = run.args(["--parallel", &jobs()]);
-    let first = run.clone().args((build.action == Action::Rebuild).then_some("--clean-first"));
+    let mut cleans = build.action == Action::Rebuild;
     let Some(model) = reply::read(&folder, configuration.build_type.as_deref(), &settings.roots) else {
-        return build.step(first);
+        return build.step(run.args(cleans.then_some("--clean-first")));
     };
     // With several configurations, the one that CMake builds by default need not be the one whose paths we have.
     let only = |program: Program, executables: &[Executable]| {
@@ -57,9 +58,12 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     };
     let mut chosen = choose_executables(build, &model, &folder);
     build.has_no_image = chosen.is_empty();
-    for Executable { path, .. } in chosen.iter().filter(|executable| build.is_outdated(&executable.path)) {
+    for Executable { path, .. } in &chosen {
+        let Some(redo) = build.redo(path) else { continue };
+        cleans |= redo == Redo::Everything;
         std::fs::remove_file(settings.roots.writable(path)?).map_err(|cause| Error::io("remove", path, &cause))?;
     }
+    let first = run.clone().args(cleans.then_some("--clean-first"));
     let is_executable = |name: &String| model.executables(&folder).iter().any(|each| each.target == name);
     let is_all_that_is_asked = !configuration.targets.is_empty()
         && configuration.targets.iter().all(is_executable)

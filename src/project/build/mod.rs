@@ -4,6 +4,7 @@ mod cargo;
 pub mod freshness;
 mod gnu;
 mod recorder;
+mod unwatched;
 pub mod uv4;
 mod vendor;
 
@@ -202,16 +203,17 @@ pub fn build(
 }
 
 impl Build<'_> {
-    /// Whether the tool would wrongly take `image` for up to date.
-    fn is_outdated(&self, image: &Path) -> bool {
-        freshness::has_unwatched_change(self.project, self.configuration, image, &self.settings.roots)
+    /// What must be forced, if the tool would wrongly take `image` for up to date.
+    fn redo(&self, image: &Path) -> Option<unwatched::Redo> {
+        unwatched::redo(self.project, self.configuration, image, &self.settings.roots)
     }
 
-    /// Like [`Self::is_outdated`], for the image that is wanted or that the project usually makes.
+    /// Whether anything must be forced for the image that is wanted, or that the project usually makes.
     fn is_last_image_outdated(&self) -> bool {
         let usual = self.project.defaults(Some(&self.configuration.name), &self.settings.roots).ok();
         let images = [self.wanted.map(Into::into), self.configuration.output.clone(), usual.and_then(|it| it.image)];
-        images.iter().flatten().any(|image| self.is_outdated(image))
+        let images: std::collections::BTreeSet<_> = images.iter().flatten().collect();
+        images.iter().any(|image| self.redo(image).is_some())
     }
 
     /// Runs one step, for which only exit code 0 is good.

@@ -191,16 +191,9 @@ fn cmake_builds_the_image_whatever_the_build_preset_says_and_wherever_the_projec
     assert_eq!(build(true)["artifact"], "moved/build/greeter.elf");
 }
 
-/// Saves a file, and ages everything else in the project so that no test waits for the clock.
+/// Saves a file, later than the last build by more than a tick of the file system's clock.
 fn edit(client: &Client, file: &str, text: &str) {
-    fn age(path: &Path) {
-        let Ok(entries) = std::fs::read_dir(path) else {
-            let earlier = path.metadata().unwrap().modified().unwrap() - std::time::Duration::from_secs(10);
-            return std::fs::File::open(path).unwrap().set_modified(earlier).unwrap();
-        };
-        entries.flatten().for_each(|entry| age(&entry.path()));
-    }
-    age(&client.path("c"));
+    std::thread::sleep(std::time::Duration::from_millis(20));
     std::fs::write(client.path(file), text).unwrap();
 }
 
@@ -264,4 +257,56 @@ fn make_rebuilds_for_what_the_makefile_does_not_watch() {
     assert_eq!(version(), 3);
     edit(&client, "c/common/link.ld", "nonsense");
     assert_eq!(client.call("project_build", json!({"project": "c/Makefile"}))["ok"], false);
+}
+
+#[test]
+fn files_that_only_other_files_name_are_watched_too() {
+    const MAIN: &str = r#"#include "version.h"
+        __asm(".pushsection .rodata\nblob: .incbin \"blob.txt\"\n.popsection");
+        extern const char blob[], LINKED[];
+        volatile int version;
+        int main(void) { for (;;) version = VERSION + FLAG + (blob[0] - '0') + (int)LINKED; }
+    "#;
+    let flags = FLAGS.replace("-g3", "-g");
+    let makefile = format!(
+        "include config.mk\napp.elf: main.c\n\tarm-none-eabi-gcc {flags} -DFLAG=$(FLAG) -Tcommon/link.ld main.c common/startup.c -o $@\n"
+    );
+    let script = format!(
+        "cmake_minimum_required(VERSION 3.20)\nset(CMAKE_SYSTEM_NAME Generic)\nset(CMAKE_C_COMPILER arm-none-eabi-gcc)\n\
+         set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)\nproject(app C)\nadd_executable(app.elf main.c common/startup.c)\n\
+         set(CMAKE_C_FLAGS \"{flags} -DFLAG=0 -I${{CMAKE_SOURCE_DIR}} -Wa,-I${{CMAKE_SOURCE_DIR}} -L${{CMAKE_SOURCE_DIR}} -T${{CMAKE_SOURCE_DIR}}/common/link.ld\")\n"
+    );
+    for (project, text) in [("c/Makefile", makefile), ("c/CMakeLists.txt", script)] {
+        let client = versioned();
+        drop(std::fs::remove_file(client.path("c/CMakePresets.json")));
+        let link = std::fs::read_to_string(client.path("c/common/link.ld")).unwrap() + "INCLUDE more.ld\n";
+        let files = [
+            (project, &*text),
+            ("c/main.c", MAIN),
+            ("c/main.old", &MAIN.replace("VERSION +", "100 +")),
+            ("c/common/link.ld", &link),
+            ("c/more.ld", "LINKED = 0;"),
+            ("c/blob.txt", "0"),
+            ("c/config.mk", "FLAG = 0"),
+        ];
+        files.iter().for_each(|(file, text)| edit(&client, file, text));
+        let version = || version_after(&client, json!({"project": project}));
+        assert_eq!(version(), 1, "{project}");
+        let edits = [("c/version.h", "#define VERSION 2\n"), ("c/more.ld", "LINKED = 1;"), ("c/blob.txt", "1")];
+        for (expected, (file, text)) in (2..).zip(edits) {
+            edit(&client, file, text);
+            assert_eq!(version(), expected, "{project} {file}");
+        }
+        std::fs::rename(client.path("c/main.old"), client.path("c/main.c")).unwrap();
+        assert_eq!(version(), 102, "{project}");
+        let linked = || {
+            let built = client.call("project_build", json!({"project": project}));
+            client.path(built["artifact"].as_str().unwrap()).metadata().unwrap().modified().unwrap()
+        };
+        let before = linked();
+        edit(&client, "c/notes.txt", "Nothing reads this.");
+        assert_eq!(linked(), before, "{project}");
+        edit(&client, "c/config.mk", "FLAG = 1");
+        assert_eq!(version(), if project == "c/Makefile" { 103 } else { 102 });
+    }
 }
