@@ -1,5 +1,6 @@
 //! Reading, editing and searching source files by line, in whatever encoding they were saved.
 
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -88,8 +89,8 @@ pub fn replace_lines(path: &Path, replacement: &Replacement, roots: &Roots, job:
     Ok(Edited { path: file.path, removed, inserted, total_lines, backup, guessed_encoding })
 }
 
-/// `lines` with `new` in place of those in `old`. A new line takes the end of the line that it replaces, or else of its
-/// neighbour above. A file with no final line end stays so.
+/// `lines` with `new` in place of those in `old`. A line that is given again keeps its end. Another takes the end of the
+/// line that it replaces, or else of its neighbour above. A file with no final line end stays so.
 fn spliced(lines: &[&str], old: Range<usize>, new: &[&str]) -> String {
     let end_near = |index: usize| {
         let mut ends = lines.iter().take(index + 1).rev().map(|line| &line[without_end(line).len()..]);
@@ -100,8 +101,11 @@ fn spliced(lines: &[&str], old: Range<usize>, new: &[&str]) -> String {
     if is_open && old.start == lines.len() {
         text.push_str(end_near(old.start));
     }
+    let mut replaced: HashMap<&str, VecDeque<usize>> = HashMap::new();
+    old.clone().for_each(|index| replaced.entry(without_end(lines[index])).or_default().push_back(index));
     for (index, line) in (old.start..).zip(new) {
-        text.extend([line, end_near(index.min(old.end.saturating_sub(1)))]);
+        let same = replaced.get_mut(line).and_then(VecDeque::pop_front);
+        text.extend([line, end_near(same.unwrap_or(index.min(old.end.saturating_sub(1))))]);
     }
     text.push_str(&lines[old.end..].concat());
     if is_open && old.end == lines.len() {

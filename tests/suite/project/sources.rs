@@ -123,6 +123,14 @@ fn a_search_names_the_files_that_it_could_not_read() {
 }
 
 #[test]
+fn a_line_that_only_moves_keeps_its_end() {
+    let client = start();
+    write(&client.path("a.c"), b"a\r\nb\nc\r\nd");
+    client.call("source_edit", json!({"file": "a.c", "start_line": 1, "end_line": 3, "new_content": "new\na\nb\nc"}));
+    assert_eq!(std::fs::read(client.path("a.c")).unwrap(), b"new\r\na\r\nb\nc\r\nd");
+}
+
+#[test]
 fn inserts_deletes_and_refuses_lines_that_are_not_there() {
     let client = start();
     let path = client.path("a.c");
