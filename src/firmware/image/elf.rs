@@ -70,8 +70,13 @@ fn architecture(sections: &[SectionHeader32<LE>], file: &[u8]) -> Option<Archite
             _ => return None,
         }
     }
-    match attributes.read_integer().ok()? {
+    let architecture = attributes.read_integer().ok()?;
+    // Tags 7 to 10 are numbers. The last is Tag_FP_arch, where 7 and 8 mean FPv5.
+    let mut later = std::iter::from_fn(|| Some((attributes.read_tag().ok()??, attributes.read_integer().ok()?)));
+    let has_fpv5 = matches!(later.find(|(tag, _)| *tag >= 10), Some((10, 7 | 8)));
+    match architecture {
         10 => Some(Architecture::V7M),
+        13 if has_fpv5 => Some(Architecture::V7EMWithFpv5),
         13 => Some(Architecture::V7EM),
         17 | 21 => Some(Architecture::V8M),
         _ => None,

@@ -42,6 +42,8 @@ impl Segment {
 pub enum Architecture {
     V7M,
     V7EM,
+    /// With the floating-point unit that only a Cortex-M7 has.
+    V7EMWithFpv5,
     V8M,
 }
 
@@ -49,7 +51,7 @@ impl std::fmt::Display for Architecture {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::V7M => "ARMv7-M",
-            Self::V7EM => "ARMv7E-M",
+            Self::V7EM | Self::V7EMWithFpv5 => "ARMv7E-M",
             Self::V8M => "ARMv8-M",
         })
     }

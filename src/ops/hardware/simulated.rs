@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::clues::{Clue, Evidence, Source};
-use crate::chip::{Candidates, Chip, RegionKind};
+use crate::chip::{Candidates, Chip, CoreKind, RegionKind};
 use crate::firmware::image::{Architecture, Format, Image};
 use crate::probe::simulator;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 /// Where RCC is on the F0, F1, F3, G0, G4, L0 and L4.
 const F1_RCC: u32 = 0x4002_1000;
-/// Then where it is on the F2, F4, F7 and L1; the H7; the H5; and the U5.
-const RCC_ADDRESSES: [u32; 5] = [F1_RCC, 0x4002_3800, 0x5802_4400, 0x4402_0C00, 0x4602_0C00];
+/// Where it is on the F2, F4, F7 and L1.
+const F4_RCC: u32 = 0x4002_3800;
+/// Then where it is on the H7; the H5; and the U5.
+const RCC_ADDRESSES: [u32; 5] = [F1_RCC, F4_RCC, 0x5802_4400, 0x4402_0C00, 0x4602_0C00];
 const RCC_BYTES: u32 = 0x100;
 const SYSTEM_VECTORS: usize = 16;
 /// Every Cortex-M0 has this many interrupts or fewer, so such a table does not tell the chip.
@@ -27,7 +29,7 @@ pub struct Choice {
 
 /// The F1 is the only Cortex-M3 with RCC at its address.
 pub fn address_clue(image: &Image) -> Option<Clue> {
-    let is_m3 = matches!(image.format, Format::Elf { architecture: Some(Architecture::V7M), .. });
+    let is_m3 = architecture(image) == Some(Architecture::V7M);
     let parts = (is_m3 && rccs_used(image) == [F1_RCC]).then(|| Candidates::named("STM32F1"))??;
     Some(Clue { source: Source::Addresses, parts })
 }
@@ -63,14 +65,27 @@ fn without_names(image: &Image, current: &str) -> Result<Choice> {
         rccs.is_empty() || chip.built_in_registers().peripheral("RCC").is_some_and(|rcc| rccs.contains(&rcc.address))
     };
     let mut chips = simulator::device_names().map(Chip::named).collect::<Result<Vec<_>>>()?;
-    chips.retain(has_its_rcc);
+    chips.retain(|chip| has_its_rcc(chip) && has_its_core(image, chip, &rccs));
     let is_sure = prefer(&mut chips, |chip| is_table_of(&used, chip));
     if !prefer(&mut chips, |chip| chip.name() == current) && !is_sure {
-        return Err(unnamed(&rccs, current));
+        return Err(unnamed(image, &rccs, current));
     }
-    let chip = chips.pop().ok_or_else(|| unnamed(&rccs, current))?;
+    let chip = chips.pop().ok_or_else(|| unnamed(image, &rccs, current))?;
     let is_doubtful = !is_sure && !rccs.is_empty() && !stack_is_at_end_of_ram(image, &chip);
     Ok(Choice { note: is_doubtful.then(|| assumption_note("does not name its chip", &chip)), chip })
+}
+
+/// Code for a Cortex-M3 runs on an M4, but if it also drives RCC it was written for an F1, F2 or L1.
+fn has_its_core(image: &Image, chip: &Chip, rccs: &[u32]) -> bool {
+    match architecture(image) {
+        Some(Architecture::V7M) if !rccs.is_empty() => chip.core().kind == CoreKind::M3,
+        Some(Architecture::V7EMWithFpv5) => chip.core().kind == CoreKind::M7,
+        _ => true,
+    }
+}
+
+fn architecture(image: &Image) -> Option<Architecture> {
+    if let Format::Elf { architecture, .. } = image.format { architecture } else { None }
 }
 
 fn assumption_note(what_it_says: &str, chip: &Chip) -> String {
@@ -97,9 +112,16 @@ fn lacking(evidence: &Evidence) -> Error {
     ))
 }
 
-fn unnamed(rccs: &[u32], current: &str) -> Error {
-    let rcc = rccs.first().map(|&rcc| format!(": it has RCC at {}", Address(rcc))).unwrap_or_default();
-    let message = format!("the image does not name its chip, and is not for the simulated {current}{rcc}");
+fn unnamed(image: &Image, rccs: &[u32], current: &str) -> Error {
+    let core = match architecture(image) {
+        Some(Architecture::V7M) => Some("is built for a Cortex-M3".into()),
+        Some(Architecture::V7EMWithFpv5) => Some("is built for a Cortex-M7".into()),
+        _ => None,
+    };
+    let signs: Vec<String> =
+        core.into_iter().chain(rccs.first().map(|&rcc| format!("has RCC at {}", Address(rcc)))).collect();
+    let why = if signs.is_empty() { String::new() } else { format!(": it {}", signs.join(" and ")) };
+    let message = format!("the image does not name its chip, and is not for the simulated {current}{why}");
     Error::new(ErrorCode::UnknownDevice, message)
         .hint(format!("Pass `device`. The simulator has {}.", simulator::device_names().collect::<Vec<_>>().join(", ")))
 }
@@ -111,8 +133,11 @@ fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {
 /// Those of [`RCC_ADDRESSES`] that the image has a pointer into.
 fn rccs_used(image: &Image) -> Vec<u32> {
     let pointers = image.segments.iter().flat_map(|segment| words(&segment.bytes)).filter(|word| word % 4 == 0);
-    let blocks = pointers.map(|pointer| pointer & !(RCC_BYTES - 1)).filter(|block| RCC_ADDRESSES.contains(block));
-    blocks.collect::<BTreeSet<_>>().into_iter().collect()
+    let blocks: BTreeSet<u32> = pointers.map(|pointer| pointer & !(RCC_BYTES - 1)).collect();
+    let rccs: Vec<u32> = RCC_ADDRESSES.into_iter().filter(|rcc| blocks.contains(rcc)).collect();
+    // For a constant address GCC may load the start of its 4 KiB and add the rest. That is CRC's address too, so it
+    // counts only where no RCC is found otherwise.
+    if rccs.is_empty() && blocks.contains(&(F4_RCC & !0xFFF)) { vec![F4_RCC] } else { rccs }
 }
 
 /// Whether the chip has flash for the whole image, and RAM where its stack starts.

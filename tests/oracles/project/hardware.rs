@@ -123,3 +123,26 @@ fn the_simulated_crystal_is_the_one_that_the_firmware_was_built_for() {
     std::fs::write(client.path("app.ioc"), ioc).unwrap();
     assert_eq!(crystal(&["-DCRYSTAL=25000000"]), 20_000_000);
 }
+
+#[test]
+fn an_image_for_another_core_that_names_no_chip_is_asked_about() {
+    let client = Client::start(&["--probe", "sim"]);
+    let source = "void start(void) { *(volatile int *)0x40023830 |= 1; for (;;); }\n\
+        __attribute__((section(\".vectors\"))) void *const vectors[] = {(void *)0x20004000, start};\n";
+    std::fs::write(client.path("main.c"), source).unwrap();
+    let run_for = |flags: &str| {
+        let mut gcc = std::process::Command::new("arm-none-eabi-gcc");
+        gcc.args(
+            "-O1 -nostdlib -Wl,--section-start=.vectors=0x08000000,-Ttext=0x08000008,-estart main.c -o app.elf"
+                .split(' '),
+        );
+        assert!(gcc.args(flags.split(' ')).current_dir(client.path("")).status().unwrap().success());
+        client.try_call("firmware_run", json!({"file": "app.elf", "timeout_ms": 1, "confirm": true}))
+    };
+    for (flags, core) in [("-mcpu=cortex-m3", "Cortex-M3"), ("-mcpu=cortex-m7 -mfloat-abi=hard", "Cortex-M7")] {
+        let error = run_for(flags).unwrap_err();
+        assert!(error["code"] == "UNKNOWN_DEVICE" && error["message"].to_string().contains(core), "{error}");
+    }
+    let assumed = run_for("-mcpu=cortex-m4 -mfloat-abi=hard").unwrap();
+    assert!(assumed["notes"].to_string().contains("STM32F401RE was assumed"), "{assumed}");
+}
