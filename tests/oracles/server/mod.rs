@@ -25,6 +25,6 @@ fn firmware_that_is_stuck_in_error_handler_has_not_run_well() {
     std::fs::write(client.path("main.c"), source).unwrap();
     compile(&client.path("stuck.elf"), "STM32F401RE", &[client.path("main.c").to_str().unwrap()]);
     let ran = client.call("firmware_run", json!({"file": "stuck.elf", "timeout_ms": 1000, "confirm": true}));
-    assert_eq!((&ran["ok"], &ran["outcome"]), (&json!(false), &json!("timeout")), "{ran}");
+    assert_eq!((&ran["ok"], &ran["outcome"]), (&json!(false), &json!("fault")), "{ran}");
     assert_eq!(ran["fault"]["cause"], "error_handler");
 }

@@ -38,6 +38,13 @@ fn finds(device: &str, good: &[(u32, u32)], changes: &[(u32, u32)], code: &str, 
     assert!(finding["code"] == code && finding.to_string().contains(words), "{code}: {finding:#}");
 }
 
+/// Asserts that with `changes` the check passes, with just one remark that has this code.
+fn remarks(device: &str, good: &[(u32, u32)], changes: &[(u32, u32)], code: &str) {
+    let report = report(device, Some(8_000_000), &[good, changes].concat());
+    let [remark] = &report["remarks"].as_array().unwrap()[..] else { panic!("{code}: {report:#}") };
+    assert!(report["ok"] == true && remark["code"] == code, "{code}: {report:#}");
+}
+
 #[test]
 fn clock_trees_are_worked_out() {
     const RCC: u32 = 0x4002_1000;
@@ -121,7 +128,7 @@ fn the_f1_has_remap_groups_and_fixed_dma_channels() {
     finds(&[(0x4002_0064, 0x2000_5000)], "DMA_UNREACHABLE_MEMORY", "no RAM");
     finds(&[(0x4002_0060, 0x4000_4404)], "DMA_NOT_ROUTED", "reads from USART2.DR");
     finds(&[(0x4002_0058, 0xA0), (0x4002_0000, 1 << 19)], "DMA_ERROR", "channel 5");
-    finds(&[(0x4002_0058, 0xA3)], "INTERRUPT_NOT_ENABLED", "interrupt 15");
+    remarks("F103C8", &good, &[(0x4002_0058, 0xA3)], "INTERRUPT_NOT_ENABLED");
     finds(&[(0x4002_1000, 1 << 16)], "CLOCK_NOT_READY", "HSE");
     finds(&[(0x4001_3800, 2)], "LINE_ERROR", "FE");
     let unmapped = report("F103C8", None, &[&good[..], &[(APB2ENR, 0x4008)]].concat()).to_string();
@@ -169,9 +176,12 @@ fn the_g4_has_kernel_clocks_and_a_request_multiplexer() {
         "PA13, a debug pin",
     );
     finds(&[(0x4000_801C, 8)], "OVERRUN", "ORE");
-    finds(&[(0xE000_E108, 1 << 27)], "DEFAULT_HANDLER", "not code");
+    // An interrupt with no handler does harm only once its source is on.
+    const RECEIVE_INTERRUPT_ON: (u32, u32) = (0x4000_8000, 0x29);
+    remarks("G431CB", &good, &[(0xE000_E108, 1 << 27)], "DEFAULT_HANDLER");
+    finds(&[RECEIVE_INTERRUPT_ON, (0xE000_E108, 1 << 27)], "DEFAULT_HANDLER", "not code");
     finds(
-        &[(0xE000_E108, 1 << 27), (4 * 107, 0x0800_0203), (0x0800_0200, 0xE7FE_BF00)],
+        &[RECEIVE_INTERRUPT_ON, (0xE000_E108, 1 << 27), (4 * 107, 0x0800_0203), (0x0800_0200, 0xE7FE_BF00)],
         "DEFAULT_HANDLER",
         "endless loop",
     );
