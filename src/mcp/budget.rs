@@ -43,3 +43,20 @@ impl Page {
         self.next
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Page;
+
+    #[test]
+    fn pages_give_each_item_once_even_if_one_is_larger_than_a_page() {
+        let items = ["a", "b", "far too long for any page", "c", "d", "e"];
+        let (mut pages, mut offset) = (Vec::new(), Some(0));
+        while let Some(start) = offset {
+            let mut page = Page::new(8, start);
+            pages.push(page.take(items));
+            offset = page.next_offset();
+        }
+        assert_eq!(pages, [&items[..2], &items[2..3], &items[3..5], &items[5..]]);
+    }
+}
