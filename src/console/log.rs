@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use regex::Regex;
 
+use super::search::MATCH_PATIENCE;
 use super::spool::Spool;
 use super::{Cursor, Detail, Filter, Level, Logged, Match, Record, Search, Source};
 use crate::limits;
@@ -212,7 +213,8 @@ impl Console {
 
     /// Waits for text after `from` that matches `until`, or for any text if there is no pattern.
     ///
-    /// `stop` is asked on every wake. Text that arrived before it gave an answer is still searched.
+    /// `stop` is asked on every wake. Text that arrived before it gave an answer is still searched, and a match
+    /// in an unfinished line is still decided.
     pub fn wait<S>(
         &self,
         mut from: Cursor,
@@ -223,9 +225,14 @@ impl Console {
     ) -> Result<Waited<S>> {
         let deadline = Instant::now() + timeout.min(limits::MAX_WAIT);
         let mut search = Search::new(filter, until.cloned());
+        let mut ending = None;
         loop {
             let wakes = self.shared.state.lock().wakes;
-            let (stopped, late) = (stop(), Instant::now() >= deadline);
+            ending = ending.or_else(|| {
+                let late = || (Instant::now() >= deadline).then_some(Waited::TimedOut);
+                Some((stop().map(Waited::Stopped).or_else(late)?, Instant::now()))
+            });
+            let is_overdue = ending.as_ref().is_some_and(|(_, since)| since.elapsed() > 2 * MATCH_PATIENCE);
             let end = self.end();
             while from < end {
                 let records = self.records(from, end)?;
@@ -234,11 +241,14 @@ impl Console {
                 }
                 from = records.last().map_or(end, Record::end);
             }
-            match stopped {
-                Some(reason) => return Ok(Waited::Stopped(reason)),
-                None if late => return Ok(Waited::TimedOut),
-                None => self.sleep(wakes, deadline.min(Instant::now() + STOP_CHECK)),
+            if let Some(found) = search.feed(&[]) {
+                return Ok(Waited::Matched(found));
             }
+            if let Some((waited, _)) = ending.take_if(|_| is_overdue || !search.is_undecided()) {
+                return Ok(waited);
+            }
+            let next_check = Instant::now() + STOP_CHECK;
+            self.sleep(wakes, if ending.is_some() { next_check } else { deadline.min(next_check) });
         }
     }
 

@@ -1,11 +1,16 @@
 //! Searches for a pattern in text that arrives in pieces, interleaved with that of other sources.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use regex::{Captures, Regex};
 
 use super::{Cursor, Detail, Filter, Record, Source};
 use crate::limits::CONSOLE_MATCH_BYTES;
+
+/// How long a match that more text could undo or lengthen waits for that text. A prompt never ends its line.
+pub const MATCH_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Match {
@@ -40,13 +45,19 @@ impl Search {
         Self { filter, pattern, is_raw, windows: BTreeMap::new() }
     }
 
+    /// Whether there is a match that depends on what comes next. Feeding no records decides it once its time is up.
+    pub fn is_undecided(&self) -> bool {
+        self.windows.values().any(|window| window.undecided.is_some())
+    }
+
     /// Takes the next records, and gives the match that ends first, if there is one now.
     pub fn feed(&mut self, records: &[Record]) -> Option<Match> {
         let Some(pattern) = &self.pattern else {
             let end = records.iter().find(|record| record.is_from(self.filter))?.end();
             return Some(Match { text: String::new(), groups: Vec::new(), end, line_end: end });
         };
-        for run in records.split_inclusive(|record| record.detail == Detail::Reset) {
+        let runs = records.split_inclusive(|record| record.detail == Detail::Reset);
+        for run in runs.chain(records.is_empty().then_some(records)) {
             let mut found = Vec::new();
             for record in run.iter().filter(|record| record.is_from(self.filter)) {
                 self.windows.entry(record.source).or_default().push(record, self.is_raw);
@@ -76,6 +87,8 @@ struct Window {
     /// Text before this only tells `^` and `\b` what came before.
     search_from: usize,
     has_news: bool,
+    /// Where a match starts that depends on what comes next, and when it was first seen.
+    undecided: Option<(usize, Instant)>,
     /// A colour code has begun, perhaps in an earlier record.
     is_in_colour_code: bool,
 }
@@ -117,20 +130,38 @@ impl Window {
     }
 
     fn find(&mut self, pattern: &Regex) -> Option<Match> {
-        if !std::mem::take(&mut self.has_news) {
+        let undecided = self.undecided.take();
+        if !std::mem::take(&mut self.has_news) && undecided.is_none() {
             return None;
         }
         let Some(captures) = pattern.captures_at(&self.text, self.search_from) else {
             self.forget_old_text();
             return None;
         };
-        let end = captures.get_match().end();
+        let Range { start, end } = captures.get_match().range();
+        if self.could_change(pattern, start..end) {
+            let since =
+                undecided.filter(|(earlier, _)| *earlier == start).map_or_else(Instant::now, |(_, since)| since);
+            if since.elapsed() < MATCH_PATIENCE {
+                self.undecided = Some((start, since));
+                return None;
+            }
+        }
         let line_end = match self.text[end..].find('\n') {
             _ if captures[0].ends_with('\n') => end,
             Some(distance) => end + distance + 1,
             None => self.text.len(),
         };
         Some(Match::new(&captures, self.cursor_at(end)?, self.cursor_at(line_end)?))
+    }
+
+    /// Whether a match rests on where an unfinished line happens to stop, as with `$`, `\b` or `\d+`.
+    fn could_change(&self, pattern: &Regex, found: Range<usize>) -> bool {
+        let survives = |next: &&str| {
+            let longer = [&self.text, *next].concat();
+            pattern.find_at(&longer, found.start).is_some_and(|again| again.range() == found)
+        };
+        found.end == self.text.len() && !self.text.ends_with('\n') && !["0", "x"].iter().all(survives)
     }
 
     fn cursor_at(&self, offset: usize) -> Option<Cursor> {

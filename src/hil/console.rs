@@ -37,8 +37,6 @@ pub struct Console<'a> {
 
 impl Console<'_> {
     /// Waits for a regular expression, in which `^` and `$` match at each line.
-    ///
-    /// Output arrives in pieces, so end a pattern with `\n` if its last part could grow, as a number can.
     pub fn expect(&mut self, pattern: &str) -> Result<Match> {
         self.expect_within(pattern, self.board.timeout())
     }

@@ -76,8 +76,8 @@ impl Bench {
     ) -> Result<Heard> {
         self.with_lines(job, |lines| {
             lines.listen(job)?;
-            let mut deadline = Instant::now() + timeout;
-            let mut has_matched = false;
+            let deadline = Instant::now() + timeout;
+            let mut matched_at = None;
             loop {
                 let is_late = Instant::now() >= deadline || is_hopeless();
                 let mut terminal = self.terminal.lock();
@@ -86,14 +86,14 @@ impl Bench {
                 if let Some(found) = until.and_then(|pattern| pattern.find(&terminal.unread)).map(|found| found.end()) {
                     let from = found.saturating_sub(1);
                     let line_end = memchr::memchr(b'\n', &terminal.unread.as_bytes()[from..]).map(|at| from + at + 1);
-                    if line_end.is_some() || (has_matched && is_late) {
+                    if line_end.is_some() || matched_at.get_or_insert_with(Instant::now).elapsed() >= LINE_GRACE {
                         return Ok(terminal.take(line_end.unwrap_or(unread), Some(true)));
-                    }
-                    if !std::mem::replace(&mut has_matched, true) {
-                        deadline = Instant::now() + LINE_GRACE;
                     }
                 } else if is_late {
                     return Ok(terminal.take(unread, until.map(|_| false)));
+                } else {
+                    // The rest of the line may have undone a match that ended in `$`.
+                    matched_at = None;
                 }
                 drop(terminal);
                 job.sleep(POLL)?;

@@ -50,7 +50,7 @@ pub fn run_and_wait(
     span: Duration,
     job: &Job,
 ) -> Result<(Status, Option<Verdict>)> {
-    let watch = Watch::of_run(handle, job).after_resets(Watch::resets(handle)).unobtrusive();
+    let watch = Watch::of_run(handle, job).resumed().unobtrusive();
     let runs_freely = matches!(motion, Motion::Resume | Motion::Continue { .. });
     let status = handle.awaiting(|| start(handle, motion, job).and_then(|()| wait_for_stop(handle, span, job)))?;
     if let Some(lost) = status.lost {

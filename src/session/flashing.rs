@@ -72,11 +72,11 @@ fn start_image(session: &mut Session, image: &Image, start: Start, notes: &mut V
     if start == Start::Run { control.resume() } else { Ok(()) }
 }
 
-/// Takes the symbols of an ELF that has just been flashed.
+/// Takes the symbols of the image that has just been flashed.
 fn adopt_image(session: &mut Session, image: &Image, notes: &mut Vec<String>) -> Result<()> {
     restart_trace(session);
     let is_extra = |path| session.programs.iter().skip(1).any(|extra| extra.path() == path);
-    if let Some(program) = image.program().filter(|program| !is_extra(program.path())) {
+    if let Some(program) = image.program().or(image.made_from.as_ref()).filter(|program| !is_extra(program.path())) {
         session.core.consoles.is_wanted = !session.leaves_console;
         session.core.programs.set_application(program.clone());
         set_comparison(session, Comparison::equal());

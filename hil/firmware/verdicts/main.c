@@ -16,6 +16,7 @@
 const char scenario[32] = "no scenario has been chosen yet";
 volatile uint32_t sink;
 static void (*volatile in_timer)(void);
+static void (*volatile in_pend_sv)(void);
 
 OPAQUE static bool is(const char *name)
 {
@@ -61,6 +62,26 @@ void IRQ28_Handler(void)
     sink = 0;
 }
 
+void PendSV_Handler(void)
+{
+    in_pend_sv();
+    sink = 0;
+}
+
+/* At SysTick's priority too. */
+static void raise_pend_sv(void (*handler)(void))
+{
+    in_pend_sv = handler;
+    REG(0xE000ED04) = 1u << 28;
+}
+
+static void sleep_for_ever(void)
+{
+    for (;;) {
+        __asm volatile("wfi");
+    }
+}
+
 static void acknowledge(void)
 {
     REG(0x40000010) = 0;
@@ -70,6 +91,30 @@ static void wait_for_a_tick(void)
 {
     acknowledge();
     delay_ms(2);
+}
+
+static void spin_until_a_tick(void)
+{
+    for (uint32_t start = ticks; ticks == start;) {
+    }
+}
+
+static void sleep_until_a_tick(void)
+{
+    acknowledge();
+    for (uint32_t start = ticks; ticks == start;) {
+        __asm volatile("wfi");
+    }
+}
+
+static bool usb_starts_and_then_a_timer(void)
+{
+    RCC_APB1ENR |= 1u << 23;
+    for (uint32_t start = ticks; !(USB_ISTR & 0x400) && ticks - start < 20;) {
+    }
+    bool has_started = USB_ISTR & 0x400;
+    start_timer(acknowledge);
+    return has_started;
 }
 
 static void forget_to_acknowledge(void)
@@ -137,6 +182,21 @@ static void before_ready(void)
                 Error_Handler();
             }
         }
+    } else if (is("waits slowly for usb")) {
+        RCC_APB1ENR |= 1u << 23;
+        while (!(USB_ISTR & 0x400)) {
+            delay_ms(40);
+        }
+    } else if (is("gives up on usb later")) {
+        if (!usb_starts_and_then_a_timer()) {
+            Error_Handler();
+        }
+    } else if (is("does without usb")) {
+        usb_starts_and_then_a_timer();
+    } else if (is("half a line")) {
+        rtt_print("failures: 1");
+        delay_ms(8);
+        rtt_print("0\n");
     } else if (is("burst")) {
         for (uint32_t line = 0; line < 600; line++) {
             rtt_print_number(line);
@@ -179,6 +239,26 @@ static void after_ready(void)
         SCR = 4;
     } else if (is("delay in a handler")) {
         start_timer(wait_for_a_tick);
+    } else if (is("delay in pendsv")) {
+        raise_pend_sv(spin_until_a_tick);
+    } else if (is("sleeping delay in pendsv")) {
+        raise_pend_sv(sleep_until_a_tick);
+    } else if (is("idles in pendsv")) {
+        REG(0xE000ED20) = 0xF0u << 16;
+        raise_pend_sv(sleep_for_ever);
+    } else if (is("delay with sleep on exit")) {
+        SCR = 2;
+        start_timer(sleep_until_a_tick);
+    } else if (is("glances at usb")) {
+        for (RCC_APB1ENR |= 1u << 23 | 1;; delay_ms(40)) {
+            REG(0x40000034) = USB_ISTR; /* TIM2's duty cycle */
+        }
+    } else if (is("prompt")) {
+        rtt_print("> ");
+    } else if (is("masked sleep")) {
+        __asm volatile("cpsid i");
+        REG(0xE000E010) = 0;
+        sleep_for_ever();
     } else if (is("interrupt storm")) {
         start_timer(forget_to_acknowledge);
         for (;;) {

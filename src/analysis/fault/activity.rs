@@ -30,6 +30,8 @@ pub struct Handler {
     /// Where it is, in the project's own code if it has any.
     pub location: Option<Location>,
     pub runs_tasks: bool,
+    /// It has just run a WFI or WFE.
+    pub is_asleep: bool,
 }
 
 impl Activity {
@@ -37,7 +39,7 @@ impl Activity {
         let mut activity = Self::default();
         let frames = case.stack.frames.clone();
         if let Some(innermost) = frames.first() {
-            activity.is_parked = stops::endless_loop(case, innermost)?.is_some()
+            activity.is_parked = stops::does_nothing(case, innermost)?
                 && case.machine.register(CoreRegister::Primask)?.is_some_and(|mask| mask != 0);
         }
         for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.is_caller()) {
@@ -53,6 +55,7 @@ impl Activity {
                 exception: frame.exception,
                 entry: case.machine.vector(frame.exception)?.map(|vector| vector & !1),
                 location: Case::culprit(case.places_from(index)).map(|place| place.location),
+                is_asleep: stops::is_asleep(case, frame)?,
                 runs_tasks: case.places_from(index).any(|place| dispatches(place.function())),
             });
         }

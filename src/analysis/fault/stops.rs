@@ -221,6 +221,14 @@ pub fn endless_loop(case: &mut Case, frame: &Frame) -> Result<Option<Instruction
     Ok(None)
 }
 
+/// Whether `frame` is in an endless loop that neither sleeps nor works, as one with a WFI or a store would.
+pub fn does_nothing(case: &mut Case, frame: &Frame) -> Result<bool> {
+    let Some(branch) = endless_loop(case, frame)? else { return Ok(false) };
+    let Flow::Branch(Destination::Address(start)) = branch.flow() else { return Ok(false) };
+    let first = case.machine.instruction(start, ItState::OUTSIDE)?;
+    Ok(start == branch.address || first.is_some_and(|it| matches!(it.operation, Operation::Hint(Hint::Nop))))
+}
+
 /// Whether `frame` has just run a WFI or WFE.
 pub fn is_asleep(case: &mut Case, frame: &Frame) -> Result<bool> {
     let before = case.machine.instruction(frame.pc.wrapping_sub(2), ItState::OUTSIDE)?;

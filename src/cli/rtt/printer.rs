@@ -111,8 +111,11 @@ impl View {
             {
                 let _ = matched.set(found.line_end);
             }
-            *reached.lock() = cursor;
             let last = matched.get().copied();
+            let is_undecided = last.is_none() && self.until.as_ref().is_some_and(Search::is_undecided);
+            if !is_undecided {
+                *reached.lock() = cursor;
+            }
             records.retain(|record| record.source == Source::Note || last.is_none_or(|last| record.start < last));
             for mut record in records {
                 if matches!(&record.detail, Detail::Defmt(logged) if logged.level.is_some_and(|l| l < self.least_level))
@@ -127,7 +130,7 @@ impl View {
             }
             self.screens.iter_mut().try_for_each(Screen::flush)?;
             let is_holding_text = self.screens.iter().any(Screen::is_holding_text);
-            console.wait_for_change(cursor, if is_holding_text { LINE_PATIENCE } else { IDLE_CHECK });
+            console.wait_for_change(cursor, if is_holding_text || is_undecided { LINE_PATIENCE } else { IDLE_CHECK });
         }
     }
 }

@@ -83,6 +83,9 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Optio
     if explain_at.is_some() && is_late() {
         watcher.explain_silence();
     }
+    if args.until.is_some() {
+        printer.catch_up();
+    }
     let ending = match printer.matched() {
         Some(end) => Ending::Matched(end),
         None if args.until.is_some() => Ending::Missed,

@@ -78,6 +78,8 @@ pub struct Image {
     pub segments: Vec<Segment>,
     /// What whoever flashes it should be told.
     pub notes: Vec<String>,
+    /// For an image with no symbols: the ELF file that it was made from.
+    pub made_from: Option<Arc<Program>>,
 }
 
 impl Image {
@@ -92,7 +94,11 @@ impl Image {
         } else {
             let (format, segments) = recognise::read(path, &files::read(path, limits::MAX_FLASHED_BYTES)?, address)
                 .map_err(|error| error.context(path.display()))?;
-            Self::new(path, format, segments)?
+            let mut image = Self::new(path, format, segments)?;
+            if matches!(image.format, Format::Binary { .. }) && recognise::is_plain_text(&image.segments[0].bytes) {
+                image.notes.push("The file is plain text, not code, so its characters are stored as they are.".into());
+            }
+            image
         };
         match (address, &image.format) {
             (Some(address), Format::Elf { .. } | Format::Addressed) if address != image.segments[0].address => {
@@ -115,7 +121,7 @@ impl Image {
         if segments.is_empty() {
             return Err(invalid("it holds nothing to load").context(path.display()));
         }
-        Ok(Self { path: path.into(), format, segments, notes: Vec::new() })
+        Ok(Self { path: path.into(), format, segments, notes: Vec::new(), made_from: None })
     }
 
     pub fn program(&self) -> Option<&Arc<Program>> {

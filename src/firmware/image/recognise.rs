@@ -22,7 +22,12 @@ const EXTENSIONS: [(&str, &str); 5] = [
 ];
 
 /// Text that stands where an image should be: a pattern for its start, what it is, and what to do.
-const STAND_INS: [(&str, &str, &str); 3] = [
+const STAND_INS: [(&str, &str, &str); 4] = [
+    (
+        r#"^([45]\d\d:? [A-Z][a-z]|Not Found\s*$|\{\s*"(message|errors?)"\s*:)"#,
+        "a web server's error message",
+        "Download the image again.",
+    ),
     ("^version https://git-lfs", "a Git LFS pointer", "Run `git lfs pull`."),
     ("^/annex/objects/", "a git-annex pointer", "Run `git annex get`."),
     (r"^@[[:xdigit:]]{4,8}\s", "TI-TXT or a Verilog memory file", "Have the build write ELF or Intel HEX."),
@@ -50,6 +55,10 @@ pub fn read(path: &Path, file: &[u8], address: Option<u32>) -> Result<(Format, V
         }
     };
     Ok((Format::Addressed, segments))
+}
+
+pub fn is_plain_text(file: &[u8]) -> bool {
+    file.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
 }
 
 /// The start of the file, if it is text.

@@ -12,7 +12,7 @@ use crate::analysis::peripheral_check::Intent;
 use crate::chip::{Candidates, Chip, Family};
 use crate::cubemx::ioc::Document;
 use crate::firmware::Program;
-use crate::firmware::image::Image;
+use crate::firmware::image::{Format, Image};
 use crate::probe::{self, ProbeName};
 use crate::project::build::freshness;
 use crate::project::{Defaults, paths};
@@ -118,6 +118,13 @@ impl<'a> Fitting<'a> {
     /// Like [`Self::admit`], where there is no session.
     pub fn admit_to(&self, chip: &Chip) -> Result<Image> {
         let mut admitted = self.image.clone();
+        // A raw binary may be placed elsewhere than it was linked, and the symbols would then be wrong.
+        let start = |image: &Image| image.segments[0].address;
+        let is_in_place = |program: &Arc<Program>| {
+            matches!(self.image.format, Format::Addressed)
+                || Image::of_program(program).is_ok_and(|linked| start(&linked) == start(&self.image))
+        };
+        admitted.made_from = self.program.clone().filter(|elf| self.image.program().is_none() && is_in_place(elf));
         let is_foreign =
             |it: &&Evidence| it.is_firm && chip.family().is_some_and(|family| !it.parts.has_family(family));
         if let Some(Evidence { parts, source, .. }) = self.evidence.as_ref().filter(is_foreign) {

@@ -9,7 +9,9 @@ use std::time::Duration;
 use super::{Deadline, look};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::analysis::unwind::Exception;
-use crate::chip::cortex_m::scs::SCR;
+use crate::chip::cortex_m::scs::{ICSR, SCR};
+use crate::firmware::Programs;
+use crate::ops::describe;
 use crate::session::{SessionHandle, State};
 use base::{Job, Result};
 
@@ -17,16 +19,26 @@ use base::{Job, Result};
 const STAGE: Duration = Duration::from_secs(1);
 const BETWEEN_SAMPLES: Duration = Duration::from_micros(700);
 const SLEEP_ON_EXIT: u32 = 1 << 1;
+/// ICSR's VECTPENDING field.
+const PENDING_EXCEPTION: u32 = 0x1FF << 12;
+/// What CMSIS, cortex-m-rt and libopencm3 call a program's own handler of PendSV.
+const PEND_SV_HANDLERS: [&str; 3] = ["PendSV_Handler", "PendSV", "pend_sv_handler"];
 
-/// PendSV does not count, because ThreadX and other kernels idle inside it.
-pub fn is_handler(exception: Exception) -> bool {
-    ![Exception::THREAD, Exception::PEND_SV].contains(&exception)
+/// Whether the core ought to leave `exception`. ThreadX and RIOT idle inside PendSV, so that counts only where the
+/// symbols rule them out.
+pub fn is_handler(exception: Exception, programs: &Programs) -> bool {
+    let has = |name: &str| programs.symbol(name).is_some();
+    match exception {
+        Exception::THREAD => false,
+        Exception::PEND_SV => PEND_SV_HANDLERS.into_iter().any(has) && !has("_tx_thread_execute_ptr"),
+        _ => true,
+    }
 }
 
 /// For a running core that was seen in a handler: its diagnosis, if it is stuck there or has crashed meanwhile.
 pub fn examine(handle: &SessionHandle, warnings: &mut Vec<String>, job: &Job) -> Result<Option<Diagnosis>> {
-    let mut samples = BTreeMap::new();
-    if leaves_handlers(handle, &mut samples, job)? {
+    let (programs, mut samples) = (describe::programs(handle, job)?, BTreeMap::new());
+    if leaves_handlers(handle, &programs, &mut samples, job)? {
         return Ok(None);
     }
     let before = look::diagnose(handle, job)?;
@@ -34,13 +46,20 @@ pub fn examine(handle: &SessionHandle, warnings: &mut Vec<String>, job: &Job) ->
         return Ok(Some(before));
     }
     let handlers = &before.activity.handlers;
-    let outermost = handlers.iter().rfind(|handler| is_handler(handler.exception));
+    let outermost = handlers.iter().rfind(|handler| is_handler(handler.exception, &programs));
     let Some(outermost) = outermost.filter(|_| !handlers.iter().any(|handler| handler.runs_tasks)) else {
         return Ok(None);
     };
+    // Another kernel may sleep in PendSV too. A delay there differs in keeping the tick pending.
+    if outermost.exception == Exception::PEND_SV
+        && outermost.is_asleep
+        && look::word(handle, ICSR, job)?.is_some_and(|icsr| icsr & PENDING_EXCEPTION == 0)
+    {
+        return Ok(None);
+    }
     let set = |entry| handle.run(job, move |session| session.set_tripwire(entry)).ok();
     let has_tripwire = outermost.entry.and_then(set).is_some();
-    let has_left = leaves_handlers(handle, &mut samples, job);
+    let has_left = leaves_handlers(handle, &programs, &mut samples, job);
     // The tripwire must go even if the job has been cancelled.
     let was_entered = has_tripwire && handle.run(&Job::default(), |session| session.clear_tripwire())?;
     if has_left? || was_entered && sleeps_on_exit(handle, job)? {
@@ -80,13 +99,25 @@ pub fn examine(handle: &SessionHandle, warnings: &mut Vec<String>, job: &Job) ->
 }
 
 /// Samples the active exception for one stage, counting each in `samples`. A core that stops has left too.
-fn leaves_handlers(handle: &SessionHandle, samples: &mut BTreeMap<u16, u32>, job: &Job) -> Result<bool> {
+fn leaves_handlers(
+    handle: &SessionHandle,
+    programs: &Programs,
+    samples: &mut BTreeMap<u16, u32>,
+    job: &Job,
+) -> Result<bool> {
     let deadline = Deadline::after(STAGE, handle);
+    let mut sleeps_inside = false;
     while !deadline.has_passed() {
         let (exception, status) = (look::active_exception(handle, job)?, handle.status());
-        let is_idle = status.state == State::Sleeping && sleeps_on_exit(handle, job)?;
-        if !is_handler(exception) || status.stop.is_some() || is_idle {
+        if !is_handler(exception, programs) || status.stop.is_some() {
             return Ok(true);
+        }
+        // A core that went to sleep on leaving a handler may still show it as active, but is at no WFI of its own.
+        if !sleeps_inside && status.state == State::Sleeping && sleeps_on_exit(handle, job)? {
+            sleeps_inside = look::diagnose(handle, job)?.activity.handlers.iter().any(|handler| handler.is_asleep);
+            if !sleeps_inside {
+                return Ok(true);
+            }
         }
         *samples.entry(exception.0).or_default() += 1;
         job.sleep(BETWEEN_SAMPLES)?;

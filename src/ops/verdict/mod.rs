@@ -80,14 +80,20 @@ impl Verdict {
         let exit_code = semihosted.or(called_exit.and_then(|diagnosis| diagnosis.exit_code));
         let has_exited = semihosted.is_some() || called_exit.is_some();
         let is_matched = matches!(ending, Ending::Matched(_));
-        // A test may park the core once it has printed its result. Otherwise this is an error handler with no name.
-        let is_unexplained = !is_matched && !has_exited && reason.is_none();
-        if let Some(parked) = diagnosis.as_mut().filter(|it| is_unexplained && it.activity.is_parked && !it.is_crash())
-        {
-            let place = parked.location.as_ref().map_or(String::new(), |location| format!(" at {location}"));
-            parked.summary =
-                format!("The core loops for ever with interrupts masked{place}, as error handlers do (an inference).");
-            (parked.cause, parked.inferred, parked.hints) = (Some(Cause::ErrorHandler), true, Vec::new());
+        if let Some(quiet) = diagnosis.as_mut().filter(|diagnosis| !diagnosis.is_crash()) {
+            let place = quiet.location.as_ref().map_or(String::new(), |location| format!(" at {location}"));
+            let parked = format!("The core loops for ever with interrupts masked{place}, as error handlers do");
+            if let Some(code) = semihosted.filter(|code| *code != 0) {
+                quiet.summary = format!("The firmware exited with code {code}{place}.");
+            } else if quiet.activity.is_parked && !has_exited && reason.is_none() {
+                // A test may park the core once it has printed its result.
+                if is_matched {
+                    warnings.push(format!("{parked}."));
+                } else {
+                    quiet.summary = format!("{parked} (an inference).");
+                    (quiet.cause, quiet.inferred, quiet.hints) = (Some(Cause::ErrorHandler), true, Vec::new());
+                }
+            }
         }
         let has_crashed =
             reason == Some(Reason::Fault) || !has_exited && diagnosis.as_ref().is_some_and(Diagnosis::is_crash);

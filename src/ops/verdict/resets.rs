@@ -8,7 +8,7 @@ use crate::probe::simulator::{self, ResetCause, Simulator};
 use crate::session::SessionHandle;
 
 /// Firmware may reset once on purpose, as after changing its option bytes.
-const LOOP: u64 = 2;
+pub const LOOP: u64 = 2;
 
 /// Those since the debugger last started the firmware.
 #[derive(Default)]

@@ -12,6 +12,8 @@ const MEMORY_CONTROLLERS: [&str; 3] = ["FSMC", "FMC", "QUADSPI"];
 /// A loop that waits for a clock lies within this many bytes of the write that switched it on.
 const NEARBY_BYTES: u32 = 64;
 const USE_A_BOARD: &str = "This says nothing against the firmware. Run it on a real board, or leave that part out.";
+const MAY_BE_EITHER: &str =
+    "The firmware may also have failed by itself. Run it on a real board, or leave that part out.";
 const NAME_THE_CRYSTAL: &str =
     "The crystal was only assumed. Name the real one, as in the probe \"sim:hse-hz=8000000\".";
 
@@ -116,15 +118,23 @@ fn missing_model(
         ))
     };
     let address = verdict.fault().and_then(|fault| fault.address);
+    let mut hint = USE_A_BOARD;
     let found = if has_given_up(verdict) {
         // Programs drive absent displays without noticing, so only a deliberate stop is put down to a silent bus.
         let cause = verdict.fault().and_then(|fault| fault.cause);
         let is_deliberate = matches!(cause, None | Some(Cause::ErrorHandler | Cause::Panic));
         let was_read = |used: &Unmodelled| used.ended_in_read && !used.gap.is_absent_device();
         let was_asked = |used: &Unmodelled| is_deliberate && used.gap.is_absent_device();
-        polled()
-            .or(first(&|used| was_read(used) && !used.moved_on, "the firmware gave up after reading it"))
-            .or(first(&|used| was_asked(used) && !used.moved_on, "the firmware gave up when it did not answer"))
+        let timed_out = |used: &Unmodelled| is_deliberate && used.polling == Polling::GaveUp;
+        let likely = polled()
+            .or(first(&|used| was_asked(used) && !used.moved_on, "the firmware gave up when it did not answer"));
+        // Start-up code often sets everything up first, and only then acts on what failed.
+        let possible = first(&|used| was_read(used) && !used.moved_on, "the firmware gave up after reading it")
+            .or(first(&timed_out, "a wait on it had timed out before the firmware gave up"));
+        if likely.is_none() {
+            hint = MAY_BE_EITHER;
+        }
+        likely.or(possible)
     } else if address.is_some_and(|address| EXTERNAL_MEMORY.contains(&address.0)) {
         first(&|used| MEMORY_CONTROLLERS.contains(&used.gap.peripheral), "the firmware used the memory behind it")
     } else if verdict.outcome != Outcome::Timeout || seen.unmodelled.is_empty() {
@@ -140,9 +150,8 @@ fn missing_model(
         };
         polled().or(first(&raises, "the firmware has enabled its interrupt, which never comes"))
     };
-    Ok(found.map(|(gap, how)| {
-        preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), USE_A_BOARD)
-    }))
+    Ok(found
+        .map(|(gap, how)| preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), hint)))
 }
 
 fn enabled_interrupts(handle: &SessionHandle, job: &Job) -> Result<Vec<String>> {

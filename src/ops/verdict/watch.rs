@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::resets::Resets;
+use super::resets::{self, Resets};
 use super::{Deadline, Ending, Evidence, Verdict, handlers, look, simulator};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::console::Cursor;
@@ -53,6 +53,13 @@ impl<'a> Watch<'a> {
     #[must_use]
     pub fn after_resets(self, count: u64) -> Self {
         Self { earlier_resets: count, ..self }
+    }
+
+    /// Forgives a single reset before now. A loop stays a failure, however little of it this watch sees.
+    #[must_use]
+    pub fn resumed(self) -> Self {
+        let earlier = Self::resets(self.handle);
+        self.after_resets(if earlier < resets::LOOP { earlier } else { 0 })
     }
 
     /// Leaves a real core running unless it seems to have given up. A deadlock then goes unseen.
@@ -149,14 +156,16 @@ impl<'a> Watch<'a> {
             let is_wanted = !self.halts_only_on_suspicion || may_be_a_crash(&stop);
             return is_wanted.then(|| look::diagnose(handle, job)).transpose();
         }
+        let programs = describe::programs(handle, job)?;
+        let is_handler = |exception| handlers::is_handler(exception, &programs);
         if self.halts_only_on_suspicion && handle.simulator().is_none() {
             let exception = look::active_exception(handle, job)?;
             if !look::is_suspicious(handle, exception, job)? {
-                return if handlers::is_handler(exception) { self.examine_handler(None, warnings) } else { Ok(None) };
+                return if is_handler(exception) { self.examine_handler(None, warnings) } else { Ok(None) };
             }
         }
         let diagnosis = look::diagnose(handle, job)?;
-        let is_in_handler = diagnosis.activity.handlers.iter().any(|handler| handlers::is_handler(handler.exception));
+        let is_in_handler = diagnosis.activity.handlers.iter().any(|handler| is_handler(handler.exception));
         if is_in_handler && !diagnosis.is_crash() && diagnosis.cause != Some(Cause::Exit) {
             return self.examine_handler(Some(diagnosis), warnings);
         }

@@ -111,13 +111,15 @@ fn what_is_recognisably_no_image_is_refused_by_name_even_with_an_address() {
     dfuse[295] ^= 1;
     let lost_record = SREC.replace("S307080001000A0BDA\n", "");
     let titled = format!("Version 1\n{HEX}");
-    let anywhere: [(&[u8], &str); 14] = [
+    let anywhere: [(&[u8], &str); 16] = [
         (b"PK\x03\x04\x14\0\0\0\x08\0", "zip"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\x03", "gzip"),
         (b"\xfd7zXZ\0\0\x04", "xz"),
         (b"\xef\xbb\xbf\n<!doctype html>\n<title>Sign in</title>", "html"),
         (b"version https://git-lfs.github.com/spec/v1\nsize 1\n", "Git LFS"),
         (b"@8000000\n00 80 01 20\nq\n", "TI-TXT"),
+        (b"404: Not Found", "server"),
+        (br#"{"message":"Not Found"}"#, "server"),
         (titled.as_bytes(), "line 1"),
         (&SREC.as_bytes()[..38], "truncated"),
         (&SREC.as_bytes()[..30], "line 2"),
@@ -135,7 +137,8 @@ fn what_is_recognisably_no_image_is_refused_by_name_even_with_an_address() {
     }
     assert_eq!(rig.board.counters().bytes_programmed, 0);
     for (bytes, _) in data {
-        rig.program(0x0800_4000, bytes, Default::default()).unwrap();
+        let stored = rig.program(0x0800_4000, bytes, Default::default()).unwrap();
+        assert_eq!(stored.to_string().contains("plain text"), bytes.is_ascii(), "{stored}");
         assert_eq!(&rig.board.flash()[0x4000..][..bytes.len()], bytes);
     }
 }

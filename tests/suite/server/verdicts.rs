@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use stm32_mcp::internals::firmware::image::Image;
 
 use crate::support::{Client, SimServer, image, line_of, stm32_mcp};
 
@@ -97,7 +98,7 @@ fn repeated_resets_fail_but_waking_from_standby_does_not() {
     let looping = Scenario::new("boot loop");
     assert_fault(&looping.run_for(PATIENCE_MS), "reset_loop", "keeps resetting");
     assert_eq!(looping.diagnose()["cause"], "reset_loop");
-    assert_eq!(looping.client.call("debug_run", json!({"wait_for_stop_ms": 300}))["fault"]["cause"], "reset_loop");
+    assert_eq!(looping.client.call("debug_run", json!({"wait_for_stop_ms": 1}))["fault"]["cause"], "reset_loop");
     assert_eq!(looping.command(&["run", "--duration", "0.3"]).0, 1);
     assert_eq!(looping.command(&["rtt", "--flash", "--timeout", "0.3"]).0, 1);
     assert_fault(&Scenario::new("watchdog loop").run_for(300), "watchdog_reset", "independent watchdog");
@@ -115,6 +116,15 @@ fn a_core_that_never_leaves_a_handler_fails() {
         "stuck_in_handler",
         "not left the handler of TIM2",
     );
+    for (name, handler) in
+        [("delay in pendsv", "PendSV"), ("sleeping delay in pendsv", "PendSV"), ("delay with sleep on exit", "TIM2")]
+    {
+        assert_fault(
+            &Scenario::new(name).run_for(50),
+            "stuck_in_handler",
+            &format!("not left the handler of {handler}"),
+        );
+    }
     let storm = Scenario::new("interrupt storm");
     assert_fault(&storm.run_for(50), "stuck_in_handler", "fires again as soon as");
     assert_eq!(storm.client.call("breakpoint_set", json!({"location": "main"}))["breakpoint_number"], 1);
@@ -122,7 +132,7 @@ fn a_core_that_never_leaves_a_handler_fails() {
 
 #[test]
 fn firmware_that_lives_in_interrupts_or_idles_with_them_masked_is_healthy() {
-    for name in ["busy handler", "sleep on exit", "masked idle"] {
+    for name in ["busy handler", "sleep on exit", "masked idle", "masked sleep", "idles in pendsv"] {
         let scenario = Scenario::new(name);
         let (ran, diagnosed) = (scenario.run_for(100), scenario.diagnose());
         assert!(ran["ok"] == true && ran.get("notes").is_none(), "{name}: {ran}");
@@ -134,8 +144,37 @@ fn firmware_that_lives_in_interrupts_or_idles_with_them_masked_is_healthy() {
 #[test]
 fn parking_the_core_is_a_failure_only_before_the_match() {
     let scenario = Scenario::new("parks");
-    assert_eq!(scenario.until("ready")["ok"], true);
+    let ran = scenario.until("ready");
+    assert!(ran["ok"] == true && ran["notes"].to_string().contains("as error handlers do"), "{ran}");
     assert_fault(&scenario.run_for(50), "error_handler", "interrupts masked");
+}
+
+#[test]
+fn a_raw_image_is_judged_with_the_symbols_of_the_elf_file_beside_it() {
+    for (name, code) in [("late error", 1), ("", 0)] {
+        let mut scenario = Scenario::new(name);
+        let linked = Image::load(&scenario.file, None).unwrap();
+        scenario.file.set_extension("bin");
+        std::fs::write(&scenario.file, &linked.segments[0].bytes).unwrap();
+        let (exited, _, told) = scenario.command(&["run", "--until", "ready"]);
+        assert_eq!((exited, told.contains("Error_Handler")), (code, code == 1), "{told}");
+    }
+}
+
+#[test]
+fn a_pattern_does_not_match_half_a_line_but_does_match_a_prompt() {
+    let scenario = Scenario::new("half a line");
+    for (pattern, code) in [("failures: 1$", 1), (r"failures: 1\b", 1), ("failures: 10$", 0)] {
+        for command in [&["run"][..], &["rtt", "--flash"]] {
+            let (exited, log, _) = scenario.command(&[command, &["--until", pattern, "--timeout", "0.2"]].concat());
+            assert_eq!(exited, code, "{command:?} {pattern}: {log}");
+        }
+    }
+    scenario.choose("prompt");
+    assert_eq!(scenario.until("^> $")["outcome"], "matched");
+    for command in [&["run"][..], &["rtt", "--flash"]] {
+        assert_eq!(scenario.command(&[command, &["--until", "^> $", "--timeout", "0.2"]].concat()).0, 0, "{command:?}");
+    }
 }
 
 /// Behind a TCP probe, the simulator tells us no more than a real board would.
@@ -192,7 +231,7 @@ fn timeout_fails_firmware_that_neither_exits_nor_matches_and_duration_passes_it(
 #[test]
 fn a_missing_model_is_named_and_not_blamed_on_the_firmware() {
     let scenario = Scenario::new("");
-    for name in ["waits for usb", "gives up on usb"] {
+    for name in ["waits for usb", "waits slowly for usb", "gives up on usb", "gives up on usb later"] {
         scenario.choose(name);
         for answer in [scenario.run_for(200), scenario.diagnose()] {
             assert_eq!((&answer["ok"], &answer["outcome"]), (&json!(false), &json!("not_simulated")), "{answer}");
@@ -202,6 +241,11 @@ fn a_missing_model_is_named_and_not_blamed_on_the_firmware() {
             let (code, _, told) = scenario.command(command);
             assert!(code == 3 && told.contains("USB is not simulated") && !told.contains("crashed"), "{told}");
         }
+    }
+    for name in ["does without usb", "glances at usb"] {
+        scenario.choose(name);
+        let ran = scenario.run_for(300);
+        assert!(ran["ok"] == true && ran["not_simulated"] == json!(["USB"]), "{name}: {ran}");
     }
     scenario.choose("");
     let ran = scenario.until("ready");

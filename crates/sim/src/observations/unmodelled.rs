@@ -10,6 +10,8 @@ use crate::time::Time;
 /// Firmware is polling once it has made this many reads that told it nothing new, each soon after the one before.
 const POLL_READS: u64 = 16;
 const POLL_GAP: Time = Time::from_micros(20_000);
+/// A loop with a long delay in it is polling after this many such reads, if it uses no other peripheral between them.
+const SLOW_POLL_READS: u64 = 3;
 /// A working bus is polled during each byte, so firmware is waiting for an absent device only after this long.
 const DEVICE_WAIT: Time = Time::from_micros(50_000);
 const ABSENT_DEVICE: &str = "slave device";
@@ -104,13 +106,22 @@ struct Entry {
     last_read: Time,
     /// When the unchanged reads began.
     first_read: Time,
+    /// The unchanged reads that came after a long gap with nothing else done, and the latest such gap.
+    slow_reads: u64,
+    slow_gap: Time,
 }
 
 impl Entry {
     fn read(&mut self, address: u32, value: u32, run_time: Time) {
         self.used.reads += 1;
-        if run_time - std::mem::replace(&mut self.last_read, run_time) > POLL_GAP {
+        let pause = run_time - std::mem::replace(&mut self.last_read, run_time);
+        if pause > POLL_GAP {
             self.unchanged_reads = 0;
+        }
+        if self.used.moved_on || !self.seen.contains(&(address, value)) {
+            self.slow_reads = 0;
+        } else if pause > POLL_GAP {
+            (self.slow_reads, self.slow_gap) = (self.slow_reads + 1, pause);
         }
         match self.seen.iter_mut().find(|(known, _)| *known == address) {
             Some((_, old)) if *old == value => self.unchanged_reads += 1,
@@ -134,9 +145,15 @@ impl Entry {
         gap.can_block && self.unchanged_reads >= POLL_READS && is_long_enough
     }
 
+    fn is_polling_slowly(&self, run_time: Time) -> bool {
+        let Unmodelled { gap, moved_on, .. } = self.used;
+        let is_due_again = run_time - self.last_read <= self.slow_gap + POLL_GAP;
+        gap.can_block && !gap.is_absent_device() && !moved_on && self.slow_reads >= SLOW_POLL_READS && is_due_again
+    }
+
     fn write(&mut self) {
         self.used.writes += 1;
-        self.unchanged_reads = 0;
+        (self.unchanged_reads, self.slow_reads) = (0, 0);
         self.seen.clear();
     }
 }
@@ -147,7 +164,8 @@ pub struct UnmodelledLog(BTreeMap<Gap, Entry>);
 impl UnmodelledLog {
     pub fn list(&self, run_time: Time) -> Vec<Unmodelled> {
         let describe = |entry: &Entry| {
-            let goes_on = entry.is_polling() && run_time - entry.last_read <= POLL_GAP;
+            let goes_on =
+                entry.is_polling() && run_time - entry.last_read <= POLL_GAP || entry.is_polling_slowly(run_time);
             let polling = if goes_on { Polling::Now } else { entry.used.polling };
             Unmodelled { polling, ..entry.used.clone() }
         };
@@ -184,12 +202,14 @@ impl Recorder {
             unchanged_reads: 0,
             last_read: Time::ZERO,
             first_read: Time::ZERO,
+            slow_reads: 0,
+            slow_gap: Time::ZERO,
         });
         (entry.used.address, entry.used.last_at, entry.used.pc) = (address, now, pc.or(entry.used.pc));
-        (entry.used.ended_in_read, entry.used.moved_on) = (value.is_some(), false);
         match value {
             Some(value) => entry.read(address, value, self.run_clock.at(now)),
             None => entry.write(),
         }
+        (entry.used.ended_in_read, entry.used.moved_on) = (value.is_some(), false);
     }
 }
