@@ -157,6 +157,7 @@ impl Instruments<'_> {
             tick_hz: request.tick_hz,
             input: request.input.clone(),
         };
+        settings.check()?;
         let switched_image = self.ensure_gateware(Gateware::Loop, request.switch_image)?;
         self.commands.start_loop(path, &settings)?;
         Ok(DacOutput { switched_image, ..self.routed(path, true) })

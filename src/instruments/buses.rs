@@ -59,7 +59,7 @@ impl Instruments<'_> {
     }
 
     pub fn set_sensor(&self, readings: &Readings) -> Result<()> {
-        let sensor = self.commands.sensor_status()?.sensor;
+        let sensor = self.commands.sensor_status()?.sensor.filter(|_| self.keeps_outputs());
         let sensor = sensor.ok_or_else(|| Error::invalid_argument("no sensor is running").hint("Start one first."))?;
         self.check_readings(&sensor, readings)?;
         self.commands.set_sensor(readings)
@@ -145,7 +145,7 @@ impl Instruments<'_> {
     fn open_can_status(&self) -> Result<CanStatus> {
         let closed =
             || Error::invalid_argument("the CAN port is closed").hint("Open it first, with the bus's bit rate.");
-        Some(self.commands.can_status()?).filter(|status| status.open).ok_or_else(closed)
+        Some(self.commands.can_status()?).filter(|status| status.open && self.keeps_outputs()).ok_or_else(closed)
     }
 
     /// One transfer as the bus's master. `pins` are SCK, MOSI, MISO and CS, each the wiring's if left out.

@@ -36,6 +36,11 @@ impl<'a> Instruments<'a> {
         self.wiring()
     }
 
+    /// False in a rehearsal, since taking the pod over will stop whatever runs on it now.
+    pub(super) fn keeps_outputs(&self) -> bool {
+        !self.commands.is_rehearsal
+    }
+
     /// Whether a debug session uses the pod. Nothing else shares it with the bench.
     pub(super) fn has_debugger(&self) -> bool {
         Arc::strong_count(self.pod) > 1

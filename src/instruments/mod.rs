@@ -115,4 +115,18 @@ impl Bench {
         self.take_over(&instruments)?;
         Ok(instruments)
     }
+
+    /// Like [`Self::drive`], for `work` that may refuse its arguments. Since taking the pod over stops its outputs,
+    /// the work is first rehearsed up to the first command that would change something.
+    pub fn try_driving<T>(self: &Arc<Self>, job: &Job, work: impl Fn(&Instruments) -> Result<T>) -> Result<T> {
+        self.settings.policy.check_change("driving the bench")?;
+        if !self.is_taken_over() {
+            let mut rehearsal = self.observe(job)?;
+            rehearsal.commands.is_rehearsal = true;
+            if let Some(refusal) = work(&rehearsal).err().filter(|error| error.code != ErrorCode::Cancelled) {
+                return Err(refusal);
+            }
+        }
+        work(&self.drive(job)?)
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Bench, Instruments};
+use super::{Bench, Instruments, Lines};
 use crate::instruments::pod::{Rail, RailStatus};
 use base::{Error, ErrorCode, Job, Result};
 
@@ -24,6 +24,9 @@ impl Bench {
         }
         if listen {
             self.listen_afresh(job)?;
+        }
+        if self.has_instruments() {
+            return self.try_driving(job, |instruments| instruments.pulse_reset(job, width));
         }
         self.with_lines(job, |lines| lines.pulse_reset(job, width))
     }

@@ -77,6 +77,11 @@ impl Bench {
         self.take_notes().iter().for_each(|note| tracing::warn!("{note}"));
     }
 
+    pub(super) fn is_taken_over(&self) -> bool {
+        let hold = self.tenancy.lock().hold.clone();
+        hold.lock().is_some()
+    }
+
     pub(super) fn take_over(self: &Arc<Self>, instruments: &Instruments) -> Result<()> {
         let hold = self.tenancy.lock().hold.clone();
         let mut hold = hold.lock();

@@ -206,14 +206,30 @@ impl AdcFit {
     }
 }
 
+impl LoopSettings {
+    /// Fails if a setting is beyond the pod. Gives the gain and the clock's divider, as the pod counts them.
+    pub fn check(&self) -> Result<(f64, f64)> {
+        let (gain, divider) = ((self.gain * 32768.0).round(), (48e6 / self.tick_hz).round());
+        if !(1.0..=32768.0).contains(&gain) || !(8.0..=65535.0).contains(&divider) || self.clamp.is_empty() {
+            let message = "a loop needs a gain above 0 and up to 1, a rate of 733 Hz to 6 MHz, and min not above max";
+            return Err(Error::invalid_argument(message));
+        }
+        self.input.add_to(json!({})).map(|_| (gain, divider))
+    }
+}
+
 impl LoopInput {
-    /// Adds its fields to a command.
-    fn describe(&self, status: &PodStatus, mut command: Value) -> Result<Value> {
+    /// Adds its fields to a command, if the pod has such an input.
+    fn describe(&self, status: &PodStatus, command: Value) -> Result<Value> {
+        status.require(if matches!(self, Self::Adc { .. }) { Feature::LoopInputMap } else { Feature::LoopSources })?;
+        self.add_to(command)
+    }
+
+    fn add_to(&self, mut command: Value) -> Result<Value> {
         let code = |part: f64, least: f64| match (part * 65535.0).round() {
             code if (least..=65535.0).contains(&code) => Ok(code as u16),
             _ => Err(Error::invalid_argument(format!("{part} is not a part of the curve, between 0 and 1"))),
         };
-        status.require(if matches!(self, Self::Adc { .. }) { Feature::LoopInputMap } else { Feature::LoopSources })?;
         let fields = match self {
             Self::Adc { volts, .. } if volts.start() >= volts.end() => {
                 return Err(Error::invalid_argument("the loop's input range is empty"));
@@ -356,11 +372,7 @@ impl Commands<'_> {
         struct Reply {
             armed: Flag,
         }
-        let (gain, divider) = ((settings.gain * 32768.0).round(), (48e6 / settings.tick_hz).round());
-        if !(1.0..=32768.0).contains(&gain) || !(8.0..=65535.0).contains(&divider) || settings.clamp.is_empty() {
-            let message = "a loop needs a gain above 0 and up to 1, a rate of 733 Hz to 6 MHz, and min not above max";
-            return Err(Error::invalid_argument(message));
-        }
+        let (gain, divider) = settings.check()?;
         let command = json!({
             "cmd": "dac_control_loop", "curve": to_base64(&little_endian(&settings.curve)),
             "k": gain.min(32767.0) as u16, "tick_div": divider as u16,
@@ -395,6 +407,7 @@ impl Commands<'_> {
 
     /// This resets the FPGA, which ends any UART, SWD, SPI, sensor and DAC activity.
     pub fn load_gateware(&self, image: Gateware) -> Result<()> {
+        self.check_may_change()?;
         self.pod.uart.close();
         self.tell(json!({"cmd": "fpga_image", "image": image as u8}))?;
         self.require(image.feature())

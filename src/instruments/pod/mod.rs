@@ -37,7 +37,7 @@ pub use uart::{Uart, UartSettings};
 pub use wiring::{Direction, Role, Signal, Wiring};
 
 use crate::settings::Settings;
-use base::{Job, Result};
+use base::{Error, ErrorCode, Job, Result};
 
 /// One pod. The instruments and a debug session share it, so they agree on the wiring and share the one UART.
 pub struct Pod {
@@ -89,7 +89,7 @@ impl Pod {
     }
 
     pub fn commands<'a>(&'a self, job: &'a Job) -> Commands<'a> {
-        Commands { pod: self, job }
+        Commands { pod: self, job, is_rehearsal: false }
     }
 
     pub fn choose_wiring(&self, wiring: Wiring) {
@@ -102,6 +102,8 @@ impl Pod {
 pub struct Commands<'a> {
     pod: &'a Pod,
     job: &'a Job,
+    /// Questions are answered, but the first command that would change something fails as cancelled.
+    pub is_rehearsal: bool,
 }
 
 impl Commands<'_> {
@@ -151,8 +153,12 @@ impl Commands<'_> {
 
     /// A command that changes something, so that a lost reply leaves its outcome unknown.
     fn order<T: DeserializeOwned>(&self, request: Value) -> Result<T> {
-        self.job.check()?;
+        self.check_may_change()?;
         self.connect()?.ask(self.job, &request).map_err(refusal::outcome_unknown)
+    }
+
+    fn check_may_change(&self) -> Result<()> {
+        if self.is_rehearsal { Err(Error::new(ErrorCode::Cancelled, "this was a rehearsal")) } else { self.job.check() }
     }
 
     fn tell(&self, request: Value) -> Result<()> {

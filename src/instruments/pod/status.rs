@@ -154,6 +154,8 @@ impl Commands<'_> {
         let operators = settings.bench.io_volts.map(IoVoltage::from_volts).transpose()?;
         let chosen = self.pod.chosen.lock().io_voltage;
         match (chosen.or(operators).or(self.wiring(settings)?.io_voltage), status.io_voltage()) {
+            (Some(_), _) if self.is_rehearsal => Ok(()),
+            (None, None) if self.is_rehearsal && status.simulated => Ok(()),
             (Some(wanted), present) if present != Some(wanted) => self.set_io_voltage(wanted),
             (None, None) if status.simulated => self.set_io_voltage(IoVoltage::V3_3),
             (None, None) => Err(Error::invalid_argument("the board's I/O voltage is not known").hint_by(

@@ -84,6 +84,11 @@ impl Uart {
 impl Commands<'_> {
     /// Does nothing if it is already open with these settings.
     pub fn open_uart(&self, settings: UartSettings) -> Result<()> {
+        let baud = settings.baud;
+        if !Wiring::BAUD_RATES.contains(&baud) {
+            return Err(Error::invalid_argument(format!("{baud} baud is outside {:?}", Wiring::BAUD_RATES)));
+        }
+        self.check_may_change()?;
         let mut proxy = self.pod.uart.proxy.lock();
         if !proxy.as_ref().is_some_and(|open| open.is_alive() && open.settings == settings) {
             *proxy = None;
@@ -110,9 +115,6 @@ impl Commands<'_> {
 
     fn start_proxy(&self, settings: UartSettings) -> Result<Proxy> {
         let UartSettings { rx, tx, baud } = settings;
-        if !Wiring::BAUD_RATES.contains(&baud) {
-            return Err(Error::invalid_argument(format!("{baud} baud is outside {:?}", Wiring::BAUD_RATES)));
-        }
         let mut connection = self.connect()?;
         connection
             .ask::<IgnoredAny>(self.job, &json!({"cmd": "uart_proxy_start", "rx": rx, "tx": tx, "baud": baud}))?;

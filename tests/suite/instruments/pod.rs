@@ -94,6 +94,20 @@ fn outputs_are_made_safe_at_both_ends_of_a_run() {
 
     crashing.kill();
     assert_eq!(live_outputs(&watcher), ["pins_in_use", "sensor", "can", "reset_held", "dac"]);
+    for (tool, arguments) in [
+        ("bench_analog", json!({"action": "level", "level": 99})),
+        ("bench_control_loop", json!({"action": "start", "curve": [1], "gain": 7})),
+        ("bench_gpio", json!({"action": "write", "pins": ["nowhere"], "level": 1})),
+        ("bench_spi", json!({"tx_hex": "00", "hz": 1})),
+        ("bench_sensor", json!({"action": "start", "sensor": "none such"})),
+        ("bench_can", json!({"action": "write", "id": "0x123"})),
+        ("bench_uart", json!({"action": "open", "baud": 1})),
+        ("bench_power", json!({"action": "reset", "off_time": 2})),
+        ("bench_capture", json!({"stop_dac_after": 0.1, "sample_rate_hz": 1})),
+    ] {
+        next.refused(tool, arguments, "INVALID_ARGUMENT");
+        assert_eq!(live_outputs(&watcher).len(), 5, "{tool} was refused, and yet took the pod over");
+    }
     next.call("bench_power", json!({"action": "on"}));
     assert_eq!(live_outputs(&watcher), [""; 0]);
     drive_everything(&next);

@@ -112,30 +112,30 @@ pub(super) fn analog(call: &Call, args: AnalogArgs) -> Result<Report<Analog>> {
         ("sample_rate_hz", args.sample_rate_hz.is_some(), args.action == Action::Replay),
         ("fault", args.fault.is_some(), args.action == Action::Replay),
     ])?;
-    // The arguments are read first, since the first call that drives the bench stops its outputs.
-    let drive = || bench.drive(&call.job);
+    let job = &call.job;
     let mut result = Analog::default();
     match args.action {
         Action::Read => {
-            let instruments = if source.drives_an_output() { drive()? } else { bench.observe(&call.job)? };
+            let instruments = if source.drives_an_output() { bench.drive(job)? } else { bench.observe(job)? };
             let reading = instruments.commands.read_adc(source)?;
             (result.volts, result.amperes) = (Some(reading.volts), reading.amperes);
         }
         Action::Level => {
-            result.output = needed("level", args.level).and_then(|level| drive()?.set_level(path, level))?
+            let level = needed("level", args.level)?;
+            result.output = bench.try_driving(job, |pod| pod.set_level(path, level))?;
         }
         Action::Waveform => {
             let waveform = args.waveform(path)?;
-            result.output = drive()?.generate(path, &waveform, args.on_capture)?;
+            result.output = bench.try_driving(job, |pod| pod.generate(path, &waveform, args.on_capture))?;
         }
         Action::Replay => {
             let replay = args.replay(&bench, path)?;
-            result.output = drive()?.replay(path, &replay)?;
+            result.output = bench.try_driving(job, |pod| pod.replay(path, &replay))?;
         }
-        Action::Off => result.output = drive()?.dac_off()?,
+        Action::Off => result.output = bench.drive(job)?.dac_off()?,
         Action::Image => {
             let image = needed("image", args.image)?;
-            result.output.switched_image = drive()?.ensure_gateware(image, true)?;
+            result.output.switched_image = bench.drive(job)?.ensure_gateware(image, true)?;
         }
     }
     Ok(Report::new(&bench, result))
@@ -188,7 +188,7 @@ pub struct Looping {
 pub(super) fn control_loop(call: &Call, args: LoopArgs) -> Result<Report<Looping>> {
     let open_loop = args.fixed_input.map(LoopInput::Fixed).or(args.sweep_step.map(LoopInput::Sweep));
     let (bench, path) = (bench(call)?, args.dac_path.unwrap_or_default());
-    let drive = || bench.drive(&call.job);
+    let job = &call.job;
     let output = match args.action {
         LoopAction::Start => {
             let volts = args.input_min.unwrap_or(0.0)..=args.input_max.unwrap_or(3.3);
@@ -201,16 +201,17 @@ pub(super) fn control_loop(call: &Call, args: LoopArgs) -> Result<Report<Looping
                 switch_image: args.switch_image.unwrap_or(usual.switch_image),
                 ..usual
             };
-            drive()?.start_loop(path, &request)?
+            bench.try_driving(job, |pod| pod.start_loop(path, &request))?
         }
         LoopAction::Input => {
             let input = needed("fixed_input` or `sweep_step", open_loop)?;
-            drive()?.commands.set_loop_input(&input)?;
+            bench.try_driving(job, |pod| pod.commands.set_loop_input(&input))?;
             DacOutput::default()
         }
         LoopAction::Read => DacOutput::default(),
-        LoopAction::Stop => drive()?.dac_off()?,
+        LoopAction::Stop => bench.drive(job)?.dac_off()?,
     };
-    let reading = (args.action != LoopAction::Stop).then(|| drive()?.read_loop()).transpose()?;
+    let reading =
+        (args.action != LoopAction::Stop).then(|| bench.try_driving(job, |pod| pod.read_loop())).transpose()?;
     Ok(Report::new(&bench, Looping { running: reading.is_some(), reading, output }))
 }

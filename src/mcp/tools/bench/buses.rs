@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, duration_or, needed, number, refuse_misplaced};
 use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Readings, SensorModel, SensorStatus};
-use crate::instruments::{ReceivedFrame, SensorRequest};
+use crate::instruments::{Instruments, ReceivedFrame, SensorRequest};
 use crate::limits;
 use crate::mcp::Call;
 use base::{Error, Result};
@@ -60,16 +60,19 @@ pub(super) fn sensor(call: &Call, args: SensorArgs) -> Result<Report<Sensor>> {
     let commands = bench.observe(job)?.commands;
     let (mut registers_hex, mut models) = (None, Vec::new());
     match args.action {
-        SensorAction::Start => bench.drive(job)?.start_sensor(&SensorRequest {
-            sensor: args.sensor.unwrap_or("bmp280".into()),
-            address,
-            sda: args.sda,
-            scl: args.scl,
-            readings: args.values,
-        })?,
+        SensorAction::Start => {
+            let request = SensorRequest {
+                sensor: args.sensor.unwrap_or("bmp280".into()),
+                address,
+                sda: args.sda,
+                scl: args.scl,
+                readings: args.values,
+            };
+            bench.try_driving(job, |pod| pod.start_sensor(&request))?
+        }
         SensorAction::Set => {
             let values = needed("values", Some(&args.values).filter(|values| !values.is_empty()))?;
-            bench.drive(job)?.set_sensor(values)?
+            bench.try_driving(job, |pod| pod.set_sensor(values))?
         }
         SensorAction::Stop => bench.drive(job)?.commands.stop_sensor()?,
         SensorAction::Status => {}
@@ -147,31 +150,38 @@ pub(super) fn can(call: &Call, args: CanArgs) -> Result<Report<Can>> {
         ("reply_id", reply_id.is_some(), args.action == CanAction::Respond),
     ])?;
     let bench = bench(call)?;
-    let instruments =
-        if args.action == CanAction::Status { bench.observe(&call.job)? } else { bench.drive(&call.job)? };
-    let (mut ok, mut frames) = (true, Vec::new());
-    match args.action {
-        CanAction::Open => {
-            instruments.open_can(args.bitrate.unwrap_or(500_000), args.mode.unwrap_or_default(), args.term)?
+    let act = |instruments: &Instruments| {
+        let (mut ok, mut frames) = (true, Vec::new());
+        match args.action {
+            CanAction::Open => {
+                instruments.open_can(args.bitrate.unwrap_or(500_000), args.mode.unwrap_or_default(), args.term)?
+            }
+            CanAction::Write => ok = instruments.send_can(&frame()?)?,
+            CanAction::Read => {
+                let most = args.max_frames.unwrap_or(32).clamp(1, limits::MAX_LISTED_POINTS);
+                frames = instruments.receive_can(id, most, duration_or("timeout", args.timeout, 1.0)?)?;
+                ok = !frames.is_empty();
+            }
+            CanAction::Respond => {
+                let request: Result<CanFrame> = frame();
+                let id = needed("reply_id", reply_id)?;
+                instruments.commands.add_can_reply(
+                    &request?,
+                    &CanFrame { id, ext: args.reply_ext, rtr: false, data: args.data.clone() },
+                )?;
+            }
+            CanAction::ClearRules => instruments.commands.clear_can_replies()?,
+            CanAction::Close => instruments.close_can()?,
+            CanAction::Status => {}
         }
-        CanAction::Write => ok = instruments.send_can(&frame()?)?,
-        CanAction::Read => {
-            let most = args.max_frames.unwrap_or(32).clamp(1, limits::MAX_LISTED_POINTS);
-            frames = instruments.receive_can(id, most, duration_or("timeout", args.timeout, 1.0)?)?;
-            ok = !frames.is_empty();
-        }
-        CanAction::Respond => {
-            let request: Result<CanFrame> = frame();
-            let id = needed("reply_id", reply_id)?;
-            instruments
-                .commands
-                .add_can_reply(&request?, &CanFrame { id, ext: args.reply_ext, rtr: false, data: args.data.clone() })?;
-        }
-        CanAction::ClearRules => instruments.commands.clear_can_replies()?,
-        CanAction::Close => instruments.close_can()?,
-        CanAction::Status => {}
-    }
-    Ok(Report::new(&bench, Can { ok, frames, status: instruments.commands.can_status()? }))
+        Ok(Can { ok, frames, status: instruments.commands.can_status()? })
+    };
+    let can = if args.action == CanAction::Status {
+        act(&bench.observe(&call.job)?)
+    } else {
+        bench.try_driving(&call.job, act)
+    };
+    Ok(Report::new(&bench, can?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -199,7 +209,8 @@ pub(super) fn spi(call: &Call, args: SpiArgs) -> Result<Report<Spi>> {
     let bytes = hex::decode(digits).map_err(|cause| Error::invalid_argument(format!("`tx_hex`: {cause}")))?;
     let pins = [&args.sck, &args.mosi, &args.miso, &args.cs].map(Option::as_deref);
     let bench = bench(call)?;
-    let (received, hz) =
-        bench.drive(&call.job)?.transfer_spi(pins, args.hz.unwrap_or(1_000_000), args.mode.unwrap_or(0), &bytes)?;
+    let (received, hz) = bench.try_driving(&call.job, |pod| {
+        pod.transfer_spi(pins, args.hz.unwrap_or(1_000_000), args.mode.unwrap_or(0), &bytes)
+    })?;
     Ok(Report::new(&bench, Spi { rx_hex: hex::encode(received), hz }))
 }

@@ -61,19 +61,18 @@ pub(super) fn gpio(call: &Call, args: GpioArgs) -> Result<Report<PinLevels>> {
         }
         Action::Write if args.mode.is_none() => {
             let high = needed("level", high)?;
-            bench.drive(job)?.write_pins(pins, None, Some(high))?
+            bench.try_driving(job, |pod| pod.write_pins(pins, None, Some(high)))?
         }
-        Action::Write => bench.drive(job)?.write_pins(pins, args.mode, high)?,
-        Action::PullOn => bench.drive(job)?.set_pulls(pins, true)?,
-        Action::PullOff => bench.drive(job)?.set_pulls(pins, false)?,
-        Action::Release => bench.drive(job)?.release_pins(pins)?,
+        Action::Write => bench.try_driving(job, |pod| pod.write_pins(pins, args.mode, high))?,
+        Action::PullOn => bench.try_driving(job, |pod| pod.set_pulls(pins, true))?,
+        Action::PullOff => bench.try_driving(job, |pod| pod.set_pulls(pins, false))?,
+        Action::Release => bench.try_driving(job, |pod| pod.release_pins(pins))?,
         Action::Pulse => {
             let [pin] = &pins[..] else { return Err(Error::invalid_argument("pulses go to one pin")) };
             let width = needed("width", duration("width", args.width)?)?;
             let direction = args.dir_pin.as_deref().map(|pin| (pin, high.unwrap_or(false)));
-            let instruments = bench.drive(job)?;
-            instruments.pulse(pin, width, args.count.unwrap_or(1), direction)?;
-            instruments.read_pins(pins)?
+            bench.try_driving(job, |pod| pod.pulse(pin, width, args.count.unwrap_or(1), direction))?;
+            bench.observe(job)?.read_pins(pins)?
         }
     };
     Ok(Report::new(&bench, levels))

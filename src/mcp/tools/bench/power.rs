@@ -70,10 +70,14 @@ pub(super) fn power(call: &Call, args: PowerArgs) -> Result<Report<Power>> {
     }
     match action {
         Action::Status => {}
-        Action::On | Action::Off => bench.drive(job)?.switch_power(args.efuse, action == Action::On, delay)?,
+        Action::On | Action::Off => {
+            bench.try_driving(job, |pod| pod.switch_power(args.efuse, action == Action::On, delay))?
+        }
         Action::Cycle => bench.power_cycle(job, args.efuse, off_time, listening.is_some())?,
         Action::Reset => bench.reset(job, off_time, listening.is_some())?,
-        Action::HoldReset | Action::ReleaseReset => bench.drive(job)?.hold_reset(action == Action::HoldReset)?,
+        Action::HoldReset | Action::ReleaseReset => {
+            bench.try_driving(job, |pod| pod.hold_reset(action == Action::HoldReset))?
+        }
     }
     let heard = listening.map(|listening| listening.read(&bench, job)).transpose()?;
     let pending = matches!(action, Action::On | Action::Off) && !delay.is_zero() && heard.is_none();

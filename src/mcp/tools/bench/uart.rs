@@ -114,9 +114,8 @@ pub(super) fn uart(call: &Call, args: UartArgs) -> Result<Report<Uart>> {
         || args.baud.is_some()
         || (action == Action::Open && bench.has_instruments())
     {
-        let instruments = bench.drive(job)?;
-        instruments.open_uart(args.rx.as_deref(), args.tx.as_deref(), args.baud)?;
-        settings = instruments.uart();
+        bench.try_driving(job, |pod| pod.open_uart(args.rx.as_deref(), args.tx.as_deref(), args.baud))?;
+        settings = bench.observe(job)?.uart();
     } else if action == Action::Open {
         bench.listen_afresh(job)?;
     }
