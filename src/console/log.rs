@@ -186,11 +186,18 @@ impl Console {
         })?;
         records.retain(|record| record.start.max(from) < to);
         records.iter_mut().for_each(|record| record.clip(from..to));
-        Ok(if self.given.is_empty() {
-            records
-        } else {
-            records.into_iter().flat_map(|it| self.hide_given(it)).collect()
-        })
+        if self.given.is_empty() {
+            return Ok(records);
+        }
+        let (mut shown, mut has_unread_text) = (Vec::new(), false);
+        for record in records {
+            // A mark is shown again where it parts unread text of one boot from that of the next.
+            let parts =
+                if has_unread_text && record.source == Source::Note { vec![record] } else { self.hide_given(record) };
+            has_unread_text |= parts.iter().any(|part| part.source != Source::Note && part.detail != Detail::Given);
+            shown.extend(parts);
+        }
+        Ok(shown)
     }
 
     /// Splits `record` into the part that the caller has had and the rest.

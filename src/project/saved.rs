@@ -12,6 +12,8 @@ pub struct SavedText {
     pub path: PathBuf,
     /// Pass whatever is put into this through [`SavedText::admit`].
     pub text: String,
+    /// The NULs that an editor which crashed can leave at the end.
+    padding: String,
     original: Vec<u8>,
     round_trip: RoundTrip,
 }
@@ -22,9 +24,10 @@ impl SavedText {
         let path = roots.writable(path)?;
         let original = files::read(&path, limits::MAX_TEXT_FILE_BYTES)?;
         let saved_as = TextEncoding::choose(&original, named).map_err(|error| error.context(path.display()))?;
-        let (text, round_trip) = RoundTrip::of(&original, saved_as);
+        let (mut text, round_trip) = RoundTrip::of(&original, saved_as);
+        let padding = text.split_off(text.trim_end_matches('\0').len());
         files::check_text(&text, &path)?;
-        Ok(Self { path, text, original, round_trip })
+        Ok(Self { path, text, padding, original, round_trip })
     }
 
     pub fn original(&self) -> &[u8] {
@@ -50,7 +53,7 @@ impl SavedText {
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.round_trip.encode(&self.text)
+        self.round_trip.encode(&[&*self.text, &self.padding].concat())
     }
 
     /// Backs the file up, then replaces it. Gives the backup's path.

@@ -95,3 +95,9 @@ void threadx_overflow(void)
     _tx_thread_application_stack_error_handler = on_stack_error;
     _tx_thread_stack_error_handler(&thread);
 }
+
+/* Named after the part of each Rust path that tells what runs a task. */
+#define RUNS_FOR_EVER(name) OPAQUE void name(void) { for (;;) sink++; }
+RUNS_FOR_EVER(embassy_executor)
+RUNS_FOR_EVER(AsyncTaskExecutor)
+RUNS_FOR_EVER(rtic)

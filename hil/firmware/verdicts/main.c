@@ -253,6 +253,22 @@ static void after_ready(void)
         for (RCC_APB1ENR |= 1u << 23 | 1;; delay_ms(40)) {
             REG(0x40000034) = USB_ISTR; /* TIM2's duty cycle */
         }
+    } else if (is("masked delay")) {
+        __asm volatile("cpsid i");
+        spin_until_a_tick();
+    } else if (is("critical sections")) {
+        for (;;) {
+            __asm volatile("cpsid i");
+            for (sink = 0; sink < 100; sink++) {
+            }
+            __asm volatile("cpsie i\n isb");
+        }
+    } else if (is("embassy task")) {
+        start_timer(embassy_executor);
+    } else if (is("rtic async task")) {
+        start_timer(AsyncTaskExecutor);
+    } else if (is("rtic hardware task")) {
+        start_timer(rtic);
     } else if (is("prompt")) {
         rtt_print("> ");
     } else if (is("masked sleep")) {

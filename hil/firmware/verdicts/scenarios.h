@@ -11,3 +11,6 @@ void k_oops_here(void);
 void rt_thread_assertion(void);
 void rt_thread_overflow(void);
 void threadx_overflow(void);
+void embassy_executor(void);
+void AsyncTaskExecutor(void);
+void rtic(void);

@@ -7,8 +7,9 @@ use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Location;
 use base::Result;
 
-/// These crates run whole tasks inside interrupt handlers, and such a task may rightly never return.
-const TASK_DISPATCHERS: [&str; 2] = ["rtic", "embassy_executor"];
+/// RTIC's and embassy's executors run async tasks inside interrupt handlers, and such a task may rightly never return.
+/// RTIC's hardware tasks must return, like any handler.
+const TASK_DISPATCHERS: [&str; 2] = ["AsyncTaskExecutor", "embassy_executor"];
 
 #[derive(Clone, Default)]
 pub struct Activity {
@@ -20,6 +21,8 @@ pub struct Activity {
     pub thread_is_idle: bool,
     /// The core branches to itself with PRIMASK set, so it will never run other code.
     pub is_parked: bool,
+    /// Thread mode is awake with PRIMASK set.
+    pub masks_interrupts: bool,
 }
 
 #[derive(Clone)]
@@ -39,8 +42,10 @@ impl Activity {
         let mut activity = Self::default();
         let frames = case.stack.frames.clone();
         if let Some(innermost) = frames.first() {
-            activity.is_parked = stops::does_nothing(case, innermost)?
-                && case.machine.register(CoreRegister::Primask)?.is_some_and(|mask| mask != 0);
+            let is_masked = case.machine.register(CoreRegister::Primask)?.is_some_and(|mask| mask != 0);
+            activity.is_parked = is_masked && stops::does_nothing(case, innermost)?;
+            activity.masks_interrupts =
+                is_masked && innermost.exception == Exception::THREAD && !stops::is_asleep(case, innermost)?;
         }
         for (index, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.is_caller()) {
             if frame.exception == Exception::THREAD {

@@ -18,6 +18,7 @@ use base::{Job, Result};
 /// The core is sampled for this long without being halted, and then as long again with the tripwire.
 const STAGE: Duration = Duration::from_secs(1);
 const BETWEEN_SAMPLES: Duration = Duration::from_micros(700);
+const LONGEST_CRITICAL_SECTION: Duration = Duration::from_millis(200);
 const SLEEP_ON_EXIT: u32 = 1 << 1;
 /// ICSR's VECTPENDING field.
 const PENDING_EXCEPTION: u32 = 0x1FF << 12;
@@ -87,6 +88,11 @@ pub fn examine(handle: &SessionHandle, warnings: &mut Vec<String>, job: &Job) ->
         warnings.push(format!("{summary} {hint}"));
         return Ok(None);
     }
+    let has_line = busiest.location.as_ref().is_some_and(|location| location.line.is_some());
+    if !was_entered && !has_line && has_rtic_executor(&programs) {
+        warnings.push(format!("{summary} That is a hang unless it runs an async task. Build with debug info to tell."));
+        return Ok(None);
+    }
     let (location, hints) = (busiest.location.clone(), vec![hint.into()]);
     Ok(Some(Diagnosis {
         cause: Some(Cause::StuckInHandler),
@@ -96,6 +102,12 @@ pub fn examine(handle: &SessionHandle, warnings: &mut Vec<String>, job: &Job) ->
         hints,
         ..after
     }))
+}
+
+/// The executor itself is inlined into its handler, so without debug info only its variable shows it.
+fn has_rtic_executor(programs: &Programs) -> bool {
+    let mut names = programs.iter().flat_map(|program| program.symbols()).map(|symbol| &symbol.name);
+    names.any(|name| name.contains("__rtic_internal_") && name.ends_with("_EXEC"))
 }
 
 /// Samples the active exception for one stage, counting each in `samples`. A core that stops has left too.
@@ -123,6 +135,30 @@ fn leaves_handlers(
         job.sleep(BETWEEN_SAMPLES)?;
     }
     Ok(false)
+}
+
+/// For a running core that was seen with interrupts masked: a warning, if one of them is kept waiting all the while.
+/// It is no failure, because some firmware masks them for good and polls.
+pub fn starved_interrupt(handle: &SessionHandle, job: &Job) -> Result<Option<String>> {
+    let deadline = Deadline::after(LONGEST_CRITICAL_SECTION, handle);
+    loop {
+        let icsr = look::word(handle, ICSR, job)?.unwrap_or(0);
+        let pending = Exception(((icsr & PENDING_EXCEPTION) >> 12) as u16);
+        if pending == Exception::THREAD || handle.status().stop.is_some() {
+            return Ok(None);
+        }
+        if deadline.has_passed() {
+            let name = pending.name(Some(handle.chip()));
+            let is_still_masked = look::diagnose(handle, job)?.activity.masks_interrupts;
+            return Ok(is_still_masked.then(|| {
+                format!(
+                    "{name} has been pending for {LONGEST_CRITICAL_SECTION:?} while interrupts are masked (PRIMASK). \
+                     A delay that counts ticks never ends there."
+                )
+            }));
+        }
+        job.sleep(BETWEEN_SAMPLES)?;
+    }
 }
 
 fn sleeps_on_exit(handle: &SessionHandle, job: &Job) -> Result<bool> {

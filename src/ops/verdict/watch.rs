@@ -169,6 +169,10 @@ impl<'a> Watch<'a> {
         if is_in_handler && !diagnosis.is_crash() && diagnosis.cause != Some(Cause::Exit) {
             return self.examine_handler(Some(diagnosis), warnings);
         }
+        let activity = &diagnosis.activity;
+        if activity.masks_interrupts && !activity.is_parked && diagnosis.cause.is_none() {
+            warnings.extend(handle.awaiting(|| handlers::starved_interrupt(handle, job))?);
+        }
         Ok(Some(diagnosis))
     }
 

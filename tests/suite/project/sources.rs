@@ -153,7 +153,7 @@ fn inserts_deletes_and_refuses_lines_that_are_not_there() {
     for (first, last) in [(0, 1), (2, 9), (3, 1)] {
         client.refused("source_edit", arguments(first, last, "x"), "INVALID_ARGUMENT");
     }
-    write(&path, b"\x7fELF\0\0\0\0");
+    write(&path, b"\x7fELF\0\0\0\0\x02\0");
     client.refused("source_edit", arguments(1, 1, "x"), "INVALID_FILE");
     client.refused("source_read", json!({"file": "../a.c"}), "PATH_NOT_ALLOWED");
 }
@@ -169,4 +169,12 @@ fn long_results_say_that_they_were_cut() {
     assert_eq!((&found["match_count"], &found["truncated"]), (&json!(3), &json!(true)));
     let exact = json!({"pattern": "^int value", "regex": true, "ignore_case": false});
     assert_eq!(client.call("source_search", exact)["match_count"], 0);
+}
+
+#[test]
+fn a_file_padded_with_nuls_is_edited_as_it_is_read() {
+    let client = start();
+    write(&client.path("a.c"), b"a\nb\n\0\0");
+    assert_eq!(client.call("source_edit", line_edit(2, "z"))["total_lines"], 2);
+    assert_eq!(std::fs::read(client.path("a.c")).unwrap(), b"a\nz\n\0\0");
 }

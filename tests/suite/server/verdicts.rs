@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use stm32_mcp::internals::firmware::image::Image;
+use stm32_mcp::internals::firmware::image::{Image, hex};
 
 use crate::support::{Client, SimServer, image, line_of, stm32_mcp};
 
@@ -116,9 +116,12 @@ fn a_core_that_never_leaves_a_handler_fails() {
         "stuck_in_handler",
         "not left the handler of TIM2",
     );
-    for (name, handler) in
-        [("delay in pendsv", "PendSV"), ("sleeping delay in pendsv", "PendSV"), ("delay with sleep on exit", "TIM2")]
-    {
+    for (name, handler) in [
+        ("delay in pendsv", "PendSV"),
+        ("sleeping delay in pendsv", "PendSV"),
+        ("delay with sleep on exit", "TIM2"),
+        ("rtic hardware task", "TIM2"),
+    ] {
         assert_fault(
             &Scenario::new(name).run_for(50),
             "stuck_in_handler",
@@ -132,13 +135,28 @@ fn a_core_that_never_leaves_a_handler_fails() {
 
 #[test]
 fn firmware_that_lives_in_interrupts_or_idles_with_them_masked_is_healthy() {
-    for name in ["busy handler", "sleep on exit", "masked idle", "masked sleep", "idles in pendsv"] {
+    for name in ["busy handler", "sleep on exit", "masked idle", "masked sleep", "idles in pendsv", "critical sections"]
+    {
         let scenario = Scenario::new(name);
         let (ran, diagnosed) = (scenario.run_for(100), scenario.diagnose());
         assert!(ran["ok"] == true && ran.get("notes").is_none(), "{name}: {ran}");
         assert!(diagnosed["ok"] == true && diagnosed["hints"] == json!([]), "{name}: {diagnosed}");
         assert!(diagnosed.to_string().len() < 400 && diagnosed["location"]["line"].is_u64(), "{name}: {diagnosed}");
     }
+}
+
+#[test]
+fn an_async_task_may_stay_in_its_handler() {
+    for name in ["embassy task", "rtic async task"] {
+        let ran = Scenario::new(name).run_for(50);
+        assert!(ran["ok"] == true && ran.get("notes").is_none(), "{name}: {ran}");
+    }
+}
+
+#[test]
+fn a_delay_with_interrupts_masked_is_noted() {
+    let ran = Scenario::new("masked delay").run_for(50);
+    assert!(ran["notes"].to_string().contains("SysTick has been pending"), "{ran}");
 }
 
 #[test]
@@ -150,12 +168,12 @@ fn parking_the_core_is_a_failure_only_before_the_match() {
 }
 
 #[test]
-fn a_raw_image_is_judged_with_the_symbols_of_the_elf_file_beside_it() {
+fn a_hex_file_is_judged_with_the_symbols_of_the_elf_file_beside_it() {
     for (name, code) in [("late error", 1), ("", 0)] {
         let mut scenario = Scenario::new(name);
         let linked = Image::load(&scenario.file, None).unwrap();
-        scenario.file.set_extension("bin");
-        std::fs::write(&scenario.file, &linked.segments[0].bytes).unwrap();
+        scenario.file.set_extension("hex");
+        std::fs::write(&scenario.file, hex::write(&linked.segments)).unwrap();
         let (exited, _, told) = scenario.command(&["run", "--until", "ready"]);
         assert_eq!((exited, told.contains("Error_Handler")), (code, code == 1), "{told}");
     }
@@ -313,6 +331,14 @@ fn console_read_neither_repeats_nor_matches_what_was_given() {
     let read = |source| scenario.client.call("console_read", json!({"source": source, "until": "ready|itm"}));
     assert_eq!(read("itm")["text"], "--- reset ---\nover itm\n");
     assert_eq!(read("all")["text"], "ready\n");
+
+    // Each boot's "ready" is left unread, so the second mark must be repeated between them.
+    for _ in 0..2 {
+        scenario.client.call("debug_reset", json!({"halt": false}));
+        scenario.client.call("debug_run", json!({"wait_for_stop_ms": 50}));
+    }
+    scenario.client.call("console_read", json!({"source": "itm"}));
+    assert_eq!(scenario.client.call("console_read", json!({}))["text"], "ready\n--- reset ---\nready\n");
 }
 
 #[test]
