@@ -32,6 +32,7 @@ pub fn status(handle: &SessionHandle, job: &Job) -> Result<Option<ConsoleStatus>
 }
 
 /// Takes the latest output, and fails with the reason if `filter` chooses a UART that does not exist.
+#[cfg(any(feature = "hil", feature = "internals"))]
 pub fn check_source(handle: &SessionHandle, filter: Filter, job: &Job) -> Result<ConsoleStatus> {
     handle.run(job, move |session| {
         session.with_console(|reader, link| {

@@ -54,6 +54,7 @@ pub fn answer(handle: &SessionHandle, question: Question, job: &Job) -> Result<E
 }
 
 /// Evaluates a condition in the innermost frame, or among the globals while the core runs.
+#[cfg(any(feature = "hil", feature = "internals"))]
 pub fn is_true(handle: &SessionHandle, condition: Expression, job: &Job) -> Result<bool> {
     handle.run(job, move |session| session.in_frame(|context| condition.evaluate(context.for_user())?.is_true(context)))
 }

@@ -27,6 +27,7 @@ pub fn trace(handle: &SessionHandle, task: Option<String>, detail: Detail, job: 
 }
 
 /// Every frame of the core's stack, inlined ones included.
+#[cfg(any(feature = "hil", feature = "internals"))]
 pub fn locations(handle: &SessionHandle, job: &Job) -> Result<Vec<Location>> {
     let work = |session: &mut Session| {
         let programs = session.programs.clone();

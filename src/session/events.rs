@@ -26,15 +26,19 @@ pub enum EventKind {
     /// One that was requested leaves the core halted at its reset vector.
     Reset(Reset),
     LinkLost(Error),
-    /// The console grew from here to the event's own `console`. Output with no other event in between is one event.
-    Output {
-        from: Cursor,
-    },
+    /// The console has grown since the event before. Output with no other event in between is one event.
+    Output,
 }
 
 /// The number of the next event to read. The default is the session's first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EventCursor(u64);
+
+impl EventCursor {
+    pub(super) fn is_at(self, event: &Event) -> bool {
+        self.0 == event.number
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Events {
@@ -51,21 +55,17 @@ impl Events {
         self.push(kind, console);
     }
 
-    pub fn end(&mut self, console: Cursor) -> EventCursor {
-        self.note_output(console);
-        EventCursor(self.next)
-    }
-
     /// The events from `cursor` on, which moves past them.
     pub fn take(&mut self, cursor: &mut EventCursor, console: Cursor) -> Vec<Event> {
-        let EventCursor(from) = std::mem::replace(cursor, self.end(console));
+        self.note_output(console);
+        let EventCursor(from) = std::mem::replace(cursor, EventCursor(self.next));
         self.kept.range(self.kept.partition_point(|event| event.number < from)..).cloned().collect()
     }
 
     fn note_output(&mut self, console: Cursor) {
         if console > self.told {
-            let from = std::mem::replace(&mut self.told, console);
-            self.push(EventKind::Output { from }, console);
+            self.told = console;
+            self.push(EventKind::Output, console);
         }
     }
 

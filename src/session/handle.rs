@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::connect::{self, Leave};
 use super::status::{Published, Status};
 use super::worker::{self, Message};
-use super::{ConnectRequest, Event, EventCursor, Session};
+use super::{ConnectRequest, Event, EventCursor, ResetTally, Session};
 use crate::chip::Chip;
 use crate::console::Console;
 use crate::probe::Simulator;
@@ -33,6 +35,7 @@ struct Shared {
     simulated: bool,
     probe: Option<Held>,
     published: Arc<Published>,
+    resets: Mutex<ResetTally>,
     inbox: Sender<Message>,
 }
 
@@ -79,6 +82,7 @@ impl SessionHandle {
                 simulator: claim.simulator(),
             }),
             published: session.published.clone(),
+            resets: Mutex::default(),
             inbox,
         }))
     }
@@ -136,9 +140,10 @@ impl SessionHandle {
         status
     }
 
-    /// A cursor for the events from now on.
-    pub fn events_end(&self) -> EventCursor {
-        self.0.published.events.lock().end(self.console().end())
+    pub fn resets(&self) -> ResetTally {
+        let mut tally = self.0.resets.lock();
+        tally.catch_up(|cursor| self.take_events(cursor));
+        tally.clone()
     }
 
     /// The events from `cursor` on, which moves past them. Each new event wakes those who wait on the console.

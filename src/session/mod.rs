@@ -14,6 +14,7 @@ mod flashing;
 mod handle;
 mod link;
 mod request;
+mod resets;
 mod send;
 #[allow(clippy::module_inception, reason = "the folder is named after this type")]
 mod session;
@@ -27,6 +28,7 @@ pub use debugger::Debugger;
 pub use events::{Event, EventCursor, EventKind};
 pub use handle::SessionHandle;
 pub use request::ConnectRequest;
+pub use resets::ResetTally;
 pub use send::Sent;
 pub use session::Session;
 pub use status::Status;

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use parking_lot::{Condvar, Mutex};
 
 use super::events::{EventKind, Events};
-use crate::console::{Console, Cursor};
+use crate::console::Console;
 use crate::probe::Simulator;
-use crate::run_control::{News, Observer, Reason, Reset, State, Stop};
+use crate::run_control::{News, Observer, Reason, State, Stop};
 use base::{Error, ErrorCode};
 
 #[derive(Clone, Default)]
@@ -22,35 +22,6 @@ pub struct Status {
     pub reset: Option<String>,
     /// Why names and lines may be wrong.
     pub warning: Option<String>,
-    pub resets: ResetTally,
-}
-
-/// The resets that polling has seen since the debugger last made one.
-#[derive(Clone, Default)]
-pub struct ResetTally {
-    /// Those by the firmware or a watchdog, as far as RCC's flags tell. A wake from Standby is not counted.
-    pub unasked: u64,
-    pub latest_is_unasked: bool,
-    /// RCC's flags after the last of those.
-    pub flags: Vec<String>,
-    /// Where the console ended after the latest reset of any kind.
-    pub latest_mark: Option<Cursor>,
-    was_held: bool,
-}
-
-impl ResetTally {
-    fn add(&mut self, reset: &Reset, mark: Cursor) {
-        // Firmware may have cleared the flags already, and then anything may have caused it.
-        let is_internal =
-            reset.flags.is_empty() || reset.flags.iter().any(|flag| flag.contains("SFT") || flag.contains("WDG"));
-        let ends_a_hold = std::mem::replace(&mut self.was_held, reset.is_held) && reset.repeated;
-        self.latest_is_unasked = is_internal && !(reset.from_standby || reset.is_held || ends_a_hold);
-        self.latest_mark = Some(mark);
-        if self.latest_is_unasked {
-            self.unasked += 1;
-            self.flags.clone_from(&reset.flags);
-        }
-    }
 }
 
 impl Status {
@@ -117,11 +88,7 @@ impl Observer for Published {
             (Some(News::Resumed), _) => (Some(EventKind::Resumed), None),
             (Some(News::Reset(reset)), _) => {
                 if reset.requested {
-                    self.status.lock().resets = ResetTally::default();
                     self.board.iter().for_each(|board| board.restart_observations());
-                } else {
-                    let mark = self.console.end();
-                    self.status.lock().resets.add(&reset, mark);
                 }
                 let unrequested = (!reset.requested).then(|| reset.to_string());
                 (Some(EventKind::Reset(reset)), unrequested)
@@ -138,6 +105,6 @@ fn log(event: &EventKind) {
         EventKind::Resumed => tracing::info!("resumed"),
         EventKind::Reset(reset) => tracing::info!(requested = reset.requested, "{reset}"),
         EventKind::LinkLost(error) => tracing::info!(code = ?error.code, "the link is down: {error}"),
-        EventKind::Output { .. } => {}
+        EventKind::Output => {}
     }
 }

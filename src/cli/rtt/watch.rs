@@ -51,9 +51,9 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Optio
     // Each crash is reported once. It is over when the chip resets, or is no longer locked up.
     let mut reported_at_reset = None;
     while !must_end() {
-        let status = handle.status();
+        let (status, reset_mark) = (handle.status(), handle.resets().latest_mark);
         if reported_at_reset
-            .take_if(|at| *at != (status.resets.latest_mark, status.state == State::LockedUp) && status.stop.is_none())
+            .take_if(|at| *at != (reset_mark, status.state == State::LockedUp) && status.stop.is_none())
             .is_some()
         {
             (watch, watcher.stand_back) = (new_watch(Watch::resets(handle)), Duration::ZERO);
@@ -63,7 +63,7 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Optio
             if args.ends_when_stopped() || status.stop.as_ref().is_some_and(|stop| stop.exit_code.is_some()) {
                 break;
             }
-            reported_at_reset = Some((status.resets.latest_mark, status.state == State::LockedUp));
+            reported_at_reset = Some((reset_mark, status.state == State::LockedUp));
             watch.verdict(Ending::Elapsed).iter().for_each(|verdict| watcher.report(verdict));
         }
         if reported_at_reset.is_some()

@@ -30,7 +30,7 @@ impl Resets {
     }
 
     fn seen_by_probe(handle: &SessionHandle) -> Self {
-        let seen = handle.status().resets;
+        let seen = handle.resets();
         Self {
             count: seen.unasked,
             includes_latest: seen.latest_is_unasked,

@@ -146,7 +146,7 @@ impl<'a> Watch<'a> {
         // The worker may not have polled since. A link that is down is dealt with later.
         let _ = handle.run(self.job, |_| Ok(()));
         let resets = Resets::of(handle);
-        Ok(resets.count > before || resets.includes_latest && handle.status().resets.latest_mark >= Some(end))
+        Ok(resets.count > before || resets.includes_latest && handle.resets().latest_mark >= Some(end))
     }
 
     fn diagnosis(&self, warnings: &mut Vec<String>) -> Result<Option<Diagnosis>> {

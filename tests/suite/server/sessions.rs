@@ -20,7 +20,7 @@ fn names(events: &[Event]) -> Vec<String> {
         EventKind::Resumed => Some("resumed".into()),
         EventKind::Reset(reset) => Some(if reset.requested { "our reset" } else { "its reset" }.into()),
         EventKind::LinkLost(_) => Some("lost".into()),
-        EventKind::Output { .. } => None,
+        EventKind::Output => None,
     };
     events.iter().filter_map(name).collect()
 }
@@ -34,7 +34,8 @@ fn each_reader_gets_every_event_in_order() {
     let handle = debugger.connect(request, &job).unwrap();
     let counter = Image::load(&image("counter"), None).unwrap();
     handle.run(&job, move |session| session.flash(&counter, Start::Halt, &Job::default())).unwrap();
-    let start = handle.events_end();
+    let mut start = EventCursor::default();
+    handle.take_events(&mut start);
     let mut eager = start;
 
     handle.run(&job, |session| session.run_to("count")).unwrap();
@@ -57,6 +58,8 @@ fn each_reader_gets_every_event_in_order() {
         events.iter().any(|event| matches!(&event.kind, EventKind::Reset(it) if it.flags.iter().any(is_by_software)))
     );
 
+    assert_eq!(handle.resets().unasked, 1);
+
     // However often reconnecting fails, the link was lost once.
     simulated::board(PROBE, None).unwrap().set_power(false);
     for _ in 0..2 {
@@ -68,8 +71,8 @@ fn each_reader_gets_every_event_in_order() {
     assert_eq!(late, ["resumed", "BreakpointHit", "our reset", "resumed", "its reset", "Request", "lost"]);
     let (all, mut told) = (handle.take_events(&mut EventCursor::default()), Default::default());
     for (number, event) in (0..).zip(all) {
-        if let EventKind::Output { from } = event.kind {
-            assert_eq!(from, std::mem::replace(&mut told, event.console));
+        if let EventKind::Output = event.kind {
+            assert!(std::mem::replace(&mut told, event.console) < event.console);
         }
         assert_eq!((event.number, event.console), (number, told));
     }
