@@ -15,7 +15,7 @@ mod cortex_m;
 mod cubemx;
 mod firmware;
 mod flash;
-#[cfg(feature = "hil")]
+#[cfg(any(feature = "hil", feature = "internals"))]
 pub mod hil;
 mod instruments;
 mod limits;
