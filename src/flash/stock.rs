@@ -39,6 +39,7 @@ fn write(session: &mut probe_rs::Session, rewrites: &[Rewrite], job: &Job) -> Re
         job.report(format!("writing {}", portion[0].sector.range.address), done, total);
         let mut pages = Vec::new();
         for rewrite in portion {
+            tracing::info!(sector = %rewrite.sector.range, "programming");
             let own: Vec<_> = rewrite.pages(page_size(session, rewrite)).collect();
             // The loader erases only the sectors that it programs.
             if own.is_empty() {
@@ -51,6 +52,7 @@ fn write(session: &mut probe_rs::Session, rewrites: &[Rewrite], job: &Job) -> Re
     }
     job.check()?;
     job.report(format!("writing {}", first.sector.range.address), done, total);
+    tracing::info!(sector = %first.sector.range, "programming");
     let pages: Vec<_> = first.pages(page_size(session, first)).collect();
     let (lowest, others) = pages.split_at(pages.len().min(1));
     [others, lowest].into_iter().filter(|pages| !pages.is_empty()).try_for_each(|pages| program(session, pages, true))
