@@ -1,6 +1,6 @@
 //! Memory operations above probe-rs's driver, which is what a USB probe pays for: ours, and stock probe-rs's.
 //!
-//! Flash is instant here, so that stock probe-rs is not charged for polling it.
+//! Flash is busy for only a hundredth of its real time here, since stock probe-rs polls it without a pause.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
