@@ -22,7 +22,7 @@ impl Generator {
         let files = match model {
             Model::M0Plus => &[v6m][..],
             Model::M3 => &[v6m, v7m, v7m],
-            Model::M4F => &[v6m, v7m, dsp, dsp, dsp, float, float, float],
+            _ => &[v6m, v7m, dsp, dsp, dsp, float, float, float],
         };
         let templates = files.iter().flat_map(|file| file.lines()).collect();
         Generator { dice: Dice(seed), templates, named: Default::default() }

@@ -25,7 +25,7 @@ pub fn assemble(model: Model, source: &str) -> Vec<u8> {
     let (level, core) = match model {
         Model::M0Plus => (0, &["-mcpu=cortex-m0plus"][..]),
         Model::M3 => (3, &["-mcpu=cortex-m3", "-mimplicit-it=always"][..]),
-        Model::M4F => (4, &["-mcpu=cortex-m4", "-mimplicit-it=always", "-mfpu=fpv4-sp-d16"][..]),
+        _ => (4, &["-mcpu=cortex-m4", "-mimplicit-it=always", "-mfpu=fpv4-sp-d16"][..]),
     };
     let text = format!(".set CORE, {level}\n{}\n{source}\n", include_str!("prelude.s"));
     std::fs::write(folder.path().join("program.s"), text).unwrap();
@@ -49,7 +49,7 @@ pub fn on_qemu(model: Model, image: &[u8]) -> Outcome {
     let machine = match model {
         Model::M0Plus => "microbit",
         Model::M3 => "stm32vldiscovery",
-        Model::M4F => "netduinoplus2",
+        _ => "netduinoplus2",
     };
     let output = with_file(image, |path| {
         // QEMU aborts on lockup, and may leave a core file where it runs.

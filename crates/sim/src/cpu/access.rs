@@ -183,7 +183,7 @@ impl Cpu {
 
     /// For an address in a bit-band alias: the access that holds its bit, and the bit's position there.
     fn bit_band(&self, access: Access) -> Option<(Access, u32)> {
-        if !matches!(access.address >> 25, 0x11 | 0x21) || self.is_v6m() {
+        if !matches!(access.address >> 25, 0x11 | 0x21) || !self.config.model.has_bit_banding() {
             return None;
         }
         let bit = (access.address & 0x01FF_FFFF) >> 2;

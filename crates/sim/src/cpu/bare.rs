@@ -41,7 +41,15 @@ impl BareCore {
         let mut memory = Memory::default();
         memory.add_ram(BareCore::RAM, BareCore::RAM_BYTES);
         memory.add_rom(0, (flash.len() as u32).next_multiple_of(PAGE_BYTES), 0xFF);
-        let config = Config { model, interrupts, systick_calibration: 0, has_mpu: true, rom_part: 0x411 };
+        let config = Config {
+            model,
+            interrupts,
+            systick_calibration: 0,
+            mpu_regions: 8,
+            cache_kib: 0,
+            dtcm_kib: 0,
+            rom_part: 0x411,
+        };
         let mut core = BareCore { cpu: Cpu::new(config), trace: None, memory, cache: Box::default() };
         core.memory().put(0, flash);
         core.reset(Reset::PowerOn);

@@ -11,6 +11,7 @@ mod bare;
 mod bus;
 mod cache;
 mod code_cache;
+mod config;
 mod exception;
 mod execute;
 mod fpu;
@@ -23,31 +24,13 @@ pub use crate::memory::Size;
 pub use bare::BareCore;
 pub use bus::{Access, Bus, BusError, Devices, Master, Port};
 pub use cache::{Cache, CachedMemory};
+pub use config::{Boot, Config, Model};
 pub use trace::{Trace, TraceEntry, TraceKind};
 
 use exception::{Exception, Fault, Nvic};
 use fpu::Fpu;
 use ppb::{DebugBlocks, Mpu, Scb, SysTick};
 use registers::Registers;
-
-/// The core, at the revision that STM32 parts have: M0+ r0p1, M3 r1p1 and M4 r0p1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Model {
-    M0Plus,
-    M3,
-    M4F,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Config {
-    pub model: Model,
-    /// The number of external interrupt lines.
-    pub interrupts: u16,
-    pub systick_calibration: u32,
-    pub has_mpu: bool,
-    /// The part number in the ROM table, whose designer is ST.
-    pub rom_part: u16,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -81,6 +64,9 @@ enum Trap {
 pub struct Cpu {
     pub port: Port,
     config: Config,
+    boot: Boot,
+    /// The CSW of the access port through which the debugger reaches the core.
+    debug_csw: u32,
     regs: Registers,
     state: State,
     /// The core went to sleep with `wfe`, not `wfi`.
@@ -112,6 +98,8 @@ impl Cpu {
         Cpu {
             port: Port::new(Nvic::new(&config)),
             config,
+            boot: Boot::default(),
+            debug_csw: 0,
             regs: Registers::default(),
             state: State::InReset,
             awaits_event: false,
@@ -132,7 +120,17 @@ impl Cpu {
         }
     }
 
-    /// Starts from the vector table at address 0.
+    /// Takes effect at the next reset.
+    pub fn set_boot(&mut self, boot: Boot) {
+        self.boot = boot;
+    }
+
+    /// Gives the attributes of the debugger's next accesses, as the MEM-AP's CSW holds them.
+    pub fn set_debug_csw(&mut self, csw: u32) {
+        self.debug_csw = csw;
+    }
+
+    /// Starts from the vector table that [`Boot`] names.
     pub fn reset(&mut self, bus: &mut Bus, kind: Reset) {
         self.hold_in_reset();
         if kind == Reset::PowerOn {
@@ -141,7 +139,8 @@ impl Cpu {
         bus.memory.cache.clear();
         self.refresh_guards();
         self.state = State::Running;
-        let vector = |index: u32| bus.memory.read(4 * index, Size::Word).unwrap_or(u32::MAX);
+        self.scb.vector_table = self.boot.vector_table;
+        let vector = |index: u32| bus.memory.read(self.boot.vector_table + 4 * index, Size::Word).unwrap_or(u32::MAX);
         let (stack, entry) = (vector(0), vector(1));
         self.regs.set_sp(stack);
         self.regs.jump(entry);
@@ -182,11 +181,11 @@ impl Cpu {
     }
 
     fn is_v6m(&self) -> bool {
-        matches!(self.config.model, Model::M0Plus)
+        self.config.model.is_v6m()
     }
 
     fn has_fpu(&self) -> bool {
-        matches!(self.config.model, Model::M4F)
+        self.config.model.has_fpu()
     }
 
     fn record(&self, bus: &mut Bus, kind: TraceKind) {

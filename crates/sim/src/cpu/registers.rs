@@ -1,6 +1,6 @@
 //! The core's registers, and their views: the xPSR, the special registers, and the debugger's selectors.
 
-use super::{Cpu, Model};
+use super::Cpu;
 use thumb::{ItState, Register};
 
 pub const SP: usize = 13;
@@ -281,7 +281,7 @@ impl Cpu {
             self.regs.set_nzcv(value);
             self.regs.q = bit(value, 27) && !self.is_v6m();
         }
-        if ge && self.config.model == Model::M4F {
+        if ge && self.config.model.has_dsp() {
             self.regs.ge = (value >> 16 & 15) as u8;
         }
     }

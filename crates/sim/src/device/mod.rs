@@ -124,7 +124,9 @@ impl Device {
             model: self.family.model,
             interrupts: self.interrupts,
             systick_calibration: self.family.systick_calibration,
-            has_mpu: self.family.has_mpu,
+            mpu_regions: if self.family.has_mpu { 8 } else { 0 },
+            cache_kib: 0,
+            dtcm_kib: 0,
             rom_part: (self.idcode & 0xFFF) as u16,
         }
     }

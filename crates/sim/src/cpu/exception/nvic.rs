@@ -1,7 +1,7 @@
 //! Which exceptions are enabled, pending and active, and how urgent each is.
 
 use super::{Exception, Priority, Set, THREAD_PRIORITY};
-use crate::cpu::{Config, Model};
+use crate::cpu::Config;
 use crate::signals::Irq;
 
 /// NMI, HardFault, SVCall, DebugMonitor, PendSV and SysTick have no enable bit.
@@ -41,7 +41,7 @@ fn only_interrupt(Irq(number): Irq) -> Set {
 
 impl Nvic {
     pub fn new(config: &Config) -> Nvic {
-        let v6m = config.model == Model::M0Plus;
+        let v6m = config.model.is_v6m();
         let interrupts = (0..config.interrupts).fold(Set::EMPTY, |set, irq| set | only_interrupt(Irq(irq)));
         Nvic {
             enabled: ALWAYS_ENABLED,

@@ -7,9 +7,9 @@ use thumb::{Extension, FloatArithmetic, FloatOperation, FloatUnary, Instruction,
 pub fn as_implemented(instruction: &Instruction, model: Model) -> Operation {
     let operation = instruction.operation;
     match model {
-        Model::M0Plus if !is_in_v6m(instruction) => Operation::Undefined,
+        Model::M0 | Model::M0Plus if !is_in_v6m(instruction) => Operation::Undefined,
         Model::M3 if is_dsp(operation) => Operation::Undefined,
-        Model::M3 if is_for_coprocessor(instruction) => Operation::Coprocessor,
+        Model::M3 | Model::M4 if is_for_coprocessor(instruction) => Operation::Coprocessor,
         _ => operation,
     }
 }
@@ -46,7 +46,7 @@ fn is_dsp(operation: Operation) -> bool {
 /// A taken branch adds its pipeline refill when it runs.
 pub fn cycles(operation: Operation, model: Model) -> u8 {
     match operation {
-        Operation::Transfer { load: false, .. } if model != Model::M0Plus => 1,
+        Operation::Transfer { load: false, .. } if !model.is_v6m() => 1,
         Operation::Transfer { .. } | Operation::Exclusive { .. } | Operation::Branch { link: true, .. } => 2,
         Operation::Dual { .. } | Operation::TableBranch { .. } => 3,
         Operation::Multiple { list, .. } => 1 + list.count_ones() as u8,

@@ -51,7 +51,7 @@ pub struct Dwt {
 
 impl Dwt {
     pub fn new(model: Model) -> Dwt {
-        let comparators = vec![Comparator::default(); if model == Model::M0Plus { 2 } else { 4 }];
+        let comparators = vec![Comparator::default(); if model.is_v6m() { 2 } else { 4 }];
         Dwt { control: 0, cycle_count: 0, updated: 0, comparators }
     }
 

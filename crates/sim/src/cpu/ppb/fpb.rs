@@ -21,7 +21,7 @@ pub struct Fpb {
 
 impl Fpb {
     pub fn new(model: Model) -> Fpb {
-        let (code_comparators, literal_comparators) = if model == Model::M0Plus { (4, 0) } else { (6, 2) };
+        let (code_comparators, literal_comparators) = if model.is_v6m() { (4, 0) } else { (6, 2) };
         Fpb { enabled: false, comparators: vec![0; code_comparators + literal_comparators], code_comparators }
     }
 

@@ -19,9 +19,9 @@ const WIDE_FORMAT: u32 = 2;
 
 pub fn read(config: &Config, block: u32, offset: u32) -> u32 {
     let by_model = |m0_plus, m3, m4| match config.model {
-        Model::M0Plus => m0_plus,
+        Model::M0 | Model::M0Plus => m0_plus,
         Model::M3 => m3,
-        Model::M4F => m4,
+        _ => m4,
     };
     let ((continuation, designer), class, part) = match block {
         ROM_TABLE => (ST, ROM_CLASS, config.rom_part.into()),

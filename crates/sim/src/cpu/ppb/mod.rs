@@ -129,7 +129,7 @@ impl Cpu {
         match offset {
             systick::CSR..=systick::CALIB => self.systick.read(offset, master, self.config.systick_calibration),
             interrupts::FIRST..=interrupts::LAST => self.read_nvic(offset),
-            mpu::TYPE..=mpu::LAST if self.config.has_mpu => self.mpu.read(offset),
+            mpu::TYPE..=mpu::LAST if self.config.mpu_regions > 0 => self.mpu.read(offset),
             debug::DFSR | debug::DHCSR..=debug::DEMCR => self.read_debug(memory, offset, master),
             _ => self.read_scb(offset),
         }
@@ -140,7 +140,7 @@ impl Cpu {
         match write.offset {
             systick::CSR..=systick::CALIB => self.systick.write(write),
             interrupts::FIRST..=interrupts::LAST => self.write_nvic(write),
-            mpu::TYPE..=mpu::LAST if self.config.has_mpu => {
+            mpu::TYPE..=mpu::LAST if self.config.mpu_regions > 0 => {
                 self.mpu.write(write);
                 self.refresh_guards();
             }

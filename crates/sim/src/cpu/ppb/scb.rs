@@ -99,9 +99,9 @@ pub struct Scb {
 impl Scb {
     pub fn new(model: Model) -> Scb {
         let configuration = match model {
-            Model::M0Plus => STKALIGN | UNALIGN_TRP,
+            Model::M0 | Model::M0Plus => STKALIGN | UNALIGN_TRP,
             Model::M3 => 0,
-            Model::M4F => STKALIGN,
+            _ => STKALIGN,
         };
         Scb { configuration, ..Scb::default() }
     }
@@ -160,9 +160,13 @@ impl Cpu {
         let (scb, nvic) = (&self.scb, &self.port.nvic);
         match offset {
             CPUID => match self.config.model {
+                Model::M0 => 0x410C_C200,
                 Model::M0Plus => 0x410C_C601,
                 Model::M3 => 0x411F_C231,
-                Model::M4F => 0x410F_C241,
+                Model::M4 | Model::M4F => 0x410F_C241,
+                Model::M7Single => 0x410F_C271,
+                Model::M7Double => 0x411F_C271,
+                Model::M33 => 0x410F_D214,
             },
             ICSR => self.read_icsr(),
             VTOR => scb.vector_table,
