@@ -41,7 +41,7 @@ fn the_watchdog_waits_out_a_halt_and_then_resets_the_chip() -> hil::Result {
     console.send("watchdog\nbump\n")?;
     board.wait_for_stop()?;
     // Three times the watchdog's period.
-    std::thread::sleep(Duration::from_millis(1500));
+    board.sleep(Duration::from_millis(1500))?;
     assert_eq!(board.stack()?[0].function, "bump");
     board.resume()?;
     assert!(console.expect("ready\n")?.output().contains("IWDGRSTF"));

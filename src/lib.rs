@@ -10,6 +10,7 @@ mod analysis;
 mod chip;
 #[doc(hidden)]
 pub mod cli;
+mod clock;
 mod console;
 mod cortex_m;
 mod cubemx;
@@ -40,6 +41,7 @@ pub mod internals {
     expose!(
         analysis,
         chip,
+        clock,
         console,
         cortex_m,
         cubemx,

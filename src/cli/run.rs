@@ -81,8 +81,9 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     let fitting = Fitting::new(image, None, &defaults, &settings)?;
     let debugger = Debugger::new(settings.clone());
     let handle = connect(&debugger, fitting.complete(request)?, Change::Program(&fitting), &settings, &job)?;
-    let mut from = flash(&handle, fitting.admit(&handle, true)?, Start::Run, &job)?;
     let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
+    let _hurry = (limit != Limit::None).then(|| handle.clock().hurry());
+    let mut from = flash(&handle, fitting.admit(&handle, true)?, Start::Run, &job)?;
     let verdict = match follow(&handle, &mut from, pattern.as_ref(), limit, &job) {
         Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),
         verdict => verdict?,

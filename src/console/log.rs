@@ -11,11 +11,14 @@ use regex::Regex;
 use super::search::MATCH_PATIENCE;
 use super::spool::Spool;
 use super::{Cursor, Detail, Filter, Level, Logged, Match, Record, Search, Source};
+use crate::clock::{Clock, Deadline};
 use crate::limits;
-use base::{Error, ErrorCode, Result};
+use base::{Error, ErrorCode, Job, Result};
 
 /// How often a wait asks whether to stop, when nothing wakes it.
 const STOP_CHECK: Duration = Duration::from_millis(50);
+/// How far a board in lock step gets ahead of the wall clock, in a wait that is not to hurry.
+const PACED_STEP: Duration = Duration::from_millis(10);
 const MAX_WARNINGS: usize = 5;
 
 /// How a wait ended.
@@ -33,6 +36,8 @@ pub struct Console {
     /// Through this handle, each filter's text is hidden up to its cursor.
     given: Vec<(Filter, Cursor)>,
     pub(super) folds_repeats: bool,
+    pub(super) shows_times: bool,
+    clock: Clock,
 }
 
 struct Shared {
@@ -73,7 +78,17 @@ impl Console {
             panic: None,
         };
         let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
-        Ok(Self { shared, given: Vec::new(), folds_repeats: false })
+        Ok(Self { shared, given: Vec::new(), folds_repeats: false, shows_times: false, clock: Clock::default() })
+    }
+
+    /// Call this before the handle is cloned.
+    #[must_use]
+    pub fn timed_by(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     pub fn append(&self, source: Source, mut text: &str) {
@@ -132,8 +147,10 @@ impl Console {
         }
     }
 
-    pub(super) fn push(&self, records: Vec<Record>) {
+    pub(super) fn push(&self, mut records: Vec<Record>) {
         if !records.is_empty() {
+            let simulated = self.clock.simulated();
+            records.iter_mut().for_each(|record| record.received.simulated = simulated);
             let mut state = self.shared.state.lock();
             if let Some(panic) = records.iter().rev().find_map(defmt_panic) {
                 state.panic = Some(panic.clone());
@@ -177,6 +194,12 @@ impl Console {
     #[must_use]
     pub fn folding(&self) -> Self {
         Self { folds_repeats: true, ..self.clone() }
+    }
+
+    /// A handle whose pages start each line with the time at which it came.
+    #[must_use]
+    pub fn with_times(&self) -> Self {
+        Self { shows_times: true, folds_repeats: false, ..self.clone() }
     }
 
     /// A batch of the oldest records in `from..to`, clipped to that range. It is empty only if the spool has none.
@@ -240,15 +263,20 @@ impl Console {
                 Some((stop().map(Waited::Stopped).or_else(late)?, Instant::now()))
             });
             let is_overdue = ending.as_ref().is_some_and(|(_, since)| since.elapsed() > 2 * MATCH_PATIENCE);
+            // Once a driven board has been told to stop, no more text can come to undo a match.
+            let now = match &ending {
+                Some(_) if self.clock.is_driven() => Duration::MAX,
+                _ => self.clock.now(),
+            };
             let end = self.end();
             while from < end {
                 let records = self.records(from, end)?;
-                if let Some(found) = search.feed(&records) {
+                if let Some(found) = search.feed(&records, self.clock.now()) {
                     return Ok(Waited::Matched(found));
                 }
                 from = records.last().map_or(end, Record::end);
             }
-            if let Some(found) = search.feed(&[]) {
+            if let Some(found) = search.feed(&[], now) {
                 return Ok(Waited::Matched(found));
             }
             if let Some((waited, _)) = ending.take_if(|_| is_overdue || !search.is_undecided()) {
@@ -257,6 +285,32 @@ impl Console {
             let next_check = Instant::now() + STOP_CHECK;
             self.sleep(wakes, if ending.is_some() { next_check } else { deadline.min(next_check) });
         }
+    }
+
+    /// Like [`Console::wait`], but passes a simulated board's time, and ends with an error when `job` is cancelled.
+    pub fn wait_driving<S>(
+        &self,
+        from: Cursor,
+        filter: Filter,
+        until: Option<&Regex>,
+        deadline: &Deadline,
+        job: &Job,
+        mut stop: impl FnMut() -> Option<S>,
+    ) -> Result<Waited<S>> {
+        let waited = self.wait(from, filter, until, Duration::MAX, || {
+            if deadline.is_hurried() && deadline.drive(job)
+                || self.clock.is_driven() && self.clock.dwell(PACED_STEP, job).is_ok()
+            {
+                self.wake();
+            }
+            if job.is_cancelled() { Some(None) } else { stop().map(Some) }
+        })?;
+        job.check()?;
+        Ok(match waited {
+            Waited::Matched(found) => Waited::Matched(found),
+            Waited::Stopped(Some(reason)) => Waited::Stopped(reason),
+            Waited::Stopped(None) | Waited::TimedOut => Waited::TimedOut,
+        })
     }
 
     /// Waits until there is any record after `from`, the console is woken, or `timeout` has passed.

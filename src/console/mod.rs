@@ -27,7 +27,7 @@ pub use live::Consoles;
 pub use log::{Console, Waited};
 pub use page::Page;
 pub use reader::{ConsoleStatus, Options, Reader, Written};
-pub use record::{Cursor, Detail, Level, Logged, Record};
+pub use record::{Cursor, Detail, Level, Logged, Received, Record};
 pub use rtt::{ChannelStatus, RttState, RttStatus};
 pub use search::{Match, Search};
 pub use source::{Filter, Source};

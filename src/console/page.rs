@@ -11,6 +11,7 @@ const LONGEST_CYCLE: usize = 4;
 const LEAST_OCCURRENCES: usize = 4;
 /// The most that a line's label, or a mark's dashes, can add.
 const LABEL_BYTES: usize = "[semihosting] ".len();
+const TIME_BYTES: usize = "[18446744073.709 ms] ".len();
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Page {
@@ -59,6 +60,7 @@ struct Draft {
     bytes: usize,
     sources: BTreeSet<Source>,
     folds_repeats: bool,
+    shows_times: bool,
     /// The latest fold: where its mark starts, the lines in its group, and the repeats that it stands for.
     fold: Option<(Cursor, usize, usize)>,
 }
@@ -73,6 +75,7 @@ impl Draft {
         mut go_on: impl FnMut(&mut Self) -> bool,
     ) -> Result<()> {
         (self.page.cursor, self.folds_repeats) = (from.min(to), console.folds_repeats);
+        self.shows_times = console.shows_times;
         while self.page.cursor < to {
             let records = console.records(self.page.cursor, to)?;
             if records.is_empty() {
@@ -154,7 +157,7 @@ impl Draft {
     }
 
     fn cost_of_a_line(&self) -> usize {
-        if self.sources.len() > 1 { LABEL_BYTES + 2 } else { 2 }
+        2 + LABEL_BYTES * usize::from(self.sources.len() > 1) + TIME_BYTES * usize::from(self.shows_times)
     }
 
     fn keep_oldest(&mut self, max_bytes: usize) {
@@ -196,7 +199,7 @@ impl Draft {
 
     fn finish(self) -> Page {
         let sources: BTreeSet<Source> = self.pieces.iter().map(|p| p.source).filter(|s| *s != Source::Note).collect();
-        let mut lines = Lines { labelled: sources.len() > 1, ..Lines::default() };
+        let mut lines = Lines { labelled: sources.len() > 1, timed: self.shows_times, ..Lines::default() };
         self.pieces.iter().for_each(|piece| lines.add(piece));
         lines.end_all();
         Page { text: lines.text, sources: sources.into_iter().collect(), ..self.page }
@@ -216,6 +219,7 @@ fn size_of_piece(piece: &Record) -> usize {
 struct Lines {
     text: String,
     labelled: bool,
+    timed: bool,
     unfinished: BTreeMap<Source, String>,
 }
 
@@ -227,7 +231,8 @@ impl Lines {
             }
             self.write(None, &format!("--- {} ---\n", piece.text));
         } else {
-            self.unfinished.entry(piece.source).or_default().push_str(&piece.text);
+            let start = || if self.timed { format!("[{}] ", piece.received) } else { String::new() };
+            self.unfinished.entry(piece.source).or_insert_with(start).push_str(&piece.text);
             if piece.text.ends_with('\n')
                 && let Some(line) = self.unfinished.remove(&piece.source)
             {

@@ -78,7 +78,7 @@ impl Reader {
         let rtt = Rtt::new(Firmware::read(elves, &mut problems), &ram, options.rtt_address, options.rtt_blocking);
         let uart = options.uart.clone().map(|uart| Uart::start(uart, console.clone()));
 
-        let (streams, semihosting) = (Streams::new(console), Semihosting::default());
+        let (semihosting, streams) = (Semihosting::new(console.clock()), Streams::new(console));
         Self {
             streams,
             chip_ram: ram,
@@ -119,6 +119,11 @@ impl Reader {
         received.retain(|(_, bytes)| !bytes.is_empty());
         received.iter().for_each(|(usart, bytes)| self.streams.push(Source::Uart(*usart), bytes));
         !received.is_empty()
+    }
+
+    /// The words of RAM that change when the firmware has RTT output.
+    pub fn words_to_watch(&self) -> Vec<u32> {
+        self.rtt.words_to_watch()
     }
 
     /// The address of a word that the firmware's first RTT output changes, if that moment must not be missed.
@@ -176,7 +181,7 @@ impl Reader {
 
     fn start_afresh(&mut self) {
         self.streams.close();
-        self.semihosting = Semihosting::default();
+        self.semihosting = Semihosting::new(self.streams.console.clock());
     }
 
     /// Serves the semihosting call that the core has halted on, if it is one.

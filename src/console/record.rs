@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 use std::ops::Range;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -95,18 +95,34 @@ pub enum Detail {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
     pub start: Cursor,
-    /// When the host received it.
-    pub unix_micros: u64,
+    pub received: Received,
     pub source: Source,
     pub text: String,
     pub detail: Detail,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Received {
+    pub unix_micros: u64,
+    /// The simulated board's time, which is within a millisecond of when the firmware wrote it.
+    pub simulated: Option<Duration>,
+}
+
+impl std::fmt::Display for Received {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let on_the_wall = jiff::Timestamp::from_microsecond(self.unix_micros.cast_signed()).unwrap_or_default();
+        match self.simulated {
+            Some(time) => write!(f, "{:.3} ms", crate::clock::milliseconds(time)),
+            None => on_the_wall.strftime("%H:%M:%S%.3f").fmt(f),
+        }
+    }
 }
 
 impl Record {
     /// A record received now. The spool gives it its place.
     pub(super) fn new(source: Source, text: String, detail: Detail) -> Self {
         let unix_micros = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as u64);
-        Self { start: Cursor::START, unix_micros, source, text, detail }
+        Self { start: Cursor::START, received: Received { unix_micros, simulated: None }, source, text, detail }
     }
 
     pub(super) fn logged(source: Source, logged: Logged) -> Self {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use regex::{Captures, Regex};
 
@@ -50,8 +50,8 @@ impl Search {
         self.windows.values().any(|window| window.undecided.is_some())
     }
 
-    /// Takes the next records, and gives the match that ends first, if there is one now.
-    pub fn feed(&mut self, records: &[Record]) -> Option<Match> {
+    /// Takes the next records, and gives the match that ends first, if there is one `now`, by the console's clock.
+    pub fn feed(&mut self, records: &[Record], now: Duration) -> Option<Match> {
         let Some(pattern) = &self.pattern else {
             let end = records.iter().find(|record| record.is_from(self.filter))?.end();
             return Some(Match { text: String::new(), groups: Vec::new(), end, line_end: end });
@@ -67,7 +67,7 @@ impl Search {
                     found.extend(captures.map(|captures| Match::new(&captures, record.end(), record.end())));
                 }
             }
-            found.extend(self.windows.values_mut().filter_map(|window| window.find(pattern)));
+            found.extend(self.windows.values_mut().filter_map(|window| window.find(pattern, now)));
             if let Some(first) = found.into_iter().min_by_key(|found| found.end) {
                 return Some(first);
             }
@@ -88,7 +88,7 @@ struct Window {
     search_from: usize,
     has_news: bool,
     /// Where a match starts that depends on what comes next, and when it was first seen.
-    undecided: Option<(usize, Instant)>,
+    undecided: Option<(usize, Duration)>,
     /// A colour code has begun, perhaps in an earlier record.
     is_in_colour_code: bool,
 }
@@ -129,7 +129,7 @@ impl Window {
         }
     }
 
-    fn find(&mut self, pattern: &Regex) -> Option<Match> {
+    fn find(&mut self, pattern: &Regex, now: Duration) -> Option<Match> {
         let undecided = self.undecided.take();
         if !std::mem::take(&mut self.has_news) && undecided.is_none() {
             return None;
@@ -140,9 +140,8 @@ impl Window {
         };
         let Range { start, end } = captures.get_match().range();
         if self.could_change(pattern, start..end) {
-            let since =
-                undecided.filter(|(earlier, _)| *earlier == start).map_or_else(Instant::now, |(_, since)| since);
-            if since.elapsed() < MATCH_PATIENCE {
+            let since = undecided.filter(|(earlier, _)| *earlier == start).map_or(now, |(_, since)| since);
+            if now.saturating_sub(since) < MATCH_PATIENCE {
                 self.undecided = Some((start, since));
                 return None;
             }

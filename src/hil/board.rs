@@ -81,6 +81,16 @@ impl Board {
         self.session().is_simulated()
     }
 
+    /// The simulated board's own time since it was made. None for a real board.
+    pub fn simulated_time(&self) -> Option<Duration> {
+        self.session().clock().simulated()
+    }
+
+    /// Lets the firmware run for `span`. On the simulator that passes as fast as the host can go.
+    pub fn sleep(&self, span: Duration) -> Result {
+        Ok(self.session().clock().sleep(span, &Job::default())?)
+    }
+
     /// Sets the deadline of each later wait. It is 10 seconds at first.
     pub fn set_timeout(&self, timeout: Duration) {
         self.timeout.set(timeout.min(MAX_WAIT));

@@ -169,7 +169,7 @@ impl Board {
     }
 
     fn next_stop(&self) -> Result<Option<session::Stop>> {
-        let status = control::wait_for_stop(self.session(), self.timeout(), &Job::default())?;
+        let status = self.session().wait_for_stop(&Job::default(), self.timeout())?;
         Ok(status.stop.filter(|_| status.lost.is_none()))
     }
 

@@ -9,7 +9,6 @@ use serde_json::json;
 use super::{Board, Failure, FailureKind, Result};
 use crate::analysis::expr::Expression;
 use crate::ops::evaluate::{self, Evaluated, Question};
-use crate::ops::verdict::Deadline;
 use crate::ops::{memory, registers};
 use base::{Job, parse_number};
 
@@ -49,7 +48,7 @@ impl Board {
 
     /// Waits until a C expression is true.
     pub fn wait_until(&self, condition: &str) -> Result {
-        let (parsed, deadline) = (Expression::parse(condition)?, Deadline::after(self.timeout(), self.session()));
+        let (parsed, deadline) = (Expression::parse(condition)?, self.session().clock().deadline(self.timeout()));
         loop {
             let is_last = self.session().status().stop.is_some() || deadline.has_passed();
             if evaluate::is_true(self.session(), parsed.clone(), &Job::default())? {
@@ -57,9 +56,10 @@ impl Board {
                 return Ok(());
             }
             if is_last {
+                deadline.check_covered()?;
                 return Err(self.not_seen(&format!("`{condition}` to become true"), self.timeout()));
             }
-            std::thread::sleep(BETWEEN_CHECKS);
+            deadline.pause(BETWEEN_CHECKS, &Job::default())?;
         }
     }
 

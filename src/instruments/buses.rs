@@ -1,7 +1,7 @@
 //! The emulated I2C sensor, the CAN node and the SPI master.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -96,7 +96,7 @@ impl Instruments<'_> {
         let before = self.open_can_status()?;
         self.commands.send_can(frame)?;
         // Long enough for a few retransmissions at the lowest bit rate.
-        self.job.sleep(Duration::from_millis(20))?;
+        self.bench.clock.sleep(Duration::from_millis(20), self.job)?;
         let after = self.commands.can_status()?;
         let is_failing = after.bus_off || after.tec > before.tec || after.tec >= 128;
         if is_failing {
@@ -109,9 +109,9 @@ impl Instruments<'_> {
     /// Waits for a frame, with `id` if that is given, and returns up to `most` such. Others stay for a later call.
     pub fn receive_can(&self, id: Option<u32>, most: usize, timeout: Duration) -> Result<Vec<ReceivedFrame>> {
         self.open_can_status()?;
-        let deadline = Instant::now() + timeout;
+        let deadline = self.bench.clock.deadline(timeout);
         loop {
-            let is_late = Instant::now() >= deadline;
+            let is_late = deadline.has_passed();
             self.drain_can()?;
             let mut frames = Vec::new();
             self.bench.can_backlog.lock().retain(|received| {
@@ -122,7 +122,7 @@ impl Instruments<'_> {
             if !frames.is_empty() || is_late {
                 return Ok(frames);
             }
-            self.job.sleep(CAN_POLL)?;
+            deadline.pause(CAN_POLL, self.job)?;
         }
     }
 

@@ -1,6 +1,6 @@
 //! The pod's pins as inputs and outputs, by their names in the wiring.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -99,14 +99,14 @@ impl Instruments<'_> {
     /// Polls, so a pulse of a few milliseconds can be missed. A triggered capture misses none.
     pub fn wait_for_pins(&self, names: &[String], high: bool, timeout: Duration) -> Result<PinLevels> {
         self.wired()?;
-        let deadline = Instant::now() + timeout;
+        let deadline = self.bench.clock.deadline(timeout);
         loop {
-            let is_late = Instant::now() >= deadline;
+            let is_late = deadline.has_passed();
             let levels = PinLevels::expecting(self.pin_table(some(names)?)?, Some(high));
             if levels.ok || is_late {
-                return Ok(levels);
+                return deadline.check_covered().map(|()| levels);
             }
-            self.job.sleep(POLL)?;
+            deadline.pause(POLL, self.job)?;
         }
     }
 
@@ -127,11 +127,10 @@ impl Instruments<'_> {
             self.bench.note(format!("The pulses go on for {:.0} s, and nothing can stop them.", length.as_secs_f64()));
             return Ok(());
         }
-        self.job.sleep(length)?;
-        let started = Instant::now();
-        while is_pulsing(self.pin_table(&[])?.iter().map(|pin| &pin.owner)) && started.elapsed() < LONGEST_AWAITED_TRAIN
-        {
-            self.job.sleep(POLL)?;
+        self.bench.clock.sleep(length, self.job)?;
+        let deadline = self.bench.clock.deadline(LONGEST_AWAITED_TRAIN);
+        while is_pulsing(self.pin_table(&[])?.iter().map(|pin| &pin.owner)) && !deadline.has_passed() {
+            deadline.pause(POLL, self.job)?;
         }
         Ok(())
     }

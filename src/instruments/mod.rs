@@ -31,6 +31,7 @@ pub use summary::{AnalogSummary, EdgeKind, LogicSummary, Timing, TimingRequest};
 pub use terminal::Heard;
 
 use self::safety::Tenancy;
+use crate::clock::Clock;
 use crate::instruments::pod::Pod;
 use crate::settings::Settings;
 use base::{Error, ErrorCode, Job, Result};
@@ -46,6 +47,7 @@ enum Provider {
 pub struct Bench {
     settings: Arc<Settings>,
     provider: Provider,
+    clock: Clock,
     /// Whether other processes can reach the same equipment.
     is_shared: bool,
     tenancy: Mutex<Tenancy>,
@@ -58,26 +60,28 @@ pub struct Bench {
 impl Bench {
     /// The BenchPod at `host:port`.
     pub fn pod(settings: Arc<Settings>, address: &str) -> Arc<Self> {
-        Self::new(settings, Provider::Pod(Pod::at(address)), true)
+        Self::new(settings, Provider::Pod(Pod::at(address)), Clock::default())
     }
 
     /// The instruments that are wired to a simulated board.
     pub fn simulated(settings: Arc<Settings>, board: Board) -> Arc<Self> {
-        Self::new(settings, Provider::Pod(simulated::pod(board)), false)
+        let clock = Clock::of(Some(&board));
+        Self::new(settings, Provider::Pod(simulated::pod(board)), clock)
     }
 
     pub fn of_probe(settings: Arc<Settings>, lines: impl Lines + 'static) -> Arc<Self> {
-        Self::new(settings, Provider::Probe(Box::new(lines)), false)
+        Self::new(settings, Provider::Probe(Box::new(lines)), Clock::default())
     }
 
-    fn new(settings: Arc<Settings>, provider: Provider, is_shared: bool) -> Arc<Self> {
+    fn new(settings: Arc<Settings>, provider: Provider, clock: Clock) -> Arc<Self> {
+        let is_shared = matches!(provider, Provider::Pod(_)) && clock.simulated().is_none();
         // A debug session may have been listening for a long time, and what it received is older than any call.
         let terminal = Mutex::new(terminal::Terminal::starting_at(match &provider {
             Provider::Pod(pod) => pod.uart().end(),
             Provider::Probe(lines) => lines.received_since(0).map_or(0, |received| received.place),
         }));
         let (tenancy, captures, can_backlog, dac) = Default::default();
-        Arc::new(Self { settings, provider, is_shared, tenancy, terminal, captures, can_backlog, dac })
+        Arc::new(Self { settings, provider, clock, is_shared, tenancy, terminal, captures, can_backlog, dac })
     }
 
     pub fn name(&self) -> String {

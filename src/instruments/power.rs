@@ -18,7 +18,7 @@ impl Bench {
             let instruments = self.drive(job)?;
             self.listen_afresh(job)?;
             instruments.hold_reset(true)?;
-            let quiet = job.sleep(width.max(UART_SETTLE)).and_then(|()| self.listen_afresh(job));
+            let quiet = self.clock.sleep(width.max(UART_SETTLE), job).and_then(|()| self.listen_afresh(job));
             // A fresh job releases the reset even if the call was cancelled.
             return self.drive(&Job::default())?.hold_reset(false).and(quiet);
         }
@@ -45,7 +45,7 @@ impl Bench {
         let forget = || if listen { self.listen_afresh(job) } else { Ok(()) };
         forget()?;
         instruments.switch_power(rail, false, Duration::ZERO)?;
-        let quiet = job.sleep(off_time.max(UART_SETTLE)).and_then(|()| forget());
+        let quiet = self.clock.sleep(off_time.max(UART_SETTLE), job).and_then(|()| forget());
         let on = self.drive(&Job::default())?.switch_power(rail, true, Duration::ZERO);
         quiet.and(on)
     }

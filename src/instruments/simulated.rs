@@ -2,15 +2,11 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use crate::instruments::pod::{Dial, Pod, Wire};
 use sim::Board;
-
-/// How often an open UART is looked at.
-const IDLE_SLICE: Duration = Duration::from_millis(5);
 
 pub fn pod(board: Board) -> Arc<Pod> {
     Pod::over("sim", Box::new(InProcess(sim::instruments::Pod::new(board))))
@@ -33,14 +29,12 @@ impl Wire for Pipe {
     }
 
     fn receive(&self, into: &mut Vec<u8>) -> io::Result<()> {
-        let mut connection = self.0.lock();
-        let bytes = connection.poll().ok_or(io::ErrorKind::UnexpectedEof)?;
-        if bytes.is_empty() && !connection.is_working() {
-            drop(connection);
-            std::thread::sleep(IDLE_SLICE);
-        }
-        into.extend(bytes);
+        into.extend(self.0.lock().poll().ok_or(io::ErrorKind::UnexpectedEof)?);
         Ok(())
+    }
+
+    fn is_in_process(&self) -> bool {
+        true
     }
 
     fn hang_up(&self) {

@@ -1,7 +1,7 @@
 //! The board's UART as text: waiting for a pattern, and catching what it prints as it starts.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use regex::Regex;
 use schemars::JsonSchema;
@@ -76,27 +76,27 @@ impl Bench {
     ) -> Result<Heard> {
         self.with_lines(job, |lines| {
             lines.listen(job)?;
-            let deadline = Instant::now() + timeout;
-            let mut matched_at = None;
+            let (deadline, mut line) = (self.clock.deadline(timeout), None);
             loop {
-                let is_late = Instant::now() >= deadline || is_hopeless();
+                let is_late = deadline.has_passed() || is_hopeless();
                 let mut terminal = self.terminal.lock();
                 terminal.fetch(lines)?;
                 let unread = terminal.unread.len();
                 if let Some(found) = until.and_then(|pattern| pattern.find(&terminal.unread)).map(|found| found.end()) {
                     let from = found.saturating_sub(1);
                     let line_end = memchr::memchr(b'\n', &terminal.unread.as_bytes()[from..]).map(|at| from + at + 1);
-                    if line_end.is_some() || matched_at.get_or_insert_with(Instant::now).elapsed() >= LINE_GRACE {
+                    if line_end.is_some() || line.get_or_insert_with(|| self.clock.deadline(LINE_GRACE)).has_passed() {
                         return Ok(terminal.take(line_end.unwrap_or(unread), Some(true)));
                     }
                 } else if is_late {
+                    deadline.check_covered()?;
                     return Ok(terminal.take(unread, until.map(|_| false)));
                 } else {
                     // The rest of the line may have undone a match that ended in `$`.
-                    matched_at = None;
+                    line = None;
                 }
                 drop(terminal);
-                job.sleep(POLL)?;
+                line.as_ref().unwrap_or(&deadline).pause(POLL, job)?;
             }
         })
     }

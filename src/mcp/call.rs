@@ -61,6 +61,9 @@ impl Call {
             if session.is_simulated() {
                 fields.insert("simulated".into(), true.into());
             }
+            if let Some(time) = session.clock().simulated() {
+                fields.insert("simulated_ms".into(), crate::clock::milliseconds(time).into());
+            }
             if let Some(warning) = session.status().warning {
                 fields.entry("warning").or_insert(warning.into());
             }

@@ -21,9 +21,13 @@ pub fn input(tool: &Tool) -> Map<String, Value> {
 pub fn output(tool: &Tool) -> Map<String, Value> {
     let settings = SchemaSettings::draft2020_12().for_serialize().with(|settings| settings.inline_subschemas = true);
     let mut properties = output_properties((tool.output)(&mut settings.into_generator()).as_value(), OUTPUT_DEPTH);
-    for (name, kind) in
-        [("simulated", "boolean"), ("warning", "string"), ("job_id", "string"), ("job_status", "string")]
-    {
+    for (name, kind) in [
+        ("simulated", "boolean"),
+        ("simulated_ms", "number"),
+        ("warning", "string"),
+        ("job_id", "string"),
+        ("job_status", "string"),
+    ] {
         properties.entry(name).or_insert(json!({"type": kind}));
     }
     Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())])

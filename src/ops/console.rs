@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::verdict::Deadline;
 use crate::analysis::peripheral_check;
 use crate::console::{
     Console, ConsoleStatus, Cursor, Filter, Match, RttState, Source, SwoOptions, UartOptions, Waited,
@@ -53,11 +52,12 @@ pub fn wait(
     span: Duration,
     job: &Job,
 ) -> Result<Option<Match>> {
-    let deadline = Deadline::after(span, handle);
-    let stop = || (deadline.has_passed() || job.is_cancelled() || handle.status().is_over()).then_some(());
-    let waited = handle.awaiting(|| console.wait(from, filter, pattern, Duration::MAX, stop))?;
-    job.check()?;
-    Ok(if let Waited::Matched(found) = waited { Some(found) } else { None })
+    let deadline = handle.clock().deadline(span);
+    let has_ended = || (deadline.has_passed() || handle.status().is_over()).then_some(());
+    match handle.awaiting(|| console.wait_driving(from, filter, pattern, &deadline, job, has_ended))? {
+        Waited::Matched(found) => Ok(Some(found)),
+        _ => deadline.check_covered().map(|()| None),
+    }
 }
 
 /// The sources that a read asks to be opened.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::verdict::{Deadline, Ending, Verdict, Watch};
+use super::verdict::{Ending, Verdict, Watch};
 use crate::session::{Reason, Session, SessionHandle, Status, StepMode};
 use base::{Job, Result};
 
@@ -32,17 +32,6 @@ pub fn start(handle: &SessionHandle, motion: Motion, job: &Job) -> Result<()> {
     })
 }
 
-/// Waits until the core stops, the link is lost, or the chip has run for `span`.
-pub fn wait_for_stop(handle: &SessionHandle, span: Duration, job: &Job) -> Result<Status> {
-    let deadline = Deadline::after(span, handle);
-    loop {
-        let status = handle.wait_for_stop(job, deadline.remaining())?;
-        if status.stop.is_some() || status.lost.is_some() || deadline.has_passed() {
-            return Ok(status);
-        }
-    }
-}
-
 /// Starts `motion` and waits up to `span` for a stop. There is a verdict if the firmware ran freely or has faulted.
 pub fn run_and_wait(
     handle: &SessionHandle,
@@ -50,9 +39,10 @@ pub fn run_and_wait(
     span: Duration,
     job: &Job,
 ) -> Result<(Status, Option<Verdict>)> {
+    let _hurry = (!span.is_zero()).then(|| handle.clock().hurry());
     let watch = Watch::of_run(handle, job).resumed().unobtrusive();
     let runs_freely = matches!(motion, Motion::Resume | Motion::Continue { .. });
-    let status = handle.awaiting(|| start(handle, motion, job).and_then(|()| wait_for_stop(handle, span, job)))?;
+    let status = handle.awaiting(|| start(handle, motion, job).and_then(|()| handle.wait_for_stop(job, span)))?;
     if let Some(lost) = status.lost {
         return Err(lost);
     }

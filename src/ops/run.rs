@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::verdict::{Deadline, Ending, Verdict, Watch};
+use super::verdict::{Ending, Outcome, Verdict, Watch};
 use crate::console::{Cursor, Filter, Source, Waited};
 use crate::firmware::image::Image;
 use crate::flash::{Flashed, Start};
 use crate::session::SessionHandle;
 use base::{Job, Result};
+
+/// A simulated board's time has an end, so a wait with no limit keeps to the wall clock after this long.
+const LONGEST_HURRY: Duration = Duration::from_secs(3600);
 
 /// When a run ends, if the firmware does not end it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,25 +69,29 @@ pub fn until(
     limit: Limit,
     job: &Job,
 ) -> Result<Verdict> {
-    let watch = Watch::of_run(handle, job);
-    let (mut watch, deadline) = match limit {
-        Limit::Timeout(span) | Limit::Duration(span) => (watch, Some(Deadline::after(span, handle))),
-        Limit::None => (watch.open_ended(), None),
+    let (watch, clock) = (Watch::of_run(handle, job), handle.clock());
+    let (mut watch, mut deadline) = match (limit, pattern) {
+        (Limit::Timeout(span) | Limit::Duration(span), _) => (watch, clock.deadline(span)),
+        (Limit::None, Some(_)) => (watch.open_ended(), clock.deadline(LONGEST_HURRY)),
+        (Limit::None, None) => (watch.open_ended(), clock.unhurried_deadline(Duration::MAX)),
     };
     // A serial port goes on delivering after the firmware has switched SWD off.
     let outlasts_link = pattern.is_some() && super::console::status(handle, job)?.is_some_and(|it| it.uart.is_some());
-    let mut has_ended = || {
-        let is_late = deadline.as_ref().is_some_and(Deadline::has_passed);
-        let lost = watch.cut_off();
-        (is_late || job.is_cancelled() || lost.is_some() && !outlasts_link || watch.is_over()).then_some(lost)
-    };
     // With no pattern no text may end the wait, and no text is from the source `Note`.
     let filter = if pattern.is_some() { Filter::All } else { Filter::Only(Source::Note) };
     let ending = loop {
-        let waited = handle.awaiting(|| handle.console().wait(from, filter, pattern, Duration::MAX, &mut has_ended))?;
-        job.check()?;
+        let has_ended = || {
+            let lost = watch.cut_off();
+            (deadline.has_passed() || lost.is_some() && !outlasts_link || watch.is_over()).then_some(lost)
+        };
+        let waited =
+            handle.awaiting(|| handle.console().wait_driving(from, filter, pattern, &deadline, job, has_ended))?;
         break match (waited, pattern, limit) {
             (Waited::TimedOut, ..) => continue,
+            (Waited::Stopped(None), _, Limit::None) if deadline.has_passed() => {
+                deadline = clock.unhurried_deadline(Duration::MAX);
+                continue;
+            }
             (Waited::Matched(found), ..) => Ending::Matched(found.end),
             (Waited::Stopped(Some(lost)), ..) => {
                 let hint = format!("{} Firmware can switch SWD off, as CubeMX's default for the F1 does.", lost.hint);
@@ -95,8 +102,7 @@ pub fn until(
             (_, None, _) => Ending::ExitAwaited,
         };
     };
-    let shortfall = deadline.and_then(|deadline| deadline.shortfall());
-    let mut verdict = watch.verdict(ending)?;
-    verdict.warnings.extend(shortfall);
-    Ok(verdict)
+    let covered = deadline.check_covered();
+    let verdict = watch.verdict(ending)?;
+    if verdict.outcome == Outcome::Timeout { covered.map(|()| verdict) } else { Ok(verdict) }
 }

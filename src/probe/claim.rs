@@ -9,6 +9,7 @@ use probe_rs::probe::{Probe, WireProtocol};
 
 use super::dap::{self, Transport};
 use super::{LinkError, ProbeName, Simulator, link_error, simulated, simulator, usb};
+use crate::clock::Clock;
 use crate::instruments::pod::Pod;
 use crate::settings::{Interface, Settings};
 use base::lease::{self, Lease};
@@ -84,6 +85,10 @@ impl Claim {
 
     pub fn has_simulator(&self) -> bool {
         self.board.is_some()
+    }
+
+    pub fn clock(&self) -> Clock {
+        Clock::of(self.board())
     }
 
     pub(super) fn board(&self) -> Option<&Board> {

@@ -19,6 +19,7 @@ pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
         return Ok(board.clone());
     }
     let mut wanted = Board::new(device, options_of(name)?).map_err(refusal)?;
+    wanted.expect_waits();
     match boards.iter().position(|(known, board)| known == name && board.device() == wanted.device()) {
         Some(index) => wanted = boards.remove(index).1,
         None if boards.len() >= limits::MAX_SIMULATED_BOARDS => {

@@ -1,8 +1,9 @@
 //! Arm semihosting: the console, the clocks and exit. Firmware is never given the host's files or shell.
 
 use std::collections::VecDeque;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
+use crate::clock::Clock;
 use crate::limits::MAX_SEMIHOSTING_BYTES;
 use base::{Address, Result};
 
@@ -74,16 +75,22 @@ pub struct Semihosting {
     pub is_waiting: bool,
     /// Whether this run has made any call.
     pub is_used: bool,
-    started: Instant,
+    clock: Clock,
+    /// When the run started, by the clock and as a date.
+    started: (Duration, Duration),
     features_read: usize,
     errno: u32,
     has_warned: bool,
 }
 
-impl Default for Semihosting {
-    fn default() -> Self {
-        let (input, started) = (VecDeque::new(), Instant::now());
-        Self { input, is_waiting: false, is_used: false, started, features_read: 0, errno: 0, has_warned: false }
+impl Semihosting {
+    pub fn new(clock: &Clock) -> Self {
+        let (input, started, clock) = (VecDeque::new(), (clock.now(), clock.unix_time()), clock.clone());
+        Self { clock, input, is_waiting: false, is_used: false, started, features_read: 0, errno: 0, has_warned: false }
+    }
+
+    fn elapsed(&self) -> Duration {
+        self.clock.now().saturating_sub(self.started.0)
     }
 }
 
@@ -218,8 +225,8 @@ impl Semihosting {
             },
             SYS_ISERROR => memory.words::<1>(argument)?[0] >> 31,
             SYS_ERRNO => self.errno,
-            SYS_CLOCK => (self.started.elapsed().as_millis() / 10) as u32,
-            SYS_TIME => SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs() as u32),
+            SYS_CLOCK => (self.elapsed().as_millis() / 10) as u32,
+            SYS_TIME => (self.started.1 + self.elapsed()).as_secs() as u32,
             SYS_GET_CMDLINE => {
                 let [address, room] = memory.words(argument)?;
                 memory.store(address, &[0][..room.min(1) as usize], false)?;

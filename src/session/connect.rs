@@ -61,7 +61,7 @@ pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, 
         return Err(Error::invalid_argument(format!("{frequency_khz} kHz is not a clock that a probe can make")));
     }
     let wiring = Wiring { interface: request.interface.unwrap_or(settings.interface), frequency_khz };
-    let console = Console::shared(&claim.file("console")?)?;
+    let console = Console::shared(&claim.file("console")?)?.timed_by(claim.clock());
     if !claim.has_simulator() {
         crate::console::announce_owner(&claim.file("console")?);
     }

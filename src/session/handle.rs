@@ -12,6 +12,7 @@ use super::status::{Published, Status};
 use super::worker::{self, Message};
 use super::{ConnectRequest, Event, EventCursor, ResetTally, Session};
 use crate::chip::Chip;
+use crate::clock::{Attendant, Clock};
 use crate::console::Console;
 use crate::probe::Simulator;
 use crate::settings::Settings;
@@ -70,7 +71,7 @@ impl SessionHandle {
 
     fn of(id: String, session: &Session, is_chip_named: bool, inbox: Sender<Message>) -> Self {
         let probe = session.link().map(|link| &link.claim);
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             id,
             chip: session.chip.clone(),
             is_chip_named,
@@ -84,7 +85,9 @@ impl SessionHandle {
             published: session.published.clone(),
             resets: Mutex::default(),
             inbox,
-        }))
+        });
+        session.clock().attend_with(&shared);
+        Self(shared)
     }
 
     pub fn id(&self) -> &str {
@@ -107,6 +110,10 @@ impl SessionHandle {
 
     pub fn console(&self) -> &Console {
         &self.0.published.console
+    }
+
+    pub fn clock(&self) -> &Clock {
+        self.console().clock()
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -219,16 +226,21 @@ impl SessionHandle {
         })
     }
 
-    /// Waits until the core stops, the link is lost or the time is up.
-    pub fn wait_for_stop(&self, job: &Job, timeout: Duration) -> Result<Status> {
-        let (published, deadline) = (&self.0.published, Instant::now() + timeout);
+    /// Waits until the core stops, the link is lost, or the chip has run for `span`.
+    pub fn wait_for_stop(&self, job: &Job, span: Duration) -> Result<Status> {
+        let (published, deadline) = (&self.0.published, self.clock().deadline(span));
+        let goes_on = |status: &mut Status| status.stop.is_none() && status.lost.is_none();
         self.awaiting(|| {
-            let mut status = published.status.lock();
-            while status.stop.is_none() && status.lost.is_none() && Instant::now() < deadline {
+            while goes_on(&mut published.status.lock()) {
                 job.check()?;
-                published.changed.wait_until(&mut status, deadline.min(Instant::now() + CHECK_INTERVAL));
+                if deadline.has_passed() {
+                    deadline.check_covered()?;
+                    break;
+                } else if !deadline.drive(job) {
+                    let longest = deadline.remaining().min(CHECK_INTERVAL);
+                    published.changed.wait_while_for(&mut published.status.lock(), goes_on, longest);
+                }
             }
-            drop(status);
             Ok(self.report_status())
         })
     }
@@ -248,6 +260,19 @@ impl SessionHandle {
         self.0.published.set_lost(Some(closed()));
         result
             .unwrap_or_else(|_| Err(Error::new(ErrorCode::OutcomeUnknown, "the probe did not answer while detaching")))
+    }
+}
+
+impl Attendant for Shared {
+    fn attend(&self, goes_on: &dyn Fn() -> bool) -> Vec<u32> {
+        let (reply, answer) = mpsc::sync_channel(1);
+        drop(self.inbox.send(Message::Attend(reply)));
+        loop {
+            match answer.recv_timeout(CHECK_INTERVAL) {
+                Err(RecvTimeoutError::Timeout) if goes_on() => {}
+                answer => return answer.unwrap_or_default(),
+            }
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sends input to the firmware as fast as it takes it, without holding the probe's worker meanwhile.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::SessionHandle;
 use crate::console::{Cursor, Source};
@@ -29,13 +29,13 @@ impl SessionHandle {
             session.settings.policy.check_target_write("writing to the console")?;
             session.with_console(|reader, link| reader.drain(link))
         })?;
-        let (started, cursor, mut done) = (Instant::now(), self.console().end(), 0);
+        let (deadline, cursor, mut done) = (self.clock().deadline(timeout), self.console().end(), 0);
         loop {
             let rest = bytes[done..].to_vec();
             let (written, is_starting) = self.run(job, move |session| {
                 session.with_console(|reader, link| Ok((reader.write(link, to, &rest), reader.is_waiting_for_rtt())))
             })?;
-            let is_last = started.elapsed() >= timeout || self.status().is_over();
+            let is_last = deadline.has_passed() || self.status().is_over();
             match written {
                 Ok(written) => {
                     (to, done) = (Some(written.source), done + written.bytes);
@@ -47,7 +47,7 @@ impl SessionHandle {
                 Err(cause) if done > 0 => return Err(cause.context(format_args!("after {done} bytes were sent"))),
                 Err(cause) => return Err(cause),
             }
-            job.sleep(BETWEEN_ATTEMPTS)?;
+            deadline.pause(BETWEEN_ATTEMPTS, job)?;
         }
     }
 }

@@ -9,6 +9,7 @@ use super::status::{Published, Status};
 use crate::analysis::Target;
 use crate::analysis::dump::Dump;
 use crate::chip::cortex_m::CoreRegister;
+use crate::clock::Clock;
 use crate::cortex_m::CoreState;
 use crate::flash::{FlashState, Flasher};
 use crate::probe::Width;
@@ -58,6 +59,7 @@ impl Session {
     }
 
     pub(super) fn with_flasher<T>(&mut self, work: impl FnOnce(&mut Flasher) -> Result<T>) -> Result<T> {
+        let _algorithms_run = self.clock().polled();
         let CoreSession { chip, guard, .. } = &self.core;
         let link = &mut ToCore { link: self.backend.link()?, core: chip };
         work(&mut Flasher { link, chip, guard, settings: &self.settings, state: &mut self.flash })
@@ -66,6 +68,10 @@ impl Session {
     /// None for a dump.
     pub(super) fn link(&self) -> Option<&Link> {
         if let Backend::Live(link) = &self.backend { Some(link) } else { None }
+    }
+
+    pub(super) fn clock(&self) -> &Clock {
+        self.published.console.clock()
     }
 
     pub fn target(&mut self) -> &mut dyn Target {

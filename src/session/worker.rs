@@ -15,9 +15,13 @@ const POLL_WHILE_AWAITED: Duration = Duration::from_millis(5);
 const POLL_WHILE_RUNNING: Duration = Duration::from_millis(25);
 const POLL_WHILE_HALTED: Duration = Duration::from_secs(1);
 const RETRY_LOST_LINK: Duration = Duration::from_millis(500);
+/// Enough to search all of RAM for RTT, or to step through a long line.
+const POLLS_AT_ONE_INSTANT: usize = 256;
 
 pub enum Message {
     Work(Box<dyn FnOnce(&mut Session) + Send>),
+    /// A wait has passed simulated time. The reply is the words to watch from now on.
+    Attend(SyncSender<Vec<u32>>),
     Close(Leave, SyncSender<Result<()>>),
 }
 
@@ -37,6 +41,11 @@ pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
                     continue;
                 }
             }
+            Ok(Message::Attend(reply)) => {
+                drop(reply.send(attend(&mut session)));
+                last_call = Instant::now();
+                continue;
+            }
             Ok(Message::Close(leave, reply)) => {
                 let detached = contained(&mut session, |session| connect::detach(session, leave));
                 // Free the lease before replying, so that the caller can connect again at once.
@@ -48,10 +57,21 @@ pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
             }
             Err(RecvTimeoutError::Timeout) => {}
         }
-        let busy = contained(&mut session, |session| tend(session, last_call.elapsed())).unwrap_or(false);
+        // While waits pass the time, a poll at a moment of the host's choosing would make runs differ.
+        let busy = !session.clock().is_driven()
+            && contained(&mut session, |session| tend(session, last_call.elapsed())).unwrap_or(false);
         pause = if busy { Duration::ZERO } else { (pause * 2).clamp(FIRST_POLL, POLL_WHILE_RUNNING) };
         last_poll = Instant::now();
     }
+}
+
+fn attend(session: &mut Session) -> Vec<u32> {
+    for _ in 0..POLLS_AT_ONE_INSTANT {
+        if contained(session, |session| tend(session, Duration::ZERO)) != Ok(true) {
+            break;
+        }
+    }
+    session.core.consoles.reader.words_to_watch()
 }
 
 /// Runs one caller's work on a live link with an up-to-date state.

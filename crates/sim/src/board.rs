@@ -16,7 +16,7 @@ use super::time::Time;
 use super::uart::{Attachment, Uart};
 use crate::error::{Error, Result};
 
-/// The most instructions that [`Board::run_for`] runs without releasing the lock, in lock step.
+/// The most instructions that [`Board::run_for`] runs without releasing the lock.
 const RUN_SLICE_WORK: u64 = 50_000;
 
 /// A simulated chip with a CMSIS-DAP probe on it. Clones are the same board, which stops with the last of them.
@@ -27,6 +27,12 @@ pub(super) struct Handle {
     pub(super) shared: Arc<Shared>,
     pub(super) device: &'static Device,
     options: Options,
+}
+
+impl PartialEq for Board {
+    fn eq(&self, other: &Board) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 impl Drop for Handle {
@@ -41,7 +47,7 @@ impl Board {
         let device = Device::find(device)?;
         let machine = Machine::new(device, options.clone());
         let board = Board::assemble(Probe::new(&machine), machine, options);
-        if board.0.options.pace == Pace::WallClock {
+        if board.0.options.pace != Pace::LockStep {
             let shared = Arc::clone(&board.0.shared);
             thread::Builder::new()
                 .name("simulated board".into())
@@ -96,12 +102,11 @@ impl Board {
     /// Returns once so much virtual time has passed.
     pub fn run_for(&self, time: Duration) {
         let end = self.now() + time.into();
-        match self.0.options.pace {
-            Pace::LockStep => while !self.0.shared.with(|paced| paced.run_until(end, RUN_SLICE_WORK)) {},
-            Pace::WallClock => {
-                while let left @ Time(1..) = end - self.now() {
-                    thread::sleep(left.into());
-                }
+        while let left @ Time(1..) = end - self.now() {
+            if self.is_driven() {
+                self.0.shared.with(|paced| paced.run_until(end, &mut { RUN_SLICE_WORK }));
+            } else {
+                thread::sleep(left.into());
             }
         }
     }

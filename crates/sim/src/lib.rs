@@ -24,6 +24,7 @@ mod signals;
 mod soc;
 pub mod time;
 mod uart;
+mod waiting;
 
 pub use board::Board;
 pub use device::device_names;
@@ -42,3 +43,4 @@ pub use server::Server;
 pub use signals::Irq;
 pub use time::Time;
 pub use uart::Uart;
+pub use waiting::{Hurry, Polled};

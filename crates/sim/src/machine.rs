@@ -276,6 +276,12 @@ impl Machine {
         observations
     }
 
+    /// A word of memory as the debugger would read it. None where reading might have an effect.
+    pub fn peek(&mut self, address: u32) -> Option<u32> {
+        self.state.memory.read(address, Size::Word)?;
+        self.with_core(|cpu, bus| cpu.debug_read(bus, address, Size::Word)).ok()
+    }
+
     /// A read through the debug port, or with a `value` a write.
     pub fn debug_access(&mut self, address: u32, size: Size, value: Option<u32>) -> Result<u32, BusError> {
         let result = self.with_core(|cpu, bus| match value {

@@ -7,10 +7,12 @@ use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pace {
-    /// Runs by itself, never ahead of the wall clock.
+    /// Keeps to the wall clock, except while someone holds a [`crate::Hurry`].
     #[default]
+    Hurried,
+    /// Runs by itself, never ahead of the wall clock.
     WallClock,
-    /// Time passes only with packets and when asked to, so every run is the same.
+    /// Time passes only when asked to, so every run is the same.
     LockStep,
 }
 

@@ -39,7 +39,7 @@ impl SerialLog {
         self.sent.push_back(Sent { unit, pin, byte, baud });
     }
 
-    fn end(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         self.forgotten + self.sent.len() as u64
     }
 }

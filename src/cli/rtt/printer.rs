@@ -97,6 +97,7 @@ impl Printer {
 impl View {
     fn print(&mut self, console: &Console, mut cursor: Cursor, progress: &Progress) -> io::Result<Printed> {
         let Progress { reached, matched, end } = progress;
+        let started = Instant::now();
         loop {
             let to = end.get().copied().unwrap_or_else(|| console.end());
             let mut records = console.records(cursor, to).map_err(io::Error::other)?;
@@ -107,7 +108,7 @@ impl View {
             cursor = records.last().map_or(to, Record::end);
             records.retain(|record| record.source == Source::Note || self.sources.iter().any(|f| record.is_from(*f)));
             if matched.get().is_none()
-                && let Some(found) = self.until.as_mut().and_then(|search| search.feed(&records))
+                && let Some(found) = self.until.as_mut().and_then(|search| search.feed(&records, started.elapsed()))
             {
                 let _ = matched.set(found.line_end);
             }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::clock;
 use crate::cli::report::json_for_terminal;
-use crate::console::{Detail, Level, Logged, Record, Source};
+use crate::console::{Detail, Level, Logged, Received, Record, Source};
 use base::text::for_terminal;
 
 /// An unfinished line, such as a prompt, is shown after this long. Waiting keeps colour codes in one piece.
@@ -32,6 +32,8 @@ pub enum Time {
 #[derive(Serialize)]
 struct JsonLine<'a> {
     time: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    simulated_ms: Option<f64>,
     source: String,
     text: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,7 +50,7 @@ struct JsonLine<'a> {
 
 struct Unfinished {
     text: String,
-    unix_micros: u64,
+    received: Received,
     since: Instant,
 }
 
@@ -84,7 +86,7 @@ impl Screen {
 
     fn show_text(&mut self, record: &Record) -> io::Result<()> {
         for piece in record.text.split_inclusive('\n') {
-            let start = || Unfinished { text: String::new(), unix_micros: record.unix_micros, since: Instant::now() };
+            let start = || Unfinished { text: String::new(), received: record.received, since: Instant::now() };
             let line = self.unfinished.entry(record.source).or_insert_with(start);
             line.text += piece;
             if piece.ends_with('\n') || line.text.len() > LONGEST_LINE_BYTES {
@@ -95,12 +97,12 @@ impl Screen {
     }
 
     fn release(&mut self, source: Source) -> io::Result<()> {
-        let Some(Unfinished { text, unix_micros, .. }) = self.unfinished.remove(&source) else { return Ok(()) };
+        let Some(Unfinished { text, received, .. }) = self.unfinished.remove(&source) else { return Ok(()) };
         if self.layout == Layout::Json {
-            return self.json(unix_micros, source, text.trim_end_matches(['\r', '\n']), &Logged::default());
+            return self.json(received, source, text.trim_end_matches(['\r', '\n']), &Logged::default());
         }
         if self.mid_line != Some(source) {
-            self.start_line(unix_micros, source)?;
+            self.start_line(received, source)?;
         }
         self.mid_line = Some(source).filter(|_| !text.ends_with('\n'));
         self.out.write_all(self.harmless(&text).as_bytes())
@@ -108,9 +110,9 @@ impl Screen {
 
     fn show_frame(&mut self, record: &Record, logged: &Logged) -> io::Result<()> {
         if self.layout == Layout::Json {
-            return self.json(record.unix_micros, record.source, &logged.message, logged);
+            return self.json(record.received, record.source, &logged.message, logged);
         }
-        self.start_line(record.unix_micros, record.source)?;
+        self.start_line(record.received, record.source)?;
         let dim = self.style().dim();
         if let Some(timestamp) = &logged.timestamp {
             write!(self.out, "{} ", dim.apply_to(self.harmless(timestamp)))?;
@@ -138,7 +140,7 @@ impl Screen {
         }
         if self.layout == Layout::Json {
             let level = (record.detail == Detail::Warning).then_some(Level::Warn);
-            return self.json(record.unix_micros, Source::Note, &record.text, &Logged { level, ..Logged::default() });
+            return self.json(record.received, Source::Note, &record.text, &Logged { level, ..Logged::default() });
         }
         let text = self.harmless(record.text.trim_end());
         let style = if self.aside.is_some() { Style::new().for_stderr() } else { self.style() };
@@ -149,7 +151,7 @@ impl Screen {
             }
             (_, None) => style.cyan().apply_to(format!("--- {text} ---")).to_string(),
         };
-        let time = self.time(record.unix_micros);
+        let time = self.time(record.received);
         if self.aside.is_none() || record.detail != Detail::Warning || io::IsTerminal::is_terminal(&io::stdout()) {
             self.end_line()?;
         }
@@ -157,9 +159,10 @@ impl Screen {
         writeln!(self.aside.as_mut().unwrap_or(&mut self.out), "{time}{text}")
     }
 
-    fn json(&mut self, unix_micros: u64, source: Source, text: &str, logged: &Logged) -> io::Result<()> {
+    fn json(&mut self, received: Received, source: Source, text: &str, logged: &Logged) -> io::Result<()> {
         let line = JsonLine {
-            time: clock::date_and_time(unix_micros),
+            time: clock::date_and_time(received.unix_micros),
+            simulated_ms: received.simulated.map(crate::clock::milliseconds),
             source: source.to_string(),
             text,
             level: logged.level,
@@ -171,10 +174,10 @@ impl Screen {
         writeln!(self.out, "{}", json_for_terminal(&serde_json::to_string(&line)?))
     }
 
-    fn start_line(&mut self, unix_micros: u64, source: Source) -> io::Result<()> {
+    fn start_line(&mut self, received: Received, source: Source) -> io::Result<()> {
         self.end_line()?;
         let label = if self.sources.len() > 1 { format!("[{source}] ") } else { String::new() };
-        match self.time(unix_micros) + &label {
+        match self.time(received) + &label {
             prefix if prefix.is_empty() => Ok(()),
             prefix => write!(self.out, "{}", self.style().dim().apply_to(prefix)),
         }
@@ -184,10 +187,10 @@ impl Screen {
         self.mid_line.take().map_or(Ok(()), |_| writeln!(self.out))
     }
 
-    fn time(&self, unix_micros: u64) -> String {
+    fn time(&self, received: Received) -> String {
         match self.layout {
-            Layout::Text { time: Time::OfDay, .. } => clock::time_of_day(unix_micros) + " ",
-            Layout::Text { time: Time::WithDate, .. } => clock::date_and_time(unix_micros) + " ",
+            Layout::Text { time: Time::OfDay, .. } => clock::time_of_day(received.unix_micros) + " ",
+            Layout::Text { time: Time::WithDate, .. } => clock::date_and_time(received.unix_micros) + " ",
             _ => String::new(),
         }
     }

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use super::printer::Printer;
 use super::{Args, clock};
 use crate::cli::report::{Exit, remarks};
+use crate::clock::Deadline;
 use crate::console::Filter;
 use crate::limits::MAX_CRASH_DUMPS;
 use crate::ops::control::{self, Motion};
-use crate::ops::verdict::{Deadline, Ending, Outcome, Verdict, Watch};
+use crate::ops::verdict::{Ending, Outcome, Verdict, Watch};
 use crate::ops::{console, stack};
 use crate::session::{Reason, SessionHandle, State};
 use base::Job;
@@ -31,7 +32,7 @@ pub enum Ended {
 
 /// Watches until the printer has matched or is done, `span` has passed, or the firmware ends in a way that `args` heeds.
 pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Option<Duration>, job: &Job) -> Ended {
-    let deadline = span.map(|span| Deadline::after(span, handle));
+    let deadline = span.map(|span| handle.clock().unhurried_deadline(span));
     let is_late = || deadline.as_ref().is_some_and(Deadline::has_passed);
     let must_end = || printer.is_done() || printer.matched().is_some() || is_late() || job.is_cancelled();
     let new_watch = |earlier_resets| {
@@ -75,7 +76,7 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Optio
         if explain_at.take_if(|time| Instant::now() >= *time).is_some() {
             watcher.explain_silence();
         }
-        handle.awaiting(|| std::thread::sleep(BETWEEN_LOOKS));
+        let _ = handle.awaiting(|| handle.clock().dwell(BETWEEN_LOOKS, job));
     }
     if job.is_cancelled() || printer.is_done() {
         return Ended::Quietly;
@@ -166,12 +167,13 @@ impl Watcher<'_> {
         // A session halts a locked-up core whenever it sees one, so we detach until the watchdog may have fired.
         if control::release_if_halted(self.handle, self.job) == Ok(true) {
             self.stand_back = (self.stand_back * 4).clamp(Duration::from_secs(1), LONGEST_WATCHDOG);
-            let left = Instant::now();
-            while left.elapsed() < self.stand_back && !must_end() {
-                std::thread::sleep(BETWEEN_LOOKS);
+            let (clock, job) = (self.handle.clock(), self.job);
+            let returning = clock.unhurried_deadline(self.stand_back);
+            while !returning.has_passed() && !must_end() {
+                let _ = clock.dwell(BETWEEN_LOOKS, job);
             }
             while control::refresh(self.handle, self.job).is_err() && !must_end() {
-                std::thread::sleep(Duration::from_millis(500));
+                let _ = clock.dwell(Duration::from_millis(500), job);
             }
         }
     }

@@ -5,7 +5,7 @@ mod shape;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use defmt_decoder::{Encoding, Frame, Locations};
 use shape::{Misfit, Shapes};
@@ -87,7 +87,7 @@ pub struct Decoder {
     unfinished: Vec<u8>,
     framing: Framing,
     bad_frames: u64,
-    reported: (u64, Option<Instant>),
+    reported: (u64, Option<Duration>),
 }
 
 impl Decoder {
@@ -124,13 +124,15 @@ impl Decoder {
         let (reported, reported_at) = self.reported;
         let problem = if self.framing == Framing::Lost && reported_at.is_none() {
             "defmt lost its place, and the raw encoding cannot find it again until a reset. Use rzCOBS".into()
-        } else if self.bad_frames > reported && reported_at.is_none_or(|time| time.elapsed() >= BETWEEN_WARNINGS) {
+        } else if self.bad_frames > reported
+            && reported_at.is_none_or(|time| console.clock().now() >= time + BETWEEN_WARNINGS)
+        {
             format!("malformed defmt frames skipped so far: {}. Bytes were lost", self.bad_frames)
         } else {
             return;
         };
         console.warn(&format!("{}: {problem}, or the ELF file is not the build that is running", self.source));
-        self.reported = (self.bad_frames, Some(Instant::now()));
+        self.reported = (self.bad_frames, Some(console.clock().now()));
     }
 
     fn push_raw(&mut self, bytes: &[u8]) -> Vec<Logged> {

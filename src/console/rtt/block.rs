@@ -18,6 +18,12 @@ const FLAGS: u32 = 20;
 const MODE_MASK: u32 = 3;
 const MODE_BLOCKING: u32 = 2;
 
+/// The words that change when the block at `address` is set up, and when one of its first `channels` is written to.
+pub fn telling_words(address: u32, channels: u32) -> impl Iterator<Item = u32> {
+    let write_offsets = (0..channels).map(|channel| FIRST_WRITE_OFFSET + channel * RING_BYTES);
+    [0].into_iter().chain(write_offsets).map(move |offset| address.wrapping_add(offset))
+}
+
 /// One channel's descriptor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ring {

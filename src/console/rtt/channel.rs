@@ -5,7 +5,7 @@
 //! copy of these, called the witness, is compared with the ring after each read.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::block::Ring;
 use crate::console::firmware::Ram;
@@ -38,7 +38,7 @@ pub struct Channel {
     witness: Vec<u8>,
     /// After an overrun: how many of the newest bytes to try to save.
     salvage: Option<u32>,
-    warned_at: Option<Instant>,
+    warned_at: Option<Duration>,
 }
 
 pub fn name_of(ring: &Ring, link: &mut dyn Link, ram: &Ram) -> String {
@@ -161,8 +161,9 @@ impl Channel {
     }
 
     fn warn(&mut self, streams: &Streams, problem: &str) {
-        if self.warned_at.is_none_or(|time| time.elapsed() >= BETWEEN_WARNINGS) {
-            self.warned_at = Some(Instant::now());
+        let now = streams.console.clock().now();
+        if self.warned_at.is_none_or(|time| now >= time + BETWEEN_WARNINGS) {
+            self.warned_at = Some(now);
             streams.console.warn(&format!("RTT channel {} {problem}", self.number));
         }
     }

@@ -94,6 +94,11 @@ impl Rtt {
         self.status = RttStatus { state, address, ..RttStatus::default() };
     }
 
+    pub fn words_to_watch(&self) -> Vec<u32> {
+        let channels = self.open.as_ref().map_or(1, |open| open.up_count) as u32;
+        self.firmware.places.iter().flat_map(|place| block::telling_words(place.address, channels)).collect()
+    }
+
     /// Says whether there may be more to do at once.
     pub fn poll(&mut self, link: &mut dyn Link, streams: &mut Streams) -> Result<bool> {
         let mut corrupt = None;
@@ -205,7 +210,7 @@ impl Rtt {
     }
 
     fn scan(&mut self, link: &mut dyn Link, streams: &Streams) -> Result<bool> {
-        let hits = match self.scanner.as_mut().map(|scanner| scanner.step(link)) {
+        let hits = match self.scanner.as_mut().map(|scanner| scanner.step(link, streams.console.clock())) {
             None | Some(Step::Resting) => return Ok(false),
             Some(Step::Scanning) => return Ok(true),
             Some(Step::Done(hits)) => hits,

@@ -1,8 +1,9 @@
 //! Searches RAM for the RTT signature, a piece at a time so that the worker stays free for calls.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::block::SIGNATURE;
+use crate::clock::Clock;
 use crate::console::Link;
 use base::AddressRange;
 
@@ -23,7 +24,7 @@ pub struct Scanner {
     next: usize,
     hits: Vec<u32>,
     rest: Duration,
-    resting_until: Option<Instant>,
+    resting_until: Option<Duration>,
 }
 
 impl Scanner {
@@ -42,8 +43,8 @@ impl Scanner {
         self.hits.clear();
     }
 
-    pub fn step(&mut self, link: &mut dyn Link) -> Step {
-        if self.resting_until.is_some_and(|until| Instant::now() < until) {
+    pub fn step(&mut self, link: &mut dyn Link, clock: &Clock) -> Step {
+        if self.resting_until.is_some_and(|until| clock.now() < until) {
             return Step::Resting;
         }
         if let Some(piece) = self.pieces.get(self.next) {
@@ -57,7 +58,7 @@ impl Scanner {
             return Step::Scanning;
         }
         self.next = 0;
-        self.resting_until = Some(Instant::now() + self.rest);
+        self.resting_until = Some(clock.now() + self.rest);
         self.rest = LONGEST_REST.min(self.rest * 2);
         self.hits.dedup();
         Step::Done(std::mem::take(&mut self.hits))
@@ -67,7 +68,7 @@ impl Scanner {
     pub fn all(&mut self, link: &mut dyn Link) -> Vec<u32> {
         self.restart();
         loop {
-            if let Step::Done(hits) = self.step(link) {
+            if let Step::Done(hits) = self.step(link, &Clock::default()) {
                 return hits;
             }
         }

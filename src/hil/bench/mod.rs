@@ -20,7 +20,7 @@ mod capture;
 mod pin;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub use analog::Wave;
 pub use buses::{Can, Sensor};
@@ -133,9 +133,10 @@ impl Bench<'_> {
         what: &str,
         attempt: impl Fn(&Instruments, Duration) -> base::Result<Option<T>>,
     ) -> Result<T> {
-        let (timeout, started) = (self.board.timeout(), Instant::now());
+        let timeout = self.board.timeout();
+        let deadline = self.board.session().clock().unhurried_deadline(timeout);
         loop {
-            let is_last = started.elapsed() >= timeout || self.board.session().status().is_over();
+            let is_last = deadline.has_passed() || self.board.session().status().is_over();
             match self.with(|instruments| attempt(instruments, WAIT_SLICE))? {
                 Some(found) => return Ok(found),
                 None if is_last => return Err(self.board.not_seen(what, timeout)),

@@ -24,6 +24,10 @@ pub trait Wire: Send + Sync {
     fn send(&self, bytes: &[u8]) -> io::Result<()>;
     /// Appends what has come, waiting only briefly for it. The end of the stream is an error.
     fn receive(&self, into: &mut Vec<u8>) -> io::Result<()>;
+    /// Whether the pod is in this process, where its time may run far ahead of a thread that receives.
+    fn is_in_process(&self) -> bool {
+        false
+    }
     /// Says that nothing more will be sent.
     fn hang_up(&self);
 }

@@ -42,13 +42,33 @@ pub struct Uart {
 struct Log {
     bytes: VecDeque<u8>,
     forgotten: u64,
+    /// A connection to a pod in this process, which readers empty themselves so that they miss nothing sent so far.
+    direct: Option<Connection>,
+}
+
+impl Log {
+    fn append(&mut self, bytes: Vec<u8>) {
+        self.bytes.extend(bytes);
+        let excess = self.bytes.len().saturating_sub(limits::POD_UART_KEPT_BYTES);
+        self.bytes.drain(..excess);
+        self.forgotten += excess as u64;
+    }
+
+    fn catch_up(&mut self) {
+        let Some(mut connection) = self.direct.take() else { return };
+        let is_open = connection.wire.receive(&mut connection.unread).is_ok();
+        self.append(std::mem::take(&mut connection.unread));
+        self.direct = is_open.then_some(connection);
+    }
 }
 
 struct Proxy {
     settings: UartSettings,
     wire: Arc<dyn Wire>,
     stop: Arc<AtomicBool>,
+    /// None for a pod in this process.
     reader: Option<JoinHandle<()>>,
+    log: Arc<Mutex<Log>>,
     /// How many `+` the bytes sent so far end with.
     pluses: usize,
 }
@@ -65,13 +85,15 @@ impl Uart {
 
     /// The number of bytes received so far.
     pub fn end(&self) -> u64 {
-        let log = self.log.lock();
+        let mut log = self.log.lock();
+        log.catch_up();
         log.forgotten + log.bytes.len() as u64
     }
 
     /// The bytes from `place` on, and where they start, which is later if some are no longer kept.
     pub fn since(&self, place: u64) -> (u64, Vec<u8>) {
-        let log = self.log.lock();
+        let mut log = self.log.lock();
+        log.catch_up();
         let skipped = place.saturating_sub(log.forgotten).min(log.bytes.len() as u64);
         (log.forgotten + skipped, log.bytes.range(skipped as usize..).copied().collect())
     }
@@ -119,12 +141,16 @@ impl Commands<'_> {
         connection
             .ask::<IgnoredAny>(self.job, &json!({"cmd": "uart_proxy_start", "rx": rx, "tx": tx, "baud": baud}))?;
         let (wire, log, stop) = (connection.wire.clone(), self.pod.uart.log.clone(), Arc::new(AtomicBool::new(false)));
-        let stopped = stop.clone();
+        if wire.is_in_process() {
+            log.lock().direct = Some(connection);
+            return Ok(Proxy { settings, wire, stop, reader: None, log, pluses: 0 });
+        }
+        let (stopped, filled) = (stop.clone(), log.clone());
         let reader = thread::Builder::new()
             .name("pod uart".into())
-            .spawn(move || listen(connection, &log, &stopped))
+            .spawn(move || listen(connection, &filled, &stopped))
             .map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot start a thread: {cause}")))?;
-        Ok(Proxy { settings, wire, stop, reader: Some(reader), pluses: 0 })
+        Ok(Proxy { settings, wire, stop, reader: Some(reader), log, pluses: 0 })
     }
 }
 
@@ -134,12 +160,7 @@ fn closed() -> Error {
 
 fn listen(mut connection: Connection, log: &Mutex<Log>, stop: &AtomicBool) {
     loop {
-        let mut log = log.lock();
-        log.bytes.extend(connection.unread.drain(..));
-        let excess = log.bytes.len().saturating_sub(limits::POD_UART_KEPT_BYTES);
-        log.bytes.drain(..excess);
-        log.forgotten += excess as u64;
-        drop(log);
+        log.lock().append(std::mem::take(&mut connection.unread));
         if stop.load(Ordering::Relaxed) || connection.wire.receive(&mut connection.unread).is_err() {
             return connection.close();
         }
@@ -148,7 +169,9 @@ fn listen(mut connection: Connection, log: &Mutex<Log>, stop: &AtomicBool) {
 
 impl Proxy {
     fn is_alive(&self) -> bool {
-        self.reader.as_ref().is_some_and(|reader| !reader.is_finished())
+        let mut log = self.log.lock();
+        log.catch_up();
+        log.direct.is_some() || self.reader.as_ref().is_some_and(|reader| !reader.is_finished())
     }
 }
 
@@ -157,5 +180,8 @@ impl Drop for Proxy {
         self.stop.store(true, Ordering::Relaxed);
         // The pins are free once the reader has closed the connection. Its panic would have been reported already.
         let _ = self.reader.take().map(JoinHandle::join);
+        let mut log = self.log.lock();
+        log.catch_up();
+        log.direct.take().iter_mut().for_each(Connection::close);
     }
 }

@@ -99,6 +99,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         close();
         return Ok(Report { build, plan: Some(plan?), next: Some(NEEDS_CONFIRM), ..Report::default() });
     }
+    let _hurry = handle.clock().hurry();
     let (flashed, from) = run::flash_and_listen(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
     call.job.report("running", 0, None);
     let verdict = run::until(&handle, from, pattern.as_ref(), Limit::Duration(timeout), &call.job)?;

@@ -1,11 +1,13 @@
 //! Takes samples on the probe's worker at a steady rate, in short turns so that other calls and the console get theirs.
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::statistics::rounded;
+use crate::clock::Deadline;
 use crate::limits::{MAX_SAMPLES, MAX_WAIT};
 use crate::session::{Session, SessionHandle};
 use base::{Error, ErrorCode, Job, Result};
@@ -75,8 +77,9 @@ pub(super) fn sample<T: Send + 'static>(
     job: &Job,
     take: impl Fn(&mut Session) -> Result<T> + Clone + Send + 'static,
 ) -> Result<(Timed<T>, Achieved)> {
-    let first = take.clone();
-    let (started, value) = handle.run(job, move |session| Ok((Instant::now(), first(session)?)))?;
+    let (first, clock) = (take.clone(), handle.clock().clone());
+    let (started, value) =
+        handle.run(job, move |session| Ok((Arc::new(clock.deadline(schedule.duration)), first(session)?)))?;
     let mut samples = vec![(Duration::ZERO, value)];
     let mut ended_early = None;
     loop {
@@ -85,13 +88,17 @@ pub(super) fn sample<T: Send + 'static>(
             break;
         }
         let due = schedule.after(samples.last().map_or(Duration::ZERO, |(time, _)| *time));
-        if due.max(started.elapsed()) >= schedule.duration {
+        if due >= schedule.duration || started.has_passed() {
             break;
         }
         job.report("sampling", started.elapsed().as_millis() as u64, Some(schedule.duration.as_millis() as u64));
-        job.sleep(due.saturating_sub(started.elapsed()))?;
-        let take = take.clone();
-        match handle.run(job, move |session| turn(schedule, started, || take(session))) {
+        while started.elapsed() < due && !started.has_passed() {
+            started.pause(due.saturating_sub(started.elapsed()), job)?;
+        }
+        // The worker cannot pass a simulated board's time, so there a turn is one sample.
+        let length = if handle.clock().is_driven() { Duration::ZERO } else { TURN };
+        let (take, started) = (take.clone(), started.clone());
+        match handle.run(job, move |session| turn(schedule, &started, length, || take(session))) {
             Ok(more) => samples.extend(more),
             Err(cause) if cause.code == ErrorCode::Cancelled => return Err(cause),
             // Keep the samples so far: those from just before a lost link are often the ones that matter.
@@ -118,14 +125,20 @@ pub(super) fn sample<T: Send + 'static>(
 }
 
 /// One sample now, and any others that fall due before the turn is over.
-fn turn<T>(schedule: Schedule, started: Instant, mut take: impl FnMut() -> Result<T>) -> Result<Timed<T>> {
-    let end = schedule.duration.min(started.elapsed() + TURN);
+fn turn<T>(
+    schedule: Schedule,
+    started: &Deadline,
+    length: Duration,
+    mut take: impl FnMut() -> Result<T>,
+) -> Result<Timed<T>> {
+    let end = schedule.duration.min(started.elapsed() + length);
     let mut samples = Vec::new();
     loop {
         let time = started.elapsed();
         samples.push((time, take()?));
         let due = schedule.after(time);
-        if due.max(started.elapsed()) >= end {
+        // A simulated board may stand still meanwhile.
+        if due.max(started.elapsed()) >= end || samples.len() > 1 && time == samples[samples.len() - 2].0 {
             return Ok(samples);
         }
         std::thread::sleep(due.saturating_sub(started.elapsed()));

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Deadline, look};
+use super::look;
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::analysis::unwind::Exception;
 use crate::chip::cortex_m::scs::{ICSR, SCR};
@@ -17,7 +17,8 @@ use base::{Job, Result};
 
 /// The core is sampled for this long without being halted, and then as long again with the tripwire.
 const STAGE: Duration = Duration::from_secs(1);
-const BETWEEN_SAMPLES: Duration = Duration::from_micros(700);
+/// No round number, which would keep step with the firmware's timers.
+const BETWEEN_SAMPLES: Duration = Duration::from_nanos(701_003);
 const LONGEST_CRITICAL_SECTION: Duration = Duration::from_millis(200);
 const SLEEP_ON_EXIT: u32 = 1 << 1;
 /// ICSR's VECTPENDING field.
@@ -117,7 +118,7 @@ fn leaves_handlers(
     samples: &mut BTreeMap<u16, u32>,
     job: &Job,
 ) -> Result<bool> {
-    let deadline = Deadline::after(STAGE, handle);
+    let deadline = handle.clock().deadline(STAGE);
     let mut sleeps_inside = false;
     while !deadline.has_passed() {
         let (exception, status) = (look::active_exception(handle, job)?, handle.status());
@@ -132,15 +133,15 @@ fn leaves_handlers(
             }
         }
         *samples.entry(exception.0).or_default() += 1;
-        job.sleep(BETWEEN_SAMPLES)?;
+        deadline.pause(BETWEEN_SAMPLES, job)?;
     }
-    Ok(false)
+    deadline.check_covered().map(|()| false)
 }
 
 /// For a running core that was seen with interrupts masked: a warning, if one of them is kept waiting all the while.
 /// It is no failure, because some firmware masks them for good and polls.
 pub fn starved_interrupt(handle: &SessionHandle, job: &Job) -> Result<Option<String>> {
-    let deadline = Deadline::after(LONGEST_CRITICAL_SECTION, handle);
+    let deadline = handle.clock().deadline(LONGEST_CRITICAL_SECTION);
     loop {
         let icsr = look::word(handle, ICSR, job)?.unwrap_or(0);
         let pending = Exception(((icsr & PENDING_EXCEPTION) >> 12) as u16);
@@ -157,7 +158,7 @@ pub fn starved_interrupt(handle: &SessionHandle, job: &Job) -> Result<Option<Str
                 )
             }));
         }
-        job.sleep(BETWEEN_SAMPLES)?;
+        deadline.pause(BETWEEN_SAMPLES, job)?;
     }
 }
 

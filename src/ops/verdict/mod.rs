@@ -2,7 +2,6 @@
 //!
 //! A [`Watch`] notices during a wait that the firmware cannot go on, and gives the [`Verdict`] when the wait ends.
 
-mod deadline;
 mod handlers;
 mod look;
 mod resets;
@@ -12,7 +11,6 @@ mod watch;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use deadline::Deadline;
 pub use look::diagnose;
 pub use simulator::not_simulated;
 pub use watch::Watch;

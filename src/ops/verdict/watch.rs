@@ -1,9 +1,9 @@
 //! Looks at running firmware during a wait, and gathers the evidence for the verdict when the wait ends.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::resets::{self, Resets};
-use super::{Deadline, Ending, Evidence, Verdict, handlers, look, simulator};
+use super::{Ending, Evidence, Verdict, handlers, look, simulator};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::console::Cursor;
 use crate::ops::describe;
@@ -24,15 +24,15 @@ pub struct Watch<'a> {
     job: &'a Job,
     earlier_resets: u64,
     halts_only_on_suspicion: bool,
-    next_look: Instant,
-    next_review: Option<Instant>,
+    next_look: Duration,
+    next_review: Option<Duration>,
     was_suspicious: bool,
 }
 
 impl<'a> Watch<'a> {
     /// Judges the whole run, from when the debugger last started the firmware or attached to it.
     pub fn of_run(handle: &'a SessionHandle, job: &'a Job) -> Self {
-        let next_look = Instant::now() + BETWEEN_LOOKS;
+        let next_look = handle.clock().now() + BETWEEN_LOOKS;
         Self {
             handle,
             job,
@@ -71,7 +71,7 @@ impl<'a> Watch<'a> {
     /// For a wait with no time limit, which a hang must end too.
     #[must_use]
     pub fn open_ended(self) -> Self {
-        Self { next_review: Some(Instant::now() + BETWEEN_REVIEWS), ..self }
+        Self { next_review: Some(self.handle.clock().now() + BETWEEN_REVIEWS), ..self }
     }
 
     /// Why the link is down, unless it is up or the firmware has switched the simulated debug port off.
@@ -84,11 +84,11 @@ impl<'a> Watch<'a> {
         if self.handle.status().is_over() {
             return true;
         }
-        if Instant::now() < self.next_look || self.cut_off().is_some() {
+        if self.handle.clock().now() < self.next_look || self.cut_off().is_some() {
             return false;
         }
         let has_failed = self.has_failed().unwrap_or(false);
-        self.next_look = Instant::now() + BETWEEN_LOOKS;
+        self.next_look = self.handle.clock().now() + BETWEEN_LOOKS;
         has_failed
     }
 
@@ -98,10 +98,10 @@ impl<'a> Watch<'a> {
         {
             return Ok(true);
         }
-        if self.next_review.is_some_and(|due| Instant::now() >= due) {
+        if self.next_review.is_some_and(|due| self.handle.clock().now() >= due) {
             let review = Self::of_run(handle, job).after_resets(Self::resets(handle)).unobtrusive();
             let verdict = review.verdict(Ending::Elapsed);
-            self.next_review = Some(Instant::now() + BETWEEN_REVIEWS);
+            self.next_review = Some(self.handle.clock().now() + BETWEEN_REVIEWS);
             return Ok(!verdict?.ok);
         }
         // It must look stuck twice in a row, because some projects' `Error_Handler` returns.
@@ -136,10 +136,10 @@ impl<'a> Watch<'a> {
     /// Lets the firmware run on after the text that ends at `end`, and says whether it reset.
     fn resets_after_match(&self, end: Cursor) -> Result<bool> {
         let (handle, before) = (self.handle, Self::resets(self.handle));
-        let deadline = Deadline::after(AFTER_MATCH, handle);
+        let deadline = handle.clock().deadline(AFTER_MATCH);
         handle.awaiting(|| -> Result<()> {
             while !deadline.has_passed() && !handle.status().is_over() {
-                self.job.sleep(SETTLE_CHECK)?;
+                deadline.pause(SETTLE_CHECK, self.job)?;
             }
             Ok(())
         })?;

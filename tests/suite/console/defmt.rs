@@ -70,7 +70,10 @@ fn both_versions_and_encodings_decode_a_byte_at_a_time() {
         );
         let records = rig.console.records(Cursor::START, page.cursor).unwrap();
         for anchored in ["^ready$", "^WARN +ready$"] {
-            assert!(Search::new(Filter::Defmt, pattern(anchored).ok()).feed(&records).is_some(), "{anchored}");
+            assert!(
+                Search::new(Filter::Defmt, pattern(anchored).ok()).feed(&records, std::time::Duration::ZERO).is_some(),
+                "{anchored}"
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Sessions and run control.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -117,23 +117,24 @@ fn clean_up(call: &Call, mut arguments: Arguments) -> Result<Value> {
 
 fn wait_for_state(call: &Call, mut arguments: Arguments, go_first: bool) -> Result<Value> {
     let desired = take_number(&mut arguments, "desired_state", 0)?;
-    let deadline = Instant::now() + limits::wait_from_ms(take_number(&mut arguments, "timeout_ms", 5000)?.into())?;
+    let timeout = limits::wait_from_ms(take_number(&mut arguments, "timeout_ms", 5000)?.into())?;
     check_core(&mut arguments)?;
     no_more(arguments, &["poll_interval_ms"])?;
     let session = call.session(&None)?;
     if go_first {
         call.invoke("debug_run", json!({"wait_for_stop_ms": 0}))?;
     }
+    let deadline = session.clock().deadline(timeout);
     loop {
         let status = call.invoke("debug_session_status", json!({"session_id": session.id()}))?;
         let state = core_state(&status);
         let data = json!({"state": state, "reason": status["reason"], "location": status["location"]});
         if state == desired {
             return Ok(envelope(data));
-        } else if Instant::now() >= deadline {
+        } else if deadline.has_passed() {
             let error = json!({"code": ErrorCode::Timeout, "message": format!("the core's state is still {state}"), "retryable": true});
             return Ok(json!({"ok": false, "data": data, "error": error}));
         }
-        call.job.sleep(Duration::from_millis(10))?;
+        deadline.pause(Duration::from_millis(10), &call.job)?;
     }
 }

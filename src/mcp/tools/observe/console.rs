@@ -27,6 +27,9 @@ pub struct ReadArgs {
     /// Default 5000 with until, else 0
     timeout_ms: Option<u64>,
     max_bytes: Option<usize>,
+    /// Start lines with the time
+    #[serde(default)]
+    timestamps: bool,
     /// Serial port; default the probe's
     port: Option<String>,
     baud: Option<u32>,
@@ -71,7 +74,7 @@ pub fn read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
     let rtt_address = args.rtt_address.as_deref().map(str::parse).transpose()?;
     let setup = Setup { filter, port, baud: args.baud, swo_clock_hz: args.swo_clock_hz, rtt_address };
     let handle = call.session(&args.session_id)?;
-    let log = handle.console().folding();
+    let log = if args.timestamps { handle.console().with_times() } else { handle.console().folding() };
     let (log, from) = args.cursor.map_or_else(|| log.unread(filter), |cursor| (log.clone(), Cursor(cursor)));
     if from > log.end() {
         return Err(Error::invalid_argument(format!("cursor {} is past the end of this session's console", from.0))

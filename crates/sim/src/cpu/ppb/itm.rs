@@ -175,6 +175,11 @@ impl Cpu {
         itm.tapped.replace(Vec::new()).unwrap_or_default()
     }
 
+    /// How much [`Cpu::tap_itm`] would give.
+    pub fn tapped_itm_bytes(&self) -> usize {
+        self.debug.itm.tapped.as_ref().map_or(0, Vec::len)
+    }
+
     /// The core's clock divided by this is the baud rate of SWO.
     pub fn swo_divisor(&self) -> u32 {
         self.debug.itm.prescaler + 1
