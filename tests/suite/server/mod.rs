@@ -19,6 +19,7 @@ mod round_trips;
 mod runbook;
 mod sessions;
 mod stepping;
+mod time;
 mod verdicts;
 mod watchpoints;
 

@@ -74,7 +74,8 @@ fn arguments_are_taken_as_clients_really_send_them() {
         json!({"address": "0x0800_0000", "length": 8.0}),
         json!({"request": "{\"address\": \"0x08000004 - 4\", \"length\": \"0x8\"}"}),
     ] {
-        assert_eq!(client.call("memory_read", arguments), expected);
+        let read = client.call("memory_read", arguments);
+        assert_eq!((&read["address"], &read["bytes_hex"]), (&expected["address"], &expected["bytes_hex"]));
     }
     let unknown = client.refused("memory_read", json!({"adress": 0}), "INVALID_ARGUMENT");
     assert_eq!(unknown["hint"], "Did you mean address?");

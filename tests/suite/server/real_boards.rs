@@ -100,6 +100,7 @@ fn a_watchdog_is_frozen_during_a_halt_unless_the_user_says_otherwise() {
     for (device, freeze) in [(F401, true), ("STM32G071RB", true), ("STM32F103RB", true), (F401, false)] {
         let rig = Rig::new(device, "lock-step", |settings| settings.no_freeze = !freeze);
         rig.board.load_flash(FLASH, &start_watchdog).unwrap();
+        rig.board.run_for(Duration::from_millis(1));
         let connected = rig.call("debug_connect", json!({}));
         assert_eq!(connected["frozen_while_halted"].to_string().contains("IWDG"), freeze, "{connected}");
         assert_eq!(connected["frozen_while_halted"].to_string().contains("TIM1"), freeze, "{connected}");
