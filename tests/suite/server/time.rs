@@ -83,6 +83,7 @@ fn a_day_of_sleep_needs_no_day() {
         Default::default(),
     )
     .unwrap();
+    rig.call("debug_connect", json!({}));
     let mut last = Value::Null;
     for _ in 0..24 {
         last = rig.call("debug_run", json!({"wait_for_stop_ms": 3_600_000}));
