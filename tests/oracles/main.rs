@@ -13,3 +13,5 @@ mod instruments;
 mod project;
 mod server;
 mod symbols;
+#[cfg(target_os = "linux")]
+mod usb;

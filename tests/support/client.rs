@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use rmcp::model::{CallToolRequestParams, CallToolResult, ProtocolVersion, Tool};
@@ -10,6 +10,7 @@ use rmcp::service::{ClientLifecycleMode, Peer, RoleClient, RunningService, serve
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::usb::UsbBoard;
 use super::{repository, stm32_mcp};
 
 /// Far longer than any call needs, so that a hang fails a test instead of stalling the suite.
@@ -44,6 +45,8 @@ impl ClientBuilder {
     }
 
     pub fn start(self) -> Client {
+        // The server sees the probes that are plugged in later only if their bus is there when it starts.
+        drop(UsbBoard::if_wanted("STM32F401RE", "lock-step"));
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let (child, service) = runtime.block_on(async {
             let mut command = tokio::process::Command::from(self.command);
@@ -51,7 +54,14 @@ impl ClientBuilder {
             let pipes = (child.stdout.take().unwrap(), child.stdin.take().unwrap());
             (child, serve_client_with_lifecycle((), pipes, self.lifecycle).await.unwrap())
         });
-        Client { service: Some(service), child, tools: OnceLock::new(), runtime, folder: self.folder }
+        Client {
+            service: Some(service),
+            child,
+            tools: OnceLock::new(),
+            runtime,
+            folder: self.folder,
+            usb: Mutex::new(None),
+        }
     }
 }
 
@@ -62,6 +72,7 @@ pub struct Client {
     tools: OnceLock<Vec<Tool>>,
     runtime: tokio::runtime::Runtime,
     folder: TempDir,
+    usb: Mutex<Option<UsbBoard>>,
 }
 
 impl Client {
@@ -78,7 +89,10 @@ impl Client {
 
     /// Flashes `image` to a simulated `device`, and leaves a session halted at the reset vector.
     pub fn boot(&self, device: &str, image: &Path) {
-        self.call("debug_connect", json!({"probe": "sim", "device": device, "elf_path": image}));
+        let usb = UsbBoard::if_wanted(device, "");
+        let probe = usb.as_ref().map_or("sim".into(), |usb| usb.probe.clone());
+        *self.usb.lock().unwrap() = usb;
+        self.call("debug_connect", json!({"probe": probe, "device": device, "elf_path": image}));
         let flashed = self.call("flash_program", json!({"file": image, "confirm": true, "run": false}));
         assert_eq!(flashed["ok"], true, "{flashed}");
     }

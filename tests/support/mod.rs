@@ -7,6 +7,7 @@ mod programs;
 mod rust_firmware;
 mod seeded;
 mod snapshot;
+pub mod usb;
 
 pub use client::{Client, ClientBuilder};
 pub use programs::{SimServer, compile, image, line_of, memory_mib, mib_in, output_of, repository, stm32_mcp};

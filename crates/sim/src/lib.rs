@@ -27,6 +27,7 @@ mod uart;
 mod waiting;
 
 pub use board::Board;
+pub use debug_port::{Refusal, Request};
 pub use device::device_names;
 pub use dice::Dice;
 pub use error::Error;
@@ -38,7 +39,7 @@ pub use observations::{
 };
 pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer, option_names, unique_id};
 pub use pins::{Pin, Pins};
-pub use probe::LinkFault;
+pub use probe::{LinkFault, Wires};
 pub use server::Server;
 pub use signals::Irq;
 pub use time::Time;

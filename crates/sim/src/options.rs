@@ -42,6 +42,8 @@ pub struct LinkOptions {
     /// Every so many accesses to the access port, one is answered with WAIT a few times.
     pub wait_every: Option<u64>,
     pub fault_at: Option<u64>,
+    /// The fastest SWD clock that the wires carry without loss.
+    pub most_khz: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -134,6 +136,7 @@ const SETTINGS: &[Setting] = &[
     ("stall-at", 1, WORD, |options, packet| options.link.stall_at = Some(packet)),
     ("wait-every", 1, WORD, |options, accesses| options.link.wait_every = Some(accesses)),
     ("fault-at", 1, WORD, |options, access| options.link.fault_at = Some(access)),
+    ("swd-khz", 1, 200_000, |options, khz| options.link.most_khz = Some(khz)),
     ("hse-hz", 1_000_000, 50_000_000, |options, hz| options.hse_hz = Some(hz as u32)),
     ("seed", 0, WORD, |options, seed| options.seed = seed),
     ("serial", 0, WORD, |options, serial| options.serial = serial as u32),

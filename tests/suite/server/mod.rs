@@ -32,6 +32,7 @@ use stm32_mcp::internals::mcp::{Call, Toolbox};
 use stm32_mcp::internals::probe::simulated;
 use stm32_mcp::internals::settings::Settings;
 
+use crate::support::usb::UsbBoard;
 use crate::support::{Client, image, line_of};
 
 const F401: &str = "STM32F401RE";
@@ -76,6 +77,7 @@ fn await_word(client: &Client, address: &str, test: impl Fn(u32) -> bool) {
 pub struct Rig {
     pub board: Board,
     toolbox: Arc<Toolbox>,
+    usb: Option<UsbBoard>,
 }
 
 impl Rig {
@@ -83,11 +85,15 @@ impl Rig {
         static BOARDS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
         let label = BOARDS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         let probe = format!("sim:{}#server{label}", if options.is_empty() { "wall-clock" } else { options });
-        let mut settings =
-            Settings { probes: vec![probe.clone()], device: None, ..Settings::from_environment().unwrap() };
+        let usb = UsbBoard::if_wanted(device, options);
+        let (probe, board) = match &usb {
+            Some(usb) => (usb.probe.clone(), usb.board.clone()),
+            None => (probe.clone(), simulated::board(&probe, Some(device)).unwrap()),
+        };
+        let mut settings = Settings { probes: vec![probe], device: None, ..Settings::from_environment().unwrap() };
         settings.roots.allow(&std::env::temp_dir());
         adjust(&mut settings);
-        Self { board: simulated::board(&probe, Some(device)).unwrap(), toolbox: Toolbox::new(settings) }
+        Self { board, toolbox: Toolbox::new(settings), usb }
     }
 
     pub fn try_call(&self, tool: &str, arguments: Value) -> Result<Value, Value> {
@@ -95,6 +101,7 @@ impl Rig {
     }
 
     pub fn try_call_as(&self, job: Job, tool: &str, arguments: Value) -> Result<Value, Value> {
+        self.usb.iter().for_each(UsbBoard::revive);
         Toolbox::run(&Call::new(&self.toolbox, job, None), tool, arguments).map_err(|error| json!(error))
     }
 

@@ -3,9 +3,11 @@
 mod packet;
 mod swo;
 mod transfer;
+mod wires;
 
 use self::packet::Reader;
 use self::swo::Swo;
+pub use self::wires::Wires;
 use super::debug_port::Request;
 use super::machine::{Machine, ResetDriver};
 use super::options::LinkOptions;

@@ -33,6 +33,14 @@ impl Swo {
         }
     }
 
+    pub fn listen(&mut self, baud: Option<u32>) {
+        *self = Swo { mode: UART_MODE, baud: baud.unwrap_or(0), is_capturing: baud.is_some(), ..Swo::default() };
+    }
+
+    pub fn take(&mut self, most: usize) -> Vec<u8> {
+        self.buffer.drain(..most.min(self.buffer.len())).collect()
+    }
+
     /// `room` is what is left of the response packet.
     pub fn command(&mut self, command: u8, reader: &mut Reader, response: &mut Vec<u8>, room: usize) -> Option<()> {
         let status_of = |is_fine: bool| if is_fine { OK } else { FAILED };

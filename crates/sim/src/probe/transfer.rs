@@ -16,6 +16,8 @@ const READ_BUFFER: Request = Request { is_access_port: false, address: 0xC, valu
 const CLOCKS_PER_TRANSFER: u64 = 46;
 /// How often `wait-every` makes the chosen access answer WAIT.
 const INJECTED_WAITS: u16 = 3;
+/// Up to twice the clock that the wires carry, one transfer in this many is lost. Above that, all are.
+const MARGINAL_LOSS: u64 = 97;
 /// Retries of a value match that are simulated as one.
 const RETRIES_AT_ONCE: u16 = 8;
 
@@ -112,6 +114,12 @@ impl Exchange<'_> {
             return Err(Refusal::NoAnswer);
         }
         let probe = &mut *self.probe;
+        if let Some(most_hz) = probe.link.most_khz.map(|khz| 1000 * khz)
+            && u64::from(probe.clock_hz) > most_hz
+            && (u64::from(probe.clock_hz) > 2 * most_hz || probe.transfers.is_multiple_of(MARGINAL_LOSS))
+        {
+            return Err(Refusal::NoAnswer);
+        }
         if request.is_access_port {
             probe.port_accesses += 1;
             let waits = probe.link.wait_every.is_some_and(|every| probe.port_accesses.is_multiple_of(every));
