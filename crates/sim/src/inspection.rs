@@ -82,6 +82,10 @@ impl Board {
         self.with_machine(|machine| look(&machine.state.cpu))
     }
 
+    pub fn set_shortcuts(&self, shortcuts: crate::cpu::Shortcuts) {
+        self.with_machine(|machine| machine.cache.shortcuts = shortcuts);
+    }
+
     /// Starts recording afresh: coverage, and the last `depth` events.
     pub fn start_trace(&self, depth: usize) {
         self.with_machine(|machine| machine.trace = Some(Trace::new(depth)));

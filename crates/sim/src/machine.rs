@@ -18,7 +18,7 @@ use crate::soc::{Peripherals, Soc, SocState};
 use crate::time::{Time, earliest};
 
 const PC: u32 = 15;
-/// What one pass of the event loop costs the host, counted as this many instructions.
+/// What one pass of the event loop costs the host, counted as this many cycles.
 const WORK_PER_EVENT: u64 = 20;
 
 /// What the chip is doing, as far as its supply current goes.
@@ -56,7 +56,7 @@ pub struct Machine {
     pub state: MachineState,
     pub logs: Logs,
     pub trace: Option<Trace>,
-    cache: Box<Cache>,
+    pub cache: Box<Cache>,
 }
 
 impl Machine {
@@ -119,34 +119,33 @@ impl Machine {
         action(&mut Soc { chip, state: soc, logs, port: &mut cpu.port, memory, master: None, pc })
     }
 
-    /// Runs until `end`, or until about `work` instructions have been spent, and returns whether it got there.
-    /// Time in which the core is idle costs nothing.
+    /// Runs until `end`, or until about `work` cycles have been executed, and returns whether it got there.
+    /// Sleep and skipped loops cost nothing.
     pub fn run_until(&mut self, end: Time, work: &mut u64) -> bool {
         while self.now() < end {
             if *work == 0 {
                 return false;
             }
             let stop = self.state.soc.deadline().map_or(end, |deadline| deadline.min(end));
-            let instructions = self.state.cpu.instructions();
-            self.run_core(stop, *work);
-            *work = work.saturating_sub(self.state.cpu.instructions() - instructions + WORK_PER_EVENT);
+            self.run_core(stop, work);
+            *work = work.saturating_sub(WORK_PER_EVENT);
             self.with_soc(|soc| soc.catch_up());
             self.follow_core();
         }
         true
     }
 
-    fn run_core(&mut self, stop: Time, work: u64) {
+    fn run_core(&mut self, stop: Time, work: &mut u64) {
         let MachineState { cpu, memory, soc, .. } = &mut self.state;
         if soc.core_clock.hz() == 0 {
             return soc.core_clock.wait_until(stop);
         }
         // A core that wakes from Stop must not run on before the rest of the chip has woken too.
-        let busy = if soc.wires.power_mode == PowerMode::Run { work } else { 0 };
-        let affordable = cpu.idle_cycles(memory).map_or(u64::MAX, |idle| idle.saturating_add(busy));
+        let is_awake = soc.wires.power_mode == PowerMode::Run;
+        let allowed = if is_awake { u64::MAX } else { cpu.idle_cycles(memory).unwrap_or(u64::MAX) };
         let wanted = soc.core_clock.cycle_at(stop).saturating_sub(cpu.port.cycles());
         soc.run_ends = stop;
-        self.with_core(|cpu, bus| cpu.run(bus, wanted.min(affordable).max(1)));
+        self.with_core(|cpu, bus| cpu.run_within(bus, wanted.min(allowed).max(1), work));
         self.state.soc.run_ends = Time::ZERO;
     }
 

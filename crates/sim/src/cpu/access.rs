@@ -30,7 +30,7 @@ impl Cpu {
     /// Loads `BYTES` bytes, zero-extended.
     #[inline(always)]
     pub(super) fn load<const BYTES: u32>(&mut self, bus: &mut Bus, address: u32) -> Result<u32, Fault> {
-        match bus.memory.load_directly::<BYTES>(address) {
+        match bus.memory.load_directly(address, BYTES as u8) {
             Some(value) => Ok(value),
             None => self.load_as(bus, address, Size::of(BYTES as u8), self.regs.is_privileged()),
         }
@@ -39,7 +39,7 @@ impl Cpu {
     /// Stores the low `BYTES` bytes.
     #[inline(always)]
     pub(super) fn store<const BYTES: u32>(&mut self, bus: &mut Bus, address: u32, value: u32) -> Result<(), Fault> {
-        if bus.memory.store_directly::<BYTES>(address, value) {
+        if bus.memory.store_directly(address, BYTES as u8, value) {
             return Ok(());
         }
         self.store_as(bus, address, Size::of(BYTES as u8), value, self.regs.is_privileged())
@@ -126,17 +126,6 @@ impl Cpu {
         if allowed { Ok(()) } else { Err(Fault::INSTRUCTION_ACCESS_VIOLATION) }
     }
 
-    /// Like `check_execute` with the MPU on, but remembers the last 32 bytes that the MPU allowed.
-    #[inline(always)]
-    pub(super) fn check_cached_code(&self, cache: &mut Cache, address: u32) -> Result<(), Fault> {
-        let granule = address >> 5 << 1 | self.regs.is_privileged() as u32;
-        if !matches!(cache.last_executable, Some(last) if last == granule) {
-            self.check_execute(address)?;
-            cache.last_executable = self.mpu_applies(address).then_some(granule);
-        }
-        Ok(())
-    }
-
     fn check_data(&self, address: u32, intent: Intent, privileged: bool) -> Result<(), Fault> {
         if self.mpu_applies(address) && self.mpu.permits(address, intent, privileged) == Some(false) {
             return Err(Fault::data_access_violation(address));
@@ -174,10 +163,35 @@ impl Cpu {
         if access.master == Master::Core { self.regs.current_address() } else { self.regs.pc }
     }
 
-    /// After an access to memory that took the checked path, lets the next one to that page take the fast path.
-    fn open_page(&self, bus: &mut Bus, access: Access) {
-        if access.master == Master::Core && !self.checks_data {
-            bus.memory.open_page(access.address);
+    /// Closes the open lines if what decided that they may be reached has changed.
+    #[inline(always)]
+    pub(super) fn follow_regime(&mut self, cache: &mut Cache) {
+        let regime = if self.is_protected() { self.regime() } else { 0 };
+        if std::mem::take(&mut self.protection_changed) || regime != cache.lines.regime {
+            cache.lines.close_all();
+            cache.lines.regime = regime;
+        }
+    }
+
+    /// The state of the core that has a say in which accesses are allowed.
+    fn regime(&self) -> u8 {
+        1 | u8::from(self.regs.is_privileged()) << 1 | u8::from(self.is_above_faults()) << 2
+    }
+
+    #[inline(always)]
+    pub(super) fn is_protected(&self) -> bool {
+        self.mpu.is_enabled()
+    }
+
+    /// After an access that took the checked path to the memory at `kept_at`, lets the next ones in that line go direct.
+    pub(super) fn open_line(&mut self, bus: &mut Bus, access: Access, kept_at: u32, intent: Intent) {
+        let Access { address, master, .. } = access;
+        if master == Master::Core
+            && self.check_data(address, intent, self.regs.is_privileged()).is_ok()
+            && !(self.checks_data && self.debug.dwt.watches_line(address))
+        {
+            self.follow_regime(bus.memory.cache);
+            bus.memory.open_line(address, kept_at, intent);
         }
     }
 
@@ -197,7 +211,7 @@ impl Cpu {
         } else if let Some((target, position)) = self.bit_band(access) {
             Ok(self.route_read(bus, target)? >> position & 1)
         } else if let Some(value) = bus.memory.read(access.address, access.size) {
-            self.open_page(bus, access);
+            self.open_line(bus, access, access.address, Intent::Read);
             Ok(value)
         } else {
             let pc = self.pc_of(access);
@@ -213,7 +227,7 @@ impl Cpu {
             let others = self.route_read(bus, target)? & !(1 << position);
             self.route_write(bus, target, others | (value & 1) << position)
         } else if bus.memory.write(access.address, access.size, value) {
-            self.open_page(bus, access);
+            self.open_line(bus, access, access.address, Intent::Write);
             Ok(())
         } else {
             let pc = self.pc_of(access);

@@ -1,6 +1,8 @@
 //! A core with memory and no peripherals, for testing and measuring the core by itself.
 
-use super::{Access, Bus, BusError, Cache, CachedMemory, Config, Cpu, Devices, Model, Port, Reset, State, Trace};
+use super::{
+    Access, Bus, BusError, Cache, CachedMemory, Config, Cpu, Devices, Model, Port, Reset, Shortcuts, State, Trace,
+};
 use crate::memory::{Memory, PAGE_BYTES, Size};
 
 /// Every access beyond memory is an error.
@@ -54,6 +56,10 @@ impl BareCore {
         core.memory().put(0, flash);
         core.reset(Reset::PowerOn);
         core
+    }
+
+    pub fn set_shortcuts(&mut self, shortcuts: Shortcuts) {
+        self.cache.shortcuts = shortcuts;
     }
 
     pub fn memory(&mut self) -> CachedMemory<'_> {

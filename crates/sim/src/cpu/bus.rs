@@ -36,6 +36,14 @@ pub trait Devices {
         access: Access,
         value: u32,
     ) -> Result<(), BusError>;
+
+    /// After two reads of `address` gave one value: the first cycle at which another might differ or have an effect.
+    fn steady_until(&mut self, _port: &mut Port, _memory: &mut CachedMemory, _address: u32) -> u64 {
+        0
+    }
+
+    /// Counts reads of a steady address that were skipped.
+    fn count_reads(&mut self, _address: u32, _reads: u64) {}
 }
 
 /// What the chip lends a core while it runs.

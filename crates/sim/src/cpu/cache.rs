@@ -1,91 +1,80 @@
-//! What a core remembers in order to run fast: decoded code, and the pages that it may reach with no checks.
+//! What the cores remember in order to run fast: decoded code, and the lines that they may reach with no checks.
 //!
 //! None of it is part of the chip's state. A core with an empty cache does exactly what one with a full cache does.
 
 use std::ops::Deref;
 
 use super::code_cache::CodeCache;
-use crate::memory::{Cell, Memory, PAGE_BYTES, Page, Size};
+use super::lines::{LINE_BYTES, Lines};
+use super::ppb::Intent;
+use super::skip::Schedule;
+use crate::memory::{Cell, Memory, PAGE_BYTES, Placement, Size};
 
-const PAGE_SLOTS: usize = 1024;
-const PAGE_MASK: u32 = PAGE_BYTES - 1;
-
-/// A direct-mapped table from the address of a page to its index in [`Memory`].
-struct PageTable([(u32, u32); PAGE_SLOTS]);
-
-impl PageTable {
-    /// No address matches this tag.
-    const EMPTY: PageTable = PageTable([(u32::MAX, 0); PAGE_SLOTS]);
-
-    /// Mixing the high bits in keeps the first pages of flash and of each RAM in different slots.
-    #[inline(always)]
-    fn slot(address: u32) -> usize {
-        ((address / PAGE_BYTES) ^ (address >> 20)) as usize % PAGE_SLOTS
-    }
-
-    /// The low bits of an unaligned address spoil the comparison, so it misses.
-    #[inline(always)]
-    fn page<const BYTES: u32>(&self, address: u32) -> Option<usize> {
-        let (tag, page) = self.0[PageTable::slot(address)];
-        if tag != address & (!PAGE_MASK | (BYTES - 1)) {
-            None
-        } else if let Some(page) = main_ram_page(address) {
-            Some(page)
-        } else {
-            // Keeps this a branch, which the host predicts.
-            std::hint::black_box(());
-            Some(page as usize)
-        }
-    }
-
-    fn insert(&mut self, address: u32, cell: Cell) {
-        if main_ram_page(address).is_none_or(|page| page == cell.page()) {
-            self.0[PageTable::slot(address)] = (address & !PAGE_MASK, cell.page() as u32);
-        }
-    }
+/// How readily a core takes its shortcuts. It changes nothing but speed, which the tests check by varying it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Shortcuts {
+    Never,
+    #[default]
+    WhenWorthwhile,
+    Eagerly,
 }
 
-/// The RAM at 0x20000000 comes first in [`Memory`], so an access to it need not wait for the table to give its page.
-#[inline(always)]
-fn main_ram_page(address: u32) -> Option<usize> {
-    let offset = address.wrapping_sub(0x2000_0000);
-    if offset < 1 << 20 { Some((offset / PAGE_BYTES) as usize) } else { None }
-}
-
+#[derive(Default)]
 pub struct Cache {
+    pub shortcuts: Shortcuts,
     pub(super) code: CodeCache,
-    /// The last 32 bytes of code that the MPU allowed, and at which privilege.
-    pub(super) last_executable: Option<u32>,
-    loads: PageTable,
-    /// Never holds a page with decoded code, since a store there must discard that code.
-    stores: PageTable,
-    /// For each page of memory, whether any of it may have been decoded.
-    holds_code: Vec<bool>,
-}
-
-impl Default for Cache {
-    fn default() -> Cache {
-        let (loads, stores) = (PageTable::EMPTY, PageTable::EMPTY);
-        Cache { code: CodeCache::default(), last_executable: None, loads, stores, holds_code: Vec::new() }
-    }
+    /// A line with decoded code is never open to stores, since a store there must discard that code.
+    pub(super) lines: Lines,
+    pub(super) skipping: Schedule,
+    /// The core that the three fields above are for, and the same three of the other core.
+    core: usize,
+    other: Option<(CodeCache, Lines, Schedule)>,
+    /// For each page of memory, a bit for each line from which either core may have decoded an instruction.
+    code_lines: Vec<u32>,
+    /// Where the host kept the pages when the lines were opened.
+    placement: Placement,
 }
 
 impl Cache {
+    /// Makes this the cache of core 0 or of core 1. Changes to memory reach both.
+    pub fn select_core(&mut self, core: usize) {
+        if core != std::mem::replace(&mut self.core, core) {
+            let (code, lines, skipping) = self.other.get_or_insert_default();
+            std::mem::swap(&mut self.code, code);
+            std::mem::swap(&mut self.lines, lines);
+            std::mem::swap(&mut self.skipping, skipping);
+        }
+    }
+
     pub(super) fn clear(&mut self) {
-        self.code.clear();
-        self.holds_code.clear();
-        self.last_executable = None;
-        self.close_pages();
+        self.for_each_core(|code, _| code.clear());
+        self.code_lines.clear();
+        self.close_lines();
     }
 
     /// Sends every access through the checked path again.
-    pub(super) fn close_pages(&mut self) {
-        (self.loads, self.stores) = (PageTable::EMPTY, PageTable::EMPTY);
+    pub(super) fn close_lines(&mut self) {
+        self.for_each_core(|_, lines| lines.close_all());
     }
 
-    fn holds_code(&self, page: usize) -> bool {
-        self.holds_code.get(page) == Some(&true)
+    fn for_each_core(&mut self, mut action: impl FnMut(&mut CodeCache, &mut Lines)) {
+        action(&mut self.code, &mut self.lines);
+        if let Some((code, lines, _)) = &mut self.other {
+            action(code, lines);
+        }
     }
+
+    /// Whether any of these bytes share a line with decoded code.
+    fn holds_code(&self, start: Cell, length: u32) -> bool {
+        let mut lines = start.offset / LINE_BYTES..(start.offset + length).div_ceil(LINE_BYTES);
+        lines.any(|line| self.code_lines.get((line / PAGE_LINES) as usize).is_some_and(|it| it & line_bit(line) != 0))
+    }
+}
+
+const PAGE_LINES: u32 = PAGE_BYTES / LINE_BYTES;
+
+fn line_bit(line: u32) -> u32 {
+    1 << (line % PAGE_LINES)
 }
 
 /// Memory together with the cache that must follow each change to it.
@@ -104,7 +93,9 @@ impl Deref for CachedMemory<'_> {
 
 impl<'a> CachedMemory<'a> {
     pub fn new(memory: &'a mut Memory, cache: &'a mut Cache) -> CachedMemory<'a> {
-        CachedMemory { memory, cache }
+        let mut cached = CachedMemory { memory, cache };
+        cached.follow_placement();
+        cached
     }
 
     pub fn reborrow(&mut self) -> CachedMemory<'_> {
@@ -148,58 +139,65 @@ impl<'a> CachedMemory<'a> {
     }
 
     fn change_from(&mut self, start: Cell, length: u32, change: impl FnMut(&mut [u8])) {
-        let end = (start.offset + length).div_ceil(PAGE_BYTES) as usize;
-        if (start.page()..end).any(|page| self.cache.holds_code(page)) {
-            self.memory.addresses_of(start, length).for_each(|address| self.cache.code.forget(address, length));
+        if self.cache.holds_code(start, length) {
+            for address in self.memory.addresses_of(start, length) {
+                self.cache.for_each_core(|code, _| code.forget(address, length));
+            }
         }
         self.memory.change(start, length, change);
+        self.follow_placement();
     }
 
-    /// Loads `BYTES` bytes if that needs no check.
+    /// Open lines hold the host's addresses, which must not outlast the pages that they point into.
     #[inline(always)]
-    pub(super) fn load_directly<const BYTES: u32>(&self, address: u32) -> Option<u32> {
-        let page = self.memory.pages.get(self.cache.loads.page::<BYTES>(address)?)?;
-        let word = &page.words()[((address & PAGE_MASK) >> 2) as usize];
-        Some(match BYTES {
-            1 => word[(address & 3) as usize] as u32,
-            2 => u32::from_le_bytes(*word) >> ((address & 2) << 3) & 0xFFFF,
-            _ => u32::from_le_bytes(*word),
-        })
+    fn follow_placement(&mut self) {
+        if !self.cache.placement.follow(self.memory.placement()) {
+            self.cache.close_lines();
+        }
     }
 
-    /// Stores the low `BYTES` bytes if that needs no check, and returns whether it did.
+    /// Loads so many bytes if that needs no check.
     #[inline(always)]
-    pub(super) fn store_directly<const BYTES: u32>(&mut self, address: u32, value: u32) -> bool {
-        let Some(page) = self.cache.stores.page::<BYTES>(address) else { return false };
-        let Some(Page::Owned(words)) = self.memory.pages.get_mut(page) else { return false };
-        let word = &mut words[((address & PAGE_MASK) >> 2) as usize];
-        match BYTES {
-            1 => word[(address & 3) as usize] = value as u8,
-            2 => {
-                word[(address & 2) as usize] = value as u8;
-                word[(address & 2 | 1) as usize] = (value >> 8) as u8;
-            }
-            _ => *word = value.to_le_bytes(),
-        }
-        true
+    pub(super) fn load_directly(&self, address: u32, bytes: u8) -> Option<u32> {
+        self.memory.load(self.cache.lines.find(address, bytes, Intent::Read)?, bytes)
     }
 
-    /// Lets later accesses to this address's page skip every check.
-    pub(super) fn open_page(&mut self, address: u32) {
-        let Some(cell) = self.find(address & !PAGE_MASK, PAGE_BYTES) else { return };
-        self.cache.loads.insert(address, cell);
-        if cell.is_ram && !self.cache.holds_code(cell.page()) {
-            self.cache.stores.insert(address, cell);
+    /// Stores so many low bytes if that needs no check, and returns whether it did.
+    #[inline(always)]
+    pub(super) fn store_directly(&mut self, address: u32, bytes: u8, value: u32) -> bool {
+        let Some(offset) = self.cache.lines.find(address, bytes, Intent::Write) else { return false };
+        self.memory.store(offset, bytes, value)
+    }
+
+    /// Changes a word, by its offset in [`Memory`], in a line that is open to stores.
+    pub(super) fn change_open_word(&mut self, offset: u32, change: impl FnOnce(u32) -> u32) {
+        if let Some(word) = self.memory.load(offset, 4) {
+            self.memory.store(offset, 4, change(word));
         }
+    }
+
+    /// Lets later loads or stores in the line of `address` skip every check, and go to the line of `kept_at`.
+    pub(super) fn open_line(&mut self, address: u32, kept_at: u32, intent: Intent) {
+        let Some(cell) = self.find(kept_at & !(LINE_BYTES - 1), LINE_BYTES) else { return };
+        let stores = intent == Intent::Write;
+        if stores && (!cell.is_ram || self.cache.holds_code(cell, LINE_BYTES)) {
+            return;
+        }
+        let host = self.memory.host_address(cell, stores);
+        self.follow_placement();
+        self.cache.lines.open_data(address, intent, cell.offset, host);
     }
 
     /// Notes that the instruction here is about to be cached. Returns `false` if it must not be.
     pub(super) fn admit_code(&mut self, address: u32, length: u32) -> bool {
         let Some(first) = self.find(address, length) else { return false };
-        self.cache.holds_code.resize(self.memory.pages.len(), false);
-        for cell in [first, Cell { offset: first.offset + length - 1, ..first }] {
-            if !std::mem::replace(&mut self.cache.holds_code[cell.page()], true) && cell.is_ram {
-                self.cache.stores = PageTable::EMPTY;
+        for line in [first.offset / LINE_BYTES, (first.offset + length - 1) / LINE_BYTES] {
+            let (page, pages) = ((line / PAGE_LINES) as usize, &mut self.cache.code_lines);
+            pages.resize(pages.len().max(page + 1), 0);
+            let was_code = pages[page] & line_bit(line) != 0;
+            pages[page] |= line_bit(line);
+            if !was_code && first.is_ram {
+                self.cache.close_lines();
             }
         }
         true

@@ -1,6 +1,7 @@
 //! Decoded instructions, in a direct-mapped cache indexed by address.
 
-use super::execute::{Decoded, Handler, Operands};
+use super::execute::{Decoded, Handler};
+use super::meaning::{Action, Operands};
 use thumb::Operation;
 
 /// Enough for 32 KiB of code without a collision.
@@ -21,6 +22,8 @@ pub enum Role {
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub run: Handler,
+    /// Absent for the rarer instructions, whose handler interprets the whole operation.
+    pub action: Option<Action>,
     pub operands: Operands,
     /// The address, plus 1 if decoded for an IT block, where narrow instructions leave the flags alone.
     pub key: u32,
@@ -42,8 +45,8 @@ pub fn slot(address: u32) -> usize {
 }
 
 /// Builds the array on the heap, since it would not fit a small thread's stack.
-fn table<T: Copy>(value: T) -> Box<[T; SLOTS]> {
-    [value].repeat(SLOTS).try_into().unwrap_or_else(|_| unreachable!("the vector has one element for each slot"))
+pub fn table<T: Copy, const N: usize>(value: T) -> Box<[T; N]> {
+    [value].repeat(N).try_into().unwrap_or_else(|_| unreachable!("the vector has one element for each slot"))
 }
 
 impl Default for CodeCache {

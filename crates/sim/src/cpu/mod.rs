@@ -15,15 +15,18 @@ mod config;
 mod exception;
 mod execute;
 mod fpu;
+mod lines;
+mod meaning;
 mod ppb;
 mod registers;
 mod run;
+mod skip;
 mod trace;
 
 pub use crate::memory::Size;
 pub use bare::BareCore;
 pub use bus::{Access, Bus, BusError, Devices, Master, Port};
-pub use cache::{Cache, CachedMemory};
+pub use cache::{Cache, CachedMemory, Shortcuts};
 pub use config::{Boot, Config, Model};
 pub use trace::{Trace, TraceEntry, TraceKind};
 
@@ -72,10 +75,12 @@ pub struct Cpu {
     /// The core went to sleep with `wfe`, not `wfi`.
     awaits_event: bool,
     trap: Option<Trap>,
-    /// The MPU, or a DWT comparator on the PC or the cycle count, must see each instruction.
+    /// A DWT comparator on the PC or the cycle count must see each instruction.
     checks_code: bool,
-    /// The MPU or a watchpoint must see each load and store.
+    /// A watchpoint must see some loads and stores.
     checks_data: bool,
+    /// The lines that the cache holds open must be checked again.
+    protection_changed: bool,
     /// When the error of a buffered store reaches the core.
     buffered_fault_due: Option<u64>,
     reset_requested: bool,
@@ -106,6 +111,7 @@ impl Cpu {
             trap: None,
             checks_code: false,
             checks_data: false,
+            protection_changed: false,
             buffered_fault_due: None,
             reset_requested: false,
             clocked_in_sleep: false,
@@ -138,6 +144,7 @@ impl Cpu {
         }
         bus.memory.cache.clear();
         self.refresh_guards();
+        self.follow_regime(bus.memory.cache);
         self.state = State::Running;
         self.scb.vector_table = self.boot.vector_table;
         let vector = |index: u32| bus.memory.read(self.boot.vector_table + 4 * index, Size::Word).unwrap_or(u32::MAX);
@@ -175,7 +182,7 @@ impl Cpu {
         self.clocked_in_sleep = on;
     }
 
-    /// Instructions completed, counting those that failed their condition. A branch to itself counts once per wait.
+    /// Instructions completed, counting those that failed their condition and those of skipped loops.
     pub fn instructions(&self) -> u64 {
         self.instructions
     }
@@ -197,8 +204,9 @@ impl Cpu {
     /// Chooses between the fast and the checked paths, after a change to what must be checked.
     fn refresh_guards(&mut self) {
         let dwt = self.debug.trace_enabled().then_some(&self.debug.dwt);
-        self.checks_code = self.mpu.is_enabled() || dwt.is_some_and(|dwt| dwt.watches_execution());
-        self.checks_data = self.mpu.is_enabled() || dwt.is_some_and(|dwt| dwt.watches_data());
+        self.checks_code = dwt.is_some_and(|dwt| dwt.watches_execution());
+        self.checks_data = dwt.is_some_and(|dwt| dwt.watches_data());
+        self.protection_changed = true;
         self.port.attend();
     }
 

@@ -7,7 +7,7 @@ pub const SP: usize = 13;
 pub const LR: usize = 14;
 /// Holds what an instruction reads as the PC: its own address plus 4.
 pub const PC: usize = 15;
-/// An extra register for results that are thrown away, so that `cmp` can use the handler of `subs`.
+/// An extra register for results that are thrown away, so that `cmp` can share the meaning of `subs`.
 pub const SCRATCH: u8 = 16;
 /// An extra register that is always zero, so that a load from a fixed address can use the handler for base plus offset.
 pub const ZERO: u8 = 17;
@@ -31,6 +31,8 @@ pub struct Registers {
     /// The stack pointer that is not in use.
     other_sp: u32,
     on_process_stack: bool,
+    /// The limit of the stack in use, on ARMv8-M.
+    pub stack_limit: u32,
     pub unprivileged_thread: bool,
     /// CONTROL.FPCA.
     pub float_context: bool,
@@ -59,6 +61,7 @@ impl Default for Registers {
             ipsr: 0,
             other_sp: 0,
             on_process_stack: false,
+            stack_limit: 0,
             unprivileged_thread: false,
             float_context: false,
             primask: false,
@@ -95,28 +98,6 @@ impl Registers {
     /// The address of the instruction being executed.
     pub fn current_address(&self) -> u32 {
         self.r[PC].wrapping_sub(4)
-    }
-
-    #[inline(always)]
-    pub fn set_nz(&mut self, result: u32) {
-        self.n = (result as i32) < 0;
-        self.z = result == 0;
-    }
-
-    /// Whether the condition with this encoding holds.
-    #[inline(always)]
-    pub fn holds(&self, condition: u8) -> bool {
-        let even = match condition >> 1 {
-            0 => self.z,
-            1 => self.c,
-            2 => self.n,
-            3 => self.v,
-            4 => self.c && !self.z,
-            5 => self.n == self.v,
-            6 => self.n == self.v && !self.z,
-            _ => return true,
-        };
-        even == (condition & 1 == 0)
     }
 
     pub fn is_privileged(&self) -> bool {

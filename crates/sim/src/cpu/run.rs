@@ -4,8 +4,8 @@ use super::access::is_executable_by_default;
 use super::code_cache::{self, Entry, NO_KEY, Role};
 use super::exception::{Exception, Fault};
 use super::execute::Decoded;
-use super::registers::PC;
-use super::{Bus, Cpu, Reset, State, TraceEntry, TraceKind, Trap};
+use super::registers::{PC, SCRATCH};
+use super::{Bus, Cache, Cpu, Reset, State, TraceEntry, TraceKind, Trap};
 use crate::memory::{Memory, Size};
 use thumb::{self, Instruction, ItState};
 
@@ -20,6 +20,12 @@ impl Cpu {
     /// It returns early after [`Port::end_run`](super::Port::end_run), on a reset request, when the core halts or locks
     /// up, and when it enters or leaves deep sleep.
     pub fn run(&mut self, bus: &mut Bus, budget: u64) -> u64 {
+        self.run_within(bus, budget, &mut { u64::MAX })
+    }
+
+    /// Like [`Cpu::run`], but also returns when it has used up `work`. That counts the cycles that the host has to
+    /// execute, and not those of sleep or of skipped loops.
+    pub fn run_within(&mut self, bus: &mut Bus, budget: u64, work: &mut u64) -> u64 {
         let start = self.port.cycles;
         let end = start + budget.min(LONGEST_RUN);
         self.port.run_ended = false;
@@ -33,15 +39,19 @@ impl Cpu {
                 continue;
             }
             let until = self.cycles_to_timed_event().map_or(end, |cycles| end.min(self.port.cycles + cycles));
-            if self.state == State::Running {
-                self.port.deadline = until;
-                self.execute_until_deadline(bus);
-                self.settle(bus);
-            } else {
+            if self.state != State::Running {
                 self.idle_until(until);
+            } else if *work == 0 {
+                break;
+            } else {
+                self.execute_until(bus, until, work);
+                self.settle(bus);
             }
         }
         self.deliver_timed_events();
+        // What is left in these depends on how the instructions were carried out.
+        (self.port.deadline, self.regs.r[PC], self.regs.r[SCRATCH as usize]) = (0, self.regs.pc.wrapping_add(4), 0);
+        self.follow_regime(bus.memory.cache);
         self.port.cycles - start
     }
 
@@ -80,6 +90,7 @@ impl Cpu {
         self.deliver_timed_events();
         if !self.take_pending_exception(bus) && self.state == State::Running {
             self.port.attend();
+            self.follow_regime(bus.memory.cache);
             self.step_observed(bus);
             self.settle(bus);
         }
@@ -197,12 +208,35 @@ impl Cpu {
         taken
     }
 
+    /// Executes until the cycle `until` or until something needs attention, and now and then looks for a loop to skip.
+    fn execute_until(&mut self, bus: &mut Bus, until: u64, work: &mut u64) {
+        self.follow_regime(bus.memory.cache);
+        loop {
+            let start = self.port.cycles;
+            let mut skipped = 0;
+            if bus.memory.cache.skipping.countdown == 0 {
+                skipped = self.look_for_loop(bus, until);
+            } else {
+                self.port.deadline = until.min(start + bus.memory.cache.skipping.countdown.min(*work));
+                self.execute_until_deadline(bus);
+                let countdown = &mut bus.memory.cache.skipping.countdown;
+                *countdown = countdown.saturating_sub(self.port.cycles - start);
+            }
+            *work = work.saturating_sub(self.port.cycles - start - skipped);
+            if self.port.deadline == 0 || self.port.cycles >= until || *work == 0 {
+                return;
+            }
+        }
+    }
+
     fn execute_until_deadline(&mut self, bus: &mut Bus) {
         while self.port.cycles < self.port.deadline {
             if self.is_observed(bus) || self.regs.it.is_inside() || !self.regs.thumb {
                 self.step_observed(bus);
+            } else if self.is_protected() {
+                self.run_cached::<true>(bus);
             } else {
-                self.run_cached(bus);
+                self.run_cached::<false>(bus);
             }
         }
     }
@@ -214,12 +248,12 @@ impl Cpu {
     }
 
     /// The inner loop.
-    fn run_cached(&mut self, bus: &mut Bus) {
+    fn run_cached<const PROTECTED: bool>(&mut self, bus: &mut Bus) {
         let mut completed = 0;
         while self.port.cycles < self.port.deadline {
             let pc = self.regs.pc;
             let entry = &bus.memory.cache.code.entries[code_cache::slot(pc)];
-            if entry.key != pc {
+            if entry.key != pc || PROTECTED && !bus.memory.cache.lines.executes(pc, entry.length) {
                 self.step(bus);
                 continue;
             }
@@ -248,7 +282,7 @@ impl Cpu {
     }
 
     /// One instruction, seen by the trace and the DWT.
-    fn step_observed(&mut self, bus: &mut Bus) {
+    pub(super) fn step_observed(&mut self, bus: &mut Bus) {
         let (address, started) = (self.regs.pc, self.core_time());
         let role = self.step(bus);
         if !self.is_observed(bus) || matches!(self.trap, Some(Trap::Breakpoint)) {
@@ -285,7 +319,7 @@ impl Cpu {
         };
         self.regs.pc = pc.wrapping_add(entry.length as u32);
         self.regs.it = it.advanced();
-        if it.0 != 0 && !self.regs.holds(it.0 >> 4) && !matches!(entry.role, Role::Breakpoint) {
+        if it.0 != 0 && !self.holds(bus, it.0 >> 4) && !matches!(entry.role, Role::Breakpoint) {
             self.port.cycles += 1;
             return None;
         }
@@ -307,17 +341,22 @@ impl Cpu {
     fn fetch(&mut self, bus: &mut Bus, pc: u32, in_it: bool) -> Result<Entry, Fault> {
         let key = pc | in_it as u32;
         let entry = bus.memory.cache.code.entries[code_cache::slot(pc)];
-        if entry.key != key || key == NO_KEY || !self.regs.thumb {
-            return self.decode(bus, pc, in_it);
+        let cache = &mut *bus.memory.cache;
+        let is_cached = entry.key == key && key != NO_KEY && self.regs.thumb;
+        if is_cached && (!self.is_protected() || self.may_execute(cache, pc, entry.length)) {
+            Ok(entry)
+        } else {
+            self.decode(bus, pc, in_it)
         }
-        if self.mpu.is_enabled() {
-            self.check_cached_code(bus.memory.cache, pc)?;
-            // A region's edge may cut an instruction in two.
-            if entry.length == 4 && pc & 31 == 30 {
-                self.check_cached_code(bus.memory.cache, pc + 2)?;
-            }
-        }
-        Ok(entry)
+    }
+
+    /// Asks the protection about these bytes of code, unless their lines are open already.
+    pub(super) fn may_execute(&self, cache: &mut Cache, address: u32, length: u8) -> bool {
+        // A region's edge may cut an instruction in two.
+        cache.lines.executes(address, length)
+            || [address, address + u32::from(length) - 2]
+                .into_iter()
+                .all(|at| self.check_execute(at).map(|()| cache.lines.open_code(at)).is_ok())
     }
 
     #[cold]

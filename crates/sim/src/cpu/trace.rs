@@ -73,9 +73,27 @@ impl Trace {
         match entry.kind {
             TraceKind::Exception { .. } | TraceKind::Reset => return,
             TraceKind::Skipped | TraceKind::Faulted => {}
-            TraceKind::Plain | TraceKind::Call { .. } | TraceKind::Return { .. } => self.count(entry.address / 2),
+            TraceKind::Plain | TraceKind::Call { .. } | TraceKind::Return { .. } => self.count(entry.address / 2, 1),
         }
         self.total += 1;
+    }
+
+    /// Whether it can [repeat](Trace::repeat) so many instructions.
+    pub(super) fn remembers(&self, instructions: usize) -> bool {
+        instructions <= self.recent.len()
+    }
+
+    /// Records that the last `instructions` ran so many more times.
+    pub(super) fn repeat(&mut self, instructions: usize, times: u64) {
+        let lap: Vec<_> = self.recent.range(self.recent.len() - instructions..).copied().collect();
+        for entry in lap.iter().filter(|entry| entry.kind != TraceKind::Skipped) {
+            self.count(entry.address / 2, times);
+        }
+        self.total += instructions as u64 * times;
+        for _ in 0..times.min(self.depth.div_ceil(instructions) as u64) {
+            self.recent.extend(&lap);
+        }
+        self.recent.drain(..self.recent.len().saturating_sub(self.depth));
     }
 
     /// Says where the exception return just recorded has led.
@@ -85,13 +103,13 @@ impl Trace {
         }
     }
 
-    fn count(&mut self, halfword: u32) {
+    fn count(&mut self, halfword: u32, times: u64) {
         let page = halfword / PAGE_SLOTS;
         let found = self.pages.iter().position(|(number, _)| *number == page).unwrap_or_else(|| {
             self.pages.push((page, vec![0; PAGE_SLOTS as usize].into()));
             self.pages.len() - 1
         });
         self.pages.swap(0, found);
-        self.pages[0].1[(halfword % PAGE_SLOTS) as usize] += 1;
+        self.pages[0].1[(halfword % PAGE_SLOTS) as usize] += times;
     }
 }

@@ -2,7 +2,9 @@
 
 mod page;
 
-pub use page::{PAGE_BYTES, Page};
+pub use page::{PAGE_BYTES, Placement};
+
+use page::Page;
 
 /// The width of an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,8 +62,9 @@ impl Cell {
 /// [`CachedMemory`](crate::cpu::CachedMemory), which keeps the core's decoded code up to date.
 #[derive(Clone, Default, PartialEq)]
 pub struct Memory {
-    pub(crate) pages: Vec<Page>,
+    pages: Vec<Page>,
     regions: Vec<Region>,
+    placement: Placement,
 }
 
 impl Memory {
@@ -83,14 +86,61 @@ impl Memory {
 
     /// An aligned read.
     pub fn read(&self, address: u32, size: Size) -> Option<u32> {
-        let cell = self.find(address, size.bytes())?;
-        let word = self.pages[cell.page()].words()[(cell.offset % PAGE_BYTES / 4) as usize];
-        Some(u32::from_le_bytes(word) >> (8 * (address & 3)) & size.mask())
+        self.load(self.find(address, size.bytes())?.offset, size as u8)
+    }
+
+    /// An aligned read at the offset of a [`Cell`].
+    #[inline(always)]
+    pub(crate) fn load(&self, offset: u32, bytes: u8) -> Option<u32> {
+        let word = &self.pages.get((offset / PAGE_BYTES) as usize)?.words()[(offset % PAGE_BYTES / 4) as usize];
+        Some(match bytes {
+            1 => word[(offset & 3) as usize] as u32,
+            2 => u32::from_le_bytes(*word) >> ((offset & 2) << 3) & 0xFFFF,
+            _ => u32::from_le_bytes(*word),
+        })
+    }
+
+    /// An aligned write at the offset of a [`Cell`]. Returns `false` if the page would have to be copied first.
+    #[inline(always)]
+    pub(crate) fn store(&mut self, offset: u32, bytes: u8, value: u32) -> bool {
+        let Some(Page::Owned(words)) = self.pages.get_mut((offset / PAGE_BYTES) as usize) else { return false };
+        let word = &mut words[(offset % PAGE_BYTES / 4) as usize];
+        match bytes {
+            1 => word[(offset & 3) as usize] = value as u8,
+            2 => {
+                word[(offset & 2) as usize] = value as u8;
+                word[(offset & 2 | 1) as usize] = (value >> 8) as u8;
+            }
+            _ => *word = value.to_le_bytes(),
+        }
+        true
+    }
+
+    /// Where the host keeps this byte and the rest of its page, for as long as the placement stays the same.
+    pub(crate) fn host_address(&mut self, cell: Cell, is_for_stores: bool) -> u64 {
+        let page = if is_for_stores {
+            std::ptr::from_mut(self.own(cell.page())).expose_provenance()
+        } else {
+            std::ptr::from_ref(self.pages[cell.page()].words()).expose_provenance()
+        };
+        page as u64 + u64::from(cell.offset % PAGE_BYTES)
+    }
+
+    pub(crate) fn placement(&self) -> &Placement {
+        &self.placement
+    }
+
+    fn own(&mut self, page: usize) -> &mut page::Words {
+        if matches!(self.pages[page], Page::Shared(_)) {
+            self.placement = Placement::default();
+        }
+        self.pages[page].words_mut()
     }
 
     /// Lets later clones share every page with this memory, until one of them writes to it.
     pub fn share(&mut self) {
         self.pages.iter_mut().for_each(Page::share);
+        self.placement = Placement::default();
     }
 
     /// Shows the memory at `target` at `base` too, in place of any earlier alias there.
@@ -104,7 +154,7 @@ impl Memory {
     /// Passes `length` bytes from `start` to `change`, in order, in pieces that end at page boundaries.
     pub(crate) fn change(&mut self, start: Cell, length: u32, mut change: impl FnMut(&mut [u8])) {
         for (page, range) in chunks(start.offset, length) {
-            change(&mut self.pages[page].words_mut().as_flattened_mut()[range]);
+            change(&mut self.own(page).as_flattened_mut()[range]);
         }
     }
 

@@ -1,6 +1,7 @@
 //! A copy-on-write page of memory.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Every RAM and flash of an STM32 starts and ends on a multiple of this.
 pub const PAGE_BYTES: u32 = 1024;
@@ -53,5 +54,36 @@ impl Page {
 impl PartialEq for Page {
     fn eq(&self, other: &Page) -> bool {
         std::ptr::eq(self.words(), other.words()) || self.words() == other.words()
+    }
+}
+
+/// Stands for where the host keeps the pages of one memory. Moving a page makes a new one, and so does cloning the
+/// memory. It is no part of the chip's state, so all compare as equal.
+pub struct Placement(u64);
+
+impl Placement {
+    /// Takes on the other's identity, and returns whether it had it already.
+    #[inline(always)]
+    pub fn follow(&mut self, other: &Placement) -> bool {
+        std::mem::replace(&mut self.0, other.0) == other.0
+    }
+}
+
+impl Default for Placement {
+    fn default() -> Placement {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Placement(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl Clone for Placement {
+    fn clone(&self) -> Placement {
+        Placement::default()
+    }
+}
+
+impl PartialEq for Placement {
+    fn eq(&self, _: &Placement) -> bool {
+        true
     }
 }

@@ -184,6 +184,14 @@ impl Recorder {
         }
     }
 
+    /// Notes reads, each the same as the last, that a skipped loop would have made.
+    pub fn note_repeated_reads(&mut self, gap: Gap, reads: u64) {
+        if let Some(entry) = self.unmodelled.0.get_mut(&gap) {
+            entry.used.reads += reads;
+            entry.unchanged_reads += reads;
+        }
+    }
+
     /// Notes a read that gave `value`, or with `None` a write.
     pub fn note_unmodelled(&mut self, gap: Gap, address: u32, value: Option<u32>, pc: Option<u32>, now: Time) {
         let entry = self.unmodelled.0.entry(gap).or_insert_with(|| Entry {

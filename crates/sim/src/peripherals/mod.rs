@@ -57,6 +57,10 @@ macro_rules! peripherals {
                 match self { $(Peripheral::$kind(model) => model.read(offset, cx)),* }
             }
 
+            pub fn steady_until(&self, offset: u32, cx: &Context) -> Time {
+                match self { $(Peripheral::$kind(model) => model.steady_until(offset, cx)),* }
+            }
+
             pub fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
                 match self { $(Peripheral::$kind(model) => model.write(offset, data, cx)),* }
             }
@@ -122,6 +126,13 @@ peripherals! {
 trait Behaviour {
     /// Reads the word at a word-aligned offset.
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32;
+
+    /// Lets a loop that polls this word be skipped. Two reads of it have just given one value; more would give it again
+    /// and change nothing, until this time or the chip's next event. So the answer is [`Time::NEVER`] for a status
+    /// register whose every change is a deadline or an edge, and [`Time::ZERO`] for a FIFO.
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::ZERO
+    }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context);
 

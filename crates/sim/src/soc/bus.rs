@@ -8,9 +8,13 @@ use crate::device::{Description, FLASH_BASE};
 use crate::logs::Logs;
 use crate::observations::Gap;
 use crate::peripherals::{Peripheral, Write};
+use crate::time::Time;
 
 /// Where the default memory map puts external RAM.
 const EXTERNAL_MEMORY: Range<u32> = 0x6000_0000..0xA000_0000;
+
+/// Polling is skipped in stretches too short for the log of observations to take one for a pause.
+const LONGEST_STEADY_TIME: Time = Time::from_micros(10_000);
 
 /// The chip's peripherals as a core borrows them.
 pub struct Peripherals<'a> {
@@ -52,6 +56,21 @@ impl Devices for Peripherals<'_> {
     ) -> Result<(), BusError> {
         self.access(port, memory, pc, access.master, |soc| soc.store(access.address, access.size, value))
     }
+
+    fn steady_until(&mut self, port: &mut Port, memory: &mut CachedMemory, address: u32) -> u64 {
+        let (chip, memory) = (self.chip, memory.reborrow());
+        let mut soc = Soc { chip, state: self.state, logs: self.logs, port, memory, master: None, pc: 0 };
+        let until = soc.steady_until(address).min(soc.state.now() + LONGEST_STEADY_TIME);
+        if until > soc.state.now() { soc.state.core_clock.cycle_at(until) } else { 0 }
+    }
+
+    fn count_reads(&mut self, address: u32, reads: u64) {
+        let id =
+            self.chip.peripheral_at(address).filter(|&id| self.state.wires.clocks.is_open(self.chip.slot(id).gate));
+        if let Some(gap) = id.and_then(|id| self.state.fitted[id.0].gap) {
+            self.logs.recorder.note_repeated_reads(gap, reads);
+        }
+    }
 }
 
 impl Soc<'_> {
@@ -79,6 +98,15 @@ impl Soc<'_> {
             self.note_unmodelled(gap, address & !3, Some(word));
         }
         Ok(word >> (8 * (address & 3)) & size.mask())
+    }
+
+    fn steady_until(&mut self, address: u32) -> Time {
+        let Some(id) = self.chip.peripheral_at(address) else { return Time::ZERO };
+        let slot = self.chip.slot(id);
+        if !self.state.wires.clocks.is_open(slot.gate) {
+            return Time::NEVER;
+        }
+        self.call(id, |peripheral, cx| peripheral.steady_until((address - slot.base) & !3, cx))
     }
 
     pub(super) fn store(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {

@@ -38,6 +38,7 @@ impl Fault {
     pub const INVALID_STATE: Fault = Fault::at_bit(17);
     pub const INVALID_RETURN: Fault = Fault::at_bit(18);
     pub const NO_COPROCESSOR: Fault = Fault::at_bit(19);
+    pub const STACK_OVERFLOW: Fault = Fault::at_bit(20);
     pub const UNALIGNED: Fault = Fault::at_bit(24);
     pub const DIVIDE_BY_ZERO: Fault = Fault::at_bit(25);
     /// The bits that say which fault the address belongs to.

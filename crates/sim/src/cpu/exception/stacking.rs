@@ -181,7 +181,8 @@ impl Cpu {
 
     fn store_words(&mut self, bus: &mut Bus, mut address: u32, words: &[u32], privileged: bool) -> Result<(), Fault> {
         for &word in words {
-            if !bus.memory.store_directly::<4>(address, word) {
+            // The open lines are those of the running code, which may have other rights than the frame's owner.
+            if self.is_protected() || !bus.memory.store_directly(address, 4, word) {
                 self.store_unbuffered(bus, address, Size::Word, word, privileged)?;
             }
             address = address.wrapping_add(4);
@@ -197,7 +198,7 @@ impl Cpu {
     ) -> Result<[u32; N], Fault> {
         let mut words = [0; N];
         for word in &mut words {
-            *word = match bus.memory.load_directly::<4>(address) {
+            *word = match bus.memory.load_directly(address, 4).filter(|_| !self.is_protected()) {
                 Some(value) => value,
                 None => self
                     .load_as(bus, address, Size::Word, privileged)

@@ -1,8 +1,11 @@
 //! Wide multiplications, saturation, and arithmetic on the bytes and halves of a word.
 
-use super::transfer::sign_extend;
 use crate::cpu::registers::Registers;
-use thumb::{Extension, LaneMode, Lanes, LongProduct, Product, Register};
+use thumb::{LaneMode, Lanes, LongProduct, Product, Register};
+
+pub fn sign_extend(value: u32, bytes: u32) -> u32 {
+    ((value << (32 - 8 * bytes)) as i32 >> (32 - 8 * bytes)) as u32
+}
 
 fn word(value: u32) -> i64 {
     value as i32 as i64
@@ -48,9 +51,7 @@ pub fn multiply(
         sum as u32
     };
     let result = match product {
-        Product::Low { .. } => a.wrapping_add(n.wrapping_mul(m)),
-        Product::LowSubtracted => a.wrapping_sub(n.wrapping_mul(m)),
-        Product::Halves { n_top, m_top } => accumulate(half(n, n_top) * half(m, m_top)),
+        Product::Low { .. } | Product::LowSubtracted | Product::Halves { .. } => unreachable!("these are lowered"),
         Product::WordByHalf { m_top } => accumulate((word(n) * half(m, m_top)) >> 16),
         Product::Dual { subtract, swap } => accumulate(dual_product(n, m, subtract, swap)),
         Product::High { subtract, round } => {
@@ -76,13 +77,12 @@ pub fn long_multiply(
 ) {
     let (n, m, old_low, old_high) = (regs.get(rn), regs.get(rm), regs.get(low) as u64, regs.get(high) as u64);
     let addend = match product {
-        LongProduct::Words { accumulate: false, .. } => 0,
         LongProduct::TwoAddends => old_low + old_high,
         _ => old_high << 32 | old_low,
     };
     let result = addend.wrapping_add(match product {
-        LongProduct::Words { signed: true, .. } => (word(n) * word(m)) as u64,
-        LongProduct::Words { .. } | LongProduct::TwoAddends => n as u64 * m as u64,
+        LongProduct::Words { .. } => unreachable!("these are lowered"),
+        LongProduct::TwoAddends => n as u64 * m as u64,
         LongProduct::Halves { n_top, m_top } => (half(n, n_top) * half(m, m_top)) as u64,
         LongProduct::Dual { subtract, swap } => dual_product(n, m, subtract, swap) as u64,
     });
@@ -90,16 +90,9 @@ pub fn long_multiply(
     regs.set(high, (result >> 32) as u32);
 }
 
-pub fn extend(value: u32, from: Extension, signed: bool, addend: u32) -> u32 {
-    let bytes = match from {
-        Extension::Byte => 1,
-        Extension::Half => 2,
-        Extension::TwoBytes => {
-            let lane = |shift: u32| extend(value >> shift, Extension::Byte, signed, addend >> shift);
-            return join(lane(0), lane(16));
-        }
-    };
-    addend.wrapping_add(if signed { sign_extend(value, bytes) } else { value & ((1 << (8 * bytes)) - 1) })
+pub fn extend_two_bytes(value: u32, signed: bool, addend: u32) -> u32 {
+    let byte = |shift: u32| if signed { sign_extend(value >> shift, 1) } else { value >> shift & 0xFF };
+    join(addend.wrapping_add(byte(0)), (addend >> 16).wrapping_add(byte(16)))
 }
 
 pub fn saturate(regs: &mut Registers, rd: Register, value: u32, signed: bool, halves: bool, bits: u8) {

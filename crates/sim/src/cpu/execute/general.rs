@@ -1,11 +1,10 @@
 //! The handler for every instruction that has no specialised one.
 
-use super::transfer::sign_extend;
-use super::{Handler, Operands, alu, dsp, model};
+use super::dsp::sign_extend;
+use super::{Handler, Operands, dsp, model};
 use crate::cpu::exception::Fault;
-use crate::cpu::registers::{PC, SCRATCH};
 use crate::cpu::{Bus, Cpu, Size, Trap, code_cache};
-use thumb::{Address, Barrier, Hint, Indexing, Instruction, Operation, Register, UnaryOp};
+use thumb::{Address, Barrier, Hint, Instruction, Operation, Shift, UnaryOp};
 
 pub fn handler(instruction: &Instruction) -> (Handler, Operands) {
     let undefined_float = instruction.operation == Operation::Undefined && model::is_for_coprocessor(instruction);
@@ -18,6 +17,7 @@ fn interpret(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
     if let Err(fault) = cpu.execute(bus, operation) {
         cpu.raise(fault);
     }
+    cpu.follow_regime(bus.memory.cache);
 }
 
 /// A disabled FPU is noticed before a bad encoding.
@@ -36,13 +36,6 @@ impl Cpu {
     fn execute(&mut self, bus: &mut Bus, operation: Operation) -> Result<(), Fault> {
         let regs = &mut self.regs;
         match operation {
-            Operation::Data { op, set_flags, rd, rn, operand } => {
-                let (run, operands) = alu::lower(regs.current_address(), op, set_flags, SCRATCH, rn, operand);
-                run(self, bus, operands);
-                let result = self.regs.r[SCRATCH as usize];
-                if rd == Register::PC { self.branch_to(result) } else { self.regs.set(rd, result) }
-            }
-            Operation::MoveTop { rd, value } => regs.set(rd, (value as u32) << 16 | regs.get(rd) & 0xFFFF),
             Operation::Divide { signed, rd, rn, rm } => {
                 let quotient = match (regs.get(rn), regs.get(rm)) {
                     (_, 0) if self.scb.traps_division_by_zero() => return Err(Fault::DIVIDE_BY_ZERO),
@@ -53,24 +46,17 @@ impl Cpu {
                 regs.set(rd, quotient);
             }
             Operation::Unary { op, rd, rm } => regs.set(rd, unary(op, regs.get(rm))),
-            Operation::Extract { signed, rd, rn, lsb, width } => {
-                let at_top = regs.get(rn) << (32 - lsb - width);
-                regs.set(rd, if signed { (at_top as i32 >> (32 - width)) as u32 } else { at_top >> (32 - width) });
-            }
-            Operation::Insert { rd, rn, lsb, width } => {
-                let mask = u32::MAX >> (32 - width) << lsb;
-                regs.set(rd, regs.get(rd) & !mask | rn.map_or(0, |rn| regs.get(rn)) << lsb & mask);
-            }
             Operation::Multiply { product, rd, rn, rm, ra } => dsp::multiply(regs, product, rd, rn, rm, ra),
             Operation::LongMultiply { product, low, high, rn, rm } => {
                 dsp::long_multiply(regs, product, low, high, rn, rm)
             }
-            Operation::Extend { signed, from, rd, rn, rm, rotation } => {
+            Operation::Extend { signed, rd, rn, rm, rotation, .. } => {
                 let addend = if let Some(rn) = rn { regs.get(rn) } else { 0 };
-                regs.set(rd, dsp::extend(regs.get(rm).rotate_right(rotation as u32), from, signed, addend));
+                regs.set(rd, dsp::extend_two_bytes(regs.get(rm).rotate_right(rotation as u32), signed, addend));
             }
             Operation::Saturate { signed, halves, bits, rd, rn, shift, amount } => {
-                let (value, _) = alu::shift_with_carry(regs.get(rn), shift, amount, false);
+                let n = regs.get(rn) as i32 as i64;
+                let value = (if shift == Shift::Asr { n >> amount } else { n << amount }) as u32;
                 dsp::saturate(regs, rd, value, signed, halves, bits);
             }
             Operation::SaturatingAdd { subtract, double, rd, rm, rn } => {
@@ -92,33 +78,14 @@ impl Cpu {
     fn execute_memory(&mut self, bus: &mut Bus, operation: Operation) -> Result<(), Fault> {
         let privileged = self.regs.is_privileged();
         match operation {
-            Operation::Transfer { load, bytes, signed, unprivileged, rt, address } => {
-                let (size, privileged) = (Size::of(bytes), privileged && !unprivileged);
-                let (at, base) = self.resolve(address, 1)?;
+            // Only the unprivileged forms come here.
+            Operation::Transfer { load, bytes, signed, rt, address, .. } => {
+                let ((at, _), size) = (self.resolve(address, 1)?, Size::of(bytes));
                 if !load {
-                    self.store_as(bus, at, size, self.regs.get(rt), privileged)?;
-                    self.write_back(address, base);
-                    return Ok(());
+                    return self.store_as(bus, at, size, self.regs.get(rt), false);
                 }
-                let value = self.load_as(bus, at, size, privileged)?;
-                self.write_back(address, base);
-                match rt {
-                    Register::PC => self.exchange_to(value),
-                    _ => self.regs.set(rt, if signed { sign_extend(value, size.bytes()) } else { value }),
-                }
-            }
-            Operation::Dual { load: true, rt, rt2, address } => {
-                let (at, base) = self.resolve(address, 4)?;
-                let (first, second) = (self.load::<4>(bus, at)?, self.load::<4>(bus, at.wrapping_add(4))?);
-                self.write_back(address, base);
-                self.regs.set(rt, first);
-                self.regs.set(rt2, second);
-            }
-            Operation::Dual { rt, rt2, address, .. } => {
-                let (at, base) = self.resolve(address, 4)?;
-                self.store::<4>(bus, at, self.regs.get(rt))?;
-                self.store::<4>(bus, at.wrapping_add(4), self.regs.get(rt2))?;
-                self.write_back(address, base);
+                let value = self.load_as(bus, at, size, false)?;
+                self.regs.set(rt, if signed { sign_extend(value, size.bytes()) } else { value });
             }
             Operation::Exclusive { status, bytes, rt, address } => {
                 let ((at, _), size) = (self.resolve(address, bytes.into())?, Size::of(bytes));
@@ -132,11 +99,6 @@ impl Cpu {
                 };
                 self.regs.set(register, value);
                 self.regs.exclusive = status.is_none();
-            }
-            Operation::TableBranch { halfwords, rn, rm } => {
-                let at = self.regs.get(rn).wrapping_add(self.regs.get(rm) << u8::from(halfwords));
-                let offset = if halfwords { self.load::<2>(bus, at)? } else { self.load::<1>(bus, at)? };
-                self.branch_to(self.regs.r[PC].wrapping_add(2 * offset));
             }
             _ => return self.execute_system(operation),
         }
@@ -164,12 +126,6 @@ impl Cpu {
             _ => return Err(Fault::UNDEFINED_INSTRUCTION),
         }
         Ok(())
-    }
-
-    fn write_back(&mut self, address: Address, base: u32) {
-        if address.indexing != Indexing::Offset {
-            self.regs.set(address.base, base);
-        }
     }
 }
 

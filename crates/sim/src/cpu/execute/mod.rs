@@ -1,31 +1,19 @@
 //! Turns a decoded instruction into a handler and its operands.
 //!
-//! Frequent instructions get a handler specialised by const generics, whose choices are made at compile time even in
-//! unoptimised builds. The others share one that interprets the [`Operation`].
+//! Frequent instructions get a handler made from their [meaning](super::meaning). The others share one that interprets
+//! the [`Operation`].
 
-mod alu;
-mod branch;
 mod dsp;
 mod general;
+mod handlers;
 mod model;
-mod transfer;
 
 use super::code_cache::{Entry, NO_KEY, Role};
+use super::meaning::{self, Operands};
 use super::{Bus, Cpu, Model, Trap};
 use thumb::{Flow, Instruction, Operation};
 
 pub type Handler = fn(&mut Cpu, &mut Bus, Operands);
-
-/// Register numbers and constants, whose meaning is the handler's. They fit one machine register.
-#[derive(Clone, Copy, Default)]
-#[repr(C, align(8))]
-pub struct Operands {
-    d: u8,
-    n: u8,
-    m: u8,
-    extra: u8,
-    constant: u32,
-}
 
 #[derive(Clone, Copy)]
 pub struct Decoded {
@@ -37,10 +25,12 @@ impl Decoded {
     pub fn new(instruction: &Instruction, model: Model, in_it: bool) -> Decoded {
         let operation = model::as_implemented(instruction, model);
         let instruction = &Instruction { operation, ..*instruction };
-        let (run, operands) = alu::specialise(instruction)
-            .or_else(|| transfer::specialise(instruction))
-            .or_else(|| branch::specialise(instruction, in_it))
-            .unwrap_or_else(|| general::handler(instruction));
+        let lowered = meaning::lower(instruction, model.is_v8m());
+        let (run, operands) = match (lowered, operation) {
+            (Some((action, operands)), _) => (handlers::of(action), operands),
+            (_, Operation::IfThen(block)) if !in_it => handlers::if_then(block),
+            _ => general::handler(instruction),
+        };
         let role = match (operation, instruction.flow()) {
             (Operation::Breakpoint(_), _) => Role::Breakpoint,
             (_, Flow::Call(_)) => Role::Call,
@@ -48,14 +38,15 @@ impl Decoded {
             _ => Role::Plain,
         };
         let (length, cycles) = (instruction.length as u8, model::cycles(operation, model));
-        Decoded { entry: Entry { run, operands, key: NO_KEY, length, cycles, role }, operation }
+        let action = lowered.map(|(action, _)| action);
+        Decoded { entry: Entry { run, action, operands, key: NO_KEY, length, cycles, role }, operation }
     }
 
     /// What the FPB puts in place of an instruction.
     pub fn breakpoint() -> Decoded {
         let run: Handler = |cpu, _, _| cpu.abandon(Trap::Breakpoint);
-        let entry =
-            Entry { run, operands: Operands::default(), key: NO_KEY, length: 2, cycles: 1, role: Role::Breakpoint };
+        let (operands, role) = (Operands::default(), Role::Breakpoint);
+        let entry = Entry { run, action: None, operands, key: NO_KEY, length: 2, cycles: 1, role };
         Decoded { entry, operation: Operation::Breakpoint(0) }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::debug::DWTTRAP;
 use super::{Intent, Write};
+use crate::cpu::lines::LINE_BYTES;
 use crate::cpu::{Access, Cpu, Model, State};
 
 const CTRL: u32 = 0x000;
@@ -61,6 +62,14 @@ impl Dwt {
 
     pub fn watches_data(&self) -> bool {
         self.comparators.iter().any(|comparator| (ON_READ..=ON_ACCESS).contains(&(comparator.function & KIND)))
+    }
+
+    /// Whether any load or store in the line of this address may match.
+    pub fn watches_line(&self, address: u32) -> bool {
+        self.comparators.iter().any(|it| {
+            (ON_READ..=ON_ACCESS).contains(&(it.function & KIND))
+                && (it.function & DATAVMATCH != 0 || it.covers(address, LINE_BYTES))
+        })
     }
 
     fn matches_data(&self, index: usize, access: Access, intent: Intent, value: u32) -> bool {

@@ -81,7 +81,6 @@ impl Cpu {
     pub(super) fn write_ppb(&mut self, cache: &mut Cache, access: Access, value: u32) {
         // On ARMv6-M the breakpoints work only while halting debug is on.
         let moves_breakpoints = access.address & !0xFFF == FPB || self.is_v6m() && access.address == SCS + debug::DHCSR;
-        let checked_data = self.checks_data;
         if moves_breakpoints {
             self.forget_breakpoint_code(cache);
         }
@@ -89,10 +88,7 @@ impl Cpu {
         if moves_breakpoints {
             self.forget_breakpoint_code(cache);
         }
-        if self.checks_data && !checked_data {
-            cache.close_pages();
-        }
-        cache.last_executable = None;
+        self.follow_regime(cache);
     }
 
     fn write_block(&mut self, access: Access, value: u32) {

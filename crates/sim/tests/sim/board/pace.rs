@@ -40,11 +40,13 @@ fn the_board_runs_between_calls() {
 }
 
 #[test]
-fn an_idle_core_costs_no_instructions() {
-    for code in [SPIN, SLEEP] {
+fn an_hour_passes_on_an_idle_core() {
+    // The branch takes two cycles at 16 MHz.
+    for (code, instructions) in [(SPIN, 3600 * 8_000_000), (SLEEP, 0)] {
         let rig = Rig::running(F4, "", code);
+        let before = rig.board.with_cpu(|cpu| cpu.instructions());
         rig.wait_ms(3_600_000);
-        assert!(rig.board.with_cpu(|cpu| cpu.instructions()) < 100);
+        assert_eq!(rig.board.with_cpu(|cpu| cpu.instructions()) - before, instructions);
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use object::Endianness;
 use object::read::elf::{ElfFile32, ProgramHeader};
 use stm32_mcp_sim::Board;
+use stm32_mcp_sim::cpu::Shortcuts;
 
 use super::rig::*;
 
@@ -41,7 +42,8 @@ fn copies_of_a_running_board_end_in_equal_states() {
     for image in ["shell", "bench"] {
         let original = running(image);
         let (start, [first, second, idle]) = (original.checkpoint(), [(); 3].map(|()| original.fork()));
-        // The copies have decoded no code yet, and the second is traced. Neither may make a difference.
+        // The copies have decoded no code yet, and the second is traced and takes no shortcuts.
+        second.set_shortcuts(Shortcuts::Never);
         second.start_trace(16);
         for _ in 0..2 {
             let boards = [&original, &first, &second];
@@ -67,4 +69,32 @@ fn a_write_after_a_fork_reaches_only_its_own_board() {
     assert!(copy.checkpoint() == rig.board.checkpoint());
     rig.write(RAM + 0x800, 1);
     assert_ne!(copy.read_memory(RAM + 0x800, 4), rig.board.read_memory(RAM + 0x800, 4));
+}
+
+#[test]
+fn skipped_polling_leaves_the_state_and_the_observations_of_real_polling() {
+    const APB1_ENABLE: u32 = 0x4002_3840;
+    const AHB1_ENABLE: u32 = 0x4002_3830;
+    const AHB2_ENABLE: u32 = 0x4002_3834;
+    const USART2: u32 = 0x4000_4400;
+    let sending = [(APB1_ENABLE, 1 << 17), (USART2 + 8, 139), (USART2 + 12, 0x2008), (USART2 + 4, 0x55)];
+    let polls: [(&[(u32, u32)], u32); 4] = [
+        (&sending, USART2),
+        (&[(AHB1_ENABLE, 1)], 0x4002_0010),
+        (&[(AHB2_ENABLE, 1 << 7)], 0x5000_0014),
+        (&[], 0x4002_3800),
+    ];
+    for (writes, polled) in polls {
+        let ends = [Shortcuts::Never, Shortcuts::WhenWorthwhile].map(|shortcuts| {
+            let rig = Rig::unconnected(F4, "");
+            rig.board.set_shortcuts(shortcuts);
+            rig.board.load_flash(FLASH, &program(&script(writes, polled, 100_000))).unwrap();
+            [1, 25, 20].map(|milliseconds| {
+                rig.wait_ms(milliseconds);
+                rig.drive("PA0", Some(milliseconds == 1));
+                (rig.board.checkpoint(), rig.board.observations())
+            })
+        });
+        assert!(ends[0] == ends[1], "{polled:#x}");
+    }
 }

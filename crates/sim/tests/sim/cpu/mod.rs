@@ -4,6 +4,7 @@
 mod debugging;
 mod faults;
 mod random;
+mod skipping;
 mod time;
 mod tracing;
 

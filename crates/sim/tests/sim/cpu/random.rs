@@ -1,7 +1,7 @@
 //! No code and no debugger can make the core panic or hang, and its fast paths change no result.
 
 use proptest::prelude::*;
-use stm32_mcp_sim::cpu::{Reset, Size, State, Trace};
+use stm32_mcp_sim::cpu::{Reset, Shortcuts, Size, State, Trace};
 
 use super::*;
 use crate::seeded;
@@ -88,18 +88,19 @@ fn snapshot(core: &BareCore) -> (State, u64, Vec<u32>) {
 proptest! {
     #![proptest_config(seeded(48))]
 
-    /// A trace forces the checked loop, so the twin without one tests the fast loop against it. The twin
-    /// also loses its cache now and then, which must change nothing.
+    /// The twin checks every instruction for its trace and takes no shortcut. It also loses its cache now and then.
     #[test]
-    fn random_code_and_register_accesses_act_alike_with_and_without_a_trace(seed: u64) {
+    fn random_code_and_register_accesses_act_alike_with_and_without_shortcuts(seed: u64) {
         let (mut dice, mut twin_dice) = (Dice(seed), Dice(seed));
         let (mut core, mut twin) = (random_core(&mut dice), random_core(&mut twin_dice));
+        core.set_shortcuts(Shortcuts::Eagerly);
+        twin.set_shortcuts(Shortcuts::Never);
         twin.trace = Some(Trace::new(8));
         for step in 0..500 {
             act(&mut core, &mut dice);
             if step % 16 == 0 {
- twin.memory().clear_cache();
- }
+                twin.memory().clear_cache();
+            }
             act(&mut twin, &mut twin_dice);
             prop_assert_eq!(snapshot(&core), snapshot(&twin));
             prop_assert!(core.cpu == twin.cpu);

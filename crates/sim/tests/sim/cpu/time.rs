@@ -27,10 +27,11 @@ fn systick_keeps_its_period_whether_the_core_works_spins_or_sleeps() {
 }
 
 #[test]
-fn waiting_costs_no_instructions_and_says_how_long_it_will_last() {
+fn waiting_costs_no_work_and_says_how_long_it_will_last() {
     for (main, state) in [(SPIN, State::Running), (WFI, State::Sleeping)] {
         let mut core = m4(&[main], &[]);
-        assert_eq!((core.run(1 << 40), core.idle_cycles(), core.cpu.instructions()), (state, None, 1));
+        assert_eq!(core.with_bus(|cpu, bus| cpu.run_within(bus, 1 << 40, &mut 200)), 1 << 40);
+        assert_eq!((core.cpu.state(), core.idle_cycles()), (state, None));
         tick_every(&mut core, 5000, 7);
         core.run(1000);
         assert_eq!(core.idle_cycles(), Some(4000));
