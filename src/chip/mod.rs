@@ -11,7 +11,6 @@ mod identity;
 mod memory;
 mod names;
 mod overview;
-mod pattern;
 mod pinout;
 mod protection;
 mod registers;
@@ -41,6 +40,7 @@ pub use registers::{
 };
 
 use base::{Error, ErrorCode, Result};
+use chip_data::pattern;
 use names::Named;
 use registers::LazySvd;
 

@@ -1,6 +1,7 @@
 //! The built-in table, unpacked a section at a time.
 
 pub mod model;
+pub mod pattern;
 
 use std::io::Read;
 use std::sync::LazyLock;

@@ -90,6 +90,8 @@ pub struct Instance {
     pub address: u32,
     /// The design and its version, such as `usart_v2`. Empty when the registers are unknown.
     pub layout: String,
+    /// Which of the design's blocks of registers it has, such as `LPUART` or `TIM_GP16`.
+    pub block: String,
     /// `Vec<Register>`.
     pub registers: Option<Span>,
     /// Bytes from the address to the end of the last register.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::device::device_names;
+use crate::device::family_names;
 use crate::options::option_names;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -24,11 +24,13 @@ impl Error {
     /// The next step, where there is a particular one.
     pub fn hint(&self) -> Option<String> {
         Some(match self {
-            Error::UnknownDevice(_) => format!("It has {}.", device_names().collect::<Vec<_>>().join(", ")),
+            Error::UnknownDevice(_) => {
+                format!("Name a part of the STM32{}.", family_names().collect::<Vec<_>>().join(", "))
+            }
             Error::UnknownOption(_) => format!("The options are {}.", option_names().collect::<Vec<_>>().join(", ")),
             Error::OptionTakesNoValue(name) => format!("Write it as {name}, or leave it out."),
             Error::OptionNeedsNumber { name, .. } => format!("Write it as {name}=N."),
-            Error::NotAPin(_) => "Name a pin from PA0 to PI15.".into(),
+            Error::NotAPin(_) => "Name a pin from PA0 to PK15.".into(),
             Error::UnknownSerialPort { known, .. } => format!("It has {}.", known.join(", ")),
             Error::CannotListen { .. } => "Give a free HOST:PORT, such as 127.0.0.1:4441, or port 0 for any.".into(),
             Error::DoesNotFitFlash { .. } | Error::CannotStartThread(_) => return None,

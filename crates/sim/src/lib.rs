@@ -28,7 +28,7 @@ mod waiting;
 
 pub use board::Board;
 pub use debug_port::{Refusal, Request};
-pub use device::device_names;
+pub use device::{device_names, family_names, part_names};
 pub use dice::Dice;
 pub use error::Error;
 pub use inspection::{Counters, View};

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::cpu::{Bus, BusError, Cache, CachedMemory, Cpu, Reset, Size, State, Trace};
+use crate::cpu::{Boot, Bus, BusError, Cache, CachedMemory, Cpu, Reset, Size, State, Trace};
 use crate::debug_port::DebugPort;
 use crate::device::{BootMemory, Description, Device, FLASH_BASE};
 use crate::dice::Dice;
@@ -184,7 +184,7 @@ impl Machine {
     fn reset(&mut self, cause: ResetCause) {
         let moment = Moment { at: self.now(), pc: self.state.cpu.register(PC) };
         let (device, is_power_on) = (self.device(), cause == ResetCause::PowerOn);
-        let MachineState { memory, soc: SocState { wires, .. }, debug_port, noise, .. } = &mut self.state;
+        let MachineState { cpu, memory, soc: SocState { wires, .. }, debug_port, noise, .. } = &mut self.state;
         let mut memory = CachedMemory::new(memory, &mut self.cache);
         let was_in_standby = wires.power_mode == PowerMode::Standby;
         if is_power_on {
@@ -197,7 +197,13 @@ impl Machine {
                 memory.change(base, length, |cells| noise.fill(cells));
             }
         }
-        device.map_at_zero(self.chip.boot_memory(wires), &mut memory);
+        let boot = self.chip.boot_memory(wires);
+        device.map_at_zero(boot, &mut memory);
+        let vector_table = match device.cores[0].boot_address {
+            1.. if boot == BootMemory::Rom => device.boot_rom().start,
+            address => address,
+        };
+        cpu.set_boot(Boot { vector_table, trustzone: false });
         let debug_loses_power = is_power_on || was_in_standby && !wires.debug.in_standby;
         if debug_loses_power {
             *debug_port = DebugPort::new(device.family.has_jtag);
@@ -245,7 +251,7 @@ impl Machine {
     }
 
     pub fn activity(&self) -> Activity {
-        let hz = self.state.soc.wires.clocks.ahb_hz;
+        let hz = self.state.soc.wires.clocks.core_hz[0];
         match self.state.cpu.state() {
             _ if !self.is_powered() => Activity::Off,
             State::InReset => Activity::Reset,

@@ -158,6 +158,6 @@ impl Packer {
             self.blocks.insert(key.clone(), block);
         }
         let (span, size) = self.blocks[&key];
-        Instance { registers: (!BUFFERS.contains(&kind.as_str())).then_some(span), size, ..instance }
+        Instance { registers: (!BUFFERS.contains(&kind.as_str())).then_some(span), size, block: key.1, ..instance }
     }
 }

@@ -2,15 +2,18 @@
 
 use std::ops::Range;
 
-use super::{Ccm, Device};
+use chip_data::model::MemoryKind;
+
+use super::facts::{Facts, Row};
+use super::{Device, legacy};
 use crate::cpu::CachedMemory;
 use crate::memory::Memory;
-use crate::options::{Options, ReadProtection};
+use crate::options::Options;
 
 pub const FLASH_BASE: u32 = 0x0800_0000;
 pub const RAM_BASE: u32 = 0x2000_0000;
-const CCM_BASE: u32 = 0x1000_0000;
 const KIB: u32 = 1024;
+const PERIPHERALS: Range<u32> = 0x4000_0000..0x6000_0000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BootMemory {
@@ -19,100 +22,135 @@ pub enum BootMemory {
     Ram,
 }
 
-/// A family's option bytes, and the flash controller's register that shows them (OPTCR, OBR or OPTR).
-pub struct OptionBytes {
-    pub address: u32,
-    /// The register, without its lock bits, at each level of read-out protection.
-    pub by_protection: [u32; 3],
-    /// The bits that change with a hardware watchdog, and in the other bank mode.
-    pub hardware_watchdog: u32,
-    pub other_bank_mode: u32,
-    /// The first two words as they are stored, given the register. Each value is stored with its complement.
-    pub stored: fn(u32) -> [u32; 2],
+/// Where a part has memory other than flash, and its second addresses.
+pub(super) struct MemoryMap {
+    /// RAMs that touch are one.
+    rams: Vec<Range<u32>>,
+    /// The boot ROM first, and then any other home of the factory's data.
+    roms: Vec<Range<u32>>,
+    /// Each second address, and the memory that it shows.
+    aliases: Vec<(u32, u32)>,
+    /// Each range of second addresses for peripherals, and where the first ones start.
+    mirrors: Vec<(Range<u32>, u32)>,
+    core_only: Vec<Range<u32>>,
+    quiet: Vec<Range<u32>>,
+}
+
+impl MemoryMap {
+    pub fn new(table: &chip_data::Description, facts: &Facts) -> MemoryMap {
+        let listed =
+            || table.memory.iter().filter(|it| it.kind == MemoryKind::Ram && !PERIPHERALS.contains(&it.address));
+        let mut aliases: Vec<_> = facts.all("alias").map(|row| (row.number(0), row.number(1))).collect();
+        let mut rams: Vec<_> = facts.all("ram").map(|row| row.number(0)..row.number(0) + row.number(1) * KIB).collect();
+        for ram in listed() {
+            let name = ram.name.strip_suffix("_ICODE");
+            match listed().find(|twin| name == Some(twin.name.trim_end_matches("_DCODE"))) {
+                Some(twin) => aliases.push((ram.address, twin.address)),
+                None => rams.push(ram.address..ram.address + ram.size),
+            }
+        }
+        rams.sort_by_key(|ram| ram.start);
+        rams.dedup_by(|next, last| {
+            let touches = next.start <= last.end;
+            last.end = if touches { last.end.max(next.end) } else { last.end };
+            touches
+        });
+        let mirror = |row: Row| (row.number(0)..row.number(0) + row.number(2), row.number(1));
+        MemoryMap {
+            rams,
+            roms: facts.group("rom").map(Row::range).collect(),
+            aliases,
+            mirrors: facts.all("mirror").map(mirror).collect(),
+            core_only: facts.all("core-only").map(Row::range).collect(),
+            quiet: facts.all("quiet").map(Row::range).collect(),
+        }
+    }
 }
 
 impl Device {
-    pub fn flash(&self) -> Range<u32> {
-        FLASH_BASE..FLASH_BASE + self.flash_kib * KIB
-    }
-
-    /// The units of erasing, in order.
-    pub fn sectors(&self) -> impl Iterator<Item = Range<u32>> {
-        let (last, sizes) = (self.family.sector_kib.last().copied(), self.family.sector_kib.iter().copied());
-        let sectors = sizes.chain(last.into_iter().cycle()).scan(FLASH_BASE, |next, kib| {
-            let start = std::mem::replace(next, *next + kib * KIB);
-            Some(start..*next)
-        });
-        sectors.take_while(|sector| self.flash().contains(&sector.start))
-    }
-
     /// The start and length of each RAM.
-    pub fn rams(&self) -> impl Iterator<Item = (u32, u32)> + use<> {
-        let separate = if let Ccm::CoreOnly { kib } = self.ccm { Some((CCM_BASE, kib * KIB)) } else { None };
-        std::iter::once((RAM_BASE, self.ram_kib * KIB)).chain(separate)
+    pub fn rams(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.map.rams.iter().map(|ram| (ram.start, ram.end - ram.start))
     }
 
-    /// Only the core reaches the private peripheral bus, and some chips' CCM.
+    /// Only the core reaches the private peripheral bus, and some chips' core-coupled RAM.
     pub fn dma_reaches(&self, address: u32) -> bool {
-        address < 0xE000_0000 && !(matches!(self.ccm, Ccm::CoreOnly { .. }) && address >> 24 == CCM_BASE >> 24)
+        address < 0xE000_0000 && !self.map.core_only.iter().any(|range| range.contains(&address))
+    }
+
+    /// Whether an address without a peripheral reads as zero. Elsewhere it is a bus error.
+    pub fn is_quiet(&self, address: u32) -> bool {
+        self.map.quiet.iter().any(|range| range.contains(&address))
+    }
+
+    /// A peripheral's first address, given either of its two.
+    #[inline]
+    pub fn unmirrored(&self, address: u32) -> u32 {
+        if self.map.mirrors.is_empty() {
+            return address;
+        }
+        let mirror = self.map.mirrors.iter().find(|(range, _)| range.contains(&address));
+        mirror.map_or(address, |(range, target)| target + (address - range.start))
+    }
+
+    pub fn boot_rom(&self) -> &Range<u32> {
+        &self.map.roms[0]
     }
 
     pub fn is_boot_rom(&self, address: u32) -> bool {
-        self.family.system_memory.contains(&address)
-    }
-
-    /// The flash controller's option register, without its lock bits.
-    pub fn option_word(&self, options: &Options) -> u32 {
-        let bytes = &self.family.option_bytes;
-        let level = match options.read_protection {
-            ReadProtection::Off => 0,
-            ReadProtection::Level1 => 1,
-            ReadProtection::Level2 => 2,
-        };
-        bytes.by_protection[level]
-            ^ if options.hardware_watchdog { bytes.hardware_watchdog } else { 0 }
-            ^ if options.wrong_bank { bytes.other_bank_mode } else { 0 }
+        self.boot_rom().contains(&address)
     }
 
     /// The memories, blank.
     pub fn memory(&self, options: &Options) -> Memory {
-        let (rom, option_bytes) = (&self.family.system_memory, self.family.option_bytes.address);
         let mut memory = Memory::default();
         self.rams().for_each(|(base, length)| memory.add_ram(base, length));
         memory.add_rom(FLASH_BASE, self.claimed_kib(options).max(self.flash_kib) * KIB, 0xFF);
-        memory.add_rom(rom.start, rom.end - rom.start, 0xFF);
-        if !rom.contains(&option_bytes) {
+        self.map.roms.iter().for_each(|rom| memory.add_rom(rom.start, rom.end - rom.start, 0xFF));
+        let option_bytes = self.option_bytes().address;
+        if memory.bytes(option_bytes, 16).is_none() {
             memory.add_rom(option_bytes, 16, 0xFF);
         }
-        if let Ccm::TopOfRam { kib } = self.ccm {
-            memory.alias(CCM_BASE, RAM_BASE + (self.ram_kib - kib) * KIB, kib * KIB);
+        for &(base, target) in &self.map.aliases {
+            memory.alias(base, target, self.length_from(target));
         }
         memory
     }
 
     /// Writes what the factory does: the boot ROM, the chip's identity, calibration values and option bytes.
     pub fn program_factory_data(&self, options: &Options, memory: &mut CachedMemory) {
-        let (family, rom) = (self.family, self.family.system_memory.start);
+        let rom = self.boot_rom().start;
         // In place of ST's bootloader: a vector table, and a branch to itself that every vector leads to.
         let mut boot_rom = [rom + 0x41; 17];
         (boot_rom[0], boot_rom[16]) = (RAM_BASE + KIB, 0xE7FE_E7FE);
         memory.put(rom, boot_rom.map(u32::to_le_bytes).as_flattened());
-        memory.put(family.unique_id, &crate::unique_id(options.serial));
-        memory.put(family.flash_size_register, &(self.claimed_kib(options) as u16).to_le_bytes());
-        let stored = (family.option_bytes.stored)(self.option_word(options));
-        memory.put(family.option_bytes.address, stored.map(u32::to_le_bytes).as_flattened());
-        for &(address, value) in family.calibration {
+        memory.put(self.unique_id, &crate::unique_id(options.serial));
+        memory.put(self.facts.one("size-register").number(0), &(self.claimed_kib(options) as u16).to_le_bytes());
+        let option_bytes = self.option_bytes();
+        let stored = (option_bytes.stored)(self.option_word(options));
+        memory.put(option_bytes.address, stored.map(u32::to_le_bytes).as_flattened());
+        for &(address, value) in legacy::timers::calibration(self.series) {
             memory.put(address, &value.to_le_bytes());
         }
     }
 
+    /// A chip whose core takes its vectors from elsewhere maps nothing there.
     pub fn map_at_zero(&self, boot: BootMemory, memory: &mut CachedMemory) {
         let target = match boot {
-            BootMemory::Flash => self.flash(),
-            BootMemory::Rom => self.family.system_memory.clone(),
-            BootMemory::Ram => RAM_BASE..RAM_BASE + self.ram_kib * KIB,
+            BootMemory::Flash => FLASH_BASE,
+            BootMemory::Rom => self.boot_rom().start,
+            BootMemory::Ram => RAM_BASE,
         };
-        memory.alias(0, target.start, target.end - target.start);
+        if self.cores[0].boot_address == 0 {
+            memory.alias(0, target, self.length_from(target));
+        }
+    }
+
+    /// How much of a memory lies at and after `address`.
+    fn length_from(&self, address: u32) -> u32 {
+        let flash = self.flash();
+        let mut memories = self.map.rams.iter().chain(&self.map.roms).chain([&flash]);
+        memories.find(|range| range.contains(&address)).map_or(0, |range| range.end - address)
     }
 
     /// What the flash-size register says.

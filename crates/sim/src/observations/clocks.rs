@@ -26,7 +26,8 @@ pub enum VoltageRange {
     #[default]
     Highest,
     Range1WithoutBoost,
-    Range2,
+    /// A slower range or scale, by its number in the manual.
+    Lower(u8),
 }
 
 /// The core ran from flash with FLASH_ACR.LATENCY below what the reference manual asks for.
@@ -45,7 +46,7 @@ pub struct TooFewWaitStates {
 impl TooFewWaitStates {
     /// Whether it is wrong even as a passing step: the clock was raised before any wait state was set.
     fn is_immediate(&self) -> bool {
-        self.latency == 0 && self.range != VoltageRange::Range2
+        self.latency == 0 && !matches!(self.range, VoltageRange::Lower(_))
     }
 }
 
@@ -115,10 +116,10 @@ impl fmt::Display for TooFewWaitStates {
             write!(f, " (from the simulated {} MHz crystal)", megahertz(hz.into()))?;
         }
         write!(f, " needs {} wait state{}", self.needed, if self.needed == 1 { "" } else { "s" })?;
-        f.write_str(match self.range {
-            VoltageRange::Highest => "",
-            VoltageRange::Range1WithoutBoost => " in voltage range 1 without boost",
-            VoltageRange::Range2 => " in voltage range 2",
-        })
+        match self.range {
+            VoltageRange::Highest => Ok(()),
+            VoltageRange::Range1WithoutBoost => f.write_str(" in voltage range 1 without boost"),
+            VoltageRange::Lower(number) => write!(f, " in voltage range {number}"),
+        }
     }
 }

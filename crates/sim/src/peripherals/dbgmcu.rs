@@ -2,46 +2,39 @@
 //! (RM0090, section 38.16).
 
 use super::{Behaviour, Context, Field, Registers, Write, is_set};
+use crate::device::{Fit, Spec};
 use crate::observations::ResetCause;
-use crate::signals::{DebugControl, Gate, GateBits};
+use crate::signals::DebugControl;
 
 const IDCODE: u32 = 0x00;
 const CR: u32 = 0x04;
+const LENGTH: u32 = 0x60;
 
-#[derive(PartialEq)]
-pub struct Layout {
-    /// Each register's offset, reset value and writable bits.
-    pub rows: &'static [(u32, u32, u32)],
-    /// Each run of freeze bits, and the gate of the peripheral that its lowest bit stops.
-    pub freezes: &'static [(Field, Gate)],
-    /// The bit that keeps the bus clocked in Sleep.
-    pub in_sleep: Field,
-    /// The clock that must be on for writes to take effect, if there is one.
-    pub write_gate: Option<Gate>,
+pub fn fit(spec: &'static Spec) -> Option<Fit> {
+    (spec.kind == "dbgmcu").then(|| {
+        let in_sleep = spec.facts.first("debug-in-sleep").map_or("DBG_SLEEP|DBGSLEEP_D1", |row| row.word(0));
+        let (in_sleep, trace_pin) = (spec.field(in_sleep), spec.field("TRACE_IOEN|TRACECLKEN"));
+        Fit::new(Dbgmcu { in_sleep, trace_pin, registers: Registers::open(LENGTH) })
+    })
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Dbgmcu {
-    layout: &'static Layout,
+    /// The bit that keeps the bus clocked in Sleep. Where there is none, it always is.
+    in_sleep: Field,
+    trace_pin: Field,
     registers: Registers,
 }
 
 impl Dbgmcu {
-    pub fn new(layout: &'static Layout) -> Dbgmcu {
-        Dbgmcu { layout, registers: Registers::new(layout.rows) }
-    }
-
     fn publish(&self, cx: &mut Context) {
-        let (control, mut frozen) = (self.registers.get(CR), GateBits::default());
-        for &(bits, first) in self.layout.freezes {
-            frozen.set(first.bus, self.registers.field(bits) << first.bit);
-        }
+        let control = self.registers.get(CR);
         cx.wires.debug = DebugControl {
-            in_sleep: self.registers.is_set(self.layout.in_sleep),
+            in_sleep: self.in_sleep == Field::ABSENT || self.registers.is_set(self.in_sleep),
             in_stop: is_set(control, 1),
             in_standby: is_set(control, 2),
-            trace_pin: is_set(control, 5),
-            frozen,
+            trace_pin: self.registers.is_set(self.trace_pin),
+            frozen: self.registers.clone(),
         };
         cx.wires.changed = true;
     }
@@ -56,7 +49,7 @@ impl Behaviour for Dbgmcu {
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
-        if cx.wires.clocks.is_open(self.layout.write_gate) {
+        if cx.wires.clocks.is_open(cx.chip.device.rcc.debug_gate) {
             self.registers.write(offset, data);
             self.publish(cx);
         }
@@ -64,7 +57,7 @@ impl Behaviour for Dbgmcu {
 
     fn reset(&mut self, cx: &mut Context) {
         if cx.wires.resetting == Some(ResetCause::PowerOn) {
-            *self = Dbgmcu::new(self.layout);
+            self.registers = Registers::open(LENGTH);
             self.publish(cx);
         }
     }

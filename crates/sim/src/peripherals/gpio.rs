@@ -1,6 +1,7 @@
 //! GPIO ports, configured through CRL and CRH (RM0008, section 9.2) or through MODER (RM0090, section 8.4).
 
 use super::{Behaviour, Context, Registers, Write, field, is_set};
+use crate::device::{Fit, Spec};
 use crate::pins::{Mode, PadConfig, Pin, Pull};
 
 const MODER: u32 = 0x00;
@@ -9,6 +10,9 @@ const OSPEEDR: u32 = 0x08;
 const PUPDR: u32 = 0x0C;
 const AFRL: u32 = 0x20;
 const AFRH: u32 = 0x24;
+/// ASCR or HSLVR, on the parts that have one.
+const EXTRA: u32 = 0x2C;
+const SECCFGR: u32 = 0x30;
 const CRL: u32 = 0x00;
 const CRH: u32 = 0x04;
 const ALL_PINS: u32 = 0xFFFF;
@@ -28,17 +32,28 @@ const V2: Layout = Layout { input: 0x10, output: 0x14, set_reset: 0x18, reset: N
 const V2_WITH_BRR: Layout = Layout { reset: Some(0x28), ..V2 };
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Version {
+enum Version {
     /// With CRL and CRH.
     V1,
-    /// With MODER. The reset values of MODER, OSPEEDR and PUPDR are given for port A, port B and the other ports,
-    /// since the first two start with their debug pins set up.
-    V2 { has_brr: bool, reset_values: &'static [[u32; 3]; 3] },
+    /// With MODER. Ports A and B start with their debug pins set up, so each port has its own reset values of MODER,
+    /// OSPEEDR and PUPDR.
+    V2 { reset_values: [u32; 3] },
+}
+
+pub fn fit(spec: &'static Spec) -> Option<Fit> {
+    let letter = spec.name.strip_prefix("GPIO").filter(|_| spec.kind == "gpio")?;
+    let version = match spec.facts.all("gpio").find(|row| [letter, "*"].contains(&row.word(0))) {
+        Some(row) if spec.version != "v1" => Version::V2 { reset_values: [1, 2, 3].map(|index| row.number(index)) },
+        _ => Version::V1,
+    };
+    let has_brr = spec.facts.first("no-brr").is_none();
+    Some(Fit::new(Gpio::new(version, has_brr, letter.bytes().next()? - b'A')))
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Gpio {
     version: Version,
+    has_brr: bool,
     port: u8,
     registers: Registers,
     output: u32,
@@ -48,15 +63,15 @@ pub struct Gpio {
 }
 
 impl Gpio {
-    pub fn new(version: Version, port: u8) -> Gpio {
-        Gpio { version, port, registers: reset_registers(version, port), output: 0, lock: 0, lock_steps: 0 }
+    fn new(version: Version, has_brr: bool, port: u8) -> Gpio {
+        Gpio { version, has_brr, port, registers: reset_registers(version), output: 0, lock: 0, lock_steps: 0 }
     }
 
     fn layout(&self) -> &'static Layout {
         match self.version {
             Version::V1 => &V1,
-            Version::V2 { has_brr: false, .. } => &V2,
-            Version::V2 { has_brr: true, .. } => &V2_WITH_BRR,
+            Version::V2 { .. } if self.has_brr => &V2_WITH_BRR,
+            Version::V2 { .. } => &V2,
         }
     }
 
@@ -128,11 +143,10 @@ impl Gpio {
     }
 }
 
-fn reset_registers(version: Version, port: u8) -> Registers {
-    let Version::V2 { reset_values, .. } = version else {
+fn reset_registers(version: Version) -> Registers {
+    let Version::V2 { reset_values: [mode, speed, pull] } = version else {
         return Registers::new(&[(CRL, 0x4444_4444, !0), (CRH, 0x4444_4444, !0)]);
     };
-    let [mode, speed, pull] = reset_values[usize::from(port.min(2))];
     Registers::new(&[
         (MODER, mode, !0),
         (OTYPER, 0, ALL_PINS),
@@ -140,6 +154,8 @@ fn reset_registers(version: Version, port: u8) -> Registers {
         (PUPDR, pull, !0),
         (AFRL, 0, !0),
         (AFRH, 0, !0),
+        (EXTRA, 0, ALL_PINS),
+        (SECCFGR, 0, ALL_PINS),
     ])
 }
 
@@ -176,7 +192,7 @@ impl Behaviour for Gpio {
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Gpio::new(self.version, self.port);
+        *self = Gpio::new(self.version, self.has_brr, self.port);
         self.apply(ALL_PINS, cx);
     }
 }

@@ -1,7 +1,7 @@
 //! The peripherals, after ST's reference manuals, and the one enum that holds any of them.
 //!
-//! A model knows its kind and its version, and never which family it is in. Where versions differ only in where their
-//! registers and bits lie, the model takes a `Layout`, and each family's file in `device/` supplies one.
+//! A model knows its kind and its version, and never which family it is in. Its module's `fit` function recognises it
+//! in a part's description, and tells it where its registers and bits lie.
 //!
 //! A peripheral is not clocked. It catches up when it is touched, and names the next time at which it must run.
 
@@ -19,9 +19,11 @@ pub mod rcc;
 mod registers;
 pub mod rng;
 pub mod rtc;
+mod rules;
 pub mod spi;
 pub mod stand_in;
 pub mod syscfg;
+pub mod system;
 pub mod timer;
 pub mod usart;
 pub mod watchdog;
@@ -29,13 +31,33 @@ pub mod watchdog;
 pub use registers::{Field, Registers, field, is_set};
 
 use crate::cpu::{CachedMemory, Master, Port, Size};
-use crate::device::Description;
+use crate::device::{Description, Fit, Spec, legacy};
 use crate::instruments::Bench;
 use crate::logs::Logs;
 use crate::observations::Gap;
 use crate::pins::{Edge, Listener, Pin, Pins};
 use crate::signals::{DmaRequests, Interrupts, PeripheralId, Trigger, Wires};
 use crate::time::Time;
+
+/// Each recognises the peripherals that it has a model for. One that none of them knows gets a stand-in.
+pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
+    // The buses.
+    legacy::buses::fit,
+    // The chip's own controls.
+    dbgmcu::fit,
+    exti::fit,
+    gpio::fit,
+    // The memories.
+    legacy::memories::fit,
+    // Clocks, power and their like.
+    power::fit,
+    rcc::fit,
+    syscfg::fit,
+    system::fit,
+    watchdog::fit,
+    // Timers, converters and DMA.
+    legacy::timers::fit,
+];
 
 /// Declares [`Peripheral`], and passes each call on to the model inside.
 macro_rules! peripherals {
@@ -116,6 +138,8 @@ peripherals! {
     spi::Spi,
     stand_in::StandIn,
     syscfg::Syscfg,
+    system::BackupRam,
+    system::SystemBlock,
     timer::Timer,
     usart::Usart,
     watchdog::IndependentWatchdog,
@@ -209,6 +233,28 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
+    pub fn spec(&self) -> &'static Spec {
+        self.chip.slot(self.id).spec
+    }
+
+    /// The clock of its registers.
+    #[allow(dead_code, reason = "the models are being moved over")]
+    pub fn bus_hz(&self) -> u32 {
+        self.wires.clocks.rate(self.chip.slot(self.id).bus_clock).whole_hz()
+    }
+
+    /// Which core makes the access under way.
+    pub fn core(&self) -> usize {
+        0
+    }
+
+    /// Ends a core's `wfe`.
+    pub fn send_event(&mut self, core: usize) {
+        if core == 0 {
+            self.port.send_event();
+        }
+    }
+
     /// Chooses the pins whose edges reach [`Behaviour::on_edge`].
     pub fn watch(&mut self, pins: &[Pin]) {
         self.pins.watch(Listener::Peripheral(self.id), pins);

@@ -3,7 +3,7 @@
 use super::Write;
 
 pub fn field(value: u32, shift: u32, width: u32) -> u32 {
-    value >> shift & ((1 << width) - 1)
+    value >> shift & ((1u64 << width) - 1) as u32
 }
 
 pub fn is_set(value: u32, bit: u32) -> bool {
@@ -28,6 +28,19 @@ impl Field {
 
     pub const fn bit(offset: u32, shift: u32) -> Field {
         Field::new(offset, shift, 1)
+    }
+
+    pub fn present(self) -> Option<Field> {
+        (self != Field::ABSENT).then_some(self)
+    }
+
+    /// The nth of its pieces of `width` bits, if it has so many.
+    pub fn part(self, index: u32, width: u32) -> Field {
+        if index * width < self.width {
+            Field::new(self.offset, self.shift + index * width, width)
+        } else {
+            Field::ABSENT
+        }
     }
 
     /// Whether a store to `offset` writes a one to any of its bits.
@@ -55,6 +68,18 @@ impl Registers {
         registers
     }
 
+    /// `length` bytes that start as zero, and hold whatever is written.
+    pub fn open(length: u32) -> Registers {
+        Registers { values: vec![0; length as usize / 4], writable: vec![!0; length as usize / 4] }
+    }
+
+    /// Makes a field read-only.
+    pub fn protect(&mut self, Field { offset, shift, width }: Field) {
+        if let Some(writable) = self.writable.get_mut(offset as usize / 4) {
+            *writable &= !(field(!0, 0, width) << shift);
+        }
+    }
+
     pub fn get(&self, offset: u32) -> u32 {
         self.values.get(offset as usize / 4).copied().unwrap_or(0)
     }
@@ -79,7 +104,7 @@ impl Registers {
     }
 
     pub fn set_field(&mut self, Field { offset, shift, width }: Field, value: impl Into<u32>) {
-        let mask = ((1 << width) - 1) << shift;
+        let mask = field(!0, 0, width) << shift;
         self.set(offset, self.get(offset) & !mask | value.into() << shift & mask);
     }
 

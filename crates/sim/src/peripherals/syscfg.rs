@@ -1,65 +1,66 @@
 //! SYSCFG (RM0090, chapter 9) and AFIO (RM0008, section 9.4): what is mapped at address zero, EXTI's ports, and AFIO's
 //! remapping of pins.
 
-use super::{Behaviour, Context, Field, Registers, Write, field};
-use crate::device::BootMemory;
+use super::rules::Ruled;
+use super::{Behaviour, Context, Field, Write, field};
+use crate::device::{BootMemory, Fit, Spec};
 
-/// MEM_MODE.
-const MEMORY_MAP: Field = Field::new(0x00, 0, 2);
-const MAPR: u32 = 0x04;
-const EXTICR: u32 = 0x08;
-const SWJ_CFG_SHIFT: u32 = 24;
+const LENGTH: u32 = 0x400;
 const SWJ_ALL_OFF: u32 = 0b100;
 
+pub fn fit(spec: &'static Spec) -> Option<Fit> {
+    matches!(spec.kind, "syscfg" | "afio").then(|| {
+        let remaps =
+            spec.table.peripherals.iter().filter_map(|it| Some((&*it.name, spec.named(&it.remap.as_ref()?.field))));
+        let layout = Box::leak(Box::new(Layout {
+            at_reset: Ruled::new(spec, LENGTH),
+            memory_map: spec.field("MEM_MODE"),
+            exti_ports: spec.register("EXTICR1"),
+            debug_pins: spec.field("SWJ_CFG"),
+            remaps: remaps.collect(),
+        }));
+        Fit::new(Syscfg { layout, ruled: layout.at_reset.clone() })
+    })
+}
+
 #[derive(PartialEq)]
-pub struct Layout {
-    /// Each register's offset, reset value and writable bits, but for EXTICR1 to EXTICR4.
-    pub rows: &'static [(u32, u32, u32)],
-    pub chooses_exti_ports: bool,
-    /// Each switch, and the flag that follows it at once.
-    pub ready_flags: &'static [(Field, Field)],
-    /// For AFIO, each peripheral's position and width in MAPR. SYSCFG has MEM_MODE instead.
-    pub remaps: Option<&'static [(&'static str, u32, u32)]>,
+struct Layout {
+    at_reset: Ruled,
+    memory_map: Field,
+    exti_ports: Option<u32>,
+    /// AFIO has these two: SWJ_CFG, which is write-only, and each peripheral's field.
+    debug_pins: Field,
+    remaps: Vec<(&'static str, Field)>,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Syscfg {
     layout: &'static Layout,
-    registers: Registers,
+    ruled: Ruled,
 }
 
 impl Syscfg {
-    pub fn new(layout: &'static Layout) -> Syscfg {
-        let mut rows = layout.rows.to_vec();
-        if layout.chooses_exti_ports {
-            rows.extend((0..4).map(|index| (EXTICR + 4 * index, 0, 0xFFFF)));
-        }
-        Syscfg { layout, registers: Registers::new(&rows) }
-    }
-
     fn choose_exti_ports(&self, cx: &mut Context) {
-        for (line, port) in (0..).zip(&mut cx.wires.exti_ports) {
-            *port = field(self.registers.get(EXTICR + (line & !3)), line % 4 * 4, 4) as u8;
-        }
-        cx.wires.changed = true;
+        let Some(first) = self.layout.exti_ports else { return };
+        let port = |line: u32| field(self.ruled.registers.get(first + (line & !3)), line % 4 * 4, 4) as u8;
+        let ports = std::array::from_fn(|line| port(line as u32));
+        cx.wires.changed |= ports != std::mem::replace(&mut cx.wires.exti_ports, ports);
     }
 
-    fn remap_pins(&self, remaps: &[(&str, u32, u32)], swj_configuration: u32, cx: &mut Context) {
-        let mapr = self.registers.get(MAPR);
-        cx.pins.remap(|unit| {
-            remaps.iter().find(|row| row.0 == unit).map_or(0, |&(_, shift, width)| field(mapr, shift, width) as u8)
-        });
-        // Other values have no effect, and ST's HAL writes 0b111 with every remap.
-        if matches!(swj_configuration, 0b000 | 0b001 | 0b010 | SWJ_ALL_OFF) {
-            cx.wires.swd_is_disabled = swj_configuration == SWJ_ALL_OFF;
+    fn remap_pins(&self, cx: &mut Context) {
+        if self.layout.debug_pins != Field::ABSENT {
+            let value = |&(_, field): &(&str, Field)| self.ruled.registers.field(field) as u8;
+            cx.pins.remap(|unit| self.layout.remaps.iter().find(|row| row.0 == unit).map_or(0, value));
         }
     }
 
     fn map_boot_memory(&self, cx: &mut Context) {
-        let boot = match self.registers.field(MEMORY_MAP) {
+        let boot = match self.ruled.registers.field(self.layout.memory_map) {
+            0 => BootMemory::Flash,
             1 => BootMemory::Rom,
+            2 if self.layout.memory_map.width == 2 => BootMemory::Flash,
             3 => BootMemory::Ram,
-            _ => BootMemory::Flash,
+            _ => return cx.report_unmodelled("external memory at address zero"),
         };
         cx.chip.device.map_at_zero(boot, &mut cx.memory);
     }
@@ -67,29 +68,30 @@ impl Syscfg {
 
 impl Behaviour for Syscfg {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
-        self.registers.get(offset)
+        self.ruled.registers.get(offset)
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
-        let old_map = self.registers.field(MEMORY_MAP);
-        self.registers.write(offset, data);
-        for &(switch, flag) in self.layout.ready_flags {
-            self.registers.set_field(flag, self.registers.field(switch));
+        let Layout { memory_map, debug_pins, .. } = *self.layout;
+        let old_map = self.ruled.registers.field(memory_map);
+        self.ruled.write(offset, data);
+        if self.ruled.registers.field(memory_map) != old_map {
+            self.map_boot_memory(cx);
         }
-        match (self.layout.remaps, offset) {
-            (Some(remaps), MAPR) => self.remap_pins(remaps, field(data.value, SWJ_CFG_SHIFT, 3), cx),
-            (None, _) if self.registers.field(MEMORY_MAP) != old_map => self.map_boot_memory(cx),
-            (_, EXTICR..0x18) => self.choose_exti_ports(cx),
-            _ => {}
+        let choice = field(data.value, debug_pins.shift, debug_pins.width);
+        // Other values have no effect, and ST's HAL writes 0b111 with every remap.
+        if offset == debug_pins.offset && matches!(choice, 0b000 | 0b001 | 0b010 | SWJ_ALL_OFF) {
+            cx.wires.swd_is_disabled = choice == SWJ_ALL_OFF;
         }
+        self.remap_pins(cx);
+        self.choose_exti_ports(cx);
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Syscfg::new(self.layout);
+        self.ruled = self.layout.at_reset.clone();
+        self.ruled.registers.set_field(self.layout.memory_map, cx.chip.boot_memory(cx.wires) == BootMemory::Rom);
+        cx.wires.swd_is_disabled = false;
+        self.remap_pins(cx);
         self.choose_exti_ports(cx);
-        match self.layout.remaps {
-            Some(remaps) => self.remap_pins(remaps, 0, cx),
-            None => self.registers.set_field(MEMORY_MAP, cx.chip.boot_memory(cx.wires) == BootMemory::Rom),
-        }
     }
 }

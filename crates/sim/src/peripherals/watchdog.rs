@@ -1,27 +1,44 @@
 //! The independent and the window watchdog (RM0090, chapters 21 and 22).
 
 use super::{Behaviour, Context, Registers, Ticker, Write, field, is_set};
+use crate::device::{Fit, Spec};
 use crate::observations::ResetCause;
-use crate::signals::Interrupts;
+use crate::signals::{Clock, Interrupts};
 use crate::time::Time;
 
 const KR: u32 = 0x00;
 const PR: u32 = 0x04;
 const RLR: u32 = 0x08;
+const STATUS: u32 = 0x0C;
 const WINR: u32 = 0x10;
+const EWCR: u32 = 0x14;
+/// EWIF in SR, and EWIC in EWCR.
+const WARNING_FLAG: u32 = 14;
+const WARNING_ENABLE: u32 = 15;
 const FULL_COUNT: u32 = 0xFFF;
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Version {
-    #[default]
-    V1,
-    /// IWDG has a window too, and WWDG a wider prescaler.
-    V2,
+pub fn fit(spec: &'static Spec) -> Option<Fit> {
+    let fit = match spec.kind {
+        "iwdg" => {
+            let (has_window, warns) = (spec.register("WINR").is_some(), spec.register("EWCR").is_some());
+            Fit::new(IndependentWatchdog { has_window, warns, ..Default::default() }).ungated().clocked_by(Clock::Lsi)
+        }
+        "wwdg" => {
+            let timebase = spec.field("WDGTB");
+            Fit::new(WindowWatchdog { timebase: (timebase.shift, timebase.width), ..Default::default() })
+        }
+        _ => return None,
+    };
+    // With two cores, each has a window watchdog of its own.
+    Some(fit.interrupts(&[if spec.name == "WWDG2" { "1:WWDG" } else { "0:GLOBAL" }]))
 }
 
 #[derive(Clone, Default, PartialEq)]
 pub struct IndependentWatchdog {
-    version: Version,
+    has_window: bool,
+    /// Whether it has an early wake-up interrupt, and with that a wider prescaler.
+    warns: bool,
+    has_warned: bool,
     registers: Registers,
     ticker: Ticker,
     is_running: bool,
@@ -32,12 +49,8 @@ pub struct IndependentWatchdog {
 }
 
 impl IndependentWatchdog {
-    pub fn new(version: Version) -> IndependentWatchdog {
-        IndependentWatchdog { version, ..IndependentWatchdog::default() }
-    }
-
     fn divider(&self) -> u64 {
-        4 << self.registers.get(PR).min(6)
+        4 << self.registers.get(PR).min(if self.warns { 8 } else { 6 })
     }
 
     fn reload(&mut self) {
@@ -46,6 +59,13 @@ impl IndependentWatchdog {
 
     fn ticks_left(&self) -> u64 {
         ((u64::from(self.count) + 1) * self.divider()).saturating_sub(self.prescaled)
+    }
+
+    /// The ticks until the count falls below EWIT, if that will interrupt.
+    fn ticks_to_warning(&self) -> Option<u64> {
+        let (control, threshold) = (self.registers.get(EWCR), self.registers.get(EWCR) & FULL_COUNT);
+        let is_ahead = is_set(control, WARNING_ENABLE) && threshold > 0 && self.count >= threshold;
+        is_ahead.then(|| self.ticks_left().saturating_sub(u64::from(threshold) * self.divider()))
     }
 
     fn bite(&mut self, cx: &mut Context) {
@@ -57,7 +77,7 @@ impl IndependentWatchdog {
         self.is_unlocked = key == 0x5555;
         let window = self.registers.get(WINR);
         match key {
-            0xAAAA if self.is_running && self.version == Version::V2 && self.count > window => self.bite(cx),
+            0xAAAA if self.is_running && self.has_window && self.count > window => self.bite(cx),
             0xAAAA => self.reload(),
             0xCCCC => self.is_running = true,
             _ => {}
@@ -67,28 +87,33 @@ impl IndependentWatchdog {
 
 impl Behaviour for IndependentWatchdog {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
-        self.registers.get(offset)
+        if offset == STATUS { u32::from(self.has_warned) << WARNING_FLAG } else { self.registers.get(offset) }
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
+        self.has_warned &= !(offset == EWCR && is_set(data.value, WARNING_FLAG));
         if offset == KR {
             self.take_key(data.value & 0xFFFF, cx);
         } else if self.is_unlocked {
             self.registers.write(offset, data);
-            if offset == WINR && self.version == Version::V2 {
+            if offset == WINR && self.has_window {
                 self.reload();
             }
         }
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        let window = if self.version == Version::V2 { FULL_COUNT } else { 0 };
+        let window = if self.has_window { FULL_COUNT } else { 0 };
+        let (prescaler, warning) = if self.warns { (15, 1 << WARNING_ENABLE | FULL_COUNT) } else { (7, 0) };
+        let rows = [(PR, 0, prescaler), (RLR, FULL_COUNT, FULL_COUNT), (WINR, window, window), (EWCR, 0, warning)];
         *self = IndependentWatchdog {
-            registers: Registers::new(&[(PR, 0, 7), (RLR, FULL_COUNT, FULL_COUNT), (WINR, window, window)]),
+            registers: Registers::new(&rows),
             ticker: Ticker::starting(cx),
-            is_running: cx.chip.options.hardware_watchdog,
+            is_running: cx.chip.options.hardware_watchdog && cx.name != "IWDG2",
             count: FULL_COUNT,
-            ..IndependentWatchdog::new(self.version)
+            has_window: self.has_window,
+            warns: self.warns,
+            ..IndependentWatchdog::default()
         };
     }
 
@@ -100,13 +125,18 @@ impl Behaviour for IndependentWatchdog {
         if ticks >= self.ticks_left() {
             return self.bite(cx);
         }
+        self.has_warned |= self.ticks_to_warning().is_some_and(|left| ticks >= left);
         self.prescaled += ticks;
         self.count -= (self.prescaled / self.divider()) as u32;
         self.prescaled %= self.divider();
     }
 
     fn deadline(&self) -> Option<Time> {
-        self.ticker.after(self.ticks_left()).filter(|_| self.is_running)
+        self.ticker.after(self.ticks_to_warning().unwrap_or(self.ticks_left())).filter(|_| self.is_running)
+    }
+
+    fn interrupts(&self) -> Interrupts {
+        Interrupts(self.has_warned.into())
     }
 }
 
@@ -131,10 +161,6 @@ pub struct WindowWatchdog {
 }
 
 impl WindowWatchdog {
-    pub fn new(version: Version) -> WindowWatchdog {
-        WindowWatchdog { timebase: if version == Version::V2 { (11, 3) } else { (7, 2) }, ..WindowWatchdog::default() }
-    }
-
     fn divider(&self) -> u64 {
         4096 << field(self.configuration, self.timebase.0, self.timebase.1)
     }

@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 
 pub use names::{Pin, Signal};
 pub use observe::{Edge, Listener};
+pub(crate) use routing::Function;
 pub use serial::{Parity, SerialFormat, misheard};
 pub use track::{Pulses, Wave};
 
@@ -67,9 +68,9 @@ pub struct Pins {
 }
 
 impl Pins {
-    pub(super) fn new(functions: &'static str) -> Pins {
+    pub(super) fn new(functions: &[Function]) -> Pins {
         let pads = (0..usize::from(names::PORTS) * 16).map(|_| Pad::default()).collect();
-        Pins { pads, lines: routing::parse_functions(functions), ..Pins::default() }
+        Pins { pads, lines: functions.iter().map(Line::new).collect(), ..Pins::default() }
     }
 
     pub fn now(&self) -> Time {

@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use crate::error::Error;
 
-/// Ports A to I.
-pub const PORTS: u8 = 9;
+/// Ports A to K.
+pub const PORTS: u8 = 11;
 
 /// A GPIO pin. Port 0 is A.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

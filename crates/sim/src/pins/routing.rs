@@ -17,21 +17,16 @@ pub(super) struct Line {
     pub(super) track: Track,
 }
 
-/// Reads a table whose rows look like `USART2 TX PA2:7 PD5:7`.
-pub(super) fn parse_functions(table: &'static str) -> Vec<Line> {
-    let choice = |word: &str| {
-        let (pin, selector) = word.split_once(':')?;
-        Some((pin.parse().ok()?, selector.parse().ok()?))
-    };
-    let line = |row: &'static str| {
-        let mut words = row.split_whitespace();
-        let signal = Signal::new(words.next()?, words.next()?);
-        let choices = words.filter_map(choice).collect();
-        Some(Line { signal, choices, remap: None, pins: Vec::new(), track: Track::default() })
-    };
-    let mut lines: Vec<Line> = table.lines().filter(|row| !row.starts_with('#')).filter_map(line).collect();
-    lines.sort_by_key(|line| line.signal);
-    lines
+/// A peripheral's line, and the pins that can carry it, each with its AF number or AFIO remap value.
+pub struct Function {
+    pub signal: Signal,
+    pub choices: Arc<[(Pin, u8)]>,
+}
+
+impl Line {
+    pub(super) fn new(Function { signal, choices }: &Function) -> Line {
+        Line { signal: *signal, choices: Arc::clone(choices), remap: None, pins: Vec::new(), track: Track::default() }
+    }
 }
 
 impl Pins {

@@ -26,7 +26,7 @@ impl Swo {
         let bytes = machine.state.cpu.take_swo();
         let wires = &machine.state.soc.wires;
         if self.is_capturing && wires.debug.trace_pin {
-            let sent_at = wires.clocks.ahb_hz / machine.state.cpu.swo_divisor().max(1);
+            let sent_at = wires.clocks.core_hz[0] / machine.state.cpu.swo_divisor().max(1);
             let room = BUFFER_BYTES - self.buffer.len();
             self.has_overrun |= bytes.len() > room;
             self.buffer.extend(bytes.iter().take(room).map(|&byte| heard(byte, sent_at, self.baud)));

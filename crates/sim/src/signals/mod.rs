@@ -4,7 +4,7 @@
 mod clocks;
 mod wires;
 
-pub use clocks::{Clock, Clocks, Gate, GateBits, LSE_HZ, PeripheralBus};
+pub use clocks::{Clock, ClockId, Clocks, Gate, Rate};
 pub use wires::{DebugControl, PowerMode, Wires};
 
 /// A peripheral's position in its chip's list of slots.
@@ -15,7 +15,7 @@ pub struct PeripheralId(pub(crate) usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Irq(pub u16);
 
-/// The levels of a peripheral's interrupt outputs. Bit n drives the nth [`Irq`] of its slot.
+/// The levels of a peripheral's interrupt outputs. Its slot says which [`Irq`] each bit drives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Interrupts(pub u32);
 

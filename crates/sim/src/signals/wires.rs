@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::{Clocks, GateBits, PeripheralId, Trigger};
+use super::{Clocks, PeripheralId, Trigger};
 use crate::observations::{ResetCause, VoltageRange};
+use crate::peripherals::Registers;
 use crate::pins::SerialFormat;
 
 /// DBGMCU's outputs.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct DebugControl {
     pub in_sleep: bool,
     pub in_stop: bool,
     pub in_standby: bool,
     pub trace_pin: bool,
-    /// The peripherals that stop while the core is halted.
-    pub frozen: GateBits,
+    /// Its registers, for the bits that stop peripherals while the core is halted.
+    pub frozen: Registers,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +36,12 @@ pub struct Wires {
     pub crystal_is_assumed: bool,
     pub flash_latency: u32,
     pub voltage_range: VoltageRange,
+    /// The highest clock for each number of wait states in that range.
+    pub wait_state_limits: &'static [u32],
+    /// RCC or PWR has let the second core out of reset.
+    pub second_core_may_boot: bool,
+    /// It has started, and is not in a deep sleep.
+    pub second_core_is_awake: bool,
     pub debug: DebugControl,
     pub is_halted: bool,
     pub power_mode: PowerMode,
@@ -45,6 +52,8 @@ pub struct Wires {
     pub backup_resets: u32,
     /// The levels of the EXTI lines that the RTC drives.
     pub rtc_lines: u32,
+    /// Those that other peripherals drive.
+    pub exti_lines: u32,
     pub reset_request: Option<ResetCause>,
     /// The system reset under way; `None` while RCC resets one peripheral.
     pub resetting: Option<ResetCause>,

@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use super::{Soc, SocState};
 use crate::cpu::{Access, BusError, CachedMemory, Devices, Master, Port, Size};
-use crate::device::{Description, FLASH_BASE};
+use crate::device::{Description, FLASH_BASE, Slot};
 use crate::logs::Logs;
 use crate::observations::Gap;
 use crate::peripherals::{Peripheral, Write};
 use crate::time::Time;
 
 /// Where the default memory map puts external RAM.
-const EXTERNAL_MEMORY: Range<u32> = 0x6000_0000..0xA000_0000;
+const EXTERNAL_MEMORY: Range<u32> = 0x6000_0000..0xE000_0000;
 
 /// Polling is skipped in stretches too short for the log of observations to take one for a pause.
 const LONGEST_STEADY_TIME: Time = Time::from_micros(10_000);
@@ -82,6 +82,7 @@ impl Soc<'_> {
     }
 
     pub(super) fn load(&mut self, address: u32, size: Size) -> Result<u32, BusError> {
+        let address = self.chip.device.unmirrored(address);
         let Some(id) = self.chip.peripheral_at(address) else {
             self.note_unmodelled(self.vacant_address(address)?, address, Some(0));
             return Ok(0);
@@ -110,6 +111,7 @@ impl Soc<'_> {
     }
 
     pub(super) fn store(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {
+        let address = self.chip.device.unmirrored(address);
         let Some(id) = self.chip.peripheral_at(address) else {
             if self.memory.read(address, size).is_some() {
                 return self.store_to_flash(address, size, value & size.mask());
@@ -124,22 +126,21 @@ impl Soc<'_> {
             let had_swd = self.state.swd_pins_off(self.chip).is_none();
             self.call(id, |peripheral, cx| peripheral.write(offset, data, cx));
             self.observe_store(id, address & !3, had_swd);
-            self.state.dma_may_have_work |= !slot.dma_routes.is_empty();
+            self.state.dma_may_have_work |= matches!(slot.model, Peripheral::Dma(_));
         }
         Ok(())
     }
 
     /// An address without a peripheral either reads as zero and is logged, or is a bus error.
     fn vacant_address(&self, address: u32) -> Result<Gap, BusError> {
-        let family = self.chip.device.family;
-        let is_on = |&(name, gate): &(&str, _)| {
-            self.state.wires.clocks.enabled.has(gate) && self.chip.slots.iter().any(|slot| slot.name == name)
-        };
-        if family.apb.contains(&address) || address >> 20 == 0xE00 {
+        let is_controller = |slot: &&Slot| matches!(slot.name, "FMC" | "FSMC");
+        let is_on =
+            |slot: &&Slot| self.state.wires.clocks.is_open(self.chip.device.rcc.memory_gate) && is_controller(slot);
+        if self.chip.device.is_quiet(address) || address >> 20 == 0xE00 {
             // Nothing answers there on silicon either, so firmware that waits on one is not waiting on a missing model.
             Ok(Gap { can_block: false, ..Gap::whole("reserved addresses") })
         } else if EXTERNAL_MEMORY.contains(&address) {
-            family.memory_controller.filter(is_on).map(|(name, _)| Gap::whole(name)).ok_or(BusError)
+            self.chip.slots.iter().find(is_on).map(|slot| Gap::whole(slot.name)).ok_or(BusError)
         } else {
             Err(BusError)
         }

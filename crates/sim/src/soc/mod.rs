@@ -15,7 +15,7 @@ use crate::logs::Logs;
 use crate::observations::{Gap, ResetCause, VoltageRange};
 use crate::peripherals::{Context, Peripheral};
 use crate::pins::{Listener, Pins};
-use crate::signals::{Clock, DmaRequests, Interrupts, PeripheralId, PowerMode, Wires};
+use crate::signals::{DmaRequests, Interrupts, PeripheralId, PowerMode, Wires};
 use crate::time::{Time, earliest};
 
 /// The most edges handled at one instant, so that an oscillating circuit cannot stop time.
@@ -69,7 +69,7 @@ impl SocState {
         };
         let crystal_hz = chip.options.hse_hz.unwrap_or(chip.device.family.hse_hz);
         SocState {
-            pins: Pins::new(chip.device.functions),
+            pins: Pins::new(&chip.device.functions),
             wires: Wires { crystal_hz, crystal_is_assumed: chip.options.hse_hz.is_none(), ..Wires::default() },
             fitted: chip.slots.iter().map(fit).collect(),
             raised: vec![0; chip.device.core().interrupts.into()],
@@ -89,9 +89,11 @@ impl SocState {
 
     fn clock_hz(&self, slot: &Slot) -> u32 {
         let wires = &self.wires;
-        let is_frozen = wires.is_halted && slot.freeze.is_some_and(|bit| wires.debug.frozen.has(bit));
-        let is_stopped = wires.clocks_are_stopped() && !matches!(slot.clock, Clock::Lsi | Clock::Rtc);
-        if is_frozen || is_stopped { 0 } else { wires.clocks.hz(slot.clock, slot.gate) }
+        let rate = wires.clocks.rate(slot.clock);
+        let is_frozen = wires.is_halted && wires.debug.frozen.is_set(slot.freeze);
+        let is_stopped = wires.clocks_are_stopped() && !rate.runs_in_stop;
+        let is_gated = !slot.is_always_clocked && !wires.clocks.is_open(slot.gate);
+        if is_frozen || is_stopped || is_gated { 0 } else { rate.whole_hz() }
     }
 }
 
@@ -182,7 +184,7 @@ impl Soc<'_> {
     }
 
     fn distribute_clocks(&mut self) {
-        let core_hz = if self.state.wires.clocks_are_stopped() { 0 } else { self.state.wires.clocks.ahb_hz };
+        let core_hz = if self.state.wires.clocks_are_stopped() { 0 } else { self.state.wires.clocks.core_hz[0] };
         if core_hz != self.state.core_clock.hz() {
             self.state.core_clock.change(core_hz, self.port.cycles());
             self.port.end_run();
@@ -190,7 +192,7 @@ impl Soc<'_> {
         for id in self.chip.ids() {
             let slot = self.chip.slot(id);
             let clock_hz = self.state.clock_hz(slot);
-            let is_held = slot.gate.is_some_and(|gate| self.state.wires.clocks.held_in_reset.has(gate));
+            let is_held = self.state.wires.clocks.holds_in_reset(slot.gate);
             if is_held != std::mem::replace(&mut self.state.fitted[id.0].is_held_in_reset, is_held) && is_held {
                 self.reset_peripheral(id);
             }
@@ -261,10 +263,14 @@ impl Soc<'_> {
         state.dma_may_have_work |= dma_requests.rx || dma_requests.tx;
         let changed = interrupts.0 ^ std::mem::replace(&mut fitted.interrupts, interrupts).0;
         if changed != 0 {
-            for (output, &irq) in slot.interrupts.iter().enumerate().filter(|(n, _)| changed >> n & 1 == 1) {
-                let raised = &mut state.raised[usize::from(irq.0)];
-                *raised = if interrupts.0 >> output & 1 == 1 { *raised + 1 } else { *raised - 1 };
-                self.port.set_irq(irq, *raised > 0);
+            for wire in slot.interrupts.iter().filter(|wire| changed >> wire.output & 1 == 1 && wire.core == 0) {
+                let raised = &mut state.raised[usize::from(wire.irq.0)];
+                *raised = if interrupts.0 >> wire.output & 1 == 1 { *raised + 1 } else { *raised - 1 };
+                self.port.set_irq(wire.irq, *raised > 0);
+            }
+            for &(output, line) in slot.exti_lines.iter().filter(|(output, _)| changed >> output & 1 == 1) {
+                state.wires.exti_lines = state.wires.exti_lines & !(1 << line) | (interrupts.0 >> output & 1) << line;
+                state.wires.changed = true;
             }
         }
         result

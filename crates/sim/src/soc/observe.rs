@@ -42,12 +42,14 @@ impl Soc<'_> {
 
     pub(super) fn check_wait_states(&mut self) {
         let wires = &self.state.wires;
-        let timing @ (hclk_hz, latency, range) = (wires.clocks.ahb_hz, wires.flash_latency, wires.voltage_range);
-        let crystal_hz = wires.clocks.crystal_hz;
+        let timing @ (hclk_hz, latency, range) = (wires.clocks.flash_hz, wires.flash_latency, wires.voltage_range);
+        let (crystal_hz, limits) = (wires.clocks.crystal_hz, wires.wait_state_limits);
         if timing == std::mem::replace(&mut self.state.flash_timing, timing) {
             return;
         }
-        let (needed, since) = (self.chip.device.wait_states_needed(hclk_hz, range), self.moment());
+        // Above the chip's top speed, this is the most that its manual lists.
+        let needed = limits.iter().rev().skip(1).filter(|&&limit| hclk_hz > limit).count() as u32;
+        let since = self.moment();
         // A program that runs from RAM needs no wait states.
         let is_wrong = latency < needed && self.master == Some(Master::Core) && since.pc < RAM_BASE;
         let found = is_wrong.then_some(TooFewWaitStates { hclk_hz, latency, needed, range, crystal_hz, since });

@@ -64,7 +64,7 @@ impl Flash {
         }
         let device = cx.chip.device;
         // A clone claims flash that it does not have, and writes to it vanish.
-        if (device.flash().contains(&address) || device.family.otp.contains(&address))
+        if (device.flash().contains(&address) || device.otp().contains(&address))
             && cx.memory.change(address, bytes.len() as u32, |cells| {
                 cells.iter_mut().zip(bytes).for_each(|(cell, byte)| *cell &= byte)
             })

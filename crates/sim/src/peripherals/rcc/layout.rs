@@ -1,82 +1,146 @@
-//! What differs between the versions of RCC.
+//! Where one part's RCC keeps what, found by the names of its fields.
 
+use chip_data::pattern::fits;
+
+use super::tree::{Tree, TreeBuilder};
+use crate::device::Spec;
+use crate::observations::ResetCause;
+use crate::peripherals::rules::Ruled;
 use crate::peripherals::{Field, Registers};
-use crate::signals::PeripheralBus;
+use crate::signals::{ClockId, Gate};
 
-pub const CR: u32 = 0x00;
+const LENGTH: u32 = 0x200;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Source {
-    Hsi,
-    Hse,
-    Pll,
-    Lsi,
-    Lse,
+/// An oscillator or a PLL.
+pub(super) struct Source {
+    /// With none, the flag follows `switch`, or is always set if there is no switch either.
+    pub clock: Option<ClockId>,
+    pub switch: Field,
+    pub ready: Field,
+    pub interrupt_enable: Field,
+    pub interrupt_flag: Field,
+    pub interrupt_clear: Field,
 }
 
-#[derive(PartialEq)]
+/// The clocks that the rest of the chip knows by name.
+pub(super) struct Outputs {
+    pub system: ClockId,
+    pub cores: [ClockId; 2],
+    pub ahb: ClockId,
+    pub flash: ClockId,
+    pub hse: ClockId,
+    /// The main PLL, and what it is set to give whether or not it locks.
+    pub pll: ClockId,
+    pub pll_setting: ClockId,
+}
+
 pub struct Layout {
-    pub hsi_hz: u32,
-    pub lsi_hz: u32,
-    /// The plain registers: offset, reset value and writable bits.
-    pub rows: &'static [(u32, u32, u32)],
-    /// For each bus, the offsets of its enable and reset registers and the enable register's reset value.
-    pub buses: &'static [(PeripheralBus, u32, Option<u32>, u32)],
-    /// The positions of HSION and HSIRDY.
-    pub hsi_bits: (u32, u32),
-    pub cfgr: u32,
-    /// The meaning of each value of SW.
-    pub sources: &'static [Option<Source>],
-    /// The width of SW, which is also the position of SWS.
-    pub switch_width: u32,
-    /// The positions of HPRE, PPRE1 and PPRE2.
-    pub prescalers: [u32; 3],
-    pub ccipr: Option<u32>,
-    pub bdcr: u32,
-    pub csr: u32,
-    pub remove_flags_bit: u32,
-    pub power_on_flags: u32,
-    pub pll: Pll,
-    /// Divides HSI by a power of two on its way to the system clock.
-    pub hsi_divider: Field,
-    /// ADCPRE, where RCC has it.
-    pub adc_divider: Field,
-    /// Divides HSE on its way to the RTC.
-    pub rtc_divider: Factor,
-    /// The switch of each further oscillator or PLL, and the flag that follows it at once.
-    pub ready_flags: &'static [(Field, Field)],
-    pub unmodelled: &'static [(Field, &'static str)],
+    pub(super) tree: Tree,
+    pub(super) outputs: Outputs,
+    pub(super) at_reset: Ruled,
+    pub(super) sources: Vec<Source>,
+    pub(super) switch: Field,
+    pub(super) switch_status: Field,
+    pub(super) hse_on: Field,
+    pub(super) pll_on: Field,
+    /// What Stop mode switches off.
+    pub(super) off_in_stop: Vec<Field>,
+    /// The field that chooses the clock after Stop, and for each of its values that clock's switch and its value of SW.
+    pub(super) wake_clock: (Field, [(Field, u32); 2]),
+    /// The offset of the backup domain's register, and the bits of it that are the domain's.
+    pub(super) backup: (u32, u32),
+    pub(super) backup_reset: Field,
+    pub(super) reset_flags: Vec<(&'static str, Field)>,
+    pub(super) remove_flags: Field,
+    /// The enable registers, and how far behind them the second core's lie, where there is one.
+    pub(super) enables: Vec<u32>,
+    pub(super) second_enables: Option<u32>,
+    /// Whether each core finds its own registers at the usual offsets, and both cores' further on.
+    pub(super) is_banked: bool,
+    /// DBGMCU can be read without its clock, but not written.
+    pub debug_gate: Gate,
+    /// That of the controller of external memory.
+    pub memory_gate: Gate,
+    pub(super) second_core_boot: Field,
+    pub(super) second_domain_ready: Field,
+    /// The enable registers of the second core's domain, which runs while the first core uses anything in it.
+    pub(super) second_domain: Vec<u32>,
 }
 
-/// The main PLL, as far as the system clock goes.
-#[derive(PartialEq)]
-pub struct Pll {
-    pub source: Field,
-    /// For each value of `source`, the oscillator and what it is divided by.
-    pub inputs: &'static [Option<(Source, Factor)>],
-    pub multiplier: Factor,
-    pub output_divider: Factor,
-}
+impl Layout {
+    pub fn new(rcc: &'static Spec, mut tree: TreeBuilder) -> Layout {
+        let mut registers = Registers::open(LENGTH);
+        let fields = |test: fn(&str, &str) -> bool| rcc.fields().filter(move |it| test(it.0, it.1));
+        for (.., field) in fields(|register, _| register.contains("LPENR") || register.contains("SMEN")) {
+            registers.set_field(field, true);
+        }
+        let source = |(_, flag, ready): (_, &str, _)| {
+            let (name, of) = (flag.trim_end_matches("RDY"), |suffix| rcc.field(&flag.replace("RDY", suffix)));
+            let [switch, interrupt_enable, interrupt_flag, interrupt_clear] = ["ON", "RDYIE", "RDYF", "RDYC"].map(of);
+            Source { clock: tree.defined(name, ""), switch, ready, interrupt_enable, interrupt_flag, interrupt_clear }
+        };
+        let sources: Vec<_> = fields(|_, name| name.ends_with("RDY") && name != "HSIKERDY").map(source).collect();
+        let mut reset_flags: Vec<_> = fields(|_, name| name.ends_with("RSTF") && name != "RFRSTF").collect();
+        let remove_flags = rcc.field("RMVF");
+        reset_flags.retain(|(.., field)| field.offset == remove_flags.offset);
+        let flags = sources.iter().flat_map(|it| [it.ready, it.interrupt_flag, it.interrupt_clear]);
+        let others = ["SWS", "RMVF", "CSSF", "CSSC", "LSECSSD", "HSICAL"].map(|name| rcc.field(name));
+        flags.chain(others).chain(reset_flags.iter().map(|it| it.2)).for_each(|field| registers.protect(field));
 
-/// A field's value, plus `plus`, times `times`, and no more than `most`.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Factor {
-    pub field: Field,
-    pub plus: u32,
-    pub times: u32,
-    pub most: u32,
-}
-
-impl Factor {
-    pub const fn new(field: Field, plus: u32) -> Factor {
-        Factor { field, plus, times: 1, most: u32::MAX }
+        let mut clock = |name| tree.clock(name, "");
+        let outputs = Outputs {
+            system: clock("SYS"),
+            cores: [clock("CORE1"), clock("CORE2")],
+            ahb: clock("HCLK"),
+            flash: clock("FLASH_CLOCK"),
+            hse: clock("HSE"),
+            pll: clock("PLL1"),
+            pll_setting: clock("PLL1_SETTING"),
+        };
+        let at_reset = Ruled::over(rcc, registers);
+        let switch = rcc.field("SW");
+        let first = (rcc.field("MSION|MSISON|HSION"), at_reset.registers.field(switch));
+        let is_enable = |name: &&str| name.contains("ENR") && !name.contains("PENR") && !name.contains("MENR");
+        let offsets = |names: &str| names.split(' ').filter_map(|name| rcc.register(name)).collect::<Vec<_>>();
+        let names = rcc.registers().iter().map(|it| it.name.as_str()).filter(|name| !name.starts_with('C'));
+        let has_two_cores = rcc.facts.group("core").count() > 1;
+        let is_banked = rcc.register("C1_AHB1ENR").is_some();
+        Layout {
+            tree: tree.finish(),
+            outputs,
+            at_reset,
+            sources,
+            switch,
+            switch_status: rcc.field("SWS"),
+            hse_on: rcc.field("HSEON"),
+            pll_on: rcc.field("PLLON|PLL1ON"),
+            off_in_stop: fields(|_, name| fits("PLL*ON HSEON HSI48ON", name)).map(|it| it.2).collect(),
+            wake_clock: (rcc.field("STOPWUCK"), [first, (rcc.field("CSION|HSION"), 1)]),
+            backup: (rcc.field("RTCSEL").offset, rcc.facts.one("backup").number(0)),
+            backup_reset: rcc.field("BDRST|VSWRST|RTCRST"),
+            reset_flags: reset_flags.into_iter().map(|(_, name, field)| (name, field)).collect(),
+            remove_flags,
+            enables: names.filter(is_enable).flat_map(offsets).collect(),
+            second_enables: has_two_cores.then_some(if is_banked { 0xC0 } else { 0x100 }),
+            is_banked,
+            debug_gate: Gate { enable: rcc.field("DBGEN|DBGMCUEN"), reset: Field::ABSENT },
+            memory_gate: Gate { enable: rcc.field("FMCEN|FSMCEN"), reset: Field::ABSENT },
+            second_core_boot: rcc.field("BOOT_C2"),
+            second_domain_ready: if has_two_cores { rcc.field("D2CKRDY") } else { Field::ABSENT },
+            second_domain: offsets("AHB1ENR AHB2ENR APB1LENR APB1HENR APB2ENR"),
+        }
     }
 
-    pub const fn fixed(value: u32) -> Factor {
-        Factor::new(Field::ABSENT, value)
-    }
-
-    pub fn value(self, registers: &Registers) -> u64 {
-        ((registers.field(self.field) + self.plus) * self.times).min(self.most).into()
+    /// The flags that a reset sets. Every internal reset also pulls NRST low.
+    pub(super) fn flags_for(&self, cause: ResetCause) -> impl Iterator<Item = Field> {
+        let names = match cause {
+            ResetCause::PowerOn => "PINRSTF [PB]ORRSTF PWRRSTF CPURSTF D#RSTF",
+            ResetCause::Pin => "PINRSTF CPURSTF",
+            ResetCause::Software | ResetCause::Debugger => "PINRSTF CPURSTF SFTRSTF",
+            ResetCause::IndependentWatchdog => "PINRSTF CPURSTF IWDG#RSTF",
+            ResetCause::WindowWatchdog => "PINRSTF CPURSTF WWDG#RSTF",
+            ResetCause::StandbyExit => "CPURSTF D#RSTF",
+        };
+        self.reset_flags.iter().filter(move |(name, _)| fits(names, name)).map(|it| it.1)
     }
 }

@@ -1,6 +1,7 @@
 //! The simulated board, driven through CMSIS-DAP packets and held to Arm's and ST's manuals.
 
 mod buses;
+mod chips;
 mod clocks;
 mod converters;
 mod dma;

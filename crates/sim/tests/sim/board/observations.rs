@@ -60,9 +60,7 @@ fn every_left_out_mode_that_can_be_waited_on_is_named() {
         ((0x4000_0414, 0x40), "TIM3 commutation, trigger and break events"),
         ((0x4000_0C50, 0x40), "TIM5 internal inputs"),
         ((0x4000_440C, 0x2001), "USART2 break and mute mode"),
-        ((0x4001_3C08, 1 << 18), "EXTI lines from peripherals other than the RTC"),
-        ((F4_RCC + 0xC, 1 << 12), "RCC interrupts"),
-        ((0x4000_7000, 1 << 16), "PWR over-drive mode"),
+        ((0x4001_3C08, 1 << 19), "EXTI lines from peripherals other than the RTC"),
         ((0x4000_5400, 3), "I2C1 SMBus mode and PEC"),
         ((0x4001_3000, 1 << 10), "SPI1 CRC, receive-only and one-line modes"),
         ((0x4001_2008, 1 << 22), "ADC1 injected channels"),
@@ -92,7 +90,7 @@ fn too_few_wait_states_are_reported_with_the_numbers() {
     let range_2 = [(RCC + 0x58, 1 << 28), (0x4000_7000, 0x400), (0x4002_2000, 1)];
     assert_eq!(finding(G4, &range_2), None);
     let found = finding(G4, &range_2[..2]).unwrap();
-    assert_eq!((found.hclk_hz, found.needed, found.range), (16_000_000, 1, VoltageRange::Range2));
+    assert_eq!((found.hclk_hz, found.needed, found.range), (16_000_000, 1, VoltageRange::Lower(2)));
 }
 
 #[test]

@@ -12,10 +12,10 @@ fn chips_are_found_by_order_code_or_board_in_any_case() {
     }
     assert_eq!(found(None), Ok(F4));
     assert_eq!(found(Some("STM32F103C8T6TR")), Ok("STM32F103C8"));
-    for name in ["STM32F401", "STM32H743ZI", "", "STM32F401RE or so"] {
+    for name in ["STM32F401", "STM32N657X0", "", "STM32F401RE or so"] {
         let error = found(Some(name)).unwrap_err();
         assert_eq!(error, Error::UnknownDevice(name.into()));
-        assert!(error.hint().unwrap().contains(G0));
+        assert!(error.hint().unwrap().contains("G0, G4"));
     }
 }
 

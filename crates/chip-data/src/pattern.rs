@@ -1,4 +1,4 @@
-//! The small wildcard patterns in which this folder's rules are written.
+//! The small wildcard patterns in which rules about parts and their registers are written.
 
 /// Whether `name` matches one of the space-separated patterns. `?` is any character, `#` any number or none, `*`
 /// any text, and `[AB]` one of those listed.

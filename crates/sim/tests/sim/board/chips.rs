@@ -1,0 +1,35 @@
+//! Every family, as it is described from the built-in table.
+
+use stm32_mcp_sim::{Activity, part_names};
+
+use super::rig::*;
+
+/// The clock after a reset, by the start of a part's name.
+const FIRST_CLOCKS: &[(&str, u32)] = &[
+    ("C0", 12_000_000),
+    ("F0 F1 F3", 8_000_000),
+    ("F4 F7 G0 G4", 16_000_000),
+    ("H5", 32_000_000),
+    ("H7", 64_000_000),
+    ("L0 L1", 2_097_152),
+    ("L4 L5 U5 WB WL", 4_000_000),
+];
+
+/// One part of each line, or with `ALL_PARTS` set every part.
+#[test]
+fn each_part_starts_from_flash_on_its_first_clock() {
+    let mut parts: Vec<_> = part_names().collect();
+    assert!(parts.len() > 1300, "{}", parts.len());
+    if std::env::var_os("ALL_PARTS").is_none() {
+        parts.dedup_by_key(|part| &part[..4]);
+    }
+    for part in parts {
+        let rig = Rig::unconnected(part, "");
+        assert_eq!(rig.board.device(), format!("STM32{part}"));
+        rig.board.load_flash(FLASH, &program(&[0x2007, 0xE7FE])).unwrap();
+        rig.board.run_for(std::time::Duration::from_micros(20));
+        let hz = FIRST_CLOCKS.iter().find(|(families, _)| families.contains(&part[..2])).unwrap().1;
+        assert_eq!(rig.board.activity(), Activity::Running { hz }, "{part}");
+        assert_eq!((rig.pc(), rig.board.with_cpu(|cpu| cpu.register(0))), (FLASH + 0x204, 7), "{part}");
+    }
+}
