@@ -31,6 +31,27 @@ fn ask(bench: &Bench, command: &str) -> hil::Result<String> {
 }
 
 #[test]
+fn a_simulated_board_takes_parts_voltages_and_presses() -> hil::Result {
+    let board = board()?;
+    if !board.is_simulated() {
+        assert_eq!(board.simulation().err().map(|failure| failure.kind()), Some(FailureKind::Bench));
+        return Ok(());
+    }
+    let (around, mut console) = (board.simulation()?, board.console()?);
+    around.attach("bmp280", "PB6", "PB7", None, &[("temperature_c", 61.5)])?;
+    around.join("PB0", "PC0")?;
+    board.boot_with(&Firmware::image("hil/firmware/images/bench.elf"))?;
+    console.expect("bench ready")?;
+    console.send("t\n")?;
+    console.expect("temperature=6150")?;
+    around.set_volts("PA0", 3.0)?;
+    console.send("t\n")?;
+    console.expect("temperature=6150")?;
+    assert!(around.is_high("PC0")?, "PB0 follows PA0");
+    Ok(())
+}
+
+#[test]
 fn firmware_reads_the_temperature_that_the_test_sets() -> hil::Result {
     let board = board()?;
     let bench = ready(&board)?;

@@ -20,6 +20,10 @@ pub struct KnownBoard {
     pub led: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub button: Option<String>,
+    /// The board has a resistor that pulls the button's pin up.
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub button_rests_high: bool,
     /// The UART that is wired to the on-board probe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub console: Option<BoardConsole>,

@@ -5,13 +5,14 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::probe::{LOW_POWER_UARTS, USB_SERIAL};
 use base::{Error, ErrorCode, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Source {
     Rtt(u8),
     Semihosting,
-    /// 0 is a serial port; any other number is that USART of the simulated board.
+    /// 0 is a serial port; any other number is that serial port of the simulated board.
     Uart(u8),
     /// A stimulus port, received over SWO.
     Itm(u8),
@@ -26,6 +27,8 @@ impl fmt::Display for Source {
             Self::Rtt(channel) => write!(f, "rtt:{channel}"),
             Self::Semihosting => f.write_str("semihosting"),
             Self::Uart(0) => f.write_str("uart"),
+            Self::Uart(USB_SERIAL) => f.write_str("usb"),
+            Self::Uart(number @ LOW_POWER_UARTS..) => write!(f, "lpuart:{}", number - LOW_POWER_UARTS),
             Self::Uart(number) => write!(f, "uart:{number}"),
             Self::Itm(port) => write!(f, "itm:{port}"),
             Self::LogPoint => f.write_str("log"),
@@ -86,6 +89,8 @@ impl FromStr for Filter {
             ("defmt", None) => Self::Defmt,
             ("uart" | "usart" | "serial", None) => Self::Uart,
             ("uart" | "usart", Some(Ok(number))) => Self::Only(Source::Uart(number)),
+            ("lpuart", Some(Ok(number @ 1..=9))) => Self::Only(Source::Uart(LOW_POWER_UARTS + number)),
+            ("usb" | "cdc", None) => Self::Only(Source::Uart(USB_SERIAL)),
             ("swo" | "itm", None) => Self::Itm,
             ("swo" | "itm", Some(Ok(port))) => Self::Only(Source::Itm(port)),
             ("semihosting", None) => Self::Only(Source::Semihosting),

@@ -11,7 +11,7 @@ use crate::console::{Cursor, Filter};
 use crate::flash::Start;
 use crate::limits::{MAX_WAIT, MIB};
 use crate::ops::verdict::{Ending, Outcome, Verdict, Watch};
-use crate::ops::{control, run, stack};
+use crate::ops::{control, hardware, run, stack};
 use crate::probe::ProbeName;
 use crate::project::manifest::Manifest;
 use crate::session::{ConnectRequest, Reason, SessionHandle};
@@ -35,9 +35,14 @@ pub fn board() -> Result<Board> {
         // The simulated chip follows the firmware. If that cannot be built, booting it will say so.
         let on_first = ConnectRequest { probe: settings.probes.first().cloned(), ..request.clone() };
         let firmware = Firmware::of_manifest(manifest.as_ref());
-        request = firmware.and_then(|it| it.fit(&settings, |fitting| fitting.complete(on_first))).unwrap_or(request);
+        request =
+            firmware.and_then(|it| it.fit(&settings, None, |fitting| fitting.complete(on_first))).unwrap_or(request);
     }
     let turn = pool::take(&settings, &request)?;
+    if let Some(simulator) = turn.handle.simulator() {
+        let table = manifest.as_ref().and_then(|manifest| manifest.simulator.as_ref());
+        simulator.surroundings().rebuild(&hardware::circuit_for(turn.handle.chip(), table)?)?;
+    }
     Ok(Board {
         turn,
         settings,
@@ -109,7 +114,8 @@ impl Board {
 
     /// Like [`Board::boot_with`], but stays halted at the reset vector, so that breakpoints can be set first.
     pub fn load(&self, firmware: &Firmware) -> Result {
-        let image = firmware.fit(&self.settings, |fitting| fitting.admit(self.session(), true))?;
+        let image =
+            firmware.fit(&self.settings, self.manifest.as_ref(), |fitting| fitting.admit(self.session(), true))?;
         run::flash(self.session(), image, Start::Halt, &Job::default())?;
         Ok(())
     }

@@ -61,9 +61,16 @@ impl Firmware {
         BUILT.lock().entry(self.clone()).or_insert_with(|| self.build(settings.clone())).clone()
     }
 
-    /// Builds it, and lends it to `work` ready to be matched with a board.
-    pub(super) fn fit<T>(&self, settings: &Settings, work: impl FnOnce(Fitting) -> base::Result<T>) -> Result<T> {
+    /// Builds it, and lends it to `work` ready to be matched with a board. The circuit is that of the tests'
+    /// own `manifest`, whichever firmware they boot.
+    pub(super) fn fit<T>(
+        &self,
+        settings: &Settings,
+        manifest: Option<&Manifest>,
+        work: impl FnOnce(Fitting) -> base::Result<T>,
+    ) -> Result<T> {
         let (path, defaults) = self.built(settings)?;
+        let defaults = Defaults { simulator: manifest.and_then(|manifest| manifest.simulator.clone()), ..defaults };
         Ok(work(Fitting::new(Image::load(&path, None)?, None, &defaults, settings)?)?)
     }
 

@@ -29,6 +29,7 @@ mod control;
 mod failure;
 mod firmware;
 mod pool;
+mod simulation;
 mod values;
 
 pub use board::{Board, board};
@@ -36,6 +37,7 @@ pub use console::{Console, Match};
 pub use control::{Fault, Place, Step, Stop, StopReason};
 pub use failure::{Failure, FailureKind};
 pub use firmware::Firmware;
+pub use simulation::Simulation;
 
 /// What a test, and every call here, returns.
 pub type Result<T = ()> = std::result::Result<T, Failure>;

@@ -1,5 +1,6 @@
 //! Naming, leasing and opening debug probes, and memory access through them.
 
+pub mod circuit;
 mod claim;
 pub mod dap;
 mod failure;
@@ -18,4 +19,4 @@ pub use name::ProbeName;
 pub use op::{Op, Width};
 pub use port::Port;
 pub use simulator::Simulator;
-pub use uarts::BoardUarts;
+pub use uarts::{BoardUarts, LOW_POWER_UARTS, USB_SERIAL};

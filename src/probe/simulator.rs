@@ -10,6 +10,7 @@ use sim::Board;
 use sim::cpu::TraceKind;
 pub use sim::{ClockFailure, Observations, Polling, ResetCause, Resets, Unmodelled};
 
+use super::circuit::Surroundings;
 use super::simulated;
 use crate::instruments::Bench;
 use crate::limits::TRACE_DEPTH;
@@ -42,6 +43,8 @@ pub trait Simulator: Send + Sync {
 
     /// Calls `look` once, with time standing still. This works while the firmware has the debug port off.
     fn with_view(&self, look: &mut dyn FnMut(&mut dyn View));
+
+    fn surroundings(&self) -> Surroundings;
 
     /// The instruments that are wired to the board.
     fn bench(&self, settings: Arc<Settings>) -> Arc<Bench>;
@@ -167,6 +170,10 @@ impl Simulator for Board {
 
     fn with_view(&self, look: &mut dyn FnMut(&mut dyn View)) {
         Board::view(self, |view| look(view));
+    }
+
+    fn surroundings(&self) -> Surroundings {
+        Surroundings(self.clone())
     }
 
     fn bench(&self, settings: Arc<Settings>) -> Arc<Bench> {

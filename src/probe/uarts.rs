@@ -7,6 +7,19 @@ use crate::instruments::pod::Pod;
 use base::{Error, ErrorCode, Job, Means, Result};
 use sim::{Board, Uart};
 
+/// A USART or UART has its own number, and these follow: LPUART1 is one more than the first.
+pub const LOW_POWER_UARTS: u8 = 100;
+pub const USB_SERIAL: u8 = 200;
+
+fn number_of(port: &str) -> Option<u8> {
+    let stem = port.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    match stem {
+        "USB" => Some(USB_SERIAL),
+        "LPUART" => LOW_POWER_UARTS.checked_add(port[stem.len()..].parse().ok()?),
+        _ => port[stem.len()..].parse().ok(),
+    }
+}
+
 pub struct BoardUarts {
     /// With the number of received bytes that have been read.
     pod: Option<(Arc<Pod>, u64)>,
@@ -27,16 +40,15 @@ impl BoardUarts {
     }
 
     fn of_board(board: &Board) -> Self {
-        let open = |number: u8| {
-            let mut uart =
-                ["USART", "UART"].iter().find_map(|kind| board.uart(Some(&format!("{kind}{number}"))).ok())?;
+        let open = |name: &str| {
+            let (number, mut uart) = (number_of(name)?, board.uart(Some(name)).ok()?);
             // A serial port does not replay what was sent before it was opened.
             uart.skip_to_end();
             Some((number, uart))
         };
         Self {
             pod: None,
-            uarts: (1..=8).filter_map(open).collect(),
+            uarts: board.serial_ports().into_iter().filter_map(open).collect(),
             every: board.uart(None).ok(),
             board: Some(board.clone()),
         }

@@ -16,6 +16,8 @@ pub struct Defaults {
     pub ioc: Option<PathBuf>,
     /// `HSE_VALUE` in the project's flags or headers.
     pub hse_hz: Option<u32>,
+    /// The `[simulator]` table.
+    pub simulator: Option<toml::Table>,
 }
 
 impl Defaults {
@@ -32,7 +34,8 @@ impl Defaults {
 
 impl From<Manifest> for Defaults {
     fn from(manifest: Manifest) -> Self {
-        Self { device: manifest.device, image: manifest.image, svd: manifest.svd, ..Self::default() }
+        let Manifest { device, image, svd, simulator, .. } = manifest;
+        Self { device, image, svd, simulator, ..Self::default() }
     }
 }
 
@@ -49,6 +52,7 @@ impl Project {
             device: stated.device.or_else(|| chosen.device.clone().filter(|device| is_known(device))),
             image: stated.image.or_else(|| chosen.output.clone()).or_else(found),
             svd: stated.svd,
+            simulator: stated.simulator,
             ioc: crystal::ioc_file(self, roots),
             hse_hz: crystal::hse_value(chosen, roots),
         })

@@ -20,6 +20,8 @@ pub struct Manifest {
     pub device: Option<String>,
     pub image: Option<PathBuf>,
     pub svd: Option<PathBuf>,
+    /// The board around a simulated chip. The layer that makes the board reads it.
+    pub simulator: Option<toml::Table>,
 }
 
 #[derive(Deserialize)]
@@ -32,6 +34,7 @@ struct Stored {
     device: Option<String>,
     image: Option<String>,
     svd: Option<String>,
+    simulator: Option<toml::Table>,
     /// Read by the layer that talks to a pod, since the probe needs it too.
     #[serde(rename = "wiring")]
     _wiring: Option<toml::Table>,
@@ -84,6 +87,7 @@ impl Manifest {
             device: stored.device,
             image: resolve(stored.image),
             svd: resolve(stored.svd),
+            simulator: stored.simulator,
         })
     }
 }

@@ -128,9 +128,10 @@ impl Board {
     }
 
     /// Fits this crystal, or with `None` that of the chip's usual board. RCC sees it from the next reset.
-    /// The options `hse-hz` and `no-hse` take precedence. Returns the frequency in force, which is zero for no crystal.
+    /// The options `hse-hz` and `no-hse` take precedence, and then the circuit's.
+    /// Returns the frequency in force, which is zero for no crystal.
     pub fn fit_crystal(&self, hz: Option<u32>) -> u32 {
-        let named = self.0.options.hse_hz.or(hz);
+        let named = self.0.options.hse_hz.or(self.with_machine(|machine| machine.state.soc.bench.crystal_hz)).or(hz);
         let hz = named.unwrap_or(self.0.device.family.hse_hz);
         self.with_machine(|machine| {
             (machine.state.soc.wires.crystal_hz, machine.state.soc.wires.crystal_is_assumed) = (hz, named.is_none());
@@ -141,9 +142,7 @@ impl Board {
     /// A terminal on one serial port, such as `USART2`, or on all of them.
     pub fn uart(&self, name: Option<&str>) -> Result<Uart> {
         let Some(name) = name else { return Ok(Uart::new(self.clone(), Attachment::Everything)) };
-        let ports: Vec<_> = self.with_machine(|machine| {
-            machine.chip.slots.iter().map(|slot| slot.name).filter(|name| name.contains("ART")).collect()
-        });
+        let ports = self.serial_ports();
         let port = ports.iter().find(|port| port.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             Error::UnknownSerialPort { name: name.into(), device: self.device(), known: ports.clone() }
         })?;

@@ -5,6 +5,8 @@ use std::fmt;
 use crate::device::family_names;
 use crate::options::option_names;
 
+const PIN_SETTINGS: &str = "high, low, open, pull-up, pull-down, press, or volts from 0V to 3.6V";
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,11 +14,29 @@ pub enum Error {
     UnknownDevice(String),
     UnknownOption(String),
     OptionTakesNoValue(String),
-    OptionNeedsNumber { name: String, least: u64, most: u64 },
+    OptionNeedsNumber {
+        name: String,
+        least: u64,
+        most: u64,
+    },
     NotAPin(String),
-    UnknownSerialPort { name: String, device: &'static str, known: Vec<&'static str> },
-    DoesNotFitFlash { address: u32, length: usize, device: &'static str },
-    CannotListen { address: String, cause: String },
+    NotAPinSetting(String),
+    /// A part or a wire that cannot be fitted: why, and what to do.
+    BadCircuit(String, String),
+    UnknownSerialPort {
+        name: String,
+        device: &'static str,
+        known: Vec<&'static str>,
+    },
+    DoesNotFitFlash {
+        address: u32,
+        length: usize,
+        device: &'static str,
+    },
+    CannotListen {
+        address: String,
+        cause: String,
+    },
     CannotStartThread(String),
 }
 
@@ -31,6 +51,8 @@ impl Error {
             Error::OptionTakesNoValue(name) => format!("Write it as {name}, or leave it out."),
             Error::OptionNeedsNumber { name, .. } => format!("Write it as {name}=N."),
             Error::NotAPin(_) => "Name a pin from PA0 to PK15.".into(),
+            Error::NotAPinSetting(_) => format!("Give {PIN_SETTINGS}."),
+            Error::BadCircuit(_, hint) => hint.clone(),
             Error::UnknownSerialPort { known, .. } => format!("It has {}.", known.join(", ")),
             Error::CannotListen { .. } => "Give a free HOST:PORT, such as 127.0.0.1:4441, or port 0 for any.".into(),
             Error::DoesNotFitFlash { .. } | Error::CannotStartThread(_) => return None,
@@ -48,6 +70,8 @@ impl fmt::Display for Error {
                 write!(f, "the simulator option {name:?} needs a number from {least} to {most}")
             }
             Error::NotAPin(text) => write!(f, "{text:?} is not a pin"),
+            Error::NotAPinSetting(text) => write!(f, "a pin cannot be set to {text:?}"),
+            Error::BadCircuit(cause, _) => f.write_str(cause),
             Error::UnknownSerialPort { name, device, .. } => write!(f, "the {device} has no serial port {name:?}"),
             Error::DoesNotFitFlash { address, length, device } => {
                 write!(f, "{length} bytes at {address:#010x} do not fit in the {device}'s flash")

@@ -3,6 +3,7 @@
 //! It follows Arm's and ST's manuals and shares nothing with the debugger, so that each checks the other.
 
 mod board;
+mod circuit;
 pub mod cpu;
 mod debug_port;
 mod device;
@@ -27,6 +28,7 @@ mod uart;
 mod waiting;
 
 pub use board::Board;
+pub use circuit::{Circuit, Part};
 pub use debug_port::{Refusal, Request};
 pub use device::{device_names, family_names, part_names};
 pub use dice::Dice;
@@ -38,7 +40,7 @@ pub use observations::{
     VoltageRange,
 };
 pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer, option_names, unique_id};
-pub use pins::{Pin, Pins};
+pub use pins::{Pin, PinSetting, PinState, Pins};
 pub use probe::{LinkFault, Wires};
 pub use server::Server;
 pub use signals::Irq;

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::board::Board;
 use super::pins::{Pin, SerialFormat, Signal, misheard};
 
+pub const USB_PORT: &str = "USB";
 const KEPT_BYTES: usize = 256 * 1024;
 /// How far two baud rates may differ, in percent, before bytes are garbled.
 const BAUD_TOLERANCE: u64 = 4;
@@ -59,6 +60,17 @@ pub struct Uart {
     baud: Option<u32>,
     cursor: u64,
     dropped: u64,
+}
+
+impl Board {
+    /// The names that [`Board::uart`] takes. `USB` is the CDC port of any USB controller.
+    pub fn serial_ports(&self) -> Vec<&'static str> {
+        self.with_machine(|machine| {
+            let names = machine.chip.slots.iter().map(|slot| slot.name);
+            let usb = names.clone().any(|name| name.starts_with(USB_PORT)).then_some(USB_PORT);
+            names.filter(|name| name.contains("ART")).chain(usb).collect()
+        })
+    }
 }
 
 impl Uart {

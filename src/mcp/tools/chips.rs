@@ -52,7 +52,7 @@ pub fn tools() -> Vec<Tool> {
 #[derive(Deserialize, JsonSchema)]
 struct ReadArgs {
     session_id: Option<String>,
-    /// Such as pc, RCC, USART2.SR, GPIOA.MODER.MODER5, option_bytes. Default: the core's
+    /// Such as pc, RCC, USART2.SR, GPIOA.MODER.MODER5, option_bytes, a simulated pin PA5. Default: the core's
     #[serde(default)]
     registers: Vec<String>,
     cursor: Option<usize>,
@@ -86,7 +86,7 @@ fn register_read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
 struct WriteArgs {
     session_id: Option<String>,
     register: String,
-    /// A number, an expression or a field's enumerated name
+    /// A number, an expression or a field's enumerated name. For a simulated pin such as PC13: press, high, low, open, 1.2V
     value: String,
 }
 

@@ -13,6 +13,7 @@ use crate::chip::{Candidates, Chip, Family};
 use crate::cubemx::ioc::Document;
 use crate::firmware::Program;
 use crate::firmware::image::{Format, Image};
+use crate::probe::circuit::{Circuit, circuit_of};
 use crate::probe::{self, ProbeName};
 use crate::project::build::freshness;
 use crate::project::{Defaults, paths};
@@ -92,7 +93,7 @@ impl<'a> Fitting<'a> {
     }
 
     /// Checks that the image belongs on the session's chip, and returns it with notes on what was assumed. If it
-    /// `will_be_flashed`, a simulated board gets the image's crystal.
+    /// `will_be_flashed`, a simulated board gets the project's circuit and the image's crystal.
     pub fn admit(&self, handle: &SessionHandle, will_be_flashed: bool) -> Result<Image> {
         let (chip, mut notes) = (handle.chip(), Vec::new());
         if self.needs_another_board(handle)? {
@@ -101,7 +102,9 @@ impl<'a> Fitting<'a> {
                 .hint("Name the chip as `device`, or end the session so that the image can choose it."));
         }
         if let Some(board) = handle.simulator() {
+            let circuit = circuit_for(chip, self.defaults.simulator.as_ref())?;
             if will_be_flashed {
+                board.surroundings().fit(&circuit)?;
                 board.fit_crystal(self.crystal_hz(chip));
             }
             if !self.is_overruled && !handle.is_chip_named() && self.defaults.device.is_none() {
@@ -158,6 +161,12 @@ impl<'a> Fitting<'a> {
             .or_else(|| crystal::of_program(self.program.as_ref()?, family == Family::F1))
             .or(self.defaults.hse_hz)
     }
+}
+
+/// The circuit of a `[simulator]` table, on the board that `chip` was named by.
+pub fn circuit_for(chip: &Chip, table: Option<&toml::Table>) -> Result<Circuit> {
+    let pulled_up = chip.board().filter(|board| board.button_rests_high);
+    circuit_of(table, pulled_up.and_then(|board| board.button.as_deref()))
 }
 
 /// For a session that flashes nothing: its ELF file chooses the chip of a simulated board that does not exist yet.

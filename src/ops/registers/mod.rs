@@ -1,5 +1,6 @@
 //! Reads and writes registers by name, without disturbing what was not asked about.
 
+mod pins;
 mod read;
 mod write;
 

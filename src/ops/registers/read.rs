@@ -1,6 +1,6 @@
 //! Reads core registers, and peripherals by name.
 
-use super::{clock_off, fetch, read_effect};
+use super::{clock_off, fetch, pins, read_effect};
 use crate::analysis::Target;
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{
@@ -30,7 +30,15 @@ enum Wanted<'a> {
 
 /// With no names, reads the core registers but for the FPU's.
 pub fn read(handle: &SessionHandle, names: Vec<String>, job: &Job) -> Result<Readings> {
-    handle.run(job, move |session| read_in(session, &names))
+    let of_pins = names.iter().filter_map(|name| pins::named(name)).map(|pin| pins::read(handle, pin));
+    let of_pins = of_pins.collect::<Result<Vec<_>>>()?;
+    let names: Vec<String> = names.into_iter().filter(|name| pins::named(name).is_none()).collect();
+    let mut readings = match names.is_empty() && !of_pins.is_empty() {
+        true => Readings::default(),
+        false => handle.run(job, move |session| read_in(session, &names))?,
+    };
+    readings.registers.splice(..0, of_pins);
+    Ok(readings)
 }
 
 fn read_in(session: &mut Session, names: &[String]) -> Result<Readings> {

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::read::core_reading;
-use super::{clock_off, fetch, read_effect, width};
+use super::{clock_off, fetch, pins, read_effect, width};
 use crate::analysis::expr::Expression;
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::{Access, FieldRef, OnWrite, Reading, RegisterRef, Selection};
@@ -36,8 +36,12 @@ impl RegisterWrite {
     }
 }
 
-/// `value` is a field's enumerated name, a number or an expression.
+/// `value` is a field's enumerated name, a number or an expression, or for a pin its setting.
 pub fn write(handle: &SessionHandle, name: String, value: String, job: &Job) -> Result<RegisterWrite> {
+    if let Some(pin) = pins::named(&name) {
+        handle.inspect(job, |session| session.settings.policy.check_change("setting a pin"))??;
+        return pins::write(handle, pin, &value);
+    }
     handle.run(job, move |session| write_in(session, &name, &value))
 }
 

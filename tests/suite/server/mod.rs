@@ -2,6 +2,7 @@
 
 mod bad_arguments;
 mod breakpoints;
+mod circuit;
 mod commands;
 mod cut_flash;
 mod effects;

@@ -5,7 +5,10 @@
 mod analog;
 pub(super) mod can_bus;
 mod control_loop;
+mod eeprom;
 mod header;
+mod i2c_target;
+mod parts;
 mod pod;
 mod recorder;
 mod sensor;
@@ -16,10 +19,13 @@ pub use pod::{Connection, Pod, PodServer};
 
 use self::analog::Analog;
 use self::can_bus::CanBus;
+use self::eeprom::Eeprom;
 use self::header::Header;
+use self::i2c_target::OnI2c;
 use self::recorder::Recording;
 use self::sensor::Sensor;
 use self::transmitters::{PulseTrain, SerialOut, SpiMaster};
+use super::circuit::Circuit;
 use super::pins::{Edge, Pin, Pins};
 use super::time::{Time, earliest};
 
@@ -33,7 +39,13 @@ pub struct Bench {
     analog: Analog,
     pub(super) can: CanBus,
     recording: Option<Recording>,
-    sensor: Option<Sensor>,
+    /// The pod's.
+    sensor: Option<OnI2c<Sensor>>,
+    /// The circuit that was last fitted as a whole, and the parts and the crystal that the board has now.
+    pub(super) circuit: Circuit,
+    sensors: Vec<OnI2c<Sensor>>,
+    eeproms: Vec<OnI2c<Eeprom>>,
+    pub(super) crystal_hz: Option<u32>,
     pulses: Option<PulseTrain>,
     serial: Option<SerialOut>,
     spi: Option<SpiMaster>,
@@ -42,8 +54,13 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn has_sensor(&self) -> bool {
-        self.sensor.is_some()
+    pub fn has_i2c_device(&self) -> bool {
+        self.i2c_pins().next().is_some()
+    }
+
+    fn i2c_pins(&self) -> impl Iterator<Item = Pin> {
+        let sensors = self.sensor.iter().chain(&self.sensors).flat_map(OnI2c::pins);
+        sensors.chain(self.eeproms.iter().flat_map(OnI2c::pins))
     }
 
     pub fn advance(&mut self, pins: &mut Pins) {
@@ -69,15 +86,20 @@ impl Bench {
         if self.recording.as_mut().is_some_and(|recording| recording.on_edge(edge, pins, &mut self.analog)) {
             self.listen(pins);
         }
-        if let Some(sensor) = &mut self.sensor {
-            sensor.on_edge(edge, pins);
-        }
+        self.sensor.iter_mut().chain(&mut self.sensors).for_each(|sensor| sensor.on_edge(edge, pins));
+        self.eeproms.iter_mut().for_each(|eeprom| eeprom.on_edge(edge, pins));
     }
 
     /// What the chip's ADC finds on a pin.
     pub(super) fn volts(&mut self, pin: Pin, pins: &mut Pins) -> f64 {
         self.catch_up_recording(pins);
-        if pin == analog::PIN { self.analog.pin_volts(pins.now()) } else { analog::logic_volts(pins.level(pin)) }
+        match pins.volts(pin) {
+            Some(volts) => volts,
+            None if pins.net(pin).any(|pin| pin == analog::PIN) && self.analog.output.is_some() => {
+                self.analog.pin_volts(pins.now())
+            }
+            None => analog::logic_volts(pins.level(pin)),
+        }
     }
 
     /// A recording's samples are computed on demand, so call this before anything that would change their values.
@@ -91,7 +113,7 @@ impl Bench {
     /// Subscribes to edges only on the pins that an instrument needs now, since each edge costs time.
     fn listen(&self, pins: &mut Pins) {
         let recorded = self.recording.iter().flat_map(Recording::pins);
-        pins.listen(&recorded.chain(self.sensor.iter().flat_map(Sensor::pins)).collect::<Vec<_>>());
+        pins.listen(&recorded.chain(self.i2c_pins()).collect::<Vec<_>>());
     }
 
     fn end_pulses(&mut self, pins: &mut Pins) {

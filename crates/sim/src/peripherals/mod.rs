@@ -284,7 +284,7 @@ impl Context<'_> {
 
     /// Reports a transfer that nothing can answer. With the bench's sensor on, a wrong address is the firmware's doing.
     pub fn report_absent_device(&mut self) {
-        if self.gap.is_none() && !self.bench.has_sensor() {
+        if self.gap.is_none() && !self.bench.has_i2c_device() {
             *self.gap = Some(Gap::device_on(self.name));
         }
     }

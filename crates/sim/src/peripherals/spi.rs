@@ -251,7 +251,7 @@ impl Behaviour for Spi {
                 if self.is_slave() && self.edges == 0 && self.is_select_low(cx) {
                     self.present_first_bit(cx);
                 }
-                let is_unwired = |pin| !cx.pins.is_driven_from_outside(pin);
+                let is_unwired = |pin| !cx.pins.is_connected(pin);
                 if self.control(MSTR)
                     && cx.gap.is_none()
                     && cx.pins.routed(self.data_lines(cx).1).is_some_and(is_unwired)

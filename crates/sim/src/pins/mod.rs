@@ -1,6 +1,8 @@
 //! The chip's pins over virtual time: driven from inside by GPIO or a peripheral, and from outside by the bench.
 
+mod i2c;
 mod names;
+mod nets;
 mod observe;
 mod routing;
 mod serial;
@@ -8,12 +10,15 @@ mod track;
 
 use std::collections::VecDeque;
 
+pub(crate) use i2c::{I2cEvent, I2cFollower};
 pub use names::{Pin, Signal};
+pub use nets::{PinSetting, PinState};
 pub use observe::{Edge, Listener};
 pub(crate) use routing::Function;
 pub use serial::{Parity, SerialFormat, misheard};
 pub use track::{Pulses, Wave};
 
+use self::nets::Force;
 use self::observe::Observed;
 use self::routing::Line;
 use self::track::Track;
@@ -51,8 +56,18 @@ struct Pad {
     /// Indices of the peripheral lines routed here.
     lines: Vec<usize>,
     outside: Track,
-    /// `None` until the bench decides. Until then an I2C line has the pull-up that every board gives it.
+    /// `None` until the bench decides. Until then I2C lines and open-drain outputs have the pull-up that boards give them.
     outside_pull: Option<Pull>,
+    outside_volts: Option<f64>,
+    /// When the last press of its button ends, and the level while it is pressed.
+    last_press: Option<(Time, bool)>,
+    is_set_by_user: bool,
+    /// The other pins of its net.
+    joined: Vec<Pin>,
+    /// What a second board does to it.
+    far: Force,
+    /// How often its bit in ODR has changed while it was an output.
+    toggles: u64,
     serial_ends: Time,
 }
 
@@ -65,6 +80,9 @@ pub struct Pins {
     observed: Vec<Observed>,
     next_change: Option<Time>,
     notices: VecDeque<(Listener, Edge)>,
+    /// The pins that lead to a second board, each with what this board last did to it, and the changes on their way.
+    exports: Vec<(Pin, Force)>,
+    exported: VecDeque<(Pin, Force)>,
 }
 
 impl Pins {
@@ -75,25 +93,6 @@ impl Pins {
 
     pub fn now(&self) -> Time {
         self.now
-    }
-
-    /// Drivers are wired-AND. With no driver an outside resistor decides, then the chip's; a floating pin reads low.
-    pub fn level(&self, pin: Pin) -> bool {
-        let Some(pad) = self.pads.get(pin.index()) else { return false };
-        match (self.chip_drive(pin), pad.outside.level(self.now)) {
-            (Some(chip), Some(outside)) => chip && outside,
-            (Some(high), None) | (None, Some(high)) => high,
-            (None, None) => match pad.outside_pull {
-                None if self.carries_i2c(pad) => true,
-                None | Some(Pull::None) => pad.config.pull == Pull::Up,
-                Some(pull) => pull == Pull::Up,
-            },
-        }
-    }
-
-    /// Whether anything outside the chip drives the pin.
-    pub fn is_driven_from_outside(&self, pin: Pin) -> bool {
-        self.pads.get(pin.index()).is_some_and(|pad| pad.outside.level(self.now).is_some())
     }
 
     /// The level that the chip drives, or `None` where it leaves the pin floating.
@@ -142,6 +141,7 @@ impl Pins {
             if let Some(pad) = self.pads.get_mut(Pin::new(port, number).index()) {
                 let config = config_of(number);
                 modes_changed |= config.mode != pad.config.mode;
+                pad.toggles += u64::from(config.mode == Mode::Output && config.output != pad.config.output);
                 pad.config = config;
             }
         }

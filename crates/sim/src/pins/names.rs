@@ -9,7 +9,8 @@ use crate::error::Error;
 pub const PORTS: u8 = 11;
 
 /// A GPIO pin. Port 0 is A.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub struct Pin {
     pub port: u8,
     pub number: u8,
@@ -37,6 +38,14 @@ impl FromStr for Pin {
             Some(Pin { port, number })
         };
         parse().ok_or_else(|| Error::NotAPin(text.into()))
+    }
+}
+
+impl TryFrom<String> for Pin {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Pin, Error> {
+        text.parse()
     }
 }
 

@@ -78,9 +78,26 @@ impl Pins {
             self.next_change = earliest(self.next_change, self.next_change_of(observed.pin));
         }
         self.observed = all;
+        for index in 0..self.exports.len() {
+            let pin = self.exports[index].0;
+            let force = self.near_force(pin);
+            if force != std::mem::replace(&mut self.exports[index].1, force) {
+                self.exported.push_back((pin, force));
+            }
+            self.next_change = earliest(self.next_change, self.next_change_of(pin));
+        }
+    }
+
+    /// Whether anybody follows the edges of this pin's net.
+    pub(crate) fn is_observed(&self, pin: Pin) -> bool {
+        self.net(pin).any(|pin| self.observed.iter().any(|observed| observed.pin == pin) || self.is_exported(pin))
     }
 
     fn next_change_of(&self, pin: Pin) -> Option<Time> {
+        self.net(pin).filter_map(|pin| self.next_change_at_pad(pin)).min()
+    }
+
+    fn next_change_at_pad(&self, pin: Pin) -> Option<Time> {
         let pad = self.pads.get(pin.index())?;
         let outside = pad.outside.next_change(self.now);
         if !matches!(pad.config.mode, Mode::Alternate(_)) {

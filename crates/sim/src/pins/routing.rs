@@ -8,7 +8,7 @@ use crate::time::Time;
 
 #[derive(Clone, PartialEq)]
 pub(super) struct Line {
-    signal: Signal,
+    pub(super) signal: Signal,
     /// The pins that can carry it, each with its AF number or AFIO remap value.
     choices: Arc<[(Pin, u8)]>,
     /// Set on chips whose AFIO chooses the pins for a whole peripheral. On the others each pin chooses its function.
@@ -110,9 +110,8 @@ impl Pins {
 
     fn change_line(&mut self, signal: Signal, change: impl FnOnce(&mut Track)) {
         let Some(index) = self.line_index(signal) else { return };
-        let line = &mut self.lines[index];
-        change(&mut line.track);
-        if line.pins.iter().any(|&pin| self.observed.iter().any(|observed| observed.pin == pin)) {
+        change(&mut self.lines[index].track);
+        if self.lines[index].pins.iter().any(|&pin| self.is_observed(pin)) {
             self.sample();
         }
     }

@@ -56,11 +56,20 @@ pub struct Track {
 
 impl Track {
     pub fn level(&self, now: Time) -> Option<bool> {
-        match self.wave(self.due(now)) {
+        match self.present_wave(now) {
             Wave::Released => None,
             Wave::Level(high) => Some(high),
             Wave::Pulses(pulses) => Some(pulses.level(now)),
         }
+    }
+
+    pub fn present_wave(&self, now: Time) -> Wave {
+        self.wave(self.due(now))
+    }
+
+    /// What it does once all that is planned has happened.
+    pub fn final_wave(&self) -> Wave {
+        self.wave(self.planned.len())
     }
 
     pub fn next_change(&self, now: Time) -> Option<Time> {

@@ -6,6 +6,7 @@ use super::{Refusal, Reply, Request, whole};
 use crate::instruments::Bench;
 use crate::instruments::can_bus::{ERROR_PASSIVE, Frame};
 use crate::instruments::header::{Line, Owner};
+use crate::instruments::i2c_target::OnI2c;
 use crate::instruments::sensor::Sensor;
 use crate::instruments::sensor_models::{Device, MODELS, Model, Reading};
 use crate::instruments::transmitters::{SerialOut, SpiLines, SpiMaster};
@@ -30,13 +31,13 @@ pub fn start_sensor(bench: &mut Bench, pins: &mut Pins, request: &Request) -> Re
     let address = request.number("addr", 0x03..=0x77, Some(model.address.into()))? as u8;
     let (sda, scl) = (request.line("sda")?, request.line("scl")?);
     bench.header.claim(&[(sda, Owner::I2cSda), (scl, Owner::I2cScl)], &SENSOR_OWNERS, pins)?;
-    bench.sensor = Some(Sensor::new(Device::new(model), address, sda.pin(), scl.pin(), pins));
+    bench.sensor = Some(OnI2c::new(Sensor::new(Device::new(model), address), sda.pin(), scl.pin(), pins));
     bench.listen(pins);
     Ok(json!({"type": model.name, "addr": address, "sda": sda.number(), "scl": scl.number()}))
 }
 
 pub fn set_sensor(bench: &mut Bench, _: &mut Pins, request: &Request) -> Reply {
-    let device = &mut bench.sensor.as_mut().ok_or("no sensor active")?.device;
+    let device = &mut bench.sensor.as_mut().ok_or("no sensor active")?.part.device;
     let checked = |(Reading { key, min, max, .. }, old): (&Reading, f64)| match request.get(key)?.unwrap_or(old) {
         value if (*min..=*max).contains(&value) => Ok(value),
         _ => Err(format!("{key} out of range ({min} to {max})")),
@@ -46,7 +47,7 @@ pub fn set_sensor(bench: &mut Bench, _: &mut Pins, request: &Request) -> Reply {
 }
 
 pub fn sensor_status(bench: &mut Bench, _: &mut Pins, _: &Request) -> Reply {
-    let Some(sensor) = &bench.sensor else { return Ok(json!({"active": false})) };
+    let Some(OnI2c { part: sensor, .. }) = &bench.sensor else { return Ok(json!({"active": false})) };
     Ok(json!({
         "active": true, "type": sensor.device.model.name, "addr": sensor.address, "transactions": sensor.transactions,
         "writes": sensor.writes, "last_reg": sensor.pointer, "values": values(&sensor.device),
@@ -56,7 +57,7 @@ pub fn sensor_status(bench: &mut Bench, _: &mut Pins, _: &Request) -> Reply {
 pub fn sensor_registers(bench: &mut Bench, _: &mut Pins, request: &Request) -> Reply {
     let start = request.number("start", 0..=255, Some(0))?;
     let length = request.number("len", 1..=256 - start, Some(256 - start))?;
-    let registers = &bench.sensor.as_ref().ok_or("no sensor active")?.device.registers;
+    let registers = &bench.sensor.as_ref().ok_or("no sensor active")?.part.device.registers;
     Ok(json!(registers[start as usize..][..length as usize]))
 }
 

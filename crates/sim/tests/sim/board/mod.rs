@@ -2,6 +2,7 @@
 
 mod buses;
 mod chips;
+mod circuit;
 mod clocks;
 mod converters;
 mod dma;
