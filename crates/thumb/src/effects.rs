@@ -54,8 +54,11 @@ impl Instruction {
             Operation::Branch { target, .. } | Operation::CompareBranch { target, .. } => {
                 Flow::Branch(Destination::Address(target))
             }
-            Operation::BranchExchange { link: true, rm } => Flow::Call(Destination::Register(rm)),
+            Operation::BranchExchange { link: true, rm } | Operation::BranchNonSecure { link: true, rm } => {
+                Flow::Call(Destination::Register(rm))
+            }
             Operation::BranchExchange { rm, .. }
+            | Operation::BranchNonSecure { rm, .. }
             | Operation::Data { op: DataOp::Mov, rd: Register::PC, operand: Operand::Register { rm, .. }, .. } => {
                 through(rm)
             }
@@ -132,10 +135,14 @@ impl Instruction {
             | Operation::Extract { rd, .. }
             | Operation::Insert { rd, .. }
             | Operation::ReadSpecial { rd, .. }
+            | Operation::TestTarget { rd, .. }
+            | Operation::Ordered { status: Some(rd), .. }
             | Operation::Exclusive { status: Some(rd), .. } => bit(rd),
+            Operation::SecureGateway => bit(Register::LR),
             Operation::Float(Status { rt: Register::PC, .. }) => 0,
             Operation::Transfer { load: true, rt, .. }
             | Operation::Exclusive { rt, .. }
+            | Operation::Ordered { load: true, rt, .. }
             | Operation::Float(Move { to_core: true, rt, .. } | Status { to_core: true, rt }) => bit(rt),
             Operation::LongMultiply { low: rt, high: rt2, .. }
             | Operation::Dual { load: true, rt, rt2, .. }
@@ -171,6 +178,7 @@ impl Instruction {
             Operation::Exclusive { status, bytes, address, .. } => {
                 (status.is_none(), address, bytes.into(), bytes.into())
             }
+            Operation::Ordered { load, bytes, rn, .. } => (load, Address::at(rn, 0), bytes.into(), bytes.into()),
             Operation::Multiple { load, decrement, writeback, rn, list } => {
                 block(load, decrement, writeback, rn, list.count_ones())
             }

@@ -1,4 +1,4 @@
-//! What a floating-point instruction does. Double precision and FPv5 are here so that Cortex-M7 and M33 code prints.
+//! What a floating-point instruction does.
 
 use super::{Address, Condition, Register};
 

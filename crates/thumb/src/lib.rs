@@ -1,5 +1,5 @@
-//! The Thumb instruction set of ARMv6-M and ARMv7E-M: decoding, printing, and what an instruction does to control flow
-//! and memory. The simulated core executes these instructions; the debugger steps over and explains them.
+//! The Thumb instruction set of ARMv6-M, ARMv7E-M and ARMv8-M: decoding, printing, and what an instruction does to
+//! control flow and memory. The simulated core executes these instructions; the debugger steps over and explains them.
 
 mod condition;
 mod decode;

@@ -143,6 +143,15 @@ pub enum Operation {
         address: Address,
     },
     ClearExclusive,
+    /// A load-acquire or a store-release. An exclusive store has a `status` register.
+    Ordered {
+        load: bool,
+        exclusive: bool,
+        status: Option<Register>,
+        bytes: u8,
+        rt: Register,
+        rn: Register,
+    },
     /// Bit n of `list` stands for register n. Push and pop are these on the stack pointer.
     Multiple {
         load: bool,
@@ -158,6 +167,24 @@ pub enum Operation {
     BranchExchange {
         link: bool,
         rm: Register,
+    },
+    /// `bxns` and `blxns`, which leave the Secure state if the target's lowest bit is clear.
+    BranchNonSecure {
+        link: bool,
+        rm: Register,
+    },
+    SecureGateway,
+    /// `tt`. `alternate` asks about the Non-secure state's rights.
+    TestTarget {
+        alternate: bool,
+        unprivileged: bool,
+        rd: Register,
+        rn: Register,
+    },
+    /// `vlstm` and `vlldm`, which hide the FPU's registers from a Non-secure function and bring them back.
+    LazyFloat {
+        load: bool,
+        rn: Register,
     },
     CompareBranch {
         nonzero: bool,

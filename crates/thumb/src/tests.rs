@@ -23,6 +23,9 @@ fn control_flow() {
         (0xE8DF_F001, "tbb [pc, r1]", Flow::Branch(Destination::Computed), false),
         (0xF852_F023, "ldr.w pc, [r2, r3, lsl #2]", Flow::Branch(Destination::Computed), false),
         (0x4770, "bx lr", Flow::Return, false),
+        (0x4774, "bxns lr", Flow::Return, false),
+        (0x47A4, "blxns r4", Flow::Call(Destination::Register(Register(4))), false),
+        (0xE97F_E97F, "sg", Flow::Next, false),
         (0x46F7, "mov pc, lr", Flow::Return, false),
         (0xBD10, "pop {r4, pc}", Flow::Return, false),
         (0xF85D_FB04, "ldr.w pc, [sp], #4", Flow::Return, false),
@@ -45,6 +48,7 @@ fn memory_accesses() {
         (0xF831_0012, "ldrh.w r0, [r1, r2, lsl #1]", (Load, 0x5000, 2, 1)),
         (0xB510, "push {r4, lr}", (Store, 0xCFF8, 8, 4)),
         (0xE952_0102, "ldrd r0, r1, [r2, #-8]", (Load, 0x1FF8, 8, 4)),
+        (0xE8C1_0FD2, "stlexh r2, r0, [r1]", (Store, 0x1000, 2, 2)),
         (0xED2D_8B04, "vpush {d8-d9}", (Store, 0xCFF0, 16, 4)),
         (0xE8DF_F001, "tbb [pc, r1]", (Load, 0x0800_1106, 1, 1)),
     ];

@@ -15,12 +15,12 @@ pub fn is_executable_by_default(address: u32) -> bool {
 impl Cpu {
     /// A read through the MEM-AP, of any address.
     pub fn debug_read(&mut self, bus: &mut Bus, address: u32, size: Size) -> Result<u32, BusError> {
-        self.route_read(bus, debugger_access(address, size))
+        self.read_data(bus, debugger_access(address, size))
     }
 
     /// A write through the MEM-AP, to any address. A halt or a step that it asks for is complete on return.
     pub fn debug_write(&mut self, bus: &mut Bus, address: u32, size: Size, value: u32) -> Result<(), BusError> {
-        self.route_write(bus, debugger_access(address, size), value & size.mask())?;
+        self.write_data(bus, debugger_access(address, size), value & size.mask())?;
         if ppb::contains(address) {
             self.obey_debugger(bus);
         }
@@ -55,7 +55,7 @@ impl Cpu {
         }
         self.check_data(address, Intent::Read, privileged)?;
         let access = core_access(address, size);
-        let result = if self.ppb_admits(address, privileged) { self.route_read(bus, access) } else { Err(BusError) };
+        let result = if self.ppb_admits(address, privileged) { self.read_data(bus, access) } else { Err(BusError) };
         let Ok(value) = result else { return self.precise_bus_fault(address).map(|()| 0) };
         self.watch_data(access, Intent::Read, value);
         Ok(value)
@@ -97,7 +97,7 @@ impl Cpu {
     ) -> Result<(), Fault> {
         self.check_data(address, Intent::Write, privileged)?;
         let (access, value) = (core_access(address, size), value & size.mask());
-        if !self.ppb_admits(address, privileged) || self.route_write(bus, access, value).is_err() {
+        if !self.ppb_admits(address, privileged) || self.write_data(bus, access, value).is_err() {
             return self.precise_bus_fault(address);
         }
         self.watch_data(access, Intent::Write, value);
@@ -113,50 +113,7 @@ impl Cpu {
     /// Vector reads ignore the MPU.
     pub(super) fn fetch_vector(&mut self, bus: &mut Bus, address: u32) -> Result<u32, BusError> {
         let access = core_access(address, Size::Word);
-        self.route_read(bus, access)
-    }
-
-    pub(super) fn check_execute(&self, address: u32) -> Result<(), Fault> {
-        let verdict = if self.mpu_applies(address) {
-            self.mpu.permits(address, Intent::Execute, self.regs.is_privileged())
-        } else {
-            None
-        };
-        let allowed = verdict.unwrap_or(is_executable_by_default(address)) && address < ppb::START;
-        if allowed { Ok(()) } else { Err(Fault::INSTRUCTION_ACCESS_VIOLATION) }
-    }
-
-    fn check_data(&self, address: u32, intent: Intent, privileged: bool) -> Result<(), Fault> {
-        if self.mpu_applies(address) && self.mpu.permits(address, intent, privileged) == Some(false) {
-            return Err(Fault::data_access_violation(address));
-        }
-        Ok(())
-    }
-
-    fn mpu_applies(&self, address: u32) -> bool {
-        self.mpu.is_enabled()
-            && !ppb::contains(address)
-            && (self.mpu.covers_fault_handlers() || !self.is_above_faults())
-    }
-
-    fn must_split(&self, address: u32, size: Size) -> Result<bool, Fault> {
-        let unaligned = address & (size.bytes() - 1) != 0;
-        if unaligned && self.scb.traps_unaligned() { Err(Fault::UNALIGNED) } else { Ok(unaligned) }
-    }
-
-    fn is_buffered(&self, address: u32) -> bool {
-        let strongly_ordered = ppb::contains(address) || self.mpu_applies(address) && self.mpu.orders_strongly(address);
-        !self.is_v6m() && self.scb.buffers_writes() && !strongly_ordered
-    }
-
-    /// CCR.BFHFNMIGN lets a fault handler probe addresses: the error is then only recorded.
-    fn precise_bus_fault(&mut self, address: u32) -> Result<(), Fault> {
-        let fault = Fault::precise_bus_error(address);
-        if self.scb.ignores_bus_faults_in_handlers() && self.is_above_faults() {
-            self.scb.record(fault);
-            return Ok(());
-        }
-        Err(fault)
+        self.read_data(bus, access)
     }
 
     fn pc_of(&self, access: Access) -> u32 {
@@ -175,18 +132,16 @@ impl Cpu {
 
     /// The state of the core that has a say in which accesses are allowed.
     fn regime(&self) -> u8 {
-        1 | u8::from(self.regs.is_privileged()) << 1 | u8::from(self.is_above_faults()) << 2
-    }
-
-    #[inline(always)]
-    pub(super) fn is_protected(&self) -> bool {
-        self.mpu.is_enabled()
+        1 | u8::from(self.regs.is_privileged()) << 1
+            | u8::from(self.is_above_faults()) << 2
+            | u8::from(self.regs.secure) << 3
     }
 
     /// After an access that took the checked path to the memory at `kept_at`, lets the next ones in that line go direct.
     pub(super) fn open_line(&mut self, bus: &mut Bus, access: Access, kept_at: u32, intent: Intent) {
         let Access { address, master, .. } = access;
         if master == Master::Core
+            && (kept_at != address || self.line_is_plain(&bus.memory, address))
             && self.check_data(address, intent, self.regs.is_privileged()).is_ok()
             && !(self.checks_data && self.debug.dwt.watches_line(address))
         {
@@ -205,6 +160,16 @@ impl Cpu {
         Some((Access { address, ..access }, bit % (8 * access.size.bytes())))
     }
 
+    #[inline(always)]
+    fn read_data(&mut self, bus: &mut Bus, access: Access) -> Result<u32, BusError> {
+        self.read_through_cache(bus, access).map_or_else(|| self.route_read(bus, access), Ok)
+    }
+
+    #[inline(always)]
+    fn write_data(&mut self, bus: &mut Bus, access: Access, value: u32) -> Result<(), BusError> {
+        if self.write_through_cache(bus, access, value) { Ok(()) } else { self.route_write(bus, access, value) }
+    }
+
     fn route_read(&mut self, bus: &mut Bus, access: Access) -> Result<u32, BusError> {
         if ppb::contains(access.address) && !ppb::belongs_to_chip(access.address) {
             Ok(self.read_ppb(&bus.memory, access))
@@ -221,7 +186,7 @@ impl Cpu {
 
     fn route_write(&mut self, bus: &mut Bus, access: Access, value: u32) -> Result<(), BusError> {
         if ppb::contains(access.address) && !ppb::belongs_to_chip(access.address) {
-            self.write_ppb(bus.memory.cache, access, value);
+            self.write_ppb(&mut bus.memory, access, value);
             Ok(())
         } else if let Some((target, position)) = self.bit_band(access) {
             let others = self.route_read(bus, target)? & !(1 << position);

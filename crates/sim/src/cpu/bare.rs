@@ -1,7 +1,7 @@
 //! A core with memory and no peripherals, for testing and measuring the core by itself.
 
 use super::{
-    Access, Bus, BusError, Cache, CachedMemory, Config, Cpu, Devices, Model, Port, Reset, Shortcuts, State, Trace,
+    Access, Boot, Bus, BusError, Cache, CachedMemory, Config, Cpu, Devices, Model, Port, Reset, Shortcuts, State, Trace,
 };
 use crate::memory::{Memory, PAGE_BYTES, Size};
 
@@ -28,6 +28,10 @@ pub struct BareCore {
 impl BareCore {
     pub const RAM: u32 = 0x2000_0000;
     pub const RAM_BYTES: u32 = 0x2000;
+    /// Where a core with TrustZone boots. The flash is here too.
+    pub const SECURE_FLASH: u32 = 0x1000_0000;
+    /// A second RAM, which only a core with TrustZone has.
+    pub const SECOND_RAM: u32 = 0x2800_0000;
     pub const DHCSR: u32 = 0xE000_EDF0;
     pub const DEBUG_ON: u32 = 0xA05F_0001;
     pub const HALT: u32 = BareCore::DEBUG_ON | 2;
@@ -48,7 +52,7 @@ impl BareCore {
             interrupts,
             systick_calibration: 0,
             mpu_regions: 8,
-            cache_kib: 0,
+            cache_kib: if model.is_m7() { 4 } else { 0 },
             dtcm_kib: 0,
             rom_part: 0x411,
         };
@@ -60,6 +64,16 @@ impl BareCore {
 
     pub fn set_shortcuts(&mut self, shortcuts: Shortcuts) {
         self.cache.shortcuts = shortcuts;
+    }
+
+    /// A Cortex-M33 that starts in the Secure state.
+    pub fn with_trustzone(flash: &[u8]) -> BareCore {
+        let mut core = BareCore::new(Model::M33, flash);
+        core.memory.add_ram(BareCore::SECOND_RAM, BareCore::RAM_BYTES);
+        core.memory().alias(BareCore::SECURE_FLASH, 0, (flash.len() as u32).next_multiple_of(PAGE_BYTES));
+        core.cpu.set_boot(Boot { vector_table: BareCore::SECURE_FLASH, trustzone: true });
+        core.reset(Reset::PowerOn);
+        core
     }
 
     pub fn memory(&mut self) -> CachedMemory<'_> {

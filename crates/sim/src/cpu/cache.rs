@@ -108,6 +108,13 @@ impl<'a> CachedMemory<'a> {
         self.clear_cache();
     }
 
+    /// Adds RAM, unless it is there already.
+    pub(super) fn provide_ram(&mut self, base: u32, length: u32) {
+        if self.find(base, length).is_none() {
+            self.memory.add_ram(base, length);
+        }
+    }
+
     pub fn clear_cache(&mut self) {
         self.cache.clear();
     }

@@ -37,6 +37,10 @@ impl Model {
         self.has_dsp() && self != Model::M4
     }
 
+    pub fn has_privilege_levels(self) -> bool {
+        self != Model::M0
+    }
+
     pub fn has_bit_banding(self) -> bool {
         matches!(self, Model::M3 | Model::M4 | Model::M4F)
     }

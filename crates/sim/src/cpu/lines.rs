@@ -86,6 +86,12 @@ impl Lines {
         self.claim(address).tags[Intent::Execute as usize] = address & tag_bits(1);
     }
 
+    /// Closes the line of this address to loads and stores.
+    pub fn close(&mut self, address: u32) {
+        let tags = &mut self.table[slot(address)].tags;
+        (tags[Intent::Read as usize], tags[Intent::Write as usize]) = (CLOSED, CLOSED);
+    }
+
     pub fn close_all(&mut self) {
         for slot in self.listed.drain(..) {
             self.table[usize::from(slot)] = EMPTY;

@@ -1,7 +1,7 @@
-//! An interpreter for the Cortex-M0+, M3 and M4F, with the private peripheral bus as the core and a debugger see it.
+//! An interpreter for the Cortex-M0 to M33, with the private peripheral bus as the core and a debugger see it.
 //!
-//! It follows the ARMv6-M and ARMv7-M Architecture Reference Manuals. A [`Cpu`] is only the core's own state.
-//! Whenever it runs, it borrows memory and the rest of the chip as a [`Bus`].
+//! It follows the ARMv6-M, ARMv7-M and ARMv8-M Architecture Reference Manuals. A [`Cpu`] is only the core's own
+//! state. Whenever it runs, it borrows memory and the rest of the chip as a [`Bus`].
 //!
 //! Speed comes from doing little per instruction. Each is decoded once, into a handler and its operands. The inner
 //! loop checks one deadline, and whatever needs attention (an interrupt, a fault, a halt) moves that deadline to zero.
@@ -12,15 +12,19 @@ mod bus;
 mod cache;
 mod code_cache;
 mod config;
+mod data_cache;
 mod exception;
 mod execute;
 mod fpu;
 mod lines;
 mod meaning;
 mod ppb;
+mod protection;
 mod registers;
 mod run;
+mod security;
 mod skip;
+mod special;
 mod trace;
 
 pub use crate::memory::Size;
@@ -30,10 +34,12 @@ pub use cache::{Cache, CachedMemory, Shortcuts};
 pub use config::{Boot, Config, Model};
 pub use trace::{Trace, TraceEntry, TraceKind};
 
-use exception::{Exception, Fault, Nvic};
+use data_cache::DataCache;
+use exception::{Fault, Nvic};
 use fpu::Fpu;
-use ppb::{DebugBlocks, Mpu, Scb, SysTick};
+use ppb::{DebugBlocks, Mpu, Sau, Scb, SysTick};
 use registers::Registers;
+use security::Banked;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -68,6 +74,8 @@ pub struct Cpu {
     pub port: Port,
     config: Config,
     boot: Boot,
+    /// TrustZone was on at the last reset.
+    has_security: bool,
     /// The CSW of the access port through which the debugger reaches the core.
     debug_csw: u32,
     regs: Registers,
@@ -92,8 +100,10 @@ pub struct Cpu {
     instructions: u64,
     fpu: Fpu,
     scb: Scb,
-    systick: SysTick,
-    mpu: Mpu,
+    systick: Banked<SysTick>,
+    mpu: Banked<Mpu>,
+    sau: Sau,
+    data_cache: DataCache,
     debug: DebugBlocks,
 }
 
@@ -101,9 +111,10 @@ impl Cpu {
     /// A core that is held in reset.
     pub fn new(config: Config) -> Cpu {
         Cpu {
-            port: Port::new(Nvic::new(&config)),
+            port: Port::new(Nvic::new(&config, false)),
             config,
             boot: Boot::default(),
+            has_security: false,
             debug_csw: 0,
             regs: Registers::default(),
             state: State::InReset,
@@ -118,10 +129,12 @@ impl Cpu {
             stopped_cycles: 0,
             gated_cycles: 0,
             instructions: 0,
-            fpu: Fpu::default(),
+            fpu: Fpu::new(false),
             scb: Scb::new(config.model),
-            systick: SysTick::default(),
-            mpu: Mpu::default(),
+            systick: Banked::default(),
+            mpu: Banked::new(Mpu::new(&config)),
+            sau: Sau::default(),
+            data_cache: DataCache::new(&config),
             debug: DebugBlocks::new(config.model),
         }
     }
@@ -142,12 +155,15 @@ impl Cpu {
         if kind == Reset::PowerOn {
             self.debug.power_on(self.config.model);
         }
+        self.data_cache.provide_store(&mut bus.memory);
         bus.memory.cache.clear();
         self.refresh_guards();
         self.follow_regime(bus.memory.cache);
         self.state = State::Running;
-        self.scb.vector_table = self.boot.vector_table;
-        let vector = |index: u32| bus.memory.read(self.boot.vector_table + 4 * index, Size::Word).unwrap_or(u32::MAX);
+        self.scb.banks[self.has_security].vector_table = self.boot.vector_table;
+        let vector = |index: u32| {
+            bus.memory.read(self.boot.vector_table.wrapping_add(4 * index), Size::Word).unwrap_or(u32::MAX)
+        };
         let (stack, entry) = (vector(0), vector(1));
         self.regs.set_sp(stack);
         self.regs.jump(entry);
@@ -159,11 +175,15 @@ impl Cpu {
     pub fn hold_in_reset(&mut self) {
         self.state = State::InReset;
         self.regs = Registers::default();
-        self.port.nvic = Nvic::new(&self.config);
-        self.fpu = Fpu::default();
+        self.has_security = self.boot.trustzone && self.is_v8m();
+        self.regs.select_stack(self.has_security);
+        self.port.nvic = Nvic::new(&self.config, self.has_security);
+        self.fpu = Fpu::new(self.has_security);
         self.scb = Scb::new(self.config.model);
-        self.systick = SysTick::default();
-        self.mpu = Mpu::default();
+        self.systick = Banked::default();
+        self.mpu = Banked::new(Mpu::new(&self.config));
+        self.sau = Sau::default();
+        self.data_cache = DataCache::new(&self.config);
         (self.trap, self.buffered_fault_due, self.reset_requested) = (None, None, false);
         self.debug.note_reset();
     }
@@ -191,6 +211,10 @@ impl Cpu {
         self.config.model.is_v6m()
     }
 
+    fn is_v8m(&self) -> bool {
+        self.config.model.is_v8m()
+    }
+
     fn has_fpu(&self) -> bool {
         self.config.model.has_fpu()
     }
@@ -208,12 +232,5 @@ impl Cpu {
         self.checks_data = dwt.is_some_and(|dwt| dwt.watches_data());
         self.protection_changed = true;
         self.port.attend();
-    }
-
-    /// Whether the execution priority is -1 or -2, where no fault handler can run.
-    fn is_above_faults(&self) -> bool {
-        self.regs.faultmask
-            || self.port.nvic.is_active(Exception::HARD_FAULT)
-            || self.port.nvic.is_active(Exception::NMI)
     }
 }

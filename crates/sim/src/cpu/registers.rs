@@ -1,6 +1,6 @@
-//! The core's registers, and their views: the xPSR, the special registers, and the debugger's selectors.
+//! The core's registers.
 
-use super::Cpu;
+use super::security::Banked;
 use thumb::{ItState, Register};
 
 pub const SP: usize = 13;
@@ -11,6 +11,30 @@ pub const PC: usize = 15;
 pub const SCRATCH: u8 = 16;
 /// An extra register that is always zero, so that a load from a fixed address can use the handler for base plus offset.
 pub const ZERO: u8 = 17;
+
+/// Where a stacked xPSR keeps CONTROL.SFPA.
+pub const SECURE_FLOAT: u32 = 20;
+
+/// The registers of which each security state has its own.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Bank {
+    /// MSP and PSP. The one in use is in `r[SP]`, and out of date here.
+    stacks: [u32; 2],
+    /// MSPLIM and PSPLIM.
+    limits: [u32; 2],
+    /// CONTROL.SPSEL, which only Thread mode heeds.
+    pub selects_process_stack: bool,
+    pub unprivileged_thread: bool,
+    pub primask: bool,
+    pub faultmask: bool,
+    pub basepri: u8,
+}
+
+impl Bank {
+    pub fn limit(&self, process: bool) -> u32 {
+        self.limits[usize::from(process)]
+    }
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Registers {
@@ -28,17 +52,15 @@ pub struct Registers {
     pub thumb: bool,
     /// The exception being handled, or 0 in Thread mode.
     pub ipsr: u16,
-    /// The stack pointer that is not in use.
-    other_sp: u32,
+    pub secure: bool,
+    pub banks: Banked<Bank>,
     on_process_stack: bool,
-    /// The limit of the stack in use, on ARMv8-M.
+    /// The limit of the stack pointer in use. It is zero before ARMv8-M.
     pub stack_limit: u32,
-    pub unprivileged_thread: bool,
     /// CONTROL.FPCA.
     pub float_context: bool,
-    pub primask: bool,
-    pub faultmask: bool,
-    pub basepri: u8,
+    /// CONTROL.SFPA.
+    pub secure_float: bool,
     /// The local exclusive monitor, which on these cores remembers no address.
     pub exclusive: bool,
 }
@@ -59,14 +81,12 @@ impl Default for Registers {
             it: ItState::OUTSIDE,
             thumb: true,
             ipsr: 0,
-            other_sp: 0,
+            secure: false,
+            banks: Banked::default(),
             on_process_stack: false,
             stack_limit: 0,
-            unprivileged_thread: false,
             float_context: false,
-            primask: false,
-            faultmask: false,
-            basepri: 0,
+            secure_float: false,
             exclusive: false,
         }
     }
@@ -101,43 +121,57 @@ impl Registers {
     }
 
     pub fn is_privileged(&self) -> bool {
-        self.ipsr != 0 || !self.unprivileged_thread
+        self.ipsr != 0 || !self.banks[self.secure].unprivileged_thread
     }
 
     pub fn on_process_stack(&self) -> bool {
         self.on_process_stack
     }
 
-    pub fn select_stack(&mut self, process: bool) {
-        if process != self.on_process_stack {
-            std::mem::swap(&mut self.r[SP], &mut self.other_sp);
-            self.on_process_stack = process;
+    /// Takes up the stack that this security state uses in the present mode.
+    pub fn select_stack(&mut self, secure: bool) {
+        self.banks[self.secure].stacks[usize::from(self.on_process_stack)] = self.r[SP];
+        let (process, bank) = (self.uses_process_stack(secure), &self.banks[secure]);
+        (self.r[SP], self.stack_limit) = (bank.stacks[usize::from(process)], bank.limit(process));
+        (self.secure, self.on_process_stack) = (secure, process);
+    }
+
+    pub fn uses_process_stack(&self, secure: bool) -> bool {
+        self.ipsr == 0 && self.banks[secure].selects_process_stack
+    }
+
+    pub fn stack(&self, secure: bool, process: bool) -> u32 {
+        if self.is_in_use(secure, process) { self.r[SP] } else { self.banks[secure].stacks[usize::from(process)] }
+    }
+
+    pub fn set_stack(&mut self, secure: bool, process: bool, value: u32) {
+        if self.is_in_use(secure, process) {
+            self.set_sp(value);
+        } else {
+            self.banks[secure].stacks[usize::from(process)] = value & !3;
         }
     }
 
-    pub fn stack(&self, process: bool) -> u32 {
-        if process == self.on_process_stack { self.r[SP] } else { self.other_sp }
+    pub fn set_limit(&mut self, secure: bool, process: bool, value: u32) {
+        self.banks[secure].limits[usize::from(process)] = value & !7;
+        self.stack_limit = self.banks[self.secure].limit(self.on_process_stack);
     }
 
-    pub fn set_stack(&mut self, process: bool, value: u32) {
-        *(if process == self.on_process_stack { &mut self.r[SP] } else { &mut self.other_sp }) = value & !3;
+    fn is_in_use(&self, secure: bool, process: bool) -> bool {
+        (secure, process) == (self.secure, self.on_process_stack)
     }
 
     pub fn set_nzcv(&mut self, value: u32) {
         (self.n, self.z, self.c, self.v) = (bit(value, 31), bit(value, 30), bit(value, 29), bit(value, 28));
     }
 
-    fn apsr(&self) -> u32 {
+    pub fn apsr(&self) -> u32 {
         let flags = flag(self.n, 31) | flag(self.z, 30) | flag(self.c, 29) | flag(self.v, 28) | flag(self.q, 27);
         flags | u32::from(self.ge) << 16
     }
 
     pub fn xpsr(&self) -> u32 {
         self.apsr() | self.it.xpsr_bits() | flag(self.thumb, 24) | u32::from(self.ipsr)
-    }
-
-    fn control(&self) -> u32 {
-        flag(self.unprivileged_thread, 0) | flag(self.on_process_stack, 1) | flag(self.float_context, 2)
     }
 }
 
@@ -149,133 +183,4 @@ pub fn bit(value: u32, position: u32) -> bool {
 #[inline(always)]
 pub fn flag(set: bool, position: u32) -> u32 {
     (set as u32) << position
-}
-
-/// The numbers by which `mrs` and `msr` name the special registers.
-mod special {
-    pub const MSP: u8 = 8;
-    pub const PSP: u8 = 9;
-    pub const PRIMASK: u8 = 16;
-    pub const BASEPRI: u8 = 17;
-    pub const BASEPRI_MAX: u8 = 18;
-    pub const FAULTMASK: u8 = 19;
-    pub const CONTROL: u8 = 20;
-}
-
-impl Cpu {
-    /// A register by its DCRSR selector, without halting. An unknown selector reads as zero.
-    pub fn register(&self, selector: u32) -> u32 {
-        let regs = &self.regs;
-        match selector {
-            0..=14 => regs.r[selector as usize],
-            15 => regs.pc,
-            16 => regs.xpsr(),
-            17 | 18 => regs.stack(selector == 18),
-            20 => {
-                regs.control() << 24 | flag(regs.faultmask, 16) | u32::from(regs.basepri) << 8 | flag(regs.primask, 0)
-            }
-            33 if self.has_fpu() => self.fpu.status.bits(),
-            64..=95 if self.has_fpu() => self.fpu.s[selector as usize - 64],
-            _ => 0,
-        }
-    }
-
-    pub(super) fn set_register(&mut self, selector: u32, value: u32) {
-        match selector {
-            0..=14 => self.regs.set(Register(selector as u8), value),
-            15 => self.regs.pc = value & !1,
-            16 => self.set_xpsr(value),
-            17 | 18 => self.regs.set_stack(selector == 18, value),
-            20 => {
-                self.regs.primask = bit(value, 0);
-                self.regs.basepri = self.implemented_basepri(value >> 8);
-                self.regs.faultmask = bit(value, 16) && !self.is_v6m();
-                self.set_control(value >> 24);
-            }
-            33 if self.has_fpu() => self.fpu.status.set_bits(value),
-            64..=95 if self.has_fpu() => self.fpu.s[selector as usize - 64] = value,
-            _ => {}
-        }
-    }
-
-    /// Everything but the exception number.
-    pub(super) fn set_xpsr(&mut self, value: u32) {
-        self.set_apsr(value, true, true);
-        self.regs.thumb = bit(value, 24);
-        self.regs.it = if self.is_v6m() { ItState::OUTSIDE } else { ItState::from_xpsr(value) };
-    }
-
-    /// `mrs`.
-    pub(super) fn read_special(&self, number: u8) -> u32 {
-        let regs = &self.regs;
-        match number {
-            0..=7 => {
-                let apsr = if number & 4 == 0 { regs.apsr() } else { 0 };
-                apsr | if number & 1 != 0 { regs.ipsr.into() } else { 0 }
-            }
-            special::CONTROL => regs.control(),
-            _ if !regs.is_privileged() => 0,
-            special::MSP | special::PSP => regs.stack(number == special::PSP),
-            special::PRIMASK => regs.primask.into(),
-            special::BASEPRI | special::BASEPRI_MAX => regs.basepri.into(),
-            special::FAULTMASK => regs.faultmask.into(),
-            _ => 0,
-        }
-    }
-
-    /// `msr`.
-    pub(super) fn write_special(&mut self, number: u8, mask: u8, value: u32) {
-        match number {
-            0..=3 => self.set_apsr(value, mask & 2 != 0, mask & 1 != 0),
-            _ if !self.regs.is_privileged() => {}
-            special::MSP | special::PSP => self.regs.set_stack(number == special::PSP, value),
-            special::PRIMASK => self.regs.primask = bit(value, 0),
-            special::BASEPRI | special::BASEPRI_MAX => {
-                let (old, new) = (self.regs.basepri, self.implemented_basepri(value));
-                if number == special::BASEPRI || new != 0 && (old == 0 || new < old) {
-                    self.regs.basepri = new;
-                }
-            }
-            special::FAULTMASK if !self.is_v6m() => {
-                self.regs.faultmask = bit(value, 0) && (self.regs.faultmask || !self.is_above_faults());
-            }
-            special::CONTROL => self.set_control(value),
-            _ => {}
-        }
-        if self.port.nvic.has_pending() {
-            self.port.attend();
-        }
-    }
-
-    /// `cpsid` and `cpsie`.
-    pub(super) fn change_state(&mut self, disable: bool, primask: bool, faultmask: bool) {
-        if primask {
-            self.write_special(special::PRIMASK, 0, disable.into());
-        }
-        if faultmask {
-            self.write_special(special::FAULTMASK, 0, disable.into());
-        }
-    }
-
-    fn set_apsr(&mut self, value: u32, nzcvq: bool, ge: bool) {
-        if nzcvq {
-            self.regs.set_nzcv(value);
-            self.regs.q = bit(value, 27) && !self.is_v6m();
-        }
-        if ge && self.config.model.has_dsp() {
-            self.regs.ge = (value >> 16 & 15) as u8;
-        }
-    }
-
-    fn set_control(&mut self, value: u32) {
-        self.regs.unprivileged_thread = bit(value, 0);
-        self.regs.float_context = bit(value, 2) && self.has_fpu();
-        if self.regs.ipsr == 0 {
-            self.regs.select_stack(bit(value, 1));
-        }
-    }
-
-    fn implemented_basepri(&self, value: u32) -> u8 {
-        if self.is_v6m() { 0 } else { value as u8 & self.port.nvic.priority_mask }
-    }
 }

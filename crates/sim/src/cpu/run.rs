@@ -129,7 +129,7 @@ impl Cpu {
         self.instructions -= u64::from(self.is_abandoned());
         match self.trap.take() {
             None => {}
-            Some(Trap::Fault(fault)) => self.pend_fault(fault),
+            Some(Trap::Fault(fault)) => self.pass_gateway_or_pend(bus, fault),
             Some(Trap::Breakpoint) => self.hit_breakpoint(),
             Some(Trap::SupervisorCall) => self.pend_synchronous(Exception::SV_CALL),
             Some(Trap::ExceptionReturn(code)) => self.return_from_exception(bus, code),
@@ -151,12 +151,6 @@ impl Cpu {
         self.port.cycles - self.gated_cycles
     }
 
-    pub(super) fn update_systick(&mut self) {
-        if self.systick.advance(self.systick_time()) {
-            self.port.nvic.pend(Exception::SYS_TICK);
-        }
-    }
-
     fn deliver_timed_events(&mut self) {
         self.update_systick();
         if self.buffered_fault_due.take_if(|due| *due <= self.port.cycles).is_some() {
@@ -165,8 +159,7 @@ impl Cpu {
     }
 
     fn cycles_to_timed_event(&self) -> Option<u64> {
-        let ticking = self.systick_runs() && !self.port.nvic.is_pending(Exception::SYS_TICK);
-        let tick = if ticking { self.systick.cycles_to_interrupt(self.systick_time()) } else { None };
+        let tick = if self.systick_runs() { self.cycles_to_systick() } else { None };
         match self.buffered_fault_due {
             Some(due) => Some(due.saturating_sub(self.port.cycles).min(tick.unwrap_or(u64::MAX))),
             None => tick,

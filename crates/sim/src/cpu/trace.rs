@@ -103,6 +103,15 @@ impl Trace {
         }
     }
 
+    /// Takes back the fault just recorded, and records this in its place.
+    pub(super) fn revise_last(&mut self, kind: Option<TraceKind>, address: u32) {
+        self.recent.pop_back();
+        self.total -= 1;
+        if let Some(kind) = kind {
+            self.record(TraceEntry { address, kind });
+        }
+    }
+
     fn count(&mut self, halfword: u32, times: u64) {
         let page = halfword / PAGE_SLOTS;
         let found = self.pages.iter().position(|(number, _)| *number == page).unwrap_or_else(|| {

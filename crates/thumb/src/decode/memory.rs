@@ -3,6 +3,8 @@
 use super::{Bits, signed_offset};
 use crate::{Address, Indexing, Offset, Operation, Register};
 
+const SECURE_GATEWAY: u32 = 0xE97F_E97F;
+
 pub(super) fn multiple(bits: Bits) -> Option<Operation> {
     let (load, list) = (bits.is_set(20), bits.0 as u16);
     let forbidden = if load { 0x2000 } else { 0xA000 };
@@ -16,6 +18,9 @@ pub(super) fn multiple(bits: Bits) -> Option<Operation> {
 pub(super) fn dual_or_exclusive(bits: Bits) -> Option<Operation> {
     let (load, base, offset) = (bits.is_set(20), bits.register(16), bits.field(0, 8) * 4);
     let rt = bits.optional_register(12);
+    if bits.0 == SECURE_GATEWAY {
+        return Some(Operation::SecureGateway);
+    }
     if let Some(indexing) = indexing(bits.is_set(24), bits.is_set(21)) {
         if base == Register::PC && (!load || indexing != Indexing::Offset) {
             return None;
@@ -29,12 +34,21 @@ pub(super) fn dual_or_exclusive(bits: Bits) -> Option<Operation> {
         (status.is_none() == load).then_some(Operation::Exclusive { status, bytes, rt: rt?, address })
     };
     match bits.field(4, 8) {
+        _ if bits.0 & 0x0090_F03F == 0x0000_F000 => {
+            let (rd, rn) = (bits.destination()?, bits.optional_register(16)?);
+            Some(Operation::TestTarget { alternate: bits.is_set(7), unprivileged: bits.is_set(6), rd, rn })
+        }
         _ if !bits.is_set(23) => exclusive(4, 8, offset),
         0x00 | 0x01 if load && rt.is_none() => {
             Some(Operation::TableBranch { halfwords: bits.is_set(4), rn: base, rm: bits.register(0) })
         }
         0xF4 => exclusive(1, 0, 0),
         0xF5 => exclusive(2, 0, 0),
+        0xF8..=0xFA | 0xFC..=0xFE => {
+            let (exclusive, status, rn) = (bits.is_set(6), bits.optional_register(0), bits.optional_register(16)?);
+            let ordered = Operation::Ordered { load, exclusive, status, bytes: 1 << bits.field(4, 2), rt: rt?, rn };
+            (status.is_some() == (exclusive && !load)).then_some(ordered)
+        }
         _ => None,
     }
 }

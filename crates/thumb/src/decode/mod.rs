@@ -1,4 +1,5 @@
-//! From bits to operations, following the encoding tables of the ARMv7-M Architecture Reference Manual, chapter A5.
+//! From bits to operations, following the encoding tables of the ARMv7-M Architecture Reference Manual, chapter A5,
+//! with what ARMv8-M adds.
 //!
 //! Of the encodings that the manual calls UNPREDICTABLE, those with an evident meaning get it, and the rest are undefined.
 
@@ -35,6 +36,9 @@ fn wide(bits: Bits, pc: u32) -> Option<Operation> {
         0b11011 if bits.is_set(23) => multiply::long(bits),
         0b11011 => multiply::short(bits),
         0b01111 | 0b11111 => None,
+        _ if bits.0 & 0xFFE0_FFFF == 0xEC20_0A00 => {
+            Some(Operation::LazyFloat { load: bits.is_set(20), rn: bits.optional_register(16)? })
+        }
         _ if bits.field(9, 3) == 0b101 => float::decode(bits).map(Operation::Float),
         _ => Some(Operation::Coprocessor),
     }

@@ -88,6 +88,7 @@ fn high_registers(bits: Bits) -> Operation {
         0 => DataOp::Add,
         1 => DataOp::Cmp,
         2 => DataOp::Mov,
+        _ if bits.field(0, 3) == 4 => return Operation::BranchNonSecure { link: bits.is_set(7), rm },
         _ => return Operation::BranchExchange { link: bits.is_set(7), rm },
     };
     data(op, false, rd, rd, Operand::plain(rm))

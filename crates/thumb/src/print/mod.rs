@@ -107,6 +107,11 @@ fn memory(instruction: &Instruction) -> Option<Text> {
             let status = status.map(|status| format!("{status}, ")).unwrap_or_default();
             Text::new(mnemonic, format!("{status}{rt}, {address}"))
         }
+        Operation::Ordered { load, exclusive, status, bytes, rt, rn } => {
+            let mnemonic = format!("{}{}{}", if load { "lda" } else { "stl" }, when(exclusive, "ex"), size(bytes));
+            let status = status.map(|status| format!("{status}, ")).unwrap_or_default();
+            Text::new(mnemonic, format!("{status}{rt}, [{rn}]"))
+        }
         Operation::Multiple { load, decrement, writeback, rn, list } => {
             let names: Vec<_> = (0..16).filter(|n| list >> n & 1 != 0).map(|n| Register(n).to_string()).collect();
             let list = format!("{{{}}}", names.join(", "));

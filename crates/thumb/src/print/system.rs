@@ -11,6 +11,12 @@ pub(super) fn text(instruction: &Instruction) -> Option<Text> {
             Text::new("b", format!("{target:#x}")).qualified(if wide { ".w" } else { ".n" })
         }
         Operation::BranchExchange { link, rm } => Text::new(if link { "blx" } else { "bx" }, rm.to_string()),
+        Operation::BranchNonSecure { link, rm } => Text::new(if link { "blxns" } else { "bxns" }, rm.to_string()),
+        Operation::SecureGateway => Text::new("sg", ""),
+        Operation::TestTarget { alternate, unprivileged, rd, rn } => {
+            Text::new(["tt", when(alternate, "a"), when(unprivileged, "t")].concat(), format!("{rd}, {rn}"))
+        }
+        Operation::LazyFloat { load, rn } => Text::new(if load { "vlldm" } else { "vlstm" }, rn.to_string()),
         Operation::CompareBranch { nonzero, rn, target } => {
             Text::new(if nonzero { "cbnz" } else { "cbz" }, format!("{rn}, {target:#x}"))
         }
@@ -81,6 +87,15 @@ fn special_name(special: u8) -> Option<&'static str> {
         18 => "BASEPRI_MAX",
         19 => "FAULTMASK",
         20 => "CONTROL",
+        0x88 => "MSP_NS",
+        0x89 => "PSP_NS",
+        0x8A => "MSPLIM_NS",
+        0x8B => "PSPLIM_NS",
+        0x90 => "PRIMASK_NS",
+        0x91 => "BASEPRI_NS",
+        0x93 => "FAULTMASK_NS",
+        0x94 => "CONTROL_NS",
+        0x98 => "SP_NS",
         _ => return None,
     })
 }

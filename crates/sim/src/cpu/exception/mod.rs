@@ -5,13 +5,13 @@ mod nvic;
 mod set;
 mod stacking;
 
-pub use fault::Fault;
+pub use fault::{BUS_FAULT_BITS, Fault, Phase};
 pub use nvic::Nvic;
 pub use set::Set;
 
 use super::Cpu;
 
-/// An exception number.
+/// An exception number, plus 256 for the Secure one where each security state has its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Exception(pub u16);
 
@@ -21,11 +21,22 @@ impl Exception {
     pub const MEM_MANAGE: Exception = Exception(4);
     pub const BUS_FAULT: Exception = Exception(5);
     pub const USAGE_FAULT: Exception = Exception(6);
+    pub const SECURE_FAULT: Exception = Exception(7);
     pub const SV_CALL: Exception = Exception(11);
     pub const DEBUG_MONITOR: Exception = Exception(12);
     pub const PEND_SV: Exception = Exception(14);
     pub const SYS_TICK: Exception = Exception(15);
     pub const FIRST_INTERRUPT: u16 = 16;
+    const SECURE_HARD_FAULT: Exception = Exception::HARD_FAULT.of_state(true);
+
+    /// This security state's own exception, if each has one.
+    pub const fn of_state(self, secure: bool) -> Exception {
+        if secure && matches!(self.0, 3 | 4 | 6 | 11 | 14 | 15) { Exception(self.0 + 256) } else { self }
+    }
+
+    pub fn number(self) -> u16 {
+        self.0 % 256
+    }
 }
 
 /// Lower numbers preempt higher ones. NMI and HardFault are negative.
@@ -40,16 +51,29 @@ impl Cpu {
 
     /// The part of the execution priority that the mask registers give.
     pub(super) fn masking_priority(&self, with_primask: bool) -> Priority {
-        let (regs, nvic) = (&self.regs, &self.port.nvic);
-        if regs.faultmask {
-            -1
-        } else if regs.primask && with_primask {
-            0
-        } else if regs.basepri != 0 {
-            nvic.group_of(regs.basepri.into())
-        } else {
-            THREAD_PRIORITY
-        }
+        let nvic = &self.port.nvic;
+        let of_state = |secure: bool| match &self.regs.banks[secure] {
+            bank if bank.faultmask && (secure || nvic.faults_are_non_secure) => {
+                nvic.group_priority(Exception::HARD_FAULT.of_state(secure))
+            }
+            bank if bank.faultmask || bank.primask && with_primask => nvic.group_of(0, secure),
+            bank if bank.basepri != 0 => nvic.group_of(bank.basepri.into(), secure),
+            _ => THREAD_PRIORITY,
+        };
+        if self.has_security { of_state(false).min(of_state(true)) } else { of_state(false) }
+    }
+
+    /// Whether the running code has a negative priority, where no fault handler of its own can run.
+    pub(super) fn is_above_faults(&self) -> bool {
+        self.is_urgent(self.regs.secure)
+    }
+
+    /// Whether this security state has asked for a negative priority.
+    pub(super) fn is_urgent(&self, secure: bool) -> bool {
+        let nvic = &self.port.nvic;
+        self.regs.banks[secure].faultmask
+            || nvic.is_active(Exception::HARD_FAULT.of_state(secure))
+            || nvic.is_active(Exception::NMI) && nvic.is_secure(Exception::NMI) == secure
     }
 
     /// Whether the exception, were it pending, would be taken now.

@@ -2,6 +2,7 @@
 
 use super::{Exception, Priority, Set, THREAD_PRIORITY};
 use crate::cpu::Config;
+use crate::cpu::security::Banked;
 use crate::signals::Irq;
 
 /// NMI, HardFault, SVCall, DebugMonitor, PendSV and SysTick have no enable bit.
@@ -10,7 +11,7 @@ const ALWAYS_ENABLED: Set = Set::system(0xD80C);
 const CONFIGURABLE_V6M: Set = Set::system(0xC800);
 const CONFIGURABLE_V7M: Set = Set::system(0xD870);
 /// The faults, SVCall and DebugMonitor.
-const SYNCHRONOUS: Set = Set::system(0x1878);
+const SYNCHRONOUS: Set = Set::system(0x18F8);
 /// DHCSR.C_MASKINTS holds back PendSV and everything above it.
 const NOT_MASKABLE: Set = Set::system((1 << Exception::PEND_SV.0) - 1);
 
@@ -28,7 +29,14 @@ pub struct Nvic {
     /// The implemented bits of a priority.
     pub priority_mask: u8,
     /// AIRCR.PRIGROUP.
-    pub grouping: u8,
+    pub grouping: Banked<u8>,
+    has_security: bool,
+    /// The interrupts that the ITNS gives to the Non-secure state.
+    pub non_secure: Set,
+    /// AIRCR.BFHFNMINS: BusFault, NMI and the HardFaults of Non-secure code are Non-secure.
+    pub faults_are_non_secure: bool,
+    /// AIRCR.PRIS: Non-secure priorities are squeezed into the less urgent half.
+    pub favours_secure: bool,
     /// The event register of `wfe`.
     pub event: bool,
     /// SCR.SEVONPEND.
@@ -40,19 +48,25 @@ fn only_interrupt(Irq(number): Irq) -> Set {
 }
 
 impl Nvic {
-    pub fn new(config: &Config) -> Nvic {
+    pub fn new(config: &Config, has_security: bool) -> Nvic {
         let v6m = config.model.is_v6m();
-        let interrupts = (0..config.interrupts).fold(Set::EMPTY, |set, irq| set | only_interrupt(Irq(irq)));
+        let interrupts = (0..config.interrupts.min(240)).fold(Set::EMPTY, |set, irq| set | only_interrupt(Irq(irq)));
+        let mut configurable = interrupts | if v6m { CONFIGURABLE_V6M } else { CONFIGURABLE_V7M };
+        configurable.set(Exception::SECURE_FAULT, has_security);
         Nvic {
             enabled: ALWAYS_ENABLED,
             pending: Set::EMPTY,
             active: Set::EMPTY,
             lines: Set::EMPTY,
             interrupts,
-            configurable: interrupts | if v6m { CONFIGURABLE_V6M } else { CONFIGURABLE_V7M },
+            configurable,
             priorities: [0; Set::CAPACITY],
             priority_mask: if v6m { 0xC0 } else { 0xF0 },
-            grouping: 0,
+            grouping: Banked::default(),
+            has_security,
+            non_secure: Set::EMPTY,
+            faults_are_non_secure: !has_security,
+            favours_secure: false,
             event: false,
             event_on_pend: false,
         }
@@ -68,6 +82,28 @@ impl Nvic {
 
     pub fn is_active(&self, exception: Exception) -> bool {
         self.active.contains(exception)
+    }
+
+    /// Whether its handler runs in the Secure state.
+    #[inline(always)]
+    pub fn is_secure(&self, exception: Exception) -> bool {
+        self.has_security
+            && match exception {
+                Exception::NMI | Exception::BUS_FAULT => !self.faults_are_non_secure,
+                Exception::SECURE_FAULT => true,
+                Exception(..Exception::FIRST_INTERRUPT) => false,
+                _ => !self.non_secure.contains(exception),
+            }
+    }
+
+    /// The exception that the registers of one security state show under this number.
+    pub fn seen_from(&self, secure: bool, exception: Exception) -> Option<Exception> {
+        let exists = exception.0 < 256 && (exception != Exception::SECURE_FAULT || self.has_security);
+        (exists && (secure || !self.is_secure(exception))).then(|| exception.of_state(secure))
+    }
+
+    pub fn interrupts_seen_from(&self, secure: bool) -> Set {
+        if self.has_security && !secure { self.non_secure } else { self.interrupts }
     }
 
     pub fn pending(&self) -> Set {
@@ -138,32 +174,44 @@ impl Nvic {
     }
 
     /// A priority without its subpriority, which has no say in preemption.
-    pub fn group_of(&self, priority: Priority) -> Priority {
-        if priority < 0 { priority } else { priority & !((2 << self.grouping) - 1) }
+    pub fn group_of(&self, priority: Priority, secure: bool) -> Priority {
+        let group = priority - self.subpriority(priority, secure);
+        if self.favours_secure && !secure && group >= 0 { 0x80 + group / 2 } else { group }
+    }
+
+    fn subpriority(&self, priority: Priority, secure: bool) -> Priority {
+        priority.max(0) & ((2 << self.grouping[secure]) - 1)
     }
 
     pub fn group_priority(&self, exception: Exception) -> Priority {
-        self.group_of(self.priority(exception))
+        self.group_of(self.priority(exception), self.is_secure(exception))
     }
 
     pub fn active_priority(&self) -> Priority {
         self.active.members().map(|exception| self.group_priority(exception)).min().unwrap_or(THREAD_PRIORITY)
     }
 
-    /// The enabled pending exception that goes first. Among equals, the lowest number does.
+    /// The enabled pending exception that goes first. Among equals, the lowest number does, then the Secure one.
     pub fn most_urgent(&self, interrupts_masked: bool) -> Option<Exception> {
         let candidates = self.pending & self.enabled;
         if candidates.is_empty() {
             return None;
         }
         let candidates = if interrupts_masked { candidates & NOT_MASKABLE } else { candidates };
-        candidates.members().min_by_key(|&exception| self.priority(exception))
+        if candidates.count() == 1 {
+            return candidates.members().next();
+        }
+        candidates.members().min_by_key(|&exception| {
+            let (priority, secure) = (self.priority(exception), self.is_secure(exception));
+            (self.group_of(priority, secure), self.subpriority(priority, secure), exception.number(), !secure)
+        })
     }
 
     fn priority(&self, exception: Exception) -> Priority {
         match exception {
             Exception::NMI => -2,
-            Exception::HARD_FAULT => -1,
+            Exception::SECURE_HARD_FAULT if self.faults_are_non_secure => -3,
+            Exception::HARD_FAULT | Exception::SECURE_HARD_FAULT => -1,
             _ => self.configured_priority(exception).into(),
         }
     }

@@ -1,28 +1,53 @@
-//! Exception entry and return, with the stack frame and lazy saving of the floating-point registers
-//! (ARMv7-M, sections B1.5.6 to B1.5.8).
+//! Exception entry and return, and the stack frame (ARMv7-M, sections B1.5.6 to B1.5.8; ARMv8-M, chapter B3).
 
 use super::fault::Phase;
 use super::{Exception, Fault};
-use crate::cpu::fpu::context;
-use crate::cpu::registers::{LR, SP, bit, flag};
+use crate::cpu::registers::{LR, SECURE_FLOAT, SP, bit, flag};
 use crate::cpu::{Bus, Cpu, Size, State, TraceKind};
 use thumb::ItState;
 
 const BASIC_FRAME_BYTES: u32 = 0x20;
-const EXTENDED_FRAME_BYTES: u32 = 0x68;
+/// A signature, a reserved word and r4 to r11, which go below a Secure frame before a Non-secure handler runs.
+const CALLEE_FRAME_BYTES: u32 = 0x28;
+const SIGNATURE: u32 = 0xFEFA_125A;
 /// In the stacked xPSR: a word of padding lies above the frame.
 const PADDED: u32 = 9;
-
-/// The bits of EXC_RETURN.
-const RETURN_BASE: u32 = 0xFFFF_FFE1;
-const PROCESS_STACK: u32 = 2;
-const THREAD_MODE: u32 = 3;
-const BASIC_FRAME: u32 = 4;
 
 const ENTRY_CYCLES: u64 = 12;
 const ENTRY_CYCLES_V6M: u64 = 15;
 const RETURN_CYCLES: u64 = 10;
 const TAIL_CHAIN_CYCLES: u64 = 6;
+
+/// EXC_RETURN. Before ARMv8-M, the bits that concern security are always set and mean nothing.
+#[derive(Clone, Copy)]
+struct Code(u32);
+
+impl Code {
+    const SECURE_HANDLER: u32 = 0;
+    const PROCESS_STACK: u32 = 2;
+    const THREAD_MODE: u32 = 3;
+    const BASIC_FRAME: u32 = 4;
+    /// Clear when a Secure handler runs above a callee frame that was pushed for an earlier, Non-secure one.
+    const DEFAULT_CALLEE_RULES: u32 = 5;
+    const SECURE_FRAME: u32 = 6;
+
+    fn has(self, position: u32) -> bool {
+        bit(self.0, position)
+    }
+
+    fn with(self, position: u32, set: bool) -> Code {
+        Code(self.0 & !(1 << position) | flag(set, position))
+    }
+
+    /// Of a Secure frame.
+    fn has_callee_frame(self) -> bool {
+        !self.has(Code::SECURE_HANDLER) || !self.has(Code::DEFAULT_CALLEE_RULES)
+    }
+
+    fn signature(self) -> u32 {
+        SIGNATURE | flag(self.has(Code::BASIC_FRAME), 0)
+    }
+}
 
 impl Cpu {
     /// Saves the context and starts the most urgent pending exception, which a failure to save may change.
@@ -30,74 +55,125 @@ impl Cpu {
         self.state = State::Running;
         self.port.cycles += if self.is_v6m() { ENTRY_CYCLES_V6M } else { ENTRY_CYCLES };
         let regs = &self.regs;
-        let code = RETURN_BASE
-            | flag(regs.on_process_stack(), PROCESS_STACK)
-            | flag(regs.ipsr == 0, THREAD_MODE)
-            | flag(!regs.float_context, BASIC_FRAME);
-        if let Err(fault) = self.push_frame(bus) {
-            self.pend_fault(fault);
-        }
-        self.start_handler(bus, code);
+        let is_marked_secure = regs.secure || !self.is_v8m();
+        let code = Code(!2)
+            .with(Code::SECURE_HANDLER, is_marked_secure)
+            .with(Code::SECURE_FRAME, is_marked_secure)
+            .with(Code::PROCESS_STACK, regs.on_process_stack())
+            .with(Code::THREAD_MODE, regs.ipsr == 0)
+            .with(Code::BASIC_FRAME, !regs.float_context);
+        let pushed = self.push_frame(bus);
+        pushed.unwrap_or_else(|fault| self.pend_fault(fault));
+        self.start_handler(bus, code, pushed.is_err());
     }
 
+    /// Also takes the return from a Non-secure function, which is a branch to a similar address.
     pub(in crate::cpu) fn return_from_exception(&mut self, bus: &mut Bus, code: u32) {
-        let returning = Exception(self.regs.ipsr);
-        let was_active = self.port.nvic.is_active(returning);
-        self.port.nvic.set_active(returning, false);
-        self.regs.faultmask &= returning == Exception::NMI;
-        let valid = match code & 15 {
-            0b0001 => true,
-            0b1001 | 0b1101 => self.port.nvic.active.is_empty() || self.scb.allows_nested_thread_mode(),
-            _ => false,
-        };
+        if self.is_function_return(code) {
+            return self.return_from_function(bus).unwrap_or_else(|fault| self.pend_fault(fault));
+        }
+        let mut code = Code(code);
         self.update_systick();
-        if !was_active || !valid {
-            self.pend_fault(Fault::INVALID_RETURN);
-        } else if self.preempting_exception(true).is_none() {
-            match self.pop_frame(bus, code) {
-                Ok(()) => return self.resume_after_exception(bus),
-                Err(fault) => self.pend_fault(fault),
+        let mut outcome = self.leave_handler(&mut code);
+        if outcome.is_ok() && self.preempting_exception(true).is_none() {
+            outcome = self.pop_frame(bus, code);
+            if outcome.is_ok() {
+                return self.resume_after_exception(bus);
             }
         }
+        outcome.unwrap_or_else(|fault| self.pend_fault(fault));
         // The frame stays where it is, for the next handler to return through.
         self.port.cycles += TAIL_CHAIN_CYCLES;
-        self.start_handler(bus, code);
+        self.start_handler(bus, code, false);
     }
 
-    /// Fills the space that exception entry reserved, now that the handler uses the FPU.
-    pub(in crate::cpu) fn save_lazy_float_state(&mut self, bus: &mut Bus) -> Result<(), Fault> {
-        let privileged = self.fpu.context & context::USER == 0;
-        let saved = self.store_float_state(bus, self.fpu.context_address, privileged);
-        saved.map_err(|fault| fault.during(Phase::LazyStacking))?;
-        self.fpu.context &= !context::LSPACT;
-        Ok(())
-    }
-
-    pub(super) fn activate(&mut self, exception: Exception) {
+    pub(super) fn activate(&mut self, bus: &mut Bus, exception: Exception) {
+        let secure = self.port.nvic.is_secure(exception);
         self.port.nvic.set_active(exception, true);
         self.port.nvic.set_pending(exception, false);
         self.port.nvic.event = true;
-        self.regs.select_stack(false);
-        self.regs.ipsr = exception.0;
-        self.regs.it = ItState::OUTSIDE;
-        self.regs.float_context = false;
-        self.regs.exclusive = false;
+        let regs = &mut self.regs;
+        regs.banks[secure].selects_process_stack = false;
+        (regs.ipsr, regs.it) = (exception.number(), ItState::OUTSIDE);
+        (regs.float_context, regs.secure_float, regs.exclusive) = (false, false, false);
+        self.switch_security(bus, secure);
     }
 
-    fn start_handler(&mut self, bus: &mut Bus, code: u32) {
-        self.regs.r[LR] = code;
+    /// Ends the running handler, and checks that it may return with this code.
+    fn leave_handler(&mut self, code: &mut Code) -> Result<(), Fault> {
+        let claims_security = code.has(Code::SECURE_HANDLER) || !code.has(Code::DEFAULT_CALLEE_RULES);
+        let is_forged = self.has_security && !self.regs.secure && claims_security;
+        if is_forged {
+            *code = code.with(Code::SECURE_HANDLER, false);
+        }
+        let secure = self.has_security && code.has(Code::SECURE_HANDLER);
+        let nvic = &mut self.port.nvic;
+        let returning = Exception(self.regs.ipsr).of_state(secure);
+        let was_active = nvic.is_active(returning) && nvic.is_secure(returning) == secure;
+        nvic.set_active(returning, false);
+        let is_last = nvic.active.is_empty();
+        let valid = if self.is_v8m() {
+            !code.has(1) && (self.has_security || !claims_security && !code.has(Code::SECURE_FRAME))
+        } else {
+            let may_enter_thread_mode = is_last || self.controls().allows_nested_thread_mode();
+            code.0 & 15 == 0b0001 || code.0 & 0b1011 == 0b1001 && may_enter_thread_mode
+        };
+        self.regs.banks[secure].faultmask &= returning == Exception::NMI;
+        self.regs.banks[secure].selects_process_stack = code.has(Code::PROCESS_STACK);
+        self.clear_float_state_on_return()?;
+        if is_forged {
+            Err(Fault::INVALID_EXCEPTION_RETURN)
+        } else if was_active && valid {
+            Ok(())
+        } else {
+            Err(Fault::INVALID_RETURN)
+        }
+    }
+
+    /// Once stacking has `failed`, further failures are ignored.
+    fn start_handler(&mut self, bus: &mut Bus, mut code: Code, mut failed: bool) {
         while self.state == State::Running {
             let Some(exception) = self.port.nvic.most_urgent(self.debug.masks_interrupts()) else { return };
-            let Ok(vector) = self.fetch_vector(bus, self.scb.vector_table.wrapping_add(4 * u32::from(exception.0)))
-            else {
-                self.fail_vector(exception);
+            let secure = self.port.nvic.is_secure(exception);
+            if self.is_v8m() {
+                code = code.with(Code::PROCESS_STACK, self.regs.banks[secure].selects_process_stack);
+            }
+            let hidden = if self.has_security { self.hide_secure_state(bus, &mut code, secure) } else { Ok(()) };
+            self.regs.r[LR] = code.0;
+            if let Err(fault) = hidden
+                && !std::mem::replace(&mut failed, true)
+            {
+                self.pend_fault(fault);
+                continue;
+            }
+            let entry = self.scb.banks[secure].vector_table.wrapping_add(4 * u32::from(exception.number()));
+            let is_forbidden = !secure && self.is_secure_memory(entry);
+            let Some(vector) = self.fetch_vector(bus, entry).ok().filter(|_| !is_forbidden) else {
+                self.fail_vector(bus, exception);
                 continue;
             };
-            self.activate(exception);
+            self.activate(bus, exception);
             self.regs.jump(vector);
-            self.record(bus, TraceKind::Exception { number: exception.0 });
+            self.record(bus, TraceKind::Exception { number: exception.number() });
             return self.catch_vector(exception);
         }
+    }
+
+    /// Notes the security state of the coming handler, and keeps Secure registers from a Non-secure one.
+    fn hide_secure_state(&mut self, bus: &mut Bus, code: &mut Code, secure: bool) -> Result<(), Fault> {
+        let (interrupts_secure_code, is_saved) = (code.has(Code::SECURE_FRAME), code.has_callee_frame());
+        *code = code.with(Code::SECURE_HANDLER, secure);
+        if interrupts_secure_code {
+            *code = code.with(Code::DEFAULT_CALLEE_RULES, !(secure && is_saved));
+        }
+        if secure {
+            return Ok(());
+        }
+        let pushed = if interrupts_secure_code && !is_saved { self.push_callee_frame(bus, *code) } else { Ok(()) };
+        self.regs.r[..if interrupts_secure_code { 12 } else { 4 }].fill(0);
+        self.regs.r[12] = 0;
+        self.set_xpsr(self.regs.xpsr() & 1 << 24);
+        pushed
     }
 
     fn resume_after_exception(&mut self, bus: &mut Bus) {
@@ -107,79 +183,95 @@ impl Cpu {
         if let Some(trace) = &mut bus.trace {
             trace.resolve_return(self.regs.pc);
         }
-        if self.regs.ipsr == 0 && self.port.nvic.active.is_empty() && self.scb.sleeps_on_exit() {
+        if self.regs.ipsr == 0 && self.port.nvic.active.is_empty() && self.controls().sleeps_on_exit() {
             self.sleep(false);
         }
     }
 
-    /// The stack pointer moves even if the frame cannot be written.
+    /// The stack pointer moves even if the frame cannot be written, but not past its limit.
     fn push_frame(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         let (extended, privileged) = (self.regs.float_context, self.regs.is_privileged());
-        let padded = (extended || self.scb.aligns_stack()) && self.regs.r[SP] & 4 != 0;
-        let frame = self.regs.r[SP].wrapping_sub(frame_bytes(extended, padded));
-        self.regs.set_sp(frame);
-        let r = &self.regs.r;
-        let words = [r[0], r[1], r[2], r[3], r[12], r[LR], self.regs.pc, self.regs.xpsr() | flag(padded, PADDED)];
-        let mut result = self.store_words(bus, frame, &words, privileged);
-        let float_area = frame.wrapping_add(BASIC_FRAME_BYTES);
-        if extended && self.fpu.context & context::LSPEN != 0 {
-            self.reserve_float_state(float_area);
-        } else if extended && result.is_ok() {
-            self.check_float_access(privileged)?;
-            result = self.store_float_state(bus, float_area, privileged);
+        let padded = (extended || self.controls().aligns_stack()) && self.regs.r[SP] & 4 != 0;
+        let float_bytes = if extended { self.float_frame_bytes(self.regs.secure) } else { 0 };
+        let frame = self.regs.r[SP].wrapping_sub(BASIC_FRAME_BYTES + float_bytes + flag(padded, 2));
+        let room = self.check_stack(frame);
+        self.regs.set_sp(if room.is_ok() { frame } else { self.regs.stack_limit });
+        let (r, xpsr) = (&self.regs.r, self.regs.xpsr() | flag(self.regs.secure_float, SECURE_FLOAT));
+        let words = [r[0], r[1], r[2], r[3], r[12], r[LR], self.regs.pc, xpsr | flag(padded, PADDED)];
+        let mut result = room.and_then(|()| self.store_words(bus, frame, &words, privileged));
+        if extended {
+            result = self.stack_float_state(bus, frame.wrapping_add(BASIC_FRAME_BYTES), result);
         }
         result.map_err(|fault| fault.during(Phase::Stacking))
     }
 
-    fn reserve_float_state(&mut self, address: u32) {
-        let when = |condition, bits| if condition { bits } else { 0 };
-        self.fpu.context_address = address & !7;
-        self.fpu.context = self.fpu.context & (context::ASPEN | context::LSPEN)
-            | context::LSPACT
-            | when(!self.regs.is_privileged(), context::USER)
-            | when(self.regs.ipsr == 0, context::THREAD)
-            | when(!self.is_above_faults(), context::HFRDY)
-            | when(self.would_preempt(Exception::MEM_MANAGE), context::MMRDY)
-            | when(self.would_preempt(Exception::BUS_FAULT), context::BFRDY)
-            | when(self.monitor_is_ready(), context::MONRDY);
+    fn push_callee_frame(&mut self, bus: &mut Bus, code: Code) -> Result<(), Fault> {
+        let (process, privileged) = self.frame_place(code, true);
+        let (frame, limit) =
+            (self.regs.stack(true, process).wrapping_sub(CALLEE_FRAME_BYTES), self.regs.banks[true].limit(process));
+        self.regs.set_stack(true, process, frame.max(limit));
+        if frame < limit {
+            return Err(Fault::STACK_OVERFLOW.of_state(true));
+        }
+        let saved: [u32; 8] = std::array::from_fn(|index| self.regs.r[4 + index]);
+        let stored = self.as_security(bus, true, |cpu, bus| {
+            cpu.store_words(bus, frame, &[code.signature()], privileged)?;
+            cpu.store_words(bus, frame.wrapping_add(8), &saved, privileged)
+        });
+        stored.map_err(|fault| fault.during(Phase::Stacking))
     }
 
-    /// Changes nothing unless the whole frame is good.
-    fn pop_frame(&mut self, bus: &mut Bus, code: u32) -> Result<(), Fault> {
-        let (process, thread) = (bit(code, PROCESS_STACK), bit(code, THREAD_MODE));
-        let extended = !bit(code, BASIC_FRAME) && self.has_fpu();
-        let privileged = !(thread && self.regs.unprivileged_thread);
-        let frame = self.regs.stack(process);
+    /// Whether the frame lies on the process stack, and whether the code that it belongs to is privileged.
+    fn frame_place(&self, code: Code, secure: bool) -> (bool, bool) {
+        let (thread, bank) = (code.has(Code::THREAD_MODE), &self.regs.banks[secure]);
+        (thread && bank.selects_process_stack, !(thread && bank.unprivileged_thread))
+    }
+
+    /// Changes no register unless the whole frame is good.
+    fn pop_frame(&mut self, bus: &mut Bus, code: Code) -> Result<(), Fault> {
+        let secure = self.has_security && code.has(Code::SECURE_FRAME);
+        let extended = !code.has(Code::BASIC_FRAME) && self.has_fpu();
+        let (process, privileged) = self.frame_place(code, secure);
+        self.switch_security(bus, secure);
+        let (mut frame, mut callee_saved) = (self.regs.stack(secure, process), None);
+        if secure && code.has_callee_frame() {
+            let [signature, _, saved @ ..] = self.load_words::<10>(bus, frame, privileged)?;
+            if signature != code.signature() {
+                return Err(Fault::INVALID_SIGNATURE);
+            }
+            (frame, callee_saved) = (frame.wrapping_add(CALLEE_FRAME_BYTES), Some(saved));
+        }
         let [r0, r1, r2, r3, r12, lr, pc, xpsr] = self.load_words(bus, frame, privileged)?;
         let ipsr = (xpsr & if self.is_v6m() { 0x3F } else { 0x1FF }) as u16;
-        if thread != (ipsr == 0) {
+        if code.has(Code::THREAD_MODE) != (ipsr == 0) {
             return Err(Fault::INVALID_RETURN);
         }
-        if extended && self.fpu.context & context::LSPACT != 0 {
-            self.fpu.context &= !context::LSPACT;
-        } else if extended {
-            self.check_float_access(privileged)?;
-            let [s @ .., status] = self.load_words::<17>(bus, frame.wrapping_add(BASIC_FRAME_BYTES), privileged)?;
-            self.fpu.s[..16].copy_from_slice(&s);
-            self.fpu.status.set_bits(status);
+        let mut top = frame.wrapping_add(BASIC_FRAME_BYTES);
+        if extended {
+            self.unstack_float_state(bus, top, privileged)?;
+            top = top.wrapping_add(self.float_frame_bytes(secure));
         }
-        let padded = bit(xpsr, PADDED) && (extended || self.scb.aligns_stack());
+        let padded = bit(xpsr, PADDED) && (extended || self.controls().aligns_stack());
         self.set_xpsr(xpsr);
         let regs = &mut self.regs;
-        regs.select_stack(process);
-        regs.set_sp(frame.wrapping_add(frame_bytes(extended, false)) | flag(padded, 2));
         (regs.r[0], regs.r[1], regs.r[2], regs.r[3], regs.r[12], regs.r[LR]) = (r0, r1, r2, r3, r12, lr);
+        if let Some(saved) = callee_saved {
+            regs.r[4..12].copy_from_slice(&saved);
+        }
         (regs.pc, regs.ipsr, regs.float_context) = (pc & !1, ipsr, extended);
+        regs.secure_float = secure && bit(xpsr, SECURE_FLOAT);
+        regs.select_stack(secure);
+        regs.set_sp(top | flag(padded, 2));
         Ok(())
     }
 
-    fn store_float_state(&mut self, bus: &mut Bus, address: u32, privileged: bool) -> Result<(), Fault> {
-        let mut words = [self.fpu.status.bits(); 17];
-        words[..16].copy_from_slice(&self.fpu.s[..16]);
-        self.store_words(bus, address, &words, privileged)
-    }
-
-    fn store_words(&mut self, bus: &mut Bus, mut address: u32, words: &[u32], privileged: bool) -> Result<(), Fault> {
+    pub(in crate::cpu) fn store_words(
+        &mut self,
+        bus: &mut Bus,
+        mut address: u32,
+        words: &[u32],
+        privileged: bool,
+    ) -> Result<(), Fault> {
         for &word in words {
             // The open lines are those of the running code, which may have other rights than the frame's owner.
             if self.is_protected() || !bus.memory.store_directly(address, 4, word) {
@@ -190,7 +282,7 @@ impl Cpu {
         Ok(())
     }
 
-    fn load_words<const N: usize>(
+    pub(in crate::cpu) fn load_words<const N: usize>(
         &mut self,
         bus: &mut Bus,
         mut address: u32,
@@ -208,8 +300,4 @@ impl Cpu {
         }
         Ok(words)
     }
-}
-
-fn frame_bytes(extended: bool, padded: bool) -> u32 {
-    flag(padded, 2) + if extended { EXTENDED_FRAME_BYTES } else { BASIC_FRAME_BYTES }
 }

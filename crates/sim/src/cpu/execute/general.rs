@@ -4,7 +4,7 @@ use super::dsp::sign_extend;
 use super::{Handler, Operands, dsp, model};
 use crate::cpu::exception::Fault;
 use crate::cpu::{Bus, Cpu, Size, Trap, code_cache};
-use thumb::{Address, Barrier, Hint, Instruction, Operation, Shift, UnaryOp};
+use thumb::{Address, Barrier, Hint, Instruction, Operation, Register, Shift, UnaryOp};
 
 pub fn handler(instruction: &Instruction) -> (Handler, Operands) {
     let undefined_float = instruction.operation == Operation::Undefined && model::is_for_coprocessor(instruction);
@@ -38,7 +38,9 @@ impl Cpu {
         match operation {
             Operation::Divide { signed, rd, rn, rm } => {
                 let quotient = match (regs.get(rn), regs.get(rm)) {
-                    (_, 0) if self.scb.traps_division_by_zero() => return Err(Fault::DIVIDE_BY_ZERO),
+                    (_, 0) if self.scb.banks[regs.secure].traps_division_by_zero() => {
+                        return Err(Fault::DIVIDE_BY_ZERO);
+                    }
                     (_, 0) => 0,
                     (n, m) if signed => (n as i32).wrapping_div(m as i32) as u32,
                     (n, m) => n / m,
@@ -87,21 +89,47 @@ impl Cpu {
                 let value = self.load_as(bus, at, size, false)?;
                 self.regs.set(rt, if signed { sign_extend(value, size.bytes()) } else { value });
             }
-            Operation::Exclusive { status, bytes, rt, address } => {
-                let ((at, _), size) = (self.resolve(address, bytes.into())?, Size::of(bytes));
-                let (register, value) = match status {
-                    None => (rt, self.load_as(bus, at, size, privileged)?),
-                    Some(status) if self.regs.exclusive => {
-                        self.store_unbuffered(bus, at, size, self.regs.get(rt), privileged)?;
-                        (status, 0)
-                    }
-                    Some(status) => (status, 1),
-                };
-                self.regs.set(register, value);
-                self.regs.exclusive = status.is_none();
+            Operation::Exclusive { status, bytes, rt, address } => self.exclusive(bus, status, bytes, rt, address)?,
+            Operation::Ordered { exclusive: true, status, bytes, rt, rn, .. } => {
+                self.exclusive(bus, status, bytes, rt, Address::at(rn, 0))?;
             }
+            Operation::Ordered { load, bytes, rt, rn, .. } => {
+                let ((at, _), size) = (self.resolve(Address::at(rn, 0), bytes.into())?, Size::of(bytes));
+                if load {
+                    let value = self.load_as(bus, at, size, privileged)?;
+                    self.regs.set(rt, value);
+                } else {
+                    self.store_as(bus, at, size, self.regs.get(rt), privileged)?;
+                }
+            }
+            Operation::BranchNonSecure { link, rm } => self.branch_non_secure(bus, self.regs.get(rm), link)?,
+            Operation::LazyFloat { load, rn } => self.transfer_float_state(bus, load, self.regs.get(rn))?,
             _ => return self.execute_system(operation),
         }
+        Ok(())
+    }
+
+    /// `ldrex`, or with a `status` register `strex`.
+    fn exclusive(
+        &mut self,
+        bus: &mut Bus,
+        status: Option<Register>,
+        bytes: u8,
+        rt: Register,
+        address: Address,
+    ) -> Result<(), Fault> {
+        let ((at, _), size) = (self.resolve(address, bytes.into())?, Size::of(bytes));
+        let privileged = self.regs.is_privileged();
+        let (register, value) = match status {
+            None => (rt, self.load_as(bus, at, size, privileged)?),
+            Some(status) if self.regs.exclusive => {
+                self.store_unbuffered(bus, at, size, self.regs.get(rt), privileged)?;
+                (status, 0)
+            }
+            Some(status) => (status, 1),
+        };
+        self.regs.set(register, value);
+        self.regs.exclusive = status.is_none();
         Ok(())
     }
 
@@ -115,10 +143,15 @@ impl Cpu {
                 self.port.attend();
             }
             Operation::Hint(_) | Operation::Barrier { .. } | Operation::Preload { .. } => {}
+            // One that changes the security state is run by `pass_gateway_or_pend`.
+            Operation::SecureGateway => {}
+            Operation::TestTarget { alternate, unprivileged, rd, rn } if self.regs.secure || !alternate => {
+                self.regs.set(rd, self.test_target(self.regs.get(rn), alternate, unprivileged));
+            }
             Operation::ClearExclusive => self.regs.exclusive = false,
             Operation::ChangeState { disable, primask, faultmask } => self.change_state(disable, primask, faultmask),
             Operation::ReadSpecial { rd, special } => self.regs.set(rd, self.read_special(special)),
-            Operation::WriteSpecial { rn, special, mask } => self.write_special(special, mask, self.regs.get(rn)),
+            Operation::WriteSpecial { rn, special, mask } => self.write_special(special, mask, self.regs.get(rn))?,
             Operation::SupervisorCall(_) => self.defer(Trap::SupervisorCall),
             Operation::Breakpoint(_) => self.abandon(Trap::Breakpoint),
             Operation::Coprocessor => return Err(Fault::NO_COPROCESSOR),

@@ -222,7 +222,7 @@ impl Cpu {
     /// Branches as `bx` and loads of the PC do: perhaps out of an exception, or out of the Thumb state.
     #[inline(always)]
     pub(in crate::cpu) fn exchange_to(&mut self, target: u32) {
-        if target >= EXCEPTION_RETURN && self.regs.ipsr != 0 {
+        if target >= EXCEPTION_RETURN && self.is_special_return(target) {
             self.defer(Trap::ExceptionReturn(target));
         } else {
             self.interwork_to(target);

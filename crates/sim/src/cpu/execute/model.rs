@@ -1,15 +1,24 @@
 //! How the cores differ: which instructions each has, and roughly how many cycles they take without wait states.
 
-use crate::cpu::Model;
+use crate::cpu::{Model, fpu};
 use thumb::{Extension, FloatArithmetic, FloatOperation, FloatUnary, Instruction, LongProduct, Operation, Product};
 
 /// The operation, or what a core that lacks it sees in its place.
 pub fn as_implemented(instruction: &Instruction, model: Model) -> Operation {
-    let operation = instruction.operation;
+    let operation = match instruction.operation {
+        operation if model.is_v8m() => operation,
+        Operation::BranchNonSecure { link, rm } => Operation::BranchExchange { link, rm },
+        Operation::Ordered { .. }
+        | Operation::SecureGateway
+        | Operation::TestTarget { .. }
+        | Operation::LazyFloat { .. } => Operation::Undefined,
+        operation => operation,
+    };
     match model {
         Model::M0 | Model::M0Plus if !is_in_v6m(instruction) => Operation::Undefined,
         Model::M3 if is_dsp(operation) => Operation::Undefined,
         Model::M3 | Model::M4 if is_for_coprocessor(instruction) => Operation::Coprocessor,
+        _ if matches!(operation, Operation::Float(float) if !fpu::is_implemented(float, model)) => Operation::Undefined,
         _ => operation,
     }
 }
@@ -47,7 +56,10 @@ fn is_dsp(operation: Operation) -> bool {
 pub fn cycles(operation: Operation, model: Model) -> u8 {
     match operation {
         Operation::Transfer { load: false, .. } if !model.is_v6m() => 1,
-        Operation::Transfer { .. } | Operation::Exclusive { .. } | Operation::Branch { link: true, .. } => 2,
+        Operation::Transfer { .. }
+        | Operation::Exclusive { .. }
+        | Operation::Ordered { .. }
+        | Operation::Branch { link: true, .. } => 2,
         Operation::Dual { .. } | Operation::TableBranch { .. } => 3,
         Operation::Multiple { list, .. } => 1 + list.count_ones() as u8,
         Operation::LongMultiply { .. } if model == Model::M3 => 4,

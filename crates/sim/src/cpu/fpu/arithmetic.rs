@@ -1,70 +1,106 @@
-//! Single-precision arithmetic with Arm's NaNs and flags.
+//! Floating-point arithmetic with Arm's NaNs and flags, on the bits of single or double numbers.
 //!
-//! Results are computed in the host's double precision and then rounded. That rounds only once in effect: a product
-//! of singles is exact, a quotient or root cannot come close enough to a rounding boundary to cross it, and sums are
-//! rounded to odd.
+//! The host computes each result first. That settles NaNs and infinities, and most ordinary results once the inexact
+//! flag is set. The rest are computed again in integers, and rounded as the FPSCR says.
 
 use std::cmp::Ordering;
 
+use super::exact::Exact;
 use super::rounding::{
-    ALTERNATIVE_HALF, DEFAULT_NAN, DIVISION_BY_ZERO, FLUSH_TO_ZERO, Format, Fpscr, INEXACT, INPUT_DENORMAL, INVALID,
-    Rounding,
+    DEFAULT_NAN, DIVISION_BY_ZERO, FLUSH_TO_ZERO, Format, Fpscr, INEXACT, INPUT_DENORMAL, INVALID, Rounding,
 };
 
-pub const SIGN: u32 = 1 << 31;
-const INFINITY: u32 = 0x7F80_0000;
-const QUIET: u32 = 1 << 22;
-const STANDARD_NAN: u32 = INFINITY | QUIET;
-
-fn is_nan(bits: u32) -> bool {
-    bits & !SIGN > INFINITY
+/// The bits of a host's number, rounded to the nearest.
+#[inline(always)]
+fn pack(format: Format, value: f64) -> u64 {
+    if matches!(format, Format::Double) { value.to_bits() } else { (value as f32).to_bits().into() }
 }
 
-fn is_signalling(bits: u32) -> bool {
-    is_nan(bits) && bits & QUIET == 0
+fn to_integral(value: f64, rounding: Rounding) -> f64 {
+    match rounding {
+        Rounding::Nearest => value.round_ties_even(),
+        Rounding::Away => value.round(),
+        Rounding::Up => value.ceil(),
+        Rounding::Down => value.floor(),
+        Rounding::Zero => value.trunc(),
+    }
+}
+
+/// A fixed-point format. An integer has no fraction.
+#[derive(Clone, Copy)]
+pub struct Fixed {
+    pub signed: bool,
+    pub width: u8,
+    pub fraction: u8,
 }
 
 impl Fpscr {
-    pub(super) fn add(&mut self, a: u32, b: u32, subtract: bool) -> u32 {
-        let (x, y) = (self.unpack(a), self.unpack(b));
-        let sum = self.sum(x, if subtract { -y } else { y });
-        self.finish(sum, &[a, b])
+    #[inline(always)]
+    pub(super) fn add(&mut self, format: Format, a: u64, b: u64, subtract: bool) -> u64 {
+        let (x, y) = (self.unpack(format, a), self.unpack(format, b));
+        let y = if subtract { -y } else { y };
+        self.finish(format, x + y, [a, b], |down| {
+            (x.is_finite() && y.is_finite()).then(|| Exact::of(x).plus(Exact::of(y), down))
+        })
     }
 
-    pub(super) fn multiply(&mut self, a: u32, b: u32) -> u32 {
-        let product = self.unpack(a) * self.unpack(b);
-        self.finish(product, &[a, b])
+    #[inline(always)]
+    pub(super) fn multiply(&mut self, format: Format, a: u64, b: u64) -> u64 {
+        let (x, y) = (self.unpack(format, a), self.unpack(format, b));
+        self.finish(format, x * y, [a, b], |_| {
+            (x.is_finite() && y.is_finite()).then(|| Exact::of(x).times(Exact::of(y)))
+        })
     }
 
-    pub(super) fn divide(&mut self, a: u32, b: u32) -> u32 {
-        let (x, y) = (self.unpack(a), self.unpack(b));
-        if y == 0.0 && x != 0.0 && x.is_finite() {
+    pub(super) fn divide(&mut self, format: Format, a: u64, b: u64) -> u64 {
+        let (x, y) = (self.unpack(format, a), self.unpack(format, b));
+        let is_ordinary = |value: f64| value.is_finite() && value != 0.0;
+        if y == 0.0 && is_ordinary(x) {
             self.raise(DIVISION_BY_ZERO);
         }
-        self.finish(x / y, &[a, b])
+        self.finish(format, x / y, [a, b], |_| {
+            (is_ordinary(x) && is_ordinary(y)).then(|| Exact::of(x).over(Exact::of(y)))
+        })
     }
 
-    pub(super) fn square_root(&mut self, a: u32) -> u32 {
-        let root = self.unpack(a).sqrt();
-        self.finish(root, &[a])
+    pub(super) fn square_root(&mut self, format: Format, a: u64) -> u64 {
+        let x = self.unpack(format, a);
+        self.finish(format, x.sqrt(), [a], |_| (x.is_finite() && x > 0.0).then(|| Exact::of(x).square_root()))
     }
 
-    pub(super) fn multiply_add(&mut self, addend: u32, a: u32, b: u32) -> u32 {
-        let (start, product) = (self.unpack(addend), self.unpack(a) * self.unpack(b));
+    #[inline(always)]
+    pub(super) fn multiply_add(&mut self, format: Format, addend: u64, a: u64, b: u64) -> u64 {
+        let (start, x, y) = (self.unpack(format, addend), self.unpack(format, a), self.unpack(format, b));
         // Zero times infinity is invalid even beside a quiet NaN.
-        if product.is_nan() && !is_nan(a) && !is_nan(b) && !is_signalling(addend) {
-            return self.nan_from(&[]);
+        if (x * y).is_nan() && !x.is_nan() && !y.is_nan() && !format.is_signalling(addend) {
+            return self.nan_from(format, &[]);
         }
-        self.finish(self.sum(start, product), &[addend, a, b])
+        let host = match format {
+            Format::Double => x.mul_add(y, start),
+            _ => (x as f32).mul_add(y as f32, start as f32).into(),
+        };
+        self.finish(format, host, [addend, a, b], |down| {
+            let is_finite = start.is_finite() && x.is_finite() && y.is_finite();
+            is_finite.then(|| Exact::of(start).plus(Exact::of(x).times(Exact::of(y)), down))
+        })
     }
 
-    pub(super) fn compare(&mut self, a: u32, b: u32, signal: bool) {
-        let nzcv = match self.unpack(a).partial_cmp(&self.unpack(b)) {
+    /// `vmaxnm` and `vminnm`, for which a number wins against a quiet NaN.
+    pub(super) fn extreme(&mut self, format: Format, a: u64, b: u64, wanted: Ordering) -> u64 {
+        let (x, y) = (self.unpack(format, a), self.unpack(format, b));
+        if format.is_signalling(a) || format.is_signalling(b) || x.is_nan() && y.is_nan() {
+            return self.nan_from(format, &[a, b]);
+        }
+        pack(format, if y.is_nan() || !x.is_nan() && x.total_cmp(&y) == wanted { x } else { y })
+    }
+
+    pub(super) fn compare(&mut self, format: Format, a: u64, b: u64, signal: bool) {
+        let nzcv = match self.unpack(format, a).partial_cmp(&self.unpack(format, b)) {
             Some(Ordering::Less) => 0b1000,
             Some(Ordering::Equal) => 0b0110,
             Some(Ordering::Greater) => 0b0010,
             None => {
-                if signal || is_signalling(a) || is_signalling(b) {
+                if signal || format.is_signalling(a) || format.is_signalling(b) {
                     self.raise(INVALID);
                 }
                 0b0011
@@ -73,93 +109,104 @@ impl Fpscr {
         self.set_bits(self.bits() & 0x0FFF_FFFF | nzcv << 28);
     }
 
-    pub(super) fn float_to_fixed(&mut self, a: u32, signed: bool, width: u8, fraction: u8, truncate: bool) -> u32 {
-        let exact = self.unpack(a) * (1u64 << fraction) as f64;
-        let rounded = match if truncate { Rounding::Zero } else { self.rounding() } {
-            Rounding::Nearest => exact.round_ties_even(),
-            Rounding::Up => exact.ceil(),
-            Rounding::Down => exact.floor(),
-            Rounding::Zero => exact.trunc(),
-        };
-        let limit = 1i64 << (width - u8::from(signed));
-        let result = (rounded as i64).clamp(if signed { -limit } else { 0 }, limit - 1);
+    /// `vrint`. Only `vrintx` reports that the result differs.
+    pub(super) fn round_to_integral(&mut self, format: Format, a: u64, rounding: Rounding, reports: bool) -> u64 {
+        let value = self.unpack(format, a);
+        if value.is_nan() {
+            return self.nan_from(format, &[a]);
+        }
+        let rounded = to_integral(value, rounding);
+        if reports && rounded != value {
+            self.raise(INEXACT);
+        }
+        pack(format, rounded)
+    }
+
+    /// The result is extended to 64 bits.
+    pub(super) fn float_to_fixed(&mut self, format: Format, a: u64, to: Fixed, rounding: Rounding) -> u64 {
+        let exact = self.unpack(format, a) * (1u64 << to.fraction) as f64;
+        let rounded = to_integral(exact, rounding);
+        let limit = 1i64 << (to.width - u8::from(to.signed));
+        let result = (rounded as i64).clamp(if to.signed { -limit } else { 0 }, limit - 1);
         if result as f64 != rounded {
             self.raise(INVALID);
         } else if rounded != exact {
             self.raise(INEXACT);
         }
-        result as u32
+        result as u64
     }
 
-    pub(super) fn fixed_to_float(&mut self, a: u32, signed: bool, width: u8, fraction: u8, nearest: bool) -> u32 {
-        let at_top = a << (32 - width);
-        let integer = if signed { f64::from(at_top as i32 >> (32 - width)) } else { f64::from(at_top >> (32 - width)) };
-        let rounding = if nearest { Rounding::Nearest } else { self.rounding() };
-        self.round(integer / (1u64 << fraction) as f64, Format::Single, rounding)
+    pub(super) fn fixed_to_float(&mut self, format: Format, a: u64, from: Fixed, rounding: Rounding) -> u64 {
+        let unused = 32 - from.width;
+        let at_top = (a as u32) << unused;
+        let integer = if from.signed { f64::from(at_top as i32 >> unused) } else { f64::from(at_top >> unused) };
+        self.round(Exact::of(integer / (1u64 << from.fraction) as f64), format, rounding)
     }
 
-    pub(super) fn single_to_half(&mut self, a: u32) -> u32 {
-        let (value, alternative) = (self.unpack(a), self.has(ALTERNATIVE_HALF));
-        if !is_nan(a) {
-            self.round(value, if alternative { Format::AlternativeHalf } else { Format::Half }, self.rounding())
-        } else if alternative {
+    /// From one precision to another.
+    pub(super) fn convert(&mut self, from: Format, to: Format, a: u64) -> u64 {
+        let value = if from.can_flush() { self.unpack(from, a) } else { unpack_half(from, a) };
+        let sign = if a & from.sign() != 0 { to.sign() } else { 0 };
+        if value.is_finite() {
+            self.round(Exact::of(value), to, self.rounding())
+        } else if to == Format::AlternativeHalf {
             self.raise(INVALID);
-            a >> 16 & 0x8000
+            sign | if value.is_nan() { 0 } else { 0x7FFF }
+        } else if value.is_nan() {
+            let nan = self.nan_from(from, &[a]);
+            let payload = nan << (64 - from.fraction_bits()) >> (64 - to.fraction_bits());
+            to.infinity() | payload | if nan & from.sign() != 0 { to.sign() } else { 0 }
         } else {
-            let nan = self.nan_from(&[a]);
-            nan >> 16 & 0x8000 | nan >> 13 & 0x7FFF
+            sign | to.infinity()
         }
     }
 
-    pub(super) fn half_to_single(&mut self, half: u32) -> u32 {
-        let (sign, exponent, fraction) = (half >> 15 << 31, half >> 10 & 31, half & 0x3FF);
-        match exponent {
-            0 => sign | (fraction as f32 / (1 << 24) as f32).to_bits(),
-            31 if !self.has(ALTERNATIVE_HALF) => {
-                let bits = sign | INFINITY | fraction << 13;
-                if is_nan(bits) { self.nan_from(&[bits]) } else { bits }
-            }
-            _ => sign | (exponent + 127 - 15) << 23 | fraction << 13,
-        }
-    }
-
-    fn unpack(&mut self, mut bits: u32) -> f64 {
-        if self.has(FLUSH_TO_ZERO) && bits & INFINITY == 0 && bits & !SIGN != 0 {
+    #[inline(always)]
+    fn unpack(&mut self, format: Format, mut bits: u64) -> f64 {
+        if self.has(FLUSH_TO_ZERO) && bits & format.infinity() == 0 && bits & !format.sign() != 0 {
             self.raise(INPUT_DENORMAL);
-            bits &= SIGN;
+            bits &= format.sign();
         }
-        f32::from_bits(bits) as f64
+        if matches!(format, Format::Double) { f64::from_bits(bits) } else { f32::from_bits(bits as u32).into() }
     }
 
-    /// The sum, made odd if it is inexact.
-    fn sum(self, x: f64, y: f64) -> f64 {
-        let sum = x + y;
-        if sum == 0.0 && self.rounding() == Rounding::Down {
-            // Opposite values then cancel to minus zero.
-            return -(-x - y);
-        }
-        let part = sum - x;
-        let error = (x - (sum - part)) + (y - part);
-        if error == 0.0 || !sum.is_finite() || sum.to_bits() & 1 != 0 {
-            sum
-        } else if error > 0.0 {
-            sum.next_up()
+    /// `exact` is told whether rounding is downwards. It gives `None` where the host's result needs no rounding.
+    #[inline(always)]
+    fn finish<const N: usize>(
+        &mut self,
+        format: Format,
+        host: f64,
+        operands: [u64; N],
+        exact: impl FnOnce(bool) -> Option<Exact>,
+    ) -> u64 {
+        let bits = pack(format, host);
+        let (magnitude, smallest_normal) = (bits & !format.sign(), 1 << format.fraction_bits());
+        if self.accepts_host_results() && smallest_normal < magnitude && magnitude < format.infinity() {
+            bits
+        } else if host.is_nan() {
+            self.nan_from(format, &operands)
         } else {
-            sum.next_down()
+            exact(self.rounding() == Rounding::Down).map_or(bits, |value| self.round(value, format, self.rounding()))
         }
-    }
-
-    fn finish(&mut self, result: f64, operands: &[u32]) -> u32 {
-        if result.is_nan() { self.nan_from(operands) } else { self.round(result, Format::Single, self.rounding()) }
     }
 
     /// The first signalling NaN wins, then the first quiet one. With neither, the operation itself was invalid.
-    fn nan_from(&mut self, operands: &[u32]) -> u32 {
-        let first = |test: fn(u32) -> bool| operands.iter().copied().find(|&bits| test(bits));
-        let chosen = first(is_signalling).or(first(is_nan));
-        if chosen.is_none_or(is_signalling) {
+    fn nan_from(&mut self, format: Format, operands: &[u64]) -> u64 {
+        let first = |test: fn(Format, u64) -> bool| operands.iter().copied().find(|&bits| test(format, bits));
+        let chosen = first(Format::is_signalling).or(first(Format::is_nan));
+        if chosen.is_none_or(|nan| format.is_signalling(nan)) {
             self.raise(INVALID);
         }
-        chosen.filter(|_| !self.has(DEFAULT_NAN)).map_or(STANDARD_NAN, |nan| nan | QUIET)
+        chosen.filter(|_| !self.has(DEFAULT_NAN)).unwrap_or(format.infinity()) | format.quiet()
     }
+}
+
+fn unpack_half(format: Format, bits: u64) -> f64 {
+    let magnitude = match (bits >> 10 & 31, bits & 0x3FF) {
+        (31, 0) if format == Format::Half => f64::INFINITY,
+        (31, _) if format == Format::Half => f64::NAN,
+        (0, fraction) => fraction as f64,
+        (exponent, fraction) => ((0x400 | fraction) << (exponent - 1)) as f64,
+    };
+    (if bits & format.sign() != 0 { -magnitude } else { magnitude }) / f64::from(1 << 24)
 }

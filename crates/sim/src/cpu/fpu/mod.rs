@@ -1,73 +1,64 @@
-//! The single-precision FPU of the Cortex-M4F: its registers, its access rules, and its instructions.
+//! The FPU: its registers and its instructions.
 
 mod arithmetic;
+mod compute;
+mod context;
+mod exact;
 mod rounding;
 
 use super::exception::Fault;
-use super::{Bus, Cpu};
-use arithmetic::SIGN;
+use super::registers::SP;
+use super::security::Banked;
+use super::{Bus, Cpu, Model};
 use rounding::Fpscr;
 use thumb::FloatRegister::Single;
 use thumb::{Address, FloatArithmetic, FloatOperation, FloatUnary, IntegerRounding, Register};
 
-/// The bits of the FPCCR.
-pub mod context {
-    pub const LSPACT: u32 = 1 << 0;
-    pub const USER: u32 = 1 << 1;
-    pub const THREAD: u32 = 1 << 3;
-    pub const HFRDY: u32 = 1 << 4;
-    pub const MMRDY: u32 = 1 << 5;
-    pub const BFRDY: u32 = 1 << 6;
-    pub const MONRDY: u32 = 1 << 8;
-    pub const LSPEN: u32 = 1 << 30;
-    pub const ASPEN: u32 = 1 << 31;
-    pub const ALL: u32 = LSPACT | USER | THREAD | HFRDY | MMRDY | BFRDY | MONRDY | LSPEN | ASPEN;
-}
-
 /// AHP, DN, FZ and RMode, in the FPSCR and the FPDSCR.
 pub const MODE_BITS: u32 = 0x07C0_0000;
 
-#[derive(Clone, PartialEq)]
-pub struct Fpu {
-    pub s: [u32; 32],
-    pub status: Fpscr,
+/// The control registers of which each security state has its own.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Controls {
     /// CPACR.
     pub access: u32,
-    /// FPCCR.
-    pub context: u32,
+    /// Part of the FPCCR.
+    context: u32,
     /// FPCAR.
     pub context_address: u32,
     /// FPDSCR.
     pub default_modes: u32,
 }
 
-impl Default for Fpu {
-    fn default() -> Fpu {
-        let context = context::ASPEN | context::LSPEN;
-        Fpu { s: [0; 32], status: Fpscr::default(), access: 0, context, context_address: 0, default_modes: 0 }
+#[derive(Clone, PartialEq)]
+pub struct Fpu {
+    pub s: [u32; 32],
+    pub status: Fpscr,
+    pub banks: Banked<Controls>,
+    /// The rest of the FPCCR.
+    shared_context: u32,
+    /// NSACR.
+    pub non_secure_access: u32,
+}
+
+impl Fpu {
+    pub fn new(has_security: bool) -> Fpu {
+        Fpu {
+            s: [0; 32],
+            status: Fpscr::default(),
+            banks: Banked::new(Controls { context: context::BANKED_AT_RESET, ..Controls::default() }),
+            shared_context: context::shared_at_reset(has_security),
+            non_secure_access: 0,
+        }
     }
 }
 
 impl Cpu {
-    pub(super) fn check_float_access(&self, privileged: bool) -> Result<(), Fault> {
-        match self.fpu.access >> 20 & 3 {
-            3 => Ok(()),
-            1 if privileged => Ok(()),
-            _ => Err(Fault::NO_COPROCESSOR),
-        }
-    }
-
+    /// The operation must be one that [`is_implemented`].
     pub(super) fn execute_float(&mut self, bus: &mut Bus, operation: FloatOperation) -> Result<(), Fault> {
-        self.check_float_access(self.regs.is_privileged())?;
-        if !is_implemented(operation) {
-            return Err(Fault::UNDEFINED_INSTRUCTION);
-        }
-        if self.fpu.context & context::LSPACT != 0 {
-            self.save_lazy_float_state(bus)?;
-        }
-        if !self.regs.float_context && self.fpu.context & context::ASPEN != 0 {
-            self.fpu.status.set_bits(self.fpu.status.bits() & !MODE_BITS | self.fpu.default_modes);
-            self.regs.float_context = true;
+        if !self.float_is_ready() {
+            self.check_float_access(self.regs.is_privileged())?;
+            self.claim_float_state(bus)?;
         }
         match operation {
             FloatOperation::Move { to_core, rt, word, .. } => self.move_word(to_core, rt, word),
@@ -83,10 +74,17 @@ impl Cpu {
             }
             FloatOperation::Multiple { load, decrement, writeback, rn, first, words } => {
                 let moved = if decrement { -4 } else { 4 } * i16::from(words);
+                if writeback && rn == Register::SP {
+                    self.check_stack(self.regs.r[SP].wrapping_add(moved as u32))?;
+                }
                 self.transfer_words(bus, load, Address::at(rn, moved.min(0)), first.first_word(), words)?;
                 if writeback {
                     self.regs.set(rn, self.regs.get(rn).wrapping_add(moved as u32));
                 }
+            }
+            FloatOperation::Arithmetic { op: FloatArithmetic::Select(condition), d, n, m } => {
+                let m = if self.holds(bus, condition as u8) { n } else { m };
+                self.fpu.compute(FloatOperation::Unary { op: FloatUnary::Move, d, m });
             }
             _ => self.fpu.compute(operation),
         }
@@ -120,16 +118,22 @@ impl Cpu {
     }
 }
 
-/// FPv4-SP moves double registers, but computes only with single ones.
-fn is_implemented(operation: FloatOperation) -> bool {
+/// Every FPU moves double registers, but only one computes with them. The Cortex-M4's lacks what FPv5 added.
+pub fn is_implemented(operation: FloatOperation, model: Model) -> bool {
     use FloatArithmetic::{Maximum, Minimum, Select};
     use IntegerRounding::{Current, Zero};
-    match operation {
-        FloatOperation::Arithmetic { op: Maximum | Minimum | Select(_), .. }
-        | FloatOperation::Unary { op: FloatUnary::Round(_) | FloatUnary::RoundExactly, .. }
-        | FloatOperation::Resize { .. } => false,
-        FloatOperation::ToInteger { rounding, m, .. } => matches!((rounding, m), (Current | Zero, Single(_))),
-        FloatOperation::Half { d, m, .. } => matches!((d, m), (Single(_), Single(_))),
+    let is_of_version_5 = match operation {
+        FloatOperation::Arithmetic { op, .. } => matches!(op, Maximum | Minimum | Select(_)),
+        FloatOperation::Unary { op, .. } => matches!(op, FloatUnary::Round(_) | FloatUnary::RoundExactly),
+        FloatOperation::ToInteger { rounding, .. } => !matches!(rounding, Current | Zero),
+        _ => false,
+    };
+    let is_single = match operation {
+        FloatOperation::ToInteger { d, m, .. }
+        | FloatOperation::Half { d, m, .. }
+        | FloatOperation::Resize { d, m } => {
+            matches!((d, m), (Single(_), Single(_)))
+        }
         FloatOperation::Arithmetic { d, .. }
         | FloatOperation::Unary { d, .. }
         | FloatOperation::Constant { d, .. }
@@ -137,60 +141,6 @@ fn is_implemented(operation: FloatOperation) -> bool {
         | FloatOperation::FromInteger { d, .. }
         | FloatOperation::Fixed { d, .. } => matches!(d, Single(_)),
         _ => true,
-    }
-}
-
-impl Fpu {
-    fn compute(&mut self, operation: FloatOperation) {
-        let Fpu { s, status, .. } = self;
-        let get = |register: thumb::FloatRegister| s[register.first_word() as usize & 31];
-        let (d, result) = match operation {
-            FloatOperation::Arithmetic { op, d, n, m } => (d, binary(status, op, get(d), get(n), get(m))),
-            FloatOperation::Unary { op: FloatUnary::Absolute, d, m } => (d, get(m) & !SIGN),
-            FloatOperation::Unary { op: FloatUnary::Negate, d, m } => (d, get(m) ^ SIGN),
-            FloatOperation::Unary { op: FloatUnary::SquareRoot, d, m } => (d, status.square_root(get(m))),
-            FloatOperation::Unary { d, m, .. } => (d, get(m)),
-            FloatOperation::Constant { d, packed } => (d, FloatOperation::unpack_constant(packed)),
-            FloatOperation::Compare { signal, d, m } => return status.compare(get(d), m.map_or(0, get), signal),
-            FloatOperation::ToInteger { signed, rounding, d, m } => {
-                (d, status.float_to_fixed(get(m), signed, 32, 0, rounding == IntegerRounding::Zero))
-            }
-            FloatOperation::FromInteger { signed, d, m } => (d, status.fixed_to_float(get(m), signed, 32, 0, false)),
-            FloatOperation::Fixed { to_fixed: true, signed, width, fraction, d } => {
-                (d, status.float_to_fixed(get(d), signed, width, fraction, true))
-            }
-            FloatOperation::Fixed { signed, width, fraction, d, .. } => {
-                (d, status.fixed_to_float(get(d), signed, width, fraction, true))
-            }
-            FloatOperation::Half { to_half, top, d, m } => {
-                let shift = if top { 16 } else { 0 };
-                if to_half {
-                    (d, get(d) & !(0xFFFF << shift) | status.single_to_half(get(m)) << shift)
-                } else {
-                    (d, status.half_to_single(get(m) >> shift & 0xFFFF))
-                }
-            }
-            _ => return,
-        };
-        s[d.first_word() as usize & 31] = result;
-    }
-}
-
-fn binary(status: &mut Fpscr, op: FloatArithmetic, d: u32, n: u32, m: u32) -> u32 {
-    let negated = |value: u32, negate: bool| if negate { value ^ SIGN } else { value };
-    match op {
-        FloatArithmetic::Add => status.add(n, m, false),
-        FloatArithmetic::Subtract => status.add(n, m, true),
-        FloatArithmetic::Multiply => status.multiply(n, m),
-        FloatArithmetic::NegatedMultiply => status.multiply(n, m) ^ SIGN,
-        FloatArithmetic::Divide => status.divide(n, m),
-        FloatArithmetic::Accumulate { fused: true, negate_addend, negate_product } => {
-            status.multiply_add(negated(d, negate_addend), negated(n, negate_product), m)
-        }
-        FloatArithmetic::Accumulate { negate_addend, negate_product, .. } => {
-            let product = status.multiply(n, m);
-            status.add(negated(d, negate_addend), negated(product, negate_product), false)
-        }
-        FloatArithmetic::Maximum | FloatArithmetic::Minimum | FloatArithmetic::Select(_) => d,
-    }
+    };
+    (is_single || model == Model::M7Double) && !(is_of_version_5 && model == Model::M4F)
 }

@@ -14,6 +14,8 @@ pub const DHCSR: u32 = 0xDF0;
 const DCRSR: u32 = 0xDF4;
 const DCRDR: u32 = 0xDF8;
 pub const DEMCR: u32 = 0xDFC;
+pub const DSCSR: u32 = 0xE08;
+pub const DAUTHSTATUS: u32 = 0xFB8;
 
 const DEBUG_KEY: u32 = 0xA05F;
 const C_DEBUGEN: u32 = 1 << 0;
@@ -30,11 +32,18 @@ const VC_STATERR: u32 = 1 << 7;
 const VC_BUSERR: u32 = 1 << 8;
 const VC_INTERR: u32 = 1 << 9;
 const VC_HARDERR: u32 = 1 << 10;
+const VC_SFERR: u32 = 1 << 11;
 const MON_EN: u32 = 1 << 16;
 const MON_PEND: u32 = 17;
 /// MON_EN, MON_STEP and MON_REQ, which unlike the rest do not outlast a system reset.
 const MONITOR_BITS: u32 = 0x000D_0000;
 const TRCENA: u32 = 1 << 24;
+
+// The bits of the DSCSR.
+const SBRSELEN: u32 = 0;
+const SBRSEL: u32 = 1;
+const CDS: u32 = 16;
+const CDSKEY: u32 = 17;
 
 // The causes in the DFSR.
 const HALTED: u32 = 1 << 0;
@@ -43,9 +52,10 @@ pub const DWTTRAP: u32 = 1 << 2;
 const VCATCH: u32 = 1 << 3;
 
 /// For each configurable fault, the CFSR bits that each catch covers.
-const FAULT_CATCHES: [(Exception, u32, u32); 7] = [
+const FAULT_CATCHES: [(Exception, u32, u32); 8] = [
     (Exception::MEM_MANAGE, 0x0000_0003, VC_MMERR),
     (Exception::MEM_MANAGE, 0x0000_0038, VC_INTERR),
+    (Exception::USAGE_FAULT, 0x0010_0000, VC_INTERR),
     (Exception::BUS_FAULT, 0x0000_0700, VC_BUSERR),
     (Exception::BUS_FAULT, 0x0000_3800, VC_INTERR),
     (Exception::USAGE_FAULT, 0x0007_0000, VC_STATERR),
@@ -66,6 +76,8 @@ pub struct DebugBlocks {
     register_ready: bool,
     /// DEMCR.
     exceptions: u32,
+    /// The bits of the DSCSR that choose a security state for the debugger.
+    bank_choice: u32,
     /// DFSR.
     causes: u32,
     /// DFSR bits of the events that will stop the core after this instruction.
@@ -86,6 +98,7 @@ impl DebugBlocks {
             data: 0,
             register_ready: true,
             exceptions: 0,
+            bank_choice: 0,
             causes: 0,
             arriving: 0,
             was_reset: true,
@@ -117,6 +130,11 @@ impl DebugBlocks {
 
     pub fn wants_step(&self) -> bool {
         self.control & (C_HALT | C_STEP) == C_STEP
+    }
+
+    /// Whether the debugger has asked for the Secure or the Non-secure registers, and not for the running code's.
+    pub(super) fn chosen_bank(&self) -> Option<bool> {
+        bit(self.bank_choice, SBRSELEN).then_some(bit(self.bank_choice, SBRSEL))
     }
 
     pub(super) fn can_halt(&self) -> bool {
@@ -179,12 +197,16 @@ impl Cpu {
 
     /// A fault that escalates is caught as a HardFault, not as what it was.
     pub(in crate::cpu) fn catch_vector(&mut self, exception: Exception) {
-        if exception == Exception::HARD_FAULT {
+        let (number, secure) = (Exception(exception.number()), self.regs.secure);
+        let faults = self.scb.banks[secure || number == Exception::BUS_FAULT && self.has_security].fault_status;
+        if number == Exception::SECURE_FAULT {
+            self.catch(VC_SFERR);
+        } else if number == Exception::HARD_FAULT {
             let bad_vector = bit(self.scb.hard_fault_status, 1);
             self.catch(VC_HARDERR | if bad_vector { VC_INTERR } else { 0 });
         }
         for (fault, status, catch) in FAULT_CATCHES {
-            if fault == exception && self.scb.fault_status & status != 0 {
+            if fault == number && faults & status != 0 {
                 self.catch(catch);
             }
         }
@@ -205,10 +227,14 @@ impl Cpu {
                     | flag(self.state == State::Halted, 17)
                     | flag(matches!(self.state, State::Sleeping | State::DeepSleep), 18)
                     | flag(self.state == State::LockedUp, 19)
+                    | flag(self.has_security, 20)
                     | flag(retired || spinning, 24)
                     | flag(was_reset, 25)
             }
             DCRDR => debug.data,
+            DSCSR if self.has_security && master == Master::Debugger => debug.bank_choice | flag(self.regs.secure, CDS),
+            // Every kind of debugging is allowed, in each security state that there is.
+            DAUTHSTATUS if self.config.model.is_v8m() => 0x0F | if self.has_security { 0xF0 } else { 0 },
             DEMCR => debug.exceptions | flag(self.port.nvic.is_pending(Exception::DEBUG_MONITOR), MON_PEND),
             _ => 0,
         }
@@ -228,12 +254,19 @@ impl Cpu {
                 }
             }
             DCRDR => self.debug.data = value,
+            DSCSR if self.has_security && master == Master::Debugger => {
+                self.debug.bank_choice = value & 3;
+                if self.state == State::Halted && !bit(value, CDSKEY) {
+                    self.regs.select_stack(bit(value, CDS));
+                }
+            }
             DEMCR => {
                 self.sync_cycle_counter();
                 if self.is_v6m() {
                     self.debug.exceptions = value & (VC_CORERESET | VC_HARDERR | TRCENA);
                 } else {
-                    self.debug.exceptions = value & (0x7F1 | MONITOR_BITS | TRCENA);
+                    self.debug.exceptions =
+                        value & (0x7F1 | MONITOR_BITS | TRCENA | if self.has_security { VC_SFERR } else { 0 });
                     self.port.nvic.set_pending(Exception::DEBUG_MONITOR, bit(value, MON_PEND));
                 }
                 self.refresh_guards();

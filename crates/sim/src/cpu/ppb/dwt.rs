@@ -1,4 +1,5 @@
-//! The data watchpoint and trace unit: watchpoints, the cycle counter and PC sampling (ARMv7-M, section C1.8).
+//! The data watchpoint and trace unit: watchpoints, the cycle counter and PC sampling (ARMv7-M, section C1.8;
+//! ARMv8-M, section B14.2).
 
 use super::debug::DWTTRAP;
 use super::{Intent, Write};
@@ -28,6 +29,25 @@ const DATAVMATCH: u32 = 1 << 8;
 const DATAV_FIELDS: u32 = 0x000F_FD00;
 const MATCHED: u32 = 1 << 24;
 
+/// ARMv8-M has MATCH in place of the kind, then ACTION and DATAVSIZE, and no MASK.
+mod v8m {
+    pub const ON_CYCLE: u32 = 1;
+    pub const ON_PC: u32 = 2;
+    pub const PC_LIMIT: u32 = 3;
+    pub const ON_ACCESS: u32 = 4;
+    pub const ON_WRITE: u32 = 5;
+    pub const ON_READ: u32 = 6;
+    pub const ADDRESS_LIMIT: u32 = 7;
+    pub const VALUE_ON_ACCESS: u32 = 8;
+    pub const VALUE_ON_READ: u32 = 10;
+    pub const LINKED_VALUE: u32 = 11;
+    pub const ACTION: u32 = 0x30;
+    pub const DEBUG_EVENT: u32 = 0x10;
+    pub const WRITABLE: u32 = 0xC3F;
+    /// What each of the Cortex-M33's comparators can do.
+    pub const IDS: [u32; 4] = [0x5800_0000, 0xD000_0000, 0x5000_0000, 0xF000_0000];
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Comparator {
     value: u32,
@@ -39,10 +59,20 @@ impl Comparator {
     fn covers(self, address: u32, bytes: u32) -> bool {
         (address ^ self.value) >> self.ignored_bits << self.ignored_bits & !(bytes - 1) == 0
     }
+
+    fn kind(self) -> u32 {
+        self.function & KIND
+    }
+
+    /// DATAVSIZE, in bytes.
+    fn size(self) -> u32 {
+        1 << (self.function >> 10 & 3)
+    }
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Dwt {
+    is_v8m: bool,
     control: u32,
     cycle_count: u32,
     /// The time at which `cycle_count` was true.
@@ -53,35 +83,78 @@ pub struct Dwt {
 impl Dwt {
     pub fn new(model: Model) -> Dwt {
         let comparators = vec![Comparator::default(); if model.is_v6m() { 2 } else { 4 }];
-        Dwt { control: 0, cycle_count: 0, updated: 0, comparators }
+        Dwt { is_v8m: model.is_v8m(), control: 0, cycle_count: 0, updated: 0, comparators }
     }
 
     pub fn watches_execution(&self) -> bool {
-        self.comparators.iter().any(|comparator| comparator.function & KIND == ON_PC)
+        let kinds = if self.is_v8m { v8m::ON_CYCLE..=v8m::ON_PC } else { ON_PC..=ON_PC };
+        self.comparators.iter().any(|comparator| kinds.contains(&comparator.kind()))
     }
 
     pub fn watches_data(&self) -> bool {
-        self.comparators.iter().any(|comparator| (ON_READ..=ON_ACCESS).contains(&(comparator.function & KIND)))
+        let kinds = if self.is_v8m { v8m::ON_ACCESS..=v8m::VALUE_ON_READ } else { ON_READ..=ON_ACCESS };
+        self.comparators.iter().any(|comparator| kinds.contains(&comparator.kind()))
+    }
+
+    /// Whether the instruction at `address`, which took `elapsed` cycles, matches.
+    fn matches_execution(&self, index: usize, address: u32, elapsed: u64) -> bool {
+        let comparator = self.comparators[index];
+        let passed_count =
+            self.control & CYCCNTENA != 0 && u64::from(self.cycle_count.wrapping_sub(comparator.value)) < elapsed;
+        match (self.is_v8m, comparator.kind()) {
+            (false, ON_PC) if comparator.function & CYCMATCH != 0 => passed_count,
+            (false, ON_PC) | (true, v8m::ON_PC) => comparator.covers(address, 2),
+            (true, v8m::ON_CYCLE) => passed_count,
+            (true, v8m::PC_LIMIT) => self
+                .partner(index)
+                .is_some_and(|lower| lower.kind() == v8m::ON_PC && (lower.value..=comparator.value).contains(&address)),
+            _ => false,
+        }
+    }
+
+    /// On ARMv8-M, the comparator that this one can extend to a range, or narrow to a value.
+    fn partner(&self, index: usize) -> Option<Comparator> {
+        (index % 2 == 1).then(|| self.comparators[index - 1])
+    }
+
+    fn matches_data_on_v8m(&self, index: usize, access: Access, intent: Intent, value: u32) -> bool {
+        let (comparator, bytes) = (self.comparators[index], access.size.bytes());
+        let wanted = [v8m::ON_ACCESS, if intent == Intent::Read { v8m::ON_READ } else { v8m::ON_WRITE }];
+        let is_touched = |it: Comparator| it.covers(access.address, bytes.max(it.size()));
+        let has_value = bytes == comparator.size() && value == comparator.value & access.size.mask();
+        let partner = self.partner(index).filter(|partner| wanted.contains(&partner.kind()));
+        match comparator.kind() {
+            v8m::ADDRESS_LIMIT => partner
+                .is_some_and(|lower| lower.value <= access.address | (bytes - 1) && access.address <= comparator.value),
+            v8m::LINKED_VALUE => has_value && partner.is_some_and(is_touched),
+            kind @ v8m::VALUE_ON_ACCESS..=v8m::VALUE_ON_READ => has_value && wanted.contains(&(kind - 4)),
+            kind => wanted.contains(&kind) && is_touched(comparator),
+        }
     }
 
     /// Whether any load or store in the line of this address may match.
     pub fn watches_line(&self, address: u32) -> bool {
-        self.comparators.iter().any(|it| {
-            (ON_READ..=ON_ACCESS).contains(&(it.function & KIND))
-                && (it.function & DATAVMATCH != 0 || it.covers(address, LINE_BYTES))
+        self.comparators.iter().any(|it| match (self.is_v8m, it.kind()) {
+            (false, ON_READ..=ON_ACCESS) => it.function & DATAVMATCH != 0 || it.covers(address, LINE_BYTES),
+            (true, v8m::ON_ACCESS..=v8m::ON_READ) => it.covers(address, LINE_BYTES),
+            (true, v8m::ADDRESS_LIMIT..=v8m::VALUE_ON_READ) => true,
+            _ => false,
         })
     }
 
     fn matches_data(&self, index: usize, access: Access, intent: Intent, value: u32) -> bool {
+        if self.is_v8m {
+            return self.matches_data_on_v8m(index, access, intent, value);
+        }
         let (comparator, bytes) = (self.comparators[index], access.size.bytes());
         let wanted = if intent == Intent::Read { ON_READ } else { ON_WRITE };
-        if ![wanted, ON_ACCESS].contains(&(comparator.function & KIND)) {
+        if ![wanted, ON_ACCESS].contains(&comparator.kind()) {
             return false;
         } else if comparator.function & DATAVMATCH == 0 {
             return comparator.covers(access.address, bytes);
         }
         let linked = (comparator.function >> 12 & 15) as usize;
-        bytes == 1 << (comparator.function >> 10 & 3)
+        bytes == comparator.size()
             && value == comparator.value & access.size.mask()
             && (linked == index
                 || self.comparators.get(linked).is_some_and(|other| other.covers(access.address, bytes)))
@@ -107,13 +180,7 @@ impl Cpu {
         }
         self.sync_cycle_counter();
         let elapsed = self.core_time() - started;
-        self.trigger(|dwt, index| match dwt.comparators[index] {
-            Comparator { function, .. } if function & KIND != ON_PC => false,
-            Comparator { function, value, .. } if function & CYCMATCH != 0 => {
-                dwt.control & CYCCNTENA != 0 && u64::from(dwt.cycle_count.wrapping_sub(value)) < elapsed
-            }
-            comparator => comparator.covers(address, 2),
-        });
+        self.trigger(|dwt, index| dwt.matches_execution(index, address, elapsed));
     }
 
     pub(super) fn sync_cycle_counter(&mut self) {
@@ -142,7 +209,7 @@ impl Cpu {
             (_, Some(comparator), 2) => {
                 let function = comparator.function;
                 comparator.function &= !MATCHED;
-                function
+                function | if dwt.is_v8m { v8m::IDS[index] } else { 0 }
             }
             _ => 0,
         }
@@ -162,7 +229,10 @@ impl Cpu {
             (CTRL, ..) if !v6m => dwt.control = value & CTRL_WRITABLE,
             (CYCCNT, ..) if !v6m => dwt.cycle_count = value,
             (_, Some(comparator), 0) => comparator.value = value,
-            (_, Some(comparator), 1) => comparator.ignored_bits = value & if v6m { 31 } else { 15 },
+            (_, Some(comparator), 2) if dwt.is_v8m => {
+                comparator.function = comparator.function & MATCHED | value & v8m::WRITABLE;
+            }
+            (_, Some(comparator), 1) if !dwt.is_v8m => comparator.ignored_bits = value & if v6m { 31 } else { 15 },
             (_, Some(comparator), 2) => comparator.function = comparator.function & MATCHED | value & (KIND | extras),
             _ => {}
         }
@@ -172,9 +242,12 @@ impl Cpu {
     fn trigger(&mut self, matches: impl Fn(&Dwt, usize) -> bool) {
         for index in 0..self.debug.dwt.comparators.len() {
             if matches(&self.debug.dwt, index) {
-                self.debug.dwt.comparators[index].function |= MATCHED;
-                self.debug.arriving |= DWTTRAP;
-                self.port.attend();
+                let function = &mut self.debug.dwt.comparators[index].function;
+                *function |= MATCHED;
+                if !self.config.model.is_v8m() || *function & v8m::ACTION == v8m::DEBUG_EVENT {
+                    self.debug.arriving |= DWTTRAP;
+                    self.port.attend();
+                }
             }
         }
     }

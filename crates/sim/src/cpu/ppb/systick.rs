@@ -1,8 +1,9 @@
 //! The SysTick timer (ARMv7-M, section B3.3). It catches up when it is accessed or due, not on every cycle.
 
 use super::Write;
-use crate::cpu::Master;
+use crate::cpu::exception::Exception;
 use crate::cpu::registers::flag;
+use crate::cpu::{Cpu, Master};
 
 pub const CSR: u32 = 0x010;
 const RVR: u32 = 0x014;
@@ -29,7 +30,7 @@ pub struct SysTick {
 
 impl SysTick {
     /// Catches up with the time, and returns whether an interrupt fell due.
-    pub fn advance(&mut self, now: u64) -> bool {
+    fn advance(&mut self, now: u64) -> bool {
         let then = std::mem::replace(&mut self.updated, now);
         if self.control & ENABLE == 0 {
             return false;
@@ -44,7 +45,7 @@ impl SysTick {
         reached_zero && self.control & TICKINT != 0
     }
 
-    pub fn cycles_to_interrupt(&self, now: u64) -> Option<u64> {
+    fn cycles_to_interrupt(&self, now: u64) -> Option<u64> {
         if self.control & (ENABLE | TICKINT) != ENABLE | TICKINT {
             return None;
         }
@@ -85,5 +86,25 @@ impl SysTick {
             (0, reload) => Some(reload + 1),
             (current, _) => Some(current),
         }
+    }
+}
+
+impl Cpu {
+    pub(in crate::cpu) fn update_systick(&mut self) {
+        let now = self.systick_time();
+        for secure in [false, true] {
+            if self.systick[secure].advance(now) {
+                self.port.nvic.pend(Exception::SYS_TICK.of_state(secure));
+            }
+        }
+    }
+
+    /// Until either security state's timer next makes its exception pending.
+    pub(in crate::cpu) fn cycles_to_systick(&self) -> Option<u64> {
+        let of_state = |secure: bool| {
+            let cycles = self.systick[secure].cycles_to_interrupt(self.systick_time())?;
+            (!self.port.nvic.is_pending(Exception::SYS_TICK.of_state(secure))).then_some(cycles)
+        };
+        of_state(false).into_iter().chain(of_state(true)).min()
     }
 }
