@@ -1,5 +1,6 @@
 //! The parts that a name may mean, however little it says: `STM32F4`, `stm32f10x_hd` or `STM32F407VGTx`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::dies::Die;
@@ -57,9 +58,21 @@ impl Candidates {
         self.0.iter().all(|part| runs_on(part, &self.0[0].name))
     }
 
-    /// Whether firmware for one of them runs on `part`, named without `STM32`, because the die is the same.
-    pub fn run_on(&self, part: &str) -> bool {
-        self.0.iter().any(|own| runs_on(own, part))
+    /// For each line, die and flash size, the name of the part with the most peripherals and pins.
+    pub fn fullest_of_each_size(&self) -> impl Iterator<Item = String> + use<> {
+        self.fullest_of_each(|part| part.flash_kib)
+    }
+
+    /// The same for each line and die, with the most flash.
+    pub fn fullest_of_each_die(&self) -> impl Iterator<Item = String> + use<> {
+        self.fullest_of_each(|_| 0)
+    }
+
+    fn fullest_of_each(&self, size: fn(&Part) -> u32) -> impl Iterator<Item = String> + use<> {
+        let mut parts = self.0.clone();
+        parts.sort_by_key(|part| (part.flash_kib, part.rank));
+        let keyed = parts.into_iter().map(|part| ((&part.name[..4], die_of(part), size(part)), part));
+        keyed.collect::<BTreeMap<_, _>>().into_values().map(|part| format!("STM32{}", part.name))
     }
 
     fn families(&self) -> impl Iterator<Item = Family> {

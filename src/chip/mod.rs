@@ -164,6 +164,11 @@ impl Chip {
         &self.0.dma_channels
     }
 
+    /// Among parts with the same flash, the one with the most peripherals and pins has the highest.
+    pub fn rank(&self) -> u32 {
+        self.0.origin.stm32.as_ref().map_or(0, |named| named.part.rank)
+    }
+
     /// The table's name for the part, without `STM32`.
     pub fn part(&self) -> Option<&'static str> {
         self.0.origin.stm32.as_ref().map(|named| named.part.name.as_str())

@@ -19,7 +19,7 @@ pub struct Report {
     /// Those named with `--probe`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub configured_probes: Vec<String>,
-    pub simulated_devices: Vec<&'static str>,
+    pub simulated_devices: Vec<String>,
     pub toolchains: Vec<toolchain::Found>,
     pub vendor_tools: Vec<toolchain::Found>,
     pub missing: Vec<&'static str>,
@@ -59,7 +59,7 @@ pub fn examine(settings: &Settings, in_use: &[String], job: &Job) -> Report {
         version: env!("CARGO_PKG_VERSION"),
         probes,
         configured_probes: settings.probes.clone(),
-        simulated_devices: simulator::device_names().collect(),
+        simulated_devices: simulator::families(),
         toolchains: tools.toolchains,
         vendor_tools: tools.vendor_tools,
         missing: tools.missing,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sim::instruments::{Pod, PodServer};
 use sim::{Board, Server, Uart};
 
-use super::simulated::refusal;
+use super::simulated::{part_meant, refusal};
 use super::simulator::{self, Simulator};
 use base::Result;
 
@@ -23,7 +23,8 @@ enum Listener {
 impl Served {
     /// Listens at `address` as a CMSIS-DAP probe, or with the board's instruments as a BenchPod.
     pub fn new(device: Option<&str>, options: &str, address: &str, as_pod: bool) -> Result<Self> {
-        let board = Board::new(device, options.parse().map_err(refusal)?).map_err(refusal)?;
+        let board =
+            Board::new(device.map(part_meant).as_deref(), options.parse().map_err(refusal)?).map_err(refusal)?;
         let listener = if as_pod {
             PodServer::bind(Pod::new(board.clone()), address).map(Listener::Pod)
         } else {

@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 
-use crate::chip::Candidates;
+use crate::chip::Chip;
 use crate::limits;
 use base::{Error, ErrorCode, Result};
 use sim::{Board, Options};
@@ -12,7 +12,8 @@ static BOARDS: Mutex<Vec<(String, Board)>> = Mutex::new(Vec::new());
 
 /// The board behind the probe `name`. Naming another `device` swaps boards; the old one keeps its flash.
 pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
-    let device = device.map(stand_in);
+    let device = device.map(part_meant);
+    let device = device.as_deref();
     let mut boards = BOARDS.lock();
     let plugged_in = boards.iter().rfind(|(known, _)| known == name).map(|(_, board)| board.clone());
     if let Some(board) = plugged_in.as_ref().filter(|board| device.is_none_or(|device| device == board.device())) {
@@ -36,12 +37,9 @@ pub fn board(name: &str, device: Option<&str>) -> Result<Board> {
     Ok(wanted)
 }
 
-/// `device` itself, unless the simulator lacks it and has a part with the same die.
-fn stand_in(device: &str) -> &str {
-    let parts = Candidates::named(device).filter(|_| sim::device_names().all(|name| name != device));
-    let is_twin = |name: &&str| parts.as_ref().is_some_and(|parts| parts.run_on(name.trim_start_matches("STM32")));
-    // Of two parts with one die, the simulator lists the fuller last.
-    sim::device_names().filter(is_twin).last().unwrap_or(device)
+/// The part that a board or an order code means. Of several that a name fits, it is the fullest.
+pub fn part_meant(device: &str) -> String {
+    Chip::named(device).ok().and_then(|chip| chip.part()).map_or_else(|| device.into(), |part| format!("STM32{part}"))
 }
 
 /// The board behind the probe `name`, if one has been made.

@@ -98,9 +98,16 @@ pub enum Step {
     Reset,
 }
 
-/// The parts that can be simulated, the default first.
-pub fn device_names() -> impl Iterator<Item = &'static str> {
-    sim::device_names()
+pub const DEFAULT_DEVICE: &str = sim::DEFAULT_DEVICE;
+
+/// Whether this part, named with `STM32`, can be simulated.
+pub fn has_device(name: &str) -> bool {
+    name.strip_prefix("STM32").is_some_and(sim::has_part)
+}
+
+/// The families whose every part can be simulated.
+pub fn families() -> Vec<String> {
+    sim::family_names().map(|family| format!("STM32{family}")).collect()
 }
 
 /// Whether `id` is the unique ID that every simulated chip has unless it was given a `serial`.

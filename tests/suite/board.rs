@@ -4,13 +4,13 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
-use sim::{Board, Server, device_names};
+use sim::{Board, Server};
 
 use crate::support::{Client, SimServer, image, stm32_mcp};
 
 #[test]
 fn every_chip_is_flashed_at_both_ends_and_runs() {
-    for (index, device) in device_names().enumerate() {
+    for (index, device) in crate::support::F_AND_G_PARTS.into_iter().enumerate() {
         let board = Board::new(Some(device), ["", "real-flash,packet=64"][index % 2].parse().unwrap()).unwrap();
         let length = board.flash().len();
         // The F4's last sector is large, and the bytes kept in it would make the test slow.

@@ -14,3 +14,15 @@ pub use programs::{SimServer, compile, image, line_of, memory_mib, mib_in, outpu
 pub use rust_firmware::{RUST_TARGET, compile_rust, firmware_cargo};
 pub use seeded::seeded;
 pub use snapshot::stale;
+
+/// The parts that the C test firmware is built for.
+pub const F_AND_G_PARTS: [&str; 8] = [
+    "STM32F401RE",
+    "STM32F411RE",
+    "STM32F407VG",
+    "STM32F103C8",
+    "STM32F103RB",
+    "STM32G431CB",
+    "STM32G431RB",
+    "STM32G071RB",
+];

@@ -30,7 +30,7 @@ mod waiting;
 pub use board::Board;
 pub use circuit::{Circuit, Part};
 pub use debug_port::{Refusal, Request};
-pub use device::{device_names, family_names, part_names};
+pub use device::{DEFAULT_DEVICE, family_names, has_part, part_names};
 pub use dice::Dice;
 pub use error::Error;
 pub use inspection::{Counters, View};

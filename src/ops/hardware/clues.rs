@@ -25,8 +25,6 @@ pub enum Source {
     StartUpFile,
     /// The CubeMX file that the image is named after.
     Ioc,
-    /// The address of RCC, together with the instruction set.
-    Addresses,
 }
 
 impl fmt::Display for Source {
@@ -37,7 +35,6 @@ impl fmt::Display for Source {
             Self::Library => "libraries",
             Self::StartUpFile => "start-up file",
             Self::Ioc => ".ioc file",
-            Self::Addresses => "register addresses",
         })
     }
 }

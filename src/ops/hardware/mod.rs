@@ -61,9 +61,6 @@ impl<'a> Fitting<'a> {
         let ioc = ioc
             .filter(|_| of_ioc.as_ref().is_some_and(|parts| clues.iter().all(|it| it.parts.shares_family_with(parts))));
         clues.extend(of_ioc.filter(|_| ioc.is_some()).map(|parts| Clue { source: Source::Ioc, parts }));
-        if clues.is_empty() {
-            clues.extend(simulated::address_clue(&image));
-        }
         let is_overruled = device.is_some() || settings.device.is_some();
         Ok(Self { image, program, ioc, evidence: Evidence::weigh(clues), is_overruled, defaults, settings })
     }
@@ -74,8 +71,7 @@ impl<'a> Fitting<'a> {
         let is_named = request.device.is_some() || self.settings.device.is_some() || request.dump.is_some();
         if !is_named && let Ok(ProbeName::Sim(name)) = ProbeName::choose(request.probe.as_deref(), self.settings) {
             let current = probe::simulator::plugged_in(&name).map(|board| board.device());
-            let chosen =
-                self.simulated_chip(current.or(probe::simulator::device_names().next()).unwrap_or_default())?.chip;
+            let chosen = self.simulated_chip(current)?.chip;
             request.assumed_device = (Some(chosen.name()) != current).then(|| chosen.name().into());
         }
         Ok(request)
@@ -87,8 +83,8 @@ impl<'a> Fitting<'a> {
             return Ok(false);
         };
         Ok(match self.defaults.device.as_deref().and_then(Candidates::named) {
-            Some(parts) => !parts.run_on(board.device().trim_start_matches("STM32")),
-            None => self.simulated_chip(board.device())?.chip.name() != board.device(),
+            Some(parts) => !parts.includes(&Chip::named(board.device())?),
+            None => self.simulated_chip(Some(board.device()))?.chip.name() != board.device(),
         })
     }
 
@@ -108,9 +104,7 @@ impl<'a> Fitting<'a> {
                 board.fit_crystal(self.crystal_hz(chip));
             }
             if !self.is_overruled && !handle.is_chip_named() && self.defaults.device.is_none() {
-                notes.extend(self.simulated_chip(board.device())?.note);
-            } else if chip.note().is_none() && chip.name() != board.device() {
-                notes.push(simulated::stand_in_note(&chip.name(), board.device()));
+                notes.extend(self.simulated_chip(Some(board.device()))?.note);
             }
         }
         let mut image = self.admit_to(chip)?;
@@ -149,8 +143,8 @@ impl<'a> Fitting<'a> {
         Ok(admitted)
     }
 
-    fn simulated_chip(&self, current: &str) -> Result<simulated::Choice> {
-        simulated::choose(&self.image, self.evidence.as_ref(), current)
+    fn simulated_chip(&self, plugged_in: Option<&str>) -> Result<simulated::Choice> {
+        simulated::choose(&self.image, self.evidence.as_ref(), plugged_in)
     }
 
     /// What is known of the board comes before what the firmware believes.

@@ -34,25 +34,28 @@ fn run(client: &Client) -> Result<Value, Value> {
 #[test]
 fn the_image_names_the_simulated_chip() {
     let client = Client::start(&["--probe", "sim"]);
-    let cases: [(&str, &[&str], &[&str]); 6] = [
+    let cases: [(&str, &str, &[&str], &[&str]); 8] = [
         // The names of the user's own files and folders say nothing.
-        ("STM32F401RE", &["lab2/src/stm32f103/port_stm32f103xb.h", "stm32g431_demo.c"], &[]),
-        ("STM32F103RB", &[], &["-g3", "-DSTM32F103xB"]),
-        ("STM32F407VG", &["startup_stm32f40_41xxx.c"], &["-g0"]),
-        ("STM32G431CB", &["stm32g431xx.h", "startup_stm32g431cbux.c"], &[]),
-        ("STM32F411RE", &["stm32f4-0.15.1/src/stm32f411/mod.h", "startup_stm32f401xe.c"], &[]),
-        ("STM32G071RB", &["system_stm32g0xx.c"], &[]),
+        ("STM32F401RE", "STM32F401RE", &["lab2/src/stm32f103/port_stm32f103xb.h", "stm32g431_demo.c"], &[]),
+        // Where the package is open, it is the one with every pin.
+        ("STM32F103RB", "STM32F103VB", &[], &["-g3", "-DSTM32F103xB"]),
+        ("STM32F407VG", "STM32F407IG", &["startup_stm32f40_41xxx.c"], &["-g0"]),
+        ("STM32G431CB", "STM32G431CB", &["stm32g431xx.h", "startup_stm32g431cbux.c"], &[]),
+        ("STM32F411RE", "STM32F411VE", &["stm32f4-0.15.1/src/stm32f411/mod.h", "startup_stm32f401xe.c"], &[]),
+        ("STM32G071RB", "STM32G0B1VE", &["stm32g0b1xx.h", "system_stm32g0xx.c"], &[]),
+        ("STM32F103C8", "STM32F103C8", &["stm32f103xb.h", "startup_stm32f103c8tx.c"], &[]),
+        ("STM32F401RE", "STM32F446ZE", &["stm32f446xx.h"], &[]),
     ];
-    for (chip, companions, flags) in cases {
-        build(&client, chip, IDLE, companions, flags);
+    for (built_for, chip, companions, flags) in cases {
+        build(&client, built_for, IDLE, companions, flags);
         let fresh =
             Client::builder().args(&["--probe", "sim", "--root"]).args(&[client.path("").to_str().unwrap()]).start();
         assert_eq!(fresh.call("debug_connect", json!({"elf_path": client.path("app.elf")}))["device"], chip);
         assert_eq!(run(&client).unwrap()["device"], chip, "{companions:?}");
     }
-    build(&client, "STM32F401RE", IDLE, &["stm32f446xx.h"], &[]);
+    build(&client, "STM32F401RE", IDLE, &["stm32f207xx.h"], &[]);
     let error = run(&client).unwrap_err();
-    assert!(error["message"].as_str().unwrap().starts_with("the simulator lacks the STM32F446"), "{error}");
+    assert!(error["message"].as_str().unwrap().starts_with("the simulator lacks the STM32F207"), "{error}");
 }
 
 #[test]
@@ -125,7 +128,7 @@ fn the_simulated_crystal_is_the_one_that_the_firmware_was_built_for() {
 }
 
 #[test]
-fn an_image_for_another_core_that_names_no_chip_is_asked_about() {
+fn an_image_that_names_no_chip_gets_one_with_its_core_and_its_rcc() {
     let client = Client::start(&["--probe", "sim"]);
     let source = "void start(void) { *(volatile int *)0x40023830 |= 1; for (;;); }\n\
         __attribute__((section(\".vectors\"))) void *const vectors[] = {(void *)0x20004000, start};\n";
@@ -139,10 +142,13 @@ fn an_image_for_another_core_that_names_no_chip_is_asked_about() {
         assert!(gcc.args(flags.split(' ')).current_dir(client.path("")).status().unwrap().success());
         client.try_call("firmware_run", json!({"file": "app.elf", "timeout_ms": 1, "confirm": true}))
     };
-    for (flags, core) in [("-mcpu=cortex-m3", "Cortex-M3"), ("-mcpu=cortex-m7 -mfloat-abi=hard", "Cortex-M7")] {
-        let error = run_for(flags).unwrap_err();
-        assert!(error["code"] == "UNKNOWN_DEVICE" && error["message"].to_string().contains(core), "{error}");
+    for (flags, family) in [
+        ("-mcpu=cortex-m4 -mfloat-abi=hard", "STM32F401RE"),
+        ("-mcpu=cortex-m3", "STM32L1"),
+        ("-mcpu=cortex-m7 -mfloat-abi=hard", "STM32F7"),
+    ] {
+        let assumed = run_for(flags).unwrap();
+        assert!(assumed["device"].as_str().unwrap().starts_with(family), "{assumed}");
+        assert!(assumed["notes"].to_string().contains("was assumed"), "{assumed}");
     }
-    let assumed = run_for("-mcpu=cortex-m4 -mfloat-abi=hard").unwrap();
-    assert!(assumed["notes"].to_string().contains("STM32F401RE was assumed"), "{assumed}");
 }

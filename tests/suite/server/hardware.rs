@@ -27,10 +27,20 @@ fn run(client: &Client, bytes: &[u8]) -> Result<Value, Value> {
 #[test]
 fn the_vector_table_chooses_the_simulated_chip_anew_for_each_image() {
     let client = Client::start(&["--probe", "sim"]);
-    for (chip, rcc) in
-        [("STM32F103RB", 0x4002_1000), ("STM32F407VG", 0x4002_3800), ("STM32G431RB", 0x4002_1000), ("STM32F401RE", 0)]
-    {
-        assert_eq!(run(&client, &binary(chip, rcc)).unwrap()["device"], chip);
+    // The line of each, and a part of it with every pin.
+    for (chip, rcc, chosen) in [
+        ("STM32F401RE", 0, "STM32F401RE"),
+        ("STM32F103RB", 0x4002_1000, "STM32F103VB"),
+        ("STM32F407VG", 0x4002_3800, "STM32F407IG"),
+        ("STM32G431RB", 0x4002_1000, "STM32G431VB"),
+        ("STM32L476RG", 0x4002_1000, "STM32L476ZG"),
+        ("STM32F030R8", 0x4002_1000, "STM32F030R8"),
+        ("STM32L073RZ", 0x4002_1000, "STM32L073VZ"),
+        ("STM32H743ZI", 0x5802_4400, "STM32H743XI"),
+        ("STM32WB55RG", 0x5800_0000, "STM32WB55VG"),
+        ("STM32F446RE", 0x4002_3800, "STM32F446ZE"),
+    ] {
+        assert_eq!(run(&client, &binary(chip, rcc)).unwrap()["device"], chosen);
     }
     let session = client.call("debug_session_status", json!({}))["session_id"].clone();
     std::fs::write(client.path("app.bin"), binary("STM32F103RB", 0x4002_1000)).unwrap();
@@ -38,24 +48,26 @@ fn the_vector_table_chooses_the_simulated_chip_anew_for_each_image() {
 }
 
 #[test]
-fn an_image_that_is_not_for_the_default_chip_and_names_none_is_asked_about() {
+fn an_image_whose_vectors_fit_no_simulated_chip_is_asked_about() {
     let client = Client::start(&["--probe", "sim"]);
-    for (chip, rcc) in [("STM32L476RG", 0x4002_1000), ("STM32F030R8", 0x4002_1000), ("STM32H743ZI", 0x5802_4400)] {
-        let error = run(&client, &binary(chip, rcc)).unwrap_err();
-        assert!(error["code"] == "UNKNOWN_DEVICE" && error["hint"].to_string().contains("`device`"), "{error}");
-    }
-    let assumed = run(&client, &binary("STM32F446RE", 0x4002_3800)).unwrap();
-    assert!(assumed["notes"].to_string().contains("STM32F401RE was assumed"), "{assumed}");
+    let error = run(&client, &binary("STM32WBA55CG", 0x4002_1000)).unwrap_err();
+    assert!(error["code"] == "UNKNOWN_DEVICE" && error["hint"].to_string().contains("`device`"), "{error}");
 }
 
 #[test]
-fn a_part_runs_on_the_simulated_one_of_the_same_die() {
+fn a_named_part_has_its_own_memory_and_not_a_siblings() {
     let client = Client::start(&["--probe", "sim"]);
     let arguments = |device| json!({"file": image("demo"), "device": device, "until": "ready", "timeout_ms": 60_000, "confirm": true});
-    client.refused("firmware_run", arguments("STM32F446RE"), "UNKNOWN_DEVICE");
+    client.refused("firmware_run", arguments("STM32F207ZG"), "UNKNOWN_DEVICE");
     let ran = client.call("firmware_run", arguments("STM32F411CEU6"));
-    assert_eq!((&ran["outcome"], &ran["device"]), (&json!("matched"), &json!("STM32F411CE")), "{ran}");
-    assert!(ran["notes"].to_string().contains("STM32F411RE"), "{ran}");
+    assert_eq!(
+        (&ran["outcome"], &ran["device"], &ran["notes"]),
+        (&json!("matched"), &json!("STM32F411CE"), &Value::Null)
+    );
+    // The STM32F401CC has 64 KiB of RAM, where the STM32F401RE has 96.
+    client.call("debug_connect", json!({"device": "BLACKPILL-F401CC"}));
+    client.call("memory_read", json!({"address": "0x2000FFFC", "length": 4}));
+    client.refused("memory_read", json!({"address": "0x20010000", "length": 4}), "MEMORY_UNREADABLE");
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn a_run_matches_or_times_out_and_says_where_the_firmware_is() {
 fn every_simulated_chip_is_flashed_stopped_and_stepped_both_ways() {
     for arguments in [&[][..], &["--conservative"]] {
         let client = Client::start(arguments);
-        for device in sim::device_names() {
+        for device in crate::support::F_AND_G_PARTS {
             client.boot(device, &image("counter-any"));
             client.call("breakpoint_set", json!({"location": "count", "condition": "counter == 2"}));
             assert_eq!(super::run(&client)["reason"], "breakpoint-hit", "{device}");

@@ -21,7 +21,7 @@ pub use description::Description;
 pub use facts::{Facts, Row, Series, number};
 pub use fit::Fit;
 pub use memory::{BootMemory, FLASH_BASE, RAM_BASE};
-pub use names::{device_names, family_names, part_names};
+pub use names::{DEFAULT_DEVICE, family_names, has_part, part_names};
 pub use slots::Slot;
 pub use spec::Spec;
 
@@ -75,7 +75,7 @@ pub struct Device {
 }
 
 impl Device {
-    /// Finds a chip by name, order code or board, or with `None` the default one.
+    /// Finds a chip by name or order code, or with `None` the default one.
     pub fn find(name: Option<&str>) -> Result<&'static Device> {
         static DESCRIBED: Mutex<Vec<&'static Device>> = Mutex::new(Vec::new());
         let unknown = || Error::UnknownDevice(name.unwrap_or_default().into());

@@ -1,13 +1,13 @@
 //! The CMSIS-DAP commands, the debug port and the access port.
 
-use stm32_mcp_sim::{Board, Error, Options, Pace, device_names};
+use stm32_mcp_sim::{Board, Error, Options, Pace};
 
 use super::rig::*;
 
 #[test]
-fn chips_are_found_by_order_code_or_board_in_any_case() {
+fn chips_are_found_by_order_code_in_any_case() {
     let found = |name| Board::new(name, "lock-step".parse().unwrap()).map(|board| board.device());
-    for name in ["STM32F401RE", "STM32F401RETx", "stm32f401ret6", "nucleo-f401re", "NUCLEO_F401RE", "STM32F401xE"] {
+    for name in ["STM32F401RE", "STM32F401RETx", "stm32f401ret6", "F401RE"] {
         assert_eq!(found(Some(name)), Ok(F4), "{name}");
     }
     assert_eq!(found(None), Ok(F4));
@@ -31,7 +31,6 @@ fn every_chip_has_its_identity_and_memory() {
         (G4, 0x2BA0_1477, 0x468, 0x1FFF_75E0, 128, 32),
         (G0, 0x0BC1_1477, 0x460, 0x1FFF_75E0, 128, 36),
     ];
-    assert!(device_names().eq(chips.map(|chip| chip.0)));
     for (name, dpidr, id, size_word, flash_kib, ram_kib) in chips {
         let rig = Rig::new(name);
         assert_eq!(rig.connect(), Ok(dpidr));

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use stm32_mcp_sim::{Options, device_names};
+use stm32_mcp_sim::{Options, part_names};
 
 use crate::seeded;
 
@@ -72,7 +72,7 @@ proptest! {
 
     #[test]
     fn a_power_cycle_recovers_from_any_register_accesses(
-        device in select(device_names().collect::<Vec<_>>()),
+        device in select(part_names().step_by(37).collect::<Vec<_>>()),
         bursts in vec((block(), select(vec![1, 2, 4, 4, 4]), vec((0..0x50u32, prop::option::weighted(0.8, value())), 24)), 8),
     ) {
         let rig = Rig::new(device);
