@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::search::MATCH_PATIENCE;
 use super::spool::Spool;
-use super::{Cursor, Detail, Filter, Level, Logged, Match, Record, Search, Source};
+use super::{Cursor, Detail, Filter, Labels, Level, Logged, Match, Record, Search, Source};
 use crate::clock::{Clock, Deadline};
 use crate::limits;
 use base::{Error, ErrorCode, Job, Result};
@@ -54,6 +54,10 @@ struct State {
     warnings: Vec<String>,
     /// The log frame of a defmt panic, until the next reset.
     panic: Option<Logged>,
+    /// Another core's console, which gets a copy of the firmware's text.
+    echo: Option<Console>,
+    /// The names of this core and of the one whose text is copied here.
+    cores: Option<[String; 2]>,
 }
 
 impl Console {
@@ -76,6 +80,8 @@ impl Console {
             bookmarks: BTreeMap::new(),
             warnings: Vec::new(),
             panic: None,
+            echo: None,
+            cores: None,
         };
         let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
         Ok(Self { shared, given: Vec::new(), folds_repeats: false, shows_times: false, clock: Clock::default() })
@@ -89,6 +95,19 @@ impl Console {
 
     pub fn clock(&self) -> &Clock {
         &self.clock
+    }
+
+    /// Shows what `other` is given from now on in this console too, and tags each core's lines with its name.
+    pub fn include(&self, other: &Self, names: [String; 2]) {
+        let mut state = self.shared.state.lock();
+        (state.cores, state.echo) = (Some(names), None);
+        drop(state);
+        let mut state = other.shared.state.lock();
+        (state.cores, state.echo) = (None, Some(self.clone()));
+    }
+
+    pub fn labels(&self) -> Labels {
+        Labels(self.shared.state.lock().cores.clone())
     }
 
     pub fn append(&self, source: Source, mut text: &str) {
@@ -155,8 +174,11 @@ impl Console {
             if let Some(panic) = records.iter().rev().find_map(defmt_panic) {
                 state.panic = Some(panic.clone());
             }
+            let echo =
+                state.echo.clone().map(|console| (console, records.iter().filter_map(copy_for_other_core).collect()));
             state.spool.append(records);
             drop(state);
+            echo.into_iter().for_each(|(console, copies)| console.push(copies));
             self.wake();
         }
     }
@@ -326,6 +348,10 @@ impl Console {
     }
 }
 
+fn copy_for_other_core(record: &Record) -> Option<Record> {
+    (record.source != Source::Note).then(|| Record { source: Source::OtherCore, ..record.clone() })
+}
+
 /// Adds `warning` as the latest, once.
 pub(super) fn keep_warning(warnings: &mut Vec<String>, warning: String) {
     warnings.retain(|known| *known != warning);
@@ -338,5 +364,5 @@ fn defmt_panic(record: &Record) -> Option<&Logged> {
     let Detail::Defmt(logged) = &record.detail else { return None };
     let is_handler = logged.module.as_ref().is_some_and(|module| module.starts_with("panic_probe"));
     let is_panic = logged.level == Some(Level::Error) && logged.message.starts_with("panicked at '");
-    (is_panic && !is_handler).then_some(logged)
+    (is_panic && !is_handler && record.source != Source::OtherCore).then_some(logged)
 }

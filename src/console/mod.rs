@@ -30,7 +30,7 @@ pub use reader::{ConsoleStatus, Options, Reader, Written};
 pub use record::{Cursor, Detail, Level, Logged, Received, Record};
 pub use rtt::{ChannelStatus, RttState, RttStatus};
 pub use search::{Match, Search};
-pub use source::{Filter, Source};
+pub use source::{Filter, Labels, Source};
 pub use stream::Stream;
 pub use swo::SwoOptions;
 pub use uart::UartOptions;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::log::keep_warning;
-use super::{Console, Cursor, Detail, Filter, Record, Source};
+use super::{Console, Cursor, Detail, Filter, Labels, Record, Source};
 use base::Result;
 
 /// The most lines in a group that is folded when it repeats, and how often it must occur.
@@ -61,6 +61,7 @@ struct Draft {
     sources: BTreeSet<Source>,
     folds_repeats: bool,
     shows_times: bool,
+    labels: Labels,
     /// The latest fold: where its mark starts, the lines in its group, and the repeats that it stands for.
     fold: Option<(Cursor, usize, usize)>,
 }
@@ -75,7 +76,7 @@ impl Draft {
         mut go_on: impl FnMut(&mut Self) -> bool,
     ) -> Result<()> {
         (self.page.cursor, self.folds_repeats) = (from.min(to), console.folds_repeats);
-        self.shows_times = console.shows_times;
+        (self.shows_times, self.labels) = (console.shows_times, console.labels());
         while self.page.cursor < to {
             let records = console.records(self.page.cursor, to)?;
             if records.is_empty() {
@@ -157,7 +158,8 @@ impl Draft {
     }
 
     fn cost_of_a_line(&self) -> usize {
-        2 + LABEL_BYTES * usize::from(self.sources.len() > 1) + TIME_BYTES * usize::from(self.shows_times)
+        2 + LABEL_BYTES * usize::from(self.sources.len() > 1 || self.labels.has_cores())
+            + TIME_BYTES * usize::from(self.shows_times)
     }
 
     fn keep_oldest(&mut self, max_bytes: usize) {
@@ -199,7 +201,12 @@ impl Draft {
 
     fn finish(self) -> Page {
         let sources: BTreeSet<Source> = self.pieces.iter().map(|p| p.source).filter(|s| *s != Source::Note).collect();
-        let mut lines = Lines { labelled: sources.len() > 1, timed: self.shows_times, ..Lines::default() };
+        let mut lines = Lines {
+            has_several_sources: sources.len() > 1,
+            labels: self.labels,
+            timed: self.shows_times,
+            ..Lines::default()
+        };
         self.pieces.iter().for_each(|piece| lines.add(piece));
         lines.end_all();
         Page { text: lines.text, sources: sources.into_iter().collect(), ..self.page }
@@ -218,7 +225,8 @@ fn size_of_piece(piece: &Record) -> usize {
 #[derive(Default)]
 struct Lines {
     text: String,
-    labelled: bool,
+    has_several_sources: bool,
+    labels: Labels,
     timed: bool,
     unfinished: BTreeMap<Source, String>,
 }
@@ -251,8 +259,8 @@ impl Lines {
         if !self.text.is_empty() && !self.text.ends_with('\n') {
             self.text.push('\n');
         }
-        if let Some(source) = source.filter(|_| self.labelled) {
-            self.text += &format!("[{source}] ");
+        if let Some(source) = source {
+            self.text += &self.labels.of(source, self.has_several_sources);
         }
         self.text += line;
     }

@@ -19,6 +19,8 @@ pub enum Source {
     LogPoint,
     /// What the debugger itself says. No pattern ever matches it.
     Note,
+    /// A copy of whatever the chip's other core prints.
+    OtherCore,
 }
 
 impl fmt::Display for Source {
@@ -32,8 +34,31 @@ impl fmt::Display for Source {
             Self::Uart(number) => write!(f, "uart:{number}"),
             Self::Itm(port) => write!(f, "itm:{port}"),
             Self::LogPoint => f.write_str("log"),
+            Self::OtherCore => f.write_str("other-core"),
             Self::Note => f.write_str("note"),
         }
+    }
+}
+
+/// How lines are tagged. It holds the names of the console's own core and the other, where it has both's text.
+#[derive(Clone, Debug, Default)]
+pub struct Labels(pub(super) Option<[String; 2]>);
+
+impl Labels {
+    /// What a line from `source` starts with, in a log that has `several` sources or only this one.
+    pub fn of(&self, source: Source, several: bool) -> String {
+        match (&self.0, source) {
+            (Some([_, other]), Source::OtherCore) => format!("[{other}] "),
+            // Either core may drive a UART.
+            (Some(_), Source::Uart(_)) => format!("[{source}] "),
+            (Some([own, _]), _) => format!("[{own}] "),
+            (None, _) if several => format!("[{source}] "),
+            (None, _) => String::new(),
+        }
+    }
+
+    pub(super) fn has_cores(&self) -> bool {
+        self.0.is_some()
     }
 }
 

@@ -142,7 +142,25 @@ impl Attachment<'_> {
     }
 }
 
+impl CoreState {
+    /// For another core of a chip that is attached to. [`Core::join`] must follow.
+    pub fn of_other_core(chip: &Chip, settings: &Settings) -> Result<Self> {
+        let is_m7 = chip.core().kind == CoreKind::M7;
+        Ok(Self { is_m7, ..Self::new(Route::to(chip)?, settings.policy.may_halt()) })
+    }
+}
+
 impl Core<'_> {
+    pub fn join(&mut self, chip: &Chip, settings: &Settings) -> Result<()> {
+        if !self.answers() {
+            let message = format!("the {} does not answer the probe", chip.core().name);
+            return Err(self.port.broken().cloned().unwrap_or_else(|| {
+                Error::new(ErrorCode::TargetUnreachable, message).hint("Its option bytes may forbid debugging it.")
+            }));
+        }
+        self.prepare(chip, !settings.no_freeze).map(drop)
+    }
+
     fn answers(&mut self) -> bool {
         self.port.read_word(CPUID).is_ok_and(|cpuid| cpuid != 0)
     }

@@ -102,6 +102,10 @@ impl Route {
         let CoreAccessOptions::Arm(options) = &core.core_access_options else { return Err(not_cortex_m(chip)) };
         let dp = options.targetsel.map_or(DpAddress::Default, DpAddress::Multidrop);
         let ap = match options.ap {
+            // probe-rs puts both cores of a WL behind the first port. The second has its own (RM0453, "Debug support").
+            ApAddress::V1(_) if chip.family() == Some(Family::Wl) => {
+                FullyQualifiedApAddress::v1_with_dp(dp, chip.core_index() as u8)
+            }
             ApAddress::V1(index) => FullyQualifiedApAddress::v1_with_dp(dp, index),
             ApAddress::V2(base) => FullyQualifiedApAddress::v2_with_dp(dp, ApV2Address::new(base)),
         };

@@ -38,7 +38,7 @@ impl Core<'_> {
         self.state.deferred.push(Op::Write(DEMCR, CATCHING));
     }
 
-    pub(super) fn catch_next_reset(&mut self) -> Result<()> {
+    pub fn catch_next_reset(&mut self) -> Result<()> {
         self.forget();
         self.state.dhcsr = 0;
         // Reading DHCSR clears its record of an earlier reset.
@@ -46,7 +46,7 @@ impl Core<'_> {
         self.control(&ops).map(drop)
     }
 
-    pub(super) fn await_caught_reset(&mut self, patience: Duration) -> Result<bool> {
+    pub fn await_caught_reset(&mut self, patience: Duration) -> Result<bool> {
         let (started, mut was_reset) = (Instant::now(), false);
         loop {
             let overdue = started.elapsed() > patience;

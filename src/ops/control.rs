@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::verdict::{Ending, Verdict, Watch};
-use crate::session::{Reason, Session, SessionHandle, Status, StepMode};
+use crate::session::{Others, Reason, Session, SessionHandle, Status, StepMode};
 use base::{Job, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,18 +18,49 @@ pub enum Motion {
         halt: bool,
     },
     Step(StepMode),
+    OfAllCores(Box<Motion>),
+}
+
+impl Motion {
+    #[must_use]
+    pub fn of_all_cores(self, is_so: bool) -> Self {
+        if is_so { Self::OfAllCores(Box::new(self)) } else { self }
+    }
+
+    fn runs_freely(&self) -> bool {
+        match self {
+            Self::OfAllCores(motion) => motion.runs_freely(),
+            motion => matches!(motion, Self::Resume | Self::Continue { .. }),
+        }
+    }
 }
 
 /// Starts `motion`, and does not wait for it.
 pub fn start(handle: &SessionHandle, motion: Motion, job: &Job) -> Result<()> {
-    handle.run(job, move |session| match motion {
+    handle.run(job, move |session| begin(session, motion))
+}
+
+fn begin(session: &mut Session, motion: Motion) -> Result<()> {
+    match motion {
+        Motion::OfAllCores(motion) => match *motion {
+            Motion::Reset { halt: true } => session.with_all_cores(Others::StayHalted, |session| session.reset(true)),
+            Motion::Halt => session.on_all_cores(Session::halt),
+            Motion::Resume | Motion::Continue { .. } => {
+                let own = session.chip.core_index();
+                let of = |session: &Session| {
+                    if session.chip.core_index() == own { (*motion).clone() } else { Motion::Resume }
+                };
+                session.on_all_cores(|session| begin(session, of(session)))
+            }
+            motion => begin(session, motion),
+        },
         Motion::Continue { .. } if session.take_unseen_stop() => Ok(()),
         Motion::Continue { to: Some(place) } => session.run_to(&place),
         Motion::Resume | Motion::Continue { to: None } => session.resume(),
         Motion::Halt => session.halt(),
         Motion::Reset { halt } => session.reset(halt),
         Motion::Step(mode) => session.step(mode),
-    })
+    }
 }
 
 /// Starts `motion` and waits up to `span` for a stop. There is a verdict if the firmware ran freely or has faulted.
@@ -41,7 +72,7 @@ pub fn run_and_wait(
 ) -> Result<(Status, Option<Verdict>)> {
     let _hurry = (!span.is_zero()).then(|| handle.clock().hurry());
     let watch = Watch::of_run(handle, job).resumed().unobtrusive();
-    let runs_freely = matches!(motion, Motion::Resume | Motion::Continue { .. });
+    let runs_freely = motion.runs_freely();
     let status = handle.awaiting(|| start(handle, motion, job).and_then(|()| handle.wait_for_stop(job, span)))?;
     if let Some(lost) = status.lost {
         return Err(lost);

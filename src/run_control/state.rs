@@ -19,6 +19,10 @@ pub(super) enum RunState {
     /// Halted for a moment to be read, which nobody is told of. It then goes back to this state.
     Paused(Box<RunState>),
     Halted(State, Stop),
+    /// A second core that the first has yet to start, and whether it is to halt at its reset vector then.
+    NotStarted {
+        halts: bool,
+    },
 }
 
 /// A reset of the chip.
@@ -103,6 +107,10 @@ impl Run {
         self.stepping().map(Stepping::traps).unwrap_or_default()
     }
 
+    pub(super) fn halts_on_start(&self) -> bool {
+        matches!(self.state, RunState::NotStarted { halts: true })
+    }
+
     pub(super) fn is_paused(&self) -> bool {
         matches!(self.state, RunState::Paused(_))
     }
@@ -151,6 +159,7 @@ impl RunState {
             Self::Running(shown) => (*shown, None, None),
             Self::Faulted(shown, stop) | Self::Halted(shown, stop) => (*shown, Some(stop), None),
             Self::Stepping(shown, step) => (*shown, None, Some(step)),
+            Self::NotStarted { .. } => (State::NotStarted, None, None),
             Self::Paused(before) => before.parts(),
         }
     }

@@ -16,6 +16,8 @@ pub enum State {
     Running,
     Sleeping,
     LockedUp,
+    /// A second core that the first has yet to start.
+    NotStarted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Session, access, connect, flashing};
+use super::{Others, Session, access, connect, flashing};
 use crate::analysis::dump;
 use crate::analysis::fault::{self, Diagnosis};
 use crate::analysis::value::{Context, FrameContext};
@@ -15,9 +15,9 @@ use crate::console::{self, Link, Reader};
 use crate::firmware::image::Image;
 use crate::flash::{Comparison, Flashed, Plan, Start};
 use crate::probe::Width;
-use crate::run_control::Reason;
 use crate::run_control::breakpoints::{Access, Comparators, Listed, Request};
 use crate::run_control::step::StepMode;
+use crate::run_control::{Reason, State};
 use base::{AddressRange, Job, Result};
 
 /// What callers are told about a session.
@@ -86,8 +86,10 @@ impl Session {
         self.control()?.run_to(place)
     }
 
+    /// Resets the chip. With `halt` this core stays at its reset vector, and any other runs.
     pub fn reset(&mut self, halt: bool) -> Result<()> {
-        self.control()?.reset(halt)
+        self.control()?.prepare_to_reset(halt)?;
+        self.restarting(!halt, Others::Run, |session| session.restart("reset"))
     }
 
     /// Runs `work` on a halted core. One that was running is resumed afterwards.
@@ -165,9 +167,33 @@ impl Session {
 
     /// Saves a dump, with the `extra` memory. A running core is halted meanwhile.
     pub fn write_dump(&mut self, path: &Path, extra: &[AddressRange], job: &Job) -> Result<dump::Written> {
+        let request = dump::Request { simulated: self.is_simulated(), extra };
+        self.with_all_cores(Others::StayHalted, |session| {
+            session.paused(|session| {
+                let paused = session.on_others(|other| match other.status().state {
+                    State::NotStarted => Ok(()),
+                    _ => other.control()?.pause().map(drop),
+                });
+                let captured = paused.and_then(|()| session.capture(&request, job));
+                let resumed = session.on_others(|other| other.control()?.unpause());
+                captured.and_then(|capture| resumed.and_then(|()| capture.write(path)))
+            })
+        })
+    }
+
+    /// Reads a dump from cores that are all halted.
+    fn capture(&mut self, request: &dump::Request, job: &Job) -> Result<dump::Capture> {
         let (programs, chip) = (self.programs.clone(), self.chip.clone());
-        let request = dump::Request { path, simulated: self.is_simulated(), extra };
-        self.paused(|session| dump::write(session, &programs, &chip, &request, job))
+        let mut capture = dump::Capture::of(self, &programs, &chip, request, job)?;
+        self.on_others(|other| {
+            let (programs, chip) = (other.programs.clone(), other.chip.clone());
+            if other.status().state == State::NotStarted {
+                Ok(())
+            } else {
+                capture.add_core(other, &programs, &chip, job)
+            }
+        })?;
+        Ok(capture)
     }
 
     pub fn with_console<T>(&mut self, work: impl FnOnce(&mut Reader, &mut dyn Link) -> Result<T>) -> Result<T> {
@@ -225,12 +251,12 @@ impl Session {
     }
 
     pub fn flash(&mut self, image: &Image, start: Start, job: &Job) -> Result<Flashed> {
-        flashing::flash(self, image, start, job)
+        self.with_all_cores(Others::Run, |session| flashing::flash(session, image, start, job))
     }
 
     /// Erases exactly `range`: the rest of a sector that it only touches is put back.
     pub fn erase(&mut self, range: Option<AddressRange>, job: &Job) -> Result<Flashed> {
-        flashing::erase(self, range, job)
+        self.with_all_cores(Others::Run, |session| flashing::erase(session, range, job))
     }
 
     pub fn verify(&mut self, image: &Image, job: &Job) -> Result<Comparison> {

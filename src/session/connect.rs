@@ -36,12 +36,15 @@ pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, 
     let find = |name: &str| request.choose_core(Chip::find(name, &sources)?);
     let named = request.device.as_deref().or(settings.device.as_deref());
     if let Some(path) = &request.dump {
-        let dump = Dump::open(&settings.roots.readable(path)?)?;
+        let mut dump = Dump::open(&settings.roots.readable(path)?)?;
         let device = request.device.as_deref().or(dump.device()).or(named);
         let chip =
             find(device.ok_or_else(|| Error::new(ErrorCode::UnknownDevice, "the dump does not name its chip"))?)?;
         let chip =
             dump.core().filter(|_| request.core.is_none()).map_or(Ok(chip.clone()), |core| chip.with_core(core))?;
+        if chip.cores().len() > 1 {
+            dump.choose_core(&chip.core().name)?;
+        }
         if let Some(recorded) = dump.device().filter(|recorded| !is_same_part(recorded, chip.name())) {
             return Err(Error::new(
                 ErrorCode::DeviceMismatch,
@@ -118,7 +121,8 @@ fn assemble(
         (Arc::new(Published::new(console, board)), chip.note().map(Into::into).into_iter().collect());
     let uarts = backend.link().ok().and_then(|link| BoardUarts::of(&link.claim));
     let core = CoreSession::new(chip, programs, &settings.policy, published.clone(), options, uarts);
-    Session { settings, backend, core, flash: FlashState::default(), published, notes, leaves_console: false }
+    let (id, flash, parked) = (None, FlashState::default(), Vec::new());
+    Session { id, settings, backend, core, flash, published, notes, leaves_console: false, parked, was_reset: None }
 }
 
 fn of_dump(mut dump: Dump, chip: Chip, programs: Programs, settings: Arc<Settings>) -> Result<Session> {
@@ -164,10 +168,13 @@ pub(super) fn reconnect(session: &mut Session, job: &Job) -> Result<()> {
     link.hold(job)?;
     let identity = link.debug_port_off().map_or_else(|| link.reattach(&session.core.chip), Err);
     let identity = identity.inspect_err(|error| session.published.set_lost(Some(error.clone())))?;
-    after_attaching(session, &identity)?;
-    session.core.consoles.reader.after_reset("reconnected");
-    // Another program may have flashed the board meanwhile.
-    flashing::compare_with_elf(session)?;
+    session.on_each(|session| {
+        session.backend.link()?.join(&session.core.chip)?;
+        after_attaching(session, &identity)?;
+        session.core.consoles.reader.after_reset("reconnected");
+        // Another program may have flashed the board meanwhile.
+        flashing::compare_with_elf(session)
+    })?;
     flashing::note_interrupted_flash(session)
 }
 
@@ -181,25 +188,35 @@ pub(super) fn drop_link(session: &mut Session, error: Error) {
     if let Backend::Live(link) = &mut session.backend {
         let error = link.debug_port_off().unwrap_or(error);
         link.drop_connection();
-        session.core.run.abandon_step();
-        session.core.consoles.poll_without_link();
-        session.published.console.mark(&format!("link lost: {error}"));
-        session.published.set_lost(Some(error));
+        let _ = session.on_each(|session| {
+            session.core.run.abandon_step();
+            session.core.consoles.poll_without_link();
+            session.published.console.mark(&format!("link lost: {error}"));
+            session.published.set_lost(Some(error.clone()));
+            Ok(())
+        });
     }
 }
 
 pub(super) fn release_probe(session: &mut Session) -> Result<()> {
     let detached = detach(session, Leave::Running);
     session.backend.link()?.release();
-    session.core.run.found_running();
-    session.published.set_lost(None);
-    detached
+    detached.and(session.on_each(|session| {
+        session.core.run.found_running();
+        session.published.set_lost(None);
+        Ok(())
+    }))
 }
 
 /// Removes every trace of the debugger. A partly flashed image is never started.
 pub(super) fn detach(session: &mut Session, leave: Leave) -> Result<()> {
+    session.on_each(|session| detach_core(session, leave))
+}
+
+/// Like [`detach`], for this core alone. The probe is closed with the last core.
+pub(super) fn detach_core(session: &mut Session, leave: Leave) -> Result<()> {
     let Ok(mut control) = session.control() else { return Ok(()) };
     let prepared = control.prepare_to_detach(leave == Leave::Halted);
     let run = leave == Leave::Running && control.may_start.is_ok();
-    prepared.and(session.backend.link()?.detach(run))
+    prepared.and(session.backend.link()?.leave(&session.core.chip, run))
 }

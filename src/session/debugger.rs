@@ -33,7 +33,10 @@ impl Debugger {
             .hint_by(Means::Disconnect, "End one."));
         }
         let id = format!("s{}", self.opened.fetch_add(1, Ordering::Relaxed) + 1);
-        let handle = SessionHandle::open(id, request, self.settings.clone(), job)?;
+        let handle = match self.session_on_another_core(&request)? {
+            Some(other) => other.join(id, request, job)?,
+            None => SessionHandle::open(id, request, self.settings.clone(), job)?,
+        };
         // A caller that has cancelled never learns the session's ID, and so could never close it.
         if let Err(cancelled) = job.check() {
             return handle.close(Leave::Running).and(Err(cancelled));
@@ -42,10 +45,21 @@ impl Debugger {
         Ok(handle)
     }
 
+    fn session_on_another_core(&self, request: &ConnectRequest) -> Result<Option<SessionHandle>> {
+        if request.dump.is_some() || self.sessions().iter().all(|session| session.chip().cores().len() < 2) {
+            return Ok(None);
+        }
+        Ok(self.session_for(request)?.filter(|session| session.chip().cores().len() > 1))
+    }
+
     /// The session called `id`, or the only one.
     pub fn session(&self, id: Option<&str>) -> Result<SessionHandle> {
         let sessions = self.sessions();
-        let open = || sessions.iter().map(SessionHandle::id).collect::<Vec<_>>().join(", ");
+        let name = |session: &SessionHandle| match session.chip().cores() {
+            [_] => session.id().to_owned(),
+            _ => format!("{} ({})", session.id(), session.chip().core().name),
+        };
+        let open = || sessions.iter().map(name).collect::<Vec<_>>().join(", ");
         match (id.filter(|id| !id.is_empty()), sessions.as_slice()) {
             (_, []) => Err(Error::new(ErrorCode::NoSession, "no debug session is open")),
             (None, [only]) => Ok(only.clone()),
@@ -62,7 +76,11 @@ impl Debugger {
     /// The open session that already holds the probe that `request` names.
     pub fn session_for(&self, request: &ConnectRequest) -> Result<Option<SessionHandle>> {
         let mut live = self.sessions();
-        live.retain(|session| session.probe_name().is_some());
+        // Of the sessions on one chip, that on its first core stands for all.
+        let is_first = |session: &SessionHandle| {
+            session.others().iter().all(|other| other.chip().core_index() > session.chip().core_index())
+        };
+        live.retain(|session| session.probe_name().is_some() && is_first(session));
         if live.len() > 1 || live.len() == 1 && request.probe.is_some() {
             let identity = Claim::identity_of(&ProbeName::choose(request.probe.as_deref(), &self.settings)?)?;
             live.retain(|session| session.holds(&identity));

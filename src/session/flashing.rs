@@ -43,19 +43,19 @@ pub(super) fn patch(session: &mut Session, address: u32, bytes: &[u8], job: &Job
 fn change(session: &mut Session, plan: &Plan, why: &str, job: &Job) -> Result<Flashed> {
     let flashed = carry_out(session, plan, job)?;
     compare_with_elf(session)?;
-    session.control()?.restart(why)?;
+    session.restart(why)?;
     Ok(flashed)
 }
 
 fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
     session.settings.policy.check_halt("flashing")?;
     job.check()?;
-    session.control()?.prepare_for_flashing()?;
-    let flashed = session.with_flasher(|flasher| flasher.rewrite_sectors(plan, job));
+    session.prepare_for_flashing()?;
+    let flashed = session.on_first_core(|first| first.with_flasher(|flasher| flasher.rewrite_sectors(plan, job)));
     flashed.inspect(|_| session.flash.unfinished_journal = None).or_else(|error| {
         if session.link().is_some_and(|link| link.broken().is_none()) {
             // Leave the core at its reset vector, not in the algorithm. The first error is the one that matters.
-            let restarted = session.control().and_then(|mut control| control.restart("reset"));
+            let restarted = session.restart("reset");
             let _ = restarted.and_then(|()| compare_with_elf(session));
         }
         session.with_flasher(|flasher| Err(flasher.explain_failure(error)))
@@ -64,8 +64,8 @@ fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
 
 fn start_image(session: &mut Session, image: &Image, start: Start, notes: &mut Vec<String>) -> Result<()> {
     adopt_image(session, image, notes)?;
+    session.restart("flashed")?;
     let mut control = session.control()?;
-    control.restart("flashed")?;
     notes.extend(control.run.stop().and_then(|stop| {
         flash::start_problem(control.target.chip, image, stop.location.as_ref()?.address, stop.note.clone())
     }));

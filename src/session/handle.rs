@@ -1,8 +1,8 @@
 //! A session as every thread but its worker sees it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -37,7 +37,13 @@ struct Shared {
     probe: Option<Held>,
     published: Arc<Published>,
     resets: Mutex<ResetTally>,
+    worker: Arc<Worker>,
+}
+
+/// What the sessions on the cores of one chip share.
+struct Worker {
     inbox: Sender<Message>,
+    sessions: Mutex<Vec<Weak<Shared>>>,
 }
 
 struct Held {
@@ -52,12 +58,15 @@ impl SessionHandle {
         let start = move || {
             let _in_log = tracing::info_span!("session", %id).entered();
             let is_chip_named = request.device.is_some() || settings.device.is_some();
-            let session = match connect::open(&id, &request, settings, &job) {
+            let mut session = match connect::open(&id, &request, settings, &job) {
                 Ok(session) => session,
                 Err(error) => return drop(reply.send(Err(error))),
             };
             let (inbox, messages) = mpsc::channel();
-            drop(reply.send(Ok(Self::of(id, &session, is_chip_named, inbox))));
+            let worker = Arc::new(Worker { inbox, sessions: Mutex::default() });
+            session.clock().attend_with(&worker);
+            session.id = Some(id.clone());
+            drop(reply.send(Ok(Self::of(id, &session, is_chip_named, worker))));
             worker::serve(session, &messages);
         };
         let thread = std::thread::Builder::new().name("probe".into()).stack_size(8 << 20).spawn(start);
@@ -69,7 +78,19 @@ impl SessionHandle {
             .unwrap_or_else(|_| Err(thread.join().err().map_or_else(closed, |panic| Error::from_panic(&*panic))))
     }
 
-    fn of(id: String, session: &Session, is_chip_named: bool, inbox: Sender<Message>) -> Self {
+    /// Opens the session `id` on another core of this chip.
+    pub(super) fn join(&self, id: String, request: ConnectRequest, job: &Job) -> Result<Self> {
+        let (is_chip_named, worker) = (self.0.is_chip_named, self.0.worker.clone());
+        self.run(job, move |session| session.join(&id, &request).map(|()| Self::of(id, session, is_chip_named, worker)))
+    }
+
+    /// The open sessions on the chip's other cores.
+    pub fn others(&self) -> Vec<Self> {
+        let sessions = self.0.worker.sessions.lock();
+        sessions.iter().filter_map(Weak::upgrade).filter(|other| other.id != self.0.id).map(Self).collect()
+    }
+
+    fn of(id: String, session: &Session, is_chip_named: bool, worker: Arc<Worker>) -> Self {
         let probe = session.link().map(|link| &link.claim);
         let shared = Arc::new(Shared {
             id,
@@ -84,9 +105,9 @@ impl SessionHandle {
             }),
             published: session.published.clone(),
             resets: Mutex::default(),
-            inbox,
+            worker,
         });
-        session.clock().attend_with(&shared);
+        shared.worker.sessions.lock().push(Arc::downgrade(&shared));
         Self(shared)
     }
 
@@ -196,12 +217,13 @@ impl SessionHandle {
         // The worker sets this to start the work, and the caller to withdraw it. Whichever is first wins.
         let decided = Arc::new(AtomicBool::new(false));
         let ((reply, answer), decided_by_worker) = (mpsc::sync_channel(1), decided.clone());
+        let id = self.0.id.clone();
         let message = Message::Work(Box::new(move |session| {
             if !decided_by_worker.swap(true, Ordering::SeqCst) {
-                drop(reply.send(work(session)));
+                drop(reply.send(session.select(&id).and_then(|()| work(session))));
             }
         }));
-        self.0.inbox.send(message).map_err(|_| closed())?;
+        self.0.worker.inbox.send(message).map_err(|_| closed())?;
         let (mut progress, mut since) = (job.progress(), Instant::now());
         while !job.is_cancelled() && since.elapsed() < STALL_LIMIT {
             match answer.recv_timeout(CHECK_INTERVAL) {
@@ -226,12 +248,14 @@ impl SessionHandle {
         })
     }
 
-    /// Waits until the core stops, the link is lost, or the chip has run for `span`.
+    /// Waits until the core stops, another core crashes, the link is lost, or the chip has run for `span`.
     pub fn wait_for_stop(&self, job: &Job, span: Duration) -> Result<Status> {
         let (published, deadline) = (&self.0.published, self.clock().deadline(span));
         let goes_on = |status: &mut Status| status.stop.is_none() && status.lost.is_none();
+        let mut healthy = self.others();
+        healthy.retain(|other| !other.status().has_faulted());
         self.awaiting(|| {
-            while goes_on(&mut published.status.lock()) {
+            while goes_on(&mut self.status()) && !healthy.iter().any(|other| other.status().has_faulted()) {
                 job.check()?;
                 if deadline.has_passed() {
                     deadline.check_covered()?;
@@ -255,7 +279,8 @@ impl SessionHandle {
 
     pub(super) fn close(&self, leave: Leave) -> Result<()> {
         let (reply, answer) = mpsc::sync_channel(1);
-        self.0.inbox.send(Message::Close(leave, reply)).map_err(|_| closed())?;
+        self.0.worker.sessions.lock().retain(|session| session.as_ptr() != Arc::as_ptr(&self.0));
+        self.0.worker.inbox.send(Message::Close(self.0.id.clone(), leave, reply)).map_err(|_| closed())?;
         let result = answer.recv_timeout(CANCEL_GRACE * 2);
         self.0.published.set_lost(Some(closed()));
         result
@@ -263,7 +288,7 @@ impl SessionHandle {
     }
 }
 
-impl Attendant for Shared {
+impl Attendant for Worker {
     fn attend(&self, goes_on: &dyn Fn() -> bool) -> Vec<u32> {
         let (reply, answer) = mpsc::sync_channel(1);
         drop(self.inbox.send(Message::Attend(reply)));

@@ -1,6 +1,7 @@
 //! The way to a board: the probe's lease, the connection through it, and making that connection again.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -52,6 +53,31 @@ impl Link {
         self.up = Some(Up { connection, cores: BTreeMap::from([(chip.core_index(), state)]) });
         (self.simulated, self.frozen) = (simulated, frozen);
         Ok(identity)
+    }
+
+    /// Attaches to another core through the same connection, unless that has been done.
+    pub fn join(&mut self, chip: &Chip) -> Result<()> {
+        let Up { connection, cores } = self.up.as_mut().ok_or_else(down)?;
+        if let Entry::Vacant(place) = cores.entry(chip.core_index()) {
+            let mut core = connection.lend(place.insert(CoreState::of_other_core(chip, &self.settings)?))?;
+            if let Err(error) = core.join(chip, &self.settings) {
+                cores.remove(&chip.core_index());
+                return Err(error);
+            }
+            core.pool_borrowed_bits(&mut self.borrowed_bits);
+        }
+        Ok(())
+    }
+
+    /// Undoes what attaching to one core did. The probe is closed with the last.
+    pub fn leave(&mut self, chip: &Chip, run: bool) -> Result<()> {
+        let Some(Up { connection, cores }) = self.up.as_mut().filter(|up| up.cores.len() > 1) else {
+            return self.detach(run);
+        };
+        let Some(mut state) = cores.remove(&chip.core_index()) else { return Ok(()) };
+        connection.lend(&mut state)?.detach(run)?;
+        // The cores may have shared a debug bit.
+        cores.values_mut().try_for_each(|state| connection.lend(state)?.set_debug_bits())
     }
 
     /// Attaches again. The lease must be held.
@@ -131,10 +157,12 @@ impl Lender for ToCore<'_> {
 
     fn with_probe(&mut self, work: &mut dyn FnMut(Probe) -> Result<()>) -> Result<()> {
         let link = &mut *self.link;
+        let attached = link.up.iter().flat_map(|up| up.cores.keys());
+        let attached: Vec<_> = attached.filter_map(|index| self.core.with_core(&index.to_string()).ok()).collect();
         let worked = link.detach(false).and_then(|()| work(link.claim.open(link.wiring)?.0));
-        let reattached = link.reattach(self.core);
+        let reattached = link.reattach(self.core).and_then(|_| attached.iter().try_for_each(|core| link.join(core)));
         link.failure = reattached.as_ref().err().cloned();
-        worked.and(reattached.and_then(|_| self.core()?.reset_and_halt()))
+        worked.and(reattached.and_then(|()| self.core()?.reset_and_halt()))
     }
 
     fn file(&self, extension: &str) -> Result<PathBuf> {

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::core_session::CoreSession;
+use super::cores::Parked;
 use super::link::{Link, ToCore};
 use super::status::{Published, Status};
 use crate::analysis::Target;
@@ -18,6 +19,8 @@ use crate::settings::Settings;
 use base::{Error, ErrorCode, Result};
 
 pub struct Session {
+    /// Of the session whose core calls now act on. None for a core that is only borrowed.
+    pub(super) id: Option<String>,
     pub settings: Arc<Settings>,
     pub(super) backend: Backend,
     pub(super) core: CoreSession,
@@ -26,6 +29,9 @@ pub struct Session {
     pub(super) notes: Vec<String>,
     /// The session is about to end, so the firmware's output is left in its buffers for the next one.
     pub(super) leaves_console: bool,
+    pub(super) parked: Vec<Parked>,
+    /// During work on all cores: whether it has reset the chip.
+    pub(super) was_reset: Option<bool>,
 }
 
 pub(super) enum Backend {

@@ -25,6 +25,10 @@ pub struct Status {
 }
 
 impl Status {
+    pub fn has_faulted(&self) -> bool {
+        self.stop.as_ref().is_some_and(|stop| stop.reason == Reason::Fault)
+    }
+
     /// Whether the firmware will do nothing more by itself. A lost link may come back; an ended session does not.
     pub fn is_over(&self) -> bool {
         self.lost.as_ref().map_or(self.stop.is_some(), |lost| lost.code == ErrorCode::NoSession)

@@ -22,7 +22,7 @@ pub enum Message {
     Work(Box<dyn FnOnce(&mut Session) + Send>),
     /// A wait has passed simulated time. The reply is the words to watch from now on.
     Attend(SyncSender<Vec<u32>>),
-    Close(Leave, SyncSender<Result<()>>),
+    Close(String, Leave, SyncSender<Result<()>>),
 }
 
 pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
@@ -34,7 +34,7 @@ pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
                 work(&mut session);
                 (pause, last_call) = (FIRST_POLL, Instant::now());
                 // Poll between calls, so that a stream of them cannot starve the console. A halted core needs no poll.
-                if session.is_halted() {
+                if session.is_halted() && session.parked.is_empty() {
                     last_poll = last_call;
                 }
                 if last_poll.elapsed() < POLL_WHILE_RUNNING {
@@ -46,8 +46,16 @@ pub fn serve(mut session: Session, inbox: &Receiver<Message>) {
                 last_call = Instant::now();
                 continue;
             }
-            Ok(Message::Close(leave, reply)) => {
-                let detached = contained(&mut session, |session| connect::detach(session, leave));
+            Ok(Message::Close(id, leave, reply)) => {
+                if let Err(ended) = session.select(&id) {
+                    drop(reply.send(Err(ended)));
+                    continue;
+                }
+                let detached = contained(&mut session, |session| connect::detach_core(session, leave));
+                if session.give_way() {
+                    drop(reply.send(detached));
+                    continue;
+                }
                 // Free the lease before replying, so that the caller can connect again at once.
                 drop(session);
                 return drop(reply.send(detached));
@@ -71,7 +79,12 @@ fn attend(session: &mut Session) -> Vec<u32> {
             break;
         }
     }
-    session.core.consoles.reader.words_to_watch()
+    let mut words = Vec::new();
+    let _ = session.on_each(|session| {
+        words.extend(session.core.consoles.reader.words_to_watch());
+        Ok(())
+    });
+    words
 }
 
 /// Runs one caller's work on a live link with an up-to-date state.
@@ -110,18 +123,27 @@ fn contained<T>(session: &mut Session, work: impl FnOnce(&mut Session) -> Result
 /// Looks after the link and the core between calls. True means that it is worth looking again at once.
 fn tend(session: &mut Session, idle: Duration) -> Result<bool> {
     if session.status().lost.is_some() {
-        session.core.consoles.poll_without_link();
+        session.on_each(|session| {
+            session.core.consoles.poll_without_link();
+            Ok(())
+        })?;
         return connect::reconnect(session, &Job::default()).map(|()| true);
     }
     if !session.link().is_some_and(Link::is_up) {
         return Ok(false);
     }
-    let core = &session.core;
-    let in_use = session.is_halted() || core.breakpoints.any_enabled() || core.run.is_stepping() || is_awaited(session);
+    let (mut in_use, mut is_busy) = (false, false);
+    session.on_each(|session| {
+        let core = &session.core;
+        in_use |=
+            session.is_halted() || core.breakpoints.any_enabled() || core.run.is_stepping() || is_awaited(session);
+        Ok(())
+    })?;
     if !in_use && session.settings.idle_timeout.is_some_and(|limit| idle > limit) {
         return connect::release_probe(session).map(|()| false);
     }
-    session.control()?.poll()
+    session.on_each(|session| session.control()?.poll().map(|busy| is_busy |= busy))?;
+    Ok(is_busy)
 }
 
 fn poll_interval(session: &Session, pause: Duration) -> Duration {
@@ -130,7 +152,7 @@ fn poll_interval(session: &Session, pause: Duration) -> Duration {
         POLL_WHILE_RUNNING
     } else if session.status().lost.is_some() {
         RETRY_LOST_LINK
-    } else if session.is_halted() || !session.link().is_some_and(Link::is_up) {
+    } else if session.is_halted() && session.parked.is_empty() || !session.link().is_some_and(Link::is_up) {
         POLL_WHILE_HALTED
     } else if is_awaited(session) {
         pause.min(POLL_WHILE_AWAITED)

@@ -34,19 +34,21 @@ const SYSTEM_REGISTERS: [AddressRange; 5] = [
 const DEBUG_REGISTERS: AddressRange = AddressRange::new(scs::DHCSR, 0x10);
 
 pub struct Request<'a> {
-    pub path: &'a Path,
     pub simulated: bool,
     /// More memory, such as external RAM or flash that the programs do not use.
     pub extra: &'a [AddressRange],
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 pub struct Written {
     pub file_bytes: usize,
     pub regions: Vec<Saved>,
     pub peripheral_registers: usize,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unreadable: Vec<AddressRange>,
+    /// The chip's other cores that it holds too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_cores: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -57,22 +59,87 @@ pub struct Saved {
     pub range: AddressRange,
 }
 
-/// Dumps a halted core.
-pub fn write(
-    target: &mut dyn Target,
-    programs: &Programs,
-    chip: &Chip,
-    request: &Request,
-    job: &Job,
-) -> Result<Written> {
+/// What has been read from halted cores, and is not yet in a file.
+#[derive(Default)]
+pub struct Capture {
+    description: Description,
+    threads: Vec<Thread>,
+    segments: Vec<Segment>,
+    written: Written,
+}
+
+impl Capture {
+    pub fn of(target: &mut dyn Target, programs: &Programs, chip: &Chip, request: &Request, job: &Job) -> Result<Self> {
+        let (description, stack) = describe(target, programs, chip)?;
+        let description = Description { simulated: request.simulated, ..description };
+        let mut capture = Self { description, threads: threads(&stack), ..Self::default() };
+        capture.read_memory(target, chip, memory_ranges(programs, chip, &stack, request.extra)?, job)?;
+        let (segments, count) = read_registers(target, chip, job)?;
+        capture.segments.extend(segments);
+        capture.written.peripheral_registers = count;
+        Ok(capture)
+    }
+
+    /// Adds another core of the same chip. Memory that both see is held once.
+    pub fn add_core(&mut self, target: &mut dyn Target, programs: &Programs, chip: &Chip, job: &Job) -> Result<()> {
+        let (description, stack) = describe(target, programs, chip)?;
+        let mut memory = memory_ranges(programs, chip, &stack, &[])?;
+        let held: Vec<_> = self.written.regions.iter().map(|saved| saved.range).collect();
+        memory.retain(|range| !held.iter().any(|held| held.intersection(*range) == Some(*range)));
+        self.read_memory(target, chip, memory, job)?;
+        let private = read_registers(target, chip, job)?.0.into_iter().filter(Segment::is_private);
+        let private = private.map(|segment| (segment.address, hex::encode(segment.bytes))).collect();
+        self.description.other_cores.push(Description {
+            private,
+            simulated: self.description.simulated,
+            ..description
+        });
+        self.written.other_cores.push(chip.core().name.clone());
+        Ok(())
+    }
+
+    fn read_memory(
+        &mut self,
+        target: &mut dyn Target,
+        chip: &Chip,
+        memory: Vec<AddressRange>,
+        job: &Job,
+    ) -> Result<()> {
+        let total: u64 = memory.iter().map(|range| u64::from(range.length)).sum();
+        let (mut segments, mut done) = (Vec::new(), 0);
+        for range in memory {
+            for offset in (0..range.length).step_by(CHUNK_BYTES as usize) {
+                job.check()?;
+                job.report("reading memory", done, Some(total));
+                let chunk = AddressRange::new(range.start() + offset, CHUNK_BYTES.min(range.length - offset));
+                if !append(target, &mut segments, chunk)? {
+                    self.written.unreadable.push(chunk);
+                }
+                done += u64::from(chunk.length);
+            }
+        }
+        self.written.regions.extend(segments.iter().map(|segment| Saved {
+            name: chip.region_at(segment.address).map(|region| region.name.clone()),
+            range: AddressRange::new(segment.address, segment.bytes.len() as u32),
+        }));
+        self.segments.extend(segments);
+        Ok(())
+    }
+
+    pub fn write(self, path: &Path) -> Result<Written> {
+        let file = elf_core::write(&self.description, &self.threads, &self.segments)?;
+        files::write_atomically(path, &file)?;
+        Ok(Written { file_bytes: file.len(), unreadable: joined(self.written.unreadable), ..self.written })
+    }
+}
+
+fn describe(target: &mut dyn Target, programs: &Programs, chip: &Chip) -> Result<(Description, Stack)> {
     let mut machine = Machine::new(target, programs);
     let stack = Frame::halted(&mut machine).and_then(|frame| Stack::from_frame(&mut machine, frame, MAX_FRAMES))?;
-    let memory = memory_ranges(programs, chip, &stack, request.extra)?;
     let mut description = Description {
         version: FORMAT_VERSION,
         device: Some(chip.name().into()),
         core: Some(chip.core().name.to_string()),
-        simulated: request.simulated,
         reset_by_debugger: machine.target.was_reset_by_debugger(),
         images: programs.iter().map(|program| identity(program)).collect(),
         ..Description::default()
@@ -81,44 +148,26 @@ pub fn write(
         let value = machine.register(register)?;
         description.registers.extend(value.map(|value| (register.to_string(), value)));
     }
+    Ok((description, stack))
+}
 
-    let total: u64 = memory.iter().map(|range| u64::from(range.length)).sum();
-    let (mut segments, mut unreadable, mut done) = (Vec::new(), Vec::new(), 0);
-    for range in memory {
-        for offset in (0..range.length).step_by(CHUNK_BYTES as usize) {
-            job.check()?;
-            job.report("reading memory", done, Some(total));
-            let chunk = AddressRange::new(range.start() + offset, CHUNK_BYTES.min(range.length - offset));
-            if !append(target, &mut segments, chunk)? {
-                unreadable.push(chunk);
-            }
-            done += u64::from(chunk.length);
-        }
-    }
-    let name = |segment: &Segment| chip.region_at(segment.address).map(|region| region.name.clone());
-    let regions = segments
-        .iter()
-        .map(|it| Saved { name: name(it), range: AddressRange::new(it.address, it.bytes.len() as u32) })
-        .collect();
-
+/// The boot vectors and the memory-mapped registers, with a count of the latter.
+fn read_registers(target: &mut dyn Target, chip: &Chip, job: &Job) -> Result<(Vec<Segment>, usize)> {
+    let (mut segments, mut count) = (Vec::new(), 0);
     if chip.region_at(0).is_none() {
         append(target, &mut segments, BOOT_VECTORS)?;
     }
-    let mut peripheral_registers = 0;
     for run in register_runs(target, chip)? {
         job.check()?;
         if append(target, &mut segments, run)? {
-            peripheral_registers += run.length as usize / 4;
+            count += run.length as usize / 4;
             continue;
         }
         for offset in (0..run.length).step_by(4) {
-            peripheral_registers +=
-                usize::from(append(target, &mut segments, AddressRange::new(run.start() + offset, 4))?);
+            count += usize::from(append(target, &mut segments, AddressRange::new(run.start() + offset, 4))?);
         }
     }
-    let file = elf_core::write(&description, &threads(&stack), &segments)?;
-    files::write_atomically(request.path, &file)?;
-    Ok(Written { file_bytes: file.len(), regions, peripheral_registers, unreadable: joined(unreadable) })
+    Ok((segments, count))
 }
 
 /// False if the range cannot be read.

@@ -6,7 +6,7 @@ mod elf_core;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use capture::{Request, Written, write};
+pub use capture::{Capture, Request, Written};
 use probe_rs::{CoreDump, RegisterId};
 use probe_rs_debug::DebugRegisters;
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,11 @@ struct Description {
     #[serde(default)]
     images: Vec<ImageIdentity>,
     registers: BTreeMap<String, u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    other_cores: Vec<Description>,
+    /// For one of `other_cores`: what it alone sees, in hex by address. The file's segments are the first core's view.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    private: BTreeMap<u32, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -47,6 +52,13 @@ struct ImageIdentity {
 struct Segment {
     address: u32,
     bytes: Vec<u8>,
+}
+
+impl Segment {
+    /// Whether each core has its own here: the boot vectors, and the private peripheral bus.
+    fn is_private(&self) -> bool {
+        self.address == 0 || self.address >= 0xE000_0000
+    }
 }
 
 /// A core at one moment. It cannot run or be written to.
@@ -120,6 +132,22 @@ impl Dump {
     /// Which of the device's cores it is of.
     pub fn core(&self) -> Option<&str> {
         self.description.core.as_deref()
+    }
+
+    /// Shows the dump as the core of this name saw it.
+    pub fn choose_core(&mut self, name: &str) -> Result<()> {
+        let Some(first) = self.description.core.clone().filter(|first| first != name) else { return Ok(()) };
+        let mut others = std::mem::take(&mut self.description.other_cores).into_iter();
+        self.description = others.find(|other| other.core.as_deref() == Some(name)).ok_or_else(|| {
+            Error::invalid_argument(format!("the dump holds only the {first}, not the {name}"))
+                .hint("Leave `core` out.")
+        })?;
+        self.segments.retain(|segment| !segment.is_private());
+        for (address, digits) in std::mem::take(&mut self.description.private) {
+            let bytes = hex::decode(digits).map_err(|cause| not_a_dump(format!("the dump is damaged ({cause})")))?;
+            self.segments.push(Segment { address, bytes });
+        }
+        Ok(())
     }
 
     pub fn simulated(&self) -> bool {

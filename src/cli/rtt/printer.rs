@@ -98,6 +98,7 @@ impl View {
     fn print(&mut self, console: &Console, mut cursor: Cursor, progress: &Progress) -> io::Result<Printed> {
         let Progress { reached, matched, end } = progress;
         let started = Instant::now();
+        self.screens.iter_mut().for_each(|screen| screen.labels = console.labels());
         loop {
             let to = end.get().copied().unwrap_or_else(|| console.end());
             let mut records = console.records(cursor, to).map_err(io::Error::other)?;

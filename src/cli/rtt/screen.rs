@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::clock;
 use crate::cli::report::json_for_terminal;
-use crate::console::{Detail, Level, Logged, Received, Record, Source};
+use crate::console::{Detail, Labels, Level, Logged, Received, Record, Source};
 use base::text::for_terminal;
 
 /// An unfinished line, such as a prompt, is shown after this long. Waiting keeps colour codes in one piece.
@@ -64,12 +64,21 @@ pub struct Screen {
     mid_line: Option<Source>,
     /// Lines are labelled once there has been more than one.
     sources: BTreeSet<Source>,
+    pub labels: Labels,
 }
 
 impl Screen {
     pub fn new(out: impl Write + Send + 'static, aside: Option<Box<dyn Write + Send>>, layout: Layout) -> Self {
         let out = Box::new(io::BufWriter::new(out));
-        Self { out, aside, layout, unfinished: BTreeMap::new(), mid_line: None, sources: BTreeSet::new() }
+        Self {
+            out,
+            aside,
+            layout,
+            unfinished: BTreeMap::new(),
+            mid_line: None,
+            sources: BTreeSet::new(),
+            labels: Labels::default(),
+        }
     }
 
     pub fn show(&mut self, record: &Record) -> io::Result<()> {
@@ -163,7 +172,10 @@ impl Screen {
         let line = JsonLine {
             time: clock::date_and_time(received.unix_micros),
             simulated_ms: received.simulated.map(crate::clock::milliseconds),
-            source: source.to_string(),
+            source: match source {
+                Source::OtherCore => self.labels.of(source, true).trim_matches(['[', ']', ' ']).into(),
+                _ => source.to_string(),
+            },
             text,
             level: logged.level,
             timestamp: logged.timestamp.as_deref(),
@@ -176,7 +188,7 @@ impl Screen {
 
     fn start_line(&mut self, received: Received, source: Source) -> io::Result<()> {
         self.end_line()?;
-        let label = if self.sources.len() > 1 { format!("[{source}] ") } else { String::new() };
+        let label = self.labels.of(source, self.sources.len() > 1);
         match self.time(received) + &label {
             prefix if prefix.is_empty() => Ok(()),
             prefix => write!(self.out, "{}", self.style().dim().apply_to(prefix)),

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::session::SessionOnly;
 use crate::analysis::fault::Diagnosis;
 use crate::limits;
 use crate::mcp::reports::stacks::cut_diagnosis;
@@ -114,14 +113,28 @@ struct RunArgs {
     wait_for_stop_ms: Option<u64>,
     /// Stop here: function, file:line or *address
     to: Option<String>,
+    #[serde(default)]
+    all_cores: bool,
 }
 
 fn resume(call: &Call, args: RunArgs) -> Result<Moved> {
-    moving(call, &args.session_id, args.wait_for_stop_ms.unwrap_or(DEFAULT_WAIT_MS), Motion::Continue { to: args.to })
+    moving(
+        call,
+        &args.session_id,
+        args.wait_for_stop_ms.unwrap_or(DEFAULT_WAIT_MS),
+        Motion::Continue { to: args.to }.of_all_cores(args.all_cores),
+    )
 }
 
-fn halt(call: &Call, args: SessionOnly) -> Result<Moved> {
-    moving(call, &args.session_id, 0, Motion::Halt)
+#[derive(Deserialize, JsonSchema)]
+struct HaltArgs {
+    session_id: Option<String>,
+    #[serde(default)]
+    all_cores: bool,
+}
+
+fn halt(call: &Call, args: HaltArgs) -> Result<Moved> {
+    moving(call, &args.session_id, 0, Motion::Halt.of_all_cores(args.all_cores))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -129,10 +142,13 @@ struct ResetArgs {
     session_id: Option<String>,
     /// Default true
     halt: Option<bool>,
+    /// Halt both
+    #[serde(default)]
+    all_cores: bool,
 }
 
 fn reset(call: &Call, args: ResetArgs) -> Result<Moved> {
-    moving(call, &args.session_id, 0, Motion::Reset { halt: args.halt.unwrap_or(true) })
+    moving(call, &args.session_id, 0, Motion::Reset { halt: args.halt.unwrap_or(true) }.of_all_cores(args.all_cores))
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -76,7 +76,7 @@ struct ConnectArgs {
     /// Hold NRST; restarts the firmware
     #[serde(default)]
     under_reset: bool,
-    /// Of a dual-core chip
+    /// Of a dual-core chip; each has its own session
     core: Option<String>,
     ap_id: Option<u8>,
     svd: Option<PathBuf>,
@@ -104,6 +104,9 @@ pub fn probe_of(probe: Option<String>, serial: Option<String>) -> Result<Option<
 struct SessionState {
     session_id: String,
     device: String,
+    /// Of a dual-core chip.
+    #[serde(rename = "core", skip_serializing_if = "Option::is_none")]
+    core_name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     probe: Option<String>,
     simulated: bool,
@@ -118,6 +121,7 @@ struct SessionState {
 
 fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
     Ok(SessionState {
+        core_name: (handle.chip().cores().len() > 1).then(|| handle.chip().core().name.clone()),
         session_id: handle.id().into(),
         device: handle.chip().name().into(),
         probe: handle.probe_name().map(Into::into),

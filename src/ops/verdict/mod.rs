@@ -117,6 +117,20 @@ impl Verdict {
         Self { ok, outcome, status, diagnosis, exit_code, warnings, not_simulated: Vec::new() }
     }
 
+    /// Takes in the verdict on the chip's other core, which has this `name`. A crash there fails the run too.
+    fn add_other_core(&mut self, name: &str, other: Self) {
+        let has_failed = other.outcome == Outcome::Fault || other.exit_code.is_some_and(|code| code != 0);
+        let of_other = |text: &str| format!("On the {name}: {text}");
+        let news = other.warnings.iter().filter(|warning| !self.warnings.contains(warning)).map(|it| of_other(it));
+        self.warnings.extend(news.collect::<Vec<_>>());
+        let Some(mut diagnosis) = other.diagnosis.filter(|_| has_failed) else { return };
+        diagnosis.summary = of_other(&diagnosis.summary);
+        match self.outcome {
+            Outcome::Fault | Outcome::NotSimulated => self.warnings.push(diagnosis.summary),
+            _ => (self.ok, self.outcome, self.diagnosis) = (false, Outcome::Fault, Some(diagnosis)),
+        }
+    }
+
     /// The diagnosis, if it blames the firmware.
     pub fn fault(&self) -> Option<&Diagnosis> {
         self.diagnosis.as_ref().filter(|diagnosis| diagnosis.is_crash() || self.outcome == Outcome::Fault)

@@ -7,7 +7,7 @@ use super::{Ending, Evidence, Verdict, handlers, look, simulator};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::console::Cursor;
 use crate::ops::describe;
-use crate::session::{Reason, SessionHandle, Status, Stop};
+use crate::session::{Reason, SessionHandle, State, Status, Stop};
 use base::{Error, Job, Result};
 
 /// How long firmware must stay healthy after the awaited text.
@@ -20,7 +20,9 @@ const RESETS_THAT_END_A_WAIT: u64 = 5;
 const BETWEEN_REVIEWS: Duration = Duration::from_secs(10);
 
 pub struct Watch<'a> {
-    handle: &'a SessionHandle,
+    handle: SessionHandle,
+    /// The watches of the chip's other cores that have sessions.
+    others: Vec<Self>,
     job: &'a Job,
     earlier_resets: u64,
     halts_only_on_suspicion: bool,
@@ -31,10 +33,16 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     /// Judges the whole run, from when the debugger last started the firmware or attached to it.
-    pub fn of_run(handle: &'a SessionHandle, job: &'a Job) -> Self {
+    pub fn of_run(handle: &SessionHandle, job: &'a Job) -> Self {
+        let others = handle.others().iter().map(|other| Self::of_core(other, job).unobtrusive()).collect();
+        Self { others, ..Self::of_core(handle, job) }
+    }
+
+    fn of_core(handle: &SessionHandle, job: &'a Job) -> Self {
         let next_look = handle.clock().now() + BETWEEN_LOOKS;
         Self {
-            handle,
+            handle: handle.clone(),
+            others: Vec::new(),
             job,
             earlier_resets: 0,
             halts_only_on_suspicion: false,
@@ -57,8 +65,10 @@ impl<'a> Watch<'a> {
 
     /// Forgives a single reset before now. A loop stays a failure, however little of it this watch sees.
     #[must_use]
-    pub fn resumed(self) -> Self {
-        let earlier = Self::resets(self.handle);
+    pub fn resumed(mut self) -> Self {
+        // Whoever resumes one core knows of a crash that the other has already had.
+        self.others.retain(|other| !other.handle.status().has_faulted());
+        let earlier = Self::resets(&self.handle);
         self.after_resets(if earlier < resets::LOOP { earlier } else { 0 })
     }
 
@@ -76,15 +86,24 @@ impl<'a> Watch<'a> {
 
     /// Why the link is down, unless it is up or the firmware has switched the simulated debug port off.
     pub fn cut_off(&self) -> Option<Error> {
-        self.handle.status().lost.filter(|_| !simulator::debug_port_is_off(self.handle))
+        self.handle.status().lost.filter(|_| !simulator::debug_port_is_off(&self.handle))
     }
 
     /// Whether there is no point in waiting longer. Call it as often as you like: it uses the probe only now and then.
     pub fn is_over(&mut self) -> bool {
-        if self.handle.status().is_over() {
-            return true;
-        }
-        if self.handle.clock().now() < self.next_look || self.cut_off().is_some() {
+        self.handle.status().is_over() || self.looks_over() || self.others.iter_mut().any(Self::has_crashed)
+    }
+
+    /// Another core may stand at a breakpoint, or have exited, while this one goes on.
+    fn has_crashed(&mut self) -> bool {
+        let status = self.handle.status();
+        self.earlier_resets = Self::resets(&self.handle);
+        status.has_faulted() || status.stop.is_none() && status.state != State::NotStarted && self.looks_over()
+    }
+
+    fn looks_over(&mut self) -> bool {
+        let is_unstarted = self.handle.status().state == State::NotStarted;
+        if self.handle.clock().now() < self.next_look || self.cut_off().is_some() || is_unstarted {
             return false;
         }
         let has_failed = self.has_failed().unwrap_or(false);
@@ -93,7 +112,7 @@ impl<'a> Watch<'a> {
     }
 
     fn has_failed(&mut self) -> Result<bool> {
-        let (handle, job) = (self.handle, self.job);
+        let (handle, job) = (&self.handle, self.job);
         if Self::resets(handle) >= self.earlier_resets + RESETS_THAT_END_A_WAIT || simulator::lacks_wait_states(handle)
         {
             return Ok(true);
@@ -115,7 +134,37 @@ impl<'a> Watch<'a> {
 
     /// Fails only if the link is lost, or the job cancelled.
     pub fn verdict(&self, ending: Ending) -> Result<Verdict> {
-        let (handle, job, mut warnings) = (self.handle, self.job, Vec::new());
+        let mut verdict = self.verdict_of_core(ending)?;
+        for other in self.others.iter().filter(|_| self.cut_off().is_none()) {
+            let name = format!("{} (session {})", other.handle.chip().core().name, other.handle.id());
+            if other.handle.status().state == State::NotStarted {
+                verdict.warnings.push(format!("The {name} has not been started."));
+                continue;
+            }
+            // The chip's resets are judged once, with this core.
+            let watch = Self::of_core(&other.handle, self.job).after_resets(Self::resets(&other.handle));
+            verdict.add_other_core(&name, watch.unobtrusive().verdict_of_core(Ending::Elapsed)?);
+        }
+        Ok(verdict)
+    }
+
+    fn verdict_of_core(&self, ending: Ending) -> Result<Verdict> {
+        if self.handle.status().state == State::NotStarted {
+            let (status, resets) = (
+                self.handle.status(),
+                Resets::of(&self.handle).after(u64::MAX, &describe::programs(&self.handle, self.job)?),
+            );
+            let warnings = vec![format!("The {} has not been started.", self.handle.chip().core().name)];
+            return Ok(Verdict::of(Evidence {
+                ending,
+                status,
+                diagnosis: None,
+                resets,
+                reset_after_match: false,
+                warnings,
+            }));
+        }
+        let (handle, job, mut warnings) = (&self.handle, self.job, Vec::new());
         let reset_after_match = matches!(ending, Ending::Matched(end) if self.resets_after_match(end)?);
         let diagnosis = match self.diagnosis(&mut warnings) {
             Err(lost) if matches!(ending, Ending::Matched(_)) && self.cut_off().is_some() => {
@@ -135,7 +184,7 @@ impl<'a> Watch<'a> {
 
     /// Lets the firmware run on after the text that ends at `end`, and says whether it reset.
     fn resets_after_match(&self, end: Cursor) -> Result<bool> {
-        let (handle, before) = (self.handle, Self::resets(self.handle));
+        let (handle, before) = (&self.handle, Self::resets(&self.handle));
         let deadline = handle.clock().deadline(AFTER_MATCH);
         handle.awaiting(|| -> Result<()> {
             while !deadline.has_passed() && !handle.status().is_over() {
@@ -150,7 +199,7 @@ impl<'a> Watch<'a> {
     }
 
     fn diagnosis(&self, warnings: &mut Vec<String>) -> Result<Option<Diagnosis>> {
-        let (handle, job) = (self.handle, self.job);
+        let (handle, job) = (&self.handle, self.job);
         let Status { stop, lost, .. } = handle.status();
         if let Some(stop) = stop.filter(|_| lost.is_none()) {
             let is_wanted = !self.halts_only_on_suspicion || may_be_a_crash(&stop);
@@ -177,9 +226,9 @@ impl<'a> Watch<'a> {
     }
 
     fn examine_handler(&self, earlier: Option<Diagnosis>, warnings: &mut Vec<String>) -> Result<Option<Diagnosis>> {
-        let stuck = self.handle.awaiting(|| handlers::examine(self.handle, warnings, self.job))?;
+        let stuck = self.handle.awaiting(|| handlers::examine(&self.handle, warnings, self.job))?;
         match stuck {
-            None if self.handle.status().stop.is_some() => look::diagnose(self.handle, self.job).map(Some),
+            None if self.handle.status().stop.is_some() => look::diagnose(&self.handle, self.job).map(Some),
             _ => Ok(stuck.or(earlier)),
         }
     }

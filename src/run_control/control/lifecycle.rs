@@ -1,7 +1,7 @@
 //! What a session does around attaching, flashing and leaving, and between calls.
 
 use super::Control;
-use crate::run_control::{Reason, Stop, halts};
+use crate::run_control::{Reason, State, Stop, halts};
 use base::Result;
 
 impl Control<'_> {
@@ -9,6 +9,9 @@ impl Control<'_> {
     pub fn catch_up(&mut self) -> Result<()> {
         self.run.diagnosis = None;
         self.arm()?;
+        if self.is_found_unstarted()? {
+            return Ok(());
+        }
         if !self.target.core.is_halted() {
             self.run.found_running();
             return self.update().map(drop);
@@ -35,18 +38,22 @@ impl Control<'_> {
         self.run.abandon_step();
         let drained = self.consoles.if_wanted(&mut self.target.core, |reader, link| reader.detach(link));
         let disarmed = self.breakpoints.disarm(&mut self.target);
-        let halted = if halt { self.target.core.halt() } else { Ok(()) };
+        let halted = if halt && self.run.shown() != State::NotStarted { self.target.core.halt() } else { Ok(()) };
         drained.and(disarmed).and(halted)
     }
 
-    /// Makes ready for a run from the reset vector, where the core is halted.
-    pub fn after_caught_reset(&mut self, why: &str) -> Result<()> {
+    pub(super) fn ready_for_first_instruction(&mut self, why: &str) -> Result<()> {
         self.run.abandon_step();
         *self.target.hidden_inline_frames = 0;
         self.target.core.ignore_resets();
         self.target.core.note_reset(true);
         self.breakpoints.after_reset(&mut self.target)?;
-        self.consoles.if_wanted(&mut self.target.core, |reader, link| reader.before_release(link, why))?;
+        self.consoles.if_wanted(&mut self.target.core, |reader, link| reader.before_release(link, why))
+    }
+
+    /// Makes ready for a run from the reset vector, where the core is halted.
+    pub fn after_caught_reset(&mut self, why: &str) -> Result<()> {
+        self.ready_for_first_instruction(why)?;
         let pc = self.target.pc()?;
         self.halted_by_reset(Stop {
             location: Some(self.target.programs.location(pc)),
@@ -67,7 +74,9 @@ impl Control<'_> {
             core.observe()?;
         }
         Ok(self.update()?
-            || !self.is_halted() && self.consoles.if_wanted(&mut self.target.core, |reader, link| reader.poll(link))?)
+            || !self.is_halted()
+                && self.run.shown() != State::NotStarted
+                && self.consoles.if_wanted(&mut self.target.core, |reader, link| reader.poll(link))?)
     }
 
     /// Brings the published state up to date before a call.

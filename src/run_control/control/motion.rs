@@ -109,8 +109,14 @@ impl Control<'_> {
 
     /// Acts on the state that was last read. True if that was a halt which we have dealt with.
     pub(super) fn update(&mut self) -> Result<bool> {
+        if self.run.shown() == State::NotStarted {
+            return self.follow_start();
+        }
         if self.target.core.take_reset() {
             self.after_unexpected_reset()?;
+            if self.is_found_unstarted()? {
+                return Ok(false);
+            }
         }
         if self.target.core.has_run() {
             self.run.is_in_standby = None;

@@ -2,12 +2,12 @@
 
 use super::Control;
 use crate::run_control::step::{StepMode, Stepping};
-use crate::run_control::{Reason, Stop};
+use crate::run_control::{Reason, State, Stop};
 use base::{Error, ErrorCode, Result};
 
 impl Control<'_> {
     pub fn halt(&mut self) -> Result<()> {
-        if self.is_halted() {
+        if self.is_halted() || self.halts_on_start(true) {
             return Ok(());
         }
         self.target.policy.check_halt("halting the core")?;
@@ -17,7 +17,7 @@ impl Control<'_> {
     }
 
     pub fn resume(&mut self) -> Result<()> {
-        if !self.is_halted() {
+        if self.halts_on_start(false) || !self.is_halted() {
             return Ok(());
         }
         self.prepare_to_run()?;
@@ -27,6 +27,7 @@ impl Control<'_> {
     /// Starts a step. Its end is published like any other stop.
     pub fn step(&mut self, mode: StepMode) -> Result<()> {
         self.target.policy.check_halt("stepping")?;
+        self.check_started()?;
         if !self.is_halted() {
             return Err(Error::new(ErrorCode::TargetRunning, "the core is running"));
         }
@@ -53,19 +54,28 @@ impl Control<'_> {
                 format!("`{place}` has {} copies, and {spare} comparators are free", targets.len()),
             ));
         }
+        self.check_started()?;
         self.halt()?;
         let origin = self.target.pc()?;
         self.begin(Stepping::running_to(origin, targets))
     }
 
-    pub fn reset(&mut self, halt: bool) -> Result<()> {
+    fn check_started(&self) -> Result<()> {
+        if self.run.shown() == State::NotStarted {
+            let message = format!("the {} has not been started", self.target.chip.core().name);
+            return Err(Error::new(ErrorCode::TargetRunning, message)
+                .hint("The other core's firmware starts it. Set a breakpoint here, and run that core."));
+        }
+        Ok(())
+    }
+
+    /// What must hold, and be done, before a reset.
+    pub fn prepare_to_reset(&mut self, halt: bool) -> Result<()> {
         self.target.policy.check_halt("resetting the chip")?;
         if !halt {
             self.may_start.clone()?;
         }
-        self.consoles.drain(&mut self.target.core)?;
-        self.restart("reset")?;
-        if halt { Ok(()) } else { self.resume() }
+        self.consoles.drain(&mut self.target.core)
     }
 
     /// Resets the chip and halts it at its reset vector. `why` marks the place in the console.
@@ -80,6 +90,7 @@ impl Control<'_> {
             return Ok(false);
         }
         self.target.policy.check_halt("halting the core to read its registers")?;
+        self.check_started()?;
         self.halt_core()?;
         if self.is_halted() {
             return Ok(false);
