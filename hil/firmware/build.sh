@@ -12,6 +12,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 build() {
   local output=$1 chip=$2 family flash ram compiler=arm-none-eabi-gcc
   local core=(-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16) sources=() flags=() startup=(common/startup.c)
+  local starts=()
   shift 2
   case $chip in
     STM32F401RE) family=F4 flash=512K ram=96K ;;
@@ -21,6 +22,10 @@ build() {
     STM32F103C8) family=F1 flash=64K ram=20K core=(-mcpu=cortex-m3) ;;
     STM32F103RB) family=F1 flash=128K ram=20K core=(-mcpu=cortex-m3) ;;
     STM32G071RB) family=G0 flash=128K ram=32K core=(-mcpu=cortex-m0plus) ;;
+    STM32H745ZI) family=H7 flash=1024K ram=128K core=(-mcpu=cortex-m7 -mfloat-abi=hard -mfpu=fpv5-d16) ;;
+    STM32H745ZI:cm4) family=H7 flash=1024K ram=128K starts=(0x08100000 0x10000000) ;;
+    STM32WL55JC) family=WL flash=128K ram=32K core=(-mcpu=cortex-m4) ;;
+    STM32WL55JC:cm0p) family=WL flash=128K ram=16K core=(-mcpu=cortex-m0plus) starts=(0x08020000 0x20008000) ;;
     *) echo "unknown chip $chip" >&2 && return 2 ;;
   esac
   for argument in "$@"; do
@@ -37,6 +42,7 @@ build() {
     "-DSTM32$family" "-ffile-prefix-map=$here=hil/firmware" "${flags[@]}")
   local link=(-nostartfiles --specs=nano.specs --specs=nosys.specs "-Wl,--gc-sections,--no-warn-rwx-segments"
     "-Wl,--defsym=FLASH_SIZE=$flash,--defsym=RAM_SIZE=$ram")
+  [[ ${#starts[@]} == 0 ]] || link+=("-Wl,--defsym=FLASH_START=${starts[0]},--defsym=RAM_START=${starts[1]}")
   [[ " ${flags[*]}" == *" -T"* ]] || link+=(-Tcommon/link.ld)
 
   if [[ $compiler == clang ]]; then

@@ -20,6 +20,7 @@ mod pace;
 mod peripherals;
 pub mod pins;
 mod probe;
+mod second_core;
 mod server;
 mod signals;
 mod soc;

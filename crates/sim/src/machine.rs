@@ -13,6 +13,7 @@ use crate::logs::Logs;
 use crate::memory::Memory;
 use crate::observations::{DebugPortOff, Moment, Observations, ResetCause, Unmodelled};
 use crate::options::Options;
+use crate::second_core::OtherCore;
 use crate::signals::PowerMode;
 use crate::soc::{Peripherals, Soc, SocState};
 use crate::time::{Time, earliest};
@@ -42,6 +43,7 @@ pub enum ResetDriver {
 #[derive(Clone, PartialEq)]
 pub struct MachineState {
     pub(crate) cpu: Cpu,
+    pub(crate) other_core: Option<Box<OtherCore>>,
     pub(crate) memory: Memory,
     pub(crate) soc: SocState,
     pub(crate) debug_port: DebugPort,
@@ -64,6 +66,7 @@ impl Machine {
         let chip = Arc::new(Description::new(device, options));
         let state = MachineState {
             cpu: Cpu::new(device.core()),
+            other_core: OtherCore::of(device),
             memory: device.memory(&chip.options),
             soc: SocState::new(&chip),
             debug_port: DebugPort::new(device.family.has_jtag),
@@ -74,6 +77,7 @@ impl Machine {
         let mut machine = Machine { chip, state, logs: Logs::default(), trace: None, cache: Box::default() };
         machine.with_soc(|soc| device.program_factory_data(&soc.chip.options, &mut soc.memory));
         machine.reset(ResetCause::PowerOn);
+        machine.follow_core();
         machine.logs = Logs::default();
         machine
     }
@@ -103,7 +107,7 @@ impl Machine {
     }
 
     /// Lends the core its bus.
-    fn with_core<R>(&mut self, action: impl FnOnce(&mut Cpu, &mut Bus) -> R) -> R {
+    pub fn with_core<R>(&mut self, action: impl FnOnce(&mut Cpu, &mut Bus) -> R) -> R {
         let MachineState { cpu, memory, soc, .. } = &mut self.state;
         let devices = &mut Peripherals { chip: &self.chip, state: soc, logs: &mut self.logs };
         action(
@@ -126,7 +130,7 @@ impl Machine {
             if *work == 0 {
                 return false;
             }
-            let stop = self.state.soc.deadline().map_or(end, |deadline| deadline.min(end));
+            let stop = earliest(self.state.soc.deadline(), self.next_turn()).map_or(end, |next| next.min(end));
             self.run_core(stop, work);
             *work = work.saturating_sub(WORK_PER_EVENT);
             self.with_soc(|soc| soc.catch_up());
@@ -135,7 +139,7 @@ impl Machine {
         true
     }
 
-    fn run_core(&mut self, stop: Time, work: &mut u64) {
+    pub fn run_core(&mut self, stop: Time, work: &mut u64) {
         let MachineState { cpu, memory, soc, .. } = &mut self.state;
         if soc.core_clock.hz() == 0 {
             return soc.core_clock.wait_until(stop);
@@ -153,22 +157,27 @@ impl Machine {
     pub fn next_activity(&self) -> Option<Time> {
         let MachineState { cpu, memory, soc, .. } = &self.state;
         let idle = cpu.idle_cycles(memory).filter(|_| soc.core_clock.hz() > 0);
-        earliest(idle.map(|idle| soc.core_clock.time_at(cpu.port.cycles().saturating_add(idle))), soc.deadline())
+        earliest(idle.map(|idle| soc.core_clock.time_at(cpu.port.cycles().saturating_add(idle))), earliest(soc.deadline(), self.next_turn()))
     }
 
     /// Carries out a reset that has been asked for, and follows the core into or out of a halt or a low-power mode.
     pub fn follow_core(&mut self) {
+        if self.state.soc.wires.core != 0 {
+            return;
+        }
+        self.follow_second_core();
         let by_software = self.state.cpu.take_reset_request().then_some(ResetCause::Software);
         if let Some(cause) = self.state.soc.wires.reset_request.take().or(by_software)
             && !self.is_held()
         {
             self.reset(cause);
+            self.follow_second_core();
         }
         let MachineState { cpu, memory, soc, .. } = &mut self.state;
         let (wires, is_halted) = (&mut soc.wires, cpu.state() == State::Halted);
         let power_mode = match cpu.state() {
             State::DeepSleep if wires.power_mode == PowerMode::Standby => PowerMode::Standby,
-            State::DeepSleep if cpu.idle_cycles(memory) == Some(0) => PowerMode::Run,
+            State::DeepSleep if cpu.idle_cycles(memory) == Some(0) || wires.second_core_is_awake => PowerMode::Run,
             State::DeepSleep if wires.deep_sleep_is_standby => PowerMode::Standby,
             State::DeepSleep => PowerMode::Stop,
             _ => PowerMode::Run,
@@ -178,6 +187,7 @@ impl Machine {
             (wires.power_mode, wires.is_halted, wires.changed) = (power_mode, is_halted, true);
             self.logs.recorder.note_halted(is_halted, soc.now());
             self.with_soc(|soc| soc.settle());
+            self.follow_second_core();
         }
     }
 
@@ -209,7 +219,9 @@ impl Machine {
             *debug_port = DebugPort::new(device.family.has_jtag);
         }
         self.with_soc(|soc| soc.reset(cause));
-        self.with_core(|cpu, bus| cpu.reset(bus, if debug_loses_power { Reset::PowerOn } else { Reset::System }));
+        let kind = if debug_loses_power { Reset::PowerOn } else { Reset::System };
+        self.with_core(|cpu, bus| cpu.reset(bus, kind));
+        self.reset_second_core(kind);
         if self.is_held() {
             self.state.cpu.hold_in_reset();
         } else {
@@ -218,7 +230,7 @@ impl Machine {
         }
     }
 
-    fn is_held(&self) -> bool {
+    pub fn is_held(&self) -> bool {
         !self.is_powered() || self.reset_is_low()
     }
 

@@ -29,7 +29,7 @@ pub struct Polled(Board);
 struct Signs {
     halts: u64,
     resets: u64,
-    is_locked_up: bool,
+    locked_up: usize,
     is_in_standby: bool,
     is_reachable: bool,
     serial_bytes: u64,
@@ -41,10 +41,11 @@ impl Signs {
     fn of(machine: &mut Machine, watched: &[u32]) -> Signs {
         let watched = watched.iter().map(|&address| machine.peek(address)).collect();
         let cpu = &machine.state.cpu;
+        let cores = || [cpu].into_iter().chain(machine.state.other_core.as_ref().map(|other| &other.cpu));
         Signs {
-            halts: cpu.halt_count(),
+            halts: cores().map(|cpu| cpu.halt_count()).sum(),
             resets: machine.logs.resets,
-            is_locked_up: cpu.state() == State::LockedUp,
+            locked_up: cores().filter(|cpu| cpu.state() == State::LockedUp).count(),
             is_in_standby: machine.state.soc.wires.power_mode == PowerMode::Standby,
             is_reachable: machine.answers_swd(),
             serial_bytes: machine.logs.serial.end(),

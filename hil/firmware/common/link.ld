@@ -1,8 +1,8 @@
-/* One layout for every chip. The build defines FLASH_SIZE and RAM_SIZE. */
+/* One layout for every chip. The build defines FLASH_SIZE and RAM_SIZE, and for a second core where they start. */
 MEMORY
 {
-  FLASH (rx) : ORIGIN = 0x08000000, LENGTH = FLASH_SIZE
-  RAM (rwx) : ORIGIN = 0x20000000, LENGTH = RAM_SIZE
+  FLASH (rx) : ORIGIN = DEFINED(FLASH_START) ? FLASH_START : 0x08000000, LENGTH = FLASH_SIZE
+  RAM (rwx) : ORIGIN = DEFINED(RAM_START) ? RAM_START : 0x20000000, LENGTH = RAM_SIZE
 }
 
 ENTRY(Reset_Handler)

@@ -32,6 +32,13 @@ impl Default for MemoryPort {
     }
 }
 
+impl MemoryPort {
+    /// Where an access to this register goes on the bus, if it does.
+    pub fn target_of(&self, register: u8) -> Option<u32> {
+        (register == DRW || BANKED.contains(&register)).then_some(self.address)
+    }
+}
+
 impl Machine {
     pub(super) fn memory_port_register(&mut self, register: u8, value: Option<u32>) -> Result<u32, Refusal> {
         let port = &mut self.state.debug_port.memory_port;

@@ -3,9 +3,11 @@
 //! It belongs to the chip and speaks only SWD, so any kind of probe can stand before it.
 
 mod memory_port;
+mod ports;
 mod wire;
 
 use self::memory_port::MemoryPort;
+use self::ports::MOST_PORTS;
 use self::wire::{Phase, Wire};
 use crate::machine::Machine;
 use crate::options::ReadProtection;
@@ -45,12 +47,15 @@ pub struct DebugPort {
     control: u32,
     select: u32,
     last_read: u32,
+    /// The registers of the access port that was last used, and those of each as it was left.
     memory_port: MemoryPort,
+    last_port: usize,
+    ports: [MemoryPort; MOST_PORTS],
 }
 
 impl DebugPort {
     pub fn new(has_jtag: bool) -> DebugPort {
-        DebugPort { wire: Wire::new(has_jtag), control: 0, select: 0, last_read: 0, memory_port: MemoryPort::default() }
+        DebugPort { wire: Wire::new(has_jtag), control: 0, select: 0, last_read: 0, memory_port: MemoryPort::default(), last_port: 0, ports: Default::default() }
     }
 
     pub fn set_sticky_error(&mut self) {
@@ -118,10 +123,9 @@ impl Machine {
 
     fn reach_access_port(&mut self, request: Request) -> Result<u32, Refusal> {
         let DebugPort { select, control, .. } = self.state.debug_port;
-        let result = match select >> 24 {
-            _ if control & DEBUG_POWER_REQUEST == 0 => Err(Refusal::Fault),
-            0 => self.memory_port_register(select as u8 & 0xF0 | request.address, request.value),
-            _ => Ok(0),
+        let result = match control & DEBUG_POWER_REQUEST {
+            0 => Err(Refusal::Fault),
+            _ => self.access_port_register((select >> 24) as u8, select as u8 & 0xF0 | request.address, request.value),
         };
         match (result, request.value) {
             (Ok(value), None) => self.state.debug_port.last_read = value,

@@ -51,7 +51,6 @@ pub struct Family {
 
 pub struct Core {
     pub config: Config,
-    #[allow(dead_code, reason = "the debug port has one access port so far")]
     pub access_port: u8,
     /// Where it finds its vector table, with the option bytes as sold.
     pub boot_address: u32,

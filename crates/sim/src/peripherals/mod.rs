@@ -13,7 +13,9 @@ pub mod dma;
 pub mod exti;
 pub mod flash;
 pub mod gpio;
+pub mod hsem;
 pub mod i2c;
+pub mod ipcc;
 pub mod power;
 pub mod rcc;
 mod registers;
@@ -36,7 +38,7 @@ use crate::instruments::Bench;
 use crate::logs::Logs;
 use crate::observations::Gap;
 use crate::pins::{Edge, Listener, Pin, Pins};
-use crate::signals::{DmaRequests, Interrupts, PeripheralId, Trigger, Wires};
+use crate::signals::{CoreInput, DmaRequests, Interrupts, PeripheralId, Trigger, Wires};
 use crate::time::Time;
 
 /// Each recognises the peripherals that it has a model for. One that none of them knows gets a stand-in.
@@ -47,6 +49,8 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     dbgmcu::fit,
     exti::fit,
     gpio::fit,
+    hsem::fit,
+    ipcc::fit,
     // The memories.
     legacy::memories::fit,
     // Clocks, power and their like.
@@ -127,6 +131,8 @@ peripherals! {
     exti::Exti,
     flash::Flash,
     gpio::Gpio,
+    hsem::Hsem,
+    ipcc::Ipcc,
     i2c::ClassicI2c,
     i2c::ModernI2c,
     power::Power,
@@ -245,14 +251,12 @@ impl Context<'_> {
 
     /// Which core makes the access under way.
     pub fn core(&self) -> usize {
-        0
+        self.wires.core
     }
 
     /// Ends a core's `wfe`.
     pub fn send_event(&mut self, core: usize) {
-        if core == 0 {
-            self.port.send_event();
-        }
+        self.wires.tell_core(core, CoreInput::Event, self.port);
     }
 
     /// Chooses the pins whose edges reach [`Behaviour::on_edge`].

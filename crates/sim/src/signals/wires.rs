@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Clocks, PeripheralId, Trigger};
+use crate::cpu::Port;
 use crate::observations::{ResetCause, VoltageRange};
 use crate::peripherals::Registers;
 use crate::pins::SerialFormat;
@@ -38,10 +39,14 @@ pub struct Wires {
     pub voltage_range: VoltageRange,
     /// The highest clock for each number of wait states in that range.
     pub wait_state_limits: &'static [u32],
+    pub has_second_core: bool,
     /// RCC or PWR has let the second core out of reset.
     pub second_core_may_boot: bool,
     /// It has started, and is not in a deep sleep.
     pub second_core_is_awake: bool,
+    /// The core whose turn it is, and what has come for the other meanwhile.
+    pub core: usize,
+    pub for_other_core: Vec<CoreInput>,
     pub debug: DebugControl,
     pub is_halted: bool,
     pub power_mode: PowerMode,
@@ -76,7 +81,36 @@ pub struct Wires {
     pub serial_receivers: BTreeMap<&'static str, SerialFormat>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum CoreInput {
+    Interrupt(super::Irq, bool),
+    Event,
+}
+
+impl CoreInput {
+    pub fn reach(self, port: &mut Port) {
+        match self {
+            CoreInput::Interrupt(irq, level) => port.set_irq(irq, level),
+            CoreInput::Event => port.send_event(),
+        }
+    }
+}
+
 impl Wires {
+    /// `port` is that of the core whose turn it is.
+    pub fn tell_core(&mut self, core: usize, input: CoreInput, port: &mut Port) {
+        if core == self.core {
+            input.reach(port);
+        } else if self.has_second_core {
+            self.for_other_core.push(input);
+            port.end_run();
+        }
+    }
+
+    pub fn core_hz(&self, core: usize) -> u32 {
+        if self.clocks_are_stopped() { 0 } else { self.clocks.core_hz[core] }
+    }
+
     /// Whether a low-power mode has stopped every clock but LSI and the RTC's. DBGMCU can keep them going in Stop.
     pub fn clocks_are_stopped(&self) -> bool {
         match self.power_mode {

@@ -7,7 +7,7 @@ mod observe;
 
 pub use bus::Peripherals;
 
-use self::clock::CoreClock;
+pub use self::clock::CoreClock;
 use crate::cpu::{CachedMemory, Master, Port, Size};
 use crate::device::{Description, Slot};
 use crate::instruments::Bench;
@@ -15,7 +15,7 @@ use crate::logs::Logs;
 use crate::observations::{Gap, ResetCause, VoltageRange};
 use crate::peripherals::{Context, Peripheral};
 use crate::pins::{Listener, Pins};
-use crate::signals::{DmaRequests, Interrupts, PeripheralId, PowerMode, Wires};
+use crate::signals::{CoreInput, Irq, DmaRequests, Interrupts, PeripheralId, PowerMode, Wires};
 use crate::time::{Time, earliest};
 
 /// The most edges handled at one instant, so that an oscillating circuit cannot stop time.
@@ -45,8 +45,8 @@ pub struct SocState {
     pub run_ends: Time,
     /// One for each slot of the description.
     fitted: Vec<Fitted>,
-    /// How many outputs hold each interrupt line high.
-    raised: Vec<u8>,
+    /// How many outputs hold each interrupt line of each core high.
+    raised: Vec<Vec<u8>>,
     /// HCLK, the flash latency and the voltage range, when they were last compared.
     flash_timing: (u32, u32, VoltageRange),
     peripheral_deadline: Option<Time>,
@@ -70,9 +70,9 @@ impl SocState {
         let crystal_hz = chip.options.hse_hz.unwrap_or(chip.device.family.hse_hz);
         SocState {
             pins: Pins::new(&chip.device.functions),
-            wires: Wires { crystal_hz, crystal_is_assumed: chip.options.hse_hz.is_none(), ..Wires::default() },
+            wires: Wires { has_second_core: chip.device.cores.len() > 1, crystal_hz, crystal_is_assumed: chip.options.hse_hz.is_none(), ..Wires::default() },
             fitted: chip.slots.iter().map(fit).collect(),
-            raised: vec![0; chip.device.core().interrupts.into()],
+            raised: chip.device.cores.iter().map(|core| vec![0; core.config.interrupts.into()]).collect(),
             ..SocState::default()
         }
     }
@@ -80,6 +80,11 @@ impl SocState {
     /// The chip's time. While the core runs it moves on at each access to a peripheral.
     pub fn now(&self) -> Time {
         self.pins.now()
+    }
+
+    /// The interrupt lines that are high, of the core whose turn it is.
+    pub fn raised_lines(&self) -> impl Iterator<Item = Irq> {
+        (0..).zip(&self.raised[self.wires.core]).filter(|(_, holders)| **holders > 0).map(|(number, _)| Irq(number))
     }
 
     /// The time of the next event.
@@ -113,7 +118,8 @@ pub struct Soc<'a> {
 impl Soc<'_> {
     /// Runs every event, in order, up to the time that the core has reached.
     pub fn catch_up(&mut self) {
-        let now = self.state.core_clock.time_at(self.port.cycles());
+        // The core that lags sees the peripherals as the other has left them.
+        let now = self.state.core_clock.time_at(self.port.cycles()).max(self.state.now());
         while let Some(at) = self.state.deadline.filter(|&at| at <= now && at < Time::NEVER) {
             self.state.pins.advance(at);
             if self.state.bench.deadline().is_some_and(|due| due <= at) {
@@ -184,7 +190,7 @@ impl Soc<'_> {
     }
 
     fn distribute_clocks(&mut self) {
-        let core_hz = if self.state.wires.clocks_are_stopped() { 0 } else { self.state.wires.clocks.core_hz[0] };
+        let core_hz = self.state.wires.core_hz(self.state.wires.core);
         if core_hz != self.state.core_clock.hz() {
             self.state.core_clock.change(core_hz, self.port.cycles());
             self.port.end_run();
@@ -263,10 +269,10 @@ impl Soc<'_> {
         state.dma_may_have_work |= dma_requests.rx || dma_requests.tx;
         let changed = interrupts.0 ^ std::mem::replace(&mut fitted.interrupts, interrupts).0;
         if changed != 0 {
-            for wire in slot.interrupts.iter().filter(|wire| changed >> wire.output & 1 == 1 && wire.core == 0) {
-                let raised = &mut state.raised[usize::from(wire.irq.0)];
+            for wire in slot.interrupts.iter().filter(|wire| changed >> wire.output & 1 == 1) {
+                let raised = &mut state.raised[wire.core][usize::from(wire.irq.0)];
                 *raised = if interrupts.0 >> wire.output & 1 == 1 { *raised + 1 } else { *raised - 1 };
-                self.port.set_irq(wire.irq, *raised > 0);
+                state.wires.tell_core(wire.core, CoreInput::Interrupt(wire.irq, *raised > 0), self.port);
             }
             for &(output, line) in slot.exti_lines.iter().filter(|(output, _)| changed >> output & 1 == 1) {
                 state.wires.exti_lines = state.wires.exti_lines & !(1 << line) | (interrupts.0 >> output & 1) << line;
