@@ -15,11 +15,11 @@ use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::limits;
 use crate::mcp::reports::BuildReport;
-use crate::ops::firmware;
 use crate::ops::flash::{Change, connect};
 use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Limit};
 use crate::ops::verdict::{Outcome, Verdict};
+use crate::ops::{cores, firmware};
 use crate::project::{Defaults, discover};
 use crate::session::{ConnectRequest, Debugger, SessionHandle};
 use crate::settings::{Settings, seconds};
@@ -30,6 +30,9 @@ pub struct Args {
     /// An ELF, HEX, S-record, UF2, DFU or BIN file, or a project to build first
     #[arg(default_value = ".", value_name = "FILE|PROJECT")]
     file: PathBuf,
+    /// Images to flash with it: another core's, a bootloader, or the other half of a TrustZone pair
+    #[arg(value_name = "MORE")]
+    extra_images: Vec<PathBuf>,
     /// The project's preset, profile, target or configuration
     #[arg(long, short)]
     configuration: Option<String>,
@@ -70,20 +73,27 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
             .iter()
             .flat_map(|file| file.parent())
             .for_each(|it| settings.roots.allow_reading(it));
-        Defaults { image: std::path::absolute(&args.file).ok(), ..firmware::defaults(None, None, &settings)? }
+        Defaults {
+            image: std::path::absolute(&args.file).ok(),
+            extra_images: Vec::new(),
+            ..firmware::defaults(None, None, &settings)?
+        }
     };
     let file = settings.roots.readable(defaults.image.as_ref().unwrap_or(&args.file))?;
-    let image = Image::load(&file, args.address.map(|Address(at)| at))?;
+    let extras = [defaults.built_extra_images(&settings.roots)?, args.extra_images].concat();
+    let image = Image::load(&file, args.address.map(|Address(at)| at))?.with_files(&extras)?;
     let console = Options { rtt_blocking: !args.no_block, ..Options::default() };
     let (under_reset, halt) = (args.under_reset, args.under_reset);
     let request = ConnectRequest { under_reset, halt, console, ..ConnectRequest::default() };
     let settings = Arc::new(settings);
     let fitting = Fitting::new(image, None, &defaults, &settings)?;
     let debugger = Debugger::new(settings.clone());
-    let handle = connect(&debugger, fitting.complete(request)?, Change::Program(&fitting), &settings, &job)?;
+    let handle = connect(&debugger, fitting.complete(request.clone())?, Change::Program(&fitting), &settings, &job)?;
+    let image = fitting.admit(&handle, true)?;
+    let handle = cores::open_for(&debugger, &handle, &image, &request, &job)?;
     let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
     let _hurry = (limit != Limit::None).then(|| handle.clock().hurry());
-    let mut from = flash(&handle, fitting.admit(&handle, true)?, Start::Run, &job)?;
+    let mut from = flash(&handle, image, Start::Run, &job)?;
     let verdict = match follow(&handle, &mut from, pattern.as_ref(), limit, &job) {
         Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),
         verdict => verdict?,

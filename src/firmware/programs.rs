@@ -20,6 +20,7 @@ impl Programs {
     }
 
     pub fn set_application(&mut self, program: Arc<Program>) {
+        self.others.retain(|other| other.path() != program.path());
         self.application = Some(program.with_debug_files(&self.sources.roots));
     }
 

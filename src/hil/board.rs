@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::pool::{self, Turn};
@@ -11,7 +12,7 @@ use crate::console::{Cursor, Filter};
 use crate::flash::Start;
 use crate::limits::{MAX_WAIT, MIB};
 use crate::ops::verdict::{Ending, Outcome, Verdict, Watch};
-use crate::ops::{control, hardware, run, stack};
+use crate::ops::{control, cores, hardware, run, stack};
 use crate::probe::ProbeName;
 use crate::project::manifest::Manifest;
 use crate::session::{ConnectRequest, Reason, SessionHandle};
@@ -43,22 +44,15 @@ pub fn board() -> Result<Board> {
         let table = manifest.as_ref().and_then(|manifest| manifest.simulator.as_ref());
         simulator.surroundings().rebuild(&hardware::circuit_for(turn.handle.chip(), table)?)?;
     }
-    Ok(Board {
-        turn,
-        settings,
-        manifest,
-        timeout: Cell::new(DEFAULT_TIMEOUT),
-        crash_would_be_news: Cell::new(false),
-        last_match: Cell::new(None),
-        earlier_resets: Cell::new(0),
-    })
+    Ok(Board::on(turn.handle.clone(), Arc::new(turn), settings, manifest))
 }
 
 /// A board, held until this is dropped. It is then left running, with no breakpoints.
 ///
 /// Dropping it fails the test if the firmware has crashed, given up or reset unasked, and no call has said so.
 pub struct Board {
-    turn: Turn,
+    session: SessionHandle,
+    turn: Arc<Turn>,
     settings: Settings,
     manifest: Option<Manifest>,
     timeout: Cell<Duration>,
@@ -71,6 +65,27 @@ pub struct Board {
 }
 
 impl Board {
+    fn on(session: SessionHandle, turn: Arc<Turn>, settings: Settings, manifest: Option<Manifest>) -> Self {
+        Self {
+            session,
+            turn,
+            settings,
+            manifest,
+            timeout: Cell::new(DEFAULT_TIMEOUT),
+            crash_would_be_news: Cell::new(false),
+            last_match: Cell::new(None),
+            earlier_resets: Cell::new(0),
+        }
+    }
+
+    /// One core of a dual-core chip, such as `cm4`, with its own symbols, console and breakpoints.
+    /// What [`board`] gives is the first core. The board is held until both are dropped.
+    pub fn core(&self, name: &str) -> Result<Board> {
+        let request = ConnectRequest { core: Some(name.into()), ..ConnectRequest::default() };
+        let session = self.turn.debugger.session_on_core(&self.session, request, &Job::default())?;
+        Ok(Self::on(session, self.turn.clone(), self.settings.clone(), self.manifest.clone()))
+    }
+
     /// The chip, such as `STM32F401RE`.
     pub fn device(&self) -> &str {
         self.session().chip().name()
@@ -109,13 +124,14 @@ impl Board {
     /// Like [`Board::boot`], for this firmware.
     pub fn boot_with(&self, firmware: &Firmware) -> Result {
         self.load(firmware)?;
-        self.resume()
+        self.resume_cores(true)
     }
 
     /// Like [`Board::boot_with`], but stays halted at the reset vector, so that breakpoints can be set first.
     pub fn load(&self, firmware: &Firmware) -> Result {
         let image =
             firmware.fit(&self.settings, self.manifest.as_ref(), |fitting| fitting.admit(self.session(), true))?;
+        cores::open_for(&self.turn.debugger, self.session(), &image, &ConnectRequest::default(), &Job::default())?;
         run::flash(self.session(), image, Start::Halt, &Job::default())?;
         Ok(())
     }
@@ -126,7 +142,7 @@ impl Board {
     }
 
     pub(super) fn session(&self) -> &SessionHandle {
-        &self.turn.handle
+        &self.session
     }
 
     pub(super) fn settings(&self) -> &Settings {

@@ -92,13 +92,17 @@ impl Board {
 
     /// Resets the chip and lets it run.
     pub fn reset(&self) -> Result {
-        self.start(Motion::Reset { halt: true })?;
-        self.resume()
+        self.start(Motion::Reset { halt: true }.of_all_cores(true))?;
+        self.resume_cores(true)
     }
 
     /// Lets a halted core run.
     pub fn resume(&self) -> Result {
-        self.start(Motion::Resume)?;
+        self.resume_cores(false)
+    }
+
+    pub(super) fn resume_cores(&self, all: bool) -> Result {
+        self.start(Motion::Resume.of_all_cores(all))?;
         self.crash_would_be_news.set(true);
         Ok(())
     }

@@ -23,18 +23,19 @@ pub struct Firmware {
     path: PathBuf,
     is_project: bool,
     configuration: Option<String>,
+    extra_images: Vec<PathBuf>,
 }
 
 impl Firmware {
     /// A CMake, Make, Cargo, CubeIDE, Keil or IAR project, by its file or folder. It is built before it is flashed, so
     /// a stale image cannot pass.
     pub fn project(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), is_project: true, configuration: None }
+        Self { path: path.into(), is_project: true, configuration: None, extra_images: Vec::new() }
     }
 
     /// An ELF, HEX or BIN file, flashed as it is.
     pub fn image(path: impl Into<PathBuf>) -> Self {
-        Self { path: path.into(), is_project: false, configuration: None }
+        Self { path: path.into(), is_project: false, configuration: None, extra_images: Vec::new() }
     }
 
     /// Chooses the project's configuration, target or preset.
@@ -43,11 +44,20 @@ impl Firmware {
         Self { configuration: Some(name.into()), ..self }
     }
 
+    /// Adds an ELF or HEX file to flash with it: another core's, a bootloader, or the other half of a TrustZone pair.
+    #[must_use]
+    pub fn with_image(mut self, path: impl Into<PathBuf>) -> Self {
+        self.extra_images.push(path.into());
+        self
+    }
+
     pub(super) fn of_manifest(manifest: Option<&Manifest>) -> Result<Self> {
         let stated = manifest.and_then(|manifest| {
             let project = manifest.project.clone().map(Self::project);
             let project = project.map(|project| Self { configuration: manifest.configuration.clone(), ..project });
-            project.or_else(|| manifest.image.clone().map(Self::image))
+            project.or_else(|| {
+                Some(Self { extra_images: manifest.extra_images.clone(), ..Self::image(manifest.image.clone()?) })
+            })
         });
         let missing = "no firmware is named. Set `project` in stm32-mcp.toml, or call boot_with";
         stated.ok_or_else(|| Failure::new(FailureKind::Test, missing))
@@ -71,7 +81,8 @@ impl Firmware {
     ) -> Result<T> {
         let (path, defaults) = self.built(settings)?;
         let defaults = Defaults { simulator: manifest.and_then(|manifest| manifest.simulator.clone()), ..defaults };
-        Ok(work(Fitting::new(Image::load(&path, None)?, None, &defaults, settings)?)?)
+        let image = Image::load(&path, None)?.with_files(&[&defaults.extra_images[..], &self.extra_images].concat())?;
+        Ok(work(Fitting::new(image, None, &defaults, settings)?)?)
     }
 
     fn build(&self, mut settings: Settings) -> Result<(PathBuf, Defaults)> {

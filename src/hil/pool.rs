@@ -30,7 +30,7 @@ static RETURNED: Condvar = Condvar::new();
 /// One test's exclusive use of a board. The session closes before the board is released.
 pub struct Turn {
     pub handle: SessionHandle,
-    _debugger: Debugger,
+    pub debugger: Debugger,
     _ticket: Ticket,
 }
 
@@ -76,7 +76,7 @@ pub fn take(settings: &Settings, request: &ConnectRequest) -> Result<Turn> {
                             handle.probe_name().unwrap_or_default()
                         ));
                     }
-                    return Ok(Turn { handle, _debugger: debugger, _ticket: ticket });
+                    return Ok(Turn { handle, debugger, _ticket: ticket });
                 }
                 Err(busy) if busy.code == ErrorCode::DeviceBusy => holder = busy.message,
                 Err(error) => {

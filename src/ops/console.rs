@@ -9,6 +9,7 @@ use crate::console::{
     Console, ConsoleStatus, Cursor, Filter, Match, RttState, Source, SwoOptions, UartOptions, Waited,
 };
 use crate::serial::SerialChoice;
+use crate::session::Others;
 use crate::session::{Session, SessionHandle};
 use base::{Address, Error, ErrorCode, Job, Result};
 
@@ -20,9 +21,7 @@ pub fn listen(handle: &SessionHandle, job: &Job) -> Result<()> {
 /// Resets the chip and runs it, for a caller that will read all that it prints.
 pub fn reset_and_listen(handle: &SessionHandle, job: &Job) -> Result<()> {
     handle.run(job, |session| {
-        session.reset(true)?;
-        session.catch_first_rtt_write();
-        session.resume()
+        session.restarting(true, Others::Run, |session| session.reset(true).map(|()| session.catch_first_rtt_writes()))
     })
 }
 

@@ -87,6 +87,8 @@ pub fn to_connect(
     let image = defaults.image.as_ref().filter(has_symbols).filter(|image| project.is_some() || image.exists());
     if request.elf.is_none() {
         request.elf = image.map(|image| paths::built_image(image, &settings.roots)).transpose()?;
+        let extras = defaults.extra_images.iter().filter(has_symbols).filter(|extra| image.is_some() && extra.exists());
+        request.extra_elfs.extend(extras.cloned());
     }
     super::hardware::complete_for_symbols(request, &defaults, settings)
 }

@@ -5,6 +5,7 @@
 pub mod breakpoints;
 pub mod console;
 pub mod control;
+pub mod cores;
 pub mod cubemx;
 pub mod describe;
 pub mod doctor;

@@ -8,7 +8,7 @@ use super::verdict::{Ending, Outcome, Verdict, Watch};
 use crate::console::{Cursor, Filter, Source, Waited};
 use crate::firmware::image::Image;
 use crate::flash::{Flashed, Start};
-use crate::session::SessionHandle;
+use crate::session::{Others, SessionHandle, core_of};
 use base::{Job, Result};
 
 /// A simulated board's time has an end, so a wait with no limit keeps to the wall clock after this long.
@@ -26,7 +26,7 @@ pub enum Limit {
 
 /// Like [`flash`], for a caller that will read the console, even of an image with no symbols.
 pub fn flash_and_listen(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<(Flashed, Cursor)> {
-    super::console::listen(handle, job)?;
+    handle.others().iter().chain([handle]).try_for_each(|core| super::console::listen(core, job))?;
     flash_then(handle, image, start, true, job)
 }
 
@@ -43,18 +43,22 @@ fn flash_then(
     job: &Job,
 ) -> Result<(Flashed, Cursor)> {
     let (worker_job, own_handle) = (job.clone(), handle.clone());
+    let is_for_other_core = |file| core_of(file, handle.chip()).is_some_and(|core| core != handle.chip().core_index());
+    let holds_other = start == Start::Halt && image.files().iter().any(is_for_other_core);
+    let others = if holds_other { Others::StayHalted } else { Others::Run };
     handle.run(job, move |session| {
-        let mut flashed = session.flash(&image, Start::Halt, &worker_job)?;
-        let from = own_handle.console().end();
-        if listens && start == Start::Run {
-            session.catch_first_rtt_write();
-        }
-        if start == Start::Run
-            && let Err(error) = session.resume()
-        {
-            flashed
-                .notes
-                .push(format!("The image is in flash, but the link failed as it started: {error}. {}", error.hint));
+        let mut written = None;
+        let started = session.restarting(start == Start::Run, others, |session| {
+            written = Some((session.flash(&image, Start::Halt, &worker_job)?, own_handle.console().end()));
+            if listens && start == Start::Run {
+                session.catch_first_rtt_writes();
+            }
+            Ok(())
+        });
+        let Some((mut flashed, from)) = written else { return Err(started.expect_err("a flash that works is kept")) };
+        if let Err(error) = started {
+            let note = format!("The image is in flash, but the link failed as it started: {error}. {}", error.hint);
+            flashed.notes.push(note);
             session.drop_broken_link();
         }
         Ok((flashed, from))

@@ -12,6 +12,8 @@ use base::{Result, Roots};
 pub struct Defaults {
     pub device: Option<String>,
     pub image: Option<PathBuf>,
+    /// Flashed with `image`: another core's, a bootloader, or the other half of a TrustZone pair.
+    pub extra_images: Vec<PathBuf>,
     pub svd: Option<PathBuf>,
     pub ioc: Option<PathBuf>,
     /// `HSE_VALUE` in the project's flags or headers.
@@ -26,6 +28,11 @@ impl Defaults {
         Ok(Manifest::find(folder, roots)?.map(Self::from).unwrap_or_default())
     }
 
+    /// The real paths of the extra images.
+    pub fn built_extra_images(&self, roots: &Roots) -> Result<Vec<PathBuf>> {
+        self.extra_images.iter().map(|image| paths::built_image(image, roots)).collect()
+    }
+
     /// The real path of the SVD.
     pub fn readable_svd(&self, roots: &Roots) -> Result<Option<PathBuf>> {
         self.svd.as_deref().map(|svd| paths::readable(svd, roots)).transpose()
@@ -34,8 +41,8 @@ impl Defaults {
 
 impl From<Manifest> for Defaults {
     fn from(manifest: Manifest) -> Self {
-        let Manifest { device, image, svd, simulator, .. } = manifest;
-        Self { device, image, svd, simulator, ..Self::default() }
+        let Manifest { device, image, extra_images, svd, simulator, .. } = manifest;
+        Self { device, image, extra_images, svd, simulator, ..Self::default() }
     }
 }
 
@@ -51,6 +58,7 @@ impl Project {
         Ok(Defaults {
             device: stated.device.or_else(|| chosen.device.clone().filter(|device| is_known(device))),
             image: stated.image.or_else(|| chosen.output.clone()).or_else(found),
+            extra_images: stated.extra_images,
             svd: stated.svd,
             simulator: stated.simulator,
             ioc: crystal::ioc_file(self, roots),
@@ -63,6 +71,7 @@ impl Project {
         let mut stated = Manifest::of(&self.path, roots)?.map(Defaults::from).unwrap_or_default();
         let is_default = self.configuration(None).is_ok_and(|default| default.name == configuration);
         stated.image = stated.image.filter(|_| is_default);
+        stated.extra_images.retain(|_| is_default);
         Ok(stated)
     }
 }

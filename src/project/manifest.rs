@@ -19,6 +19,7 @@ pub struct Manifest {
     pub configuration: Option<String>,
     pub device: Option<String>,
     pub image: Option<PathBuf>,
+    pub extra_images: Vec<PathBuf>,
     pub svd: Option<PathBuf>,
     /// The board around a simulated chip. The layer that makes the board reads it.
     pub simulator: Option<toml::Table>,
@@ -33,6 +34,8 @@ struct Stored {
     configuration: Option<String>,
     device: Option<String>,
     image: Option<String>,
+    #[serde(default)]
+    extra_images: Vec<String>,
     svd: Option<String>,
     simulator: Option<toml::Table>,
     /// Read by the layer that talks to a pod, since the probe needs it too.
@@ -56,7 +59,11 @@ impl Manifest {
         let is_meant = meant.is_ok_and(|meant| {
             meant == project || (super::discover::is_workspace(&meant) && meant.parent() == project.parent())
         });
-        Ok(Some(if is_beside || is_meant { manifest } else { Self { image: None, configuration: None, ..manifest } }))
+        Ok(Some(if is_beside || is_meant {
+            manifest
+        } else {
+            Self { image: None, extra_images: Vec::new(), configuration: None, ..manifest }
+        }))
     }
 
     pub(super) fn in_folder(folder: &Path, roots: &Roots) -> Result<Option<Self>> {
@@ -86,6 +93,7 @@ impl Manifest {
             configuration: stored.configuration,
             device: stored.device,
             image: resolve(stored.image),
+            extra_images: stored.extra_images.into_iter().filter_map(|written| resolve(Some(written))).collect(),
             svd: resolve(stored.svd),
             simulator: stored.simulator,
         })

@@ -157,12 +157,13 @@ impl Session {
         self.control()?.clear_tripwire()
     }
 
-    /// Makes a core at its reset vector wait for us at its first RTT write, before a burst can overrun the buffer.
-    pub fn catch_first_rtt_write(&mut self) {
-        if let Some(address) = self.core.consoles.reader.word_to_catch() {
-            // With no comparator free, polling finds the channel a little later, and warns of what was lost.
-            let _ = self.control().and_then(|mut control| control.set_tripwire(address, Some(Access::Write)));
-        }
+    /// Makes each core at its reset vector wait for us at its first RTT write, before a burst can overrun the buffer.
+    pub fn catch_first_rtt_writes(&mut self) {
+        // With no comparator free, polling finds the channel a little later, and warns of what was lost.
+        let _ = self.on_each(|core| match core.core.consoles.reader.word_to_catch() {
+            Some(address) if core.is_halted() => core.control()?.set_tripwire(address, Some(Access::Write)),
+            _ => Ok(()),
+        });
     }
 
     /// Saves a dump, with the `extra` memory. A running core is halted meanwhile.

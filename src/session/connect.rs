@@ -32,16 +32,16 @@ pub enum Leave {
 
 pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, job: &Job) -> Result<Session> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), os = std::env::consts::OS, savings = ?settings.savings, "opening session {id}");
-    let (programs, sources) = (request.programs(&settings)?, request.sources(&settings)?);
-    let find = |name: &str| request.choose_core(Chip::find(name, &sources)?);
+    let (elfs, sources) = (request.load_elfs(&settings)?, request.sources(&settings)?);
+    let find = |name: &str| request.choose_core(Chip::find(name, &sources)?, &elfs);
     let named = request.device.as_deref().or(settings.device.as_deref());
     if let Some(path) = &request.dump {
         let mut dump = Dump::open(&settings.roots.readable(path)?)?;
         let device = request.device.as_deref().or(dump.device()).or(named);
         let chip =
             find(device.ok_or_else(|| Error::new(ErrorCode::UnknownDevice, "the dump does not name its chip"))?)?;
-        let chip =
-            dump.core().filter(|_| request.core.is_none()).map_or(Ok(chip.clone()), |core| chip.with_core(core))?;
+        let is_chosen = request.chosen_core(&chip, &elfs)?.is_some();
+        let chip = dump.core().filter(|_| !is_chosen).map_or(Ok(chip.clone()), |core| chip.with_core(core))?;
         if chip.cores().len() > 1 {
             dump.choose_core(&chip.core().name)?;
         }
@@ -51,6 +51,7 @@ pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, 
                 format!("the dump is of an {recorded}, not an {}", chip.name()),
             ));
         }
+        let programs = elfs.of_core(&chip, &settings);
         return of_dump(dump, chip, programs, settings);
     }
     if request.halt || request.under_reset {
@@ -73,11 +74,12 @@ pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, 
         // IDs do not tell the package, which a probe on the same board may know.
         let claimed =
             wired_to.and_then(|name| find(name).ok()).filter(|chip| matches!(chip.judge(identity), Verdict::Agrees));
-        claimed.map_or_else(|| request.choose_core(identity.chip(&sources)?), Ok)
+        claimed.map_or_else(|| request.choose_core(identity.chip(&sources)?, &elfs), Ok)
     })?;
 
     let options = request.console_options(&settings, &claim);
     let backend = Backend::Live(Box::new(Link::new(claim, wiring, settings.clone())));
+    let programs = elfs.of_core(&attached.chip, &settings);
     let mut session = assemble(attached.chip.clone(), programs, settings, backend, console, options);
     session.leaves_console = request.leaves_console;
     session.notes.extend(attached.note.clone());

@@ -179,7 +179,8 @@ impl Session {
 
     /// Opens the session `id` on another core, and makes calls act on it.
     pub(super) fn join(&mut self, id: &str, request: &ConnectRequest) -> Result<()> {
-        let chip = request.choose_core(self.chip.with_core("0")?)?;
+        let elfs = request.load_elfs(&self.settings)?;
+        let chip = request.choose_core(self.chip.with_core("0")?, &elfs)?;
         if self.attached_cores().any(|attached| attached.core_index() == chip.core_index()) {
             let message = format!("a session is already open on the {}", chip.core().name);
             return Err(Error::new(ErrorCode::DeviceBusy, message).hint("Use that session."));
@@ -193,7 +194,8 @@ impl Session {
         }
         // The serial port and SWO are the chip's, and stay with the first session.
         let options = Options { rtt_blocking: request.console.rtt_blocking, ..Options::default() };
-        self.add_core(Some(id.into()), chip, request.programs(&self.settings)?, options, |joined| {
+        let programs = elfs.of_core(&chip, &self.settings);
+        self.add_core(Some(id.into()), chip, programs, options, |joined| {
             joined.leaves_console = request.leaves_console;
             if request.halt {
                 joined.halt()?;

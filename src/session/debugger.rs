@@ -25,6 +25,19 @@ impl Debugger {
     }
 
     pub fn connect(&self, request: ConnectRequest, job: &Job) -> Result<SessionHandle> {
+        self.open(self.session_on_another_core(&request)?, request, job)
+    }
+
+    /// The session on the core that `request` names, of the chip that `handle` is on. It is opened if there is none.
+    pub fn session_on_core(&self, handle: &SessionHandle, request: ConnectRequest, job: &Job) -> Result<SessionHandle> {
+        let wanted = handle.chip().with_core(request.core.as_deref().unwrap_or("0"))?.core_index();
+        match handle.others().into_iter().chain([handle.clone()]).find(|open| open.chip().core_index() == wanted) {
+            Some(open) => Ok(open),
+            None => self.open(Some(handle.clone()), ConnectRequest { halt: false, under_reset: false, ..request }, job),
+        }
+    }
+
+    fn open(&self, beside: Option<SessionHandle>, request: ConnectRequest, job: &Job) -> Result<SessionHandle> {
         if self.sessions.lock().len() >= self.settings.max_sessions {
             return Err(Error::new(
                 ErrorCode::LimitExceeded,
@@ -33,7 +46,7 @@ impl Debugger {
             .hint_by(Means::Disconnect, "End one."));
         }
         let id = format!("s{}", self.opened.fetch_add(1, Ordering::Relaxed) + 1);
-        let handle = match self.session_on_another_core(&request)? {
+        let handle = match beside {
             Some(other) => other.join(id, request, job)?,
             None => SessionHandle::open(id, request, self.settings.clone(), job)?,
         };

@@ -1,11 +1,12 @@
 //! Flashing within a session: stopping the firmware first, and afterwards taking the new image's symbols.
 
-use super::Session;
+use super::{Session, core_of};
 use crate::analysis::Target;
 use crate::chip::RegionKind;
 use crate::firmware::image::{Image, Segment};
 use crate::flash::{self, Comparison, Flashed, Plan, Start};
 use crate::probe::Width;
+use crate::run_control::Stop;
 use crate::settings::{Right, Toolset};
 use base::{AddressRange, ErrorCode, Job, Result};
 
@@ -63,20 +64,39 @@ fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
 }
 
 fn start_image(session: &mut Session, image: &Image, start: Start, notes: &mut Vec<String>) -> Result<()> {
-    adopt_image(session, image, notes)?;
+    restart_trace(session);
+    let (chip, home) = (session.chip.clone(), session.chip.core_index());
+    let files_of = |core: usize| {
+        image.files().iter().filter(|file| core_of(file, &chip).unwrap_or(home) == core).cloned().collect::<Vec<_>>()
+    };
+    let files = [0, 1].map(files_of);
+    session.on_each(|core| adopt(core, &files[core.chip.core_index()], image, notes))?;
     session.restart("flashed")?;
     let mut control = session.control()?;
-    notes.extend(control.run.stop().and_then(|stop| {
-        flash::start_problem(control.target.chip, image, stop.location.as_ref()?.address, stop.note.clone())
-    }));
+    if let Some(Stop { location: Some(location), note, .. }) = control.run.stop() {
+        let problems = files[home]
+            .iter()
+            .map(|file| flash::start_problem(control.target.chip, file, location.address, note.clone()));
+        // Of a bootloader and its application, or a secure and a non-secure image, one is enough to start.
+        notes.extend(problems.collect::<Option<Vec<_>>>().into_iter().flatten().take(1));
+    }
     if start == Start::Run { control.resume() } else { Ok(()) }
 }
 
-/// Takes the symbols of the image that has just been flashed.
-fn adopt_image(session: &mut Session, image: &Image, notes: &mut Vec<String>) -> Result<()> {
-    restart_trace(session);
+/// Takes the symbols of `files`, which are this core's share of the `image` that has just been flashed.
+fn adopt(session: &mut Session, files: &[Image], image: &Image, notes: &mut Vec<String>) -> Result<()> {
+    let is_overwritten = |program| {
+        let is_shared = |old: &Segment| image.segments.iter().any(|new| new.within(old.range()).is_some());
+        Image::of_program(program).is_ok_and(|old| old.segments.iter().any(is_shared))
+    };
+    if session.id.is_none() || files.is_empty() && !session.programs.iter().any(is_overwritten) {
+        return Ok(());
+    }
     let is_extra = |path| session.programs.iter().skip(1).any(|extra| extra.path() == path);
-    if let Some(program) = image.program().or(image.made_from.as_ref()).filter(|program| !is_extra(program.path())) {
+    let application =
+        files.first().and_then(Image::symbols).filter(|program| files.len() > 1 || !is_extra(program.path()));
+    files.iter().skip(1).filter_map(Image::symbols).for_each(|program| session.core.programs.add(program.clone()));
+    if let Some(program) = application {
         session.core.consoles.is_wanted = !session.leaves_console;
         session.core.programs.set_application(program.clone());
         set_comparison(session, Comparison::equal());

@@ -1,9 +1,12 @@
 //! What a caller asks to connect to.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::core_of;
 use crate::chip::{Chip, Sources};
 use crate::console::{Options, SwoOptions, UartOptions};
+use crate::firmware::image::Image;
 use crate::firmware::{Program, Programs};
 use crate::probe::Claim;
 use crate::project::toolchain;
@@ -35,17 +38,39 @@ pub struct ConnectRequest {
     pub console: Options,
 }
 
-impl ConnectRequest {
-    pub(super) fn programs(&self, settings: &Settings) -> Result<Programs> {
-        let load = |path: &PathBuf| Program::load(&settings.roots.readable(path)?);
+pub(super) struct Elfs {
+    application: Option<Arc<Program>>,
+    extras: Vec<Arc<Program>>,
+}
+
+impl Elfs {
+    /// Those of the core of `chip`. Where one file is given for each core, each core takes its own.
+    pub fn of_core(self, chip: &Chip, settings: &Settings) -> Programs {
+        let is_for = |program: &Arc<Program>| core_of_program(program, chip).map(|index| index == chip.core_index());
+        let (mut application, mut extras) = (self.application, self.extras);
+        if application.as_ref().and_then(is_for) == Some(false)
+            && let Some(own) = extras.iter().position(|extra| is_for(extra) == Some(true))
+        {
+            application = Some(extras.remove(own));
+        }
         let mut programs = Programs::new(settings.roots.clone());
-        if let Some(path) = &self.elf {
-            programs.set_application(load(path)?);
-        }
-        for path in &self.extra_elfs {
-            programs.add(load(path)?);
-        }
-        Ok(programs)
+        application.into_iter().for_each(|program| programs.set_application(program));
+        extras.into_iter().filter(|extra| is_for(extra) != Some(false)).for_each(|extra| programs.add(extra));
+        programs
+    }
+}
+
+fn core_of_program(program: &Arc<Program>, chip: &Chip) -> Option<usize> {
+    (chip.cores().len() > 1).then(|| core_of(&Image::of_program(program).ok()?, chip))?
+}
+
+impl ConnectRequest {
+    pub(super) fn load_elfs(&self, settings: &Settings) -> Result<Elfs> {
+        let load = |path: &PathBuf| Program::load(&settings.roots.readable(path)?);
+        Ok(Elfs {
+            application: self.elf.as_ref().map(load).transpose()?,
+            extras: self.extra_elfs.iter().map(load).collect::<Result<_>>()?,
+        })
     }
 
     pub(super) fn sources(&self, settings: &Settings) -> Result<Sources> {
@@ -53,12 +78,20 @@ impl ConnectRequest {
         Ok(Sources { target_files: settings.target_files.clone(), svd, svd_folders: toolchain::svd_folders() })
     }
 
-    pub(super) fn choose_core(&self, chip: Chip) -> Result<Chip> {
+    /// The chip with the core that is named, or else that which the ELF file is for. None if nothing says.
+    pub(super) fn chosen_core(&self, chip: &Chip, elfs: &Elfs) -> Result<Option<Chip>> {
         match (&self.core, self.access_port) {
-            (Some(core), _) => chip.with_core(core),
-            (None, Some(port)) => crate::cortex_m::core_behind(&chip, port),
-            (None, None) => Ok(chip),
+            (Some(core), _) => chip.with_core(core).map(Some),
+            (None, Some(port)) => crate::cortex_m::core_behind(chip, port).map(Some),
+            (None, None) => {
+                let index = elfs.application.as_ref().and_then(|program| core_of_program(program, chip));
+                index.map(|index| chip.with_core(&index.to_string())).transpose()
+            }
         }
+    }
+
+    pub(super) fn choose_core(&self, chip: Chip, elfs: &Elfs) -> Result<Chip> {
+        Ok(self.chosen_core(&chip, elfs)?.unwrap_or(chip))
     }
 
     pub(super) fn console_options(&self, settings: &Settings, claim: &Claim) -> Options {

@@ -157,7 +157,10 @@ impl Machine {
     pub fn next_activity(&self) -> Option<Time> {
         let MachineState { cpu, memory, soc, .. } = &self.state;
         let idle = cpu.idle_cycles(memory).filter(|_| soc.core_clock.hz() > 0);
-        earliest(idle.map(|idle| soc.core_clock.time_at(cpu.port.cycles().saturating_add(idle))), earliest(soc.deadline(), self.next_turn()))
+        earliest(
+            idle.map(|idle| soc.core_clock.time_at(cpu.port.cycles().saturating_add(idle))),
+            earliest(soc.deadline(), self.next_turn()),
+        )
     }
 
     /// Carries out a reset that has been asked for, and follows the core into or out of a halt or a low-power mode.

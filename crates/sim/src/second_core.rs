@@ -63,7 +63,8 @@ impl Machine {
 
     fn wants_reset(&mut self) -> bool {
         let wires = &mut self.state.soc.wires;
-        wires.reset_request = wires.reset_request.or(self.state.cpu.take_reset_request().then_some(ResetCause::Software));
+        wires.reset_request =
+            wires.reset_request.or(self.state.cpu.take_reset_request().then_some(ResetCause::Software));
         wires.reset_request.is_some()
     }
 
@@ -94,7 +95,8 @@ impl Machine {
         // An H7 is sold with the option BCM4 set, which starts both cores together.
         let may_boot = wires.second_core_may_boot || self.device().series == Series::H7;
         let boots = cpu.state() == State::InReset && may_boot && !self.is_held();
-        let work_starts = cpu.idle_cycles(&self.state.memory).map(|idle| clock.time_at(cpu.port.cycles().saturating_add(idle)));
+        let work_starts =
+            cpu.idle_cycles(&self.state.memory).map(|idle| clock.time_at(cpu.port.cycles().saturating_add(idle)));
         let is_due = clock.hz() > 0 && work_starts.is_some_and(|at| at < start_of_turn(self.now()));
         if is_due || boots || !wires.for_other_core.is_empty() || clock.hz() != wires.core_hz(1) {
             self.as_second_core(|second| {

@@ -23,8 +23,8 @@ use crate::console::{Cursor, Filter, Level, Options, Search, Source};
 use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::ops;
-use crate::ops::firmware;
 use crate::ops::hardware::Fitting;
+use crate::ops::{cores, firmware};
 use crate::project::Defaults;
 use crate::session::{ConnectRequest, Debugger, Leave, SessionHandle};
 use crate::settings::{Settings, seconds};
@@ -34,7 +34,10 @@ use base::{Address, Error, ErrorCode, Job, Result, text};
 pub struct Args {
     /// The firmware's ELF file [default: the image in stm32-mcp.toml; with none, RAM is searched for RTT]
     elf: Option<PathBuf>,
-    /// Program the ELF file first
+    /// More ELF files: another core's, whose lines are tagged, or a bootloader's
+    #[arg(value_name = "MORE")]
+    extra_elfs: Vec<PathBuf>,
+    /// Program the ELF files first
     #[arg(long)]
     flash: bool,
     /// Reset the board first, to see its boot output
@@ -99,8 +102,13 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
     let (job, _bar) = foreground_job();
     let settings = Arc::new(settings);
     let debugger = Debugger::new(settings.clone());
-    let image = args.elf.as_deref().filter(|_| args.flash).map(|elf| Image::load(elf, None)).transpose()?;
-    let fitting = image.map(|image| Fitting::new(image, None, &defaults, &settings)).transpose()?;
+    let elf = args.elf.as_deref().filter(|_| args.flash || !args.extra_elfs.is_empty());
+    let image = elf.map(|elf| Image::load(elf, None)?.with_files(&args.extra_elfs)).transpose()?;
+    let fitting = image
+        .clone()
+        .filter(|_| args.flash)
+        .map(|image| Fitting::new(image, None, &defaults, &settings))
+        .transpose()?;
     let request = match &fitting {
         Some(fitting) => fitting.complete(args.connect_request())?,
         None => firmware::complete(args.connect_request(), &defaults, &settings)?,
@@ -121,6 +129,8 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
             connected => break connected?,
         }
     };
+    let handle =
+        image.map_or(Ok(handle.clone()), |image| cores::open_for(&debugger, &handle, &image, &request, &job))?;
     let from = start(&handle, fitting.map(|it| it.admit(&handle, true)).transpose()?, &args, &job)?;
     let span = deadline.map_or(args.timeout, Deadline::remaining);
     let printer = Printer::start(handle.console().clone(), from, view);
@@ -128,7 +138,8 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
         input::forward(handle.clone(), args.filters().first().and_then(|filter| filter.input().ok().flatten()));
     }
     let ended = watch::watch(&handle, &args, &printer, span, &job);
-    let detached = debugger.disconnect(&handle, Leave::Running);
+    let detached =
+        handle.others().iter().chain([&handle]).try_for_each(|core| debugger.disconnect(core, Leave::Running));
     let printed = printer.finish(&job)?;
     if let Err(cause) = detached {
         tell(format!("could not detach cleanly: {cause}"));
@@ -138,7 +149,7 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
 
 /// Flashes or resets if asked to, and gives the place from which to show the console.
 fn start(handle: &SessionHandle, image: Option<Image>, args: &Args, job: &Job) -> Result<Cursor> {
-    ops::console::listen(handle, job)?;
+    handle.others().iter().chain([handle]).try_for_each(|core| ops::console::listen(core, job))?;
     match image {
         Some(image) => drop(super::run::flash(handle, image, Start::Run, job)?),
         None if args.reset => ops::console::reset_and_listen(handle, job)?,
@@ -164,8 +175,11 @@ impl Args {
         match &self.elf {
             // A person who types a path may read it, wherever it is.
             Some(elf) => settings.roots.allow(elf),
-            None => self.elf.clone_from(&defaults.image),
+            None => {
+                (self.elf, self.extra_elfs) = (defaults.image.clone(), defaults.built_extra_images(&settings.roots)?)
+            }
         }
+        self.extra_elfs.iter().for_each(|elf| settings.roots.allow(elf));
         if self.flash && self.elf.is_none() {
             return Err(Error::invalid_argument("--flash needs an ELF file").hint("Run: rtt app.elf --flash"));
         }
@@ -189,7 +203,12 @@ impl Args {
             rtt_blocking: self.block,
             ..Options::default()
         };
-        ConnectRequest { elf: self.elf.clone(), console, ..ConnectRequest::default() }
+        ConnectRequest {
+            elf: self.elf.clone(),
+            extra_elfs: self.extra_elfs.clone(),
+            console,
+            ..ConnectRequest::default()
+        }
     }
 
     fn filters(&self) -> Vec<Filter> {

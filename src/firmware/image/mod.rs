@@ -17,7 +17,7 @@ use crate::limits;
 use base::{Address, AddressRange, Error, ErrorCode, Result, files};
 
 /// Where the flash of every STM32 starts.
-const FLASH_START: u32 = 0x0800_0000;
+pub const FLASH_START: u32 = 0x0800_0000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
@@ -80,6 +80,8 @@ pub struct Image {
     pub notes: Vec<String>,
     /// For an image with no symbols: the ELF file that it was made from.
     pub made_from: Option<Arc<Program>>,
+    /// The files that it joins, if there are several. It has the path and format of the first.
+    pub parts: Vec<Image>,
 }
 
 impl Image {
@@ -110,6 +112,39 @@ impl Image {
         }
     }
 
+    /// This image and the files `others` as one, to be flashed together.
+    pub fn with_files(self, others: &[PathBuf]) -> Result<Self> {
+        let load = |path: &PathBuf| match Self::load(path, None)? {
+            Self { format: Format::Binary { .. }, .. } => Err(invalid("a raw binary does not say where it goes")
+                .context(path.display())
+                .hint("Give its ELF or HEX file, or flash it by itself with an address.")),
+            image => Ok(image),
+        };
+        self.with(others.iter().map(load).collect::<Result<_>>()?)
+    }
+
+    pub fn with(self, others: Vec<Self>) -> Result<Self> {
+        if others.is_empty() {
+            return Ok(self);
+        }
+        let parts: Vec<Self> = self.files().iter().cloned().chain(others).collect();
+        let segments = join(parts.iter().flat_map(|part| part.segments.clone()).collect()).map_err(|error| {
+            let names: Vec<_> = parts.iter().map(|part| part.path.display().to_string()).collect();
+            error.context(names.join(" with ")).hint("Images that are flashed together must not overlap.")
+        })?;
+        Ok(Self { segments, notes: parts.iter().flat_map(|part| part.notes.clone()).collect(), parts, ..self })
+    }
+
+    /// Each file of it by itself.
+    pub fn files(&self) -> &[Self] {
+        if self.parts.is_empty() { std::slice::from_ref(self) } else { &self.parts }
+    }
+
+    /// Its own symbols, or those of the ELF file that it was made from.
+    pub fn symbols(&self) -> Option<&Arc<Program>> {
+        self.program().or(self.made_from.as_ref())
+    }
+
     pub fn of_program(program: &Arc<Program>) -> Result<Self> {
         let (segments, architecture) =
             elf::read(program.bytes()).map_err(|error| error.context(program.path().display()))?;
@@ -121,7 +156,7 @@ impl Image {
         if segments.is_empty() {
             return Err(invalid("it holds nothing to load").context(path.display()));
         }
-        Ok(Self { path: path.into(), format, segments, notes: Vec::new(), made_from: None })
+        Ok(Self { path: path.into(), format, segments, notes: Vec::new(), made_from: None, parts: Vec::new() })
     }
 
     pub fn program(&self) -> Option<&Arc<Program>> {

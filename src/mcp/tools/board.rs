@@ -58,14 +58,14 @@ impl BoardChoice {
         if let Some(lost) = open.take_if(|handle| under_reset && handle.status().lost.is_some()) {
             confirmed.map(|change| change.plan_for(lost.chip(), settings)).transpose()?;
             request.probe = request.probe.or(lost.probe_name().filter(|_| settings.probes.len() != 1).map(Into::into));
-            let _ = debugger.disconnect(&lost, Leave::Running);
+            lost.others().iter().chain([&lost]).for_each(|core| drop(debugger.disconnect(core, Leave::Running)));
         }
         // A simulated board that nobody chose follows the image.
         if let (Some(handle), Some(fitting), None, true) = (&open, fitting, &self.session_id, is_confirmed)
             && fitting.needs_another_board(handle)?
         {
             request.probe = handle.probe_name().map(Into::into);
-            debugger.disconnect(handle, Leave::Running)?;
+            handle.others().iter().chain([handle]).try_for_each(|core| debugger.disconnect(core, Leave::Running))?;
             open = None;
         }
         let (handle, leave) = match open {
@@ -119,7 +119,9 @@ fn check_same_board(call: &Call, handle: SessionHandle, request: &ConnectRequest
     if request.probe.is_some() || request.device.is_some() || request.frequency_khz.is_some() {
         let probe = request.probe.clone().or(handle.probe_name().map(Into::into));
         let holder = call.debugger().session_for(&ConnectRequest { probe, ..request.clone() })?;
-        if holder.is_none_or(|holder| holder.id() != handle.id()) {
+        if holder.is_none_or(|holder| {
+            holder.id() != handle.id() && holder.others().iter().all(|other| other.id() != handle.id())
+        }) {
             return Err(Error::invalid_argument(format!("session {} is not on that probe", handle.id()))
                 .hint("Pass either session_id or probe."));
         }

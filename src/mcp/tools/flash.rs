@@ -129,6 +129,9 @@ impl Changed {
 pub struct File {
     /// Default: the session's ELF
     pub file: Option<PathBuf>,
+    /// Flashed with it: another core's, a bootloader
+    #[serde(default)]
+    extra_images: Vec<PathBuf>,
     /// Where a BIN goes
     address: Option<String>,
     /// Gives the file and device
@@ -156,7 +159,11 @@ impl File {
             (None, Some(image)) => paths::built_image(image, roots)?,
             (None, None) => return Err(Error::invalid_argument("missing argument `file`")),
         };
-        Image::load(&path, self.address()?)
+        let extras = match &self.extra_images[..] {
+            [] if self.file.is_none() => defaults.built_extra_images(roots)?,
+            named => named.iter().map(|extra| roots.readable(extra)).collect::<Result<_>>()?,
+        };
+        Image::load(&path, self.address()?)?.with_files(&extras)
     }
 }
 
@@ -180,9 +187,12 @@ pub fn plan(call: &Call, handle: &SessionHandle, image: &Image) -> Result<ShownP
 
 fn program_with(backend: Backend, call: &Call, args: ProgramArgs) -> Result<Changed> {
     let ProgramArgs { file, board, .. } = args;
-    if board.under_reset || board.frequency_khz.is_some() {
-        return Err(Error::new(ErrorCode::Unsupported, "a `backend` takes neither `under_reset` nor `frequency_khz`")
-            .hint("Leave them out, or flash without `backend`."));
+    if board.under_reset || board.frequency_khz.is_some() || !file.extra_images.is_empty() {
+        return Err(Error::new(
+            ErrorCode::Unsupported,
+            "a `backend` takes no `under_reset`, `frequency_khz` or `extra_images`",
+        )
+        .hint("Leave them out, or flash without `backend`."));
     }
     let session = board.session_id.as_ref().map(|_| call.session(&board.session_id)).transpose()?;
     let request = Request {

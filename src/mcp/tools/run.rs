@@ -1,5 +1,7 @@
 //! The whole loop in one call.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +13,13 @@ use crate::flash::Start;
 use crate::limits;
 use crate::mcp::reports::BuildReport;
 use crate::mcp::{Call, Effect, Tool};
-use crate::ops::console;
 use crate::ops::firmware::{self, Built};
 use crate::ops::flash::Change;
 use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Limit};
 use crate::ops::verdict::Outcome;
+use crate::ops::{console, cores};
+use crate::session::ConnectRequest;
 use base::{Result, text};
 
 /// How much of the console's end a result carries.
@@ -63,6 +66,9 @@ struct Report {
     core: Option<CoreState>,
     #[serde(skip_serializing_if = "Option::is_none")]
     session_id: Option<String>,
+    /// The session on each other core.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    other_sessions: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     device: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,13 +98,20 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     let image = args.file.load(call, &args.board, &defaults)?;
     let fitting = Fitting::new(image, args.board.device.as_deref(), &defaults, &call.settings)?;
     let (handle, as_found) = args.board.open(call, Some(Change::Program(&fitting)), args.confirm, &defaults)?;
-    let close = || drop(as_found.map(|leave| call.debugger().disconnect(&handle, leave)));
+    let close = || {
+        let opened =
+            as_found.iter().flat_map(|&leave| handle.others().into_iter().chain([handle.clone()]).zip([leave; 2]));
+        opened.for_each(|(session, leave)| drop(call.debugger().disconnect(&session, leave)));
+    };
     let image = fitting.admit(&handle, args.confirm).inspect_err(|_| close())?;
     if !args.confirm {
         let plan = flash::plan(call, &handle, &image);
         close();
         return Ok(Report { build, plan: Some(plan?), next: Some(NEEDS_CONFIRM), ..Report::default() });
     }
+    let like = ConnectRequest::default();
+    let handle = cores::open_for(call.debugger(), &handle, &image, &like, &call.job).inspect_err(|_| close())?;
+    call.concerns(&handle);
     let _hurry = handle.clock().hurry();
     let (flashed, from) = run::flash_and_listen(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;
     call.job.report("running", 0, None);
@@ -126,6 +139,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         judged,
         core: Some(verdict.status.into()),
         session_id: Some(handle.id().into()),
+        other_sessions: handle.others().iter().map(|it| (it.chip().core().name.clone(), it.id().into())).collect(),
         device: Some(handle.chip().name().into()),
         plan: None,
         next: None,

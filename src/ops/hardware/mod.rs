@@ -34,6 +34,8 @@ pub struct Fitting<'a> {
     evidence: Option<Evidence>,
     /// The caller or `--device` named the chip, which overrules the evidence.
     is_overruled: bool,
+    /// For an image that joins several files, each of them.
+    parts: Vec<Self>,
     defaults: &'a Defaults,
     settings: &'a Settings,
 }
@@ -41,6 +43,11 @@ pub struct Fitting<'a> {
 impl<'a> Fitting<'a> {
     /// `device` is what the caller named. Refuses a HEX or BIN file that is left over from an earlier build.
     pub fn new(image: Image, device: Option<&str>, defaults: &'a Defaults, settings: &'a Settings) -> Result<Self> {
+        if let Some(main) = image.parts.first() {
+            let fit = |part: &Image| Self::new(part.clone(), device, defaults, settings);
+            let (main, parts) = (fit(main)?, image.parts.iter().map(fit).collect::<Result<_>>()?);
+            return Ok(Self { image, parts, ..main });
+        }
         let roots = &settings.roots;
         let beside = freshness::elf_beside(&image, roots);
         if let Some(elf) = beside.as_ref().filter(|elf| freshness::is_superseded(&image, elf)) {
@@ -62,7 +69,16 @@ impl<'a> Fitting<'a> {
             .filter(|_| of_ioc.as_ref().is_some_and(|parts| clues.iter().all(|it| it.parts.shares_family_with(parts))));
         clues.extend(of_ioc.filter(|_| ioc.is_some()).map(|parts| Clue { source: Source::Ioc, parts }));
         let is_overruled = device.is_some() || settings.device.is_some();
-        Ok(Self { image, program, ioc, evidence: Evidence::weigh(clues), is_overruled, defaults, settings })
+        Ok(Self {
+            image,
+            program,
+            ioc,
+            evidence: Evidence::weigh(clues),
+            is_overruled,
+            parts: Vec::new(),
+            defaults,
+            settings,
+        })
     }
 
     /// Fills in `request` from the defaults, and for the simulator chooses a chip if nothing has named one.
@@ -114,6 +130,9 @@ impl<'a> Fitting<'a> {
 
     /// Like [`Self::admit`], where there is no session.
     pub fn admit_to(&self, chip: &Chip) -> Result<Image> {
+        if let [main, others @ ..] = &self.parts[..] {
+            return main.admit_to(chip)?.with(others.iter().map(|part| part.admit_to(chip)).collect::<Result<_>>()?);
+        }
         let mut admitted = self.image.clone();
         // A raw binary may be placed elsewhere than it was linked, and the symbols would then be wrong.
         let start = |image: &Image| image.segments[0].address;

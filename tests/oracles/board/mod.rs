@@ -1,6 +1,7 @@
 //! OpenOCD and pyOCD on the simulated board: debuggers and flash drivers that were written for the real chips.
 
 mod firmware;
+mod two_cores;
 
 use std::process::Command;
 

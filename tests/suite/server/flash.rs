@@ -157,8 +157,14 @@ fn sectors_follow_the_bank_mode_and_what_the_algorithm_really_erases() {
     use stm32_mcp::internals::firmware::image::{Format, Image, Segment};
     use stm32_mcp::internals::flash::Plan;
     let segments = vec![Segment { address: FLASH + 0x8000, bytes: vec![1] }];
-    let image =
-        Image { made_from: None, path: "data.hex".into(), format: Format::Addressed, segments, notes: Vec::new() };
+    let image = Image {
+        parts: Vec::new(),
+        made_from: None,
+        path: "data.hex".into(),
+        format: Format::Addressed,
+        segments,
+        notes: Vec::new(),
+    };
     for (device, dual_bank, kib) in [
         ("STM32G474RE", true, 2),
         ("STM32G474RE", false, 4),

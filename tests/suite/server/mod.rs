@@ -21,6 +21,7 @@ mod runbook;
 mod sessions;
 mod stepping;
 mod time;
+mod two_cores;
 mod verdicts;
 mod watchpoints;
 
@@ -72,6 +73,19 @@ fn await_word(client: &Client, address: &str, test: impl Fn(u32) -> bool) {
         assert!(started.elapsed().as_secs() < 60, "{address} never got there");
         std::thread::sleep(std::time::Duration::from_millis(5));
     }
+}
+
+/// `hil` chooses its board by the environment, which only a new process may be given. This passes `test` in one, and
+/// is false in that process.
+fn runs_again_on(device: &str, test: &str) -> bool {
+    const PROBE: &str = "sim#again";
+    let is_first = base::variable(&["STM32_MCP_PROBE"]).as_deref() != Some(PROBE);
+    if is_first {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        again.arg(test).env("STM32_MCP_PROBE", PROBE).env("STM32_MCP_DEVICE", device);
+        assert!(crate::support::output_of(&mut again).contains("1 passed"));
+    }
+    is_first
 }
 
 /// The tools in this process, on a simulated board that the test can reach behind their backs.

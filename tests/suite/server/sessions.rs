@@ -123,11 +123,7 @@ fn a_breakpoint_that_a_killed_session_left_in_ram_is_removed() {
 #[test]
 fn a_hil_test_gets_the_whole_of_a_deep_stack() -> hil::Result {
     const DEPTH: usize = 200;
-    // A board is chosen by the environment, which only a new process may be given.
-    if base::variable(&["STM32_MCP_PROBE"]).as_deref() != Some("sim#deep") {
-        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
-        again.arg("a_hil_test_gets_the_whole_of_a_deep_stack").env("STM32_MCP_PROBE", "sim#deep");
-        assert!(crate::support::output_of(again.env("STM32_MCP_DEVICE", F401)).contains("1 passed"));
+    if super::runs_again_on(F401, "a_hil_test_gets_the_whole_of_a_deep_stack") {
         return Ok(());
     }
     let board = hil::board()?;

@@ -51,7 +51,13 @@ fn lock_step_repeats_under_load_and_whatever_happens_between_calls() {
 
     let is_done = AtomicBool::new(false);
     let disturbed = std::thread::scope(|scope| {
-        (0..3).for_each(|_| drop(scope.spawn(|| while !is_done.load(Ordering::Relaxed) { std::hint::spin_loop() })));
+        (0..3).for_each(|_| {
+            drop(scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            }))
+        });
         let disturbed = std::panic::catch_unwind(|| {
             transcript(|rig| {
                 std::thread::sleep(Duration::from_millis(30));

@@ -55,7 +55,15 @@ pub struct DebugPort {
 
 impl DebugPort {
     pub fn new(has_jtag: bool) -> DebugPort {
-        DebugPort { wire: Wire::new(has_jtag), control: 0, select: 0, last_read: 0, memory_port: MemoryPort::default(), last_port: 0, ports: Default::default() }
+        DebugPort {
+            wire: Wire::new(has_jtag),
+            control: 0,
+            select: 0,
+            last_read: 0,
+            memory_port: MemoryPort::default(),
+            last_port: 0,
+            ports: Default::default(),
+        }
     }
 
     pub fn set_sticky_error(&mut self) {

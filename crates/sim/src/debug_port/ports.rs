@@ -23,7 +23,12 @@ fn second_core_port_id(device: &Device) -> u32 {
 
 impl Machine {
     /// A port that does not exist reads as zero.
-    pub(super) fn access_port_register(&mut self, number: u8, register: u8, value: Option<u32>) -> Result<u32, Refusal> {
+    pub(super) fn access_port_register(
+        &mut self,
+        number: u8,
+        register: u8,
+        value: Option<u32>,
+    ) -> Result<u32, Refusal> {
         let device = self.device();
         let core = device.cores.iter().position(|core| core.access_port == number);
         let system = SYSTEM_PORTS.iter().find(|port| (port.0, port.1) == (device.series, number));
@@ -43,7 +48,9 @@ impl Machine {
             }
             (_, Some(&(_, _, id, ..)), IDR) => Ok(id),
             (_, Some(&(.., table, _)), BASE) => Ok(table),
-            (_, Some((.., reach)), _) if port.memory_port.target_of(register).is_some_and(|at| !reach.contains(&at)) => {
+            (_, Some((.., reach)), _)
+                if port.memory_port.target_of(register).is_some_and(|at| !reach.contains(&at)) =>
+            {
                 Err(Refusal::Fault)
             }
             _ => self.memory_port_register(register, value),

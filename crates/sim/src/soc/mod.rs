@@ -15,7 +15,7 @@ use crate::logs::Logs;
 use crate::observations::{Gap, ResetCause, VoltageRange};
 use crate::peripherals::{Context, Peripheral};
 use crate::pins::{Listener, Pins};
-use crate::signals::{CoreInput, Irq, DmaRequests, Interrupts, PeripheralId, PowerMode, Wires};
+use crate::signals::{CoreInput, DmaRequests, Interrupts, Irq, PeripheralId, PowerMode, Wires};
 use crate::time::{Time, earliest};
 
 /// The most edges handled at one instant, so that an oscillating circuit cannot stop time.
@@ -70,7 +70,12 @@ impl SocState {
         let crystal_hz = chip.options.hse_hz.unwrap_or(chip.device.family.hse_hz);
         SocState {
             pins: Pins::new(&chip.device.functions),
-            wires: Wires { has_second_core: chip.device.cores.len() > 1, crystal_hz, crystal_is_assumed: chip.options.hse_hz.is_none(), ..Wires::default() },
+            wires: Wires {
+                has_second_core: chip.device.cores.len() > 1,
+                crystal_hz,
+                crystal_is_assumed: chip.options.hse_hz.is_none(),
+                ..Wires::default()
+            },
             fitted: chip.slots.iter().map(fit).collect(),
             raised: chip.device.cores.iter().map(|core| vec![0; core.config.interrupts.into()]).collect(),
             ..SocState::default()
