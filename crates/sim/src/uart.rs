@@ -121,9 +121,7 @@ impl Uart {
                 Attachment::TxPin(pin) => soc.pins.routed(Signal::new(unit, "TX")) == Some(pin),
             };
             let listening = soc.wires.serial_receivers.iter().filter(|(unit, _)| is_attached(unit));
-            let routed = listening
-                .filter_map(|(&unit, &format)| Some((unit, soc.pins.routed(Signal::new(unit, "RX"))?, format)));
-            let Some((_, pin, format)) = routed.min_by_key(|&(unit, ..)| unit != console) else { return 0 };
+            let Some((_, &(pin, format))) = listening.min_by_key(|(unit, _)| **unit != console) else { return 0 };
             let sent = soc.pins.send_frames(pin, self.baud.map_or(format, SerialFormat::plain), bytes);
             machine.with_soc(|soc| soc.settle());
             sent

@@ -45,6 +45,9 @@ use crate::time::Time;
 pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     // The buses.
     legacy::buses::fit,
+    i2c::fit,
+    spi::fit,
+    usart::fit,
     // The chip's own controls.
     dbgmcu::fit,
     exti::fit,
@@ -141,7 +144,8 @@ peripherals! {
     rtc::BackupRegisters,
     rtc::CalendarRtc,
     rtc::CounterRtc,
-    spi::Spi,
+    spi::ClassicSpi,
+    spi::ModernSpi,
     stand_in::StandIn,
     syscfg::Syscfg,
     system::BackupRam,
@@ -286,9 +290,9 @@ impl Context<'_> {
             .for_each(|(_, mode)| self.report_unmodelled(mode));
     }
 
-    /// Reports a transfer that nothing can answer. With the bench's sensor on, a wrong address is the firmware's doing.
+    /// Reports a transfer that nothing can answer.
     pub fn report_absent_device(&mut self) {
-        if self.gap.is_none() && !self.bench.has_i2c_device() {
+        if self.gap.is_none() {
             *self.gap = Some(Gap::device_on(self.name));
         }
     }

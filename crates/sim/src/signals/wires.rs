@@ -6,7 +6,7 @@ use super::{Clocks, PeripheralId, Trigger};
 use crate::cpu::Port;
 use crate::observations::{ResetCause, VoltageRange};
 use crate::peripherals::Registers;
-use crate::pins::SerialFormat;
+use crate::pins::{Pin, SerialFormat};
 
 /// DBGMCU's outputs.
 #[derive(Clone, Default, PartialEq)]
@@ -77,8 +77,8 @@ pub struct Wires {
     pub fired_triggers: Vec<Trigger>,
     /// The ADCs' common control register.
     pub adc_common: u32,
-    /// The serial ports whose receivers are on, so that a terminal can send in their format.
-    pub serial_receivers: BTreeMap<&'static str, SerialFormat>,
+    /// The serial ports whose receivers are on, each with its pin and format, so that a terminal can send to it.
+    pub serial_receivers: BTreeMap<&'static str, (Pin, SerialFormat)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

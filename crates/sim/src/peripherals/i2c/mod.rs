@@ -1,9 +1,12 @@
-//! The I2C controllers as masters with 7-bit addresses, bit by bit on their pins.
+//! The I2C controllers as masters and slaves, bit by bit on their pins.
 
 mod classic;
+mod fit;
 mod modern;
+mod slave;
 
 pub use classic::ClassicI2c;
+pub use fit::fit;
 pub use modern::ModernI2c;
 
 use std::collections::VecDeque;
@@ -24,6 +27,8 @@ enum Step {
     Sample,
     StartDone,
     StopDone,
+    /// Eight bits have come in, and their acknowledgement is next.
+    BitsDone,
     ByteDone,
 }
 
@@ -43,6 +48,12 @@ fn is_high(cx: &Context, line: &'static str) -> bool {
 
 fn is_bus_free(cx: &Context) -> bool {
     is_high(cx, "SCL") && is_high(cx, "SDA")
+}
+
+/// Once the user has fitted a part or a wire, a wrong address or pin is the firmware's doing.
+fn has_company(cx: &Context) -> bool {
+    cx.bench.has_i2c_device()
+        || cx.pins.routed(Signal::new(cx.name, "SCL")).is_some_and(|pin| cx.pins.is_connected(pin))
 }
 
 fn drive(cx: &mut Context, line: &'static str, high: bool) {
@@ -66,17 +77,20 @@ impl Shifter {
     }
 
     fn send(&mut self, byte: u8) {
-        self.queue_byte(byte, Step::Data(true));
+        self.queue_byte(byte, &[Step::Data(true)]);
     }
 
     fn receive(&mut self) {
-        self.queue_byte(0xFF, Step::Acknowledge);
+        self.queue_byte(0xFF, &[Step::BitsDone, Step::Acknowledge]);
     }
 
-    fn queue_byte(&mut self, byte: u8, ninth: Step) {
-        let bits = (0..8).rev().map(|bit| Step::Data(byte >> bit & 1 == 1)).chain([ninth]);
-        self.steps.extend(bits.flat_map(|bit| [bit, Step::ClockHigh, Step::Sample, Step::ClockLow]));
-        self.steps.push_back(Step::ByteDone);
+    fn queue_byte(&mut self, byte: u8, ninth: &[Step]) {
+        const PULSE: [Step; 3] = [Step::ClockHigh, Step::Sample, Step::ClockLow];
+        for bit in (0..8).rev() {
+            self.steps.push_back(Step::Data(byte >> bit & 1 == 1));
+            self.steps.extend(PULSE);
+        }
+        self.steps.extend(ninth.iter().chain(&PULSE).chain([&Step::ByteDone]));
     }
 
     /// The byte that has just passed, and whether it was acknowledged.
@@ -98,15 +112,15 @@ impl Shifter {
             Step::ClockLow | Step::ClockHigh => drive(cx, "SCL", step == Step::ClockHigh),
             Step::Sample if !is_high(cx, "SCL") => self.steps.push_front(step),
             Step::Sample => self.seen = self.seen << 1 | u16::from(is_high(cx, "SDA")),
-            Step::StartDone => cx.report_absent_device(),
-            Step::StopDone | Step::ByteDone => {}
+            Step::StartDone if !has_company(cx) => cx.report_absent_device(),
+            Step::StartDone | Step::StopDone | Step::BitsDone | Step::ByteDone => {}
         }
         let cycles = match step {
             Step::ClockLow => low / 2,
             Step::Data(_) | Step::Acknowledge => low.div_ceil(2),
             Step::ClockHigh => high / 2,
             Step::Sample => high.div_ceil(2),
-            Step::StartDone | Step::StopDone | Step::ByteDone => 0,
+            Step::StartDone | Step::StopDone | Step::BitsDone | Step::ByteDone => 0,
         };
         self.next = Some(cx.now + Time::of_cycles(cycles, cx.clock_hz));
         Some(step)

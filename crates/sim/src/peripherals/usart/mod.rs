@@ -1,17 +1,18 @@
-//! USART, UART and LPUART in asynchronous mode, timed bit by bit on their pins (RM0090, chapter 30; RM0440,
-//! "Universal synchronous/asynchronous receiver transmitter").
+//! USART, UART and LPUART, timed bit by bit on their pins (RM0090, chapter 30; RM0440, "Universal
+//! synchronous/asynchronous receiver transmitter").
 
+mod fit;
 mod receiver;
 mod settings;
+mod transmitter;
 
-use std::collections::VecDeque;
+pub use fit::fit;
 
-pub use settings::Version;
-
-use self::receiver::{Frame, Reception};
-use self::settings::Settings;
+use self::receiver::Receiver;
+use self::settings::{Bit, CTSE, DMAR, DMAT, EIE, FIFOEN, MME, RXINV, Settings, Version};
+use self::transmitter::Transmitter;
 use super::{Behaviour, Context, Write, is_set};
-use crate::pins::{Edge, SerialFormat, Signal, Wave};
+use crate::pins::{Edge, SerialFormat, Signal};
 use crate::signals::{DmaRequests, Interrupts};
 use crate::time::{Time, earliest};
 
@@ -23,31 +24,47 @@ const IDLE: u32 = 1 << 4;
 const RXNE: u32 = 1 << 5;
 const COMPLETE: u32 = 1 << 6;
 const TXE: u32 = 1 << 7;
+const LIN_BREAK: u32 = 1 << 8;
+const CTS_CHANGED: u32 = 1 << 9;
 const RECEIVE_FLAGS: u32 = 0x1F;
-// Positions in ISR only.
-const BUSY: u32 = 16;
-const TRANSMITTER_READY: u32 = 21;
-const RECEIVER_READY: u32 = 22;
-const TX_FIFO_EMPTY: u32 = 23;
-const RX_FIFO_FULL: u32 = 24;
-const RX_THRESHOLD: u32 = 26;
-const TX_THRESHOLD: u32 = 27;
+// In ISR only.
+const CTS: u32 = 1 << 10;
+const TIMED_OUT: u32 = 1 << 11;
+const AUTO_BAUD: u32 = 1 << 15;
+const BUSY: u32 = 1 << 16;
+const MATCHED: u32 = 1 << 17;
+const SENDS_BREAK: u32 = 1 << 18;
+const MUTED: u32 = 1 << 19;
+const WOKEN: u32 = 1 << 20;
+const TRANSMITTER_READY: u32 = 1 << 21;
+const RECEIVER_READY: u32 = 1 << 22;
+const TX_FIFO_EMPTY: u32 = 1 << 23;
+const RX_FIFO_FULL: u32 = 1 << 24;
+const RX_THRESHOLD: u32 = 1 << 26;
+const TX_THRESHOLD: u32 = 1 << 27;
+/// The other interrupt enables, each with its flags.
+const INTERRUPTS: [(Bit, u32); 11] = [
+    (Bit::Any(1, 5), OVERRUN),
+    (Bit::Any(1, 8), PARITY_ERROR),
+    (Bit::Modern(1, 14), MATCHED),
+    (Bit::Modern(1, 26), TIMED_OUT),
+    (Bit::Modern(1, 30), TX_FIFO_EMPTY),
+    (Bit::Modern(1, 31), RX_FIFO_FULL),
+    (Bit::Any(2, 6), LIN_BREAK),
+    (Bit::Any(3, 10), CTS_CHANGED),
+    (Bit::Modern(3, 22), WOKEN),
+    (Bit::Modern(3, 23), TX_THRESHOLD),
+    (Bit::Modern(3, 28), RX_THRESHOLD),
+];
 
 const SR: u32 = 0x00;
 const DR: u32 = 0x04;
+const CLASSIC_CR1: u32 = 0x0C;
 const RQR: u32 = 0x18;
 const ISR: u32 = 0x1C;
 const ICR: u32 = 0x20;
 const RDR: u32 = 0x24;
 const TDR: u32 = 0x28;
-
-#[derive(Clone, PartialEq)]
-struct Transmission {
-    ends: Time,
-    /// `None` for the idle frame that follows switching on.
-    data: Option<u32>,
-    baud: u32,
-}
 
 #[derive(Clone, PartialEq)]
 pub struct Usart {
@@ -58,33 +75,26 @@ pub struct Usart {
     flags: u32,
     /// What SR last showed: the classic USART clears flags by a read of SR and then an access to DR.
     flags_seen: u32,
-    was_transmitting: bool,
-    /// The transmitter has been switched on, and sends an idle frame before any more data.
-    owes_idle_frame: bool,
-    to_send: VecDeque<u32>,
-    sending: Option<Transmission>,
-    receiving: Option<Reception>,
-    received: VecDeque<u32>,
-    last_received: u32,
-    idle_at: Option<Time>,
+    enabled_interrupts: u32,
+    transmitter: Transmitter,
+    receiver: Receiver,
+}
+
+fn flag(flag: u32, is_set: bool) -> u32 {
+    if is_set { flag } else { 0 }
 }
 
 impl Usart {
-    pub fn new(version: Version) -> Usart {
+    fn new(version: Version, fifo_depth: usize) -> Usart {
         Usart {
-            settings: Settings::new(version),
+            settings: Settings::new(version, fifo_depth),
             clock_hz: 0,
             format: None,
             flags: COMPLETE,
             flags_seen: 0,
-            was_transmitting: false,
-            owes_idle_frame: false,
-            to_send: VecDeque::new(),
-            sending: None,
-            receiving: None,
-            received: VecDeque::new(),
-            last_received: 0,
-            idle_at: None,
+            enabled_interrupts: 0,
+            transmitter: Transmitter::default(),
+            receiver: Receiver::default(),
         }
     }
 
@@ -94,19 +104,21 @@ impl Usart {
 
     fn status(&self) -> u32 {
         let settings = &self.settings;
-        let (depth, waiting, received) = (settings.depth(), self.to_send.len(), self.received.len());
-        let mut status = self.flags | if waiting < depth { TXE } else { 0 } | if received > 0 { RXNE } else { 0 };
+        let (depth, waiting, received) = (settings.depth(), self.transmitter.waiting.len(), self.receiver.words.len());
+        let mut status = self.flags | flag(TXE, waiting < depth) | flag(RXNE, received > 0);
         if self.is_classic() {
             return status;
         }
-        status |= u32::from(self.receiving.is_some()) << BUSY
-            | u32::from(settings.transmits()) << TRANSMITTER_READY
-            | u32::from(settings.receives()) << RECEIVER_READY;
-        if settings.has_fifos() {
-            status |= u32::from(waiting == 0) << TX_FIFO_EMPTY
-                | u32::from(received >= depth) << RX_FIFO_FULL
-                | u32::from(received >= settings.threshold(25)) << RX_THRESHOLD
-                | u32::from(depth.saturating_sub(waiting) >= settings.threshold(29)) << TX_THRESHOLD;
+        status |= flag(BUSY, self.receiver.reception.is_some())
+            | flag(SENDS_BREAK, self.transmitter.owes_break)
+            | flag(MUTED, self.receiver.is_muted)
+            | flag(TRANSMITTER_READY, settings.transmits())
+            | flag(RECEIVER_READY, settings.receives());
+        if settings.is(FIFOEN) {
+            status |= flag(TX_FIFO_EMPTY, waiting == 0)
+                | flag(RX_FIFO_FULL, received >= depth)
+                | flag(RX_THRESHOLD, received >= settings.threshold(25))
+                | flag(TX_THRESHOLD, depth.saturating_sub(waiting) >= settings.threshold(29));
         }
         status
     }
@@ -114,187 +126,149 @@ impl Usart {
     /// Follows a change of the control registers or of the clock.
     fn reconfigure(&mut self, cx: &mut Context) {
         self.clock_hz = cx.clock_hz;
-        self.format = self.settings.format(cx.clock_hz);
-        let transmits = self.settings.transmits();
-        self.owes_idle_frame |= transmits && !self.was_transmitting;
-        self.was_transmitting = transmits;
-        if !self.is_classic() && !self.settings.is_on() {
+        self.format = self.settings.format(self.clock_hz);
+        let settings = &self.settings;
+        let reports_errors = settings.is(EIE) && (settings.is(DMAR) || !self.is_classic());
+        let usual = settings.cr(1) & (IDLE | RXNE | COMPLETE | TXE) | flag(FRAMING_ERROR | OVERRUN, reports_errors);
+        self.enabled_interrupts =
+            INTERRUPTS.iter().fold(usual, |all, &(bit, flags)| all | flag(flags, settings.is(bit)));
+        self.transmitter.owes_idle_frame |= settings.transmits() && !self.transmitter.is_on;
+        self.transmitter.is_on = settings.transmits();
+        if !self.is_classic() && !settings.is_on() {
             // Clearing UE abandons everything on this version. Otherwise the frame under way is finished.
-            (self.sending, self.flags) = (None, COMPLETE);
-            self.to_send.clear();
+            (self.transmitter, self.receiver, self.flags) = (Transmitter::default(), Receiver::default(), COMPLETE);
         }
-        let listening = self.format.filter(|_| self.settings.receives());
-        if listening.is_none() {
-            (self.receiving, self.idle_at) = (None, None);
+        if self.format.is_none() || !self.settings.receives() {
+            self.receiver.stop();
         }
-        match listening {
-            Some(format) => cx.wires.serial_receivers.insert(cx.name, format),
-            None => cx.wires.serial_receivers.remove(cx.name),
-        };
         self.rewire(cx);
+        self.request_to_send(cx);
         self.send_next(cx);
     }
 
-    fn send_next(&mut self, cx: &mut Context) {
-        let line = Signal::new(cx.name, "TX");
-        if self.sending.is_some() {
-        } else if !self.was_transmitting {
-            cx.pins.set_wave(line, Wave::Released);
-        } else if std::mem::take(&mut self.owes_idle_frame) {
-            cx.pins.set_wave(line, Wave::Level(true));
-            self.sending = self.format.map(|it| Transmission { ends: cx.now + it.frame_time(), data: None, baud: 0 });
-        } else if let Some(format) = self.format
-            && let Some(data) = self.to_send.pop_front()
-        {
-            cx.pins.output_all(line, format.waveform(data, cx.now));
-            let ends = cx.now + format.frame_time();
-            self.sending = Some(Transmission { ends, data: Some(format.data(data)), baud: format.baud });
-        }
-    }
-
-    fn finish_sending(&mut self, sent: &Transmission, cx: &mut Context) {
-        if let Some(data) = sent.data {
-            if let Some(pin) = cx.pins.routed(Signal::new(cx.name, "TX")) {
-                cx.logs.serial.push(cx.name, pin, data as u8, sent.baud);
-            }
-            self.flags |= if self.to_send.is_empty() { COMPLETE } else { 0 };
-        }
-        self.send_next(cx);
-    }
-
-    fn accept(&mut self, frame: &Frame, format: SerialFormat, now: Time) {
-        self.idle_at = Some(now + format.frame_time() + format.half_bits(1));
-        if self.received.len() >= self.settings.depth() {
-            // OVRDIS lets the new word replace the old one.
-            if !is_set(self.settings.cr3(), 12) {
-                self.flags |= OVERRUN;
-                return;
-            }
-            self.received.pop_back();
-        }
-        self.received.push_back(frame.word);
-        self.flags |= if frame.has_stop_bit { 0 } else { FRAMING_ERROR };
-        self.flags |= if format.word(frame.word) == frame.word { 0 } else { PARITY_ERROR };
-    }
-
-    fn read_data(&mut self) -> u32 {
+    fn read_data(&mut self, cx: &mut Context) -> u32 {
         self.flags &= !(self.flags_seen & RECEIVE_FLAGS);
         self.flags_seen &= !RECEIVE_FLAGS;
-        self.last_received = self.received.pop_front().unwrap_or(self.last_received);
-        self.last_received
+        self.receiver.last_read = self.receiver.words.pop_front().unwrap_or(self.receiver.last_read);
+        self.request_to_send(cx);
+        self.receiver.last_read
     }
 
-    fn write_data(&mut self, data: u32, cx: &mut Context) {
+    fn write_data(&mut self, data: u32) {
         if !self.is_classic() || self.flags_seen & COMPLETE != 0 {
             self.flags &= !COMPLETE;
         }
         self.flags_seen &= !COMPLETE;
-        if self.to_send.len() >= self.settings.depth() {
-            self.to_send.pop_back();
+        self.transmitter.waiting.truncate(self.settings.depth() - 1);
+        self.transmitter.waiting.push_back(data);
+    }
+
+    /// Carries out a write to RQR.
+    fn request(&mut self, requests: u32, cx: &mut Context) {
+        self.flags &= !flag(AUTO_BAUD, is_set(requests, 0));
+        self.transmitter.owes_break |= is_set(requests, 1);
+        self.receiver.is_muted |= is_set(requests, 2) && self.settings.is(MME);
+        if is_set(requests, 3) {
+            self.receiver.words.clear();
+            self.request_to_send(cx);
         }
-        self.to_send.push_back(data);
-        self.send_next(cx);
+        if is_set(requests, 4) {
+            self.transmitter.waiting.clear();
+        }
     }
 }
 
 impl Behaviour for Usart {
-    fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
+    fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
         match (self.is_classic(), offset) {
             (true, SR) => {
                 self.flags_seen = self.flags;
                 self.status()
             }
-            (false, ISR) => self.status(),
-            (true, DR) | (false, RDR) => self.read_data(),
+            (true, CLASSIC_CR1) => {
+                self.settings.cr(1) | u32::from(self.transmitter.owes_break) | u32::from(self.receiver.is_muted) << 1
+            }
+            (false, ISR) => self.status() | flag(CTS, self.settings.is(CTSE) && self.is_clear_to_send(cx)),
+            (true, DR) | (false, RDR) => self.read_data(cx),
             _ => self.settings.registers.get(offset),
+        }
+    }
+
+    fn steady_until(&self, offset: u32, _: &Context) -> Time {
+        if self.receiver.words.is_empty() || offset != if self.is_classic() { DR } else { RDR } {
+            Time::NEVER
+        } else {
+            Time::ZERO
         }
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         match (self.is_classic(), offset) {
-            (true, DR) | (false, TDR) => self.write_data(data.value, cx),
+            (true, DR) | (false, TDR) => self.write_data(data.value),
             (true, SR) => {
-                self.flags &= !(data.zeros() & COMPLETE);
-                if data.zeros() & RXNE != 0 {
-                    self.received.clear();
-                }
+                self.flags &= !(data.zeros() & (COMPLETE | LIN_BREAK | CTS_CHANGED));
+                self.request(flag(1 << 3, data.zeros() & RXNE != 0), cx);
             }
-            (false, ICR) => self.flags &= !data.value,
-            (false, RQR) => {
-                if is_set(data.value, 3) {
-                    self.received.clear();
+            (false, ICR) => self.flags &= !data.value | AUTO_BAUD,
+            (false, RQR) => self.request(data.value, cx),
+            (is_classic, _) => {
+                if is_classic && offset == CLASSIC_CR1 && is_set(data.lanes, 0) {
+                    self.transmitter.owes_break |= is_set(data.value, 0);
+                    self.receiver.is_muted = is_set(data.value, 1);
                 }
-                if is_set(data.value, 4) {
-                    self.to_send.clear();
-                }
-            }
-            _ => {
                 self.settings.registers.write(offset, data);
                 self.settings.report_unmodelled_modes(cx);
-                self.reconfigure(cx);
+                return self.reconfigure(cx);
             }
         }
+        self.send_next(cx);
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = Usart::new(self.settings.version);
+        *self = Usart::new(self.settings.version, self.settings.fifo_depth);
         self.reconfigure(cx);
     }
 
     fn advance(&mut self, cx: &mut Context) {
-        let now = cx.now;
         if cx.clock_hz != self.clock_hz {
             self.reconfigure(cx);
         }
-        if let Some(sent) = self.sending.take_if(|sending| sending.ends <= now) {
-            self.finish_sending(&sent, cx);
-        }
-        if let Some(frame) = self.receiving.take_if(|receiving| receiving.ends() <= now).and_then(Reception::finish)
-            && let Some(format) = self.format
-        {
-            self.accept(&frame, format, now);
-        }
-        if self.idle_at.take_if(|at| *at <= now).is_some() {
-            self.flags |= IDLE;
-        }
+        self.advance_transmitter(cx);
+        self.advance_receiver(cx);
     }
 
     fn deadline(&self) -> Option<Time> {
-        let sent = self.sending.as_ref().map(|sending| sending.ends);
-        earliest(earliest(sent, self.idle_at), self.receiving.as_ref().map(Reception::ends))
+        earliest(self.transmitter.sending.map(|(ends, _)| ends), self.receiver.deadline())
     }
 
     fn interrupts(&self) -> Interrupts {
-        let (cr1, cr3) = (self.settings.cr1(), self.settings.cr3());
-        let reports_errors = is_set(cr3, 0) && (is_set(cr3, 6) || !self.is_classic());
-        let enabled = cr1 & (IDLE | RXNE | COMPLETE | TXE)
-            | cr1 >> 8 & PARITY_ERROR
-            | if cr1 & RXNE != 0 { OVERRUN } else { 0 }
-            | if reports_errors { FRAMING_ERROR | OVERRUN } else { 0 }
-            | (cr1 >> 30) << TX_FIFO_EMPTY
-            | (cr3 >> 28 & 1) << RX_THRESHOLD
-            | (cr3 >> 23 & 1) << TX_THRESHOLD;
-        Interrupts(u32::from(enabled != 0 && self.status() & enabled != 0))
+        Interrupts(u32::from(self.enabled_interrupts != 0 && self.status() & self.enabled_interrupts != 0))
     }
 
     fn dma_requests(&self) -> DmaRequests {
-        let cr3 = self.settings.cr3();
-        let has_room = self.was_transmitting && self.to_send.len() < self.settings.depth();
-        DmaRequests { rx: is_set(cr3, 6) && !self.received.is_empty(), tx: is_set(cr3, 7) && has_room }
+        let has_room = self.transmitter.is_on && self.transmitter.waiting.len() < self.settings.depth();
+        DmaRequests {
+            rx: self.settings.is(DMAR) && !self.receiver.words.is_empty(),
+            tx: self.settings.is(DMAT) && has_room,
+        }
     }
 
     fn rewire(&mut self, cx: &mut Context) {
-        let pin = cx.pins.routed(Signal::new(cx.name, "RX")).filter(|_| self.settings.receives());
-        cx.watch(pin.as_slice());
+        let input = cx.pins.routed(self.settings.input(cx.name)).filter(|_| self.settings.receives());
+        let clearance = cx.pins.routed(Signal::new(cx.name, "CTS")).filter(|_| self.settings.is(CTSE));
+        cx.watch(&input.into_iter().chain(clearance).collect::<Vec<_>>());
+        match input.zip(self.format) {
+            Some(listening) => cx.wires.serial_receivers.insert(cx.name, listening),
+            None => cx.wires.serial_receivers.remove(cx.name),
+        };
     }
 
-    fn on_edge(&mut self, edge: Edge, _cx: &mut Context) {
-        match (&mut self.receiving, self.format) {
-            (Some(receiving), _) => receiving.on_edge(edge),
-            (None, Some(format)) if !edge.high => {
-                (self.receiving, self.idle_at) = (Some(Reception::new(format, edge.at)), None);
-            }
-            (None, _) => {}
+    fn on_edge(&mut self, edge: Edge, cx: &mut Context) {
+        if self.settings.is(CTSE) && cx.pins.routed(Signal::new(cx.name, "CTS")) == Some(edge.pin) {
+            self.flags |= CTS_CHANGED;
+            self.send_next(cx);
+        } else {
+            self.hear(edge.at, edge.high != self.settings.is(RXINV), cx);
         }
     }
 }

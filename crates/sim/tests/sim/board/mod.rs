@@ -10,6 +10,7 @@ mod flash;
 mod misbehaviour;
 mod observations;
 mod pace;
+mod pairs;
 mod pins;
 mod probe;
 mod rig;

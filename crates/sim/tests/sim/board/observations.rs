@@ -59,10 +59,9 @@ fn every_left_out_mode_that_can_be_waited_on_is_named() {
         ((0x4000_040C, 0x100), "TIM3 DMA requests"),
         ((0x4000_0414, 0x40), "TIM3 commutation, trigger and break events"),
         ((0x4000_0C50, 0x40), "TIM5 internal inputs"),
-        ((0x4000_440C, 0x2001), "USART2 break and mute mode"),
         ((0x4001_3C08, 1 << 19), "EXTI lines from peripherals other than the RTC"),
         ((0x4000_5400, 3), "I2C1 SMBus mode and PEC"),
-        ((0x4001_3000, 1 << 10), "SPI1 CRC, receive-only and one-line modes"),
+        ((0x4001_3004, 1 << 4), "SPI1 TI frames"),
         ((0x4001_2008, 1 << 22), "ADC1 injected channels"),
     ] {
         assert_eq!(gaps(&after(F4, "", &[apb1, apb2, write], write.0, 0)), [(name.into(), Polling::Now)]);

@@ -84,6 +84,7 @@ fn the_f1_has_spi_and_i2c_on_its_own_pins() {
     rig.write_all(&[(0x4002_1018, 0x100D), (0x4002_101C, 1 << 21)]);
     rig.write_all(&[(rig.map.gpioa, 0xB4B4_4444), (rig.map.gpioa + 0x400, 0xFF44_4444)]);
     rig.drive("PA6", Some(true));
+    rig.board.with_bench(|_, pins| pins.listen(&[pin("PA5")]));
     rig.write_all(&[(spi1, 0x37C), (spi1 + 0xC, 0x55)]);
     assert_eq!(rig.edges("PA5", 100, 4).len(), 16);
     assert_eq!(rig.read(spi1 + 0xC), 0xFF);

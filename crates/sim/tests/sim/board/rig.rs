@@ -186,6 +186,22 @@ impl Rig {
         }
     }
 
+    /// Gives pins to a peripheral, on a chip whose ports have MODER and are already clocked.
+    pub fn alternate(&self, gpioa: u32, names: &[&str], function: u32) {
+        for Pin { port, number } in names.iter().map(|name| pin(name)) {
+            let (port, number) = (gpioa + 0x400 * u32::from(port), u32::from(number));
+            for (register, shift, mask, value) in
+                [(port + 0x20 + number / 8 * 4, number % 8 * 4, 15, function), (port, 2 * number, 3, 2)]
+            {
+                self.write(register, self.read(register) & !(mask << shift) | value << shift);
+            }
+        }
+    }
+
+    pub fn join(&self, pairs: &[(&str, &str)]) {
+        self.board.with_bench(|_, pins| pairs.iter().for_each(|(one, other)| pins.join(pin(one), pin(other))));
+    }
+
     pub fn halt(&self) {
         self.write(DHCSR, 0xA05F_0003);
     }

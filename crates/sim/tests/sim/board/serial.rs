@@ -139,3 +139,47 @@ fn a_frame_is_finished_when_the_transmitter_is_switched_off_and_on() {
         assert_eq!((rig.read(port.status) & 0x40, rig.board.uart(None).unwrap().read()), (0x40, b"A".to_vec()));
     }
 }
+
+#[test]
+fn a_usart_that_hears_itself_flags_matches_timeouts_and_breaks() {
+    // CR1, CR2 and CR3, what is then written to TDR or RQR, and the flags and the word that follow.
+    for (control, (register, value), flags, word) in [
+        ([0, 0, 8], (0x28, 0x5A), 0x30, 0x5A),
+        ([0, 0x5A << 24, 8], (0x28, 0x5A), 0x2_0030, 0x5A),
+        ([0, 1 << 23, 8], (0x28, 0x5A), 0x830, 0x5A),
+        ([0, 1 << 15 | 0xF << 16, 8], (0x28, 0x13), 0x30, 0x13),
+        ([0, 1 << 14 | 1 << 24, 8], (0x18, 2), 0x132, 0),
+        ([0x2800, 3 << 24, 8], (0x28, 0x84), 0x8_0000, 0),
+        ([0x2800, 3 << 24, 8], (0x28, 0x83), 0x30, 0x83),
+        ([2, 0, 3 << 20 | 8], (0x28, 0x5A), 0x10_0030, 0x5A),
+    ] {
+        let rig = Rig::new(G4);
+        let port = open_usart2(&rig, 115_200);
+        rig.write_all(&[(port.cr1, 0), (USART2 + 4, control[1]), (port.cr3, control[2]), (USART2 + 0x14, 20)]);
+        rig.write(port.cr1, 0xD | control[0]);
+        rig.write_all(&[(USART2 + 0x20, !0), (USART2 + 0x18, 8)]);
+        rig.write(USART2 + register, value);
+        assert_eq!((rig.read(port.status) & 0x1F_FF3F, rig.read(port.receive)), (flags, word), "{control:x?}");
+        assert_eq!(rig.board.observations().unmodelled, []);
+    }
+}
+
+#[test]
+fn the_baud_rate_is_measured_from_a_start_bit() {
+    let rig = Rig::new(G0);
+    let port = open_usart2(&rig, 115_200);
+    rig.write(USART2 + 4, 1 << 20);
+    rig.board.with_bench(|_, pins| pins.send_serial(pin("PA3"), 20_000, &[0x7F]));
+    assert_eq!((rig.read(port.status) & 0x8020, rig.read(USART2 + 0xC), rig.read(port.receive)), (0x8020, 800, 0x7F));
+}
+
+#[test]
+fn flow_control_holds_frames_back_while_the_receiver_is_full() {
+    let rig = Rig::new(F4);
+    let port = open_usart2(&rig, 115_200);
+    rig.alternate(rig.map.gpioa, &["PA0", "PA1"], 7);
+    rig.join(&[("PA0", "PA1"), ("PA2", "PA3")]);
+    rig.write_all(&[(port.cr3, 0x300), (port.transmit, 1), (port.transmit, 2)]);
+    assert_eq!((rig.read(port.status) & 0xA8, rig.level("PA1")), (0x20, true), "no overrun, and TDR is still full");
+    assert_eq!([rig.read(port.receive), rig.read(port.receive)], [1, 2]);
+}
