@@ -197,12 +197,13 @@ impl Machine {
     fn reset(&mut self, cause: ResetCause) {
         let moment = Moment { at: self.now(), pc: self.state.cpu.register(PC) };
         let (device, is_power_on) = (self.device(), cause == ResetCause::PowerOn);
-        let MachineState { cpu, memory, soc: SocState { wires, .. }, debug_port, noise, .. } = &mut self.state;
+        let MachineState { memory, soc: SocState { wires, .. }, debug_port, noise, .. } = &mut self.state;
         let mut memory = CachedMemory::new(memory, &mut self.cache);
         let was_in_standby = wires.power_mode == PowerMode::Standby;
         if is_power_on {
             let checks = device.family.checks_for_empty_flash || self.chip.options.empty_check;
-            wires.flash_seemed_empty = checks && memory.read(FLASH_BASE, Size::Word) == Some(!0);
+            let erased = u32::from_le_bytes([device.flash_map.layout.erased_byte(); 4]);
+            wires.flash_seemed_empty = checks && memory.read(FLASH_BASE, Size::Word) == Some(erased);
             wires.debugger_was_seen = false;
         }
         if is_power_on || was_in_standby {
@@ -212,16 +213,17 @@ impl Machine {
         }
         let boot = self.chip.boot_memory(wires);
         device.map_at_zero(boot, &mut memory);
-        let vector_table = match device.cores[0].boot_address {
-            1.. if boot == BootMemory::Rom => device.boot_rom().start,
-            address => address,
-        };
-        cpu.set_boot(Boot { vector_table, trustzone: false });
         let debug_loses_power = is_power_on || was_in_standby && !wires.debug.in_standby;
         if debug_loses_power {
             *debug_port = DebugPort::new(device.family.has_jtag);
         }
         self.with_soc(|soc| soc.reset(cause));
+        let options = self.state.soc.wires.option_bytes;
+        let vector_table = match options.boot_address[0].unwrap_or(device.cores[0].boot_address) {
+            1.. if boot == BootMemory::Rom => device.boot_rom().start,
+            address => address,
+        };
+        self.state.cpu.set_boot(Boot { vector_table, trustzone: options.trustzone });
         let kind = if debug_loses_power { Reset::PowerOn } else { Reset::System };
         self.with_core(|cpu, bus| cpu.reset(bus, kind));
         self.reset_second_core(kind);

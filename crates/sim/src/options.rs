@@ -67,6 +67,10 @@ pub struct Options {
     /// Write protection covers so much of the start of flash.
     pub write_protected_kib: u32,
     pub hardware_watchdog: bool,
+    /// TZEN is set, the first bank is secure and the second is not.
+    pub trustzone: bool,
+    /// BCM4 is clear.
+    pub second_core_waits: bool,
     pub clone: bool,
     pub dpidr: Option<u32>,
     pub idcode: Option<u32>,
@@ -94,6 +98,8 @@ impl Default for Options {
             read_protection: ReadProtection::default(),
             write_protected_kib: 0,
             hardware_watchdog: false,
+            trustzone: false,
+            second_core_waits: false,
             clone: false,
             dpidr: None,
             idcode: None,
@@ -120,6 +126,8 @@ const SWITCHES: &[Switch] = &[
     ("no-nrst", |options| options.no_nrst = true),
     ("flaky-reset", |options| options.flaky_reset = true),
     ("hardware-watchdog", |options| options.hardware_watchdog = true),
+    ("trustzone", |options| options.trustzone = true),
+    ("second-core-waits", |options| options.second_core_waits = true),
     ("clone", |options| options.clone = true),
     ("wrong-bank", |options| options.wrong_bank = true),
     ("boot-rom", |options| options.boot_rom = true),

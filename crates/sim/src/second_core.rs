@@ -92,8 +92,7 @@ impl Machine {
     pub fn follow_second_core(&mut self) {
         let Some(OtherCore { cpu, clock }) = self.state.other_core.as_deref() else { return };
         let wires = &self.state.soc.wires;
-        // An H7 is sold with the option BCM4 set, which starts both cores together.
-        let may_boot = wires.second_core_may_boot || self.device().series == Series::H7;
+        let may_boot = wires.second_core_may_boot || wires.option_bytes.starts_at_reset[1] == Some(true);
         let boots = cpu.state() == State::InReset && may_boot && !self.is_held();
         let work_starts =
             cpu.idle_cycles(&self.state.memory).map(|idle| clock.time_at(cpu.port.cycles().saturating_add(idle)));
@@ -119,7 +118,9 @@ impl Machine {
     }
 
     fn boot_second_core(&mut self, kind: Reset) {
-        self.state.cpu.set_boot(Boot { vector_table: self.device().cores[1].boot_address, trustzone: false });
+        let vector_table =
+            self.state.soc.wires.option_bytes.boot_address[1].unwrap_or(self.device().cores[1].boot_address);
+        self.state.cpu.set_boot(Boot { vector_table, trustzone: false });
         self.with_core(|cpu, bus| cpu.reset(bus, kind));
         self.state.soc.raised_lines().for_each(|irq| self.state.cpu.port.set_irq(irq, true));
     }

@@ -35,6 +35,40 @@ fn only_sectors_that_differ_are_rewritten_and_their_other_bytes_stay() {
     }
 }
 
+/// One part for each version of the controller and each layout of banks.
+const EVERY_CONTROLLER: &str = "C031C6 F030R8 F091RC F103ZG F303RE F429ZI F722ZE F746ZG F767ZI G0B1RE G474RE G491RE H503RB \
+    H563ZI H723ZG H743ZI H743ZG H750VB H7A3ZI L011K4 L073RZ L152RE L432KC L476RG L4R5ZI L552ZE U545RE U575ZI U5A5ZJ \
+    WB15CC WB55RG WL55JC WLE5JC";
+
+/// With `ALL_PARTS` set, one part for each line and size of flash.
+#[test]
+fn every_family_is_flashed_at_both_ends_by_its_own_algorithm() {
+    let mut parts: Vec<_> = EVERY_CONTROLLER.split_whitespace().collect();
+    if std::env::var_os("ALL_PARTS").is_some() {
+        parts = sim::part_names().collect();
+        parts.sort_by_key(|part| (&part[..4], &part[5..6]));
+        parts.dedup_by_key(|part| (&part[..4], &part[5..6]));
+    }
+    let failures: Vec<_> = parts.iter().filter_map(|part| Some((part, flash_both_ends(part).err()?))).collect();
+    assert!(failures.is_empty(), "{} of {}: {failures:#?}", failures.len(), parts.len());
+}
+
+fn flash_both_ends(part: &str) -> Result<(), String> {
+    use stm32_mcp::internals::chip::{Chip, RegionKind};
+    let device = format!("STM32{part}");
+    let rig = Rig::new(&device, "lock-step", |settings| settings.device = Some(device.clone()));
+    let end = Chip::named(&device).unwrap().ranges_of(&[RegionKind::Flash]).last().unwrap().end() as u32;
+    for start in [FLASH, end - 512] {
+        let (old, new) = (noise(512, 1), noise(300, 2));
+        rig.board.load_flash(start, &old).unwrap();
+        rig.program(start, &new, Job::default()).map_err(|error| error["message"].to_string())?;
+        if rig.board.read_memory(start, 512).unwrap() != [&new, &old[300..]].concat() {
+            return Err(format!("flash is wrong at {start:#x}"));
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn an_image_may_include_an_unchanged_bootloader_that_is_write_protected() {
     for (device, kib) in [(F401, 16), ("STM32G431RB", 2), ("STM32F103RB", 1), ("STM32G071RB", 2)] {

@@ -87,7 +87,8 @@ impl Machine {
                 SleepAnswer::Zeros | SleepAnswer::Normal => {}
             }
         }
-        if options.read_protection != ReadProtection::Off && address < self.device().flash().end {
+        let is_protected = self.state.soc.wires.option_bytes.read_protection != ReadProtection::Off;
+        if is_protected && self.device().flash_map.unalias(address).is_some() {
             return Err(Refusal::Fault);
         }
         self.debug_access(address, size, value).map_err(|_| Refusal::Fault)

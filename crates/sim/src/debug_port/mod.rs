@@ -74,7 +74,9 @@ impl DebugPort {
 impl Machine {
     /// Whether the debug port is powered, clocked and connected to its pins.
     pub fn answers_swd(&self) -> bool {
-        self.is_powered() && self.debug_port_off().is_none() && self.options().read_protection != ReadProtection::Level2
+        self.is_powered()
+            && self.debug_port_off().is_none()
+            && self.state.soc.wires.option_bytes.read_protection != ReadProtection::Level2
     }
 
     /// Clocks `count` bits in on SWDIO, lowest first.

@@ -105,19 +105,15 @@ impl Device {
     pub fn memory(&self, options: &Options) -> Memory {
         let mut memory = Memory::default();
         self.rams().for_each(|(base, length)| memory.add_ram(base, length));
-        memory.add_rom(FLASH_BASE, self.claimed_kib(options).max(self.flash_kib) * KIB, 0xFF);
         self.map.roms.iter().for_each(|rom| memory.add_rom(rom.start, rom.end - rom.start, 0xFF));
-        let option_bytes = self.option_bytes().address;
-        if memory.bytes(option_bytes, 16).is_none() {
-            memory.add_rom(option_bytes, 16, 0xFF);
-        }
+        self.flash_map.add_to(&mut memory, self.claimed_kib(options));
         for &(base, target) in &self.map.aliases {
             memory.alias(base, target, self.length_from(target));
         }
         memory
     }
 
-    /// Writes what the factory does: the boot ROM, the chip's identity, calibration values and option bytes.
+    /// Writes what the factory does: the boot ROM, the chip's identity and calibration values.
     pub fn program_factory_data(&self, options: &Options, memory: &mut CachedMemory) {
         let rom = self.boot_rom().start;
         // In place of ST's bootloader: a vector table, and a branch to itself that every vector leads to.
@@ -126,9 +122,6 @@ impl Device {
         memory.put(rom, boot_rom.map(u32::to_le_bytes).as_flattened());
         memory.put(self.unique_id, &crate::unique_id(options.serial));
         memory.put(self.facts.one("size-register").number(0), &(self.claimed_kib(options) as u16).to_le_bytes());
-        let option_bytes = self.option_bytes();
-        let stored = (option_bytes.stored)(self.option_word(options));
-        memory.put(option_bytes.address, stored.map(u32::to_le_bytes).as_flattened());
         for &(address, value) in legacy::timers::calibration(self.series) {
             memory.put(address, &value.to_le_bytes());
         }

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 pub use description::Description;
 pub use facts::{Facts, Row, Series, number};
 pub use fit::Fit;
+pub use flash::{FlashMap, Geometry, Sector};
 pub use memory::{BootMemory, FLASH_BASE, RAM_BASE};
 pub use names::{DEFAULT_DEVICE, family_names, has_part, part_names};
 pub use slots::Slot;
@@ -62,6 +63,7 @@ pub struct Device {
     pub family: Family,
     pub idcode: u32,
     pub flash_kib: u32,
+    pub flash_map: FlashMap,
     pub cores: Vec<Core>,
     pub facts: &'static Facts,
     pub functions: Vec<Function>,
@@ -144,6 +146,7 @@ impl Device {
             },
             idcode,
             flash_kib: *flash_kib,
+            flash_map: FlashMap::of(series, idcode & 0xFFF, *flash_kib, table),
             cores: facts.group("core").zip(views).map(|(row, view)| core(row, view, facts)).collect::<Option<_>>()?,
             facts,
             functions: functions::of(&slots),

@@ -55,7 +55,7 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     hsem::fit,
     ipcc::fit,
     // The memories.
-    legacy::memories::fit,
+    flash::fit,
     // Clocks, power and their like.
     power::fit,
     rcc::fit,

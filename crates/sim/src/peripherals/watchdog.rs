@@ -109,7 +109,7 @@ impl Behaviour for IndependentWatchdog {
         *self = IndependentWatchdog {
             registers: Registers::new(&rows),
             ticker: Ticker::starting(cx),
-            is_running: cx.chip.options.hardware_watchdog && cx.name != "IWDG2",
+            is_running: cx.wires.option_bytes.hardware_watchdog && cx.name != "IWDG2",
             count: FULL_COUNT,
             has_window: self.has_window,
             warns: self.warns,

@@ -5,7 +5,7 @@ mod clocks;
 mod wires;
 
 pub use clocks::{Clock, ClockId, Clocks, Gate, Rate};
-pub use wires::{CoreInput, DebugControl, PowerMode, Wires};
+pub use wires::{CoreInput, DebugControl, LoadedOptions, PowerMode, Wires};
 
 /// A peripheral's position in its chip's list of slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

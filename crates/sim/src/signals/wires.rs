@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{Clocks, PeripheralId, Trigger};
 use crate::cpu::Port;
 use crate::observations::{ResetCause, VoltageRange};
+use crate::options::ReadProtection;
 use crate::peripherals::Registers;
 use crate::pins::{Pin, SerialFormat};
 
@@ -27,6 +28,18 @@ pub enum PowerMode {
     Standby,
 }
 
+/// The option bytes that are in force.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct LoadedOptions {
+    pub read_protection: ReadProtection,
+    pub hardware_watchdog: bool,
+    pub trustzone: bool,
+    /// For each core, its vector table at reset, where an option chooses that.
+    pub boot_address: [Option<u32>; 2],
+    /// For each core, whether it starts without waiting for the other, where an option chooses that.
+    pub starts_at_reset: [Option<bool>; 2],
+}
+
 #[derive(Clone, Default, PartialEq)]
 pub struct Wires {
     /// Set after changing anything here that another peripheral depends on.
@@ -36,6 +49,7 @@ pub struct Wires {
     pub crystal_hz: u32,
     pub crystal_is_assumed: bool,
     pub flash_latency: u32,
+    pub option_bytes: LoadedOptions,
     pub voltage_range: VoltageRange,
     /// The highest clock for each number of wait states in that range.
     pub wait_state_limits: &'static [u32],

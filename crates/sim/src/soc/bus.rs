@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Soc, SocState};
 use crate::cpu::{Access, BusError, CachedMemory, Devices, Master, Port, Size};
-use crate::device::{Description, FLASH_BASE, Slot};
+use crate::device::{Description, Slot};
 use crate::logs::Logs;
 use crate::observations::Gap;
 use crate::peripherals::{Peripheral, Write};
@@ -147,7 +147,6 @@ impl Soc<'_> {
     }
 
     fn store_to_flash(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {
-        let address = if address < FLASH_BASE { address + FLASH_BASE } else { address };
         self.call(self.chip.flash_controller.ok_or(BusError)?, |peripheral, cx| match peripheral {
             Peripheral::Flash(flash) => flash.store(address, size, value, cx),
             _ => Err(BusError),

@@ -153,7 +153,9 @@ impl Soc<'_> {
     pub fn reset(&mut self, cause: ResetCause) {
         self.state.wires.resetting = Some(cause);
         self.state.pins.release_lines();
-        self.chip.ids().for_each(|id| self.reset_peripheral(id));
+        // The option bytes are loaded first, because other peripherals start as they say.
+        let (chip, flash) = (self.chip, self.chip.flash_controller);
+        flash.into_iter().chain(chip.ids().filter(|id| Some(*id) != flash)).for_each(|id| self.reset_peripheral(id));
         let wires = &mut self.state.wires;
         (wires.resetting, wires.reset_request, wires.power_mode, wires.changed) = (None, None, PowerMode::Run, true);
         self.check_wait_states();

@@ -1,159 +1,176 @@
-//! The flash controller: keys, locks, status and busy time (RM0090, chapter 3; PM0075; RM0440, "Embedded flash
-//! memory"). Option bytes can be read but not changed.
+//! The flash controller: keys, locks, status and busy time ("Embedded flash memory" in each reference manual, and
+//! PM0075). One engine serves every version, from the tables in `device/flash`.
 
-mod array;
-mod layout;
+mod erase;
+mod fit;
+pub mod layout;
+mod lock;
+mod option_bytes;
+mod program;
+mod protection;
 
-pub use layout::{Erasing, Layout, OptionLock, Programming};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Behaviour, Context, Write, is_set};
+pub use fit::fit;
+
+use self::layout::{Erasing, Layout, Serves};
+use self::lock::Lock;
+use self::option_bytes::OptionBytes;
+use self::program::WriteBuffer;
+use super::{Behaviour, Context, Write};
 use crate::cpu::Master;
+use crate::device::FlashMap;
 use crate::signals::Interrupts;
 use crate::time::Time;
 
 const ACR: u32 = 0x00;
-// In CR, by version: OPTPG and OPTER, OPTWRE, OPTSTRT and OBL_LAUNCH, and OPTLOCK.
-const OPTION_PROGRAM_OR_ERASE: u32 = 0x30;
-const OPTIONS_WRITABLE: u32 = 1 << 9;
-const OPTION_START_OR_LAUNCH: u32 = 1 << 17 | 1 << 27;
-const OPTIONS_LOCKED: u32 = 1 << 30;
-const KEYS: [u32; 2] = [0x4567_0123, 0xCDEF_89AB];
-const OPTION_KEYS: [u32; 2] = [0x0819_2A3B, 0x4C5D_6E7F];
-const OPTION_PROGRAMMING: &str = "option byte programming";
+const SECOND_BANK_BLOCK: u32 = 0x100;
 /// Without the option `real-flash`, operations take this many times less than the data sheet says.
 const SPEED_UP: u64 = 100;
 /// Each read of a set busy flag costs the core this much time, so that the host need not run the polling loop.
 const POLL_STRIDE: Time = Time::from_micros(200);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Lock {
-    Locked,
-    HalfOpen,
-    Open,
-    /// After a wrong key, until reset.
-    Jammed,
-}
-
-impl Lock {
-    fn turn(&mut self, key: u32, keys: [u32; 2]) {
-        *self = match *self {
-            Lock::Locked if key == keys[0] => Lock::HalfOpen,
-            Lock::HalfOpen if key == keys[1] => Lock::Open,
-            Lock::Open => Lock::Open,
-            _ => Lock::Jammed,
-        };
-    }
-
-    fn close(&mut self) {
-        if *self == Lock::Open {
-            *self = Lock::Locked;
-        }
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Flash {
-    layout: &'static Layout,
-    access_control: u32,
-    status: u32,
-    /// CR without its lock and start bits.
-    control: u32,
+/// The state behind one of the layout's ports.
+#[derive(Clone, Default, PartialEq)]
+struct PortState {
     lock: Lock,
-    option_lock: Lock,
+    status: u32,
+    /// Without its lock bits and commands.
+    control: u32,
     erase_address: u32,
-    /// The address and value of a double word's first half.
-    first_word: Option<(u32, u32)>,
+    buffer: Option<WriteBuffer>,
     busy_until: Option<Time>,
 }
 
-impl Flash {
-    pub fn new(layout: &'static Layout) -> Flash {
-        Flash {
-            layout,
-            access_control: layout.acr_reset,
-            status: 0,
-            control: 0,
-            lock: Lock::Locked,
-            option_lock: Lock::Locked,
-            erase_address: 0,
-            first_word: None,
-            busy_until: None,
-        }
-    }
+#[derive(Clone, Default, PartialEq)]
+pub struct Flash {
+    access_control: u32,
+    ports: [PortState; 2],
+    program_lock: Lock,
+    option_lock: Lock,
+    held: BTreeMap<u32, u32>,
+    is_interrupting: bool,
+    /// These two outlast a reset.
+    options: OptionBytes,
+    /// The flash words that read as erased, though their error-correcting code has been programmed.
+    spent_words: BTreeSet<u32>,
+}
 
-    fn occupy(&mut self, time: Time, cx: &mut Context) {
+fn map(cx: &Context) -> &'static FlashMap {
+    &cx.chip.device.flash_map
+}
+
+fn layout(cx: &Context) -> &'static Layout {
+    &map(cx).layout
+}
+
+impl Flash {
+    /// Keeps a port busy for `time` with a change at `address`.
+    fn occupy(&mut self, port: usize, address: u32, time: Time, cx: &mut Context) {
         let time = if cx.chip.options.real_flash_times { time } else { Time(time.0 / SPEED_UP) };
-        let end = self.busy_until.unwrap_or(cx.now) + time;
-        self.busy_until = Some(end);
-        if cx.chip.device.flash().contains(&cx.pc) {
-            // Code that runs from flash cannot be fetched meanwhile.
+        let end = self.ports[port].busy_until.unwrap_or(cx.now) + time;
+        self.ports[port].busy_until = Some(end);
+        let banks = self.geometry(cx);
+        let running_in = map(cx).unalias(cx.pc).and_then(|pc| banks.bank_at(pc));
+        if running_in == Some(banks.bank_at(address).unwrap_or(0)) {
+            // Code in the same bank cannot be fetched meanwhile.
             stall_core(end - cx.now, cx);
         }
     }
 
-    fn finish(&mut self) {
-        self.busy_until = None;
-        if self.layout.programming == Programming::HalfWords || self.control & self.layout.end_interrupt != 0 {
-            self.status |= self.layout.end_of_operation;
+    fn fail(&mut self, port: usize, flag: u32, cx: &Context) {
+        let (layout, port) = (layout(cx), &mut self.ports[port]);
+        port.status |= flag;
+        if port.control & layout.control.error_interrupts != 0 {
+            port.status |= layout.status.any_error;
+        }
+        self.update_interrupt(layout);
+    }
+
+    fn update_interrupt(&mut self, Layout { status, control, .. }: &Layout) {
+        let sources = [(status.end, control.end_interrupt), (status.errors(), control.error_interrupts)];
+        let asks =
+            |port: &PortState| sources.iter().any(|(flags, on)| port.status & flags != 0 && port.control & on != 0);
+        self.is_interrupting = self.ports.iter().any(asks);
+    }
+
+    fn is_unlocked(&self, port: usize, layout: &Layout) -> bool {
+        self.ports[if layout.ports[port].serves == Serves::SecondCore { 0 } else { port }].lock.is_open()
+    }
+
+    /// The port that has a register at `offset`. The secure one exists only while TrustZone is on.
+    fn port_at(offset: u32, cx: &Context) -> Option<usize> {
+        let layout = layout(cx);
+        layout.ports.iter().position(|port| {
+            ([port.key, port.status, port.control, port.clear].contains(&offset)
+                || layout.erasing == Erasing::Address && offset == port.control + 4)
+                && (port.serves != Serves::Secure || cx.wires.option_bytes.trustzone)
+        })
+    }
+
+    fn read_port(&self, index: usize, offset: u32, cx: &mut Context) -> u32 {
+        let (layout, state) = (layout(cx), &self.ports[index]);
+        let port = &layout.ports[index];
+        if offset == port.status {
+            let waiting = if state.buffer.is_some() { layout.status.waiting } else { 0 };
+            let Some(end) = state.busy_until else { return state.status | waiting | layout.status.idle };
+            stall_core((end - cx.now).min(POLL_STRIDE), cx);
+            state.status | waiting | layout.status.busy
+        } else if offset == port.control {
+            let shows_lock = port.serves != Serves::SecondCore && !state.lock.is_open();
+            state.control | if shows_lock { layout.control.lock } else { 0 }
+        } else if offset == port.key || offset == port.clear {
+            0
+        } else {
+            state.erase_address
         }
     }
 
-    fn read_status(&self, cx: &mut Context) -> u32 {
-        let Some(end) = self.busy_until else { return self.status };
-        stall_core((end - cx.now).min(POLL_STRIDE), cx);
-        self.status | self.layout.busy
+    fn write_port(&mut self, index: usize, offset: u32, data: Write, cx: &mut Context) {
+        let layout = layout(cx);
+        let (port, state) = (&layout.ports[index], &mut self.ports[index]);
+        if offset == port.key {
+            state.lock.turn(data.value, layout.keys);
+        } else if offset == port.clear {
+            state.status &= !data.value;
+        } else if offset == port.control {
+            self.write_control(index, data, cx);
+        } else if offset != port.status {
+            state.erase_address = data.merge(state.erase_address);
+        }
     }
 
-    fn read_control(&self) -> u32 {
-        let option_bits = match (self.layout.option_lock, self.option_lock == Lock::Open) {
-            (OptionLock::WriteEnableInCr, true) => OPTIONS_WRITABLE,
-            (OptionLock::LockInCr, false) => OPTIONS_LOCKED,
-            _ => 0,
-        };
-        self.control | option_bits | if self.lock == Lock::Open { 0 } else { self.layout.lock }
-    }
-
-    fn write_control(&mut self, data: Write, cx: &mut Context) {
-        if self.lock != Lock::Open {
+    fn write_control(&mut self, port: usize, data: Write, cx: &mut Context) {
+        let (layout, options) = (layout(cx), &map(cx).options);
+        if !self.is_unlocked(port, layout) {
             return;
         }
-        let layout = self.layout;
-        let value = data.merge(self.read_control());
-        self.control = value & layout.control_writable & !(layout.lock | OPTIONS_LOCKED);
-        let (locks_options, changes_options) = match layout.option_lock {
-            OptionLock::WriteEnableInCr => (value & OPTIONS_WRITABLE == 0, value & OPTION_PROGRAM_OR_ERASE != 0),
-            OptionLock::LockInCr => (value & OPTIONS_LOCKED != 0, value & OPTION_START_OR_LAUNCH != 0),
-            OptionLock::LockInOptcr => (false, false),
-        };
-        if changes_options {
-            cx.report_unmodelled(OPTION_PROGRAMMING);
+        let (bits, offset) = (&layout.control, layout.ports[port].control);
+        let value = data.merge(self.ports[port].control);
+        self.ports[port].control = value & !(bits.lock | bits.start | bits.force | options.commands_in(offset));
+        if value & bits.force != 0 {
+            self.flush_buffer(port, cx);
+        } else if value & bits.program == 0 {
+            self.ports[port].buffer = None;
         }
-        if locks_options {
-            self.option_lock.close();
+        if value & bits.start != 0 {
+            self.start_erase(port, cx);
         }
-        if value & layout.start != 0 {
-            self.erase(cx);
-        }
-        if value & layout.lock != 0 {
-            self.lock.close();
-        }
-    }
-
-    fn write_option_control(&mut self, data: Write, cx: &mut Context) {
-        if self.option_lock == Lock::Open && is_set(data.value, 1) {
-            cx.report_unmodelled(OPTION_PROGRAMMING);
-        }
-        if is_set(data.value, 0) {
-            self.option_lock.close();
+        if value & bits.lock != 0 {
+            self.ports[port].lock.close();
+            self.program_lock.close();
+            if options.latch.bit.offset == offset {
+                self.option_lock.close();
+            }
         }
     }
 
     fn write_access_control(&mut self, data: Write, cx: &mut Context) {
-        let (layout, value) = (self.layout, data.merge(self.read(ACR, cx)));
-        self.access_control = value & layout.acr_writable | value << 1 & layout.prefetch_status;
-        cx.wires.flash_latency = value & layout.latency;
-        if layout.empty_flag != 0 {
-            cx.wires.flash_seemed_empty = value & layout.empty_flag != 0;
+        let (bits, value) = (&layout(cx).access, data.merge(self.read(ACR, cx)));
+        self.access_control = value & bits.writable | value << 1 & bits.prefetch_status;
+        cx.wires.flash_latency = value & bits.latency;
+        if bits.empty != 0 {
+            cx.wires.flash_seemed_empty = value & bits.empty != 0;
         }
     }
 }
@@ -164,57 +181,86 @@ fn stall_core(time: Time, cx: &mut Context) {
     }
 }
 
+/// The first address of a register that has two.
+fn fold(offset: u32, layout: &Layout) -> u32 {
+    offset.checked_sub(SECOND_BANK_BLOCK).filter(|first| layout.repeated.contains(first)).unwrap_or(offset)
+}
+
 impl Behaviour for Flash {
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
-        let layout = self.layout;
-        match offset {
-            ACR => self.access_control | if cx.wires.flash_seemed_empty { layout.empty_flag } else { 0 },
-            _ if offset == layout.sr => self.read_status(cx),
-            _ if offset == layout.cr => self.read_control(),
-            _ if offset == layout.options => {
-                let is_locked = layout.option_lock == OptionLock::LockInOptcr && self.option_lock != Lock::Open;
-                cx.chip.device.option_word(&cx.chip.options) | u32::from(is_locked)
+        let (layout, options) = (layout(cx), &map(cx).options);
+        let offset = fold(offset, layout);
+        let value = match Flash::port_at(offset, cx) {
+            Some(port) => self.read_port(port, offset, cx),
+            None if offset == ACR => {
+                self.access_control | if cx.wires.flash_seemed_empty { layout.access.empty } else { 0 }
             }
-            _ if layout.erasing == Erasing::PageAt(offset) => self.erase_address,
-            _ => layout.constants.iter().find(|row| row.0 == offset).map_or(0, |row| row.1),
-        }
+            None => self.held.get(&offset).copied().unwrap_or_else(|| self.options.read(offset, options)),
+        };
+        let value = self.option_lock.show(&options.latch, offset, value);
+        layout.program_latch.map_or(value, |latch| self.program_lock.show(&latch, offset, value))
+    }
+
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        // A read while busy stalls the core, so it is not free of effects.
+        if self.deadline().is_some() { Time::ZERO } else { Time::NEVER }
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
-        let layout = self.layout;
-        let option_keys = if layout.option_lock == OptionLock::WriteEnableInCr { KEYS } else { OPTION_KEYS };
-        match offset {
-            ACR => self.write_access_control(data, cx),
-            _ if offset == layout.keyr => self.lock.turn(data.value, KEYS),
-            _ if offset == layout.optkeyr => self.option_lock.turn(data.value, option_keys),
-            _ if offset == layout.sr => self.status &= !(data.value & layout.clearable),
-            _ if offset == layout.cr => self.write_control(data, cx),
-            _ if layout.erasing == Erasing::PageAt(offset) => self.erase_address = data.merge(self.erase_address),
-            _ if offset == layout.options && layout.option_lock == OptionLock::LockInOptcr => {
-                self.write_option_control(data, cx);
-            }
-            _ => {}
+        let layout = layout(cx);
+        let offset = fold(offset, layout);
+        cx.report_if_set(layout.unmodelled, offset, data);
+        if self.option_lock.is_open() {
+            self.write_options(offset, data, cx);
         }
+        match Flash::port_at(offset, cx) {
+            Some(port) => self.write_port(port, offset, data, cx),
+            None if offset == ACR => self.write_access_control(data, cx),
+            None if layout.held.iter().any(|&(first, last)| (first..=last).contains(&offset)) => {
+                let register = self.held.entry(offset).or_default();
+                *register = data.merge(*register);
+            }
+            None => {}
+        }
+        self.option_lock.follow(&map(cx).options.latch, offset, data);
+        if let Some(latch) = &layout.program_latch {
+            self.program_lock.follow(latch, offset, data);
+        }
+        self.update_interrupt(layout);
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        cx.wires.flash_latency = 0;
-        *self = Flash::new(self.layout);
-    }
-
-    fn advance(&mut self, cx: &mut Context) {
-        if self.busy_until.is_some_and(|end| end <= cx.now) {
-            self.finish();
+        let layout = layout(cx);
+        let port = PortState { control: layout.control.reset, ..PortState::default() };
+        *self = Flash {
+            access_control: layout.access.reset,
+            ports: [port.clone(), port],
+            options: std::mem::take(&mut self.options),
+            spent_words: std::mem::take(&mut self.spent_words),
+            ..Flash::default()
+        };
+        cx.wires.flash_latency = layout.access.reset & layout.access.latency;
+        if let Some(cause) = cx.wires.resetting {
+            self.load_options_at_reset(cause, cx);
         }
     }
 
+    fn advance(&mut self, cx: &mut Context) {
+        let layout = layout(cx);
+        for port in &mut self.ports {
+            let has_ended = port.busy_until.take_if(|end| *end <= cx.now).is_some();
+            if has_ended && (layout.status.always_ends || port.control & layout.control.end_interrupt != 0) {
+                port.status |= layout.status.end;
+            }
+        }
+        self.update_interrupt(layout);
+    }
+
     fn deadline(&self) -> Option<Time> {
-        self.busy_until
+        self.ports.iter().filter_map(|port| port.busy_until).min()
     }
 
     fn interrupts(&self) -> Interrupts {
-        Interrupts(u32::from(
-            self.status & self.layout.end_of_operation != 0 && self.control & self.layout.end_interrupt != 0,
-        ))
+        Interrupts(self.is_interrupting.into())
     }
 }

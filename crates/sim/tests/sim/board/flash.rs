@@ -1,4 +1,4 @@
-//! The flash controllers of RM0368, PM0075, RM0440 and RM0444.
+//! The flash controllers and their option bytes, against the reference manuals.
 
 use super::rig::*;
 
@@ -138,5 +138,84 @@ fn in_the_wrong_bank_mode_upper_erases_do_nothing() {
     let rig = unlocked(G4, "wrong-bank");
     rig.write_all(&[(G_CR, 0x1_0002 | 31 << 3), (G_CR, 0x1_0002 | 32 << 3)]);
     assert_eq!((erased(&rig), rig.read(G_SR)), (Some((0xF800, 0x1_0000)), 0));
-    assert_ne!(rig.read(0x4002_2020), Rig::new(G4).read(0x4002_2020));
+}
+
+#[test]
+fn in_single_bank_mode_pages_are_twice_as_large() {
+    let rig = unlocked("STM32G474RE", "wrong-bank");
+    rig.write(G_CR, 0x1_0002 | 1 << 3);
+    assert_eq!((erased(&rig), rig.read(0x4002_2020) >> 22 & 1), (Some((0x1000, 0x2000)), 0));
+}
+
+const OPTION_KEYS: [u32; 2] = [0x0819_2A3B, 0x4C5D_6E7F];
+const H7_FLASH: u32 = 0x5200_2000;
+
+fn vector_table(rig: &Rig) -> u32 {
+    rig.read(0xE000_ED08)
+}
+
+#[test]
+fn a_double_word_of_ones_is_no_longer_erased() {
+    let rig = unlocked(G4, "");
+    let program = |value| rig.write_all(&[(G_CR, 1), (FLASH, value), (FLASH + 4, value)]);
+    rig.write(G_CR, 0x1_0002);
+    program(!0);
+    program(7);
+    assert_eq!([rig.read(FLASH), rig.read(G_SR)], [!0, 0x08]);
+    rig.write_all(&[(G_SR, 0x08), (G_CR, 0x1_0002)]);
+    program(7);
+    assert_eq!([rig.read(FLASH), rig.read(G_SR)], [7, 0]);
+}
+
+#[test]
+fn each_bank_of_an_h7_has_its_own_lock_and_write_buffer() {
+    let rig = Rig::new("STM32H743ZI");
+    let (second, bank) = (H7_FLASH + 0x100, FLASH + 0x10_0000);
+    rig.write_all(&KEYS.map(|key| (second + 4, key)));
+    assert_eq!([rig.read(H7_FLASH + 0xC), rig.read(second + 0xC)], [0x31, 0x30]);
+    rig.write_all(&[(second + 0xC, 0x32), (bank, 5)]);
+    assert_eq!([rig.read(bank), rig.read(second + 0x10)], [!0, 2], "WBNE");
+    rig.write(second + 0xC, 0x72);
+    assert_eq!([rig.read(bank), rig.read(second + 0x10)], [5, 0x1_0000]);
+}
+
+#[test]
+fn an_h7_boots_where_its_option_bytes_say_and_swaps_its_banks() {
+    let rig = Rig::new("STM32H743ZI");
+    rig.board.load_flash(FLASH + 0x12_0000, &program(SPIN)).unwrap();
+    rig.connect().unwrap();
+    rig.write_all(&OPTION_KEYS.map(|key| (H7_FLASH + 8, key)));
+    let swapped = rig.read(H7_FLASH + 0x1C) | 1 << 31;
+    rig.write_all(&[(H7_FLASH + 0x44, 0x1FF0_0802), (H7_FLASH + 0x20, swapped), (H7_FLASH + 0x18, 2)]);
+    assert_eq!([rig.read(H7_FLASH + 0x40), vector_table(&rig), rig.read(FLASH + 0x2_0000)], [0x1FF0_0802, FLASH, !0]);
+    rig.system_reset();
+    assert_eq!([vector_table(&rig), rig.read(FLASH + 0x2_0000)], [FLASH + 0x2_0000, RAM + 0x1000]);
+}
+
+#[test]
+fn with_trustzone_the_core_boots_from_the_secure_alias() {
+    for device in ["STM32L552ZE", "STM32U575ZI", "STM32H563ZI"] {
+        for (options, start) in [("", FLASH), ("trustzone", 0x0C00_0000)] {
+            let rig = Rig::running(device, options, SPIN);
+            rig.halt();
+            assert_eq!(vector_table(&rig), start, "{device} {options}");
+        }
+    }
+}
+
+#[test]
+fn leaving_read_protection_erases_flash() {
+    let rig = unlocked(F4, "rdp=1");
+    rig.write_all(&OPTION_KEYS.map(|key| (F4_KEYR + 4, key)));
+    rig.write(0x4002_3C14, 0x0FFF_AAEE);
+    assert_eq!((erased(&rig), rig.try_read(FLASH)), (Some((0, 0x8_0000)), Ok(!0)));
+}
+
+#[test]
+fn the_data_eeprom_takes_any_store_once_it_is_unlocked() {
+    let (rig, eeprom) = (Rig::new("STM32L073RZ"), 0x0808_17FC);
+    rig.write(eeprom, 0x1234);
+    assert_eq!(rig.read(eeprom), 0);
+    rig.write_all(&[(0x4002_200C, 0x89AB_CDEF), (0x4002_200C, 0x0203_0405), (eeprom, 0x1234), (eeprom, 0x4321)]);
+    assert_eq!(rig.read(eeprom), 0x4321);
 }
