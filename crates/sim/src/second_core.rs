@@ -6,7 +6,7 @@
 use std::mem::swap;
 
 use crate::cpu::{Boot, Cpu, Reset, State};
-use crate::device::{Device, Series};
+use crate::device::Device;
 use crate::machine::Machine;
 use crate::observations::ResetCause;
 use crate::signals::CoreInput;
