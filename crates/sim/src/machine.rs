@@ -207,7 +207,7 @@ impl Machine {
             wires.debugger_was_seen = false;
         }
         if is_power_on || was_in_standby {
-            for (base, length) in device.rams() {
+            for (base, length) in device.rams_but(if is_power_on { 0..0 } else { wires.retained_ram.clone() }) {
                 memory.change(base, length, |cells| noise.fill(cells));
             }
         }

@@ -6,7 +6,7 @@ use super::Slot;
 use super::spec::pin;
 use crate::pins::{Function, Pin, Signal};
 
-/// Peripherals whose pins are analog or fixed, and so are not chosen through AFIO.
+/// Peripherals whose pins, but for the clock output, are analog or fixed, and so are not chosen through AFIO.
 const UNROUTED: [&str; 5] = ["adc", "dac", "pwr", "rcc", "rtc"];
 
 /// In order of signal. Where AFIO chooses the pins, the number beside each is a value of the peripheral's remap field.
@@ -15,9 +15,10 @@ pub(super) fn of(slots: &[Slot]) -> Vec<Function> {
     let mut lines = BTreeMap::<Signal, Vec<(Pin, u8)>>::new();
     for Slot { spec, .. } in slots.iter().filter(|slot| slot.has_model()) {
         for route in &spec.instance.pins {
+            let is_routed = !UNROUTED.contains(&spec.kind) || route.signal == "MCO";
             let selectors: Vec<u8> = match &spec.instance.remap {
                 Some(remap) => remap.groups.iter().filter(|it| it.1.contains(&route.pin)).map(|it| it.0).collect(),
-                None => route.af.or((has_afio && !UNROUTED.contains(&spec.kind)).then_some(0)).into_iter().collect(),
+                None => route.af.or((has_afio && is_routed).then_some(0)).into_iter().collect(),
             };
             for choice in selectors.into_iter().filter_map(|selector| Some((pin(&route.pin)?, selector))) {
                 lines.entry(Signal::new(spec.name, &route.signal)).or_default().push(choice);

@@ -73,6 +73,12 @@ impl Device {
         self.map.rams.iter().map(|ram| (ram.start, ram.end - ram.start))
     }
 
+    /// The same, less one range.
+    pub fn rams_but(&self, kept: Range<u32>) -> impl Iterator<Item = (u32, u32)> {
+        let around = move |ram: &Range<u32>| [ram.start..kept.start.min(ram.end), kept.end.max(ram.start)..ram.end];
+        self.map.rams.iter().flat_map(around).filter(|it| !it.is_empty()).map(|it| (it.start, it.end - it.start))
+    }
+
     /// Only the core reaches the private peripheral bus, and some chips' core-coupled RAM.
     pub fn dma_reaches(&self, address: u32) -> bool {
         address < 0xE000_0000 && !self.map.core_only.iter().any(|range| range.contains(&address))

@@ -5,6 +5,7 @@ use super::{Behaviour, Context, Field, Registers, Write, is_set};
 use crate::device::{Fit, Spec};
 use crate::observations::ResetCause;
 use crate::signals::DebugControl;
+use crate::time::Time;
 
 const IDCODE: u32 = 0x00;
 const CR: u32 = 0x04;
@@ -46,6 +47,10 @@ impl Behaviour for Dbgmcu {
             IDCODE => cx.chip.options.idcode.unwrap_or(cx.chip.device.idcode),
             _ => self.registers.get(offset),
         }
+    }
+
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::NEVER
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {

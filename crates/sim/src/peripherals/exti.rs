@@ -6,6 +6,7 @@ use super::{Behaviour, Context, Field, Registers, Write, field, is_set};
 use crate::device::{Fit, Spec};
 use crate::pins::{Edge, Pin};
 use crate::signals::Interrupts;
+use crate::time::Time;
 
 const LENGTH: u32 = 0x100;
 /// How far behind the first core's masks the second's lie.
@@ -124,6 +125,10 @@ impl Exti {
 impl Behaviour for Exti {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.registers.get(offset)
+    }
+
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::NEVER
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {

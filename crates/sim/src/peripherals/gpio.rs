@@ -3,6 +3,7 @@
 use super::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::device::{Fit, Spec};
 use crate::pins::{Mode, PadConfig, Pin, Pull};
+use crate::time::Time;
 
 const MODER: u32 = 0x00;
 const OTYPER: u32 = 0x04;
@@ -172,6 +173,11 @@ impl Behaviour for Gpio {
         } else {
             self.registers.get(offset)
         }
+    }
+
+    fn steady_until(&self, offset: u32, cx: &Context) -> Time {
+        let inputs = (0..16).filter(|_| offset == self.layout().input);
+        inputs.filter_map(|number| cx.pins.next_change_of(Pin::new(self.port, number))).min().unwrap_or(Time::NEVER)
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {

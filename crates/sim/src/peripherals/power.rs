@@ -1,12 +1,15 @@
 //! PWR: regulator flags, backup-domain access, the choice between Stop and Standby, and the wake-up pins
 //! (the chapter "Power control" of each reference manual).
 
+use std::ops::Range;
+
 use super::rules::Ruled;
-use super::{Behaviour, Context, Field, Write};
+use super::{Behaviour, Context, Field, Registers, Write};
 use crate::device::{Fit, Row, Spec, number};
 use crate::observations::{ResetCause, VoltageRange};
 use crate::pins::{Edge, Pin};
 use crate::signals::PowerMode;
+use crate::time::Time;
 
 const LENGTH: u32 = 0x100;
 
@@ -39,6 +42,10 @@ struct Layout {
     internal_wake_flag: Field,
     /// A deep sleep is Standby if this field has at least this value.
     standby_from: (Field, u32),
+    /// From this value of the same field on, it is Shutdown.
+    shutdown_from: u32,
+    /// The RAM that outlasts Standby while the field is set.
+    retention: Option<(Field, Range<u32>)>,
     /// The first whose field has its value counts, and there is always one.
     voltage_ranges: Vec<(Field, u32, VoltageRange, Vec<u32>)>,
 }
@@ -79,8 +86,14 @@ impl Layout {
             stop_flag,
             internal_wake_flag,
             standby_from: (spec.field(facts.one("standby").word(0)), facts.one("standby").number(1)),
+            shutdown_from: facts.first("shutdown").map_or(u32::MAX, |row| row.number(0)),
+            retention: facts.first("retain").map(|row| (spec.field(row.word(0)), row.number(1)..row.number(2))),
             voltage_ranges: facts.group("waits").map(range).collect(),
         }
+    }
+
+    fn is_shutdown(&self, registers: &Registers) -> bool {
+        registers.field(self.standby_from.0) >= self.shutdown_from
     }
 }
 
@@ -102,6 +115,8 @@ impl Power {
         let (layout, registers) = (self.layout, &self.ruled.registers);
         cx.wires.backup_is_writable = layout.backup_access == Field::ABSENT || registers.is_set(layout.backup_access);
         cx.wires.deep_sleep_is_standby = registers.field(layout.standby_from.0) >= layout.standby_from.1;
+        let retention = layout.retention.clone().filter(|it| registers.is_set(it.0) && !layout.is_shutdown(registers));
+        cx.wires.retained_ram = retention.map_or(0..0, |(_, range)| range);
         if let Some((.., range, limits)) = layout.voltage_ranges.iter().find(|row| registers.field(row.0) == row.1) {
             (cx.wires.voltage_range, cx.wires.wait_state_limits) = (*range, limits);
         }
@@ -112,6 +127,10 @@ impl Power {
 impl Behaviour for Power {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.ruled.registers.get(offset)
+    }
+
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::NEVER
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
@@ -135,7 +154,11 @@ impl Behaviour for Power {
             if was_in_standby && cx.wires.rtc_lines != 0 {
                 registers.set_field(layout.internal_wake_flag, true);
             }
-            registers.set_field(layout.standby_flag, old.is_set(layout.standby_flag) || was_in_standby);
+            let is_flagged = if was_in_standby { !layout.is_shutdown(&old) } else { old.is_set(layout.standby_flag) };
+            registers.set_field(layout.standby_flag, is_flagged);
+            if let Some((switch, _)) = layout.retention.as_ref().filter(|_| was_in_standby && is_flagged) {
+                registers.set_field(*switch, old.field(*switch));
+            }
         }
         self.publish(cx);
     }

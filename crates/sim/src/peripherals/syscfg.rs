@@ -4,6 +4,7 @@
 use super::rules::Ruled;
 use super::{Behaviour, Context, Field, Write, field};
 use crate::device::{BootMemory, Fit, Spec};
+use crate::time::Time;
 
 const LENGTH: u32 = 0x400;
 const SWJ_ALL_OFF: u32 = 0b100;
@@ -69,6 +70,10 @@ impl Syscfg {
 impl Behaviour for Syscfg {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.ruled.registers.get(offset)
+    }
+
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::NEVER
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {

@@ -5,6 +5,7 @@ use super::{Behaviour, Context, Field, Registers, Write};
 use crate::device::{Fit, Spec};
 use crate::observations::ResetCause;
 use crate::signals::{Clock, Interrupts};
+use crate::time::Time;
 
 pub fn fit(spec: &'static Spec) -> Option<Fit> {
     let length = spec.instance.size;
@@ -55,6 +56,10 @@ impl Behaviour for SystemBlock {
         self.ruled.registers.get(offset)
     }
 
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::NEVER
+    }
+
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         self.ruled.write(offset, data);
         cx.report_if_set(&self.ignored, offset, data);
@@ -80,6 +85,10 @@ pub struct BackupRam(Registers);
 impl Behaviour for BackupRam {
     fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
         self.0.get(offset)
+    }
+
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::NEVER
     }
 
     fn write(&mut self, offset: u32, data: Write, _cx: &mut Context) {

@@ -93,7 +93,7 @@ impl Pins {
         self.net(pin).any(|pin| self.observed.iter().any(|observed| observed.pin == pin) || self.is_exported(pin))
     }
 
-    fn next_change_of(&self, pin: Pin) -> Option<Time> {
+    pub(crate) fn next_change_of(&self, pin: Pin) -> Option<Time> {
         self.net(pin).filter_map(|pin| self.next_change_at_pad(pin)).min()
     }
 

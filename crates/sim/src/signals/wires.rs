@@ -66,6 +66,8 @@ pub struct Wires {
     pub power_mode: PowerMode,
     /// Whether PWR turns a deep sleep into Standby rather than Stop.
     pub deep_sleep_is_standby: bool,
+    /// The RAM that stays powered in Standby.
+    pub retained_ram: std::ops::Range<u32>,
     pub backup_is_writable: bool,
     /// Counts the resets of the backup domain.
     pub backup_resets: u32,

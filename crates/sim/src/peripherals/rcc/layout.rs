@@ -1,5 +1,7 @@
 //! Where one part's RCC keeps what, found by the names of its fields.
 
+use std::collections::BTreeSet;
+
 use chip_data::pattern::fits;
 
 use super::tree::{Tree, TreeBuilder};
@@ -7,6 +9,7 @@ use crate::device::Spec;
 use crate::observations::ResetCause;
 use crate::peripherals::rules::Ruled;
 use crate::peripherals::{Field, Registers};
+use crate::pins::Signal;
 use crate::signals::{ClockId, Gate};
 
 const LENGTH: u32 = 0x200;
@@ -32,6 +35,8 @@ pub(super) struct Outputs {
     /// The main PLL, and what it is set to give whether or not it locks.
     pub pll: ClockId,
     pub pll_setting: ClockId,
+    /// The clocks that can be put on a pin.
+    pub to_pins: Vec<(Signal, ClockId)>,
 }
 
 pub struct Layout {
@@ -87,6 +92,9 @@ impl Layout {
         let others = ["SWS", "RMVF", "CSSF", "CSSC", "LSECSSD", "HSICAL"].map(|name| rcc.field(name));
         flags.chain(others).chain(reset_flags.iter().map(|it| it.2)).for_each(|field| registers.protect(field));
 
+        let lines: BTreeSet<_> = rcc.pins().map(|(line, _)| line).filter(|line| line.starts_with("MCO")).collect();
+        let to_pin = |line: &'static str| (Signal::new(rcc.name, line), tree.clock(&line.replace('_', ""), ""));
+        let to_pins = lines.into_iter().map(to_pin).collect();
         let mut clock = |name| tree.clock(name, "");
         let outputs = Outputs {
             system: clock("SYS"),
@@ -96,6 +104,7 @@ impl Layout {
             hse: clock("HSE"),
             pll: clock("PLL1"),
             pll_setting: clock("PLL1_SETTING"),
+            to_pins,
         };
         let at_reset = Ruled::over(rcc, registers);
         let switch = rcc.field("SW");

@@ -1,5 +1,5 @@
-//! RCC: oscillators and their ready flags, the clock tree, gates, peripheral resets and the cause of the last reset
-//! (the chapter "Reset and clock control" of each reference manual).
+//! RCC: oscillators and their ready flags, the clock tree and its output pins, gates, peripheral resets and the cause of
+//! the last reset (the chapter "Reset and clock control" of each reference manual).
 
 mod layout;
 mod tree;
@@ -11,7 +11,9 @@ use super::rules::Ruled;
 use super::{Behaviour, Context, Field, Registers, Write};
 use crate::device::{Fit, Spec};
 use crate::observations::{ClockFailure, Moment, ResetCause};
+use crate::pins::{Pulses, Wave};
 use crate::signals::{Clock, Clocks, Interrupts, PowerMode, Rate};
+use crate::time::Time;
 
 /// Where RCC is banked: the registers of whichever core asks, and how far behind them each core's own lie.
 const BANKED: std::ops::Range<u32> = 0xD0..0x130;
@@ -65,6 +67,17 @@ impl Rcc {
         cx.wires.changed |= clocks != cx.wires.clocks || releases && !cx.wires.second_core_may_boot;
         cx.wires.second_core_may_boot |= releases;
         (cx.wires.clocks, self.is_interrupting) = (clocks, is_interrupting);
+        drive_pins(cx);
+    }
+}
+
+/// Puts the clock outputs on their lines.
+fn drive_pins(cx: &mut Context) {
+    for &(line, clock) in &cx.chip.device.rcc.outputs.to_pins {
+        let rate = cx.wires.clocks.rate(clock);
+        let is_running = rate.whole_hz() > 0 && (rate.runs_in_stop || !cx.wires.clocks_are_stopped());
+        let pulses = Pulses { hz: rate.whole_hz().saturating_mul(2), period: 2, start: 0, width: 1, active_high: true };
+        cx.pins.set_wave(line, if is_running { Wave::Pulses(pulses) } else { Wave::Released });
     }
 }
 
@@ -161,6 +174,10 @@ impl Behaviour for Rcc {
         live.ruled.registers.get(live.home(offset, cx.core()))
     }
 
+    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+        Time::NEVER
+    }
+
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         let live = self.live(cx);
         let (layout, offset) = (live.layout, live.home(offset, cx.core()));
@@ -218,6 +235,8 @@ impl Behaviour for Rcc {
         }
         if has_woken || cx.chip.device.rcc.second_domain_ready != Field::ABSENT {
             self.publish(cx);
+        } else if self.was_stopped {
+            drive_pins(cx);
         }
     }
 }

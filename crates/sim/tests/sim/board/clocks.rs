@@ -148,3 +148,41 @@ fn the_crc_unit_gives_the_catalogued_check_values() {
     assert_eq!(!check(0xA0, 0x04C1_1DB7), 0xCBF4_3926, "CRC-32");
     assert_eq!(check(0xA8, 0x8005), 0x4B37, "CRC-16/MODBUS");
 }
+
+#[test]
+fn the_clock_output_reaches_its_pin() {
+    // Each gives the port's gate, PA8's mode, and the choice of a clock and its divider.
+    let alternate = |port: u32, reset: u32| (port, reset & !(3 << 16) | 2 << 16);
+    let settings = [
+        (F1, [(RCC + 0x18, 4), (0x4001_0804, 0x4444_444B), (RCC + 4, 5 << 24)], 8e6),
+        (F4, [(F4_RCC + 0x30, 1), alternate(0x4002_0000, 0xA800_0000), (F4_RCC + 8, 6 << 24)], 4e6),
+        (G0, [(RCC + 0x34, 1), alternate(0x5000_0000, 0xEBFF_FFFF), (RCC + 8, 0x3100_0000)], 2e6),
+        ("STM32L476RG", [(RCC + 0x4C, 1), alternate(0x4800_0000, 0xABFF_FFFF), (RCC + 8, 0x1200_0000)], 2e6),
+        ("STM32H743ZI", [(0x5802_44E0, 1), alternate(0x5802_0000, 0xABFF_FFFF), (0x5802_4410, 4 << 18)], 16e6),
+    ];
+    for (device, writes, hz) in settings {
+        let rig = Rig::new(device);
+        rig.write_all(&writes);
+        assert_eq!(rig.board.pin(pin("PA8")).pulses, Some((hz, 0.5)), "{device}");
+    }
+}
+
+#[test]
+fn standby_keeps_the_ram_that_is_asked_for_and_shutdown_keeps_none() {
+    let (second_ram, wake_pin, retention) = (0x1000_0000, 1, 0x100);
+    for (mode, control, is_kept, is_flagged) in
+        [(3, retention, true, true), (3, 0, false, true), (4, retention, false, false)]
+    {
+        let rig = Rig::running("STM32L432KC", "", SLEEP);
+        rig.halt();
+        rig.enable_on_apb1(28);
+        rig.write_all(&[(RAM, 7), (second_ram, 7), (PWR, 0x200 | mode), (PWR + 8, control | wake_pin), (SCR, 4)]);
+        rig.write(DHCSR, 0xA05F_0001);
+        assert_eq!(rig.try_read(RAM), Err(NO_ANSWER));
+        rig.drive("PA0", Some(true));
+        rig.connect().unwrap();
+        rig.enable_on_apb1(28);
+        let found = (rig.read(RAM) == 7, rig.read(second_ram) == 7, rig.read(PWR + 0x10) & 0x100 != 0);
+        assert_eq!(found, (false, is_kept, is_flagged), "{mode} {control}");
+    }
+}

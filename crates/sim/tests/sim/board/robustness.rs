@@ -41,6 +41,11 @@ fn value() -> impl Strategy<Value = u32> {
     prop_oneof![any::<u32>(), 0..0x100u32, any::<(u32, u32)>().prop_map(|(a, b)| a & b), Just(!0), Just(0x4567_0123)]
 }
 
+/// Some parts of the families whose addresses the rig knows.
+fn parts_of_the_rig() -> Vec<&'static str> {
+    part_names().filter(|part| FAMILIES.iter().any(|known| known[5..7] == part[..2])).step_by(23).collect()
+}
+
 /// Blocks of registers, as a base and a count of 1 KiB steps.
 const BLOCKS: [(u32, u32); 5] =
     [(0x4000_0000, 33), (0x4001_0000, 23), (0x4002_0000, 26), (0x4800_0000, 2), (0x5000_0000, 2)];
@@ -72,11 +77,11 @@ proptest! {
 
     #[test]
     fn a_power_cycle_recovers_from_any_register_accesses(
-        device in select(part_names().step_by(37).collect::<Vec<_>>()),
+        device in select(parts_of_the_rig()),
         bursts in vec((block(), select(vec![1, 2, 4, 4, 4]), vec((0..0x50u32, prop::option::weighted(0.8, value())), 24)), 8),
     ) {
         let rig = Rig::new(device);
-        let enables: &[u32] = match &device[5..7] {
+        let enables: &[u32] = match &device[..2] {
             "F1" => &[0x14, 0x18, 0x1C],
             "F4" => &[0x30, 0x40, 0x44],
             "G0" => &[0x34, 0x38, 0x3C, 0x40],

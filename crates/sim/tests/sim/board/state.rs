@@ -98,3 +98,22 @@ fn skipped_polling_leaves_the_state_and_the_observations_of_real_polling() {
         assert!(ends[0] == ends[1], "{polled:#x}");
     }
 }
+
+#[test]
+fn a_loop_that_polls_a_pin_sees_every_pulse() {
+    let (rcc, port) = (0x4002_3800, 0x4002_0000);
+    // The watch crystal, divided by 4, on PA8.
+    let clock = [(rcc + 0x40, 1 << 28), (0x4000_7000, 0x100), (rcc + 0x70, 1), (rcc + 8, 6 << 24 | 1 << 21)];
+    let mut code = script(&[&clock[..], &[(rcc + 0x30, 1), (port, 0xA802_0000)]].concat(), port + 0x10, 0);
+    // Waits for bit 8 to rise and to fall, and counts that in r2.
+    code.splice(code.len() - 4.., [0x6801, 0x05C9, 0xD5FC, 0x6801, 0x05C9, 0xD4FC, 0x3201, 0xE7F7]);
+    let ends = [Shortcuts::Never, Shortcuts::WhenWorthwhile].map(|shortcuts| {
+        let rig = Rig::unconnected(F4, "");
+        rig.board.set_shortcuts(shortcuts);
+        rig.board.load_flash(FLASH, &program(&code)).unwrap();
+        rig.wait_ms(125);
+        assert_eq!(rig.board.with_cpu(|cpu| cpu.register(2)), 8192 / 8);
+        rig.board.checkpoint()
+    });
+    assert!(ends[0] == ends[1]);
+}
