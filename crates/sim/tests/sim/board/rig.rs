@@ -111,7 +111,9 @@ impl Rig {
         assert_eq!(self.send(&[0x02, 1]), [0x02, 1]);
         let sequence = [&[0x12, 136][..], &[0xFF; 7], &[0x9E, 0xE7], &[0xFF; 7], &[0]].concat();
         assert_eq!(self.send(&sequence), [0x12, 0]);
-        Ok(self.transfer(&[(READ_DPIDR, None), (0x00, Some(0x1E)), (0x08, Some(0)), (0x04, Some(0x5000_0000))])?[0])
+        // The H5's core is behind its second access port.
+        let port = u32::from(self.board.device().starts_with("STM32H5")) << 24;
+        Ok(self.transfer(&[(READ_DPIDR, None), (0x00, Some(0x1E)), (0x08, Some(port)), (0x04, Some(0x5000_0000))])?[0])
     }
 
     /// One DAP_Transfer: the words read, or the acknowledge that ended it.
