@@ -135,6 +135,10 @@ pub const MAX_PROJECT_DEPTH: usize = 64;
 pub const MAX_INCLUDED_FILES: usize = 512;
 /// The value of one CMake or Make variable.
 pub const MAX_VARIABLE_BYTES: usize = 256 * KIB;
+/// Variables that are replaced in one option of a project.
+pub const MAX_VARIABLE_USES: usize = 256;
+/// Contexts of a csolution.
+pub const MAX_CONTEXTS: usize = 1_000;
 /// Files and folders looked at in one search.
 pub const MAX_WALKED_FILES: usize = 200_000;
 /// A build log that is read, or kept.

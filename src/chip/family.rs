@@ -69,6 +69,11 @@ impl Family {
     }
 }
 
+/// The first core of any STM32 of a known family, even one that the table of parts lacks.
+pub fn core_kind_of(name: &str) -> Option<CoreKind> {
+    Family::of(name.to_ascii_uppercase().strip_prefix("STM32")?).map(|(_, core)| core)
+}
+
 impl fmt::Display for Family {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "STM32{}", format!("{self:?}").to_uppercase().replace("PLUS", "+"))

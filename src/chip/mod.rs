@@ -28,7 +28,7 @@ pub use chip_data::model::{
     Access, DmaChannel, DmaRoute, DmaVia, Field, FieldName, Interrupt, KernelClock, OnWrite, PinRoute, Register,
 };
 pub use debug_support::{DebugBits, Purpose};
-pub use family::{Core, CoreKind, Family};
+pub use family::{Core, CoreKind, Family, core_kind_of};
 pub use identity::{Identity, Verdict};
 pub use memory::{Region, RegionKind};
 pub use overview::{FieldInfo, PeripheralInfo, PinInfo, RegisterInfo};

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::manifest::Manifest;
-use super::{Project, build, crystal, paths};
+use super::{Project, build, crystal, paths, plan};
 use crate::chip::Chip;
 use base::{Result, Roots};
 
@@ -25,7 +25,9 @@ pub struct Defaults {
 impl Defaults {
     /// What the nearest `stm32-mcp.toml` says.
     pub fn of_folder(folder: &Path, roots: &Roots) -> Result<Self> {
-        Ok(Manifest::find(folder, roots)?.map(Self::from).unwrap_or_default())
+        let stated = Manifest::find(folder, roots)?.map(Self::from).unwrap_or_default();
+        let extra_images = stated.extra_images.into_iter().map(plan::latest).collect();
+        Ok(Self { image: stated.image.map(plan::latest), extra_images, ..stated })
     }
 
     /// The real paths of the extra images.
@@ -57,8 +59,8 @@ impl Project {
         };
         Ok(Defaults {
             device: stated.device.or_else(|| chosen.device.clone().filter(|device| is_known(device))),
-            image: stated.image.or_else(|| chosen.output.clone()).or_else(found),
-            extra_images: stated.extra_images,
+            image: stated.image.or_else(|| chosen.output.clone()).map(plan::latest).or_else(found),
+            extra_images: stated.extra_images.into_iter().map(plan::latest).collect(),
             svd: stated.svd,
             simulator: stated.simulator,
             ioc: crystal::ioc_file(self, roots),

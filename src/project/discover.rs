@@ -3,17 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use super::manifest::{self, Manifest};
+use super::read::zephyr;
 use super::{Kind, paths};
 use base::{Error, ErrorCode, Job, Result, Roots, files};
 
 /// Build output, and libraries that bring project files of their own.
 const FOREIGN_FOLDERS: &[&str] = &["target", "node_modules", "Drivers", "Middlewares", "stm32cubemx", "CMakeFiles"];
+pub(super) const KINDS: &str = "Pass a CMakeLists.txt, Makefile, Cargo.toml, .cproject, .uvprojx, .uvproj, .uvmpw, .ewp, \
+                                .eww, platformio.ini or .csolution.yml, or its folder.";
 const MAKEFILES: &[&str] = &["gnumakefile", "makefile"];
 
 /// The kind of project that a file of this name is.
 pub fn kind_of(path: &Path) -> Option<Kind> {
     match (paths::file_name(path).to_ascii_lowercase().as_str(), paths::extension(path).as_str()) {
+        ("cmakelists.txt", _) if zephyr::is_application(path) => Some(Kind::West),
         ("cmakelists.txt", _) => Some(Kind::Cmake),
+        ("platformio.ini", _) => Some(Kind::PlatformIo),
+        (name, "yml" | "yaml") if name.contains(".csolution.") => Some(Kind::Csolution),
         ("cargo.toml", _) => Some(Kind::Cargo),
         (".cproject", _) => Some(Kind::CubeIde),
         (name, extension) if MAKEFILES.contains(&name) || extension == "mk" => Some(Kind::Make),
@@ -57,6 +63,14 @@ pub(super) fn own_files(folder: &Path) -> Vec<PathBuf> {
     paths::walk(folder, |inner| !is_build_folder(inner)).collect()
 }
 
+/// The same as Eclipse sees them, through links too.
+pub(super) fn own_and_linked_files(folder: &Path, roots: &Roots) -> impl Iterator<Item = PathBuf> + use<> {
+    let roots = roots.clone();
+    paths::walk_links(folder, true, move |inner| {
+        (!inner.is_symlink() || roots.readable(inner).is_ok()) && !is_build_folder(inner)
+    })
+}
+
 pub(super) fn too_many_files(folder: &Path) -> Error {
     Error::new(ErrorCode::LimitExceeded, format!("{} holds too many files to search", folder.display()))
         .hint("Name a folder further down.")
@@ -85,21 +99,24 @@ fn stands_alone(path: &Path) -> bool {
     }
 }
 
-/// The main file that `path` stands for.
-pub(super) fn locate(path: &Path, roots: &Roots) -> Result<PathBuf> {
+/// Where the search for what `path` stands for ended, and the main files that were found there. There is at least one.
+pub(super) fn locate(path: &Path, roots: &Roots) -> Result<(PathBuf, Vec<PathBuf>)> {
+    let alone = |file: PathBuf| (file.clone(), vec![file]);
     let path = roots.readable(path)?;
     if !path.is_dir() {
         let main = match paths::file_name(&path).as_str() {
+            // The two projects of a dual-core or TrustZone part lie in one that has no settings.
+            ".project" if !path.with_file_name(".cproject").exists() => return locate(paths::folder_of(&path), roots),
             ".project" => ".cproject",
             "CMakePresets.json" | "CMakeUserPresets.json" => "CMakeLists.txt",
             manifest::FILE_NAME => return locate(paths::folder_of(&path), roots),
-            _ => return Ok(path),
+            _ => return Ok(alone(path)),
         };
-        return roots.readable(path.with_file_name(main));
+        return roots.readable(path.with_file_name(main)).map(alone);
     }
     let named = Manifest::in_folder(&path, roots)?.and_then(|manifest| manifest.project);
     let folder = match named.map(|named| paths::readable(&named, roots)).transpose()? {
-        Some(named) if !named.is_dir() => return Ok(named),
+        Some(named) if !named.is_dir() => return Ok(alone(named)),
         named => named.unwrap_or(path),
     };
     let mut found = list(&folder, false, &Job::default())?;
@@ -109,14 +126,12 @@ pub(super) fn locate(path: &Path, roots: &Roots) -> Result<PathBuf> {
     if found.iter().any(|each| !is_workspace(each)) {
         found.retain(|each| !is_workspace(each));
     }
-    match found.as_slice() {
-        [only] => Ok(only.clone()),
-        [] => Err(Error::new(
-            ErrorCode::ProjectNotFound,
-            format!("{} holds no CMake, Make, Cargo, STM32CubeIDE, Keil or IAR project", folder.display()),
-        )),
-        several => Err(ambiguous(&folder, several, roots)),
+    if found.is_empty() {
+        return Err(
+            Error::new(ErrorCode::ProjectNotFound, format!("{} holds no project", folder.display())).hint(KINDS)
+        );
     }
+    Ok((folder, found))
 }
 
 pub(super) fn ambiguous(place: &Path, projects: &[PathBuf], roots: &Roots) -> Error {

@@ -54,11 +54,10 @@ impl Manifest {
     /// and `configuration` are dropped.
     pub(super) fn of(project: &Path, roots: &Roots) -> Result<Option<Self>> {
         let Some(manifest) = Self::find(paths::folder_of(project), roots)? else { return Ok(None) };
-        let meant = super::discover::locate(paths::folder_of(&manifest.path), roots);
+        let (_, meant) = super::discover::locate(paths::folder_of(&manifest.path), roots).unwrap_or_default();
         let is_beside = manifest.project.is_none() && manifest.path.parent() == project.parent();
-        let is_meant = meant.is_ok_and(|meant| {
-            meant == project || (super::discover::is_workspace(&meant) && meant.parent() == project.parent())
-        });
+        let is_meant = matches!(&meant[..], [only]
+            if only == project || (super::discover::is_workspace(only) && only.parent() == project.parent()));
         Ok(Some(if is_beside || is_meant {
             manifest
         } else {

@@ -1,4 +1,4 @@
-//! What the six kinds of project have in common.
+//! What all kinds of project have in common.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::manifest::Manifest;
-use super::{discover, paths, read};
+use super::{discover, pair, paths, read};
 use base::{Error, ErrorCode, Result, Roots};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -18,6 +18,15 @@ pub enum Kind {
     CubeIde,
     Keil,
     Iar,
+    PlatformIo,
+    Csolution,
+    West,
+}
+
+impl Kind {
+    pub fn is_an_ides(self) -> bool {
+        matches!(self, Self::CubeIde | Self::Keil | Self::Iar)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -30,8 +39,8 @@ pub struct Project {
     pub configurations: Vec<Configuration>,
     /// The one used when a call names none, if that is not the first.
     pub preferred: Option<String>,
-    /// IAR's `.custom_argvars`.
-    pub variables_file: Option<PathBuf>,
+    /// The IAR workspace that it is in, which gives it variables.
+    pub workspace: Option<PathBuf>,
     /// What was wrong with the files, or could not be known from them.
     pub notes: Vec<String>,
 }
@@ -55,12 +64,16 @@ pub struct Configuration {
     /// For CMake: the arguments that configure it.
     pub configure: Vec<String>,
     /// For CMake: the arguments that build it, from `--build` on. For Make: the target that is the image.
-    /// For Cargo: the `--target`, which `cargo clean` does not take from the configuration.
+    /// For Cargo: the `--target`, which `cargo clean` does not take from the configuration. For west: the board.
     pub build: Vec<String>,
     /// For CMake: the targets that its build preset names.
     pub targets: Vec<String>,
     /// For Make: the compiler is not asked for dependency files, so a changed header may rebuild nothing.
     pub ignores_headers: bool,
+    /// It is of SW4STM32 or TrueSTUDIO, which STM32CubeIDE would first have to convert.
+    pub is_for_an_older_ide: bool,
+    /// It makes the secure image of TrustZone firmware.
+    pub is_secure: bool,
 }
 
 /// A command of the project's own that a build runs.
@@ -70,7 +83,7 @@ pub struct Hook {
     pub command: String,
 }
 
-/// A Keil `.uvmpw` or an IAR `.eww`.
+/// A Keil `.uvmpw`, an IAR `.eww`, or a folder with the two projects of one firmware.
 #[derive(Debug, Clone)]
 pub struct Workspace {
     pub kind: Kind,
@@ -93,15 +106,28 @@ pub enum Opened {
 }
 
 impl Opened {
-    /// Reads a project's file, or the one project in or under a folder.
+    /// Reads a project's file, or the one project or pair of projects in or under a folder.
     pub fn at(path: &Path, roots: &Roots) -> Result<Self> {
-        let mut opened = read::file(&discover::locate(path, roots)?, roots)?;
+        let (place, found) = discover::locate(path, roots)?;
+        let mut opened = match found.as_slice() {
+            [only] => read::file(only, roots)?,
+            several => Self::Workspace(
+                pair::workspace(&place, several, roots).ok_or_else(|| discover::ambiguous(&place, several, roots))?,
+            ),
+        };
         if let Self::Project(project) = &mut opened
             && let Some(manifest) = Manifest::of(&project.path, roots)?
         {
             project.preferred = manifest.configuration.or(project.preferred.take());
         }
         Ok(opened)
+    }
+
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Project(project) => &project.path,
+            Self::Workspace(workspace) => &workspace.path,
+        }
     }
 
     /// The projects to build, in order, each with its configuration.
@@ -126,7 +152,8 @@ impl Opened {
 impl Workspace {
     fn open(&self, member: &Path, roots: &Roots) -> Result<Project> {
         let path = paths::readable(member, roots)?;
-        match read::file_in_workspace(&path, &self.path, roots)? {
+        let workspace = Some(self.path.as_path()).filter(|file| discover::is_workspace(file));
+        match read::file_in(&path, workspace, roots)? {
             Opened::Project(project) if project.kind == self.kind => Ok(project),
             _ => Err(Error::new(ErrorCode::InvalidFile, format!("{} cannot be in this workspace", path.display()))),
         }
@@ -135,7 +162,7 @@ impl Workspace {
 
 impl Project {
     pub(super) fn new(kind: Kind, path: &Path, name: String, configurations: Vec<Configuration>) -> Self {
-        Self { kind, path: path.into(), name, configurations, preferred: None, variables_file: None, notes: Vec::new() }
+        Self { kind, path: path.into(), name, configurations, preferred: None, workspace: None, notes: Vec::new() }
     }
 
     /// Like [`Opened::at`], where only a single project will do.

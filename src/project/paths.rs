@@ -115,7 +115,16 @@ pub fn matches(pattern: &str, name: &str) -> bool {
 
 /// The files under `folder`, in order. Hidden ones, links and folders that `enter` refuses are left out.
 pub fn walk(folder: &Path, enter: impl Fn(&Path) -> bool + Send + Sync + 'static) -> impl Iterator<Item = PathBuf> {
+    walk_links(folder, false, enter)
+}
+
+pub(super) fn walk_links<F: Fn(&Path) -> bool + Send + Sync + 'static>(
+    folder: &Path,
+    follows_links: bool,
+    enter: F,
+) -> impl Iterator<Item = PathBuf> + use<F> {
     ignore::WalkBuilder::new(folder)
+        .follow_links(follows_links)
         .standard_filters(false)
         .hidden(true)
         .sort_by_file_name(Ord::cmp)

@@ -6,7 +6,12 @@ use std::process::{Child, Command, Stdio};
 
 /// A path in the checkout.
 pub fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+    built(env!("CARGO_MANIFEST_DIR")).join(path).components().collect()
+}
+
+/// A path that Cargo gave the compiler. After a cross-build it lacks its drive letter.
+pub fn built(path: &str) -> PathBuf {
+    std::path::absolute(path).unwrap()
 }
 
 /// A committed image, such as `image("demo")`.
@@ -49,8 +54,8 @@ pub fn mib_in(status: &str, field: &str) -> f64 {
 
 /// Our binary, with its state kept out of the user's own and no probe or bench chosen by the environment.
 pub fn stm32_mcp() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_stm32-mcp"));
-    command.env("STM32_MCP_STATE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("state"));
+    let mut command = Command::new(built(env!("CARGO_BIN_EXE_stm32-mcp")));
+    command.env("STM32_MCP_STATE_DIR", built(env!("CARGO_TARGET_TMPDIR")).join("state"));
     for (name, _) in std::env::vars_os() {
         let names_equipment = |start| name.to_string_lossy().starts_with(start);
         if ["STM32_MCP_PROBE", "STM32_MCP_DEVICE", "STM32_MCP_BENCH", "STM32_MCP_WIRING", "BENCHPOD_"]

@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use sha2::{Digest, Sha256};
 
@@ -88,11 +88,27 @@ fn write_like(path: &Path, contents: &[u8], model: Option<&Metadata>) -> Result<
             tempfile::Builder::new().suffix(STAGED_SUFFIX).make_in(folder, |name| create_like(name, model))?;
         staged.write_all(contents)?;
         staged.as_file().sync_all()?;
-        staged.persist(path)?;
+        rename_patiently(staged.into_temp_path(), path)?;
         // Makes the rename durable where folders can be opened at all.
         File::open(folder).map_or(Ok(()), |folder| folder.sync_all().or(Ok(())))
     };
     write().map_err(|cause| Error::io("write", path, &cause))
+}
+
+/// On Windows a file cannot be replaced while an editor, an indexer or a virus scanner has it open, which is seldom long.
+fn rename_patiently(mut staged: tempfile::TempPath, path: &Path) -> io::Result<()> {
+    const SHARING_VIOLATION: i32 = 32;
+    let deadline = Instant::now() + limits::BUSY_FILE_WAIT;
+    loop {
+        let Err(failure) = staged.persist(path) else { return Ok(()) };
+        let is_busy = failure.error.kind() == io::ErrorKind::PermissionDenied
+            || failure.error.raw_os_error() == Some(SHARING_VIOLATION);
+        if !cfg!(windows) || !is_busy || Instant::now() > deadline {
+            return Err(failure.error);
+        }
+        staged = failure.path;
+        std::thread::sleep(Duration::from_millis(25));
+    }
 }
 
 /// With no `model`, the umask decides the permissions.

@@ -26,3 +26,5 @@ pub const MAX_LINE_BYTES: usize = 256 * KIB;
 pub const MAX_PROGRAM_OUTPUT_BYTES: usize = MIB;
 /// For a build or a vendor's program, unless the call says otherwise.
 pub const DEFAULT_PROGRAM_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+/// How long another program may keep us from replacing a file, on Windows.
+pub const BUSY_FILE_WAIT: Duration = Duration::from_secs(5);

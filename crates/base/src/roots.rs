@@ -19,7 +19,7 @@ impl Roots {
     /// Allows `folders`, or the working directory if there are none. Relative paths start at the working directory,
     /// or at the first folder when that is outside them all.
     pub fn new(folders: &[PathBuf]) -> Result<Self> {
-        let canonical = |folder: &Path| dunce::canonicalize(folder).map_err(|e| Error::io("use the root", folder, &e));
+        let canonical = |folder: &Path| real_path(folder).map_err(|e| Error::io("use the root", folder, &e));
         let working = canonical(Path::new("."))?;
         let mut folders = folders.iter().map(|folder| canonical(folder)).collect::<Result<Vec<_>>>()?;
         if folders.is_empty() {
@@ -116,10 +116,23 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
                 real.push(name);
                 // A dangling link fails here, so nothing can be created through one.
                 if real.symlink_metadata().is_ok() {
-                    real = dunce::canonicalize(&real)?;
+                    real = real_path(&real)?;
                 }
             }
         }
     }
     Ok(real)
+}
+
+/// Windows resolves a mapped drive to `\\?\UNC\host\share`, which compilers, make and the IDEs cannot use. Such a path
+/// keeps its drive letter, and one that was given as `\\host\share` keeps that.
+fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let real = dunce::canonicalize(path)?;
+    if !matches!(real.components().next(), Some(Component::Prefix(it)) if matches!(it.kind(), Prefix::VerbatimUNC(..)))
+    {
+        return Ok(real);
+    }
+    let given = std::path::absolute(path)?;
+    let top = given.ancestors().last().unwrap_or(&given);
+    Ok(real.strip_prefix(std::fs::canonicalize(top)?).map_or(real.clone(), |rest| top.join(rest)))
 }

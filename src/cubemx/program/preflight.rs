@@ -115,7 +115,7 @@ impl CubeMx {
 
 /// Where CubeMX keeps firmware packages.
 fn repository() -> PathBuf {
-    let home = dirs::home_dir().unwrap_or_default();
+    let home = std::env::home_dir().unwrap_or_default();
     let settings = files::read_text(&home.join(".stm32cubemx/plugins/updater/updater.ini")).unwrap_or_default();
     let moved = settings.lines().find_map(|line| line.strip_prefix("RepositoryPath=")).map(str::trim);
     moved.filter(|path| !path.is_empty()).map_or(home.join("STM32Cube/Repository"), |path| paths::join(&home, path))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::script::can_hold;
-use base::{Error, ErrorCode, Result, files, variable};
+use base::{Error, ErrorCode, Result, files};
 
 /// Removed when dropped.
 pub struct Stage {
@@ -16,8 +16,8 @@ pub struct Stage {
 impl Stage {
     pub fn new() -> Result<Self> {
         // The usual folder holds the user's name on Windows, and that need not be ASCII.
-        let shared = if cfg!(windows) { variable(&["PUBLIC"]) } else { Some("/tmp".into()) };
-        let candidates = [std::env::temp_dir()].into_iter().chain(shared.map(PathBuf::from));
+        let shared = if cfg!(windows) { dirs::public_dir() } else { Some("/tmp".into()) };
+        let candidates = [std::env::temp_dir()].into_iter().chain(shared);
         let mut real = candidates.filter_map(|folder| dunce::canonicalize(folder).ok());
         let parent = real.find(|folder| folder.to_str().is_some_and(can_hold)).ok_or_else(|| {
             Error::new(ErrorCode::IoError, "there is no temporary folder whose path is plain ASCII, as CubeMX needs")

@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use crate::firmware::Program;
 use crate::firmware::image::{Format, Image};
-use crate::project::{Kind, Project, paths};
-use base::Roots;
+use crate::project::{Project, paths};
+use base::{Error, Roots};
 
 /// Files that a checkout or an archive wrote this close together count as equally old.
 const SAME_MOMENT: Duration = Duration::from_secs(1);
@@ -20,14 +20,14 @@ pub(super) fn why_stale(
     project: &Project,
     image: &Path,
     made: &[PathBuf],
+    knows_every_source: bool,
     started: SystemTime,
     roots: &Roots,
 ) -> Option<String> {
     let image = paths::readable(image, roots).ok()?;
     let mut made: Vec<PathBuf> = made.iter().filter_map(|path| paths::readable(path, roots).ok()).collect();
     let is_made = made.contains(&image);
-    // These two were asked for this very image, and know all of its sources.
-    if changed(&image) >= Some(started) || is_made && matches!(project.kind, Kind::Cmake | Kind::Cargo) {
+    if changed(&image) >= Some(started) || is_made && knows_every_source {
         return None;
     }
     if made.iter().any(|other| other.file_stem() == image.file_stem()) {
@@ -49,6 +49,19 @@ pub(super) fn why_stale(
         "{} has changed since {shown} was linked, but the build did not link it again; try `rebuild`",
         roots.display(&source)
     ))
+}
+
+/// Adds to the error for a missing tool that `image` is there already, since it may be all that the caller needs.
+pub(super) fn offer(mut error: Error, image: &Path, roots: &Roots) -> Error {
+    let Some(age) = changed(image).map(|time| time.elapsed().unwrap_or_default().as_secs()) else { return error };
+    let units = [(86_400, "days"), (3_600, "hours"), (60, "minutes")];
+    let (size, unit) = units.into_iter().find(|(size, _)| age >= 2 * size).unwrap_or((1, "seconds"));
+    error.message += &format!("; {} is there already, written {} {unit} ago", roots.display(image), age / size);
+    if let Some(source) = Program::load(image).ok().and_then(|program| edited_source(&program, roots)) {
+        error.message += &format!(", before {} was changed", roots.display(&source));
+    }
+    let hint = format!("{} To use that image as it is, pass it in place of the project.", error.hint);
+    error.hint(hint)
 }
 
 /// For a HEX or BIN file: the ELF file of the same name beside it.

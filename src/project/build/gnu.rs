@@ -8,6 +8,7 @@ use super::unwatched::Redo;
 use super::{Action, Build, Verdict, changed, existing_images, expect_success};
 use crate::project::log::Log;
 use crate::project::read::cmake::reply::{self, Executable, Model};
+use crate::project::read::cmake::was_made_elsewhere;
 use crate::project::read::make::DEFAULT_GOAL;
 use crate::project::toolchain::{self, Tool};
 use crate::project::{Configuration, paths};
@@ -25,14 +26,20 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
         ))
         .hint("Give the preset a binaryDir without $env{} or vendor macros.")
     })?)?;
-    let is_configured = folder.join("CMakeCache.txt").exists();
+    let was_moved = was_made_elsewhere(&folder, &settings.roots);
+    let is_configured = folder.join("CMakeCache.txt").exists() && !was_moved;
     let run = cmake.clone().args(&configuration.build);
     if build.action == Action::Clean {
         return if is_configured { build.step(run.args(["--target", "clean"])) } else { Ok(Ok(())) };
     }
-    // CMake refuses the cache of a project that has been copied or moved.
-    let cache = folder.join("CMakeCache.txt");
-    if build.action == Action::Rebuild && was_made_elsewhere(&cache) {
+    // CMake refuses such a cache, and `CMakeFiles` holds the paths of the other machine's compilers.
+    if was_moved {
+        let (cache, found) = (folder.join("CMakeCache.txt"), folder.join("CMakeFiles"));
+        let backup = settings.roots.display(&files::back_up(&cache)?);
+        build.recorder.record(&format!("warning: the cache was made in another folder; it is now {backup}"));
+        if found.is_dir() {
+            std::fs::remove_dir_all(&found).map_err(|cause| Error::io("remove", &found, &cause))?;
+        }
         std::fs::remove_file(&cache).map_err(|cause| Error::io("remove", &cache, &cause))?;
     }
     files::write_atomically(&settings.roots.writable(folder.join(reply::QUERY))?, b"")?;
@@ -45,7 +52,7 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     if let failed @ Err(_) = build.step(configure)? {
         return Ok(failed);
     }
-    let run = run.args(["--parallel", &jobs()]);
+    let run = run.args(["--parallel", &job_count().to_string()]);
     let mut cleans = build.action == Action::Rebuild;
     let Some(model) = reply::read(&folder, configuration.build_type.as_deref(), &settings.roots) else {
         return build.step(run.args(cleans.then_some("--clean-first")));
@@ -91,12 +98,6 @@ fn choose_executables<'m>(build: &Build, model: &'m Model, folder: &Path) -> Vec
         chosen.retain(is_namesake);
     }
     chosen
-}
-
-fn was_made_elsewhere(cache: &Path) -> bool {
-    let text = files::read_text(cache).unwrap_or_default();
-    let origin = text.lines().find_map(|line| line.strip_prefix("CMAKE_CACHEFILE_DIR:INTERNAL="));
-    origin.is_some_and(|origin| dunce::canonicalize(origin).ok().as_deref() != cache.parent())
 }
 
 pub(super) fn make(build: &mut Build) -> Result<Verdict> {
@@ -156,7 +157,7 @@ pub(super) fn make(build: &mut Build) -> Result<Verdict> {
 /// Runs make in parallel, and again serially if that fails with no error in a source. A rule such as
 /// `all: clean app.elf` works only serially.
 fn make_goal(build: &mut Build, make: Program) -> Result<Verdict> {
-    let ending = build.recorder.run(&make.clone().arg(format!("-j{}", jobs())), |_| true)?;
+    let ending = build.recorder.run(&make.clone().arg(format!("-j{}", job_count())), |_| true)?;
     let blames_a_line = build.recorder.log.errors.kept.iter().any(|error| error.line.is_some());
     if matches!(ending, Ending::Exited(code) if code != 0) && !blames_a_line {
         build.recorder.log = Log::default();
@@ -170,6 +171,6 @@ pub(super) fn make_program(build: &Build) -> Result<Program> {
     Ok(build.program(toolchain::require(Tool::Make, build.settings)?).env("MAKEFLAGS", ""))
 }
 
-pub(super) fn jobs() -> String {
-    std::thread::available_parallelism().map_or(1, NonZero::get).to_string()
+pub(super) fn job_count() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
 }

@@ -1,8 +1,10 @@
-//! Builds a project with its own tool, and judges the result by more than the exit code.
+//! Builds a project with its own tool or with ours, and judges the result by more than the exit code.
 
 mod cargo;
 pub mod freshness;
 mod gnu;
+mod managers;
+mod own;
 mod recorder;
 mod unwatched;
 pub mod uv4;
@@ -13,12 +15,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::log::{self, Diagnostic, Log};
-use super::{Configuration, Kind, Opened, Project, paths};
+use super::{Configuration, Kind, Opened, Project, paths, plan};
 use crate::limits;
 use crate::settings::Settings;
 use base::lock::Lock;
 use base::process::{Ending, Program};
-use base::{Error, Job, Result, Roots, files};
+use base::{Error, ErrorCode, Job, Result, Roots, files};
 use freshness::changed;
 pub use recorder::{Recorder, roots_with_logs};
 
@@ -138,6 +140,17 @@ pub fn build(
     let start_time = SystemTime::now();
     let named = named.map(|file| roots.readable(file).or_else(|_| roots.writable(file))).transpose()?;
     let wanted = named.or(project.stated_defaults(&configuration.name, roots)?.image);
+    let is_own = own::is_needed(project, configuration, settings);
+    let in_own_folder;
+    let (configuration, wanted) = if is_own {
+        let folder = configuration.build_folder.as_deref();
+        let moved = |file: PathBuf| if file.parent() == folder { plan::own_file(&file) } else { file };
+        let (build_folder, output) = (folder.map(plan::own_folder), configuration.output.clone().map(moved));
+        in_own_folder = Configuration { build_folder, output, ..configuration.clone() };
+        (&in_own_folder, wanted.map(moved))
+    } else {
+        (configuration, wanted)
+    };
     let before = configuration.output.as_deref().and_then(changed);
     let mut build = Build {
         project,
@@ -153,17 +166,30 @@ pub fn build(
         Kind::Cmake => gnu::cmake(&mut build),
         Kind::Make => gnu::make(&mut build),
         Kind::Cargo => cargo::build(&mut build),
+        Kind::CubeIde if is_own => own::build(&mut build),
         Kind::CubeIde => vendor::cubeide(&mut build),
         Kind::Keil => vendor::keil(&mut build),
         Kind::Iar => vendor::iar(&mut build),
-    }?;
+        Kind::PlatformIo => managers::platformio(&mut build),
+        Kind::Csolution => managers::csolution(&mut build),
+        Kind::West => managers::west(&mut build),
+    };
+    let verdict = verdict.map_err(|error| {
+        let offers = error.code == ErrorCode::ToolNotFound && request.action != Action::Clean;
+        let defaults = offers.then(|| project.defaults(Some(&configuration.name), roots).ok()).flatten();
+        match defaults.and_then(|defaults| paths::readable(&defaults.image?, roots).ok()) {
+            Some(image) => freshness::offer(error, &image, roots),
+            None => error,
+        }
+    })?;
     let Build { recorder, images: made, has_no_image, .. } = build;
     let (mut log, log_path) = recorder.finish();
     let is_for_the_host = made.first().is_some_and(|image| image.is_file() && !is_for_arm(image));
     let images = wanted.map_or_else(|| made.clone(), |image| vec![image]);
     let untouched = before.is_some() && configuration.output.as_deref().and_then(changed) == before;
     // The vendors' tools can exit with 0 having done nothing, and a stale image would then be taken for a new one.
-    let is_vendors = matches!(project.kind, Kind::CubeIde | Kind::Keil | Kind::Iar);
+    let is_vendors = project.kind.is_an_ides() && !is_own;
+    let knows_every_source = !is_vendors && project.kind != Kind::Make;
     let is_silent = is_vendors && log.succeeded().is_none();
     let verdict = verdict.and_then(|()| match (request.action, images.iter().find(|image| !image.is_file())) {
         _ if log.succeeded() == Some(false) => Err("the log reports errors".into()),
@@ -178,7 +204,9 @@ pub fn build(
         }
         _ if is_silent && untouched => Err("the tool neither built anything nor said that it was up to date".into()),
         _ => match images.as_slice() {
-            [image] => freshness::why_stale(project, image, &made, start_time, roots).map_or(Ok(()), Err),
+            [image] => {
+                freshness::why_stale(project, image, &made, knows_every_source, start_time, roots).map_or(Ok(()), Err)
+            }
             _ => Ok(()),
         },
     });
@@ -264,7 +292,9 @@ fn is_for_arm(path: &Path) -> bool {
 fn source_folders(project: &Project, configuration: &Configuration) -> Vec<PathBuf> {
     let own = project.folder();
     match project.kind {
-        Kind::Cmake | Kind::CubeIde => configuration.build_folder.iter().cloned().chain([own.into()]).collect(),
+        Kind::Cmake | Kind::CubeIde | Kind::West => {
+            configuration.build_folder.iter().cloned().chain([own.into()]).collect()
+        }
         // rustc runs at the top of the workspace.
         Kind::Cargo => own.ancestors().map(Into::into).collect(),
         _ => vec![own.into()],

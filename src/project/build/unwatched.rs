@@ -5,6 +5,7 @@
 //! go by modification times, which a restored copy keeps. The IDEs keep their own records.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::SystemTime;
@@ -16,7 +17,7 @@ use crate::limits;
 use crate::project::{Configuration, Kind, Project, discover, paths};
 use base::{Roots, files};
 
-const LINKER_SCRIPTS: &[&str] = &["ld", "lds", "x", "icf", "sct"];
+pub(super) const LINKER_SCRIPTS: &[&str] = &["ld", "lds", "x", "icf", "sct"];
 const MAKEFILES: &[&str] = &["mk", "mak", "make"];
 const HEADERS: &[&str] = &["h", "hh", "hpp", "hxx", "inc", "inl", "ipp", "tpp", "def"];
 
@@ -29,9 +30,6 @@ pub(super) enum Redo {
 
 /// What the changes since `image` was linked call for, of those that the build tool does not see.
 pub(super) fn redo(project: &Project, configuration: &Configuration, image: &Path, roots: &Roots) -> Option<Redo> {
-    if matches!(project.kind, Kind::CubeIde | Kind::Keil | Kind::Iar) {
-        return None;
-    }
     let image = paths::readable(image, roots).ok().filter(|image| super::is_for_arm(image))?;
     let (linked, now) = (changed(&image)?, SystemTime::now());
     let mut compiled: BTreeSet<PathBuf> = sources_of(&image, project.folder()).into_iter().collect();
@@ -55,7 +53,8 @@ pub(super) fn redo(project: &Project, configuration: &Configuration, image: &Pat
         let modified = changed(file)?;
         // A date in the future comes from a wrong clock, and would force every build.
         let is_edited = linked < modified && modified <= now;
-        let is_restored = modified <= linked && put_in_place(file).is_some_and(|time| linked < time && time <= now);
+        let is_restored =
+            modified <= linked && put_in_place(&file.metadata().ok()?).is_some_and(|time| linked < time && time <= now);
         (is_edited && !is_watched || is_restored).then_some(redo)
     };
     // Included files are named nowhere that we can read, so everything near the project is looked at.
@@ -75,31 +74,36 @@ fn embedded_files(
     configuration: &Configuration,
     roots: &Roots,
 ) -> BTreeSet<PathBuf> {
-    static INCBIN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?:incbin|INCBIN)[^"\n]*"([^"\\\n]+)"#).expect("the pattern is valid"));
     let mut embedded = BTreeSet::new();
     for source in sources.iter().filter_map(|source| paths::readable(source, roots).ok()) {
         let text = files::read(&source, limits::MAX_TEXT_FILE_BYTES).unwrap_or_default();
         let includes = configuration.include_paths.iter().chain(&configuration.build_folder).map(PathBuf::as_path);
         let folders = includes.chain([project.folder(), paths::folder_of(&source)]);
-        for found in INCBIN.captures_iter(&text) {
-            embedded.extend(folders.clone().map(|folder| paths::join(folder, &String::from_utf8_lossy(&found[1]))));
+        for name in embedded_names(&text) {
+            embedded.extend(folders.clone().map(|folder| paths::join(folder, &name)));
         }
     }
     embedded
 }
 
+/// The files that a source has the assembler read.
+pub(super) fn embedded_names(source: &[u8]) -> impl Iterator<Item = String> {
+    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?:incbin|INCBIN|\.include)[^"\n]*"([^"\\\n]+)"#).expect("the pattern is valid")
+    });
+    NAMED.captures_iter(source).map(|found| String::from_utf8_lossy(&found[1]).into_owned())
+}
+
 /// When the file was last moved or copied to where it is.
 #[cfg(unix)]
-fn put_in_place(file: &Path) -> Option<SystemTime> {
+pub(super) fn put_in_place(metadata: &Metadata) -> Option<SystemTime> {
     use std::os::unix::fs::MetadataExt;
-    let metadata = file.metadata().ok()?;
     let since = std::time::Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?);
     SystemTime::UNIX_EPOCH.checked_add(since)
 }
 
 /// When the file was copied to where it is. A move keeps this time.
 #[cfg(not(unix))]
-fn put_in_place(file: &Path) -> Option<SystemTime> {
-    file.metadata().ok()?.created().ok()
+pub(super) fn put_in_place(metadata: &Metadata) -> Option<SystemTime> {
+    metadata.created().ok()
 }

@@ -1,9 +1,14 @@
 //! STM32CubeIDE, Keil µVision and IAR Embedded Workbench, whose exit codes each mislead in their own way.
 
+use std::path::Path;
+
+use quick_xml::escape::escape;
+
 use super::uv4::{self, Command};
 use super::{Action, Build, Verdict, expect_success, gnu, key};
 use crate::project::paths;
-use crate::project::read::cubeide::percent_encoded;
+use crate::project::read::cubeide::{percent_encoded, referenced_folders};
+use crate::project::read::iar;
 use crate::project::toolchain::{self, Tool};
 use base::process::{Ending, Program};
 use base::{Error, Result, files};
@@ -36,14 +41,19 @@ pub(super) fn cubeide(build: &mut Build) -> Result<Verdict> {
     }
     // The user's own workspace may be open, and one inside the project is refused.
     let workspace = files::state_folder("cubeide")?.join(key(&project.folder().join(&project.name)));
-    let location = percent_encoded(&project.folder().to_string_lossy().replace('\\', "/"));
+    let import = |folder: &Path| {
+        let location = percent_encoded(&folder.to_string_lossy().replace('\\', "/"));
+        ["-import".into(), format!("file:///{}", location.strip_prefix('/').unwrap_or(&location))]
+    };
+    let folders = referenced_folders(project.folder(), &build.settings.roots);
     let literal = |name: &str| format!("\\Q{}\\E", name.replace("\\E", "\\E\\\\E\\Q"));
     let program = Program::new(toolchain::require(Tool::CubeIde, build.settings)?)
         .current_dir(project.folder())
         .args(["--launcher.suppressErrors", "-nosplash", "-application"])
         .args(["org.eclipse.cdt.managedbuilder.core.headlessbuild", "-data"])
         .arg(workspace)
-        .args(["-import", &format!("file:///{}", location.strip_prefix('/').unwrap_or(&location)), "-no-indexer"])
+        .args(folders.iter().rev().flat_map(|folder| import(folder)))
+        .arg("-no-indexer")
         .arg(if build.action == Action::Rebuild { "-cleanBuild" } else { "-build" })
         .arg(format!("{}/{}", literal(&project.name), literal(&configuration.name)));
     let mut refusal = None;
@@ -96,9 +106,21 @@ pub(super) fn iar(build: &mut Build) -> Result<Verdict> {
     let mut program = Program::new(toolchain::require(Tool::IarBuild, build.settings)?)
         .current_dir(project.folder())
         .arg(&project.path)
-        .args([action, name, "-log", "info", "-parallel", &gnu::jobs()]);
-    if let Some(variables) = &project.variables_file {
-        program = program.arg("-varfile").arg(variables);
+        .args([action, name, "-log", "info", "-parallel", &gnu::job_count().to_string()]);
+    // iarbuild knows no workspace, so even `$WS_DIR$` must come in a file of variables.
+    if let Some(workspace) = &project.workspace {
+        let variable = |(name, value): &(String, String)| {
+            format!("<variable><name>{}</name><value>{}</value></variable>\n", escape(name), escape(value))
+        };
+        let variables: String =
+            iar::workspace_variables(workspace, &build.settings.roots).iter().map(variable).collect();
+        let text = format!(
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<iarUserArgVars><group name=\"workspace\" active=\"true\">\n\
+             {variables}</group></iarUserArgVars>\n"
+        );
+        let file = files::state_folder("iar")?.join(format!("{}.custom_argvars", key(&project.path)));
+        files::write_atomically(&file, text.as_bytes())?;
+        program = program.arg("-varfile").arg(file);
     }
     build.step(program)
 }

@@ -29,7 +29,7 @@ pub(super) fn options(configuration: &Element) -> Vec<(String, &Element)> {
 /// Gives whether there was anything for the change to apply to.
 pub(super) fn apply(change: &Change, scope: &Scope, root: &Element, splices: &mut Splices) -> Result<bool> {
     let project = scope.project;
-    let variables = Variables::new(&project.path, project.variables_file.as_deref(), scope.roots);
+    let variables = Variables::new(&project.path, project.workspace.as_deref(), scope.roots);
     let resolve = |written: &str| variables.path(project.folder(), written);
     let spell = |path: &Path| match paths::relative(project.folder(), path) {
         absolute if Path::new(&absolute).is_absolute() => absolute,

@@ -147,7 +147,7 @@ fn open(project: &Project, named: Option<&'static Encoding>, roots: &Roots) -> R
             let description = project.path.with_file_name(".project");
             vec![main(cubeide::ROOT)?, XmlFile::open(&description, cubeide::DESCRIPTION_ROOT, named, roots)?]
         }
-        Kind::Cmake | Kind::Make | Kind::Cargo => {
+        _ => {
             return Err(Error::new(ErrorCode::Unsupported, "only Keil, IAR and STM32CubeIDE projects store options")
                 .hint(format!("Edit {} as text.", paths::file_name(&project.path))));
         }

@@ -3,6 +3,10 @@
 //! Paths hold spaces, drive colons and parentheses, so everything is anchored on the severity word
 //! and the line number before it, and read from there to the left.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::Severity;
 
 /// What a line says about the build.
@@ -11,6 +15,8 @@ pub(super) enum Line<'a> {
     Diagnostic(Severity, Parsed<'a>),
     /// A failure that only follows from another, such as `make: *** [all] Error 1`.
     Consequence(&'a str),
+    /// A line of the linker with no sign of its severity. It is the error if the link then fails without one.
+    LinkerRemark(Parsed<'a>),
     /// More about the diagnostic before it.
     Note(&'a str),
 }
@@ -55,6 +61,64 @@ const LINKER_ERRORS: &[&str] = &[
     "cannot move location counter",
 ];
 
+/// What GNU ld says around an error, or in a link that goes well.
+const LINKER_ASIDES: &[&str] =
+    &["in function", "first defined here", "more undefined references", "skipping incompatible", "removing unused"];
+
+/// How GCC's translations say `error`, `warning` and `note`, in lower case. A fatal error has a word more.
+const TRANSLATIONS: [(Option<Severity>, &[&str]); 3] = [
+    (
+        Some(Severity::Error),
+        &[
+            "错误",
+            "錯誤",
+            "エラー",
+            "오류",
+            "fehler",
+            "erreur",
+            "erro",
+            "ошибка",
+            "помилка",
+            "грешка",
+            "greška",
+            "fout",
+            "fejl",
+            "fel",
+            "virhe",
+            "hata",
+            "lỗi",
+            "błąd",
+        ],
+    ),
+    (
+        Some(Severity::Warning),
+        &[
+            "警告",
+            "경고",
+            "warnung",
+            "avertissement",
+            "attention",
+            "aviso",
+            "avviso",
+            "предупреждение",
+            "попередження",
+            "упозорење",
+            "upozorenje",
+            "let op",
+            "waarschuwing",
+            "advarsel",
+            "varning",
+            "varoitus",
+            "uyari",
+            "uyarı",
+            "cảnh báo",
+            "ostrzeżenie",
+            "peringatan",
+        ],
+    ),
+    (None, &["附注", "附註", "備考", "anmerkung", "nota", "замечание", "зауваження", "anm", "huom", "bilgi"]),
+];
+
 const CONSEQUENCES: &[&str] = &[
     "ld returned ",
     "linker command failed",
@@ -71,7 +135,8 @@ pub(super) fn parse(text: &str) -> Option<Line<'_>> {
         Some(rest) => (true, rest),
         None => (false, line),
     };
-    let found = with_severity(rest).or_else(|| linker_error(rest, linker)).or_else(|| build_tool(line))?;
+    let found = with_severity(rest).or_else(|| linker_error(rest, linker)).or_else(|| build_tool(line));
+    let found = found.or_else(|| translated(rest)).or_else(|| linker.then(|| linker_remark(rest))?)?;
     // An indented line is usually quoted source, which may look like anything.
     let trusted = !indented
         || linker
@@ -250,6 +315,28 @@ fn linker_error(line: &str, named: bool) -> Option<Line<'_>> {
     (named && is_error(line)).then(|| plain_error(Position::default(), line))
 }
 
+fn linker_remark(line: &str) -> Option<Line<'_>> {
+    let located = line.split_once(": ").map(|(head, message)| (place(head), message));
+    let (place, message) = located.filter(|(place, _)| place.line.is_some()).unwrap_or((Position::default(), line));
+    let is_aside = LINKER_ASIDES.iter().any(|phrase| line.contains(phrase));
+    (!is_aside).then_some(Line::LinkerRemark(Parsed { place, code: None, message, wraps: false }))
+}
+
+/// `file:12:5: WORD: message`, where the last colon may be a wide one or follow a space.
+fn translated(line: &str) -> Option<Line<'_>> {
+    let after_number = |(at, _): &(usize, &str)| line[..*at].ends_with(|c: char| c.is_ascii_digit());
+    let (at, colon) = line.match_indices(": ").chain(line.match_indices('：')).find(after_number)?;
+    let place = Some(place(&line[..at])).filter(|place| place.line.is_some())?;
+    let (label, message) = line[at + colon.len()..].split_once([':', '：']).filter(|(label, _)| label.len() < 64)?;
+    let label = label.trim().to_lowercase();
+    let says = |word: &&str| {
+        label == *word || label.split(' ').take(2).any(|own| own == *word) || !word.is_ascii() && label.ends_with(word)
+    };
+    let (severity, _) = TRANSLATIONS.iter().find(|(_, words)| words.iter().any(says))?;
+    let parsed = Parsed { place, code: None, message: message.trim(), wraps: false };
+    Some(severity.map_or(Line::Note(message.trim()), |severity| Line::Diagnostic(severity, parsed)))
+}
+
 /// The lines of make, Ninja, CMake, µVision and the shell.
 fn build_tool(line: &str) -> Option<Line<'_>> {
     if let Some(rest) = line.strip_prefix("CMake ") {
@@ -294,14 +381,14 @@ pub(super) fn is_missing_program(line: &str) -> bool {
         || line.starts_with("process_begin: CreateProcess")
 }
 
-/// Without what VS Code or a CI system has put in front: `[build] `, `[12:00:01] ` or `2025-01-02T03:04:05.6Z `.
+/// Without what an editor or a CI system has put in front: `[build] `, a date or a time, Visual Studio's `1>`, or
+/// Docker's `#12 3.456 `.
 pub(super) fn without_prefix(line: &str) -> &str {
-    let is_time = |word: &str| {
-        word.matches(':').count() == 2 && word.bytes().all(|byte| byte.is_ascii_digit() || b"[]-:.TZ".contains(&byte))
-    };
-    match line.split_once(' ').filter(|_| line.starts_with(['[', '2'])) {
-        Some(("[build]" | "[cmake]", rest)) => rest,
-        Some((word, rest)) if word.ends_with([']', 'Z']) && is_time(word) => rest,
-        _ => line,
-    }
+    static PREFIXES: LazyLock<Regex> = LazyLock::new(|| {
+        let time = r"\[?(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ])?[0-9]{1,2}:[0-9]{2}:[0-9]{2}(?:[.,:][0-9]+)?(?:Z|[-+][0-9:]{4,5})?(?:\]| [AP]M\]?)?";
+        let others = r"\[(?:build|cmake)\] |[0-9]{1,3}>(?:  )?|#[0-9]+ (?:[0-9]+\.[0-9]+ )?|##\[(?:error|warning)\]";
+        Regex::new(&format!("^(?:{time}(?:  ?|$)|{others})+")).expect("the pattern is valid")
+    });
+    let may_have = line.starts_with(|c: char| c == '[' || c == '#' || c.is_ascii_digit());
+    may_have.then(|| PREFIXES.find(line)).flatten().map_or(line, |prefix| &line[prefix.end()..])
 }

@@ -74,6 +74,8 @@ pub struct Log {
     pub guessed_encoding: Option<&'static str>,
     /// The first line that would explain a failure if no error did.
     suspect: Option<String>,
+    /// The latest lines of the linker that had no severity.
+    remarks: VecDeque<Diagnostic>,
     open: Option<Open>,
     /// The diagnostic that is still being read. rustc gives its place and label on later lines.
     unsettled: Option<(Severity, Diagnostic)>,
@@ -84,6 +86,9 @@ pub struct Log {
 struct Open {
     wraps: bool,
     quotes_source: bool,
+    /// The message starts on the next line, as that of a linker script's `ASSERT` may.
+    starts_below: bool,
+    is_remark: bool,
 }
 
 impl Log {
@@ -127,6 +132,9 @@ impl Log {
         }
         let text = grammar::without_prefix(text).trim_end();
         let line = text.trim_start();
+        if line.is_empty() && self.open.is_some_and(|open| open.starts_below) {
+            self.settle();
+        }
         if line.is_empty() || is_licence_line(line) {
             return;
         }
@@ -136,11 +144,15 @@ impl Log {
         }
         let indented = line.len() < text.len();
         match grammar::parse(text) {
-            Some(Line::Diagnostic(severity, parsed)) => self.begin(severity, &parsed),
+            Some(Line::Diagnostic(severity, parsed)) => self.begin(Some(severity), &parsed),
+            Some(Line::LinkerRemark(parsed)) => self.begin(None, &parsed),
             Some(Line::Note(note)) => self.note(note),
             Some(Line::Consequence(line)) => {
                 self.settle();
                 self.summary.says_failed = true;
+                if line.contains("ld returned") {
+                    self.blame_remarks();
+                }
                 self.suspect.get_or_insert_with(|| cut(line, limits::DIAGNOSTIC_MESSAGE_BYTES));
             }
             None if self.summary.read(line) => self.settle(),
@@ -156,8 +168,13 @@ impl Log {
 
     /// Adds the diagnostic that is still being read to the errors or warnings.
     pub fn settle(&mut self) {
-        self.open = None;
+        let is_remark = self.open.take().is_some_and(|open| open.is_remark);
         let Some((severity, new)) = self.unsettled.take() else { return };
+        if is_remark {
+            self.remarks.extend(Some(new).filter(|remark| !remark.message.is_empty()));
+            self.remarks.drain(..self.remarks.len().saturating_sub(limits::LOG_TAIL_LINES));
+            return;
+        }
         let Diagnostics { kept, index, .. } = self.of(severity);
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((&new.file, new.line, new.column, &new.message));
         if let Some(old) = index.get(&hash).and_then(|at| kept.get_mut(*at)) {
@@ -170,9 +187,18 @@ impl Log {
 
     /// For a failed build in which no error was recognised, reports the line that looks most like one.
     pub fn blame_suspect(&mut self) {
+        self.blame_remarks();
         if let Some(message) = self.suspect.take().filter(|_| self.errors.count == 0) {
             self.errors.count = 1;
             self.errors.kept.push(Diagnostic { message, ..Diagnostic::default() });
+        }
+    }
+
+    fn blame_remarks(&mut self) {
+        let is_explained = self.errors.count > 0;
+        for remark in std::mem::take(&mut self.remarks).into_iter().filter(|_| !is_explained) {
+            self.errors.count += 1;
+            self.errors.kept.push(remark);
         }
     }
 
@@ -189,9 +215,11 @@ impl Log {
         }
     }
 
-    fn begin(&mut self, severity: Severity, parsed: &Parsed) {
+    /// With no `severity`, it is a remark of the linker.
+    fn begin(&mut self, severity: Option<Severity>, parsed: &Parsed) {
         self.settle();
-        self.of(severity).count += 1;
+        let (is_remark, severity) = (severity.is_none(), severity.unwrap_or(Severity::Error));
+        self.of(severity).count += u64::from(!is_remark);
         let diagnostic = Diagnostic {
             file: parsed.place.file.map(|file| cut(file, limits::DIAGNOSTIC_MESSAGE_BYTES)),
             line: parsed.place.line,
@@ -200,7 +228,12 @@ impl Log {
             message: without_markup(cut(parsed.message, limits::DIAGNOSTIC_MESSAGE_BYTES)),
             ..Diagnostic::default()
         };
-        self.open = Some(Open { wraps: parsed.wraps, quotes_source: !parsed.wraps && parsed.place.line.is_some() });
+        self.open = Some(Open {
+            wraps: parsed.wraps,
+            quotes_source: !parsed.wraps && parsed.place.line.is_some(),
+            starts_below: parsed.message.is_empty() && !parsed.wraps,
+            is_remark,
+        });
         self.unsettled = Some((severity, diagnostic));
     }
 
@@ -235,11 +268,11 @@ impl Log {
             }
         } else if line == "Caused by:" {
             open.wraps = true;
-        } else if !indented {
+        } else if !indented && !open.starts_below {
             return line.starts_with(">>>") || line == "...";
         } else if line.starts_with("searched:") || line.starts_with('^') {
             (open.wraps, open.quotes_source) = (false, false);
-        } else if open.wraps && diagnostic.message.len() < limits::DIAGNOSTIC_MESSAGE_BYTES {
+        } else if (open.wraps || open.starts_below) && diagnostic.message.len() < limits::DIAGNOSTIC_MESSAGE_BYTES {
             let longer = format!("{} {line}", diagnostic.message);
             diagnostic.message = without_markup(cut(longer.trim_start(), limits::DIAGNOSTIC_MESSAGE_BYTES));
         } else if open.quotes_source {

@@ -54,10 +54,12 @@ impl Summary {
         } else {
             let read = match line.as_bytes().first() {
                 Some(b'"') => self.keil_totals(line),
-                Some(b'B' | b'R') => self.keil_target(line).or_else(|| self.region(line)),
+                Some(b'B' | b'R') => {
+                    self.keil_target(line).or_else(|| self.eclipse(line)).or_else(|| self.region(line))
+                }
                 Some(b'P') => self.keil_size(line).or_else(|| self.region(line)),
                 Some(b'T') => self.iar_totals(line).or_else(|| self.region(line)),
-                Some(b'0'..=b'9') => self.gnu_size(line).or_else(|| self.iar_size(line)).or_else(|| self.eclipse(line)),
+                Some(b'0'..=b'9') => self.gnu_size(line).or_else(|| self.iar_size(line)),
                 Some(b't') if line.split_whitespace().take(3).eq(["text", "data", "bss"]) => {
                     self.size_table_follows = true;
                     Some(())
@@ -142,7 +144,7 @@ impl Summary {
 
     /// `10:00:02 Build Failed. 3 errors, 0 warnings. (took 2s)`; older versions give no counts.
     fn eclipse(&mut self, line: &str) -> Option<()> {
-        let verdict = line.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':').strip_prefix(" Build F")?;
+        let verdict = line.strip_prefix("Build F")?;
         self.says_failed |= verdict.starts_with("ailed");
         self.says_succeeded |= verdict.starts_with("inished");
         if let Some((errors, warnings)) = verdict.split_once(" errors, ") {

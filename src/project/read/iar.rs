@@ -30,14 +30,11 @@ pub(super) fn workspace(path: &Path, text: &str) -> Result<Workspace> {
 pub(super) fn project(path: &Path, text: &str, workspace: Option<&Path>, roots: &Roots) -> Result<Project> {
     let document = Document::parse(text, ROOT, path)?;
     let workspace = workspace.map(Path::to_owned).or_else(|| workspace_beside(path, roots));
-    let variables_file =
-        workspace.as_ref().and_then(|file| paths::readable(&file.with_extension("custom_argvars"), roots).ok());
-    let mut variables = Variables::new(path, variables_file.as_deref(), roots);
-    variables.0.extend(workspace.map(|file| ("$WS_DIR$".into(), paths::folder_of(&file).to_string_lossy().into())));
+    let variables = Variables::new(path, workspace.as_deref(), roots);
     let all = document.root.all("configuration");
     let configurations = all.iter().map(|each| configuration(each, &document.root, path, &variables)).collect();
     let mut project = Project::new(Kind::Iar, path, paths::stem(path), configurations);
-    project.variables_file = variables_file;
+    project.workspace = workspace;
     project.notes = document.faults;
     if all.iter().any(|each| each.text_at("toolchain/name") != "ARM") {
         project.notes.push("Not every configuration is for an Arm device.".into());
@@ -57,16 +54,22 @@ fn workspace_beside(project: &Path, roots: &Roots) -> Option<PathBuf> {
 #[derive(Clone)]
 pub struct Variables(Vec<(String, String)>);
 
+/// The names and values that a workspace gives its projects.
+pub fn workspace_variables(workspace: &Path, roots: &Roots) -> Vec<(String, String)> {
+    let path = workspace.with_extension("custom_argvars");
+    let custom = paths::read_text(&path, roots).and_then(|text| Document::parse(&text, "iarUserArgVars", &path));
+    let groups = custom.iter().flat_map(|document| document.root.all("group"));
+    let own = groups.filter(|group| group.attribute("active") != "false").flat_map(|group| group.all("variable"));
+    let folder = paths::folder_of(workspace).to_string_lossy();
+    let own =
+        own.map(|variable| (variable.text_at("name").into(), variable.text_at("value").replace("$WS_DIR$", &folder)));
+    own.chain([("WS_DIR".into(), folder.to_string())]).collect()
+}
+
 impl Variables {
-    pub fn new(project: &Path, custom: Option<&Path>, roots: &Roots) -> Self {
-        let custom =
-            custom.and_then(|path| Document::parse(&paths::read_text(path, roots).ok()?, "iarUserArgVars", path).ok());
-        let groups = custom.iter().flat_map(|document| document.root.all("group"));
-        let mut variables: Vec<(String, String)> = groups
-            .filter(|group| group.attribute("active") != "false")
-            .flat_map(|group| group.all("variable"))
-            .map(|variable| (format!("${}$", variable.text_at("name")), variable.text_at("value").into()))
-            .collect();
+    pub fn new(project: &Path, workspace: Option<&Path>, roots: &Roots) -> Self {
+        let given = workspace.map(|workspace| workspace_variables(workspace, roots)).unwrap_or_default();
+        let mut variables: Vec<_> = given.into_iter().map(|(name, value)| (format!("${name}$"), value)).collect();
         variables.push(("$PROJ_FNAME$".into(), paths::stem(project)));
         variables.push(("$PROJ_DIR$".into(), paths::folder_of(project).to_string_lossy().into()));
         Self(variables)
@@ -131,6 +134,9 @@ fn configuration(element: &Element, root: &Element, project: &Path, variables: &
         output: build_folder.as_ref().map(|build_folder| variables.path(build_folder, &output)),
         build_folder,
         hooks: hooks(element),
+        is_secure: [("TrustZone", "1"), ("TrustZoneModes", "0")]
+            .into_iter()
+            .all(|(option, state)| value("General", option).as_deref() == Some(state)),
         ..Configuration::default()
     }
 }

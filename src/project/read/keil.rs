@@ -85,12 +85,13 @@ fn configuration(target: &Element, folder: &Path) -> Configuration {
         build_folder: Some(build_folder),
         output,
         hooks,
+        is_secure: target.text_at("TargetOption/TargetArmAds/ArmAdsMisc/nSecure") == "1",
         ..Configuration::default()
     }
 }
 
 /// A part with several cores is written as `STM32WL55JCIx:CM0P`. The core is kept where it is one that we know.
-fn device(written: &str) -> Option<String> {
+pub(super) fn device(written: &str) -> Option<String> {
     let part = written.split(':').next().filter(|part| *part == written || Chip::named(written).is_err());
     non_empty(part.unwrap_or(written))
 }

@@ -2,10 +2,13 @@
 
 mod cargo;
 pub(super) mod cmake;
+mod csolution;
 pub mod cubeide;
 pub(super) mod iar;
 pub mod keil;
 pub(super) mod make;
+mod platformio;
+pub(super) mod zephyr;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -18,18 +21,13 @@ use base::{Error, ErrorCode, Result, Roots};
 
 /// Reads the project or workspace at `path`, which has been checked against the roots.
 pub(super) fn file(path: &Path, roots: &Roots) -> Result<Opened> {
-    open(path, None, roots)
+    file_in(path, None, roots)
 }
 
-pub(super) fn file_in_workspace(path: &Path, workspace: &Path, roots: &Roots) -> Result<Opened> {
-    open(path, Some(workspace), roots)
-}
-
-fn open(path: &Path, workspace: Option<&Path>, roots: &Roots) -> Result<Opened> {
+pub(super) fn file_in(path: &Path, workspace: Option<&Path>, roots: &Roots) -> Result<Opened> {
     let kind = discover::kind_of(path).ok_or_else(|| {
-        Error::new(ErrorCode::ProjectNotFound, format!("{} is not a project file", path.display())).hint(
-            "Pass a CMakeLists.txt, Makefile, Cargo.toml, .cproject, .uvprojx, .uvproj, .uvmpw, .ewp or .eww, or its folder.",
-        )
+        Error::new(ErrorCode::ProjectNotFound, format!("{} is not a project file", path.display()))
+            .hint(discover::KINDS)
     })?;
     let (text, saved_as) = base::files::read_text_as(&paths::readable(path, roots)?, None)?;
     let opened = match (kind, discover::is_workspace(path)) {
@@ -41,6 +39,9 @@ fn open(path: &Path, workspace: Option<&Path>, roots: &Roots) -> Result<Opened> 
         (Kind::Cmake, _) => Opened::Project(cmake::project(path, &text, roots)?),
         (Kind::Make, _) => Opened::Project(make::project(path, &text, roots)),
         (Kind::Cargo, _) => Opened::Project(cargo::project(path, &text, roots)?),
+        (Kind::PlatformIo, _) => Opened::Project(platformio::project(path, &text, roots)?),
+        (Kind::Csolution, _) => Opened::Project(csolution::project(path, &text, roots)?),
+        (Kind::West, _) => Opened::Project(zephyr::project(path, &text, roots)?),
     };
     match opened {
         Opened::Project(project) if project.configurations.is_empty() => Err(invalid(path, "it has no configuration")),
@@ -109,6 +110,18 @@ fn implied_device(folder: &Path, configuration: &Configuration, roots: &Roots) -
     from_ioc().or_else(from_script).or_else(|| configuration.defines.iter().find_map(|define| part(define)))
 }
 
+/// The part in the name of a board, such as `nucleo_f401re`, `genericSTM32F103C8` or `nucleo_h745zi_q/stm32h745xx/m4`.
+fn device_of_board(board: &str) -> Option<String> {
+    let upper = board.to_ascii_uppercase();
+    let words = upper.split(['_', '-', '/', '@']).map(|word| word.rsplit("STM32").next().unwrap_or(word));
+    let parts = words.filter(|word| word.len() >= 6).map(|word| format!("STM32{word}"));
+    let name = upper.split(['/', '@']).next().unwrap_or("").replace('_', "-");
+    let chip = parts.chain([name]).find_map(|name| Chip::named(&name).ok().filter(|chip| chip.family().is_some()))?;
+    let with_core = upper.rsplit_once("/M").map(|(_, core)| format!("{}_CM{core}", chip.name()));
+    let second = with_core.filter(|name| Chip::named(name).is_ok_and(|chip| chip.core_index() > 0));
+    Some(second.unwrap_or_else(|| chip.name().into()))
+}
+
 /// Takes what a GCC command line says of defines, include paths and the linker script.
 fn read_flags<'a>(words: impl IntoIterator<Item = &'a str>, folder: &Path, into: &mut Configuration) {
     let mut words = words.into_iter().flat_map(|word| match word.strip_prefix("-Wl,") {
@@ -132,10 +145,14 @@ fn read_flags<'a>(words: impl IntoIterator<Item = &'a str>, folder: &Path, into:
 
 /// Splits at white space outside double quotes.
 pub fn words(text: &str, also: &[char]) -> Vec<String> {
+    split_outside_quotes(text, |c| c.is_whitespace() || also.contains(&c))
+}
+
+pub(super) fn split_outside_quotes(text: &str, is_separator: impl Fn(char) -> bool) -> Vec<String> {
     let mut quoted = false;
     let is_gap = |c: char| {
         quoted ^= c == '"';
-        !quoted && (c.is_whitespace() || also.contains(&c))
+        !quoted && is_separator(c)
     };
     text.split(is_gap).filter(|word| !word.is_empty()).map(Into::into).collect()
 }

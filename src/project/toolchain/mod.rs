@@ -24,6 +24,9 @@ pub enum Tool {
     Ninja,
     Make,
     Cargo,
+    PlatformIo,
+    Cbuild,
+    West,
     CubeMx,
     CubeIde,
     Uv4,
@@ -33,7 +36,8 @@ pub enum Tool {
 }
 
 impl Tool {
-    const TOOLCHAINS: [Self; 5] = [Self::Gcc, Self::Cmake, Self::Ninja, Self::Make, Self::Cargo];
+    const TOOLCHAINS: [Self; 8] =
+        [Self::Gcc, Self::Cmake, Self::Ninja, Self::Make, Self::Cargo, Self::PlatformIo, Self::Cbuild, Self::West];
     const VENDORS: [Self; 6] =
         [Self::CubeMx, Self::CubeIde, Self::Uv4, Self::IarBuild, Self::CspyBat, Self::CubeProgrammer];
 
@@ -44,6 +48,9 @@ impl Tool {
             Self::Ninja => "ninja",
             Self::Make => "make",
             Self::Cargo => "cargo",
+            Self::PlatformIo => "pio",
+            Self::Cbuild => "cbuild",
+            Self::West => "west",
             Self::CubeMx => "STM32CubeMX",
             Self::CubeIde => "stm32cubeide",
             Self::Uv4 => "UV4",
@@ -74,6 +81,11 @@ impl Tool {
 
 pub fn find(tool: Tool, settings: &Settings) -> Option<PathBuf> {
     require(tool, settings).ok()
+}
+
+/// Whether the program is neither installed nor named by the operator.
+pub(super) fn is_absent(tool: Tool, settings: &Settings) -> bool {
+    tool.setting(settings).is_none_or(|(_, given)| given.is_none()) && find(tool, settings).is_none()
 }
 
 /// A path that the operator gave is never replaced by another installation.

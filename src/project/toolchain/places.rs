@@ -34,15 +34,23 @@ impl Machine {
         } else {
             (if cfg!(target_os = "macos") { System::MacOs } else { System::Linux }, vec!["/".into()])
         };
-        Self { system, tops, home: dirs::home_dir(), search_path: std::env::var_os("PATH").unwrap_or_default() }
+        Self { system, tops, home: std::env::home_dir(), search_path: std::env::var_os("PATH").unwrap_or_default() }
     }
 
     /// `PATH` first, then the newest installation in the usual places, then Windows's registry.
     pub fn find(&self, tool: Tool) -> Option<PathBuf> {
         let inside = |folder: PathBuf| self.at(tool, &folder);
-        self.on_path(tool)
-            .or_else(|| self.installations(tool).into_iter().find_map(inside))
-            .or_else(|| registered(tool).into_iter().find_map(inside))
+        // Keil's and IAR's products for other processors have programs of the same names.
+        let is_for_others = |program: &PathBuf| {
+            let tops = program.ancestors().skip(2).take(if tool == Tool::Uv4 { 1 } else { 2 });
+            let has = |names: &[&str]| tops.clone().any(|top| names.iter().any(|name| top.join(name).is_dir()));
+            has(&["C51", "C166", "C251", "stm8", "8051", "430", "avr", "riscv", "rl78", "rx"]) && !has(&["ARM", "arm"])
+        };
+        let is_usable =
+            |program: &PathBuf| ![Tool::Uv4, Tool::IarBuild, Tool::CspyBat].contains(&tool) || !is_for_others(program);
+        let first = |folders: Vec<PathBuf>| folders.into_iter().filter_map(inside).find(is_usable);
+        let on_path = self.on_path(tool).filter(is_usable);
+        on_path.or_else(|| first(self.installations(tool))).or_else(|| first(registered(tool)))
     }
 
     /// Relative entries of `PATH` are left out, or a file in the workspace could pose as the program.
@@ -61,7 +69,18 @@ impl Machine {
             let neighbour = (shared || tool == Tool::CubeIde).then(|| self.at(tool, given.parent()?)).flatten();
             return neighbour.or((tool != Tool::CspyBat).then_some(given));
         }
-        let below = ["", "bin", "common/bin", "UV4", "../UV4", "STM32CubeIDE", "Contents/MacOS", "Contents/MacOs/bin"];
+        let below = [
+            "",
+            "bin",
+            "Scripts",
+            "common/bin",
+            "UV4",
+            "../UV4",
+            "STM32CubeIDE",
+            "STM32CubeProgrammer/bin",
+            "Contents/MacOS",
+            "Contents/MacOs/bin",
+        ];
         below.iter().find_map(|folder| {
             let folder = paths::join(&given, folder);
             self.file_names(tool).map(|name| folder.join(name)).find(|path| is_program(path))
@@ -85,6 +104,8 @@ impl Machine {
         let names = match tool {
             Tool::CubeIde if windows => vec!["stm32cubeidec"],
             Tool::CubeIde => vec![tool.name(), "STM32CubeIDE"],
+            Tool::CubeMx => vec![tool.name(), "stm32cubemx"],
+            Tool::PlatformIo => vec![tool.name(), "platformio"],
             Tool::CspyBat => vec![tool.name(), "CSpyBat"],
             Tool::Make => vec![tool.name(), "mingw32-make", "gmake"],
             _ => vec![tool.name()],
@@ -95,7 +116,14 @@ impl Machine {
     fn installations(&self, tool: Tool) -> Vec<PathBuf> {
         let bundled = |in_clt: &str, plugin: &str| {
             let in_ide = format!("{PLUGIN}.externaltools.{plugin}*/tools");
-            [below(&self.cube_clt(), in_clt), below(&self.cube_ide(), &in_ide)].concat()
+            // ST's extension for VS Code downloads each program by itself.
+            let bundles = self.usual(
+                &["~/AppData/Local/stm32cube/bundles"],
+                &["~/Library/Application Support/stm32cube/bundles"],
+                &["~/.local/share/stm32cube/bundles"],
+            );
+            let in_bundles = format!("{}/*", plugin.trim_start_matches("cube"));
+            [below(&self.cube_clt(), in_clt), below(&self.cube_ide(), &in_ide), below(&bundles, &in_bundles)].concat()
         };
         // A server started from the desktop does not get the `PATH` of a login shell.
         let packaged = || self.usual(&[], &["opt/homebrew", "usr/local"], &["usr/local"]);
@@ -118,6 +146,13 @@ impl Machine {
             Tool::Ninja => [bundled("Ninja", "ninja"), packaged()].concat(),
             Tool::Make => [bundled("Make", "make"), packaged()].concat(),
             Tool::Cargo => below(self.home.as_slice(), ".cargo"),
+            Tool::PlatformIo => [below(self.home.as_slice(), ".platformio/penv"), packaged()].concat(),
+            Tool::Cbuild => [
+                self.usual(&["Keil*/ARM/cmsis-toolbox", "~/AppData/Local/Keil_v5/ARM/cmsis-toolbox"], &[], &[]),
+                below(self.home.as_slice(), ".vcpkg/artifacts/*/tools.open.cmsis.pack.cmsis.toolbox/*"),
+            ]
+            .concat(),
+            Tool::West => [".local", "zephyrproject/.venv"].map(|it| below(self.home.as_slice(), it)).concat(),
             Tool::CubeIde => match self.system {
                 System::MacOs => below(&self.cube_ide(), "../MacOS"),
                 _ => self.cube_ide(),

@@ -3,3 +3,4 @@
 mod corpus;
 mod hardware;
 mod real_builds;
+mod without_ide;

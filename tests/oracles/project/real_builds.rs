@@ -187,7 +187,9 @@ fn cmake_builds_the_image_whatever_the_build_preset_says_and_wherever_the_projec
     std::fs::rename(client.path("c"), client.path("moved")).unwrap();
     let build =
         |rebuild: bool| client.call("project_build", json!({"project": "moved/CMakeLists.txt", "rebuild": rebuild}));
-    assert!(build(false)["explanations"].to_string().contains("rebuild"));
+    let read = client.call("project_inspect", json!({"project": "moved/CMakeLists.txt"})).to_string();
+    assert!(!read.contains(client.path("c/").to_str().unwrap()) && !read.contains("\"c/"), "{read}");
+    assert_eq!(build(false)["artifact"], "moved/build/greeter.elf");
     assert_eq!(build(true)["artifact"], "moved/build/greeter.elf");
 }
 

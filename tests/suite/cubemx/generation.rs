@@ -279,8 +279,11 @@ fn an_unsafe_preview_gives_no_plan() {
     let refused = |code| client.refused("cubemx_plan_regeneration", json!({"project_directory": "app"}), code);
     write(&client.path("mode"), "many");
     refused("LIMIT_EXCEEDED");
-    std::os::unix::fs::symlink(client.path("board.ioc"), client.path("app/link")).unwrap();
-    refused("UNSUPPORTED");
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(client.path("board.ioc"), client.path("app/link")).unwrap();
+        refused("UNSUPPORTED");
+    }
     write(&client.path("app/second.ioc"), BOARD);
     assert_says(&refused("INVALID_ARGUMENT"), "app.ioc, second.ioc");
 }

@@ -1,11 +1,9 @@
 //! CubeMX: reading, planning and applying `.ioc` changes, and generation with a stand-in program.
 
-#[cfg(unix)]
 mod generation;
 mod plans;
 mod properties;
 mod reading;
-#[cfg(unix)]
 mod transactions;
 
 use std::path::Path;
@@ -16,8 +14,10 @@ use stm32_mcp::internals::cubemx::plan::Plan;
 use stm32_mcp::internals::cubemx::{Context, IocFile};
 use stm32_mcp::internals::settings::SettingsArgs;
 
-use crate::support::{Client, ClientBuilder, repository};
+use crate::support::{Client, ClientBuilder, repository, stand_ins};
 
+/// On Windows, CubeMX is started through this.
+const JAVA: &str = "jre/bin/java";
 const BOARD: &str = include_str!("board.ioc");
 const MEMORY_CHANNELS: &str = "Dma.MEMTOMEM.0.Instance=DMA2_Stream0\nDma.MEMTOMEM.1.Instance=DMA2_Stream1\n\
                                Dma.Request0=MEMTOMEM\nDma.Request1=MEMTOMEM\nDma.RequestsNb=2\n";
@@ -32,15 +32,17 @@ fn read(path: impl AsRef<Path>) -> String {
 }
 
 /// The variables of a machine whose home is `folder`, and on which the stand-in is CubeMX.
-fn machine(folder: &Path) -> [(&'static str, std::path::PathBuf); 5] {
+fn machine(folder: &Path) -> [(&'static str, std::path::PathBuf); 6] {
     write(&folder.join("board.ioc"), BOARD);
     write(&folder.join("STM32Cube/Repository/STM32Cube_FW_F4_V1.28.0/package.xml"), "");
+    stand_ins::shared(JAVA);
     [
         ("HOME", folder.into()),
+        ("USERPROFILE", folder.into()),
         ("WORK", folder.into()),
         ("STM32_MCP_STATE_DIR", folder.join("state")),
         ("TEMPLATE", repository("tests/suite/cubemx/board.ioc")),
-        ("CUBEMX_MCP_CUBEMX_PATH", repository("tests/suite/cubemx/STM32CubeMX")),
+        ("CUBEMX_MCP_CUBEMX_PATH", stand_ins::shared("STM32CubeMX")),
     ]
 }
 

@@ -1,14 +1,14 @@
 //! Validating and applying, with CubeMX at its worst, a rival and a sudden death.
 
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use base::files::sha256_hex;
 use serde_json::{Value, json};
 
-use super::{BOARD, assert_says, codes, machine, plan_on, read, with_cubemx, write};
-use crate::support::{Client, output_of, repository, stm32_mcp};
+use super::{BOARD, JAVA, assert_says, codes, machine, plan_on, read, with_cubemx, write};
+use crate::support::{Client, stand_ins, stm32_mcp};
 
 const APPLY: &str = "cubemx_apply_ioc_changes";
 
@@ -89,7 +89,7 @@ fn only_a_faithful_round_trip_is_valid() {
         ("drops:^PA2", false, &["ioc.roundtrip_mismatch"]),
         ("drops:^PA2.Mode", false, &["ioc.roundtrip_mismatch"]),
         ("drops:^Mcu.IP3", false, &["ioc.roundtrip_mismatch"]),
-        ("drops:^Mcu.*Name", false, &["ioc.roundtrip_mismatch"]),
+        ("drops:Name=STM32", false, &["ioc.roundtrip_mismatch"]),
     ] {
         let result = validate(&client, mode);
         assert_eq!((result["valid"] == true, &*codes(&result)), (is_valid, expected), "{mode}: {result}");
@@ -124,9 +124,7 @@ fn a_hang_ends_with_all_that_cubemx_started() {
     let result = validate(&client, "hang");
     assert!(result["valid"] == false && result["cubemx"]["timed_out"] == true, "{result}");
     assert_says(&result, "hidden dialog");
-    let child = read(client.path("child"));
-    let state = || Command::new("ps").args(["-o", "stat=", "-p", child.trim()]).output().unwrap().stdout;
-    wait_until(|| matches!(state().trim_ascii().first(), None | Some(b'Z')));
+    stand_ins::assert_ends(&stand_ins::child_of_hanging(&client.path("")));
 }
 
 #[test]
@@ -137,8 +135,8 @@ fn an_installed_database_gives_spellings_boards_and_its_version() {
     let pin = r#"<Mcu><Pin Name="PA0-WKUP"><Signal Name="ADC1_IN0"/></Pin></Mcu>"#;
     write(&home.join("db/mcu/STM32F401R(D-E)Tx.xml"), pin);
     write(&home.join("db/plugins/boardmanager/boards/A40_Nucleo_NUCLEO-F401RE_STM32F401RE_Board_AllConfig.ioc"), BOARD);
-    // A file that this process had open for writing might be too busy to run.
-    output_of(Command::new("cp").arg(repository("tests/suite/cubemx/STM32CubeMX")).arg(&home));
+    stand_ins::install(&home, "STM32CubeMX");
+    stand_ins::install(&home, JAVA);
     let client = builder.env("CUBEMX_MCP_CUBEMX_PATH", &home).start();
 
     let assign = |pin, signal| json!({"path": "board.ioc", "pin_assignments": [{"pin": pin, "signal": signal}]});

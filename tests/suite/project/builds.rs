@@ -1,20 +1,23 @@
-//! The vendors' build tools at their worst, played by the scripts in `stand_ins/`.
+//! The vendors' build tools at their worst, played by `tests/stand_ins`.
 
 use std::process::Stdio;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use super::processes::{assert_ends, wait_until};
 use super::{IDES, assert_mentions, home, lay_out, with_projects, write};
-use crate::support::{Client, image, repository, stm32_mcp};
+use crate::support::stand_ins::{assert_ends, child_of_hanging, shared};
+use crate::support::{Client, image, stm32_mcp};
 
 fn variables(work: &std::path::Path, mode: &str) -> Vec<(&'static str, std::ffi::OsString)> {
-    let stand_ins = repository("tests/suite/project/stand_ins");
+    let names =
+        ["stm32cubeide", "stm32cubeidec", "STM32_Programmer_CLI", "iar/common/bin/iarbuild", "iar/common/bin/cspybat"];
+    let stand_ins = names.map(shared)[0].parent().unwrap().to_owned();
     vec![
         ("WORK", work.into()),
         ("MODE", mode.into()),
         ("IMAGE", image("demo").into()),
-        ("KEIL_UV4_PATH", stand_ins.join("UV4").into()),
+        ("KEIL_UV4_PATH", shared("UV4").into()),
         ("IAR_INSTALL_PATH", stand_ins.join("iar").into()),
         ("STM32_MCP_CUBEIDE_PATH", stand_ins.clone().into()),
         ("STM32_MCP_CUBEPROGRAMMER_PATH", stand_ins.into()),
@@ -32,9 +35,13 @@ pub fn start(mode: &str, arguments: &[&str]) -> Client {
     {
         let path = builder.folder().join(home(old));
         write(&path, std::fs::read(image("demo")).unwrap());
-        std::fs::File::open(path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+        date(&path, UNIX_EPOCH);
     }
     builder.start()
+}
+
+fn date(path: &std::path::Path, time: SystemTime) {
+    std::fs::File::options().write(true).open(path).unwrap().set_modified(time).unwrap();
 }
 
 /// What the last stand-in was given.
@@ -104,13 +111,13 @@ fn doing_nothing_or_the_wrong_thing_is_no_success() {
     let client = start("good", &[]);
     let old = client.path(&home("iar/out/app.hex"));
     write(&old, "");
-    std::fs::File::open(old).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    date(&old, UNIX_EPOCH);
     write(&client.path(&home("iar/stm32-mcp.toml")), "image = 'out/app.hex'");
     assert_mentions(&build(&client, "iar")["reason"], "older");
     std::fs::remove_file(client.path(&home("iar/stm32-mcp.toml"))).unwrap();
     let other = client.path("firmware.elf");
     write(&other, std::fs::read(image("counter")).unwrap());
-    std::fs::File::open(other).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    date(&other, UNIX_EPOCH);
     for ide in IDES {
         let ran = client.call("firmware_run", json!({"project": home(ide), "file": "firmware.elf", "probe": "sim"}));
         assert_mentions(&ran["build"]["reason"], "firmware.elf is older");
@@ -140,21 +147,37 @@ fn a_workspace_builds_its_batch_with_its_variables() {
         &client.path(&home("all.eww")),
         format!("<workspace><project><path>$WS_DIR$\\IAR\\app.ewp</path></project>{batch}</workspace>"),
     );
-    write(&client.path(&home("all.custom_argvars")), "<iarUserArgVars/>");
+    let variable = "<variable><name>SDK</name><value>$WS_DIR$/a &amp; b</value></variable>";
+    write(
+        &client.path(&home("all.custom_argvars")),
+        format!("<iarUserArgVars><group>{variable}</group></iarUserArgVars>"),
+    );
     let built = client.call("project_build", json!({"project": home("all.eww"), "configuration": "All"}));
     assert_eq!((&built["configuration"], &built["built_before"]), (&json!("Release"), &json!([home("iar/app.ewp")])));
-    assert!(arguments(&client).last().unwrap().ends_with("all.custom_argvars"));
+    let given = std::fs::read_to_string(arguments(&client).last().unwrap()).unwrap();
+    assert!(given.contains("my 固件/a &amp; b</value>") && given.contains("<name>WS_DIR</name>"), "{given}");
+}
+
+#[test]
+fn cubeide_imports_the_projects_that_are_referred_to() {
+    let client = start("good", &[]);
+    let path = client.path(&home("cubeide/.project"));
+    let reference = "</name><projects><project>util</project></projects>";
+    write(&path, std::fs::read_to_string(&path).unwrap().replacen("</name>", reference, 1));
+    write(&client.path(&home("lib/.project")), "<projectDescription><name>util</name></projectDescription>");
+    assert_eq!(build(&client, "cubeide")["ok"], true);
+    assert!(arguments(&client)[7].ends_with("/lib") && arguments(&client)[9].ends_with("/cubeide"));
 }
 
 #[test]
 fn a_missing_tool_says_how_to_name_it() {
     let client = with_projects().args(&["--uv4-path", "absent"]).start();
     assert_mentions(&client.refused("project_build", json!({"project": home("keil")}), "TOOL_NOT_FOUND"), "--uv4-path");
-}
-
-fn surviving_child(folder: &std::path::Path) -> String {
-    wait_until("the stand-in has a child", || folder.join("child").exists());
-    std::fs::read_to_string(folder.join("child")).unwrap()
+    let old = client.path(&home("keil/out/app.axf"));
+    write(&old, std::fs::read(image("demo")).unwrap());
+    date(&old, SystemTime::now() - Duration::from_secs(80 * 3600));
+    let error = client.refused("project_build", json!({"project": home("keil")}), "TOOL_NOT_FOUND");
+    assert_mentions(&error, "app.axf is there already, written 3 days ago");
 }
 
 #[test]
@@ -169,7 +192,7 @@ fn a_hang_ends_at_the_deadline() {
 fn a_running_build_is_a_job_whose_cancelling_ends_the_whole_tree() {
     let client = start("hang", &["--job-after", "0.1"]);
     let job = client.call_raw("project_build", json!({"project": home("cubeide")})).structured_content.unwrap();
-    let child = surviving_child(&client.path(""));
+    let child = child_of_hanging(&client.path(""));
     client.call("job_cancel", json!({"job_id": job["job_id"]}));
     assert_ends(&child);
 }
@@ -185,7 +208,7 @@ fn the_commands_give_exit_codes_and_children_die_with_them() {
     };
     let failed = command("errors").output().unwrap();
     assert_eq!(failed.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&failed.stdout).contains("src/main.c:2: error Pe020: identifier"), "{failed:?}");
+    assert!(String::from_utf8_lossy(&failed.stdout).contains("main.c:2: error Pe020: identifier"), "{failed:?}");
     assert_eq!(command("good").output().unwrap().status.code(), Some(0));
 
     for (mode, code) in [("errors", 1), ("good", 0)] {
@@ -196,7 +219,7 @@ fn the_commands_give_exit_codes_and_children_die_with_them() {
     }
 
     let mut running = command("hang").stdout(Stdio::null()).spawn().unwrap();
-    let child = surviving_child(folder.path());
+    let child = child_of_hanging(folder.path());
     running.kill().unwrap();
     running.wait().unwrap();
     assert_ends(&child);
@@ -248,13 +271,10 @@ fn a_failed_build_flashes_nothing() {
 
 #[test]
 fn no_token_reaches_a_build_or_its_log() {
-    let mut builder =
-        with_projects().env("STM32_MCP_TOKEN", "first-made-up").env("EMBEDDEDCI_MCP_TOKEN", "second-made-up");
-    let program = builder.folder().join("stm32cubeide");
-    builder = builder.env("COPY", "second-made-up").env("STM32_MCP_CUBEIDE_PATH", &program);
-    // A file that this process had open for writing might be too busy to run.
-    let script = r#"printf '#!/bin/sh\nenv\n' >"$0" && chmod +x "$0""#;
-    assert!(std::process::Command::new("/bin/sh").args(["-c", script]).arg(&program).status().unwrap().success());
+    let builder = with_projects().env("STM32_MCP_TOKEN", "first-made-up").env("EMBEDDEDCI_MCP_TOKEN", "second-made-up");
+    let variables = variables(builder.folder(), "environment").into_iter();
+    let builder =
+        variables.fold(builder.env("COPY", "second-made-up"), |builder, (name, value)| builder.env(name, value));
     let client = builder.start();
     let log = std::fs::read_to_string(client.path(build(&client, "cubeide")["log_path"].as_str().unwrap())).unwrap();
     assert!(log.contains("COPY=(token withheld)") && !log.contains("MCP_TOKEN") && !log.contains("made-up"));

@@ -24,9 +24,56 @@ fn one_error(text: &str, expected: Value) {
 
 #[test]
 fn what_an_editor_or_a_ci_system_puts_in_front_is_no_part_of_the_file_name() {
-    for prefix in ["[build] ", "[12:00:01] ", "2025-01-02T03:04:05.6789012Z "] {
+    for prefix in [
+        "[build] ",
+        "[12:00:01] ",
+        "2025-01-02T03:04:05.6789012Z ",
+        "12:00:01 ",
+        "2025-01-02 03:04:05,678 ",
+        "1>",
+        "12>  ",
+        "#12 ",
+        "#12 3.456 ",
+        "12:00:01  [build] 1>",
+    ] {
         one_error(&format!("{prefix}/a/main.c:3:1: error: bad"), json!({"file": "/a/main.c", "line": 3, "column": 1}));
     }
+}
+
+#[test]
+fn a_translated_gcc_keeps_its_places() {
+    for words in [
+        "错误：",
+        "致命错误：",
+        "エラー: ",
+        "Fehler: ",
+        "schwerwiegender Fehler: ",
+        "erreur\u{a0}: ",
+        "erreur fatale: ",
+        "ошибка: ",
+    ] {
+        one_error(
+            &format!("C:/a/main.c:3:1: {words}bad"),
+            json!({"file": "C:/a/main.c", "line": 3, "column": 1, "message": "bad"}),
+        );
+    }
+    let log =
+        read("a.c:3:1: 警告：unused\na.c:2:1: 附注：here\na.c:4:1: Warnung: unused\na.c:9: Error_Handler(): called");
+    assert_eq!((log.errors.count, log.warnings.count), (0, 2));
+}
+
+#[test]
+fn a_failed_link_keeps_the_linkers_own_words() {
+    let failed = "\ncollect2: error: ld returned 1 exit status";
+    let unknown = "/x/ld:app.ld:23: non constant or forward reference";
+    one_error(
+        &format!("{unknown}{failed}"),
+        json!({"file": "app.ld", "line": 23, "message": "non constant or forward reference"}),
+    );
+    one_error(&format!("/x/ld: The stack is too small{failed}"), json!({"message": "The stack is too small"}));
+    one_error(&format!("/x/ld: \nToo small.\nGrow it.{failed}"), json!({"message": "Too small. Grow it."}));
+    one_error("ld.lld: error: \nToo small.\nGrow it.\n\nother", json!({"message": "Too small. Grow it."}));
+    assert_eq!(read("/x/ld: total time in link: 0.01").errors.count, 0);
 }
 
 #[test]

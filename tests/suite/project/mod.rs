@@ -1,17 +1,16 @@
 //! Projects: reading, editing and building them, and reading their logs.
 
-#[cfg(unix)]
 pub mod builds;
 mod edits;
 mod logs;
+mod managers;
+mod plans;
 #[cfg(unix)]
 mod processes;
 mod readers;
 mod robustness;
 mod sources;
-#[cfg(unix)]
 mod toolchains;
-#[cfg(unix)]
 mod vendors;
 
 use std::path::Path;

@@ -2,27 +2,20 @@
 
 use std::ops::ControlFlow;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base::process::{Ending, Event, Program};
 use base::{ErrorCode, Job};
+
+use crate::support::stand_ins::wait_until;
 
 fn shell(script: &str) -> Program {
     Program::new("/bin/sh").args(["-c", script]).timeout(Duration::from_secs(120))
 }
 
-#[track_caller]
-pub fn wait_until(what: &str, holds: impl Fn() -> bool) {
-    let started = Instant::now();
-    while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 /// A zombie has ended too: in a container there may be nobody to reap it.
 #[track_caller]
-pub fn assert_ends(id: &str) {
+fn assert_ends(id: &str) {
     wait_until(&format!("process {id} has ended"), || {
         if cfg!(target_os = "linux") {
             return std::fs::read_to_string(format!("/proc/{}/stat", id.trim()))

@@ -1,7 +1,5 @@
 //! Finding programs, on a made-up disk of each system.
 
-use std::os::unix::fs::PermissionsExt;
-
 use stm32_mcp::internals::project::toolchain::{Machine, System, Tool};
 
 use super::write;
@@ -12,7 +10,8 @@ fn check(system: System, older: &[&str], expected: &[(Tool, &str)]) {
     let disk = tempfile::tempdir().unwrap();
     for file in older.iter().chain(expected.iter().map(|(_, file)| file)) {
         write(&disk.path().join(file), "");
-        std::fs::set_permissions(disk.path().join(file), std::fs::Permissions::from_mode(0o755)).unwrap();
+        #[cfg(unix)]
+        std::fs::set_permissions(disk.path().join(file), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     }
     let (home, search_path) = (Some(disk.path().join("home")), disk.path().join("path").into());
     let machine = Machine { system, tops: vec![disk.path().into()], home, search_path };
@@ -27,7 +26,14 @@ fn finds_the_newest_on_windows() {
     let ide = "ST/STM32CubeIDE_1.16.0/STM32CubeIDE";
     check(
         System::Windows,
-        &["ST/STM32CubeIDE_1.9.0/STM32CubeIDE/stm32cubeidec.exe", &format!("{ide}/stm32cubeide.exe")],
+        &[
+            "ST/STM32CubeIDE_1.9.0/STM32CubeIDE/stm32cubeidec.exe",
+            &format!("{ide}/stm32cubeide.exe"),
+            "Keil_C51/UV4/UV4.exe",
+            "Keil_C51/C51/any",
+            "Program Files (x86)/IAR Systems/Embedded Workbench 9.1/common/bin/iarbuild.exe",
+            "Program Files (x86)/IAR Systems/Embedded Workbench 9.1/stm8/any",
+        ],
         &[
             (Tool::CubeIde, &format!("{ide}/stm32cubeidec.exe")),
             (Tool::Gcc, &format!("{ide}/{PLUGIN}.gnu-tools-for-stm32.12.3.win32_1.0/tools/bin/arm-none-eabi-gcc.exe")),
@@ -65,6 +71,12 @@ fn prefers_the_path_on_linux() {
             (Tool::Cmake, "path/cmake"),
             (Tool::Gcc, "opt/st/stm32cubeclt_1.16.0/GNU-tools-for-STM32/bin/arm-none-eabi-gcc"),
             (Tool::CspyBat, "opt/iarsystems/bxarm/common/bin/cspybat"),
+            (Tool::CubeMx, "path/stm32cubemx"),
+            (
+                Tool::CubeProgrammer,
+                "home/.local/share/stm32cube/bundles/programmer/2.20.0+st.1/bin/STM32_Programmer_CLI",
+            ),
+            (Tool::PlatformIo, "home/.platformio/penv/bin/pio"),
             (Tool::Cargo, "home/.cargo/bin/cargo"),
         ],
     );

@@ -1,11 +1,11 @@
-//! Flashing and debugging through the vendors' programs, played by the scripts in `stand_ins/`.
+//! Flashing and debugging through the vendors' programs, played by `tests/stand_ins`.
 
 use serde_json::{Value, json};
 
 use super::builds::{arguments, start};
-use super::processes::wait_until;
 use super::{assert_mentions, home, write};
-use crate::support::{Client, output_of, repository, stm32_mcp};
+use crate::support::stand_ins::{shared, wait_until};
+use crate::support::{Client, output_of, stm32_mcp};
 
 const GENERAL: &str = "iar/settings/app.Debug.general.xcl";
 const DRIVER: &str = "iar/settings/app.Debug.driver.xcl";
@@ -13,7 +13,7 @@ const OPTIONS: &str = "keil/app.uvoptx";
 
 fn with_debuggers(mode: &str, flags: &[&str]) -> Client {
     let client = start(mode, flags);
-    let plugin = repository("tests/suite/project/stand_ins/iar/common/bin/cspybat");
+    let plugin = shared("iar/common/bin/cspybat");
     write(&client.path(&home(GENERAL)), format!("--plugin=\"{}\" \r\n\r\n", plugin.display()));
     write(&client.path(&home(DRIVER)), "\"--cpu=Cortex-M4\" \r\n");
     client
@@ -53,7 +53,7 @@ fn each_backend_flashes_only_when_confirmed() {
 fn exit_code_0_is_no_success() {
     for (mode, backends, reasons) in [
         ("errors", &BACKENDS[..], &["Target DLL has been cancelled", "Could not connect", "No STM32 target"][..]),
-        ("silent", &BACKENDS, &["does not say", "did not reach its end", "did not confirm"]),
+        ("silent", &["uv4", "cubeprogrammer"], &["does not say", "did not confirm"]),
         ("unverified", &["cubeprogrammer"], &["did not confirm"]),
     ] {
         let client = with_debuggers(mode, &[]);

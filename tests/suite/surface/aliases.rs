@@ -69,7 +69,6 @@ fn the_rtt_companion() {
     assert_eq!(client.call("strtt_stop", json!({}))["running"], false);
 }
 
-#[cfg(unix)]
 #[test]
 fn the_keil_workflow() {
     use crate::project::{builds, home};
@@ -110,7 +109,6 @@ fn the_keil_workflow() {
     assert_eq!(client.call("probe_disconnect", json!({}))["success"], true);
 }
 
-#[cfg(unix)]
 #[test]
 fn from_an_embedded_workbench_project() {
     let client = crate::project::builds::start("good", &["--probe", "sim"]);

@@ -68,6 +68,11 @@ impl Program {
         }
     }
 
+    /// Another program, with the same arguments and surroundings.
+    pub fn with_path(self, path: PathBuf) -> Self {
+        Self { path, ..self }
+    }
+
     pub fn arg(self, argument: impl AsRef<OsStr>) -> Self {
         self.args([argument])
     }

@@ -17,7 +17,7 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "project_list",
             Effect::ReadOnly,
-            "Find CMake, Make, Cargo, STM32CubeIDE, Keil and IAR projects.",
+            "Find CMake, Make, Cargo, CubeIDE, Keil, IAR, PlatformIO, csolution and Zephyr projects.",
             inspect::list,
         ),
         Tool::new(

@@ -25,7 +25,9 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
         let script = Script::run(folder, text, &preset, roots);
         project.name = script.project_name().unwrap_or(project.name);
         let mut configuration = script.configuration;
-        let reported = reply::read(&preset.build_folder, preset.build_type.as_deref(), roots);
+        let is_ours = !was_made_elsewhere(&preset.build_folder, roots);
+        let reported =
+            is_ours.then(|| reply::read(&preset.build_folder, preset.build_type.as_deref(), roots)).flatten();
         match reported.filter(|_| reply::is_newer_than(&preset.build_folder, &script.files)) {
             Some(model) => describe(&model, folder, &preset, &project.name, &mut configuration),
             None => estimated = true,
@@ -46,6 +48,19 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
         project.notes.push("Until a configuration has been built, its lists are estimated from the scripts.".into());
     }
     Ok(project)
+}
+
+/// A value in the cache of `build_folder`.
+pub fn cached(build_folder: &Path, name: &str, roots: &Roots) -> Option<String> {
+    let text = paths::read_text(&build_folder.join("CMakeCache.txt"), roots).ok()?;
+    text.lines().find_map(|line| super::non_empty(line.strip_prefix(name)?.strip_prefix(':')?.split_once('=')?.1))
+}
+
+/// Whether `build_folder` was configured in another place or on another machine, so that its paths are wrong here.
+pub fn was_made_elsewhere(build_folder: &Path, roots: &Roots) -> bool {
+    let real = |folder: &Path| paths::readable(folder, roots).ok();
+    let origin = cached(build_folder, "CMAKE_CACHEFILE_DIR", roots);
+    origin.is_some_and(|origin| real(origin.as_ref()) != real(build_folder))
 }
 
 /// Replaces the estimates with what CMake reported.
