@@ -1,8 +1,7 @@
 //! Everything about one board that never changes. Copies of a machine share it.
 
-use super::{BootMemory, Device, Slot, dma};
+use super::{BootMemory, Device, DmaController, Slot, dma};
 use crate::options::Options;
-use crate::peripherals::dma::DmaRoute;
 use crate::signals::{PeripheralId, Wires};
 
 pub struct Description {
@@ -10,8 +9,7 @@ pub struct Description {
     pub options: Options,
     /// In order of address. A [`PeripheralId`] is an index into this.
     pub slots: &'static [Slot],
-    /// Each DMA controller, with the requests that reach it.
-    pub dma_controllers: Vec<(PeripheralId, Vec<DmaRoute>)>,
+    pub dma_controllers: Vec<DmaController>,
     pub flash_controller: Option<PeripheralId>,
 }
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use chip_data::model::MemoryKind;
 
+use super::Device;
 use super::facts::{Facts, Row};
-use super::{Device, legacy};
 use crate::cpu::CachedMemory;
 use crate::memory::Memory;
 use crate::options::Options;
@@ -32,7 +32,6 @@ pub(super) struct MemoryMap {
     aliases: Vec<(u32, u32)>,
     /// Each range of second addresses for peripherals, and where the first ones start.
     mirrors: Vec<(Range<u32>, u32)>,
-    core_only: Vec<Range<u32>>,
     quiet: Vec<Range<u32>>,
 }
 
@@ -61,7 +60,6 @@ impl MemoryMap {
             roms: facts.group("rom").map(Row::range).collect(),
             aliases,
             mirrors: facts.all("mirror").map(mirror).collect(),
-            core_only: facts.all("core-only").map(Row::range).collect(),
             quiet: facts.all("quiet").map(Row::range).collect(),
         }
     }
@@ -77,11 +75,6 @@ impl Device {
     pub fn rams_but(&self, kept: Range<u32>) -> impl Iterator<Item = (u32, u32)> {
         let around = move |ram: &Range<u32>| [ram.start..kept.start.min(ram.end), kept.end.max(ram.start)..ram.end];
         self.map.rams.iter().flat_map(around).filter(|it| !it.is_empty()).map(|it| (it.start, it.end - it.start))
-    }
-
-    /// Only the core reaches the private peripheral bus, and some chips' core-coupled RAM.
-    pub fn dma_reaches(&self, address: u32) -> bool {
-        address < 0xE000_0000 && !self.map.core_only.iter().any(|range| range.contains(&address))
     }
 
     /// Whether an address without a peripheral reads as zero. Elsewhere it is a bus error.
@@ -128,7 +121,7 @@ impl Device {
         memory.put(rom, boot_rom.map(u32::to_le_bytes).as_flattened());
         memory.put(self.unique_id, &crate::unique_id(options.serial));
         memory.put(self.facts.one("size-register").number(0), &(self.claimed_kib(options) as u16).to_le_bytes());
-        for &(address, value) in legacy::timers::calibration(self.series) {
+        for (address, value) in crate::peripherals::adc::calibration(self.series, self.idcode & 0xFFF) {
             memory.put(address, &value.to_le_bytes());
         }
     }

@@ -18,6 +18,7 @@ use chip_data::model::{Instance, Part};
 use parking_lot::Mutex;
 
 pub use description::Description;
+pub use dma::{DmaController, DmaRoute};
 pub use facts::{Facts, Row, Series, number};
 pub use fit::Fit;
 pub use flash::{FlashMap, Geometry, Sector};

@@ -43,6 +43,11 @@ impl Slot {
         !matches!(self.model, Peripheral::StandIn(_))
     }
 
+    /// Whether it is a DMA controller or the multiplexer before one.
+    pub fn is_dma(&self) -> bool {
+        matches!(self.model, Peripheral::Dma(_) | Peripheral::Dmamux(_))
+    }
+
     pub fn contains(&self, address: u32) -> bool {
         address.wrapping_sub(self.base) < self.length
     }

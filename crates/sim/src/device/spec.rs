@@ -85,6 +85,11 @@ impl Spec {
         self.instance.pins.iter().filter_map(|route| Some((route.signal.as_str(), pin(&route.pin)?)))
     }
 
+    /// The EXTI line that a peripheral's signal drives, where that line detects edges.
+    pub fn exti_line(&self, unit: &str, signal: &str) -> Option<u32> {
+        self.facts.all("exti").find(|row| row.words().skip(1).eq([unit, signal])).map(|row| row.number(0))
+    }
+
     fn registers_called(&self, name: &str) -> impl Iterator<Item = &Register> {
         self.registers().iter().filter(move |register| is_called(register, name))
     }

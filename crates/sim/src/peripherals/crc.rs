@@ -1,6 +1,7 @@
 //! The CRC unit: fixed CRC-32 (RM0090, chapter 4), or programmable (RM0440, "Cyclic redundancy check calculation unit").
 
 use super::{Behaviour, Context, Registers, Write, field, is_set};
+use crate::device::{Fit, Spec};
 
 const DR: u32 = 0x00;
 const IDR: u32 = 0x04;
@@ -8,9 +9,20 @@ const CR: u32 = 0x08;
 const INIT: u32 = 0x10;
 const POL: u32 = 0x14;
 
+pub fn fit(spec: &'static Spec) -> Option<Fit> {
+    let version = match (spec.kind, spec.version) {
+        ("crc", "v1") => Version::Fixed,
+        ("crc", "v2") => Version::FixedPolynomial,
+        ("crc", _) => Version::Programmable,
+        _ => return None,
+    };
+    Some(Fit::new(Crc::new(version)))
+}
+
 #[derive(Clone, Copy, PartialEq)]
-pub enum Version {
+enum Version {
     Fixed,
+    FixedPolynomial,
     Programmable,
 }
 
@@ -22,15 +34,16 @@ pub struct Crc {
 }
 
 impl Crc {
-    pub fn new(version: Version) -> Crc {
-        let settable = if version == Version::Programmable { !0 } else { 0 };
-        let rows =
-            [(IDR, 0, settable | 0xFF), (CR, 0, settable & 0xF8), (INIT, !0, settable), (POL, 0x04C1_1DB7, settable)];
+    fn new(version: Version) -> Crc {
+        let [settable, polynomial] =
+            [version != Version::Fixed, version == Version::Programmable].map(|it| if it { !0 } else { 0 });
+        let control = settable & 0xE0 | polynomial & 0x18;
+        let rows = [(IDR, 0, settable | 0xFF), (CR, 0, control), (INIT, !0, settable), (POL, 0x04C1_1DB7, polynomial)];
         Crc { version, registers: Registers::new(&rows), remainder: !0 }
     }
 
     fn is_programmable(&self) -> bool {
-        self.version == Version::Programmable
+        self.version != Version::Fixed
     }
 
     fn width(&self) -> u32 {

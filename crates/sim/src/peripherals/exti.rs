@@ -5,7 +5,7 @@ use super::rules::Ruled;
 use super::{Behaviour, Context, Field, Registers, Write, field, is_set};
 use crate::device::{Fit, Spec};
 use crate::pins::{Edge, Pin};
-use crate::signals::Interrupts;
+use crate::signals::{Interrupts, NUMBERED};
 use crate::time::Time;
 
 const LENGTH: u32 = 0x100;
@@ -102,6 +102,7 @@ pub struct Exti {
 
 impl Exti {
     fn trigger(&mut self, lines: u32, rising: bool, cx: &mut Context) {
+        (0..).zip(NUMBERED).filter(|it| is_set(lines, it.0)).for_each(|(_, line)| cx.pulse(line));
         for (core, (mask, pending)) in self.layout.each_core().enumerate() {
             let pending = pending[usize::from(rising)];
             // A pending register that lies behind the mask flags only what that lets through.
@@ -168,9 +169,10 @@ impl Behaviour for Exti {
     }
 
     fn rewire(&mut self, cx: &mut Context) {
-        let levels = (cx.wires.rtc_lines | cx.wires.exti_lines) & self.layout.modelled;
-        let risen = levels & !std::mem::replace(&mut self.levels, levels);
-        self.trigger(risen & self.registers.get(self.layout.rising), true, cx);
+        let levels = cx.wires.exti_lines & self.layout.modelled;
+        let changed = levels ^ std::mem::replace(&mut self.levels, levels);
+        self.trigger(changed & levels & self.registers.get(self.layout.rising), true, cx);
+        self.trigger(changed & !levels & self.registers.get(self.layout.falling()), false, cx);
         let armed = self.registers.get(self.layout.rising) | self.registers.get(self.layout.falling());
         let lines = (0..16).filter(|&line| is_set(armed, line.into()));
         let pins: Vec<Pin> = lines.map(|line| Pin::new(self.port_of(line, cx), line)).collect();

@@ -6,16 +6,20 @@
 //! A peripheral is not clocked. It catches up when it is touched, and names the next time at which it must run.
 
 pub mod adc;
+pub mod analog;
 pub mod can;
+pub mod cordic;
 pub mod crc;
 pub mod dbgmcu;
 pub mod dma;
 pub mod exti;
 pub mod flash;
+pub mod fmac;
 pub mod gpio;
 pub mod hsem;
 pub mod i2c;
 pub mod ipcc;
+pub mod lptim;
 pub mod power;
 pub mod rcc;
 mod registers;
@@ -37,8 +41,8 @@ use crate::device::{Description, Fit, Spec, legacy};
 use crate::instruments::Bench;
 use crate::logs::Logs;
 use crate::observations::Gap;
-use crate::pins::{Edge, Listener, Pin, Pins};
-use crate::signals::{CoreInput, DmaRequests, Interrupts, PeripheralId, Trigger, Wires};
+use crate::pins::{Edge, Listener, Pin, Pins, Signal};
+use crate::signals::{Choices, CoreInput, DmaAck, DmaLines, DmaRequests, Interrupts, PeripheralId, Trigger, Wires};
 use crate::time::Time;
 
 /// Each recognises the peripherals that it has a model for. One that none of them knows gets a stand-in.
@@ -63,7 +67,16 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     system::fit,
     watchdog::fit,
     // Timers, converters and DMA.
-    legacy::timers::fit,
+    adc::fit,
+    analog::fit,
+    cordic::fit,
+    crc::fit,
+    dma::fit,
+    fmac::fit,
+    lptim::fit,
+    rng::fit,
+    rtc::fit,
+    timer::fit,
 ];
 
 /// Declares [`Peripheral`], and passes each call on to the model inside.
@@ -110,13 +123,17 @@ macro_rules! peripherals {
                 match self { $(Peripheral::$kind(model) => model.on_edge(edge, cx)),* }
             }
 
-            pub fn on_trigger(&mut self, cx: &mut Context) {
-                match self { $(Peripheral::$kind(model) => model.on_trigger(cx)),* }
+            pub fn on_trigger(&mut self, trigger: Trigger, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.on_trigger(trigger, cx)),* }
+            }
+
+            pub fn on_dma_ack(&mut self, ack: DmaAck, cx: &mut Context) {
+                match self { $(Peripheral::$kind(model) => model.on_dma_ack(ack, cx)),* }
             }
 
             /// Its next deadline, and the levels of its signals.
-            pub fn outputs(&self) -> (Option<Time>, Interrupts, DmaRequests) {
-                match self { $(Peripheral::$kind(it) => (it.deadline(), it.interrupts(), it.dma_requests())),* }
+            pub fn outputs(&self) -> (Option<Time>, Interrupts, DmaLines) {
+                match self { $(Peripheral::$kind(it) => (it.deadline(), it.interrupts(), it.dma_lines())),* }
             }
         }
     };
@@ -126,18 +143,24 @@ peripherals! {
     adc::AdcCommon,
     adc::ClassicAdc,
     adc::ModernAdc,
+    analog::Amplifier,
+    analog::Comparator,
+    analog::Dac,
     can::Can,
+    cordic::Cordic,
     crc::Crc,
     dbgmcu::Dbgmcu,
     dma::Dma,
     dma::Dmamux,
     exti::Exti,
     flash::Flash,
+    fmac::Fmac,
     gpio::Gpio,
     hsem::Hsem,
     ipcc::Ipcc,
     i2c::ClassicI2c,
     i2c::ModernI2c,
+    lptim::LowPowerTimer,
     power::Power,
     rcc::Rcc,
     rng::Rng,
@@ -189,14 +212,22 @@ trait Behaviour {
         DmaRequests::default()
     }
 
+    /// All its request lines, for a peripheral that has others than those two.
+    fn dma_lines(&self) -> DmaLines {
+        self.dma_requests().into()
+    }
+
+    /// A controller has served the request of an event, or made the last transfer of a block.
+    fn on_dma_ack(&mut self, _ack: DmaAck, _cx: &mut Context) {}
+
     /// Pin routing or another peripheral's settings have changed.
     fn rewire(&mut self, _cx: &mut Context) {}
 
     /// A pin named to [`Context::watch`] has changed.
     fn on_edge(&mut self, _edge: Edge, _cx: &mut Context) {}
 
-    /// The trigger named to [`Context::await_trigger`] has fired.
-    fn on_trigger(&mut self, _cx: &mut Context) {}
+    /// A signal named to [`Context::listen`] has changed.
+    fn on_trigger(&mut self, _trigger: Trigger, _cx: &mut Context) {}
 }
 
 /// A store, placed in its word. `value` is zero outside `lanes`.
@@ -268,13 +299,28 @@ impl Context<'_> {
         self.pins.watch(Listener::Peripheral(self.id), pins);
     }
 
-    /// Chooses the trigger that reaches [`Behaviour::on_trigger`].
-    pub fn await_trigger(&mut self, trigger: Option<Trigger>) {
-        let before = match trigger {
-            Some(trigger) => self.wires.awaited_triggers.insert(self.id, trigger),
-            None => self.wires.awaited_triggers.remove(&self.id),
-        };
-        self.wires.changed |= before != trigger;
+    /// Chooses the signals that reach [`Behaviour::on_trigger`].
+    pub fn listen(&mut self, signals: &[Signal]) {
+        self.wires.changed |= self.wires.triggers.listen(self.id, signals);
+    }
+
+    /// The input that a multiplexer selects. One that has no model is reported.
+    pub fn trigger_from(&mut self, choices: Choices, selector: u32) -> Option<Signal> {
+        let signal = choices.signal(selector);
+        let is_stand_in = |unit| self.chip.id_of(unit).is_some_and(|id| !self.chip.slot(id).has_model());
+        if signal.is_none_or(|signal| is_stand_in(signal.unit)) {
+            self.report_unmodelled("choice of trigger");
+        }
+        signal
+    }
+
+    /// Pulses one of its trigger outputs.
+    pub fn pulse(&mut self, line: &'static str) {
+        self.wires.triggers.pulse(Signal::new(self.name, line));
+    }
+
+    pub fn drive_trigger(&mut self, line: &'static str, high: bool) {
+        self.wires.triggers.drive(Signal::new(self.name, line), high);
     }
 
     /// Reports that firmware has switched on a mode that the model lacks, and may wait for it in vain.

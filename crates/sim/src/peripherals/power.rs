@@ -151,7 +151,7 @@ impl Behaviour for Power {
         if cx.wires.resetting != Some(ResetCause::PowerOn) {
             let was_in_standby = cx.wires.power_mode == PowerMode::Standby;
             layout.wake_pins.iter().for_each(|wake| registers.set_field(wake.flag, old.field(wake.flag)));
-            if was_in_standby && cx.wires.rtc_lines != 0 {
+            if was_in_standby && cx.wires.backup_wakes.contains(&true) {
                 registers.set_field(layout.internal_wake_flag, true);
             }
             let is_flagged = if was_in_standby { !layout.is_shutdown(&old) } else { old.is_set(layout.standby_flag) };

@@ -2,6 +2,8 @@
 
 use crate::peripherals::{Field, Registers};
 
+pub const LSE_HZ: u32 = 32_768;
+
 /// A peripheral's bits in RCC. With no enable bit it always answers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gate {
@@ -45,6 +47,7 @@ pub struct Clocks {
     pub system_hz: u32,
     pub core_hz: [u32; 2],
     pub ahb_hz: u32,
+    pub lsi_hz: u32,
     /// The clock that flash's wait states are counted in.
     pub flash_hz: u32,
     /// The crystal's frequency, if the system clock comes from it.

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Clocks, PeripheralId, Trigger};
+use super::{AnalogOutputs, Clocks, Triggers};
 use crate::cpu::Port;
 use crate::observations::{ResetCause, VoltageRange};
 use crate::options::ReadProtection;
 use crate::peripherals::Registers;
+use crate::peripherals::adc::AdcTeam;
 use crate::pins::{Pin, SerialFormat};
 
 /// DBGMCU's outputs.
@@ -71,9 +72,9 @@ pub struct Wires {
     pub backup_is_writable: bool,
     /// Counts the resets of the backup domain.
     pub backup_resets: u32,
-    /// The levels of the EXTI lines that the RTC drives.
-    pub rtc_lines: u32,
-    /// Those that other peripherals drive.
+    /// The wake-up signals of the RTC and of the tamper inputs.
+    pub backup_wakes: [bool; 2],
+    /// The levels of the EXTI lines that peripherals drive.
     pub exti_lines: u32,
     pub reset_request: Option<ResetCause>,
     /// The system reset under way; `None` while RCC resets one peripheral.
@@ -86,13 +87,9 @@ pub struct Wires {
     pub swd_is_disabled: bool,
     /// The GPIO port that each EXTI line listens to.
     pub exti_ports: [u8; 16],
-    /// The request that each output of DMAMUX passes on.
-    pub dma_selectors: [u8; 16],
-    /// The trigger that each peripheral waits for, and those that have fired and not yet been delivered.
-    pub awaited_triggers: BTreeMap<PeripheralId, Trigger>,
-    pub fired_triggers: Vec<Trigger>,
-    /// The ADCs' common control register.
-    pub adc_common: u32,
+    pub triggers: Triggers,
+    pub analog: AnalogOutputs,
+    pub adc_teams: [AdcTeam; 2],
     /// The serial ports whose receivers are on, each with its pin and format, so that a terminal can send to it.
     pub serial_receivers: BTreeMap<&'static str, (Pin, SerialFormat)>,
 }

@@ -126,7 +126,7 @@ impl Soc<'_> {
             let had_swd = self.state.swd_pins_off(self.chip).is_none();
             self.call(id, |peripheral, cx| peripheral.write(offset, data, cx));
             self.observe_store(id, address & !3, had_swd);
-            self.state.dma_may_have_work |= matches!(slot.model, Peripheral::Dma(_));
+            self.state.dma_may_have_work |= slot.is_dma();
         }
         Ok(())
     }

@@ -1,15 +1,48 @@
-//! Moves the data that the DMA controllers ask for.
+//! Lends the bus to the DMA channels whose turn it is.
 
 use super::Soc;
-use crate::cpu::{BusError, Master};
+use crate::cpu::{BusError, Master, Size};
+use crate::device::{DmaController, DmaRoute};
 use crate::peripherals::Peripheral;
-use crate::peripherals::dma::Transfer;
-use crate::signals::{DmaRequest, PeripheralId};
+use crate::peripherals::dma::{Demand, DmaBus, Engine, Reach};
+use crate::signals::{DmaAck, PeripheralId};
 use crate::time::Time;
 
-/// Transfers made at one instant. A longer run goes on after the time that these would have taken.
+/// Transfers that a controller makes at one instant. A longer run goes on after the time that these would have taken.
 const BURST: u64 = 32;
 const CYCLES_PER_TRANSFER: u64 = 4;
+
+/// A channel that may take a step.
+struct Turn {
+    channel: usize,
+    engine: Engine,
+    reach: Reach,
+    request: Option<DmaRoute>,
+    /// The multiplexer that counts its transfers, and its output.
+    counted_by: Option<(PeripheralId, usize)>,
+}
+
+struct Port<'s, 'a> {
+    soc: &'s mut Soc<'a>,
+    reach: Reach,
+}
+
+impl DmaBus for Port<'_, '_> {
+    fn read(&mut self, address: u32, size: Size) -> Result<u32, BusError> {
+        if !self.reach.contains(address) {
+            return Err(BusError);
+        }
+        self.soc.memory.read(address, size).map_or_else(|| self.soc.load(address, size), Ok)
+    }
+
+    fn write(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {
+        match self.reach.contains(address) {
+            false => Err(BusError),
+            true if self.soc.memory.write(address, size, value & size.mask()) => Ok(()),
+            true => self.soc.store(address, size, value),
+        }
+    }
+}
 
 impl Soc<'_> {
     pub(super) fn run_dma(&mut self) {
@@ -17,37 +50,73 @@ impl Soc<'_> {
             return;
         }
         for _ in 0..BURST {
-            let Some((controller, (channel, transfer))) = self.next_transfer() else { return };
-            let succeeded = transfer.is_some_and(|it| self.as_master(Master::Dma, |soc| soc.transfer(it)).is_ok());
-            self.call(controller, |peripheral, _| {
-                if let Peripheral::Dma(dma) = peripheral {
-                    dma.finish_transfer(channel, succeeded);
+            let mut has_moved = false;
+            for controller in &self.chip.dma_controllers {
+                if let Some(turn) = self.arbitrate(controller) {
+                    self.take_turn(controller.id, turn);
+                    has_moved = true;
                 }
-            });
+            }
+            if !has_moved {
+                self.state.dma_may_have_work = false;
+                return;
+            }
         }
         let burst_time = Time::of_cycles(BURST * CYCLES_PER_TRANSFER, self.state.wires.clocks.ahb_hz);
         self.state.dma_resumes = Some(self.state.now() + burst_time);
     }
 
-    fn next_transfer(&self) -> Option<(PeripheralId, (usize, Option<Transfer>))> {
+    fn arbitrate(&self, controller: &DmaController) -> Option<Turn> {
         let fitted = &self.state.fitted;
-        let is_requested = |request: DmaRequest| fitted[request.from.0].dma_requests.has(request.line);
-        self.chip.dma_controllers.iter().find_map(|(id, routes)| match &fitted[id.0].peripheral {
-            Peripheral::Dma(dma) if fitted[id.0].clock_hz > 0 => {
-                Some((*id, dma.arbitrate(routes, &self.state.wires.dma_selectors, is_requested)?))
+        let Peripheral::Dma(dma) = &fitted[controller.id.0].peripheral else { return None };
+        if fitted[controller.id.0].clock_hz == 0 {
+            return None;
+        }
+        let turn = |(channel, engine): (usize, &Engine)| {
+            let (mut demand, mut counted_by) = (engine.demand(), None);
+            if let (Demand::Request(_), Some((id, first))) = (demand, controller.mux)
+                && let Peripheral::Dmamux(mux) = &fitted[id.0].peripheral
+            {
+                demand = mux.demand(first + channel);
+                counted_by = mux.counts(first + channel).then_some((id, first + channel));
             }
-            _ => None,
-        })
+            let request = match demand {
+                Demand::Idle => return None,
+                Demand::Bus => None,
+                Demand::Request(selector) => Some(*controller.routes(channel, selector).find(|route| {
+                    let is_meant =
+                        || engine.peripheral_address().and_then(|it| self.chip.peripheral_at(it)) == Some(route.from);
+                    fitted[route.from.0].dma_lines.overlaps(route.lines) && (!route.can_be_remapped || is_meant())
+                })?),
+            };
+            Some(Turn { channel, engine: *engine, reach: dma.reach, request, counted_by })
+        };
+        // A copy between memories takes only the cycles that peripherals leave. Of equals, the lowest channel wins.
+        dma.engines()
+            .iter()
+            .enumerate()
+            .rev()
+            .filter_map(turn)
+            .max_by_key(|it| (it.request.is_some(), it.engine.priority()))
     }
 
-    fn transfer(&mut self, Transfer { from, to }: Transfer) -> Result<(), BusError> {
-        if !self.chip.device.dma_reaches(from.0) || !self.chip.device.dma_reaches(to.0) {
-            return Err(BusError);
+    fn take_turn(&mut self, controller: PeripheralId, Turn { channel, mut engine, reach, request, counted_by }: Turn) {
+        let is_last = self.as_master(Master::Dma, |soc| engine.step(&mut Port { soc, reach }));
+        self.call(controller, |peripheral, cx| {
+            if let Peripheral::Dma(dma) = peripheral {
+                dma.put_back(channel, engine, cx);
+            }
+        });
+        if let Some((id, output)) = counted_by {
+            self.call(id, |peripheral, cx| {
+                if let Peripheral::Dmamux(mux) = peripheral {
+                    mux.count_transfer(output, cx);
+                }
+            });
         }
-        let value = match self.memory.read(from.0, from.1) {
-            Some(value) => value,
-            None => self.load(from.0, from.1)?,
-        };
-        if self.memory.write(to.0, to.1, value & to.1.mask()) { Ok(()) } else { self.store(to.0, to.1, value) }
+        if let Some(DmaRoute { from, lines, .. }) = request.filter(|route| is_last || route.lines.events() != 0) {
+            self.call(from, |peripheral, cx| peripheral.on_dma_ack(DmaAck { lines, is_last }, cx));
+        }
+        self.deliver_triggers();
     }
 }

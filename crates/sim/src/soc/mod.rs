@@ -15,7 +15,7 @@ use crate::logs::Logs;
 use crate::observations::{Gap, ResetCause, VoltageRange};
 use crate::peripherals::{Context, Peripheral};
 use crate::pins::{Listener, Pins};
-use crate::signals::{CoreInput, DmaRequests, Interrupts, Irq, PeripheralId, PowerMode, Wires};
+use crate::signals::{CoreInput, DmaLines, Interrupts, Irq, PeripheralId, PowerMode, Wires};
 use crate::time::{Time, earliest};
 
 /// The most edges handled at one instant, so that an oscillating circuit cannot stop time.
@@ -31,7 +31,7 @@ struct Fitted {
     is_held_in_reset: bool,
     deadline: Option<Time>,
     interrupts: Interrupts,
-    dma_requests: DmaRequests,
+    dma_lines: DmaLines,
     gap: Option<Gap>,
 }
 
@@ -64,7 +64,7 @@ impl SocState {
             is_held_in_reset: false,
             deadline: None,
             interrupts: Interrupts::default(),
-            dma_requests: DmaRequests::default(),
+            dma_lines: DmaLines::default(),
             gap: None,
         };
         let crystal_hz = chip.options.hse_hz.unwrap_or(chip.device.family.hse_hz);
@@ -165,7 +165,11 @@ impl Soc<'_> {
     /// Follows up the consequences of an access or an event, and finds the next deadline.
     pub fn settle(&mut self) {
         self.follow_wires();
-        if std::mem::take(&mut self.state.dma_may_have_work) {
+        // What a transfer does to a pin can raise another request.
+        for _ in 0..4 {
+            if !std::mem::take(&mut self.state.dma_may_have_work) {
+                break;
+            }
             self.run_dma();
             self.follow_wires();
         }
@@ -184,14 +188,19 @@ impl Soc<'_> {
 
     fn follow_wires(&mut self) {
         self.deliver_edges();
-        while let Some(trigger) = self.state.wires.fired_triggers.pop() {
-            let listeners = self.state.wires.awaited_triggers.iter().filter(|(_, awaited)| **awaited == trigger);
-            for id in listeners.map(|(&id, _)| id).collect::<Vec<_>>() {
-                self.call(id, |peripheral, cx| peripheral.on_trigger(cx));
-            }
-        }
+        self.deliver_triggers();
         while std::mem::take(&mut self.state.wires.changed) | self.state.pins.take_rerouted() {
             self.distribute_clocks();
+            self.deliver_edges();
+            self.deliver_triggers();
+        }
+    }
+
+    fn deliver_triggers(&mut self) {
+        for _ in 0..MOST_EDGES_AT_ONCE {
+            let Some((id, trigger)) = self.state.wires.triggers.take() else { return };
+            self.call(id, |peripheral, cx| peripheral.on_trigger(trigger, cx));
+            self.state.dma_may_have_work |= self.chip.slot(id).is_dma();
             self.deliver_edges();
         }
     }
@@ -270,10 +279,9 @@ impl Soc<'_> {
         }
         let result = action(&mut fitted.peripheral, &mut cx);
 
-        let (deadline, interrupts, dma_requests) = fitted.peripheral.outputs();
+        let (deadline, interrupts, dma_lines) = fitted.peripheral.outputs();
         state.deadlines_changed |= deadline != std::mem::replace(&mut fitted.deadline, deadline);
-        fitted.dma_requests = dma_requests;
-        state.dma_may_have_work |= dma_requests.rx || dma_requests.tx;
+        state.dma_may_have_work |= dma_lines != std::mem::replace(&mut fitted.dma_lines, dma_lines);
         let changed = interrupts.0 ^ std::mem::replace(&mut fitted.interrupts, interrupts).0;
         if changed != 0 {
             for wire in slot.interrupts.iter().filter(|wire| changed >> wire.output & 1 == 1) {

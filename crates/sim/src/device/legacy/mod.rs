@@ -1,4 +1,3 @@
 //! Fits the models that have no `fit` of their own yet.
 
 pub mod buses;
-pub mod timers;

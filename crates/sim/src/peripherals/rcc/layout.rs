@@ -31,6 +31,7 @@ pub(super) struct Outputs {
     pub cores: [ClockId; 2],
     pub ahb: ClockId,
     pub flash: ClockId,
+    pub lsi: ClockId,
     pub hse: ClockId,
     /// The main PLL, and what it is set to give whether or not it locks.
     pub pll: ClockId,
@@ -100,6 +101,7 @@ impl Layout {
             system: clock("SYS"),
             cores: [clock("CORE1"), clock("CORE2")],
             ahb: clock("HCLK"),
+            lsi: clock("LSI"),
             flash: clock("FLASH_CLOCK"),
             hse: clock("HSE"),
             pll: clock("PLL1"),

@@ -1,6 +1,6 @@
 //! The RTC that is a 32-bit counter with one alarm (RM0008, chapter 18). Writes take effect at once.
 
-use super::{DomainWatch, drive_exti};
+use super::{DomainWatch, Waker, wake};
 use crate::peripherals::{Behaviour, Context, Ticker, Write};
 use crate::signals::Interrupts;
 use crate::time::Time;
@@ -20,7 +20,6 @@ const OWF: u32 = 1 << 2;
 const RSF: u32 = 1 << 3;
 const CNF: u32 = 1 << 4;
 const RTOFF: u32 = 1 << 5;
-const ALARM_LINE: u32 = 1 << 17;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct CounterRtc {
@@ -93,7 +92,7 @@ impl Behaviour for CounterRtc {
             self.flags |= if steps >= needed { flag } else { 0 };
         }
         (self.count, self.prescaled) = (self.count.wrapping_add(steps as u32), ticks % self.period());
-        drive_exti(if self.flags & ALRF == 0 { 0 } else { ALARM_LINE }, cx);
+        wake(Waker::Rtc, self.flags & ALRF != 0, cx);
     }
 
     fn deadline(&self) -> Option<Time> {
@@ -104,7 +103,8 @@ impl Behaviour for CounterRtc {
         self.ticker.after(steps * self.period() - self.prescaled).filter(|&at| at < Time::NEVER)
     }
 
+    /// Its own, and the alarm's line to EXTI.
     fn interrupts(&self) -> Interrupts {
-        Interrupts((self.flags & self.enables != 0).into())
+        Interrupts(u32::from(self.flags & self.enables != 0) | self.flags & ALRF)
     }
 }

@@ -13,12 +13,13 @@ fn bcd(number: u32) -> u32 {
     (number / 10) << 4 | (number % 10)
 }
 
-/// TR and DR one second later.
-pub fn next_second(time: u32, date: u32, is_12_hour: bool) -> (u32, u32) {
+/// TR and DR so many seconds later. They never go back past midnight.
+pub fn later(time: u32, date: u32, is_12_hour: bool, by: i32) -> (u32, u32) {
     let shown = decimal(time, 16, 6);
     let hour = if is_12_hour { shown % 12 + if time & PM == 0 { 0 } else { 12 } } else { shown };
-    let seconds = hour * 3600 + decimal(time, 8, 7) * 60 + decimal(time, 0, 7) + 1;
-    let (seconds, date) = if seconds < 86_400 { (seconds, date) } else { (0, next_day(date)) };
+    let seconds = hour * 3600 + decimal(time, 8, 7) * 60 + decimal(time, 0, 7);
+    let seconds = seconds.checked_add_signed(by).unwrap_or(seconds);
+    let (seconds, date) = if seconds < 86_400 { (seconds, date) } else { (seconds % 86_400, next_day(date)) };
     let hours = match seconds / 3600 {
         hour if is_12_hour => bcd((hour + 11) % 12 + 1) << 16 | if hour < 12 { 0 } else { PM },
         hour => bcd(hour) << 16,

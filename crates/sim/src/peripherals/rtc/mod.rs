@@ -1,14 +1,19 @@
-//! The backup domain: the real-time clocks, and the registers that outlast a reset.
+//! The backup domain: the real-time clocks, the registers that outlast a reset, and the inputs that erase them.
 
+mod backup;
 mod calendar;
 mod counter;
 mod date;
+mod fit;
 
-pub use calendar::{CalendarRtc, CalendarVersion};
+pub use backup::BackupRegisters;
+pub use calendar::CalendarRtc;
 pub use counter::CounterRtc;
+pub use fit::fit;
 
-use super::{Behaviour, Context, Field, Registers, Write};
+use super::Context;
 use crate::observations::ResetCause;
+use crate::pins::{Edge, Pin};
 use crate::signals::PowerMode;
 
 /// Tells a peripheral of the backup domain when to clear itself: at power-on and after RCC_BDCR.BDRST, but not at
@@ -23,57 +28,38 @@ impl DomainWatch {
     }
 }
 
-/// Sets the RTC's inputs to EXTI. A rising one ends Standby.
-fn drive_exti(lines: u32, cx: &mut Context) {
-    let old = std::mem::replace(&mut cx.wires.rtc_lines, lines);
-    cx.wires.changed |= lines != old;
-    if lines & !old != 0 && cx.wires.power_mode == PowerMode::Standby {
+#[derive(Clone, Copy)]
+enum Waker {
+    Rtc,
+    Tamper,
+}
+
+/// Sets one of the domain's wake-up signals. A rising one ends Standby.
+fn wake(waker: Waker, is_high: bool, cx: &mut Context) {
+    let was_high = std::mem::replace(&mut cx.wires.backup_wakes[waker as usize], is_high);
+    if is_high && !was_high && cx.wires.power_mode == PowerMode::Standby {
         cx.wires.reset_request = Some(ResetCause::StandbyExit);
     }
 }
 
-/// The backup registers of BKP (RM0008, chapter 6) or TAMP (RM0440, "Tamper and backup registers").
-#[derive(Clone, PartialEq)]
-pub struct BackupRegisters {
-    layout: &'static BackupLayout,
-    registers: Registers,
-    watch: DomainWatch,
+/// A tamper input that is switched on. Its filter takes no time.
+#[derive(Clone, Copy)]
+struct Tamper {
+    number: u32,
+    pin: Pin,
+    /// TAMPxTRG, whose meaning turns round when the input is filtered.
+    trigger: bool,
+    is_filtered: bool,
+    erases: bool,
 }
 
-#[derive(PartialEq)]
-pub struct BackupLayout {
-    /// The offsets up to the end of the last backup register. The control registers among them only hold their values.
-    pub length: u32,
-    pub writable: u32,
-    pub tamper_enables: Field,
-}
-
-impl BackupRegisters {
-    pub fn new(layout: &'static BackupLayout) -> BackupRegisters {
-        let rows: Vec<_> = (0..layout.length).step_by(4).map(|offset| (offset, 0, layout.writable)).collect();
-        BackupRegisters { layout, registers: Registers::new(&rows), watch: DomainWatch::default() }
-    }
-}
-
-impl Behaviour for BackupRegisters {
-    fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
-        self.registers.get(offset)
-    }
-
-    fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
-        if cx.wires.backup_is_writable {
-            self.registers.write(offset, data);
-            cx.report_if_set(&[(self.layout.tamper_enables, "tamper detection")], offset, data);
-        }
-    }
-
-    fn reset(&mut self, cx: &mut Context) {
-        self.advance(cx);
-    }
-
-    fn advance(&mut self, cx: &mut Context) {
-        if self.watch.was_reset(cx) {
-            self.registers = BackupRegisters::new(self.layout).registers;
-        }
+impl Tamper {
+    /// With no edge, only a filtered input can trip: by the level at which the board holds it.
+    fn trips(self, edge: Option<Edge>, cx: &Context) -> bool {
+        let level = match edge {
+            Some(edge) => (edge.pin == self.pin).then_some(edge.high),
+            None => (self.is_filtered && cx.pins.is_connected(self.pin)).then(|| cx.pins.level(self.pin)),
+        };
+        level == Some(self.trigger == self.is_filtered)
     }
 }

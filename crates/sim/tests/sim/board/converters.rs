@@ -19,7 +19,12 @@ fn scanning(device: &str) -> Converter {
         F1 => ((RCC + 0x18, 9), 0x4001_2400, 0x4C, &[(4, 0x100), (0x2C, 1 << 20), (0x34, 1 << 5), (8, 1)]),
         F4 => ((F4_RCC + 0x44, 8), 0x4001_2000, 0x4C, &[(4, 0x100), (0x2C, 1 << 20), (0x34, 1 << 5), (8, 1)]),
         G0 => ((RCC + 0x40, 20), 0x4001_2400, 0x40, &[(8, 1 << 28), (8, 9 << 28), (0x28, 3), (8, 1 << 28 | 1)]),
-        _ => ((RCC + 0x4C, 13), 0x5000_0000, 0x40, &[(8, 1 << 28), (8, 9 << 28), (0x30, 0x2041), (8, 1 << 28 | 1)]),
+        _ => (
+            (RCC + 0x4C, 13),
+            0x5000_0000,
+            0x40,
+            &[(0x308, 1 << 16), (8, 1 << 28), (8, 9 << 28), (0x30, 0x2041), (8, 1 << 28 | 1)],
+        ),
     };
     rig.set_bit(gate);
     setup.iter().for_each(|&(offset, value)| rig.write(base + offset, value));
@@ -43,10 +48,10 @@ fn a_timer_triggers_a_scan_that_dma_stores() {
         rig.write_all(&writes.concat());
         rig.write_all(&[0, 4, 8, 12, 16, 20].map(|offset| (RAM + offset, 7)));
         rig.enable_on_apb1(1);
-        // An update every 10 ms.
+        // UG is a trigger too, and then there is an update every 10 ms.
         let prescaler = rig.map.hsi_hz / 10_000 - 1;
         rig.write_all(&[(TIM3 + 0x28, prescaler), (TIM3 + 0x2C, 99), (TIM3 + 0x14, 1), (TIM3 + 4, 0x20), (TIM3, 1)]);
-        rig.wait_ms(25);
+        rig.wait_ms(15);
         assert_eq!(words(&rig.board.read_memory(RAM, 24).unwrap()), [0xFFF, 0, 0xFFF, 0, 7, 7], "{device}");
         assert_eq!(rig.board.observations().unmodelled, [], "{device}");
     }
@@ -74,7 +79,7 @@ fn software_steps_through_a_sequence_in_discontinuous_mode() {
 #[test]
 fn vrefint_and_its_calibration_give_the_supply_voltage() {
     let Converter { rig, base, data } = scanning(G4);
-    rig.write_all(&[(base + 0x308, 1 << 22), (base + 0x30, 18 << 6), (base + 0xC, 0x3000), (base + 8, 5)]);
+    rig.write_all(&[(base + 0x308, 1 << 22 | 1 << 16), (base + 0x30, 18 << 6), (base + 0xC, 0x3000), (base + 8, 5)]);
     // An hour of continuous conversions that nobody reads costs nothing.
     rig.wait_ms(3_600_000);
     let millivolts = 3000 * (rig.read(0x1FFF_75A8) >> 16) / rig.read(data);
@@ -89,6 +94,8 @@ fn random_numbers_follow_the_seed() {
         rig.set_bit((RCC + 0x4C, 26));
         assert_eq!(rig.read(0x5006_0804), 0);
         rig.write(0x5006_0800, 4);
+        assert_eq!(rig.read(0x5006_0804), 0x22, "a clock error without HSI48");
+        rig.write(RCC + 0x98, 1);
         assert_eq!(rig.read(0x5006_0804), 1, "DRDY");
         [(); 2].map(|()| rig.read(0x5006_0808))
     };

@@ -1,11 +1,13 @@
 //! The simulated board, driven through CMSIS-DAP packets and held to Arm's and ST's manuals.
 
+mod arithmetic;
 mod buses;
 mod chips;
 mod circuit;
 mod clocks;
 mod converters;
 mod dma;
+mod families;
 mod flash;
 mod misbehaviour;
 mod observations;
@@ -19,3 +21,4 @@ mod rtc;
 mod serial;
 mod state;
 mod timers;
+mod triggers;

@@ -55,21 +55,14 @@ fn polling_a_missing_model_is_told_from_using_it_and_from_giving_up() {
 fn every_left_out_mode_that_can_be_waited_on_is_named() {
     let (apb1, apb2) = ((F4_RCC + 0x40, !0), (F4_RCC + 0x44, !0));
     for (write, name) in [
-        ((0x4000_0408, 3), "TIM3 slave and encoder modes"),
-        ((0x4000_040C, 0x100), "TIM3 DMA requests"),
-        ((0x4000_0414, 0x40), "TIM3 commutation, trigger and break events"),
-        ((0x4000_0C50, 0x40), "TIM5 internal inputs"),
         ((0x4001_3C08, 1 << 19), "EXTI lines from peripherals other than the RTC"),
         ((0x4000_5400, 3), "I2C1 SMBus mode and PEC"),
         ((0x4001_3004, 1 << 4), "SPI1 TI frames"),
-        ((0x4001_2008, 1 << 22), "ADC1 injected channels"),
     ] {
         assert_eq!(gaps(&after(F4, "", &[apb1, apb2, write], write.0, 0)), [(name.into(), Polling::Now)]);
     }
     let absent_usart3 = after(F4, "", &[], 0x4000_4800, 0);
     assert_eq!(gaps(&absent_usart3), [("reserved addresses".into(), Polling::No)]);
-    let dead_time = after(F4, "", &[apb2, (0x4001_0044, 8)], 0x4001_0010, 0);
-    assert_eq!(gaps(&dead_time), [("TIM1 dead time and break input".into(), Polling::No)]);
 }
 
 #[test]
