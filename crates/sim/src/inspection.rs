@@ -86,6 +86,11 @@ impl Board {
         self.with_machine(|machine| machine.cache.shortcuts = shortcuts);
     }
 
+    /// How many instructions have run as the host's code.
+    pub fn translated_instructions(&self) -> u64 {
+        self.with_machine(|machine| machine.cache.translated_instructions)
+    }
+
     /// Starts recording afresh: coverage, and the last `depth` events.
     pub fn start_trace(&self, depth: usize) {
         self.with_machine(|machine| machine.trace = Some(Trace::new(depth)));

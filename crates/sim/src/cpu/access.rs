@@ -27,24 +27,6 @@ impl Cpu {
         Ok(())
     }
 
-    /// Loads `BYTES` bytes, zero-extended.
-    #[inline(always)]
-    pub(super) fn load<const BYTES: u32>(&mut self, bus: &mut Bus, address: u32) -> Result<u32, Fault> {
-        match bus.memory.load_directly(address, BYTES as u8) {
-            Some(value) => Ok(value),
-            None => self.load_as(bus, address, Size::of(BYTES as u8), self.regs.is_privileged()),
-        }
-    }
-
-    /// Stores the low `BYTES` bytes.
-    #[inline(always)]
-    pub(super) fn store<const BYTES: u32>(&mut self, bus: &mut Bus, address: u32, value: u32) -> Result<(), Fault> {
-        if bus.memory.store_directly(address, BYTES as u8, value) {
-            return Ok(());
-        }
-        self.store_as(bus, address, Size::of(BYTES as u8), value, self.regs.is_privileged())
-    }
-
     /// A load with every check.
     #[inline(never)]
     pub(super) fn load_as(&mut self, bus: &mut Bus, address: u32, size: Size, privileged: bool) -> Result<u32, Fault> {

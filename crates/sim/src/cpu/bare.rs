@@ -66,6 +66,11 @@ impl BareCore {
         self.cache.shortcuts = shortcuts;
     }
 
+    /// How many instructions have run as the host's code.
+    pub fn translated_instructions(&self) -> u64 {
+        self.cache.translated_instructions
+    }
+
     /// A Cortex-M33 that starts in the Secure state.
     pub fn with_trustzone(flash: &[u8]) -> BareCore {
         let mut core = BareCore::new(Model::M33, flash);

@@ -16,12 +16,17 @@ pub enum Shortcuts {
     Never,
     #[default]
     WhenWorthwhile,
-    Eagerly,
+    /// Skips every loop that it can, and translates when that is worthwhile.
+    SkipEagerly,
+    /// Translates all code as soon as it has run, and skips when that is worthwhile.
+    TranslateEagerly,
 }
 
 #[derive(Default)]
 pub struct Cache {
     pub shortcuts: Shortcuts,
+    /// How many instructions have run as the host's code.
+    pub translated_instructions: u64,
     pub(super) code: CodeCache,
     /// A line with decoded code is never open to stores, since a store there must discard that code.
     pub(super) lines: Lines,

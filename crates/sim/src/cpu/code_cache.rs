@@ -2,6 +2,7 @@
 
 use super::execute::{Decoded, Handler};
 use super::meaning::{Action, Operands};
+use super::translate::Translations;
 use thumb::Operation;
 
 /// Enough for 32 KiB of code without a collision.
@@ -30,12 +31,15 @@ pub struct Entry {
     pub length: u8,
     pub cycles: u8,
     pub role: Role,
+    /// The number of the translation that can be entered here, or 0.
+    pub translation: u16,
 }
 
 pub struct CodeCache {
     pub entries: Box<[Entry; SLOTS]>,
     /// For the entries whose handler interprets the whole operation.
     pub operations: Box<[Operation; SLOTS]>,
+    pub translations: Translations,
     is_empty: bool,
 }
 
@@ -52,13 +56,19 @@ pub fn table<T: Copy, const N: usize>(value: T) -> Box<[T; N]> {
 impl Default for CodeCache {
     fn default() -> CodeCache {
         let Decoded { entry, operation } = Decoded::breakpoint();
-        CodeCache { entries: table(entry), operations: table(operation), is_empty: true }
+        CodeCache {
+            entries: table(entry),
+            operations: table(operation),
+            translations: Translations::default(),
+            is_empty: true,
+        }
     }
 }
 
 impl CodeCache {
     pub fn insert(&mut self, address: u32, Decoded { entry, operation }: Decoded) {
-        self.entries[slot(address)] = entry;
+        let translation = if entry.key == address { self.translations.door(address) } else { 0 };
+        self.entries[slot(address)] = Entry { translation, ..entry };
         self.operations[slot(address)] = operation;
         self.is_empty = false;
     }
@@ -70,6 +80,7 @@ impl CodeCache {
         }
         let first = (address & !1).wrapping_sub(2);
         let span = length.saturating_add(3);
+        self.forget_translations(first, span);
         let mut offset = 0;
         while offset < span && offset < 2 * SLOTS as u32 {
             let entry = &mut self.entries[slot(first.wrapping_add(offset))];

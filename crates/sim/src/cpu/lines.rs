@@ -34,6 +34,8 @@ pub struct Lines {
     listed: Vec<u16>,
     /// The core's privilege and other state under which they were opened.
     pub regime: u8,
+    /// How often they have all been closed.
+    pub generation: u64,
 }
 
 #[inline(always)]
@@ -49,7 +51,7 @@ pub fn tag_bits(bytes: u8) -> u32 {
 
 impl Default for Lines {
     fn default() -> Lines {
-        Lines { table: super::code_cache::table(EMPTY), listed: Vec::new(), regime: 0 }
+        Lines { table: super::code_cache::table(EMPTY), listed: Vec::new(), regime: 0, generation: 0 }
     }
 }
 
@@ -93,6 +95,7 @@ impl Lines {
     }
 
     pub fn close_all(&mut self) {
+        self.generation += 1;
         for slot in self.listed.drain(..) {
             self.table[usize::from(slot)] = EMPTY;
         }

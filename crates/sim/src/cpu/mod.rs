@@ -5,6 +5,7 @@
 //!
 //! Speed comes from doing little per instruction. Each is decoded once, into a handler and its operands. The inner
 //! loop checks one deadline, and whatever needs attention (an interrupt, a fault, a halt) moves that deadline to zero.
+//! Loops whose outcome is known are skipped, and hot code is translated into the host's.
 
 mod access;
 mod bare;
@@ -26,6 +27,8 @@ mod security;
 mod skip;
 mod special;
 mod trace;
+#[cfg_attr(not(all(feature = "translation", target_os = "linux", target_arch = "x86_64")), path = "untranslated.rs")]
+mod translate;
 
 pub use crate::memory::Size;
 pub use bare::BareCore;

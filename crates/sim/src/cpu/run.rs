@@ -242,7 +242,7 @@ impl Cpu {
 
     /// The inner loop.
     fn run_cached<const PROTECTED: bool>(&mut self, bus: &mut Bus) {
-        let mut completed = 0;
+        let (mut completed, mut next_sample) = (0, u64::from(bus.memory.cache.code.translations.countdown));
         while self.port.cycles < self.port.deadline {
             let pc = self.regs.pc;
             let entry = &bus.memory.cache.code.entries[code_cache::slot(pc)];
@@ -250,6 +250,16 @@ impl Cpu {
                 self.step(bus);
                 continue;
             }
+            if entry.translation != 0 {
+                if self.run_translation(bus, entry.translation) {
+                    self.finish_it_block(bus);
+                    continue;
+                }
+            } else if completed >= next_sample {
+                next_sample = completed + u64::from(self.sample(bus));
+                continue;
+            }
+            let entry = &bus.memory.cache.code.entries[code_cache::slot(pc)];
             // Nothing at the top of memory is ever cached, so these cannot overflow.
             self.regs.r[PC] = pc + 4;
             // Written as a branch, which the host predicts. An addition would make each fetch wait for the last
@@ -265,6 +275,7 @@ impl Cpu {
             (entry.run)(self, bus, entry.operands);
         }
         self.instructions += completed;
+        bus.memory.cache.code.translations.countdown = next_sample.saturating_sub(completed) as u32;
     }
 
     /// Runs the rest of an IT block without leaving the inner loop.

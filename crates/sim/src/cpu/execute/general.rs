@@ -4,16 +4,15 @@ use super::dsp::sign_extend;
 use super::{Handler, Operands, dsp, model};
 use crate::cpu::exception::Fault;
 use crate::cpu::{Bus, Cpu, Size, Trap, code_cache};
-use thumb::{Address, Barrier, Hint, Instruction, Operation, Register, Shift, UnaryOp};
+use thumb::{Address, Barrier, Hint, Instruction, Operation, Register, Shift};
 
 pub fn handler(instruction: &Instruction) -> (Handler, Operands) {
     let undefined_float = instruction.operation == Operation::Undefined && model::is_for_coprocessor(instruction);
-    let operands = Operands { constant: instruction.address, ..Operands::default() };
-    (if undefined_float { reject_float } else { interpret }, operands)
+    (if undefined_float { reject_float } else { interpret }, Operands::default())
 }
 
-fn interpret(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
-    let operation = bus.memory.cache.code.operations[code_cache::slot(o.constant)];
+pub fn interpret(cpu: &mut Cpu, bus: &mut Bus, _: Operands) {
+    let operation = bus.memory.cache.code.operations[code_cache::slot(cpu.regs.current_address())];
     if let Err(fault) = cpu.execute(bus, operation) {
         cpu.raise(fault);
     }
@@ -36,18 +35,11 @@ impl Cpu {
     fn execute(&mut self, bus: &mut Bus, operation: Operation) -> Result<(), Fault> {
         let regs = &mut self.regs;
         match operation {
-            Operation::Divide { signed, rd, rn, rm } => {
-                let quotient = match (regs.get(rn), regs.get(rm)) {
-                    (_, 0) if self.scb.banks[regs.secure].traps_division_by_zero() => {
-                        return Err(Fault::DIVIDE_BY_ZERO);
-                    }
-                    (_, 0) => 0,
-                    (n, m) if signed => (n as i32).wrapping_div(m as i32) as u32,
-                    (n, m) => n / m,
-                };
-                regs.set(rd, quotient);
+            // Only a division by zero comes here.
+            Operation::Divide { .. } if self.scb.banks[regs.secure].traps_division_by_zero() => {
+                return Err(Fault::DIVIDE_BY_ZERO);
             }
-            Operation::Unary { op, rd, rm } => regs.set(rd, unary(op, regs.get(rm))),
+            Operation::Divide { rd, .. } => regs.set(rd, 0),
             Operation::Multiply { product, rd, rn, rm, ra } => dsp::multiply(regs, product, rd, rn, rm, ra),
             Operation::LongMultiply { product, low, high, rn, rm } => {
                 dsp::long_multiply(regs, product, low, high, rn, rm)
@@ -159,15 +151,5 @@ impl Cpu {
             _ => return Err(Fault::UNDEFINED_INSTRUCTION),
         }
         Ok(())
-    }
-}
-
-fn unary(op: UnaryOp, value: u32) -> u32 {
-    match op {
-        UnaryOp::Rev => value.swap_bytes(),
-        UnaryOp::Rev16 => value.swap_bytes().rotate_right(16),
-        UnaryOp::Revsh => (value as i16).swap_bytes() as u32,
-        UnaryOp::Rbit => value.reverse_bits(),
-        UnaryOp::Clz => value.leading_zeros(),
     }
 }

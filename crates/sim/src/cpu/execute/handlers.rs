@@ -3,15 +3,15 @@
 //! Each kind gets a handler of its own, in which the compiler has made every choice. It tries the open lines alone, so
 //! that it needs no stack frame, and on a miss has the instruction done again with every check.
 
-use super::Handler;
+use super::{Handler, general};
 use crate::cpu::code_cache;
 use crate::cpu::exception::Fault;
-use crate::cpu::meaning::{self, Action, Alu, Datapath, Flag, Form, Jump, Kind, Mode, Op, Operands, Outcome, Stopped};
+use crate::cpu::meaning::{
+    self, Action, Alu, Datapath, EXCEPTION_RETURN, Flag, FloatOp, Form, Jump, Kind, Mode, Op, Operands, Outcome,
+    Stopped,
+};
 use crate::cpu::{Bus, Cpu, Size, Trap};
 use thumb::ItState;
-
-/// In Handler mode, a branch to here or above is an exception return.
-pub const EXCEPTION_RETURN: u32 = 0xF000_0000;
 
 const ALUS: [Alu; 12] = {
     use Alu::*;
@@ -20,7 +20,23 @@ const ALUS: [Alu; 12] = {
 const FORMS: [Form; 5] = [Form::Constant, Form::Register, Form::Left, Form::Right, Form::Shifted];
 const MODES: [Mode; 3] = [Mode::Offset, Mode::Indexed, Mode::Writeback];
 const WIDTHS: [(u8, bool); 5] = [(1, false), (2, false), (4, false), (1, true), (2, true)];
-const OTHERS: [Kind; 17] = [
+const OTHERS: [Kind; 33] = [
+    Kind::FloatArithmetic { op: FloatOp::Add, accumulates: false },
+    Kind::FloatArithmetic { op: FloatOp::Multiply, accumulates: false },
+    Kind::FloatArithmetic { op: FloatOp::Multiply, accumulates: true },
+    Kind::FloatArithmetic { op: FloatOp::MultiplyAdd, accumulates: false },
+    Kind::FloatArithmetic { op: FloatOp::Divide, accumulates: false },
+    Kind::FloatCompare,
+    Kind::FloatFlags,
+    Kind::FloatCopy,
+    Kind::FloatFromCore,
+    Kind::FloatToCore,
+    Kind::FloatTransfer { load: false },
+    Kind::FloatTransfer { load: true },
+    Kind::Divide { signed: false },
+    Kind::MultiplySubtract,
+    Kind::Insert,
+    Kind::TableBranch,
     Kind::Multiply { flags: false },
     Kind::Multiply { flags: true },
     Kind::MultiplyHalves,
@@ -56,7 +72,7 @@ macro_rules! handlers {
     ($row:literal: $($column:literal)*) => { [$((numbered(16 * $row + $column), direct::<{ 16 * $row + $column }>)),*] };
 }
 
-static HANDLERS: [[(Kind, Handler); 16]; 11] = handlers!(0 1 2 3 4 5 6 7 8 9 10);
+static HANDLERS: [[(Kind, Handler); 16]; 12] = handlers!(0 1 2 3 4 5 6 7 8 9 10 11);
 
 pub fn of(action: Action) -> Handler {
     let own = HANDLERS.as_flattened().iter().find(|(kind, _)| *kind == action.kind && !action.is_irregular);
@@ -85,7 +101,7 @@ fn checked(cpu: &mut Cpu, bus: &mut Bus, o: Operands) {
     }
 }
 
-/// If `CHECKED`, it stops only for a fault, which it raises.
+/// If `CHECKED`, it stops only for a fault, which it raises, or for a declined case, which it has had carried out.
 struct Interpreter<'a, 'b, const CHECKED: bool> {
     cpu: &'a mut Cpu,
     bus: &'a mut Bus<'b>,
@@ -127,6 +143,11 @@ impl<const CHECKED: bool> Datapath for Interpreter<'_, '_, CHECKED> {
     }
 
     #[inline(always)]
+    fn apply_float(&mut self, op: FloatOp, operands: [u32; 3]) -> u32 {
+        op.of(operands)
+    }
+
+    #[inline(always)]
     fn select(&mut self, condition: u32, then: u32, otherwise: u32) -> u32 {
         if condition != 0 { then } else { otherwise }
     }
@@ -142,6 +163,16 @@ impl<const CHECKED: bool> Datapath for Interpreter<'_, '_, CHECKED> {
     }
 
     #[inline(always)]
+    fn float(&mut self, register: u8) -> u32 {
+        self.cpu.fpu.word(register)
+    }
+
+    #[inline(always)]
+    fn set_float(&mut self, register: u8, value: u32) {
+        self.cpu.fpu.set_word(register, value);
+    }
+
+    #[inline(always)]
     fn flag(&mut self, flag: Flag) -> u32 {
         *self.flag_mut(flag) as u32
     }
@@ -153,7 +184,8 @@ impl<const CHECKED: bool> Datapath for Interpreter<'_, '_, CHECKED> {
 
     #[inline(always)]
     fn stack_limit(&mut self) -> u32 {
-        self.cpu.regs.stack_limit
+        // The CCR can waive the limit in the handlers of faults.
+        if CHECKED && self.cpu.check_stack(0).is_ok() { 0 } else { self.cpu.regs.stack_limit }
     }
 
     #[inline(always)]
@@ -183,6 +215,25 @@ impl<const CHECKED: bool> Datapath for Interpreter<'_, '_, CHECKED> {
     #[inline(always)]
     fn fault_if(&mut self, condition: u32, fault: Fault) -> Outcome {
         if condition == 0 { Ok(()) } else { Err(self.stop(fault)) }
+    }
+
+    #[inline(always)]
+    fn decline_if(&mut self, condition: u32) -> Outcome {
+        if CHECKED && condition != 0 {
+            general::interpret(self.cpu, self.bus, Operands::default());
+        }
+        if condition == 0 { Ok(()) } else { Err(Stopped) }
+    }
+
+    #[inline(always)]
+    fn claim_float(&mut self) -> Outcome {
+        if CHECKED {
+            self.cpu.claim_float(self.bus).map_err(|fault| self.stop(fault))
+        } else if self.cpu.float_is_ready() {
+            Ok(())
+        } else {
+            Err(Stopped)
+        }
     }
 
     #[inline(always)]

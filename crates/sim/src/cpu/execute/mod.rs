@@ -39,14 +39,14 @@ impl Decoded {
         };
         let (length, cycles) = (instruction.length as u8, model::cycles(operation, model));
         let action = lowered.map(|(action, _)| action);
-        Decoded { entry: Entry { run, action, operands, key: NO_KEY, length, cycles, role }, operation }
+        Decoded { entry: Entry { run, action, operands, key: NO_KEY, length, cycles, role, translation: 0 }, operation }
     }
 
     /// What the FPB puts in place of an instruction.
     pub fn breakpoint() -> Decoded {
         let run: Handler = |cpu, _, _| cpu.abandon(Trap::Breakpoint);
         let (operands, role) = (Operands::default(), Role::Breakpoint);
-        let entry = Entry { run, action: None, operands, key: NO_KEY, length: 2, cycles: 1, role };
+        let entry = Entry { run, action: None, operands, key: NO_KEY, length: 2, cycles: 1, role, translation: 0 };
         Decoded { entry, operation: Operation::Breakpoint(0) }
     }
 }

@@ -7,12 +7,12 @@ mod exact;
 mod rounding;
 
 use super::exception::Fault;
-use super::registers::SP;
+use super::meaning::FLOAT_STATUS;
 use super::security::Banked;
 use super::{Bus, Cpu, Model};
 use rounding::Fpscr;
 use thumb::FloatRegister::Single;
-use thumb::{Address, FloatArithmetic, FloatOperation, FloatUnary, IntegerRounding, Register};
+use thumb::{FloatArithmetic, FloatOperation, FloatUnary, IntegerRounding, Register};
 
 /// AHP, DN, FZ and RMode, in the FPSCR and the FPDSCR.
 pub const MODE_BITS: u32 = 0x07C0_0000;
@@ -42,6 +42,17 @@ pub struct Fpu {
 }
 
 impl Fpu {
+    /// A single-precision register, or the FPSCR.
+    #[inline(always)]
+    pub fn word(&self, register: u8) -> u32 {
+        if register == FLOAT_STATUS { self.status.bits() } else { self.s[usize::from(register % 32)] }
+    }
+
+    #[inline(always)]
+    pub fn set_word(&mut self, register: u8, value: u32) {
+        if register == FLOAT_STATUS { self.status.set_bits(value) } else { self.s[usize::from(register % 32)] = value }
+    }
+
     pub fn new(has_security: bool) -> Fpu {
         Fpu {
             s: [0; 32],
@@ -54,34 +65,25 @@ impl Fpu {
 }
 
 impl Cpu {
-    /// The operation must be one that [`is_implemented`].
-    pub(super) fn execute_float(&mut self, bus: &mut Bus, operation: FloatOperation) -> Result<(), Fault> {
+    /// What every floating-point instruction does first.
+    pub(super) fn claim_float(&mut self, bus: &mut Bus) -> Result<(), Fault> {
         if !self.float_is_ready() {
             self.check_float_access(self.regs.is_privileged())?;
             self.claim_float_state(bus)?;
         }
+        Ok(())
+    }
+
+    /// An operation that [`is_implemented`], and that has no [meaning](super::meaning) or has been declined.
+    pub(super) fn execute_float(&mut self, bus: &mut Bus, operation: FloatOperation) -> Result<(), Fault> {
+        self.claim_float(bus)?;
         match operation {
-            FloatOperation::Move { to_core, rt, word, .. } => self.move_word(to_core, rt, word),
             FloatOperation::MovePair { to_core, rt, rt2, first } => {
                 self.move_word(to_core, rt, first.first_word());
                 self.move_word(to_core, rt2, first.first_word() + 1);
             }
-            FloatOperation::Status { to_core: true, rt: Register::PC } => self.regs.set_nzcv(self.fpu.status.bits()),
             FloatOperation::Status { to_core: true, rt } => self.regs.set(rt, self.fpu.status.bits()),
             FloatOperation::Status { rt, .. } => self.fpu.status.set_bits(self.regs.get(rt)),
-            FloatOperation::Transfer { load, d, address } => {
-                self.transfer_words(bus, load, address, d.first_word(), d.words())?;
-            }
-            FloatOperation::Multiple { load, decrement, writeback, rn, first, words } => {
-                let moved = if decrement { -4 } else { 4 } * i16::from(words);
-                if writeback && rn == Register::SP {
-                    self.check_stack(self.regs.r[SP].wrapping_add(moved as u32))?;
-                }
-                self.transfer_words(bus, load, Address::at(rn, moved.min(0)), first.first_word(), words)?;
-                if writeback {
-                    self.regs.set(rn, self.regs.get(rn).wrapping_add(moved as u32));
-                }
-            }
             FloatOperation::Arithmetic { op: FloatArithmetic::Select(condition), d, n, m } => {
                 let m = if self.holds(bus, condition as u8) { n } else { m };
                 self.fpu.compute(FloatOperation::Unary { op: FloatUnary::Move, d, m });
@@ -94,27 +96,6 @@ impl Cpu {
     fn move_word(&mut self, to_core: bool, rt: Register, word: u8) {
         let s = &mut self.fpu.s[word as usize & 31];
         if to_core { self.regs.set(rt, *s) } else { *s = self.regs.get(rt) }
-    }
-
-    fn transfer_words(
-        &mut self,
-        bus: &mut Bus,
-        load: bool,
-        address: Address,
-        first: u8,
-        words: u8,
-    ) -> Result<(), Fault> {
-        let (mut at, _) = self.resolve(address, 4)?;
-        for word in first..first + words {
-            let index = word as usize & 31;
-            if load {
-                self.fpu.s[index] = self.load::<4>(bus, at)?;
-            } else {
-                self.store::<4>(bus, at, self.fpu.s[index])?;
-            }
-            at = at.wrapping_add(4);
-        }
-        Ok(())
     }
 }
 

@@ -78,7 +78,9 @@ impl Format {
     }
 }
 
+/// Translated code reads and writes it as a word.
 #[derive(Clone, Copy, Default, PartialEq)]
+#[repr(transparent)]
 pub struct Fpscr(u32);
 
 impl Fpscr {

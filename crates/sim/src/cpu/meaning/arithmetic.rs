@@ -1,7 +1,7 @@
 //! Arithmetic, logic, shifts, multiplication and bit fields. Results go to register `d`.
 
 use super::{Action, Alu, Datapath, Flag, Form, Jump, Op, Operands, Outcome};
-use thumb::Shift;
+use thumb::{Shift, UnaryOp};
 
 #[inline(always)]
 pub fn data<P: Datapath>(action: Action, path: &mut P, o: Operands, op: Alu, form: Form, flags: bool) -> Outcome {
@@ -179,6 +179,37 @@ pub fn long_multiply<P: Datapath>(action: Action, path: &mut P, o: Operands, sig
     path.set(o.d, low);
     path.set(o.extra, high);
     Ok(())
+}
+
+/// Register `n` by `m`. What a division by zero does depends on the CCR, so that is declined.
+#[inline(always)]
+pub fn divide<P: Datapath>(action: Action, path: &mut P, o: Operands, signed: bool) -> Outcome {
+    let (n, m) = (path.get(o.n), path.get(o.m));
+    let is_by_zero = path.with(Op::Equal, m, 0);
+    path.decline_if(is_by_zero)?;
+    let quotient = path.apply(if signed { Op::SignedQuotient } else { Op::UnsignedQuotient }, n, m);
+    action.write(path, o.d, quotient, Jump::Plain)
+}
+
+/// Of register `m`.
+#[inline(always)]
+pub fn unary<P: Datapath>(action: Action, path: &mut P, o: Operands, op: UnaryOp) -> Outcome {
+    let m = path.get(o.m);
+    let first = path.with(if op == UnaryOp::Clz { Op::LeadingZeros } else { Op::SwapBytes }, m, 0);
+    let result = match op {
+        UnaryOp::Clz | UnaryOp::Rev => first,
+        UnaryOp::Rev16 => path.with(Op::RotateRight, first, 16),
+        UnaryOp::Revsh => path.with(Op::ShiftRightSigned, first, 16),
+        // Within each byte it swaps the nibbles, then the pairs of bits, then the bits.
+        UnaryOp::Rbit => {
+            [(4, 0x0F0F_0F0F), (2, 0x3333_3333), (1, 0x5555_5555)].iter().fold(first, |word, &(by, low)| {
+                let (lower, upper) = (path.with(Op::And, word, low), path.with(Op::And, word, !low));
+                let (raised, lowered) = (path.with(Op::ShiftLeft, lower, by), path.with(Op::ShiftRight, upper, by));
+                path.apply(Op::Or, raised, lowered)
+            })
+        }
+    };
+    action.write(path, o.d, result, Jump::Plain)
 }
 
 /// Register `n` plus the `constant` bits of `m` that start at bit `extra`.

@@ -1,16 +1,20 @@
 //! Turns a decoded instruction into an [`Action`] and its [`Operands`].
 
-use super::{Action, Alu, Form, Kind, Mode, Operands};
+use super::float::{NEGATES_D, NEGATES_M, NEGATES_RESULT, SIGN};
+use super::{Action, Alu, FloatOp, Form, Kind, Mode, Operands};
 use crate::cpu::registers::{SCRATCH, ZERO};
+use thumb::FloatRegister::Single;
 use thumb::{
-    Address, DataOp, Extension, Hint, Indexing, Instruction, LongProduct, Offset, Operand, Operation, Product,
-    Register, Shift,
+    Address, DataOp, Extension, FloatArithmetic, FloatOperation, FloatUnary, Hint, Indexing, Instruction,
+    IntegerRounding, LongProduct, Offset, Operand, Operation, Product, Register, Shift,
 };
 
 /// `None` for the rarer instructions, which only the interpreter knows.
 pub fn lower(instruction: &Instruction, has_stack_limit: bool) -> Option<(Action, Operands)> {
-    let (kind, operands) =
-        arithmetic(instruction).or_else(|| transfer(instruction)).or_else(|| control(instruction))?;
+    let (kind, operands) = arithmetic(instruction)
+        .or_else(|| transfer(instruction))
+        .or_else(|| control(instruction))
+        .or_else(|| float(instruction))?;
     let writes = |register: Register| instruction.written_registers() >> register.0 & 1 != 0;
     let into = |register: Register| matches!(kind, Kind::Data { .. } | Kind::Load { .. }) && operands.d == register.0;
     let loads_sp = matches!(kind, Kind::Load { .. } | Kind::Dual { .. }) && [operands.d, operands.m].contains(&13);
@@ -48,6 +52,8 @@ fn arithmetic(instruction: &Instruction) -> Option<(Kind, Operands)> {
         Operation::LongMultiply { product: LongProduct::Words { signed, accumulate }, low, high, rn, rm } => {
             (Kind::LongMultiply { signed }, operands(low, rn.0, rm.0, high.0, accumulate.into()))
         }
+        Operation::Divide { signed, rd, rn, rm } => (Kind::Divide { signed }, operands(rd, rn.0, rm.0, 0, 0)),
+        Operation::Unary { op, rd, rm } => (Kind::Unary(op), operands(rd, 0, rm.0, 0, 0)),
         Operation::Extend { signed, from: from @ (Extension::Byte | Extension::Half), rd, rn, rm, rotation } => {
             let bits = if from == Extension::Byte { 8 } else { 16 };
             (Kind::Extract { signed }, operands(rd, or_zero(rn), rm.0, rotation, bits))
@@ -151,6 +157,67 @@ fn control(instruction: &Instruction) -> Option<(Kind, Operands)> {
         Operation::CompareBranch { nonzero, rn, target } => (Kind::CompareBranch { nonzero }, with(rn.0, target)),
         Operation::TableBranch { halfwords, rn, rm } => {
             (Kind::TableBranch, Operands { m: rm.0, extra: halfwords.into(), ..with(rn.0, 0) })
+        }
+        _ => return None,
+    })
+}
+
+fn float(instruction: &Instruction) -> Option<(Kind, Operands)> {
+    let Operation::Float(operation) = instruction.operation else { return None };
+    let with = |d, n, m, extra, constant| Operands { d, n, m, extra, constant };
+    let computing = |op| Kind::FloatArithmetic { op, accumulates: false };
+    let transfer = |load, first: u8, words, base: Register, offset: i32, moved: i8| {
+        let operands = match base {
+            Register::PC => with(first, ZERO, words, 0, (instruction.end() & !3).wrapping_add_signed(offset)),
+            _ => with(first, base.0, words, moved as u8, offset as u32),
+        };
+        (Kind::FloatTransfer { load }, operands)
+    };
+    Some(match operation {
+        FloatOperation::Arithmetic { op, d: Single(d), n: Single(n), m: Single(m) } => {
+            let (kind, negations) = match op {
+                FloatArithmetic::Add => (computing(FloatOp::Add), 0),
+                FloatArithmetic::Subtract => (computing(FloatOp::Add), NEGATES_M),
+                FloatArithmetic::Multiply => (computing(FloatOp::Multiply), 0),
+                FloatArithmetic::NegatedMultiply => (computing(FloatOp::Multiply), NEGATES_RESULT),
+                FloatArithmetic::Divide => (computing(FloatOp::Divide), 0),
+                FloatArithmetic::Accumulate { fused, negate_addend, negate_product } => {
+                    let op = if fused { FloatOp::MultiplyAdd } else { FloatOp::Multiply };
+                    let negations = u8::from(negate_addend) * NEGATES_D + u8::from(negate_product) * NEGATES_M;
+                    (Kind::FloatArithmetic { op, accumulates: !fused }, negations)
+                }
+                _ => return None,
+            };
+            (kind, with(d, n, m, negations, 0))
+        }
+        FloatOperation::Unary { op, d: Single(d), m: Single(m) } => match op {
+            FloatUnary::Move => (Kind::FloatCopy, with(d, 0, m, 0, !0)),
+            FloatUnary::Absolute => (Kind::FloatCopy, with(d, 0, m, 0, !SIGN)),
+            FloatUnary::Negate => (Kind::FloatCopy, with(d, 0, m, NEGATES_M, !0)),
+            FloatUnary::SquareRoot => (computing(FloatOp::SquareRoot), with(d, m, m, 0, 0)),
+            _ => return None,
+        },
+        FloatOperation::FromInteger { signed, d: Single(d), m: Single(m) } => {
+            (computing(if signed { FloatOp::FromSigned } else { FloatOp::FromUnsigned }), with(d, m, m, 0, 0))
+        }
+        FloatOperation::ToInteger { signed, rounding: IntegerRounding::Zero, d: Single(d), m: Single(m) } => {
+            (Kind::FloatToInteger, with(d, 0, m, signed.into(), 0))
+        }
+        FloatOperation::Compare { d: Single(d), m, .. } => {
+            (Kind::FloatCompare, with(d, 0, m.map_or(0, |m| m.first_word()), m.is_none().into(), 0))
+        }
+        FloatOperation::Constant { d: Single(d), packed } => {
+            (Kind::FloatFromCore, with(d, ZERO, 0, 0, FloatOperation::unpack_constant(packed)))
+        }
+        FloatOperation::Move { to_core: true, rt, word, .. } => (Kind::FloatToCore, with(rt.0, 0, word % 32, 0, 0)),
+        FloatOperation::Move { rt, word, .. } => (Kind::FloatFromCore, with(word % 32, rt.0, 0, 0, 0)),
+        FloatOperation::Status { to_core: true, rt: Register::PC } => (Kind::FloatFlags, Operands::default()),
+        FloatOperation::Transfer { load, d, address: Address { base, offset: Offset::Immediate(by), .. } } => {
+            transfer(load, d.first_word(), d.words(), base, by.into(), 0)
+        }
+        FloatOperation::Multiple { load, decrement, writeback, rn, first, words } => {
+            let moved = if decrement { -(words as i8) } else { words as i8 };
+            transfer(load, first.first_word(), words, rn, 4 * i32::from(moved.min(0)), moved * i8::from(writeback))
         }
         _ => return None,
     })

@@ -6,14 +6,22 @@
 
 mod arithmetic;
 mod control;
+mod float;
 mod lower;
 mod transfer;
 
 pub use control::holds;
+pub use float::FloatOp;
 pub use lower::lower;
 
 use super::exception::Fault;
 use super::registers::{PC, SP};
+use thumb::UnaryOp;
+
+/// In Handler mode, a branch to here or above is an exception return.
+pub const EXCEPTION_RETURN: u32 = 0xF000_0000;
+/// The FPSCR's number among the FPU's registers.
+pub const FLOAT_STATUS: u8 = 32;
 
 /// An operation on two words. Comparisons give 0 or 1, and shifts use the low five bits of their amount.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,6 +31,12 @@ pub enum Op {
     Multiply,
     UnsignedHighProduct,
     SignedHighProduct,
+    /// The divisor must not be zero.
+    UnsignedQuotient,
+    SignedQuotient,
+    /// These two ignore their second word.
+    LeadingZeros,
+    SwapBytes,
     And,
     Or,
     Xor,
@@ -46,6 +60,10 @@ impl Op {
             Op::Multiply => a.wrapping_mul(b),
             Op::UnsignedHighProduct => ((a as u64 * b as u64) >> 32) as u32,
             Op::SignedHighProduct => ((a as i32 as i64 * b as i32 as i64) >> 32) as u32,
+            Op::UnsignedQuotient => a.checked_div(b).unwrap_or(0),
+            Op::SignedQuotient => (a as i32 as i64).checked_div(b as i32 as i64).unwrap_or(0) as u32,
+            Op::LeadingZeros => a.leading_zeros(),
+            Op::SwapBytes => a.swap_bytes(),
             Op::And => a & b,
             Op::Or => a | b,
             Op::Xor => a ^ b,
@@ -90,10 +108,14 @@ pub trait Datapath {
 
     fn constant(&mut self, value: u32) -> Self::Word;
     fn apply(&mut self, op: Op, a: Self::Word, b: Self::Word) -> Self::Word;
+    fn apply_float(&mut self, op: FloatOp, operands: [Self::Word; 3]) -> Self::Word;
     fn select(&mut self, condition: Self::Word, then: Self::Word, otherwise: Self::Word) -> Self::Word;
     /// Takes an index into `Registers::r`.
     fn get(&mut self, register: u8) -> Self::Word;
     fn set(&mut self, register: u8, value: Self::Word);
+    /// Takes the number of a single-precision register, or [`FLOAT_STATUS`].
+    fn float(&mut self, register: u8) -> Self::Word;
+    fn set_float(&mut self, register: u8, value: Self::Word);
     /// 0 or 1.
     fn flag(&mut self, flag: Flag) -> Self::Word;
     fn set_flag(&mut self, flag: Flag, value: Self::Word);
@@ -103,6 +125,10 @@ pub trait Datapath {
     fn store(&mut self, bytes: u8, address: Self::Word, value: Self::Word) -> Outcome;
     /// Raises the fault unless `condition` is zero.
     fn fault_if(&mut self, condition: Self::Word, fault: Fault) -> Outcome;
+    /// Unless `condition` is zero, this is a rare case, which is left to the interpreter's general handler.
+    fn decline_if(&mut self, condition: Self::Word) -> Outcome;
+    /// Checks that the FPU may be used, and gives it to the running code.
+    fn claim_float(&mut self) -> Outcome;
     /// Takes effect when the instruction ends.
     fn jump(&mut self, jump: Jump, target: Self::Word) -> Outcome;
     fn branch_if(&mut self, condition: Self::Word, target: u32);
@@ -173,6 +199,8 @@ pub enum Kind {
     MultiplySubtract,
     MultiplyHalves,
     LongMultiply { signed: bool },
+    Divide { signed: bool },
+    Unary(UnaryOp),
     Extract { signed: bool },
     Insert,
     MoveTop,
@@ -186,6 +214,14 @@ pub enum Kind {
     BranchRegister,
     CompareBranch { nonzero: bool },
     TableBranch,
+    FloatArithmetic { op: FloatOp, accumulates: bool },
+    FloatToInteger,
+    FloatCompare,
+    FloatFlags,
+    FloatCopy,
+    FloatFromCore,
+    FloatToCore,
+    FloatTransfer { load: bool },
     Nothing,
 }
 
@@ -217,6 +253,8 @@ impl Action {
             Kind::MultiplySubtract => arithmetic::multiply(self, path, o, Op::Subtract, false),
             Kind::MultiplyHalves => arithmetic::multiply_halves(self, path, o),
             Kind::LongMultiply { signed } => arithmetic::long_multiply(self, path, o, signed),
+            Kind::Divide { signed } => arithmetic::divide(self, path, o, signed),
+            Kind::Unary(op) => arithmetic::unary(self, path, o, op),
             Kind::Extract { signed } => arithmetic::extract(self, path, o, signed),
             Kind::Insert => arithmetic::insert(self, path, o),
             Kind::MoveTop => arithmetic::move_top(self, path, o),
@@ -230,6 +268,14 @@ impl Action {
             Kind::BranchRegister => control::branch_register(path, o),
             Kind::CompareBranch { nonzero } => control::compare_branch(path, o, nonzero),
             Kind::TableBranch => control::table_branch(path, o),
+            Kind::FloatArithmetic { op, accumulates } => float::arithmetic(path, o, op, accumulates),
+            Kind::FloatToInteger => float::to_integer(path, o),
+            Kind::FloatCompare => float::compare(path, o),
+            Kind::FloatFlags => float::copy_flags(path),
+            Kind::FloatCopy => float::copy(path, o),
+            Kind::FloatFromCore => float::from_core(path, o),
+            Kind::FloatToCore => float::to_core(self, path, o),
+            Kind::FloatTransfer { load } => float::transfer(self, path, o, load),
             Kind::Nothing => Ok(()),
         }
     }

@@ -30,7 +30,7 @@ fn write_back<P: Datapath>(path: &mut P, o: Operands, base: Option<P::Word>) {
 }
 
 #[inline(always)]
-fn require_alignment<P: Datapath>(path: &mut P, address: P::Word) -> Outcome {
+pub fn require_alignment<P: Datapath>(path: &mut P, address: P::Word) -> Outcome {
     let low_bits = path.with(Op::And, address, 3);
     path.fault_if(low_bits, Fault::UNALIGNED)
 }

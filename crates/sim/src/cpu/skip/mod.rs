@@ -60,7 +60,7 @@ impl Cpu {
         // Ends each step after one instruction, yet shows whether anything has asked for attention.
         self.port.deadline = 1;
         let (shortcuts, left) = (bus.memory.cache.shortcuts, until - self.port.cycles);
-        let is_eager = shortcuts == Shortcuts::Eagerly;
+        let is_eager = shortcuts == Shortcuts::SkipEagerly;
         if shortcuts == Shortcuts::Never || self.checks_code || left < WORTHWHILE_CYCLES && !is_eager {
             bus.memory.cache.skipping.countdown = left.min(LONGEST_INTERVAL);
             return 0;
@@ -213,9 +213,7 @@ fn ignores_strides(operation: Operation, tracker: &mut Tracker) -> bool {
         Operation::IfThen(_) | Operation::Barrier { .. } | Operation::ChangeState { .. } => true,
         Operation::ReadSpecial { .. } => is_fixed(thumb::Register::SP),
         Operation::WriteSpecial { rn, .. } => is_fixed(rn) && is_fixed(thumb::Register::SP),
-        Operation::Divide { rn, rm, .. } => is_fixed(rn) && is_fixed(rm),
-        Operation::Unary { rm, .. } => is_fixed(rm),
-        Operation::Float(_) => instruction.access(&[0; 16]).is_none() && strides.iter().all(|&stride| stride == 0),
+        Operation::Float(_) => strides.iter().all(|&stride| stride == 0),
         _ => false,
     };
     let written = instruction.written_registers();

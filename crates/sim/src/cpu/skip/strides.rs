@@ -4,7 +4,7 @@
 //! crosses some boundary, which limits the laps. Anything else leaves none.
 
 use crate::cpu::exception::Fault;
-use crate::cpu::meaning::{Action, Datapath, Flag, Jump, Op, Operands, Outcome, Stopped};
+use crate::cpu::meaning::{Action, Datapath, Flag, FloatOp, Jump, Op, Operands, Outcome, Stopped};
 use crate::cpu::ppb::Intent;
 use crate::cpu::registers::{PC, Registers};
 use crate::cpu::{CachedMemory, Cpu};
@@ -160,7 +160,8 @@ impl Tracker {
     }
 }
 
-/// Reads the core as it is before the instruction, and changes only the strides. Flags never have one.
+/// Reads the core as it is before the instruction, and changes only the strides. Flags and the FPU's registers
+/// never have one.
 struct Path<'a> {
     tracker: &'a mut Tracker,
     cpu: &'a Cpu,
@@ -195,6 +196,10 @@ impl Datapath for Path<'_> {
         Word { value: op.of(a.value, b.value), stride }
     }
 
+    fn apply_float(&mut self, op: FloatOp, operands: [Word; 3]) -> Word {
+        fixed(op.of(operands.map(|word| self.tracker.keep_fixed(word))))
+    }
+
     fn select(&mut self, condition: Word, then: Word, otherwise: Word) -> Word {
         if self.tracker.keep_zeroness(condition) { otherwise } else { then }
     }
@@ -209,6 +214,14 @@ impl Datapath for Path<'_> {
         if let Some(stride) = self.tracker.strides.registers.get_mut(usize::from(register)) {
             *stride = word.stride;
         }
+    }
+
+    fn float(&mut self, register: u8) -> Word {
+        fixed(self.cpu.fpu.word(register))
+    }
+
+    fn set_float(&mut self, _: u8, word: Word) {
+        self.tracker.keep_fixed(word);
     }
 
     fn flag(&mut self, flag: Flag) -> Word {
@@ -249,6 +262,16 @@ impl Datapath for Path<'_> {
 
     fn fault_if(&mut self, condition: Word, _: Fault) -> Outcome {
         if self.tracker.keep_zeroness(condition) { Ok(()) } else { Err(Stopped) }
+    }
+
+    /// A declined case has only fixed words for operands, so its result has no stride either.
+    fn decline_if(&mut self, condition: Word) -> Outcome {
+        self.tracker.keep_zeroness(condition);
+        Ok(())
+    }
+
+    fn claim_float(&mut self) -> Outcome {
+        if self.cpu.float_is_ready() { Ok(()) } else { Err(Stopped) }
     }
 
     fn jump(&mut self, _: Jump, target: Word) -> Outcome {

@@ -14,6 +14,7 @@ mod observations;
 mod pace;
 mod pairs;
 mod pins;
+mod polling;
 mod probe;
 mod rig;
 mod robustness;

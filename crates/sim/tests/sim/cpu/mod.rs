@@ -7,6 +7,8 @@ mod random;
 mod skipping;
 mod time;
 mod tracing;
+#[cfg(all(feature = "translation", target_os = "linux", target_arch = "x86_64"))]
+mod translating;
 
 use stm32_mcp_sim::cpu::Model;
 
@@ -57,6 +59,11 @@ fn boot(model: Model, [r0, r1]: [u32; 2], main: &[u16], handler: &[u16]) -> Bare
 
 fn m4(main: &[u16], handler: &[u16]) -> BareCore {
     boot(Model::M4F, [DATA, 0], main, handler)
+}
+
+fn is_same(a: &mut BareCore, b: &mut BareCore) -> bool {
+    let ram = |core: &mut BareCore| core.memory().bytes(BareCore::RAM, BareCore::RAM_BYTES);
+    a.cpu == b.cpu && ram(a) == ram(b)
 }
 
 fn pc(core: &BareCore) -> u32 {

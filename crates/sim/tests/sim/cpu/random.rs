@@ -93,7 +93,7 @@ proptest! {
     fn random_code_and_register_accesses_act_alike_with_and_without_shortcuts(seed: u64) {
         let (mut dice, mut twin_dice) = (Dice(seed), Dice(seed));
         let (mut core, mut twin) = (random_core(&mut dice), random_core(&mut twin_dice));
-        core.set_shortcuts(Shortcuts::Eagerly);
+        core.set_shortcuts(Shortcuts::SkipEagerly);
         twin.set_shortcuts(Shortcuts::Never);
         twin.trace = Some(Trace::new(8));
         for step in 0..500 {

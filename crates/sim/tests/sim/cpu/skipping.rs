@@ -36,11 +36,6 @@ fn run_until(core: &mut BareCore, end: u64) -> u64 {
     u64::MAX - work
 }
 
-fn is_same(a: &mut BareCore, b: &mut BareCore) -> bool {
-    let ram = |core: &mut BareCore| core.memory().bytes(BareCore::RAM, BareCore::RAM_BYTES);
-    a.cpu == b.cpu && ram(a) == ram(b)
-}
-
 /// Arithmetic on r0 to r4 and the words at `DATA`, reads of the counters, and branches over the next instruction.
 fn random_instruction(dice: &mut Dice) -> u16 {
     let (d, m, small) = (dice.below(5) as u16, dice.below(5) as u16, dice.below(4) as u16);
@@ -85,7 +80,7 @@ proptest! {
         for seed in (0..50).map(|index| seed.wrapping_add(index)) {
             let [mut run, mut eager, mut sliced] = [(); 3].map(|()| random_loop(&mut Dice(seed)));
             run.set_shortcuts(Shortcuts::Never);
-            eager.set_shortcuts(Shortcuts::Eagerly);
+            eager.set_shortcuts(Shortcuts::SkipEagerly);
             run_until(&mut run, CYCLES);
             skipped += u32::from(run_until(&mut eager, CYCLES) < CYCLES / 2);
             let mut dice = Dice(seed);
