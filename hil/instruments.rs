@@ -48,6 +48,11 @@ fn a_simulated_board_takes_parts_voltages_and_presses() -> hil::Result {
     console.send("t\n")?;
     console.expect("temperature=6150")?;
     assert!(around.is_high("PC0")?, "PB0 follows PA0");
+
+    // The second board's greeting starts with the letter that asks for the count of presses.
+    around.add_board("hil/firmware/images/bench.elf", None, &[("PA3", "PA2")])?;
+    console.expect("presses=1")?;
+    assert_eq!(around.second_console()?, "bench ready\n");
     Ok(())
 }
 

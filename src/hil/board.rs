@@ -42,7 +42,7 @@ pub fn board() -> Result<Board> {
     let turn = pool::take(&settings, &request)?;
     if let Some(simulator) = turn.handle.simulator() {
         let table = manifest.as_ref().and_then(|manifest| manifest.simulator.as_ref());
-        simulator.surroundings().rebuild(&hardware::circuit_for(turn.handle.chip(), table)?)?;
+        simulator.surroundings().rebuild(&hardware::circuit_for(turn.handle.chip(), table, &settings)?)?;
     }
     Ok(Board::on(turn.handle.clone(), Arc::new(turn), settings, manifest))
 }
@@ -53,7 +53,7 @@ pub fn board() -> Result<Board> {
 pub struct Board {
     session: SessionHandle,
     turn: Arc<Turn>,
-    settings: Settings,
+    pub(super) settings: Settings,
     manifest: Option<Manifest>,
     timeout: Cell<Duration>,
     /// True from when the test starts its firmware until it is told of a crash or a failure.

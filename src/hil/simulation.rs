@@ -1,7 +1,8 @@
 //! The board around a simulated chip.
 
 use super::{Board, Failure, FailureKind, Result};
-use crate::probe::circuit::{Circuit, Surroundings};
+use crate::ops::hardware;
+use crate::probe::circuit::{Circuit, SecondBoardRequest, Surroundings};
 
 /// The wires, parts and pins of a simulated board. Each test starts from `[simulator]` in `stm32-mcp.toml`.
 ///
@@ -35,6 +36,30 @@ impl Simulation<'_> {
     pub fn join(&self, one: &str, other: &str) -> Result {
         let net = vec![Surroundings::pin_named(one)?, Surroundings::pin_named(other)?];
         Ok(self.around.add(&Circuit { join: vec![net], ..Circuit::default() })?)
+    }
+
+    /// Wires a second board to this one, in place of any earlier. Each pair is a pin of this board and one of that.
+    /// With no `device`, its `image` chooses its chip. It starts afresh whenever this board is booted or reset.
+    pub fn add_board(
+        &self,
+        image: impl Into<std::path::PathBuf>,
+        device: Option<&str>,
+        join: &[(&str, &str)],
+    ) -> Result {
+        let wire = |&(near, far): &(&str, &str)| Ok([Surroundings::pin_named(near)?, Surroundings::pin_named(far)?]);
+        let join = join.iter().map(wire).collect::<base::Result<_>>()?;
+        let request =
+            SecondBoardRequest { image: image.into(), device: device.map(Into::into), crystal_hz: None, join };
+        let second_board = Some(hardware::second_board(request, &self.board.settings)?);
+        Ok(self.around.add(&Circuit { second_board, ..Circuit::default() })?)
+    }
+
+    /// What the second board's serial ports have sent so far.
+    pub fn second_console(&self) -> Result<String> {
+        let bytes = self.around.second_console();
+        let bytes = bytes
+            .ok_or_else(|| Failure::new(FailureKind::Bench, "no second board is wired to this one".to_string()))?;
+        Ok(String::from_utf8_lossy(&bytes).into())
     }
 
     /// Fits this crystal, or none for zero. The chip sees it from its next reset.

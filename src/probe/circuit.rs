@@ -2,7 +2,7 @@
 
 use sim::pins::{Mode, Pull};
 use sim::{Board, PinSetting};
-pub use sim::{Circuit, Pin};
+pub use sim::{Circuit, Pin, SecondBoard};
 
 use super::simulated::refusal;
 use base::{Error, ErrorCode, Result};
@@ -17,13 +17,35 @@ pub struct PinReading {
     pub description: String,
 }
 
+/// `[simulator.second_board]`.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SecondBoardRequest {
+    pub image: std::path::PathBuf,
+    pub device: Option<String>,
+    pub crystal_hz: Option<u32>,
+    pub join: Vec<[Pin; 2]>,
+}
+
 /// Reads a `[simulator]` table. `resting_high` is a button that the named board pulls up.
-pub fn circuit_of(table: Option<&toml::Table>, resting_high: Option<&str>) -> Result<Circuit> {
-    let mut circuit: Circuit = table.cloned().unwrap_or_default().try_into().map_err(|cause| {
-        let cause = cause.to_string().trim().replace('\n', " ");
-        Error::new(ErrorCode::InvalidFile, format!("[simulator] in stm32-mcp.toml: {cause}"))
-            .hint("The table takes crystal_hz, join, pins and parts.")
-    })?;
+pub fn circuit_of(
+    table: Option<&toml::Table>,
+    resting_high: Option<&str>,
+    load: impl FnOnce(SecondBoardRequest) -> Result<SecondBoard>,
+) -> Result<Circuit> {
+    let invalid = |name: &'static str, keys: &'static str| {
+        move |cause: toml::de::Error| {
+            let cause = cause.to_string().trim().replace('\n', " ");
+            Error::new(ErrorCode::InvalidFile, format!("[{name}] in stm32-mcp.toml: {cause}"))
+                .hint(format!("The table takes {keys}."))
+        }
+    };
+    let mut table = table.cloned().unwrap_or_default();
+    let second = table.remove("second_board").map(toml::Value::try_into).transpose();
+    let second = second.map_err(invalid("simulator.second_board", "image, device, crystal_hz and join"))?;
+    let mut circuit: Circuit =
+        table.try_into().map_err(invalid("simulator", "crystal_hz, join, pins, parts and second_board"))?;
+    circuit.second_board = second.map(load).transpose()?;
     if let Some(button) = resting_high.and_then(|name| name.parse().ok()) {
         circuit.pins.entry(button).or_insert(PinSetting::Resistor(Pull::Up));
     }
@@ -76,6 +98,10 @@ impl Surroundings {
         let readings = values.iter().map(|&(key, value)| (key.into(), value)).collect();
         let part = sim::Part { kind: kind.into(), scl, sda, address, readings };
         self.add(&Circuit { parts: vec![part], ..Circuit::default() })
+    }
+
+    pub fn second_console(&self) -> Option<Vec<u8>> {
+        self.0.second_console()
     }
 
     pub fn toggles(&self, pin: Pin) -> u64 {

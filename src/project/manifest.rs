@@ -86,6 +86,11 @@ impl Manifest {
             invalid(path, cause).hint("Correct the key. Rights, programs and probes come from flags, never this file.")
         })?;
         let resolve = |written: Option<String>| written.map(|written| paths::join(paths::folder_of(path), &written));
+        let mut simulator = stored.simulator;
+        let second_board = simulator.as_mut().and_then(|table| table.get_mut("second_board"));
+        if let Some(toml::Value::String(image)) = second_board.and_then(|board| board.get_mut("image")) {
+            *image = paths::join(paths::folder_of(path), image).to_string_lossy().into();
+        }
         Ok(Self {
             path: path.into(),
             project: resolve(stored.project),
@@ -94,7 +99,7 @@ impl Manifest {
             image: resolve(stored.image),
             extra_images: stored.extra_images.into_iter().filter_map(|written| resolve(Some(written))).collect(),
             svd: resolve(stored.svd),
-            simulator: stored.simulator,
+            simulator,
         })
     }
 }

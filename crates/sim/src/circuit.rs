@@ -8,6 +8,7 @@ use crate::board::Board;
 use crate::error::{Error, Result};
 use crate::instruments::Bench;
 use crate::pins::{Pin, PinSetting, PinState, Pins};
+use crate::second_board::{Partner, SecondBoard};
 
 const CRYSTALS_HZ: std::ops::RangeInclusive<u32> = 1_000_000..=50_000_000;
 
@@ -21,6 +22,9 @@ pub struct Circuit {
     pub join: Vec<Vec<Pin>>,
     pub pins: BTreeMap<Pin, PinSetting>,
     pub parts: Vec<Part>,
+    /// Whoever reads the table must load its firmware.
+    #[serde(skip)]
+    pub second_board: Option<SecondBoard>,
 }
 
 /// A sensor or an EEPROM on an I2C bus.
@@ -76,16 +80,24 @@ impl Board {
     }
 
     pub fn rebuild_circuit(&self, circuit: &Circuit) -> Result<()> {
+        let partner = circuit.second_board.as_ref().map(Partner::new).transpose()?;
         self.change_circuit(|bench, pins| {
             bench.remove_parts(pins);
             pins.clear_settings();
             (bench.circuit, bench.crystal_hz) = (circuit.clone(), None);
             circuit.add_to(bench, pins)
-        })
+        })?;
+        self.with_machine(|machine| machine.wire_to(partner));
+        Ok(())
     }
 
     pub fn add_to_circuit(&self, more: &Circuit) -> Result<()> {
-        self.change_circuit(|bench, pins| more.add_to(bench, pins))
+        let partner = more.second_board.as_ref().map(Partner::new).transpose()?;
+        self.change_circuit(|bench, pins| more.add_to(bench, pins))?;
+        if partner.is_some() {
+            self.with_machine(|machine| machine.wire_to(partner));
+        }
+        Ok(())
     }
 
     pub fn set_pin(&self, pin: Pin, setting: PinSetting) {

@@ -57,15 +57,7 @@ impl Board {
 
     /// Puts bytes in flash as a factory would, and switches the board off and on.
     pub fn load_flash(&self, address: u32, bytes: &[u8]) -> Result<()> {
-        let (flash, length) = (self.0.device.flash(), bytes.len());
-        if !flash.contains(&address) || length > (flash.end - address) as usize {
-            return Err(Error::DoesNotFitFlash { address, length, device: self.device() });
-        }
-        self.with_machine(|machine| {
-            machine.with_soc(|soc| soc.memory.put(address, bytes));
-            machine.power_cycle();
-        });
-        Ok(())
+        self.with_machine(|machine| machine.load_flash(address, bytes))
     }
 
     /// The whole of flash.
@@ -98,5 +90,17 @@ impl Board {
 
     pub fn trace(&self) -> Option<Trace> {
         self.with_machine(|machine| machine.trace.clone())
+    }
+}
+
+impl crate::machine::Machine {
+    pub(crate) fn load_flash(&mut self, address: u32, bytes: &[u8]) -> Result<()> {
+        let (flash, length) = (self.device().flash(), bytes.len());
+        if !flash.contains(&address) || length > (flash.end - address) as usize {
+            return Err(Error::DoesNotFitFlash { address, length, device: self.device().name });
+        }
+        self.with_soc(|soc| soc.memory.put(address, bytes));
+        self.power_cycle();
+        Ok(())
     }
 }

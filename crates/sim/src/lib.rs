@@ -20,6 +20,7 @@ mod pace;
 mod peripherals;
 pub mod pins;
 mod probe;
+mod second_board;
 mod second_core;
 mod server;
 mod signals;
@@ -43,6 +44,7 @@ pub use observations::{
 pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer, option_names, unique_id};
 pub use pins::{Pin, PinSetting, PinState, Pins};
 pub use probe::{LinkFault, Wires};
+pub use second_board::SecondBoard;
 pub use server::Server;
 pub use signals::Irq;
 pub use time::Time;

@@ -13,6 +13,7 @@ use crate::logs::Logs;
 use crate::memory::Memory;
 use crate::observations::{DebugPortOff, Moment, Observations, ResetCause, Unmodelled};
 use crate::options::Options;
+use crate::second_board::Partner;
 use crate::second_core::OtherCore;
 use crate::signals::PowerMode;
 use crate::soc::{Peripherals, Soc, SocState};
@@ -47,6 +48,7 @@ pub struct MachineState {
     pub(crate) memory: Memory,
     pub(crate) soc: SocState,
     pub(crate) debug_port: DebugPort,
+    pub(crate) partner: Option<Box<Partner>>,
     is_powered: bool,
     reset_drivers: [bool; 2],
     /// What RAM will hold at the next power-on.
@@ -70,6 +72,7 @@ impl Machine {
             memory: device.memory(&chip.options),
             soc: SocState::new(&chip),
             debug_port: DebugPort::new(device.family.has_jtag),
+            partner: None,
             is_powered: true,
             reset_drivers: [false; 2],
             noise: Dice(chip.options.seed),
@@ -90,8 +93,13 @@ impl Machine {
 
     /// A second machine in the same state, with an empty cache and no trace.
     pub fn fork(&mut self) -> Machine {
+        self.state.memory.share();
+        self.copy()
+    }
+
+    pub(crate) fn copy(&self) -> Machine {
         let (chip, logs) = (Arc::clone(&self.chip), self.logs.clone());
-        Machine { chip, state: self.checkpoint(), logs, trace: None, cache: Box::default() }
+        Machine { chip, state: self.state.clone(), logs, trace: None, cache: Box::default() }
     }
 
     pub fn device(&self) -> &'static Device {
@@ -126,8 +134,16 @@ impl Machine {
     /// Runs until `end`, or until about `work` cycles have been executed, and returns whether it got there.
     /// Sleep and skipped loops cost nothing.
     pub fn run_until(&mut self, end: Time, work: &mut u64) -> bool {
+        let Some(mut partner) = self.state.partner.take() else { return self.run_alone(end, work) };
+        let has_arrived = self.run_beside(&mut partner, end, work);
+        self.state.partner = Some(partner);
+        has_arrived
+    }
+
+    /// Also stops at an edge that a second board must be told of.
+    pub(crate) fn run_alone(&mut self, end: Time, work: &mut u64) -> bool {
         while self.now() < end {
-            if *work == 0 {
+            if *work == 0 || self.state.soc.pins.has_exported() {
                 return false;
             }
             let stop = earliest(self.state.soc.deadline(), self.next_turn()).map_or(end, |next| next.min(end));
@@ -195,6 +211,9 @@ impl Machine {
     }
 
     fn reset(&mut self, cause: ResetCause) {
+        if matches!(cause, ResetCause::PowerOn | ResetCause::Pin | ResetCause::Debugger) {
+            self.state.partner.iter_mut().for_each(|partner| partner.hold());
+        }
         let moment = Moment { at: self.now(), pc: self.state.cpu.register(PC) };
         let (device, is_power_on) = (self.device(), cause == ResetCause::PowerOn);
         let MachineState { memory, soc: SocState { wires, .. }, debug_port, noise, .. } = &mut self.state;
@@ -291,6 +310,7 @@ impl Machine {
     pub fn observations(&self) -> Observations {
         let (wires, at, pc) = (&self.state.soc.wires, self.now(), self.state.cpu.register(PC));
         let mut observations = self.logs.recorder.report(at, wires.crystal_hz, self.debug_port_off());
+        observations.unmodelled.extend(self.state.partner.iter().flat_map(|partner| partner.unmodelled()));
         observations.crystal_is_assumed = wires.crystal_is_assumed;
         if self.device().is_boot_rom(pc) && self.chip.boot_memory(wires) == BootMemory::Flash {
             observations.unmodelled.insert(0, Unmodelled::bootloader(Moment { at, pc }));

@@ -19,9 +19,9 @@ pub(super) fn heard(byte: u8, sent_at: u32, heard_at: u32) -> u8 {
 #[derive(Clone)]
 struct Sent {
     unit: &'static str,
-    pin: Pin,
+    /// The pin and the baud rate, which USB does not have.
+    wire: Option<(Pin, u32)>,
     byte: u8,
-    baud: u32,
 }
 
 /// The latest bytes that left the chip.
@@ -33,11 +33,23 @@ pub struct SerialLog {
 
 impl SerialLog {
     pub fn push(&mut self, unit: &'static str, pin: Pin, byte: u8, baud: u32) {
+        self.keep(Sent { unit, wire: Some((pin, baud)), byte });
+    }
+
+    pub fn push_packet(&mut self, packet: &[u8]) {
+        packet.iter().for_each(|&byte| self.keep(Sent { unit: USB_PORT, wire: None, byte }));
+    }
+
+    pub fn bytes(&self) -> impl Iterator<Item = u8> {
+        self.sent.iter().map(|sent| sent.byte)
+    }
+
+    fn keep(&mut self, sent: Sent) {
         if self.sent.len() == KEPT_BYTES {
             self.sent.pop_front();
             self.forgotten += 1;
         }
-        self.sent.push_back(Sent { unit, pin, byte, baud });
+        self.sent.push_back(sent);
     }
 
     pub fn end(&self) -> u64 {
@@ -94,9 +106,12 @@ impl Uart {
             let is_attached = |sent: &&Sent| match self.attachment {
                 Attachment::Everything => true,
                 Attachment::Unit(unit) => sent.unit == unit,
-                Attachment::TxPin(pin) => sent.pin == pin,
+                Attachment::TxPin(pin) => sent.wire.is_some_and(|(used, _)| used == pin),
             };
-            unread.filter(is_attached).map(|sent| heard(sent.byte, sent.baud, self.baud.unwrap_or(sent.baud))).collect()
+            let hear = |sent: &Sent| {
+                sent.wire.zip(self.baud).map_or(sent.byte, |((_, baud), own)| heard(sent.byte, baud, own))
+            };
+            unread.filter(is_attached).map(hear).collect()
         })
     }
 
@@ -110,11 +125,18 @@ impl Uart {
     }
 
     /// Sends bytes to the RX pin, and says how many it took: none while no receiver is listening on a pin.
-    /// A terminal on every port writes to the board's console port, or else to the first that listens.
+    /// A terminal on every port writes to an open USB port, or else to the board's console port, or else to the first that listens.
     pub fn write(&self, bytes: &[u8]) -> usize {
         self.board.with_machine(|machine| {
             let console = machine.device().console;
             let soc = &mut machine.state.soc;
+            if let (Attachment::Everything | Attachment::Unit(USB_PORT), Some(input)) =
+                (self.attachment, &mut soc.wires.buses.usb_input)
+            {
+                let taken = bytes.len().min(KEPT_BYTES - input.len());
+                input.extend(&bytes[..taken]);
+                return taken;
+            }
             let is_attached = |unit: &'static str| match self.attachment {
                 Attachment::Everything => true,
                 Attachment::Unit(attached) => unit == attached,

@@ -10,7 +10,9 @@
 #define RCC_CFGR REG(0x40021004)
 #define RCC_APB2ENR REG(0x40021018)
 #define RCC_APB1ENR REG(0x4002101C)
-#define USB_ISTR REG(0x40005C44)
+#define I2C1_CR1 REG(0x40005400)
+#define I2C1_SR1 REG(0x40005414)
+#define SMBALERT 0x8000
 #define SCR REG(0xE000ED10)
 
 const char scenario[32] = "no scenario has been chosen yet";
@@ -107,12 +109,18 @@ static void sleep_until_a_tick(void)
     }
 }
 
-static bool usb_starts_and_then_a_timer(void)
+static void start_smbus(void)
 {
-    RCC_APB1ENR |= 1u << 23;
-    for (uint32_t start = ticks; !(USB_ISTR & 0x400) && ticks - start < 20;) {
+    RCC_APB1ENR |= 1u << 21;
+    I2C1_CR1 = 3;
+}
+
+static bool smbus_starts_and_then_a_timer(void)
+{
+    start_smbus();
+    for (uint32_t start = ticks; !(I2C1_SR1 & SMBALERT) && ticks - start < 20;) {
     }
-    bool has_started = USB_ISTR & 0x400;
+    bool has_started = I2C1_SR1 & SMBALERT;
     start_timer(acknowledge);
     return has_started;
 }
@@ -171,28 +179,28 @@ static void before_ready(void)
     } else if (is("too few wait states")) {
         REG(0x40022000) = 0x31; /* enough for nine times a 4 MHz crystal */
         start_pll(7u << 18 | 1u << 16 | 4u << 8);
-    } else if (is("waits for usb")) {
-        RCC_APB1ENR |= 1u << 23;
-        while (!(USB_ISTR & 0x400)) {
+    } else if (is("waits for smbus")) {
+        start_smbus();
+        while (!(I2C1_SR1 & SMBALERT)) {
         }
-    } else if (is("gives up on usb")) {
-        RCC_APB1ENR |= 1u << 23;
-        for (uint32_t start = ticks; !(USB_ISTR & 0x400);) {
+    } else if (is("gives up on smbus")) {
+        start_smbus();
+        for (uint32_t start = ticks; !(I2C1_SR1 & SMBALERT);) {
             if (ticks - start > 20) {
                 Error_Handler();
             }
         }
-    } else if (is("waits slowly for usb")) {
-        RCC_APB1ENR |= 1u << 23;
-        while (!(USB_ISTR & 0x400)) {
+    } else if (is("waits slowly for smbus")) {
+        start_smbus();
+        while (!(I2C1_SR1 & SMBALERT)) {
             delay_ms(40);
         }
-    } else if (is("gives up on usb later")) {
-        if (!usb_starts_and_then_a_timer()) {
+    } else if (is("gives up on smbus later")) {
+        if (!smbus_starts_and_then_a_timer()) {
             Error_Handler();
         }
-    } else if (is("does without usb")) {
-        usb_starts_and_then_a_timer();
+    } else if (is("does without smbus")) {
+        smbus_starts_and_then_a_timer();
     } else if (is("half a line")) {
         rtt_print("failures: 1");
         delay_ms(8);
@@ -217,8 +225,7 @@ static void after_ready(void)
         delay_ms(10);
         sink = REG(0x30000000);
     } else if (is("late error")) {
-        RCC_APB1ENR |= 1u << 23;
-        REG(0x40005C40) |= 1; /* USB has no model, and is not why this gives up. */
+        start_smbus(); /* It has no model, and is not why this gives up. */
         delay_ms(10);
         Error_Handler();
     } else if (is("late reset")) {
@@ -249,9 +256,10 @@ static void after_ready(void)
     } else if (is("delay with sleep on exit")) {
         SCR = 2;
         start_timer(sleep_until_a_tick);
-    } else if (is("glances at usb")) {
-        for (RCC_APB1ENR |= 1u << 23 | 1;; delay_ms(40)) {
-            REG(0x40000034) = USB_ISTR; /* TIM2's duty cycle */
+    } else if (is("glances at smbus")) {
+        start_smbus();
+        for (RCC_APB1ENR |= 1;; delay_ms(40)) {
+            REG(0x40000034) = I2C1_SR1; /* TIM2's duty cycle */
         }
     } else if (is("masked delay")) {
         __asm volatile("cpsid i");

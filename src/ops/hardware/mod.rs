@@ -13,7 +13,7 @@ use crate::chip::{Candidates, Chip, Family};
 use crate::cubemx::ioc::Document;
 use crate::firmware::Program;
 use crate::firmware::image::{Format, Image};
-use crate::probe::circuit::{Circuit, circuit_of};
+use crate::probe::circuit::{Circuit, SecondBoard, SecondBoardRequest, circuit_of};
 use crate::probe::{self, ProbeName};
 use crate::project::build::freshness;
 use crate::project::{Defaults, paths};
@@ -114,7 +114,7 @@ impl<'a> Fitting<'a> {
                 .hint("Name the chip as `device`, or end the session so that the image can choose it."));
         }
         if let Some(board) = handle.simulator() {
-            let circuit = circuit_for(chip, self.defaults.simulator.as_ref())?;
+            let circuit = circuit_for(chip, self.defaults.simulator.as_ref(), self.settings)?;
             if will_be_flashed {
                 board.surroundings().fit(&circuit)?;
                 board.fit_crystal(self.crystal_hz(chip));
@@ -177,9 +177,26 @@ impl<'a> Fitting<'a> {
 }
 
 /// The circuit of a `[simulator]` table, on the board that `chip` was named by.
-pub fn circuit_for(chip: &Chip, table: Option<&toml::Table>) -> Result<Circuit> {
+pub fn circuit_for(chip: &Chip, table: Option<&toml::Table>, settings: &Settings) -> Result<Circuit> {
     let pulled_up = chip.board().filter(|board| board.button_rests_high);
-    circuit_of(table, pulled_up.and_then(|board| board.button.as_deref()))
+    circuit_of(table, pulled_up.and_then(|board| board.button.as_deref()), |request| second_board(request, settings))
+}
+
+/// Loads a second simulated board's firmware, which chooses its chip and crystal as the first board's does.
+pub fn second_board(request: SecondBoardRequest, settings: &Settings) -> Result<SecondBoard> {
+    let SecondBoardRequest { image, device, crystal_hz, join } = request;
+    let load = || {
+        let (image, defaults) = (Image::load(&paths::readable(&image, &settings.roots)?, None)?, Defaults::default());
+        let fitting = Fitting::new(image, device.as_deref(), &defaults, settings)?;
+        let chip = match &device {
+            Some(name) => Chip::named(name)?,
+            None => Chip::named(fitting.simulated_chip(None)?.chip.name())?,
+        };
+        let flash = fitting.image.segments.iter().map(|segment| (segment.address, segment.bytes.to_vec())).collect();
+        let crystal_hz = crystal_hz.or_else(|| fitting.crystal_hz(&chip));
+        Ok(SecondBoard { device: chip.name().to_string(), crystal_hz, flash, join })
+    };
+    load().map_err(|error: Error| error.context("the second board"))
 }
 
 /// For a session that flashes nothing: its ELF file chooses the chip of a simulated board that does not exist yet.

@@ -38,11 +38,22 @@ fn the_manifest_fits_parts_and_an_agent_works_the_pins() {
 }
 
 #[test]
+fn a_second_board_runs_its_own_firmware_on_the_wires_that_the_manifest_names() {
+    let client = Client::start(&["--probe", "sim"]);
+    // Its greeting starts with the letter that asks the first board for its count of presses.
+    let ran = boot(&client, "[simulator.second_board]\nimage = 'app.elf'\njoin = [['PA3', 'PA2']]").unwrap();
+    let later = client.call("console_read", json!({"cursor": 0, "until": "presses=0"}));
+    assert!(later["text"].as_str().unwrap().contains("bench ready\npresses=0"), "{ran} {later}");
+}
+
+#[test]
 fn a_wrong_circuit_is_named_before_anything_is_flashed() {
     let client = Client::start(&["--probe", "sim"]);
     for (table, cause) in [
         ("join = [['PA2', 'D13']]", "D13"),
         ("pins = { PA0 = 3 }", "volts from 0V to 3.6V"),
+        ("second_board = { image = 'none.elf', join = [] }", "the second board"),
+        ("second_board = { image = 'app.elf', join = [['PA3', 'PA2'], ['PA3', 'PA1']] }", "PA3 has two wires"),
         ("crystal = 8", "crystal_hz"),
         ("parts = [{ type = 'lm75', scl = 'PB8', sda = 'PB9' }]", "bme280"),
     ] {

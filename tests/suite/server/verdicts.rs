@@ -249,21 +249,27 @@ fn timeout_fails_firmware_that_neither_exits_nor_matches_and_duration_passes_it(
 #[test]
 fn a_missing_model_is_named_and_not_blamed_on_the_firmware() {
     let scenario = Scenario::new("");
-    for name in ["waits for usb", "waits slowly for usb", "gives up on usb", "gives up on usb later"] {
+    for name in ["waits for smbus", "waits slowly for smbus", "gives up on smbus", "gives up on smbus later"] {
         scenario.choose(name);
         for answer in [scenario.run_for(200), scenario.diagnose()] {
             assert_eq!((&answer["ok"], &answer["outcome"]), (&json!(false), &json!("not_simulated")), "{answer}");
-            assert!(answer["summary"].as_str().unwrap().starts_with("USB is not simulated"), "{answer}");
+            assert!(
+                answer["summary"].as_str().unwrap().starts_with("I2C1 SMBus mode and PEC is not simulated"),
+                "{answer}"
+            );
         }
         for command in [&["run", "--duration", "0.2"][..], &["rtt", "--flash", "--timeout", "0.2"]] {
             let (code, _, told) = scenario.command(command);
-            assert!(code == 3 && told.contains("USB is not simulated") && !told.contains("crashed"), "{told}");
+            assert!(
+                code == 3 && told.contains("I2C1 SMBus mode and PEC is not simulated") && !told.contains("crashed"),
+                "{told}"
+            );
         }
     }
-    for name in ["does without usb", "glances at usb"] {
+    for name in ["does without smbus", "glances at smbus"] {
         scenario.choose(name);
         let ran = scenario.run_for(300);
-        assert!(ran["ok"] == true && ran["not_simulated"] == json!(["USB"]), "{name}: {ran}");
+        assert!(ran["ok"] == true && ran["not_simulated"] == json!(["I2C1 SMBus mode and PEC"]), "{name}: {ran}");
     }
     scenario.choose("");
     let ran = scenario.until("ready");

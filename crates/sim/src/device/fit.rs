@@ -14,7 +14,6 @@ pub struct Fit {
     pub(super) is_gated: bool,
 }
 
-#[allow(dead_code, reason = "the models are being moved over")]
 impl Fit {
     pub fn new(model: impl Into<Peripheral>) -> Fit {
         let (model, interrupts, exti_lines) = (model.into(), Vec::new(), Vec::new());

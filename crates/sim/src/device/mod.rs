@@ -8,7 +8,6 @@ mod facts;
 mod fit;
 mod flash;
 mod functions;
-pub mod legacy;
 mod memory;
 mod names;
 mod slots;

@@ -19,13 +19,26 @@ pub struct Frame {
     pub remote: bool,
     /// A remote frame has only the length of this.
     pub data: Vec<u8>,
+    pub is_fd: bool,
+    /// Its data goes at the second bit rate.
+    pub switches_rate: bool,
 }
 
 impl Frame {
-    /// With the gap after it, and without stuff bits.
     pub fn duration(&self, bitrate: u32) -> Time {
+        self.duration_at(bitrate, bitrate)
+    }
+
+    /// With the gap after it, and without stuff bits.
+    pub fn duration_at(&self, bitrate: u32, data_bitrate: u32) -> Time {
         let data_bits = if self.remote { 0 } else { 8 * self.data.len() as u64 };
-        Time::of_cycles(if self.extended { 67 } else { 47 } + data_bits, bitrate)
+        let data_bitrate = if self.switches_rate { data_bitrate } else { bitrate };
+        Time::of_cycles(if self.extended { 67 } else { 47 }, bitrate) + Time::of_cycles(data_bits, data_bitrate)
+    }
+
+    /// The lower wins the bus.
+    pub fn priority(&self) -> u32 {
+        if self.extended { self.id } else { self.id << 18 }
     }
 }
 
@@ -55,9 +68,13 @@ pub struct CanBus {
 }
 
 impl CanBus {
+    pub fn is_on(&self) -> bool {
+        self.bitrate.is_some()
+    }
+
     /// A frame from the chip has ended. Returns whether the pod acknowledged it.
     pub fn send_from_chip(&mut self, frame: &Frame, bitrate: u32, now: Time) -> bool {
-        let is_acknowledged = self.mode == Mode::Normal && self.agrees_with(bitrate);
+        let is_acknowledged = self.mode == Mode::Normal && self.agrees_with(bitrate) && !frame.is_fd;
         if is_acknowledged {
             self.receive(frame.clone(), now);
         }

@@ -34,7 +34,7 @@ impl Gap {
         Gap { peripheral, mode: None, can_block: true }
     }
 
-    /// The chip that firmware expects on this I2C or SPI bus, where the simulated board has nothing.
+    /// The chip that firmware expects on this I2C, SPI or CAN bus, where the simulated board has nothing.
     pub const fn device_on(bus: &'static str) -> Gap {
         Gap { peripheral: bus, mode: Some(ABSENT_DEVICE), can_block: true }
     }

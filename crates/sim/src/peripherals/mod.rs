@@ -7,6 +7,7 @@
 
 pub mod adc;
 pub mod analog;
+pub mod bus_ram;
 pub mod can;
 pub mod cordic;
 pub mod crc;
@@ -32,12 +33,13 @@ pub mod syscfg;
 pub mod system;
 pub mod timer;
 pub mod usart;
+pub mod usb;
 pub mod watchdog;
 
 pub use registers::{Field, Registers, field, is_set};
 
 use crate::cpu::{CachedMemory, Master, Port, Size};
-use crate::device::{Description, Fit, Spec, legacy};
+use crate::device::{Description, Fit, Spec};
 use crate::instruments::Bench;
 use crate::logs::Logs;
 use crate::observations::Gap;
@@ -48,10 +50,12 @@ use crate::time::Time;
 /// Each recognises the peripherals that it has a model for. One that none of them knows gets a stand-in.
 pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     // The buses.
-    legacy::buses::fit,
+    bus_ram::fit,
+    can::fit,
     i2c::fit,
     spi::fit,
     usart::fit,
+    usb::fit,
     // The chip's own controls.
     dbgmcu::fit,
     exti::fit,
@@ -146,7 +150,9 @@ peripherals! {
     analog::Amplifier,
     analog::Comparator,
     analog::Dac,
+    bus_ram::BusRam,
     can::Can,
+    can::Fdcan,
     cordic::Cordic,
     crc::Crc,
     dbgmcu::Dbgmcu,
@@ -175,6 +181,8 @@ peripherals! {
     system::SystemBlock,
     timer::Timer,
     usart::Usart,
+    usb::OtgUsb,
+    usb::PacketUsb,
     watchdog::IndependentWatchdog,
     watchdog::WindowWatchdog,
 }
@@ -279,7 +287,6 @@ impl Context<'_> {
     }
 
     /// The clock of its registers.
-    #[allow(dead_code, reason = "the models are being moved over")]
     pub fn bus_hz(&self) -> u32 {
         self.wires.clocks.rate(self.chip.slot(self.id).bus_clock).whole_hz()
     }
@@ -334,6 +341,11 @@ impl Context<'_> {
             .iter()
             .filter(|(field, _)| field.is_set_by(offset, data))
             .for_each(|(_, mode)| self.report_unmodelled(mode));
+    }
+
+    /// Logs a gap that the peripheral has met by itself, since firmware may not touch it again.
+    pub fn log_gap(&mut self, gap: Gap) {
+        self.logs.recorder.note_unmodelled(gap, self.chip.slot(self.id).base, None, None, self.now);
     }
 
     /// Reports a transfer that nothing can answer.

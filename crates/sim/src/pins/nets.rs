@@ -168,6 +168,30 @@ impl Pins {
         self.sample();
     }
 
+    /// Chooses the pins that lead to a second board.
+    pub(crate) fn export(&mut self, pins: impl Iterator<Item = Pin>) {
+        self.pads.iter_mut().for_each(|pad| pad.far = Force::Floating);
+        self.exported.clear();
+        self.exports = pins.map(|pin| (pin, Force::Floating)).collect();
+        self.sample();
+    }
+
+    pub(crate) fn has_exported(&self) -> bool {
+        !self.exported.is_empty()
+    }
+
+    /// The oldest change that has not reached the other board.
+    pub(crate) fn take_exported(&mut self) -> Option<(Pin, Force)> {
+        self.exported.pop_front()
+    }
+
+    pub(crate) fn set_far(&mut self, pin: Pin, force: Force) {
+        if let Some(pad) = self.pads.get_mut(pin.index()) {
+            pad.far = force;
+            self.sample();
+        }
+    }
+
     pub(super) fn is_exported(&self, pin: Pin) -> bool {
         self.exports.iter().any(|export| export.0 == pin)
     }

@@ -2,12 +2,14 @@
 //! Those that reach a pin are in [`crate::pins`].
 
 mod analog;
+mod buses;
 mod clocks;
 mod dma;
 mod triggers;
 mod wires;
 
 pub use analog::AnalogOutputs;
+pub use buses::{BusWires, CanNode};
 pub use clocks::{Clock, ClockId, Clocks, Gate, LSE_HZ, Rate};
 pub use dma::{DmaAck, DmaLines, DmaRequests};
 pub use triggers::{Change, Choices, NUMBERED, Trigger, Triggers};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AnalogOutputs, Clocks, Triggers};
+use super::{AnalogOutputs, BusWires, Clocks, Triggers};
 use crate::cpu::Port;
 use crate::observations::{ResetCause, VoltageRange};
 use crate::options::ReadProtection;
@@ -90,6 +90,7 @@ pub struct Wires {
     pub triggers: Triggers,
     pub analog: AnalogOutputs,
     pub adc_teams: [AdcTeam; 2],
+    pub buses: BusWires,
     /// The serial ports whose receivers are on, each with its pin and format, so that a terminal can send to it.
     pub serial_receivers: BTreeMap<&'static str, (Pin, SerialFormat)>,
 }

@@ -181,7 +181,10 @@ impl Soc<'_> {
         let outside = earliest(state.pins.deadline(), state.bench.deadline());
         let now = state.now();
         state.deadline = earliest(inside, outside).map(|at| if at > now { at } else { now + LEAST_STEP });
-        if state.deadline.is_some_and(|at| at < state.run_ends) || state.wires.reset_request.is_some() {
+        if state.deadline.is_some_and(|at| at < state.run_ends)
+            || state.wires.reset_request.is_some()
+            || state.pins.has_exported()
+        {
             self.port.end_run();
         }
     }

@@ -91,7 +91,7 @@ pub fn write_can(bench: &mut Bench, pins: &mut Pins, request: &Request) -> Reply
 pub fn read_can(bench: &mut Bench, _: &mut Pins, request: &Request) -> Reply {
     bench.can.bitrate.ok_or("can not enabled")?;
     let count = bench.can.received.len().min(request.number("max", 1..=8, Some(8))? as usize);
-    let frames = bench.can.received.drain(..count).map(|(at, Frame { id, extended, remote, data })| {
+    let frames = bench.can.received.drain(..count).map(|(at, Frame { id, extended, remote, data, .. })| {
         let (shown, milliseconds) = (if remote { &[][..] } else { &data }, whole(at.as_secs_f64() * 1e3));
         json!({"id": id, "ext": extended, "rtr": remote, "dlc": data.len(), "data": shown, "ts": milliseconds})
     });
@@ -132,7 +132,11 @@ fn frame(request: &Request, id: &str, extended: &str, data: Option<&str>) -> Res
     let extended = request.flag(extended);
     let id = request.number(id, 0..=if extended { 0x1FFF_FFFF } else { 0x7FF }, None)? as u32;
     let data: Vec<u8> = data.map(|key| request.get(key)).transpose()?.flatten().unwrap_or_default();
-    if data.len() > 8 { Err("too many data bytes".into()) } else { Ok(Frame { id, extended, remote: false, data }) }
+    if data.len() > 8 {
+        Err("too many data bytes".into())
+    } else {
+        Ok(Frame { id, extended, data, ..Frame::default() })
+    }
 }
 
 pub fn start_spi(bench: &mut Bench, pins: &mut Pins, request: &Request) -> Reply {

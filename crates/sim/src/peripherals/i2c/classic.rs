@@ -4,7 +4,7 @@ use super::slave::{News, Own, Slave, TEN_BIT_HEADER, Wait};
 use super::{Shifter, Step, is_bus_free, release_lines};
 use crate::peripherals::{Behaviour, Context, Registers, Write, field, is_set};
 use crate::pins::Edge;
-use crate::signals::{DmaRequests, Interrupts};
+use crate::signals::{DmaAck, DmaLines, DmaRequests, Interrupts};
 use crate::time::Time;
 
 const CR1: u32 = 0x00;
@@ -280,7 +280,6 @@ impl Behaviour for ClassicI2c {
                 [START, ACK, POS].into_iter().for_each(|bit| self.registers.set_bit(CR1, bit, false));
             }
             CR1 if data.value & SMBUS_OR_PEC != 0 => cx.report_unmodelled("SMBus mode and PEC"),
-            CR2 if is_set(data.value, LAST) => cx.report_unmodelled("NACK at the end of a DMA transfer"),
             CR1 if self.status_was_read => self.flags &= !STOPF,
             DR => {
                 self.write_data(data.value as u8);
@@ -319,6 +318,10 @@ impl Behaviour for ClassicI2c {
                 Some(_) => {}
             }
         }
+    }
+
+    fn on_dma_ack(&mut self, ack: DmaAck, _: &mut Context) {
+        self.dma_has_ended |= ack.is_last && ack.lines.overlaps(DmaLines::RX) && self.phase == Phase::Receiving;
     }
 
     fn steady_until(&self, offset: u32, _: &Context) -> Time {

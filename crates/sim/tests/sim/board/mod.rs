@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod buses;
+mod can;
 mod chips;
 mod circuit;
 mod clocks;
@@ -23,3 +24,5 @@ mod serial;
 mod state;
 mod timers;
 mod triggers;
+mod two_boards;
+mod usb;

@@ -1,3 +1,0 @@
-//! Fits the models that have no `fit` of their own yet.
-
-pub mod buses;
