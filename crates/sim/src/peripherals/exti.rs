@@ -105,9 +105,8 @@ impl Exti {
         (0..).zip(NUMBERED).filter(|it| is_set(lines, it.0)).for_each(|(_, line)| cx.pulse(line));
         for (core, (mask, pending)) in self.layout.each_core().enumerate() {
             let pending = pending[usize::from(rising)];
-            // A pending register that lies behind the mask flags only what that lets through.
-            let flagged = if pending > mask { self.registers.get(mask) } else { !0 };
-            self.registers.set(pending, self.registers.get(pending) | lines & flagged);
+            // Only an unmasked line is flagged (RM0444, section 13.3.1).
+            self.registers.set(pending, self.registers.get(pending) | lines & self.registers.get(mask));
             if lines & self.registers.get(mask + 4) != 0 {
                 cx.send_event(core);
             }

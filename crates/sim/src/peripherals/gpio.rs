@@ -61,11 +61,22 @@ pub struct Gpio {
     lock: u32,
     /// How many writes of the lock sequence (1, 0, 1) have been seen.
     lock_steps: u32,
+    /// The pins that PWR has cut off.
+    isolated: u32,
 }
 
 impl Gpio {
     fn new(version: Version, has_brr: bool, port: u8) -> Gpio {
-        Gpio { version, has_brr, port, registers: reset_registers(version), output: 0, lock: 0, lock_steps: 0 }
+        Gpio {
+            version,
+            has_brr,
+            port,
+            registers: reset_registers(version),
+            output: 0,
+            lock: 0,
+            lock_steps: 0,
+            isolated: 0,
+        }
     }
 
     fn layout(&self) -> &'static Layout {
@@ -83,6 +94,9 @@ impl Gpio {
 
     fn config(&self, number: u32) -> PadConfig {
         let output = is_set(self.output, number);
+        if is_set(self.isolated, number) {
+            return PadConfig { mode: Mode::Analog, ..PadConfig::default() };
+        }
         if self.version == Version::V1 {
             let bits = self.nibble(CRL, number);
             let (mode, pull) = match (bits & 3, bits >> 2) {
@@ -200,5 +214,14 @@ impl Behaviour for Gpio {
     fn reset(&mut self, cx: &mut Context) {
         *self = Gpio::new(self.version, self.has_brr, self.port);
         self.apply(ALL_PINS, cx);
+        self.rewire(cx);
+    }
+
+    fn rewire(&mut self, cx: &mut Context) {
+        let first = cx.wires.first_isolated_pin.filter(|pin| pin.port == self.port);
+        let isolated = first.map_or(0, |pin| ALL_PINS << pin.number);
+        if isolated != std::mem::replace(&mut self.isolated, isolated) {
+            self.apply(ALL_PINS, cx);
+        }
     }
 }

@@ -35,6 +35,8 @@ struct Layout {
     at_reset: Ruled,
     backup_access: Field,
     second_core_boot: Field,
+    /// The field that ends the isolation of the pins with a supply of their own, and the first of those.
+    isolation: Option<(Field, Pin)>,
     wake_pins: Vec<WakePin>,
     standby_flag: Field,
     stop_flag: Field,
@@ -81,6 +83,9 @@ impl Layout {
             at_reset,
             backup_access: spec.field("DBP"),
             second_core_boot: spec.field("C2BOOT"),
+            isolation: facts
+                .first("isolated")
+                .and_then(|row| Some((spec.field(row.word(0)).present()?, row.word(1).parse().ok()?))),
             wake_pins: facts.group("wake").flat_map(wake_pins).collect(),
             standby_flag,
             stop_flag,
@@ -115,6 +120,8 @@ impl Power {
         let (layout, registers) = (self.layout, &self.ruled.registers);
         cx.wires.backup_is_writable = layout.backup_access == Field::ABSENT || registers.is_set(layout.backup_access);
         cx.wires.deep_sleep_is_standby = registers.field(layout.standby_from.0) >= layout.standby_from.1;
+        let isolated = layout.isolation.filter(|&(valid, _)| !registers.is_set(valid)).map(|(_, first)| first);
+        cx.wires.changed |= isolated != std::mem::replace(&mut cx.wires.first_isolated_pin, isolated);
         let retention = layout.retention.clone().filter(|it| registers.is_set(it.0) && !layout.is_shutdown(registers));
         cx.wires.retained_ram = retention.map_or(0..0, |(_, range)| range);
         if let Some((.., range, limits)) = layout.voltage_ranges.iter().find(|row| registers.field(row.0) == row.1) {

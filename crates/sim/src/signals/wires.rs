@@ -67,6 +67,8 @@ pub struct Wires {
     pub power_mode: PowerMode,
     /// Whether PWR turns a deep sleep into Standby rather than Stop.
     pub deep_sleep_is_standby: bool,
+    /// From this pin to the end of its port, the pins are cut off from the chip.
+    pub first_isolated_pin: Option<Pin>,
     /// The RAM that stays powered in Standby.
     pub retained_ram: std::ops::Range<u32>,
     pub backup_is_writable: bool,

@@ -72,8 +72,11 @@ fn exti_flags_the_chosen_edge_of_the_chosen_port() {
         assert_eq!((rig.read(pending), rig.is_pending(interrupt)), (0, false), "{device}");
         rig.drive("PC13", Some(false));
         assert_eq!((rig.read(pending), rig.is_pending(interrupt)), (1 << 13, true), "{device}");
-        rig.write(pending, 1 << 13);
-        assert_eq!(rig.read(pending), 0);
+        rig.write_all(&[(pending, 1 << 13), (mask, 0)]);
+        rig.drive("PC13", Some(true));
+        rig.drive("PC13", Some(false));
+        rig.write(mask, 1 << 13);
+        assert_eq!(rig.read(pending), 0, "{device}: a masked edge is lost");
     }
 }
 
@@ -92,4 +95,21 @@ fn the_f1_has_spi_and_i2c_on_its_own_pins() {
     rig.board.with_bench(|_, pins| ["PB6", "PB7"].map(|name| pins.set_pull(pin(name), Pull::Up)));
     rig.write_all(&[(i2c1 + 4, 8), (i2c1 + 0x1C, 40), (i2c1, 1), (i2c1, 0x101)]);
     assert_eq!((rig.read(i2c1 + 0x14) & 1, rig.level("PB7")), (1, false), "a start condition");
+}
+
+#[test]
+fn port_g_works_only_once_its_own_supply_is_declared_valid() {
+    // The gates of the port and of PWR, the port, and the bit that ends the isolation.
+    for (device, gates, port, valid) in [
+        ("STM32L496ZG", [(0x4002_104C, 6), (0x4002_1058, 28)], 0x4800_1800, (0x4000_7004, 9)),
+        ("STM32L552ZE", [(0x4002_104C, 6), (0x4002_1058, 28)], 0x4202_1800, (0x4000_7004, 9)),
+        ("STM32U575ZI", [(0x4602_0C8C, 6), (0x4602_0C94, 2)], 0x4202_1800, (0x4602_0810, 29)),
+    ] {
+        let rig = Rig::new(device);
+        gates.into_iter().for_each(|gate| rig.set_bit(gate));
+        rig.write_all(&[(port, 0x5555_5555), (port + 0x14, 0xFFFF)]);
+        assert_eq!((rig.level("PG1"), rig.level("PG7"), rig.read(port + 0x10)), (true, false, 3), "{device}");
+        rig.set_bit(valid);
+        assert_eq!((rig.level("PG7"), rig.read(port + 0x10)), (true, 0xFFFF), "{device}");
+    }
 }
