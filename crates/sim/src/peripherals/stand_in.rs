@@ -7,25 +7,36 @@ use crate::observations::Gap;
 use crate::time::Time;
 
 /// Holds what is written and does nothing else.
-#[derive(Clone, Default, PartialEq)]
-pub struct StandIn(BTreeMap<u32, u32>);
+#[derive(Clone, PartialEq)]
+pub struct StandIn {
+    words: BTreeMap<u32, u32>,
+    /// The offset and value of a write that does not count as using it.
+    harmless: Option<(u32, u32)>,
+}
+
+impl StandIn {
+    pub fn new(harmless: Option<(u32, u32)>) -> StandIn {
+        StandIn { words: BTreeMap::new(), harmless }
+    }
+}
 
 impl Behaviour for StandIn {
-    fn read(&mut self, offset: u32, _cx: &mut Context) -> u32 {
-        self.0.get(&offset).copied().unwrap_or(0)
+    fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
+        *cx.gap = Some(Gap::whole(cx.name));
+        self.words.get(&offset).copied().unwrap_or(0)
     }
 
     fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
         Time::NEVER
     }
 
-    fn write(&mut self, offset: u32, data: Write, _cx: &mut Context) {
-        let word = self.0.entry(offset).or_default();
+    fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
+        *cx.gap = (self.harmless != Some((offset, data.value))).then(|| Gap::whole(cx.name));
+        let word = self.words.entry(offset).or_default();
         *word = data.merge(*word);
     }
 
-    fn reset(&mut self, cx: &mut Context) {
-        self.0.clear();
-        *cx.gap = Some(Gap::whole(cx.name));
+    fn reset(&mut self, _cx: &mut Context) {
+        self.words.clear();
     }
 }

@@ -29,7 +29,7 @@ struct Layout {
     at_reset: Ruled,
     memory_map: Field,
     exti_ports: Option<u32>,
-    /// AFIO has these two: SWJ_CFG, which is write-only, and each peripheral's field.
+    /// AFIO has these two: SWJ_CFG, and each peripheral's field.
     debug_pins: Field,
     remaps: Vec<(&'static str, Field)>,
 }
@@ -87,6 +87,8 @@ impl Behaviour for Syscfg {
         // Other values have no effect, and ST's HAL writes 0b111 with every remap.
         if offset == debug_pins.offset && matches!(choice, 0b000 | 0b001 | 0b010 | SWJ_ALL_OFF) {
             cx.wires.swd_is_disabled = choice == SWJ_ALL_OFF;
+            // The manual leaves a read undefined, but ST's examples wait to read the value back.
+            self.ruled.registers.set_field(debug_pins, choice);
         }
         self.remap_pins(cx);
         self.choose_exti_ports(cx);

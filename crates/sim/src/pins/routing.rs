@@ -87,6 +87,8 @@ impl Pins {
                     (Some(remap), Mode::Alternate(_)) => remap == selector,
                     // With AFIO, a plain input pin feeds a peripheral's input.
                     (Some(remap), Mode::Input) => remap == selector && line.signal.line != "TX",
+                    // So does an output, which is what the LL library makes of an input that is given a speed.
+                    (Some(remap), Mode::Output) => remap == selector && line.signal.line == "RX",
                     _ => false,
                 };
                 if is_selected {

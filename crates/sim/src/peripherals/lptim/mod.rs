@@ -326,7 +326,8 @@ impl Behaviour for LowPowerTimer {
     }
 
     fn reset(&mut self, cx: &mut Context) {
-        *self = LowPowerTimer { waves: self.waves, ticker: Ticker::starting(cx), ..LowPowerTimer::new(self.kind) };
+        self.lines().iter().for_each(|line| cx.pins.set_wave(Signal::new(cx.name, line), Wave::Released));
+        *self = LowPowerTimer { ticker: Ticker::starting(cx), ..LowPowerTimer::new(self.kind) };
         self.rewire(cx);
         self.publish(cx);
     }

@@ -39,6 +39,8 @@ const BINARY: Field = Field::new(ISR, 8, 2);
 const BINARY_BITS_OF_SECOND: Field = Field::new(ISR, 10, 3);
 const WUCKSEL: Field = Field::new(CR, 0, 3);
 const STAMPS_FALLING: Field = Field::bit(CR, 3);
+/// In CR: REFCKON, FMT, ADD1H and SUB1H.
+const CALENDAR_BITS: u32 = 0x3_0050;
 const FMT: Field = Field::bit(CR, 6);
 /// Alarm A, alarm B, the wake-up timer and the timestamp, in the order of their flags.
 const ENABLES: Field = Field::new(CR, 8, 4);
@@ -60,6 +62,8 @@ pub enum CalendarVersion {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Wiring {
     pub version: CalendarVersion,
+    /// The keys guard only the calendar, and not the alarms or the wake-up timer.
+    pub guards_calendar_only: bool,
     /// Where the backup registers end.
     pub length: u32,
     pub timestamp_pin: Pin,
@@ -311,7 +315,12 @@ impl Behaviour for CalendarRtc {
             ISR => self.write_status(data),
             TAFCR | OR..SR => self.registers.write(register, data),
             TR | DR | PRER if !self.is_initialising => {}
-            _ if self.keys != 2 => {}
+            TR | DR | PRER | CALR | SHIFTR if self.keys != 2 => {}
+            CR if self.keys != 2 && self.wiring.guards_calendar_only => {
+                self.registers
+                    .write(CR, Write { value: data.value & !CALENDAR_BITS, lanes: data.lanes & !CALENDAR_BITS });
+            }
+            _ if self.keys != 2 && !self.wiring.guards_calendar_only => {}
             SHIFTR => {
                 self.registers.set(SSR, self.registers.get(SSR).wrapping_add(data.value & 0x7FFF));
                 self.move_calendar(is_set(data.value, 31).into());

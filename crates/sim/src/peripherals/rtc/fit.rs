@@ -22,6 +22,7 @@ pub fn fit(spec: &'static Spec) -> Option<Fit> {
             let is_early = version.starts_with("v2") && spec.die != H7AX;
             let fit = Fit::new(CalendarRtc::new(Wiring {
                 version: if is_early { CalendarVersion::V2 } else { CalendarVersion::V3 },
+                guards_calendar_only: matches!(version, "v3_l5" | "v3_u5"),
                 length: spec.instance.size,
                 timestamp_pin: spec.pins().filter(|it| it.0 == "TS").map(|it| it.1).max().unwrap_or(PC13),
                 tamper_pins: tamper_pins(spec),

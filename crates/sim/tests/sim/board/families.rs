@@ -171,3 +171,30 @@ fn tampering_erases_the_backup_registers() {
         assert_eq!(seen(), (0, 1), "{part}");
     }
 }
+
+#[test]
+fn the_f7s_rtc_counts_without_its_bus_clock() {
+    let rig = Rig::new("F767ZI");
+    rig.write(0x4002_3840, 1 << 28);
+    rig.set_bit((0x4000_7000, 8));
+    rig.write(0x4002_3870, 0x8101);
+    rig.wait_ms(2500);
+    assert_eq!(rig.read(0x4000_2800), 2);
+}
+
+#[test]
+fn the_u5s_keys_guard_only_its_calendar() {
+    let (rig, rtc) = (clocked(U5), 0x4600_7800);
+    rig.set_bit((0x4602_0828, 0));
+    write_at(&rig, rtc, &[(0x14, 5), (0x18, 0x440), (0x28, 1)]);
+    assert_eq!([0x14, 0x18, 0x28].map(|offset| rig.read(rtc + offset)), [5, 0x400, 0]);
+}
+
+#[test]
+fn switching_the_h7s_fmc_off_at_start_up_is_not_using_it() {
+    for (value, gaps) in [(0x30D2, 0), (0x30D3, 1)] {
+        let rig = Rig::running(H7, "", &script(&[(0x5200_4000, value)], RAM, 1));
+        rig.wait_ms(1);
+        assert_eq!(rig.board.observations().unmodelled.len(), gaps);
+    }
+}

@@ -101,6 +101,16 @@ fn nothing_arrives_from_a_pin_that_is_not_routed() {
 }
 
 #[test]
+fn the_f1_receives_on_an_open_drain_output_and_reads_back_its_debug_pins() {
+    let rig = Rig::new(F1);
+    let port = open_usart2(&rig, 100_000);
+    rig.write_all(&[(0x4002_1018, 5), (0x4001_080C, 8), (0x4001_0800, 0x4444_7B44), (0x4001_0004, 2 << 24)]);
+    assert_eq!(rig.board.uart(None).unwrap().write(b"a"), 1);
+    rig.wait_ms(1);
+    assert_eq!((rig.read(port.receive), rig.read(0x4001_0004)), (b'a'.into(), 2 << 24));
+}
+
+#[test]
 fn the_f1_remaps_a_port_to_other_pins() {
     let rig = Rig::new(F1);
     let usart1 = 0x4001_3800;

@@ -55,6 +55,7 @@ fn a_low_power_timer_makes_pulses_and_interrupts() {
     let rig = clocked(L4);
     // LPTIM2_OUT is on PA4.
     rig.route(4, 14, true);
+    assert!(!rig.board.pin(pin("PA4")).is_floating);
     write_at(&rig, 0x4000_9400, &[(8, 2), (0x10, 1), (0x18, 39_999), (0x14, 29_999), (0x10, 5)]);
     assert_eq!((rig.board.pin(pin("PA4")).pulses, rig.is_pending(66)), (Some((100.0, 0.25)), false));
     rig.wait_ms(10);
