@@ -11,8 +11,10 @@ mod project;
 mod soak;
 mod startup;
 mod symbols;
+#[cfg(target_os = "linux")]
+mod usb;
 
-const BENCHMARKS: [(&str, fn()); 8] = [
+const BENCHMARKS: &[(&str, fn())] = &[
     ("chips", chips::run),
     ("console", console::run),
     ("cpu", cpu::run),
@@ -21,6 +23,8 @@ const BENCHMARKS: [(&str, fn()); 8] = [
     ("soak", soak::run),
     ("startup", startup::run),
     ("symbols", symbols::run),
+    #[cfg(target_os = "linux")]
+    ("usb", usb::run),
 ];
 
 fn main() {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use sim::{Board, Server};
 
-use crate::support::line_of;
+use crate::support::{endless_image, line_of};
 use contenders::{OpenOcd, Ours, PyOcd};
 
 const DEVICE: &str = "STM32F401RE";
@@ -38,11 +38,8 @@ trait Contender {
     fn perform(&mut self, action: Action) -> bool;
 }
 
-/// A vector table, an endless loop and `kib` in all of bytes that do not compress.
 fn binary(folder: &Path, kib: usize, changed: Option<usize>) -> PathBuf {
-    let noise = (3..kib as u32 * 256).map(|index| index.wrapping_mul(0x9E37_79B9).rotate_left(index % 32));
-    let words = [0x2000_1000, FLASH + 9, 0xE7FE_E7FE].into_iter().chain(noise);
-    let mut bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
+    let mut bytes = endless_image(kib);
     changed.into_iter().for_each(|offset| bytes[offset] ^= 1);
     let path = folder.join(format!("{kib}-{}.bin", changed.unwrap_or(0)));
     std::fs::write(&path, bytes).unwrap();

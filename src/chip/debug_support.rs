@@ -21,6 +21,8 @@ pub enum Purpose {
     Watchdogs,
     /// The timers with complementary outputs and a break input. Frozen, they also turn their outputs off.
     MotorTimers,
+    /// The clocks of the debug and trace blocks.
+    TraceClock,
 }
 
 impl Chip {
@@ -85,6 +87,13 @@ impl Chip {
                     }
                 }
             }
+            _ => {}
+        }
+        // On an H7, probe-rs sets both domains' low-power bits too, and we must clear them on leaving.
+        const H7_CONTROL: u32 = 0x5C00_1004;
+        match self.family() {
+            Some(Family::H7) => bits.push((Purpose::TraceClock, "TRACECLKEN".to_owned(), H7_CONTROL, 0x0070_003F)),
+            Some(Family::H7Rs) => bits.push((Purpose::TraceClock, "TRACECLKEN".to_owned(), H7_CONTROL, 0x0030_0000)),
             _ => {}
         }
         bits

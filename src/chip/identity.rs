@@ -1,5 +1,7 @@
 //! Asks a chip what it is, and compares the answer with a name.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::dies::Die;
@@ -7,7 +9,7 @@ use super::names::{self, Code};
 use super::{Chip, CoreKind, Family, Origin, ReadWord, Sources, unless_unreadable};
 use crate::chip::cortex_m::scs::CPUID;
 use base::{Error, ErrorCode, Result};
-use chip_data::{self, model::Part};
+use chip_data::model::{MemoryKind, Part};
 
 /// Every genuine F1 has this debug port. Clones have that of a later Cortex-M3.
 const F1_DPIDR: u32 = 0x1BA0_1477;
@@ -101,13 +103,27 @@ impl Identity {
         chip_data::parts().iter().filter(move |part| id.is_some() && Die::of(&part.name).map(|die| die.id) == id)
     }
 
-    /// The best-equipped part with this die and flash size, and its name with `x` for the package.
+    /// The part with this die and flash size that has the most RAM, so that no image for a sibling is refused. Of
+    /// several it is the best equipped. The name has `x` for the package.
     fn likeliest(&self) -> Option<(&'static Part, String)> {
         let distance = |part: &Part| part.flash_kib.abs_diff(self.flash_kib.unwrap_or(u32::MAX));
-        let part = self.parts().min_by_key(|part| (distance(part), u32::MAX - part.rank))?;
+        let least = self.parts().map(distance).min()?;
+        let mut candidates: Vec<_> = self.parts().filter(|part| distance(part) == least).collect();
+        candidates.sort_by_key(|part| Reverse(part.rank));
+        let mut lines = BTreeSet::new();
+        candidates.retain(|part| lines.insert(Code::of(&part.name).map(|code| code.line)));
+        let part = match candidates.as_slice() {
+            [only] => *only,
+            _ => candidates.into_iter().min_by_key(|part| Reverse(ram_bytes(part)))?,
+        };
         let code = Code::of(&part.name)?;
         Some((part, format!("STM32{}x{}{}", code.line, code.flash, code.tail.trim_start_matches('-'))))
     }
+}
+
+fn ram_bytes(part: &Part) -> u32 {
+    let is_main_ram = |memory: &&chip_data::model::Memory| memory.kind == MemoryKind::Ram && memory.address >> 28 == 2;
+    chip_data::describe(part).memory.iter().filter(is_main_ram).map(|memory| memory.size).sum()
 }
 
 impl fmt::Display for Identity {

@@ -97,13 +97,13 @@ impl Link for CoreLink<'_, '_> {
     }
 
     fn start_swo(&mut self, baud: u32) -> Result<()> {
-        self.core.with_swo(|swo| Ok(swo.start(baud)))?.map_err(|cause| {
+        self.core.start_swo(baud)?.map_err(|cause| {
             Error::new(ErrorCode::Unsupported, format!("the probe cannot read SWO at {baud} baud: {cause}"))
         })
     }
 
     fn read_swo(&mut self) -> Result<Vec<u8>> {
-        self.core.with_swo(|swo| swo.read())
+        self.core.read_swo()
     }
 
     fn read_board_uarts(&mut self) -> Vec<(u8, Vec<u8>)> {

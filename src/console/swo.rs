@@ -52,7 +52,6 @@ impl Swo {
             return Err(Error::invalid_argument("the SWO clock is 0 Hz").hint("Give the core's clock frequency."));
         }
         let mut swo = Self { options, decoder: Decoder::default(), restore: Vec::new() };
-        link.start_swo(options.trace_clock_hz / swo.divisor())?;
         swo.configure(link)?;
         Ok(swo)
     }
@@ -62,6 +61,8 @@ impl Swo {
     }
 
     pub fn configure(&mut self, link: &mut dyn Link) -> Result<()> {
+        // Flashing may have opened the probe anew.
+        link.start_swo(self.options.trace_clock_hz / self.divisor())?;
         let [demcr] = link.read_words(DEMCR)?;
         link.write_word(DEMCR, demcr | demcr::TRCENA)?;
         link.write_word(ITM_LAR, UNLOCK_KEY)?;

@@ -3,18 +3,24 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use probe_rs::architecture::arm::dp::{DPIDR, DpRegister};
+use probe_rs::CoreType;
 
-use super::connection::{Connection, Route, unreachable};
+use super::connection::{Connection, Route};
+use super::greeting::greet;
+use super::sleep::Sleep;
 use super::{Core, CoreState, HALT, RUN};
 use crate::chip::cortex_m::scs::{CPUID, DEMCR, DFSR, DHCSR, DWT_CTRL, demcr, dfsr, dhcsr};
 use crate::chip::{Chip, CoreKind, Identity, Purpose};
-use crate::probe::{Claim, Op, Wiring};
+use crate::probe::{Attributes, Carrier, Claim, Op, Wiring};
 use crate::settings::Settings;
 use base::{Address, Error, ErrorCode, Result};
 
 /// How long to keep trying. Firmware that sleeps with its debug clock off can be reached only while it is awake.
 const WAKE_PATIENCE: Duration = Duration::from_millis(500);
+/// How long slower clocks may be tried after that, when nothing answers.
+const CLOCK_PATIENCE: Duration = Duration::from_secs(3);
+/// DAUTHSTATUS, and its bits that say that secure code may be debugged.
+const SECURE_DEBUG: (u32, u32) = (0xE000_EFB8, 0x30);
 
 /// Names a chip from its IDs, and from what the probe says that it is wired to.
 type Detect<'a> = &'a dyn Fn(&Identity, Option<&str>) -> Result<Chip>;
@@ -46,60 +52,72 @@ pub struct Borrowed {
     is_clock: bool,
 }
 
+/// Why an attempt to attach failed.
+enum Setback {
+    /// Not even the debug port answered.
+    Silent(Error),
+    /// The wires do not carry this clock.
+    TooFast,
+    Other(Error),
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
 impl Attachment<'_> {
     /// Attaches to `chip`, or to whatever `detect` makes of the IDs that are there.
     pub fn attach(&self, chip: Option<&Chip>, detect: Detect) -> Result<Attached> {
-        let started = Instant::now();
+        let (started, speed) = (Instant::now(), &self.claim.speed);
         let mut attempts = 0;
-        loop {
+        let error = loop {
             attempts += 1;
             let worth_repeating = attempts == 1 && self.under_reset || started.elapsed() < WAKE_PATIENCE;
+            let may_slow = self.claim.chooses_clock(self.wiring) && started.elapsed() < CLOCK_PATIENCE;
             tracing::info!(
                 attempt = attempts,
                 chip = chip.map(Chip::name),
                 under_reset = self.under_reset,
                 "attaching"
             );
-            let attached = self.attempt(chip, detect);
-            match attached.inspect_err(|error| tracing::info!(code = ?error.code, "attaching failed: {error}")) {
-                Err(error) if error.code == ErrorCode::TargetUnreachable && worth_repeating => {
-                    std::thread::sleep(Duration::from_millis(attempts));
+            let (error, is_silent) = match self.attempt(chip, detect) {
+                Ok(attached) => return Ok(attached),
+                Err(Setback::TooFast) if speed.lower() => continue,
+                Err(Setback::TooFast) => {
+                    let message = format!("the wires to the chip lose bits even at {} kHz", speed.khz());
+                    break Error::new(ErrorCode::TargetUnreachable, message).hint("Check them, and the ground.");
                 }
-                Err(error) if error.code == ErrorCode::TargetUnreachable && self.under_reset => {
-                    return Err(error.context("also with reset held, twice").hint(
-                        "Check that the probe's reset pin is wired to NRST. Without that wire, power-cycle the board \
-                         with BOOT0 high. Read-out protection level 2 looks the same.",
-                    ));
-                }
-                result => return result,
+                Err(Setback::Silent(error)) => (error, true),
+                Err(Setback::Other(error)) => (error, false),
+            };
+            tracing::info!(code = ?error.code, "attaching failed: {error}");
+            if error.code != ErrorCode::TargetUnreachable {
+                break error;
+            } else if worth_repeating {
+                std::thread::sleep(Duration::from_millis(attempts));
+            } else if !(is_silent && may_slow && speed.lower()) {
+                break if self.under_reset {
+                    error.context("also with reset held, twice").hint(
+                        "Check that the board has power, and that the probe's reset pin is wired to NRST. Without that \
+                         wire, power-cycle the board with BOOT0 high. Read-out protection level 2 looks the same.",
+                    )
+                } else {
+                    error
+                };
             }
-        }
+        };
+        speed.restore();
+        Err(error)
     }
 
-    fn attempt(&self, chip: Option<&Chip>, detect: Detect) -> Result<Attached> {
+    fn attempt(&self, chip: Option<&Chip>, detect: Detect) -> Result<Attached, Setback> {
         let mut route = chip.map_or(Ok(Route::guess(0)), Route::to)?;
-        let (mut probe, client) = self.claim.open(self.wiring)?;
-        if self.under_reset {
-            // An ST-Link needs this before it attaches; a CMSIS-DAP probe drives its pins only after.
-            let _ = probe.target_reset_assert();
-        }
-        let attached = probe.attach_to_unspecified().map_err(|cause| unreachable(&cause)).and_then(|()| {
-            if self.under_reset { probe.target_reset_assert().map_err(|cause| unreachable(&cause)) } else { Ok(()) }
-        });
-        let interface = match attached {
-            Ok(()) => probe
-                .try_into_arm_debug_interface(route.sequence())
-                .map_err(|(probe, cause)| (probe, unreachable(&cause))),
-            Err(error) => Err((probe, error)),
-        };
-        let interface = interface.map_err(|(mut probe, error)| {
-            if self.under_reset {
-                let _ = probe.target_reset_deassert();
-            }
-            error
-        })?;
-        let mut connection =
-            Connection::new(interface, &route, client.clone(), self.settings.savings, self.under_reset);
+        let (probe, client) = self.claim.open(self.wiring)?;
+        let (interface, dpidr) = greet(probe, &route, self.under_reset).map_err(Setback::Silent)?;
+        let carrier = Carrier { client: client.clone(), khz: self.claim.speed.khz(), savings: self.settings.savings };
+        let mut connection = Connection::new(interface, &route, carrier, self.under_reset);
         let behind = |route: &Route| CoreState::new(route.clone(), self.settings.policy.may_halt());
         let mut state = behind(&route);
         let mut core = connection.lend(&mut state)?;
@@ -110,23 +128,28 @@ impl Attachment<'_> {
             core = connection.lend(&mut state)?;
         }
         let note = if self.under_reset { Some(core.leave_reset(&route)?) } else { None };
-        let mut identity = core.identify(&route)?;
+        if self.claim.chooses_clock(self.wiring) && !core.port.holds_its_clock()? {
+            return Err(Setback::TooFast);
+        }
+        let mut identity = core.identify(dpidr)?;
+        if identity.flash_kib.is_none() && core.state.controlled {
+            // A sleeping chip's IDs may read as zeros.
+            core.observe()?;
+            if core.is_sleeping() {
+                identity = core.while_halted(|core| core.identify(dpidr))?;
+            }
+        }
         let wired_to = client.as_ref().filter(|_| chip.is_none()).and_then(|client| client.lock().target_name());
         let name =
             |identity: &Identity| chip.map_or_else(|| detect(identity, wired_to.as_deref()), |chip| Ok(chip.clone()));
-        let mut chip = name(&identity)?;
+        let chip = name(&identity)?;
         let known = Route::to(&chip)?;
         if !known.opens_like(&route) {
             state = behind(&known);
             core = connection.lend(&mut state)?;
         }
         (core.state.route.kind, core.state.is_m7) = (known.kind, CoreKind::from_cpuid(identity.cpuid) == CoreKind::M7);
-        let frozen = core.prepare(&chip, !self.settings.no_freeze)?;
-        // A sleeping chip's flash size may have read as zero. Its debug clocks are on now, so read the IDs again.
-        if identity.flash_kib.is_none() && chip.family().is_some() {
-            identity = core.identify(&known)?;
-            chip = name(&identity)?;
-        }
+        let frozen = core.prepare(&chip, self.settings)?;
         let simulated = client.is_some_and(|client| client.lock().is_simulated());
         tracing::info!(
             chip = chip.name(),
@@ -158,7 +181,7 @@ impl Core<'_> {
                 Error::new(ErrorCode::TargetUnreachable, message).hint("Its option bytes may forbid debugging it.")
             }));
         }
-        self.prepare(chip, !settings.no_freeze).map(drop)
+        self.prepare(chip, settings).map(drop)
     }
 
     fn answers(&mut self) -> bool {
@@ -171,9 +194,17 @@ impl Core<'_> {
         self.port.with_interface(|interface| interface.read_raw_ap_register(&second, IDR)).is_ok_and(|idr| idr != 0)
     }
 
-    fn identify(&mut self, route: &Route) -> Result<Identity> {
-        let dp = route.ap.dp();
-        let dpidr = self.port.with_interface(|interface| interface.read_raw_dp_register(dp, DPIDR::ADDRESS))?;
+    /// Sees to it that reads go through a Cortex-M7's data cache, and reach the secure side of TrustZone.
+    fn choose_attributes(&mut self) -> Result<()> {
+        let (address, enabled) = SECURE_DEBUG;
+        let is_v8 = self.state.route.kind == CoreType::Armv8m;
+        let is_secure = is_v8 && self.control(&[Op::Read(address)])?[0] & enabled == enabled;
+        self.state.attributes =
+            is_secure.then_some(Attributes::Secure).or(self.state.is_m7.then_some(Attributes::Cacheable));
+        self.state.attributes.map_or(Ok(()), |attributes| self.port.require(attributes))
+    }
+
+    fn identify(&mut self, dpidr: u32) -> Result<Identity> {
         let identity = Identity::read(&mut |address| self.port.read_word(address), Some(dpidr));
         tracing::info!("IDs, in hex: {identity:x?}");
         if let Some(error) = self.port.broken() {
@@ -203,11 +234,14 @@ impl Core<'_> {
     }
 
     /// Keeps the debug clocks on and, if the core may be halted, catches its faults. Returns what it freezes.
-    fn prepare(&mut self, chip: &Chip, freeze: bool) -> Result<Vec<String>> {
+    fn prepare(&mut self, chip: &Chip, settings: &Settings) -> Result<Vec<String>> {
+        self.state.sleep = Sleep::of(chip, self.state.sleep.was_seen);
+        self.choose_attributes()?;
         let mut frozen = Vec::new();
         for bits in chip.debug_bits() {
             let freezes = matches!(bits.purpose, Purpose::Watchdogs | Purpose::MotorTimers);
-            if freezes && !(freeze && self.state.controlled) {
+            let is_unwanted = bits.purpose == Purpose::LowPower && settings.no_sleep_debug;
+            if is_unwanted || freezes && (settings.no_freeze || !self.state.controlled) {
                 continue;
             }
             frozen.extend(bits.names.into_iter().filter(|_| freezes));
@@ -224,12 +258,17 @@ impl Core<'_> {
             // probe-rs's sequence has set some of these already, so we must clear them on leaving although we found them set.
             self.state.debug_bits.iter_mut().for_each(|bits| bits.ours = bits.wanted);
         }
-        self.set_debug_bits()?;
+        self.observe()?;
+        // On a Cortex-M0, DBGMCU is itself on the bus that may be asleep.
+        if self.state.controlled && self.state.debug_bits.iter().any(|bits| bits.is_clock) && self.bus_is_asleep()? {
+            self.while_halted(Core::set_debug_bits)?;
+        } else {
+            self.set_debug_bits()?;
+        }
         if self.state.debug_bits.iter().any(|bits| bits.wanted == 0) {
             self.state.debug_bits.retain(|bits| bits.wanted != 0);
             frozen.clear();
         }
-        self.observe()?;
         self.take_reset();
         if self.state.controlled {
             self.state.deferred.push(Op::Write(DHCSR, if self.is_halted() { HALT } else { RUN }));
@@ -255,6 +294,9 @@ impl Core<'_> {
 
     /// Sets the wanted bits and reads them back. A register that ignores the write is not tried again.
     pub fn set_debug_bits(&mut self) -> Result<()> {
+        if self.still_has_debug_bits() {
+            return Ok(());
+        }
         let mut all = std::mem::take(&mut self.state.debug_bits);
         let result = all.iter_mut().try_for_each(|bits| match self.set_bits(bits) {
             Err(error) if error.code != ErrorCode::MemoryUnreadable => Err(error),
@@ -267,8 +309,18 @@ impl Core<'_> {
         result
     }
 
+    /// Most chips keep them through a reset, which one read shows.
+    fn still_has_debug_bits(&mut self) -> bool {
+        let (reads, wanted): (Vec<_>, Vec<_>) =
+            self.state.debug_bits.iter().map(|bits| (Op::Read(bits.address), bits.wanted)).unzip();
+        self.state.debug_bits.iter().any(|bits| bits.ours != 0)
+            && self.state.debug_bits.iter().all(|bits| !bits.is_clock)
+            && self.run(&reads).is_ok_and(|words| words.iter().zip(wanted).all(|(word, bits)| word & bits == bits))
+    }
+
     fn set_bits(&mut self, bits: &mut Borrowed) -> Result<bool> {
-        let before = self.run(&[Op::Read(bits.address)])?[0];
+        let address = bits.address;
+        let before = self.read_awake(address, |core| core.run(&[Op::Read(address)]))?[0];
         if before & bits.wanted == bits.wanted {
             return Ok(true);
         }
@@ -298,8 +350,9 @@ impl Core<'_> {
             self.set_debug_bits()?;
         }
         let mut restores = Vec::new();
-        for bits in self.state.debug_bits.iter().rev().filter(|bits| bits.ours != 0) {
-            restores.push(Op::Write(bits.address, self.port.read_word(bits.address)? & !bits.ours));
+        let borrowed: Vec<_> = self.state.debug_bits.iter().rev().map(|bits| (bits.address, bits.ours)).collect();
+        for (address, ours) in borrowed.into_iter().filter(|(_, ours)| *ours != 0) {
+            restores.push(Op::Write(address, self.read_word(address)? & !ours));
         }
         // A halted core can neither sleep nor change these registers, so in that case they are restored before it runs.
         let ops = if self.is_halted() { [restores, last].concat() } else { [last, restores].concat() };

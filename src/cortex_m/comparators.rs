@@ -41,7 +41,9 @@ impl Core<'_> {
             data: vec![None; data as usize],
         };
         self.state.deferred.extend((0..code).map(|index| Op::Write(FP_COMP0 + 4 * index, 0)));
-        self.state.deferred.extend((0..data).map(|index| Op::Write(DWT_COMP0 + 16 * index + 8, 0)));
+        // Only each FUNCTION register matters, but an ST-Link writes a run of words in one command.
+        let words = (0..(4 * data).saturating_sub(1)).filter(|word| word % 4 == 2 || self.port.is_banked());
+        self.state.deferred.extend(words.map(|word| Op::Write(DWT_COMP0 + 4 * word, 0)));
         self.state.deferred.push(Op::Write(FP_CTRL, FP_KEY | FP_ENABLE));
         Ok(())
     }
@@ -58,6 +60,10 @@ impl Core<'_> {
 
     pub fn data_comparators(&self) -> usize {
         self.state.comparators.data.len()
+    }
+
+    pub(super) fn is_watching(&self) -> bool {
+        self.state.comparators.data.iter().any(Option::is_some)
     }
 
     pub fn comparator_reaches(&self, address: u32) -> bool {

@@ -11,16 +11,13 @@ use probe_rs_target::{ApAddress, CoreAccessOptions};
 
 use super::{Core, CoreState};
 use crate::chip::{Chip, Family};
-use crate::probe::dap::SharedClient;
-use crate::probe::{Port, link_error};
-use crate::settings::Savings;
+use crate::probe::{Carrier, Port, link_error};
 use base::{Error, ErrorCode, Result};
 
 pub struct Connection {
     /// The access port that is open. An error means that opening one failed, which ends the connection.
     open: Result<(Route, Port)>,
-    client: Option<SharedClient>,
-    savings: Savings,
+    carrier: Carrier,
     /// Whether NRST must be released if a port cannot be opened.
     pub(super) holds_reset: bool,
 }
@@ -29,11 +26,10 @@ impl Connection {
     pub(super) fn new(
         interface: Box<dyn ArmDebugInterface>,
         route: &Route,
-        client: Option<SharedClient>,
-        savings: Savings,
+        carrier: Carrier,
         holds_reset: bool,
     ) -> Self {
-        let mut connection = Self { open: Err(no_port()), client, savings, holds_reset };
+        let mut connection = Self { open: Err(no_port()), carrier, holds_reset };
         connection.open_port(interface, route);
         connection
     }
@@ -44,6 +40,9 @@ impl Connection {
             && let Ok((_, port)) = std::mem::replace(&mut self.open, Err(no_port()))
         {
             self.open_port(port.into_interface(), &state.route);
+            if let (Ok((_, port)), Some(attributes)) = (&mut self.open, state.attributes) {
+                port.require(attributes)?;
+            }
         }
         let (_, port) = self.open.as_mut().map_err(|error| error.clone())?;
         Ok(Core { port, state })
@@ -63,7 +62,7 @@ impl Connection {
     fn open_port(&mut self, mut interface: Box<dyn ArmDebugInterface>, route: &Route) {
         tracing::info!(port = ?route.ap.ap(), own_sequence = route.sequence.is_some(), "opening an access port");
         let opened = match unlock(&mut *interface, route) {
-            Ok(()) => Port::open(interface, &route.ap, self.client.clone(), self.savings),
+            Ok(()) => Port::open(interface, &route.ap, self.carrier.clone()),
             Err(cause) => Err((interface, unreachable(&cause))),
         };
         self.open = opened.map(|port| (route.clone(), port)).map_err(|(mut interface, error)| {
@@ -84,13 +83,19 @@ fn no_port() -> Error {
 pub(super) struct Route {
     pub ap: FullyQualifiedApAddress,
     pub kind: CoreType,
+    pub is_stm32: bool,
     /// probe-rs's sequence, for chips that need more than the architecture's way to attach and reset.
     pub sequence: Option<Arc<dyn ArmDebugSequence>>,
 }
 
 impl Route {
     pub fn guess(ap: u8) -> Self {
-        Self { ap: FullyQualifiedApAddress::v1_with_default_dp(ap), kind: CoreType::Armv7m, sequence: None }
+        Self {
+            ap: FullyQualifiedApAddress::v1_with_default_dp(ap),
+            kind: CoreType::Armv7m,
+            is_stm32: true,
+            sequence: None,
+        }
     }
 
     pub fn to(chip: &Chip) -> Result<Self> {
@@ -111,7 +116,12 @@ impl Route {
         };
         // For the other STM32 families, all that probe-rs's sequence does is set bits that we set ourselves.
         let needs_sequence = matches!(chip.family(), None | Some(Family::H7 | Family::N6));
-        Ok(Self { ap, kind: core.core_type, sequence: needs_sequence.then(|| sequence.clone()) })
+        Ok(Self {
+            ap,
+            kind: core.core_type,
+            is_stm32: chip.family().is_some(),
+            sequence: needs_sequence.then(|| sequence.clone()),
+        })
     }
 
     pub fn opens_like(&self, other: &Self) -> bool {

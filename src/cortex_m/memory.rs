@@ -67,11 +67,14 @@ impl Core<'_> {
             .collect();
         // One refusal may be noise on the wire. Where reading changes nothing, ask again before blaming the address.
         let may_repeat = address < 0x4000_0000;
-        let words = match self.run(&ops) {
-            Err(error) if error.code == ErrorCode::MemoryUnreadable && may_repeat => self.run(&ops),
-            first => first,
-        };
-        let mut words = words.map_err(|error| refused(error, ErrorCode::MemoryUnreadable, "read", range))?.into_iter();
+        let words = self.read_awake(address, |core| {
+            let words = match core.run(&ops) {
+                Err(error) if error.code == ErrorCode::MemoryUnreadable && may_repeat => core.run(&ops),
+                first => first,
+            };
+            words.map_err(|error| refused(error, ErrorCode::MemoryUnreadable, "read", range))
+        });
+        let mut words = words?.into_iter();
         let mut rest = into;
         for (_, width, count) in pieces {
             for word in words.by_ref().take(count) {
@@ -92,12 +95,12 @@ impl Core<'_> {
 
     /// Reads an aligned word, and does not try again if that is refused.
     pub fn read_word(&mut self, address: u32) -> Result<u32> {
-        self.port.read_word(address)
+        Ok(self.read_awake(address, |core| core.port.run(&[Op::Read(address)]))?[0])
     }
 
     /// Reads aligned words, and does not try again if that is refused.
     pub fn read_words(&mut self, address: u32, count: usize) -> Result<Vec<u32>> {
-        self.port.run(&[Op::ReadBlock(address, count)])
+        self.read_awake(address, |core| core.port.run(&[Op::ReadBlock(address, count)]))
     }
 
     /// Reads runs of whole words of RAM and then stores a word, as one batch.
@@ -141,6 +144,7 @@ impl Core<'_> {
             })
             .collect();
         self.state.cache.clear();
+        self.before_writing(address)?;
         self.run(&ops).map(drop).map_err(|error| refused(error, ErrorCode::MemoryUnwritable, "write", range))
     }
 }

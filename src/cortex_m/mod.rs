@@ -8,25 +8,31 @@
 mod attach;
 mod comparators;
 mod connection;
+mod greeting;
 pub mod guard;
 mod memory;
 mod permit;
 mod registers;
 mod reset;
+mod sleep;
+mod trial;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use probe_rs::architecture::arm::{ArmDebugInterface, ArmError, SwoConfig};
+use probe_rs::architecture::arm::{ArmError, SwoConfig};
 
 pub use attach::{Attached, Attachment};
 pub use comparators::Access;
 use connection::Route;
 pub use connection::{Connection, core_behind};
+pub use greeting::LEAST_VOLTS;
 pub use permit::{Guard, Permit, Purpose, RegisterPermit};
+pub use trial::{Check, Grade, Trial};
 
+use crate::chip::cortex_m::CoreRegister;
 use crate::chip::cortex_m::scs::{self, DFSR, DHCSR, dfsr, dhcsr};
-use crate::probe::{Op, Port};
+use crate::probe::{Attributes, Op, Port};
 use base::{AddressRange, Error, ErrorCode, Result};
 
 const RUN: u32 = dhcsr::KEY | dhcsr::DEBUGEN;
@@ -47,6 +53,7 @@ pub struct CoreState {
     /// Whether the last reset on this connection was one that we asked for.
     was_reset_by_us: bool,
     is_m7: bool,
+    attributes: Option<Attributes>,
     /// Whether we may halt it. If not, its debug registers are left alone.
     controlled: bool,
     /// DHCSR as last read (C1.6.2). Reading it clears S_RESET_ST, so that bit is kept here until `take_reset`.
@@ -56,29 +63,17 @@ pub struct CoreState {
     /// DFSR (C1.6.1), if it has been read since the core halted.
     cause: Option<u32>,
     registers: BTreeMap<u32, u32>,
+    /// Whether a register has been ready at the first look during this halt, in which the core's clock cannot change.
+    is_prompt: bool,
     /// Writes that go out with the next operations, at no cost in round trips.
     deferred: Vec<Op<'static>>,
     cache: memory::Cache,
     comparators: comparators::Comparators,
     /// The DBGMCU bits that we want set, and of those the ones that were not set before.
     debug_bits: Vec<attach::Borrowed>,
-}
-
-/// The probe's SWO receiver, without the rest of its interface, which could write to the chip.
-pub struct Swo<'a>(&'a mut dyn ArmDebugInterface);
-
-impl Swo<'_> {
-    pub fn start(self, baud: u32) -> Result<(), ArmError> {
-        self.0.enable_swo(&SwoConfig::new(baud).set_baud(baud).set_mode_uart())
-    }
-
-    /// What has been received.
-    pub fn read(self) -> Result<Vec<u8>, ArmError> {
-        // An ST-Link returns at once when it has nothing, and loses its data if the transfer times out. The other
-        // probes block for the whole timeout.
-        let is_st_link = self.0.try_dap_probe().is_none();
-        self.0.read_swo_timeout(Duration::from_millis(if is_st_link { 200 } else { 1 }))
-    }
+    sleep: sleep::Sleep,
+    /// The rate at which the probe listens to SWO.
+    swo_baud: Option<u32>,
 }
 
 /// Why the core halted.
@@ -95,6 +90,10 @@ impl CoreState {
             route,
             was_reset_by_us: false,
             is_m7: false,
+            attributes: None,
+            is_prompt: false,
+            sleep: Default::default(),
+            swo_baud: None,
             controlled,
             dhcsr: 0,
             resets_in_a_row: 0,
@@ -140,9 +139,28 @@ impl Core<'_> {
         self.port.broken().is_some()
     }
 
-    /// Lends the probe's SWO receiver.
-    pub fn with_swo<T>(&mut self, work: impl FnOnce(Swo) -> Result<T, ArmError>) -> Result<T> {
-        self.port.with_interface(|interface| work(Swo(interface)))
+    /// Has the probe listen to SWO, unless it does already. The inner error is the probe's refusal.
+    pub fn start_swo(&mut self, baud: u32) -> Result<Result<(), ArmError>> {
+        if self.state.swo_baud == Some(baud) {
+            return Ok(Ok(()));
+        }
+        let config = SwoConfig::new(baud).set_baud(baud).set_mode_uart();
+        let started = self.port.with_interface(|interface| Ok(interface.enable_swo(&config)))?;
+        self.state.swo_baud = started.is_ok().then_some(baud);
+        Ok(started)
+    }
+
+    /// What the probe has received. That is nothing if it has been opened again since it was told to listen.
+    pub fn read_swo(&mut self) -> Result<Vec<u8>> {
+        if self.state.swo_baud.is_none() {
+            return Ok(Vec::new());
+        }
+        self.port.with_interface(|interface| {
+            // An ST-Link returns at once when it has nothing, and loses its data if the transfer times out. The other
+            // probes block for the whole timeout.
+            let is_st_link = interface.try_dap_probe().is_none();
+            interface.read_swo_timeout(Duration::from_millis(if is_st_link { 200 } else { 1 }))
+        })
     }
 
     pub fn is_sleeping(&self) -> bool {
@@ -196,23 +214,38 @@ impl Core<'_> {
 
     /// Runs one instruction, with interrupts held off.
     pub fn step(&mut self) -> Result<()> {
+        let has_old_cause = self.state.cause.is_none_or(|cause| cause & !dfsr::HALTED != 0);
+        let clear = has_old_cause.then_some(Op::Write(DFSR, dfsr::ALL));
+        let origin = self.known_position().filter(|_| self.state.is_prompt && !self.is_watching());
         self.forget();
         // C_MASKINTS may be changed only by a write that keeps the core halted (C1.6.2).
-        let stepped = self.halt_after(&[
-            Op::Write(DFSR, dfsr::ALL),
-            Op::Write(DHCSR, HALT | dhcsr::MASKINTS),
-            Op::Write(DHCSR, RUN | dhcsr::MASKINTS | dhcsr::STEP),
-            AWAIT_HALT,
-        ]);
+        let [mask, unmask] = [HALT | dhcsr::MASKINTS, HALT].map(|value| Op::Write(DHCSR, value));
+        let step = [mask, Op::Write(DHCSR, RUN | dhcsr::MASKINTS | dhcsr::STEP), AWAIT_HALT, unmask];
+        let ops = [clear.as_slice(), &step].concat();
+        let stepped = if let Some(origin) = origin { self.step_from(origin, &ops) } else { self.halt_after(&ops) };
         match stepped {
             // A WFI with nothing pending, or a lockup, never ends its step.
-            Err(error) if error.code == ErrorCode::Timeout => {
-                self.halt_after(&[Op::Write(DHCSR, HALT | dhcsr::MASKINTS), AWAIT_HALT])?;
-            }
-            other => other?,
+            Err(error) if error.code == ErrorCode::Timeout => self.halt_after(&[mask, AWAIT_HALT, unmask]),
+            other => other,
         }
-        self.state.deferred.push(Op::Write(DHCSR, HALT));
+    }
+
+    /// Steps without reading DFSR, if the new position shows that no breakpoint or fault can have ended the step.
+    fn step_from(&mut self, (pc, exception): (u32, u32), ops: &[Op]) -> Result<()> {
+        self.control(ops)?;
+        self.state.is_prompt = self.port.was_prompt();
+        self.state.dhcsr = self.state.dhcsr & dhcsr::S_RESET_ST | dhcsr::S_HALT;
+        let (new_pc, xpsr) = (self.register(CoreRegister::PC)?, self.register(CoreRegister::Xpsr)?);
+        let is_locked_up = new_pc >= scs::PRIVATE_PERIPHERAL_BUS.start;
+        if new_pc != pc && !is_locked_up && xpsr & scs::EXCEPTION_NUMBER == exception {
+            self.state.cause = Some(dfsr::HALTED);
+        }
         Ok(())
+    }
+
+    /// The PC and the exception number, if both have been read in this halt.
+    fn known_position(&self) -> Option<(u32, u32)> {
+        Some((*self.state.registers.get(&15)?, self.state.registers.get(&16)? & scs::EXCEPTION_NUMBER))
     }
 
     pub fn resume(&mut self) -> Result<()> {
@@ -252,9 +285,10 @@ impl Core<'_> {
 
     /// Runs `ops`, which leave the core halted, then reads DFSR and the registers that fit in the same packet.
     fn halt_details(&mut self, ops: &[Op]) -> Result<()> {
-        let selectors = registers::free_with_a_halt(self.port.packet_size());
+        let selectors = registers::free_with_a_halt(self.port);
         let words = self.control(&[ops, &registers::reads(selectors), &[Op::Read(DFSR)]].concat())?;
         self.state.cause = words.last().copied();
+        self.state.is_prompt = self.port.was_prompt();
         self.state.registers.extend(selectors.iter().copied().zip(words));
         Ok(())
     }
@@ -263,6 +297,7 @@ impl Core<'_> {
         if dhcsr & dhcsr::S_HALT == 0 || dhcsr & dhcsr::S_RESET_ST != 0 {
             self.forget();
         }
+        self.state.sleep.was_seen |= dhcsr & dhcsr::S_SLEEP != 0;
         self.state.resets_in_a_row =
             if dhcsr & dhcsr::S_RESET_ST == 0 { 0 } else { self.state.resets_in_a_row.saturating_add(1) };
         self.state.dhcsr = self.state.dhcsr & dhcsr::S_RESET_ST | dhcsr;
@@ -270,7 +305,7 @@ impl Core<'_> {
 
     /// Drops what was known of a halted core.
     fn forget(&mut self) {
-        self.state.cause = None;
+        (self.state.cause, self.state.is_prompt) = (None, false);
         self.state.registers.clear();
         self.state.cache.clear();
     }

@@ -5,7 +5,7 @@ use probe_rs::CoreType;
 use super::{Core, Permit, RegisterPermit};
 use crate::chip::cortex_m::CoreRegister;
 use crate::chip::cortex_m::scs::{DCRDR, DCRSR, DCRSR_WRITE, DHCSR, DSCSR, MVFR0, dhcsr};
-use crate::probe::Op;
+use crate::probe::{Op, Port};
 use base::{Error, ErrorCode, Result};
 
 /// The DCRSR selectors of r0 to r15, xPSR, MSP, PSP and the packed special registers.
@@ -18,11 +18,12 @@ const S0: u32 = 0x40;
 const AWAIT_READY: Op = Op::Await { address: DHCSR, bits: dhcsr::S_REGRDY };
 
 /// The registers to read in the same packet as a halt: all the integer ones if packets are large, else PC and xPSR.
-/// A probe that cannot batch reads each register only when it is needed.
-pub fn free_with_a_halt(packet_size: Option<usize>) -> &'static [u32] {
-    match packet_size {
+/// A probe that cannot batch reads each register only when it is needed, but a banked one has the PC cheapest now.
+pub fn free_with_a_halt(port: &Port) -> &'static [u32] {
+    match port.packet_size() {
         Some(512..) => INTEGER,
         Some(_) => &[15, 16],
+        None if port.is_banked() => &[15],
         None => &[],
     }
 }
@@ -63,13 +64,19 @@ impl Core<'_> {
     /// Sets several registers, by DCRSR selector, as one batch.
     pub fn set_registers(&mut self, _: RegisterPermit, values: &[(u32, u32)]) -> Result<()> {
         self.state.registers.clear();
-        self.run(&values.iter().flat_map(|(selector, value)| writes(*selector, *value)).collect::<Vec<_>>()).map(drop)
+        self.run(&self.unless_prompt(values.iter().flat_map(|(selector, value)| writes(*selector, *value)))).map(drop)
     }
 
     /// Writes `arguments` to memory and runs from `pc`, as one batch.
     pub fn call(&mut self, _: RegisterPermit, pc: u32, permit: Permit, arguments: &[u32]) -> Result<()> {
         let address = permit.spend(4 * arguments.len())?;
-        self.resume_with(&[&[Op::WriteBlock(address, arguments)], writes(15, pc).as_slice()].concat())
+        let jump = self.unless_prompt(writes(15, pc));
+        self.resume_with(&[&[Op::WriteBlock(address, arguments)], jump.as_slice()].concat())
+    }
+
+    /// Leaves out the waits for S_REGRDY, once the core has proved faster than one command.
+    fn unless_prompt(&self, ops: impl IntoIterator<Item = Op<'static>>) -> Vec<Op<'static>> {
+        ops.into_iter().filter(|op| !(self.state.is_prompt && matches!(op, Op::Await { .. }))).collect()
     }
 
     fn selected(&mut self, selector: u32) -> Result<u32> {
@@ -82,7 +89,8 @@ impl Core<'_> {
                 FPSCR.. => (S0..S0 + 32).chain([FPSCR]).collect(),
                 _ => vec![selector],
             };
-            let words = self.control(&reads(&selectors))?;
+            let words = self.control(&self.unless_prompt(reads(&selectors)))?;
+            self.state.is_prompt |= self.port.was_prompt();
             self.state.registers.extend(selectors.into_iter().zip(words));
         }
         Ok(self.state.registers[&selector])

@@ -2,13 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use probe_rs::CoreType;
+
 use super::Core;
 use crate::chip::cortex_m::scs::{AIRCR, DEMCR, DFSR, DHCSR, SYSTEM_RESET, demcr, dfsr};
 use crate::probe::Op;
 use base::{Address, Error, ErrorCode, Result};
-
-/// What DEMCR holds while we are attached.
-pub const CATCHING: u32 = demcr::TRCENA | demcr::CATCH_FAULTS;
 
 impl Core<'_> {
     /// Resets the chip and leaves the core halted at its reset vector. Later resets halt it too, until
@@ -18,12 +17,11 @@ impl Core<'_> {
         self.catch_next_reset()?;
         let (sequence, kind) = (self.state.route.sequence.clone(), self.state.route.kind);
         // The reset may cut off the answer to its own request. Whether it happened is checked below.
-        let _ = match sequence {
+        let _ = match &sequence {
             None => self.port.write_word(AIRCR, SYSTEM_RESET),
             Some(sequence) => self.port.with_memory(|memory| {
                 sequence.reset_catch_set(memory, kind, None)?;
-                sequence.reset_system(memory, kind, None)?;
-                sequence.reset_catch_clear(memory, kind, None)
+                sequence.reset_system(memory, kind, None)
             }),
         };
         if !self.await_caught_reset(Duration::from_secs(2))? {
@@ -31,18 +29,30 @@ impl Core<'_> {
             return Err(Error::new(ErrorCode::VerifyFailed, "the chip did not come back halted from its reset")
                 .hint("Check that nothing holds NRST low, or connect with under_reset: true."));
         }
+        if let Some(sequence) = sequence {
+            // Before the halt has been seen, this would let a slow reset run on into the firmware.
+            self.port.with_memory(|memory| sequence.reset_catch_clear(memory, kind, None))?;
+            self.state.registers.clear();
+        }
+        self.keep_bus_awake()?;
         self.set_debug_bits()
     }
 
     pub fn ignore_resets(&mut self) {
-        self.state.deferred.push(Op::Write(DEMCR, CATCHING));
+        self.state.deferred.push(Op::Write(DEMCR, self.catching()));
+    }
+
+    /// What DEMCR holds while we are attached.
+    fn catching(&self) -> u32 {
+        let is_v8 = self.state.route.kind == CoreType::Armv8m;
+        demcr::TRCENA | demcr::CATCH_FAULTS | if is_v8 { demcr::CATCH_SECURE_FAULT } else { 0 }
     }
 
     pub fn catch_next_reset(&mut self) -> Result<()> {
         self.forget();
         self.state.dhcsr = 0;
         // Reading DHCSR clears its record of an earlier reset.
-        let ops = [Op::Write(DEMCR, CATCHING | demcr::CATCH_RESET), Op::Write(DFSR, dfsr::ALL), Op::Read(DHCSR)];
+        let ops = [Op::Write(DFSR, dfsr::ALL), Op::Write(DEMCR, self.catching() | demcr::CATCH_RESET), Op::Read(DHCSR)];
         self.control(&ops).map(drop)
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Only this folder sends closures to a session. What it returns knows nothing of JSON budgets or tools.
 
+pub mod board_trial;
 pub mod breakpoints;
 pub mod console;
 pub mod control;

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use probe_rs::probe::{Probe, WireProtocol};
 
 use super::dap::{self, Transport};
+use super::speed::{NETWORK_KHZ, Speed};
 use super::{LinkError, ProbeName, Simulator, link_error, simulated, simulator, usb};
 use crate::clock::Clock;
 use crate::instruments::pod::Pod;
@@ -20,7 +21,8 @@ use sim::Board;
 #[derive(Clone, Copy, Debug)]
 pub struct Wiring {
     pub interface: Interface,
-    pub frequency_khz: u32,
+    /// With none, a USB probe gets the fastest clock that its wires prove to carry.
+    pub frequency_khz: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -38,6 +40,7 @@ pub struct Claim {
     pod: Option<(Arc<Pod>, Settings)>,
     holder: String,
     lease: Option<Lease>,
+    pub speed: Speed,
 }
 
 impl Claim {
@@ -49,7 +52,8 @@ impl Claim {
         settings: &Settings,
         job: &Job,
     ) -> Result<Self> {
-        let mut claim = Self { place: Endpoint::of(name)?, board: None, pod: None, holder, lease: None };
+        let (place, speed) = (Endpoint::of(name)?, Speed::default());
+        let mut claim = Self { place, board: None, pod: None, holder, lease: None, speed };
         claim.hold(settings, job)?;
         if let Endpoint::Sim(name) = &claim.place {
             claim.board = Some(simulated::board(name, device)?);
@@ -121,6 +125,11 @@ impl Claim {
         self.lease = None;
     }
 
+    /// Whether the clock is ours to choose, and to lower.
+    pub fn chooses_clock(&self, wiring: Wiring) -> bool {
+        wiring.frequency_khz.is_none() && matches!(self.place, Endpoint::Usb(_))
+    }
+
     /// Opens the probe. The client comes with it when the probe speaks CMSIS-DAP through our own code.
     pub fn open(&self, wiring: Wiring) -> Result<(Probe, Option<dap::SharedClient>)> {
         let (mut probe, client) = match (&self.place, &self.board, &self.pod) {
@@ -138,11 +147,15 @@ impl Claim {
             Error::new(ErrorCode::Unsupported, format!("{} cannot use {protocol}", self.name()))
                 .hint("Use the other interface.")
         })?;
-        probe.set_speed(wiring.frequency_khz).map_err(|cause| match LinkError::of(&cause) {
-            LinkError::ProbeLost => link_error(&cause),
-            _ => Error::invalid_argument(format!("{} cannot run at {} kHz", self.name(), wiring.frequency_khz)),
+        let asked = (!self.chooses_clock(wiring)).then(|| wiring.frequency_khz.unwrap_or(NETWORK_KHZ));
+        self.speed.set(&mut probe, asked).map_err(|cause| match wiring.frequency_khz {
+            Some(khz) if LinkError::of(&cause) != LinkError::ProbeLost => {
+                Error::invalid_argument(format!("{} cannot run at {khz} kHz", self.name()))
+                    .hint("Leave the frequency out, and the fastest that works is found.")
+            }
+            _ => link_error(&cause),
         })?;
-        tracing::info!(probe = %self.name(), driver = %probe.get_name(), %protocol, khz = probe.speed_khz(), "opened the probe");
+        tracing::info!(probe = %self.name(), driver = %probe.get_name(), %protocol, khz = self.speed.khz(), "opened the probe");
         Ok((probe, client))
     }
 
@@ -172,7 +185,7 @@ impl Endpoint {
         static THIS_PROCESS: LazyLock<String> =
             LazyLock::new(|| format!("{} {:?}", std::process::id(), SystemTime::now()));
         match self {
-            Self::Usb(probe) => probe.probe.clone(),
+            Self::Usb(probe) => probe.identity(),
             Self::Sim(name) => format!("{name} in {}", *THIS_PROCESS),
             Self::Tcp(address) | Self::Pod(address) => address.to_string(),
         }

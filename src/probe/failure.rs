@@ -9,10 +9,14 @@ use probe_rs::probe::{BoxedProbeError, ProbeCreationError};
 
 use base::{Error, ErrorCode};
 
-/// An ST-Link's status codes for a FAULT, for an error on the access port and for a failed write.
-const ST_LINK_REFUSALS: [u8; 6] = [0x0C, 0x11, 0x12, 0x15, 0x18, 0x19];
-/// Its codes for a WAIT from the access port and from the debug port.
-const ST_LINK_WAITS: [u8; 2] = [0x10, 0x14];
+/// What an ST-Link's status codes mean. Any other says that the chip does not answer.
+const ST_LINK_STATUSES: [(LinkError, &[u8]); 4] = [
+    (LinkError::Refused, &[0x0C, 0x11, 0x12, 0x15, 0x18, 0x19, 0x81]),
+    (LinkError::Waiting, &[0x07, 0x10, 0x14]),
+    (LinkError::Garbled, &[0x0D, 0x13, 0x17, 0x1A]),
+    (LinkError::ProbeFailed, &[0x02, 0x03, 0x06, 0x08, 0x0A, 0x0E, 0x1D, 0x20, 0x41, 0x42]),
+];
+pub(super) const UPGRADE_HINT: &str = "Update it with ST's ST-LINK upgrade tool, which comes with STM32CubeProgrammer.";
 
 /// Why an exchange with the chip failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +29,12 @@ pub enum LinkError {
     Locked,
     /// The probe does not answer.
     ProbeLost,
+    /// The probe says that it cannot carry a command out.
+    ProbeFailed,
+    /// The probe's firmware is too old for this chip.
+    OldFirmware,
+    /// The chip answers, but bits are wrong.
+    Garbled,
     /// The probe answers, but the chip does not.
     Silent,
 }
@@ -43,12 +53,11 @@ impl LinkError {
         match (cause.downcast_ref(), driver.and_then(BoxedProbeError::downcast_ref)) {
             (Some(DapError::FaultResponse), _) => return Some(Self::Refused),
             (Some(DapError::WaitResponse), _) => return Some(Self::Waiting),
-            (_, Some(StlinkError::CommandFailed(status))) if is_among(status, &ST_LINK_REFUSALS) => {
-                return Some(Self::Refused);
+            (Some(DapError::IncorrectParity), _) => return Some(Self::Garbled),
+            (_, Some(StlinkError::CommandFailed(status))) => {
+                return ST_LINK_STATUSES.iter().find(|(_, codes)| is_among(status, codes)).map(|(kind, _)| *kind);
             }
-            (_, Some(StlinkError::CommandFailed(status))) if is_among(status, &ST_LINK_WAITS) => {
-                return Some(Self::Waiting);
-            }
+            (_, Some(StlinkError::ProbeFirmwareOutdated(_))) => return Some(Self::OldFirmware),
             _ => {}
         }
         let is_locked = matches!(cause.downcast_ref(), Some(ArmError::MissingPermissions(_)))
@@ -76,6 +85,18 @@ impl LinkError {
             Self::ProbeLost => {
                 Error::new(ErrorCode::ProbeLost, format!("the probe does not answer: {}", innermost(cause)))
             }
+            Self::ProbeFailed => {
+                Error::new(ErrorCode::ProbeLost, format!("the probe reports a failure of its own: {}", innermost(cause)))
+                    .hint("Plug it in again. If that does not help, update its firmware.")
+            }
+            Self::OldFirmware => Error::new(
+                ErrorCode::ProbeOpenFailed,
+                "the ST-Link's firmware is older than V2J28, and cannot reach this chip's other access ports",
+            )
+            .hint(UPGRADE_HINT),
+            Self::Garbled => Error::new(ErrorCode::TargetUnreachable, "the wires to the chip garble its answers").hint(
+                "Call again: the clock is lowered unless frequency_khz fixes it. Shorten the wires, and check the ground.",
+            ),
             Self::Silent => Error::new(
                 ErrorCode::TargetUnreachable,
                 format!("the probe works, but the chip does not: {}", innermost(cause)),

@@ -35,6 +35,19 @@ pub enum Op<'a> {
 }
 
 impl Op<'_> {
+    /// Its address, and how many accesses it makes from there.
+    pub(super) fn span(&self) -> (u32, usize) {
+        match *self {
+            Op::ReadBlock(address, words) => (address, words),
+            Op::WriteBlock(address, words) => (address, words.len()),
+            Op::Read(address)
+            | Op::Write(address, _)
+            | Op::ReadNarrow(address, _)
+            | Op::WriteNarrow(address, ..)
+            | Op::Await { address, .. } => (address, 1),
+        }
+    }
+
     /// The first few of `ops`, for the log. It leaves out the data, which is the user's firmware.
     pub(super) fn summary(ops: &[Op]) -> String {
         const SHOWN: usize = 12;

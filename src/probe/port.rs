@@ -1,19 +1,19 @@
 //! Memory access through one access port, on any probe.
 
-use std::time::{Duration, Instant};
-
 use probe_rs::architecture::arm::memory::ArmMemoryInterface;
 use probe_rs::architecture::arm::{ArmDebugInterface, ArmError, FullyQualifiedApAddress};
 use self_cell::{MutBorrow, self_cell};
 
 use super::dap::{MemoryAp, SharedClient};
-use super::{LinkError, Op, Width, link_error};
+use super::singly::Singly;
+use super::st_link::{Attributes, StLink};
+use super::{LinkError, Op, link_error};
 use crate::chip::cortex_m::scs::CPUID;
 use crate::settings::Savings;
 use base::{Error, ErrorCode, Means, Result};
 
-/// How long an [`Op::Await`] reads from the host before it gives up.
-const AWAIT_PATIENCE: Duration = Duration::from_millis(100);
+/// The ROM table, which every Cortex-M has, and whose reading changes nothing.
+const ROM_TABLE: u32 = 0xE00F_F000;
 
 type Memory<'a> = Box<dyn ArmMemoryInterface + 'a>;
 
@@ -26,11 +26,19 @@ self_cell!(
     }
 );
 
+/// What a port needs to know of the probe that it goes through.
+#[derive(Clone)]
+pub struct Carrier {
+    /// There when the probe speaks CMSIS-DAP through our own code.
+    pub client: Option<SharedClient>,
+    pub khz: u32,
+    pub savings: Savings,
+}
+
 pub struct Port {
     held: Held,
     batches: Option<MemoryAp>,
-    savings: Savings,
-    operations: u64,
+    singly: Singly,
     broken: Option<Error>,
 }
 
@@ -39,12 +47,13 @@ impl Port {
     pub fn open(
         interface: Box<dyn ArmDebugInterface>,
         ap: &FullyQualifiedApAddress,
-        client: Option<SharedClient>,
-        savings: Savings,
+        Carrier { client, khz, savings }: Carrier,
     ) -> Result<Self, (Box<dyn ArmDebugInterface>, Error)> {
+        let saves = savings != Savings::None;
+        let singly = Singly::new(saves, khz, interface.try_dap_probe().is_none().then(|| StLink::new(saves)));
         let held = Held::try_new_or_recover(MutBorrow::new(interface), |owner| owner.borrow_mut().memory_interface(ap))
             .map_err(|(owner, cause)| (owner.into_inner(), link_error(&cause)))?;
-        let mut port = Self { held, batches: None, savings, operations: 0, broken: None };
+        let mut port = Self { held, batches: None, singly, broken: None };
         if let (Some(client), Ok(index), Savings::All) = (client, ap.ap_v1(), savings) {
             match port.with_memory(|memory| memory.generic_status()) {
                 Ok(csw) => port.batches = Some(MemoryAp::new(client, index, csw.into())),
@@ -63,6 +72,46 @@ impl Port {
         self.batches.is_some()
     }
 
+    /// Whether each debug register costs one command, as on an ST-Link, so that it pays to skip a ready flag.
+    pub fn is_banked(&self) -> bool {
+        self.singly.st_link.as_ref().is_some_and(StLink::uses_banks)
+    }
+
+    /// On a banked port: whether the last [`Op::Await`] had no need to wait.
+    pub fn was_prompt(&self) -> bool {
+        self.is_banked() && self.singly.was_prompt
+    }
+
+    /// Gives every later access these attributes. probe-rs sees to that on any probe but an ST-Link.
+    pub fn require(&mut self, attributes: Attributes) -> Result<()> {
+        let Some(st_link) = &mut self.singly.st_link else { return Ok(()) };
+        let result = self.held.with_dependent_mut(|_, memory| st_link.require(&mut **memory, attributes));
+        self.note(result)
+    }
+
+    /// Whether the wires carry 256 transfers at this clock, and patterns in both directions. No memory is written.
+    pub fn holds_its_clock(&mut self) -> Result<bool> {
+        const TAR: u64 = 0x04;
+        const PATTERN: u32 = 0x55AA_F0CC;
+        self.lend();
+        let carried = self.held.with_dependent_mut(|_, memory| {
+            let ap = memory.fully_qualified_address();
+            if ap.ap_v1().is_ok() {
+                let interface = memory.get_arm_debug_interface()?;
+                interface.write_raw_ap_register(&ap, TAR, PATTERN)?;
+                if interface.read_raw_ap_register(&ap, TAR)? != PATTERN {
+                    return Ok(false);
+                }
+            }
+            self.singly.run(&mut **memory, &[Op::ReadBlock(ROM_TABLE, 256)]).map(|_| true)
+        });
+        match carried.as_ref().err().map(|cause| LinkError::of(cause)) {
+            Some(LinkError::Silent | LinkError::Garbled) => Ok(false),
+            Some(LinkError::Refused) => Ok(true),
+            _ => self.note(carried),
+        }
+    }
+
     /// None unless the port is batched.
     pub fn packet_size(&self) -> Option<usize> {
         self.batches.as_ref().map(MemoryAp::packet_size)
@@ -71,7 +120,7 @@ impl Port {
     /// The operations so far that went through probe-rs's driver. Each costs an ST-Link two USB exchanges.
     #[cfg(feature = "internals")]
     pub fn operations(&self) -> u64 {
-        self.operations
+        self.singly.operations
     }
 
     /// Why the link is unusable, once it is.
@@ -93,10 +142,7 @@ impl Port {
     pub fn run(&mut self, ops: &[Op]) -> Result<Vec<u32>> {
         let result = match &mut self.batches {
             Some(batches) => batches.run(ops),
-            None => {
-                let (merge, count) = (self.savings != Savings::None, &mut self.operations);
-                self.held.with_dependent_mut(|_, memory| run_singly(&mut **memory, ops, merge, count))
-            }
+            None => self.held.with_dependent_mut(|_, memory| self.singly.run(&mut **memory, ops)),
         };
         // A wait that runs out is how a running core is polled, and is no failure.
         if result.as_ref().is_err_and(|cause| !matches!(cause, ArmError::Timeout)) {
@@ -133,6 +179,7 @@ impl Port {
         if self.is_batched() {
             self.run(&[Op::Read(CPUID)])?;
         }
+        self.lend();
         let result = self.held.with_dependent_mut(|_, memory| {
             let value = work(&mut **memory)?;
             memory.flush().map(|()| value)
@@ -153,6 +200,11 @@ impl Port {
         self.note(result)
     }
 
+    /// Forgets what the access port's registers hold, before other code changes them.
+    fn lend(&mut self) {
+        self.singly.st_link.iter_mut().for_each(StLink::forget);
+    }
+
     fn note<T>(&mut self, result: Result<T, ArmError>) -> Result<T> {
         result.map_err(|cause| match cause {
             ArmError::Timeout => Error::new(ErrorCode::Timeout, "the core did not respond in time").hint_by(
@@ -169,60 +221,4 @@ impl Port {
             }
         })
     }
-}
-
-/// Runs operations one at a time through probe-rs. With `merge`, a ready flag and the data near it are one read.
-fn run_singly(
-    memory: &mut dyn ArmMemoryInterface,
-    mut ops: &[Op],
-    merge: bool,
-    count: &mut u64,
-) -> Result<Vec<u32>, ArmError> {
-    let mut words = Vec::new();
-    while let Some(op) = ops.split_off_first() {
-        *count += 1;
-        match *op {
-            Op::Read(address) | Op::ReadNarrow(address, Width::Word) => {
-                words.push(memory.read_word_32(address.into())?)
-            }
-            Op::ReadNarrow(address, Width::Half) => words.push(memory.read_word_16(address.into())?.into()),
-            Op::ReadNarrow(address, Width::Byte) => words.push(memory.read_word_8(address.into())?.into()),
-            Op::Write(address, value) | Op::WriteNarrow(address, Width::Word, value) => {
-                memory.write_word_32(address.into(), value)?;
-            }
-            Op::WriteNarrow(address, Width::Half, value) => memory.write_word_16(address.into(), value as u16)?,
-            Op::WriteNarrow(address, Width::Byte, value) => memory.write_word_8(address.into(), value as u8)?,
-            Op::ReadBlock(address, length) => {
-                let start = words.len();
-                words.resize(start + length, 0);
-                memory.read_32(address.into(), &mut words[start..])?;
-            }
-            Op::WriteBlock(address, block) => memory.write_32(address.into(), block)?,
-            Op::Await { address, bits } => {
-                let merged = match ops.first() {
-                    Some(Op::Read(next)) if merge && next.wrapping_sub(address) < 12 => {
-                        Some((next - address) as usize / 4)
-                    }
-                    _ => None,
-                };
-                let (mut block, started) = (vec![0; merged.unwrap_or(0) + 1], Instant::now());
-                loop {
-                    let overdue = started.elapsed() > AWAIT_PATIENCE;
-                    memory.read_32(address.into(), &mut block)?;
-                    if block[0] & bits == bits {
-                        break;
-                    } else if overdue {
-                        return Err(ArmError::Timeout);
-                    }
-                    *count += 1;
-                }
-                if let Some(index) = merged {
-                    words.push(block[index]);
-                    ops = &ops[1..];
-                }
-            }
-        }
-    }
-    memory.flush()?;
-    Ok(words)
 }

@@ -1,12 +1,16 @@
 //! Probes on USB, through probe-rs's drivers.
 
+use nusb::MaybeFuture;
 use probe_rs::probe::list::{Accessibility, Lister, ProbeListItem};
 use probe_rs::probe::{DebugProbeError, DebugProbeInfo, Probe};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::failure::{OpenError, innermost};
+use super::failure::{OpenError, UPGRADE_HINT, innermost};
 use base::{Error, ErrorCode, Result};
+
+const ST_VENDOR_ID: u16 = 0x0483;
+pub const RULES_FILE: &str = "/etc/udev/rules.d/69-stm32-mcp.rules";
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct UsbProbe {
@@ -26,12 +30,25 @@ pub fn list() -> Vec<UsbProbe> {
 
 pub fn describe(listed: Vec<ProbeListItem>) -> Vec<UsbProbe> {
     let describe = |listed: ProbeListItem| {
-        let DebugProbeInfo { vendor_id, product_id, identifier, serial_number, .. } = listed.info.clone();
+        let DebugProbeInfo { vendor_id, identifier, serial_number, .. } = listed.info.clone();
         let serial = serial_number.filter(|serial| !serial.is_empty());
-        let suffix = serial.as_ref().map(|serial| format!(":{serial}")).unwrap_or_default();
-        UsbProbe { probe: format!("{vendor_id:04x}:{product_id:04x}{suffix}"), name: identifier, serial, listed }
+        let serial = serial.map(|text| as_st_shows(&text).filter(|_| vendor_id == ST_VENDOR_ID).unwrap_or(text));
+        UsbProbe { probe: full_name(&listed.info, serial.as_deref()), name: identifier, serial, listed }
     };
     listed.into_iter().map(describe).collect()
+}
+
+fn full_name(info: &DebugProbeInfo, serial: Option<&str>) -> String {
+    let suffix = serial.filter(|serial| !serial.is_empty()).map(|serial| format!(":{serial}")).unwrap_or_default();
+    format!("{:04x}:{:04x}{suffix}", info.vendor_id, info.product_id)
+}
+
+/// An old ST-Link's serial number is 12 bytes, each sent as a character. ST's tools and OpenOCD show those bytes in
+/// hex, where probe-rs shows the hex of the characters' UTF-8, or else the characters.
+fn as_st_shows(listed: &str) -> Option<String> {
+    let text = hex::decode(listed).map_or(Ok(listed.into()), String::from_utf8).ok()?;
+    let bytes: Vec<u8> = text.chars().map(|letter| u8::try_from(letter).ok()).collect::<Option<_>>()?;
+    (bytes.len() == 12 && !text.is_ascii()).then(|| hex::encode_upper(bytes))
 }
 
 /// The one probe that `wanted` names. It never guesses between several.
@@ -59,9 +76,23 @@ pub fn choose(probes: Vec<UsbProbe>, wanted: Option<&str>) -> Result<UsbProbe> {
 }
 
 impl UsbProbe {
+    /// Its name as probe-rs spells it, under which its lease and its files are kept.
+    pub(super) fn identity(&self) -> String {
+        full_name(&self.listed.info, self.listed.info.serial_number.as_deref())
+    }
+
+    /// The line of a udev rules file that lets the user at the desk, and the group `plugdev`, open this probe.
+    pub fn udev_rule(&self) -> String {
+        let DebugProbeInfo { vendor_id, product_id, .. } = self.listed.info;
+        format!(
+            "ATTRS{{idVendor}}==\"{vendor_id:04x}\", ATTRS{{idProduct}}==\"{product_id:04x}\", MODE=\"660\", \
+             GROUP=\"plugdev\", TAG+=\"uaccess\""
+        )
+    }
+
     fn is_called(&self, name: &str) -> bool {
-        let ids = self.probe.get(..9);
-        [Some(self.probe.as_str()), ids, self.serial.as_deref()]
+        let (ids, identity, listed) = (self.probe.get(..9), self.identity(), &self.listed.info.serial_number);
+        [Some(self.probe.as_str()), ids, self.serial.as_deref(), Some(identity.as_str()), listed.as_deref()]
             .into_iter()
             .flatten()
             .any(|own| own.eq_ignore_ascii_case(name))
@@ -75,11 +106,13 @@ impl UsbProbe {
     }
 
     fn open_error(&self, cause: &DebugProbeError) -> Error {
+        // probe-rs's drivers for CMSIS-DAP and the J-Link do not say why they cannot claim a probe.
+        let own = OpenError::of(cause).is_none().then(|| self.try_to_claim().err()).flatten();
+        let cause = own.as_ref().map_or(cause as &(dyn std::error::Error + 'static), |own| own);
         let text = innermost(cause);
         let failed = |why: &str| Error::new(ErrorCode::ProbeOpenFailed, format!("{} {why}: {text}", self.name));
         match OpenError::of(cause) {
-            Some(OpenError::OldFirmware) => failed("has old firmware")
-                .hint("Update it with ST's ST-LINK upgrade tool, which comes with STM32CubeProgrammer."),
+            Some(OpenError::OldFirmware) => failed("has old firmware").hint(UPGRADE_HINT),
             Some(OpenError::Busy) => {
                 Error::new(ErrorCode::DeviceBusy, format!("another program holds {}: {text}", self.name))
                     .hint("End the debug session in your IDE, or close STM32CubeProgrammer, OpenOCD or the GDB server.")
@@ -91,12 +124,24 @@ impl UsbProbe {
         }
     }
 
+    fn try_to_claim(&self) -> std::io::Result<()> {
+        const VENDOR_CLASS: u8 = 0xFF;
+        let info = &self.listed.info;
+        let is_it = |device: &nusb::DeviceInfo| {
+            (device.vendor_id(), device.product_id(), device.serial_number())
+                == (info.vendor_id, info.product_id, info.serial_number.as_deref())
+        };
+        let Some(device) = nusb::list_devices().wait().ok().and_then(|mut all| all.find(is_it)) else { return Ok(()) };
+        let own = device.interfaces().find(|interface| interface.class() == VENDOR_CLASS);
+        let Some(number) = own.map(|own| info.interface.unwrap_or(own.interface_number())) else { return Ok(()) };
+        device.open().wait()?.claim_interface(number).wait()?;
+        Ok(())
+    }
+
     fn no_permission(&self) -> Error {
-        let DebugProbeInfo { vendor_id, product_id, .. } = self.listed.info;
         Error::new(ErrorCode::ProbeOpenFailed, format!("no udev rule lets this user open {}", self.name)).hint(format!(
-            "Put this line in /etc/udev/rules.d/69-stm32-mcp.rules, run `sudo udevadm control --reload`, and plug the \
-             probe in again: ATTRS{{idVendor}}==\"{vendor_id:04x}\", ATTRS{{idProduct}}==\"{product_id:04x}\", \
-             MODE=\"660\", GROUP=\"plugdev\", TAG+=\"uaccess\""
+            "Put this line in {RULES_FILE}, run `sudo udevadm control --reload`, and plug the probe in again: {}",
+            self.udev_rule()
         ))
     }
 }

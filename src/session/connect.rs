@@ -21,8 +21,6 @@ use crate::run_control::{Reason, Stop};
 use crate::settings::Settings;
 use base::{Error, ErrorCode, Job, Result};
 
-const DEFAULT_FREQUENCY_KHZ: u32 = 4000;
-
 /// How to leave the core when a session ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Leave {
@@ -60,9 +58,9 @@ pub(super) fn open(id: &str, request: &ConnectRequest, settings: Arc<Settings>, 
     let chip = named.or(request.assumed_device.as_deref()).map(find).transpose()?;
     let probe = ProbeName::choose(request.probe.as_deref(), &settings)?;
     let claim = Claim::take(&probe, chip.as_ref().map(Chip::name), format!("session {id}"), &settings, job)?;
-    let frequency_khz = request.frequency_khz.or(settings.frequency_khz).unwrap_or(DEFAULT_FREQUENCY_KHZ);
-    if !(1..=200_000).contains(&frequency_khz) {
-        return Err(Error::invalid_argument(format!("{frequency_khz} kHz is not a clock that a probe can make")));
+    let frequency_khz = request.frequency_khz.or(settings.frequency_khz);
+    if let Some(khz) = frequency_khz.filter(|khz| !(1..=200_000).contains(khz)) {
+        return Err(Error::invalid_argument(format!("{khz} kHz is not a clock that a probe can make")));
     }
     let wiring = Wiring { interface: request.interface.unwrap_or(settings.interface), frequency_khz };
     let console = Console::shared(&claim.file("console")?)?.timed_by(claim.clock());

@@ -96,7 +96,7 @@ impl SessionHandle {
             id,
             chip: session.chip.clone(),
             is_chip_named,
-            frequency_khz: session.link().map(|link| link.wiring.frequency_khz),
+            frequency_khz: session.link().map(|link| link.wiring.frequency_khz.unwrap_or(link.claim.speed.khz())),
             simulated: session.is_simulated(),
             probe: probe.map(|claim| Held {
                 name: claim.name().to_string(),

@@ -122,6 +122,10 @@ impl Link {
 
     /// Closes the probe without another word to the chip.
     pub fn drop_connection(&mut self) {
+        // If the chip answers again at once, the clock was too fast. If not, attaching restores it.
+        if self.broken().is_some_and(|error| error.code == ErrorCode::TargetUnreachable) {
+            self.claim.speed.lower();
+        }
         (self.up, self.failure) = (None, None);
     }
 

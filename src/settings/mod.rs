@@ -70,7 +70,7 @@ pub struct SettingsArgs {
     /// [default: swd]
     #[arg(long, global = true, env = "STM32_MCP_INTERFACE", ignore_case = true)]
     pub interface: Option<Interface>,
-    /// The probe's clock [default: 4000]
+    /// The probe's clock [default: the fastest that works]
     #[arg(long, global = true, env = "STM32_MCP_FREQUENCY_KHZ", value_name = "KHZ")]
     pub frequency_khz: Option<u32>,
     /// Sessions that may be open at once [default: 16]
@@ -109,6 +109,9 @@ pub struct SettingsArgs {
     /// Let watchdogs and motor-control timers run while the core is halted
     #[arg(long, global = true, env = "STM32_MCP_NO_FREEZE", value_parser = BoolishValueParser::new())]
     pub no_freeze: bool,
+    /// Do not keep the debug clocks on in Sleep, Stop and Standby
+    #[arg(long, global = true, env = "STM32_MCP_NO_SLEEP_DEBUG", value_parser = BoolishValueParser::new())]
+    pub no_sleep_debug: bool,
     /// Extra probe-rs target file (YAML); repeat for more
     #[arg(long, global = true, env = "STM32_MCP_TARGET_FILE", value_name = "FILE")]
     pub target_file: Vec<PathBuf>,
@@ -174,6 +177,7 @@ pub struct Settings {
     pub uart: Option<String>,
     pub baud: u32,
     pub swo_clock_hz: Option<u32>,
+    pub no_sleep_debug: bool,
     pub no_freeze: bool,
     pub target_files: Vec<PathBuf>,
     pub savings: Savings,
@@ -246,6 +250,7 @@ impl SettingsArgs {
             baud: self.baud.unwrap_or(DEFAULT_BAUD),
             swo_clock_hz: self.swo_clock_hz,
             no_freeze: self.no_freeze,
+            no_sleep_debug: self.no_sleep_debug,
             savings: if self.conservative { Savings::None } else { Savings::All },
             tool_paths: self.tool_paths,
         })

@@ -19,6 +19,12 @@ pub fn image(name: &str) -> PathBuf {
     repository(&format!("hil/firmware/images/{name}.elf"))
 }
 
+/// A raw image: a vector table, an endless loop and `kib` in all of bytes that do not compress.
+pub fn endless_image(kib: usize) -> Vec<u8> {
+    let noise = (3..kib as u32 * 256).map(|index| index.wrapping_mul(0x9E37_79B9).rotate_left(index % 32));
+    [0x2000_1000, 0x0800_0009, 0xE7FE_E7FE].into_iter().chain(noise).flat_map(u32::to_le_bytes).collect()
+}
+
 /// The number of the one line of a file under `hil/firmware/` that contains `marker`.
 pub fn line_of(file: &str, marker: &str) -> u64 {
     let source = std::fs::read_to_string(repository("hil/firmware").join(file)).unwrap();

@@ -24,13 +24,15 @@ pub enum ReadProtection {
     Level2,
 }
 
-/// What the debugger meets while the core sleeps with DBG_SLEEP clear.
+/// What the debugger meets while the core sleeps. Except for the last, DBG_SLEEP makes them normal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SleepAnswer {
     #[default]
     Normal,
     Wait,
     Zeros,
+    /// Zeros even with DBG_SLEEP set, unless the clock of a DMA controller keeps the bus going.
+    ZerosWithoutDma,
 }
 
 /// How the link between host and chip misbehaves. Packets and accesses are counted from one.
@@ -122,6 +124,7 @@ const SWITCHES: &[Switch] = &[
     ("no-hse", |options| options.hse_hz = Some(0)),
     ("sleep-wait", |options| options.sleep_answer = SleepAnswer::Wait),
     ("sleep-zeros", |options| options.sleep_answer = SleepAnswer::Zeros),
+    ("sleep-stops-bus", |options| options.sleep_answer = SleepAnswer::ZerosWithoutDma),
     ("wrap-1k", |options| options.wrap_at_1k = true),
     ("no-nrst", |options| options.no_nrst = true),
     ("flaky-reset", |options| options.flaky_reset = true),

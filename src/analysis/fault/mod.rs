@@ -15,6 +15,7 @@ mod pointer;
 mod quiet;
 mod report;
 mod running;
+mod sleep;
 mod status;
 mod stops;
 
@@ -93,7 +94,7 @@ fn explain_fault(case: &mut Case, whole: &Stack) -> Result<Finding> {
         return Ok(Finding::new(Cause::Unknown, what)
             .hint("Stay attached and run it again: the fault is then caught before its handler runs."));
     };
-    let finding = instruction::explain(case, &frame)?;
+    let finding = instruction::explain(case, &frame).and_then(|finding| sleep::doubt(case, finding))?;
     // Panic handlers and `abort` often end by faulting on purpose.
     if matches!(finding.cause, Some(Cause::Trap | Cause::BreakpointInstruction))
         && let Some(stop) = stops::explain(case)?

@@ -94,10 +94,13 @@ pub mod demcr {
     pub const CATCH_RESET: u32 = 1 << 0;
     /// The vector catch bits of all faults. ARMv6-M has only VC_HARDERR.
     pub const CATCH_FAULTS: u32 = 0x7F0;
+    /// VC_SFERR, which is reserved before ARMv8-M.
+    pub const CATCH_SECURE_FAULT: u32 = 1 << 11;
     pub const TRCENA: u32 = 1 << 24;
 }
 
 pub mod dfsr {
+    pub const HALTED: u32 = 1 << 0;
     pub const BKPT: u32 = 1 << 1;
     pub const DWTTRAP: u32 = 1 << 2;
     pub const VCATCH: u32 = 1 << 3;

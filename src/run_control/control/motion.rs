@@ -112,6 +112,9 @@ impl Control<'_> {
         if self.run.shown() == State::NotStarted {
             return self.follow_start();
         }
+        if let Some(notice) = self.target.core.take_notice() {
+            self.consoles.log.warn(&notice);
+        }
         if self.target.core.take_reset() {
             self.after_unexpected_reset()?;
             if self.is_found_unstarted()? {

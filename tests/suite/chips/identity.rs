@@ -20,6 +20,10 @@ fn a_chip_is_detected_from_its_registers() {
         ([(CPUID, M0_PLUS), (0x4001_5800, 0x2000_6460), (0x1FFF_75E0, 0x80)], "STM32G071xB"),
         ([(CPUID, 0x411F_C271), (0x5C00_1000, 0x2003_6450), (0x1FF1_E880, 0x800)], "STM32H743xI"),
         ([(CPUID, 0x410F_D214), (0x4402_4000, 0x1007_6484), (0x08FF_F80C, 0x800)], "STM32H563xI"),
+        // These share a die and a flash size with a part that has less RAM.
+        ([(CPUID, M4), (0xE004_2000, 0x2001_6495), (0x1FFF_75E0, 0x400)], "STM32WB55xG"),
+        ([(CPUID, M4), (0xE004_2000, 0x2001_6495), (0x1FFF_75E0, 0x200)], "STM32WB55xE"),
+        ([(CPUID, M0_PLUS), (0x4001_5800, 0x1000_644D), (0x1FFF_75A0, 0x100)], "STM32C091xC"),
     ] {
         let identity = Identity::read(&mut memory(&words), None).unwrap();
         let found = identity.chip(&Sources::default()).unwrap();

@@ -162,6 +162,7 @@ fn debug_bits_are_those_of_the_manuals() {
         [(LowPower, 0x5C00_1004, 7), (Watchdogs, 0x5C00_1034, 0x40), (Watchdogs, 0x5C00_1054, 1 << 18)]
     );
     assert_eq!(bits("H745ZI-cm4")[0], (LowPower, 0x5C00_1004, 0x38));
+    assert_eq!(bits("H7S3L8").last(), Some(&(Purpose::TraceClock, 0x5C00_1004, 0x0030_0000)));
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn probe_rs_finds_the_same_channels_and_reads_the_same_bytes() {
     drop(debugger);
 
     let claim = Claim::take(&ProbeName::Sim(PROBE.into()), None, "probe-rs".into(), &settings, &job).unwrap();
-    let (probe, _) = claim.open(Wiring { interface: Interface::Swd, frequency_khz: 4000 }).unwrap();
+    let (probe, _) = claim.open(Wiring { interface: Interface::Swd, frequency_khz: None }).unwrap();
     let mut session = probe.attach("STM32F401RETx", Default::default()).unwrap();
     let mut core = session.core(0).unwrap();
     let mut rtt = Rtt::attach(&mut core).unwrap();

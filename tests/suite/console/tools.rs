@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::served::Served;
+use crate::support::usb::UsbBoard;
 use crate::support::{Client, image};
 
 const LONG: u64 = 40_000;
@@ -46,7 +47,9 @@ fn every_source_arrives_in_one_console() {
     let boot = client.call("console_read", json!({"cursor": 0}));
     let mut lines: Vec<&str> = boot["text"].as_str().unwrap().lines().collect();
     lines.sort_unstable();
-    assert_eq!(lines, ["--- flashed ---", "[rtt:0] shell ready", "[uart:2] uart ready"]);
+    // A probe's serial port does not know which UART it is wired to.
+    let uart = if UsbBoard::is_wanted() { "[uart] uart ready" } else { "[uart:2] uart ready" };
+    assert_eq!(lines, ["--- flashed ---", "[rtt:0] shell ready", uart]);
 
     for (line, source, text) in
         [("echo grüß", "rtt:0", "grüß\n"), ("itm by wire", "swo", "by wire\n"), ("semihost hi", "semihosting", "hi\n")]

@@ -59,6 +59,55 @@ fn the_zeros_that_a_sleeping_chip_reads_as_are_never_reported() {
 }
 
 #[test]
+fn a_bus_that_stops_in_sleep_gives_true_values_and_is_not_taken_for_protection() {
+    const RAM: u32 = 0x2000_0100;
+    let program = storing(&[(RAM, 0x1234_5678)], WFI_FOR_EVER);
+    for device in [F401, "STM32F103RB", "STM32G071RB", "STM32G431RB"] {
+        let asleep = || {
+            let rig = running(device, "sleep-stops-bus", &program);
+            assert_eq!(rig.call("debug_connect", json!({"halt_on_connect": false}))["state"], "sleeping", "{device}");
+            rig
+        };
+        let rig = asleep();
+        assert_eq!(rig.call("memory_read", json!({"address": RAM, "length": 4}))["bytes_hex"], "78563412", "{device}");
+        assert_eq!(rig.call("debug_session_status", json!({}))["state"], "sleeping");
+        assert!(rig.call("console_read", json!({"cursor": 0})).to_string().contains("reads as zeros"), "{device}");
+
+        let rig = asleep();
+        rig.call("memory_write", json!({"address": RAM, "bytes_hex": "01020304"}));
+        assert_eq!(rig.board.read_memory(RAM, 4).unwrap(), [1, 2, 3, 4], "{device}");
+
+        let run = json!({"file": image("counter-any"), "device": device, "until": "count 3\n", "confirm": true});
+        let ran = asleep().call("firmware_run", run);
+        assert_eq!(ran["outcome"], "matched", "{device}: {ran}");
+    }
+    let rig = Rig::new(F401, "sleep-stops-bus", |settings| settings.policy.no_halt = true);
+    rig.board.load_flash(FLASH, &program).unwrap();
+    rig.board.run_for(Duration::from_millis(5));
+    rig.call("debug_connect", json!({"device": F401, "halt_on_connect": false}));
+    assert!(rig.refused("memory_read", json!({"address": FLASH}), "MEMORY_UNREADABLE").contains("asleep"));
+    assert_eq!(rig.board.counters().halts, 0);
+}
+
+#[test]
+fn a_fault_just_after_waking_may_be_the_debuggers_doing() {
+    const DBGMCU_CR: u32 = 0xE004_2004;
+    // sev; wfe; udf; nop; and a loop for every handler.
+    let mut program = [[0x2000_1000, FLASH + 0x41].as_slice(), &[FLASH + 0x49; 14]].concat();
+    program.extend([0xBF20_BF40, 0xBF00_DE00, 0xBF00_E7FE]);
+    let program: Vec<u8> = program.into_iter().flat_map(u32::to_le_bytes).collect();
+    for no_sleep_debug in [false, true] {
+        let rig = Rig::new(F401, "lock-step", |settings| settings.no_sleep_debug = no_sleep_debug);
+        rig.program(FLASH, &program, Job::default()).unwrap();
+        rig.call("debug_connect", json!({}));
+        rig.call("debug_run", json!({"wait_for_stop_ms": 60000}));
+        assert_eq!(rig.board.view(|view| view.word(DBGMCU_CR)), Some(if no_sleep_debug { 0 } else { 7 }));
+        let diagnosis = rig.call("fault_diagnose", json!({}));
+        assert_eq!(diagnosis["hints"].to_string().contains("debugger may be"), !no_sleep_debug, "{diagnosis}");
+    }
+}
+
+#[test]
 fn firmware_that_takes_the_debug_pins_is_flashed_and_then_named() {
     // Clock GPIOA, and make all of its pins inputs.
     let (rig, program) = (Rig::new(F401, "", |_| {}), storing(&[(0x4002_3830, 1), (0x4002_0000, 0)], SPIN));

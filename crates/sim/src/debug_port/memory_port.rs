@@ -63,6 +63,11 @@ impl Machine {
         Ok(0)
     }
 
+    fn has_dma_clock(&self) -> bool {
+        let clocks = &self.state.soc.wires.clocks;
+        self.chip.dma_controllers.iter().any(|controller| clocks.is_open(self.chip.slot(controller.id).gate))
+    }
+
     fn transfer_and_advance(&mut self, value: Option<u32>) -> Result<u32, Refusal> {
         let MemoryPort { control, address } = self.state.debug_port.memory_port;
         let size = [Size::Byte, Size::Half, Size::Word][(control & 3) as usize];
@@ -80,11 +85,13 @@ impl Machine {
 
     fn transfer(&mut self, address: u32, size: Size, value: Option<u32>) -> Result<u32, Refusal> {
         let options = self.options();
-        if self.state.cpu.state() == State::Sleeping && !self.state.soc.wires.debug.in_sleep {
+        if self.state.cpu.state() == State::Sleeping {
+            let is_clocked = self.state.soc.wires.debug.in_sleep;
             match options.sleep_answer {
-                SleepAnswer::Wait => return Err(Refusal::Wait),
-                SleepAnswer::Zeros if address < PRIVATE_BUS => return Ok(0),
-                SleepAnswer::Zeros | SleepAnswer::Normal => {}
+                SleepAnswer::Wait if !is_clocked => return Err(Refusal::Wait),
+                SleepAnswer::Zeros if !is_clocked && address < PRIVATE_BUS => return Ok(0),
+                SleepAnswer::ZerosWithoutDma if !self.has_dma_clock() && address < PRIVATE_BUS => return Ok(0),
+                _ => {}
             }
         }
         let is_protected = self.state.soc.wires.option_bytes.read_protection != ReadProtection::Off;

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 
 use super::namespace::Folders;
 use crate::Probe;
-use crate::descriptors::RELEASE;
+use crate::descriptors::{self, RELEASE};
 
 /// `terminal` is the path of the pseudo-terminal that stands for the probe's COM port.
 pub fn add(folders: &Folders, address: u64, probe: &Probe, terminal: Option<&str>) -> io::Result<()> {
@@ -17,6 +17,7 @@ pub fn add(folders: &Folders, address: u64, probe: &Probe, terminal: Option<&str
     let interface = draft.join(format!("{name}:1.0"));
     fs::create_dir_all(&interface)?;
     let attributes = [
+        (&draft, "uevent", format!("DEVTYPE=usb_device\nDEVNAME=bus/usb/001/{address:03}")),
         (&draft, "busnum", "1".into()),
         (&draft, "devnum", address.to_string()),
         (&draft, "devpath", address.to_string()),
@@ -41,6 +42,8 @@ pub fn add(folders: &Folders, address: u64, probe: &Probe, terminal: Option<&str
     for (folder, attribute, value) in attributes {
         fs::write(folder.join(attribute), value + "\n")?;
     }
+    fs::write(draft.join("descriptors"), [descriptors::device(model), descriptors::configuration(model)].concat())?;
+    symlink("/sys/bus/usb", draft.join("subsystem"))?;
     if let Some(terminal) = terminal {
         let (port, interface) = (format!("ttyACM{address}"), format!("{name}:1.2"));
         fs::create_dir(draft.join(&interface))?;

@@ -12,6 +12,7 @@ use super::Bus;
 use super::fuse::Errno;
 use crate::{Probe, number, word};
 
+const GET_DRIVER: u8 = 8;
 const SUBMIT: u8 = 10;
 const DISCARD: u8 = 11;
 const REAP: u8 = 13;
@@ -58,6 +59,7 @@ impl Bus {
         let device = self.devices.get_mut(&address).ok_or(libc::ENODEV)?;
         match request {
             CLAIM | DISCONNECT_AND_CLAIM if *device.holder.get_or_insert(handle) != handle => return Err(libc::EBUSY),
+            GET_DRIVER => return Err(libc::ENODATA),
             RELEASE => _ = device.holder.take_if(|holder| *holder == handle),
             DISCARD => {
                 let index = opened.waiting.iter().position(|transfer| transfer.urb == argument).ok_or(libc::EINVAL)?;
