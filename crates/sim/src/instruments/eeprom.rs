@@ -1,4 +1,5 @@
-//! The 24C family of I2C EEPROMs, with their page wrap and their silence during a write.
+//! The 24C family of I2C EEPROMs, with their page wrap and their silence during a write, and a plain file of
+//! registers, which is one without that silence.
 
 use std::sync::Arc;
 
@@ -35,13 +36,19 @@ pub struct Eeprom {
     upper: usize,
     /// What a stop would write.
     latched: Vec<(usize, u8)>,
+    write_time: Time,
     busy_until: Time,
 }
 
 impl Eeprom {
     pub fn new(size: usize, page: usize, address: u8) -> Eeprom {
         let cells = Arc::new(vec![0xFF; size]);
-        Eeprom { address, cells, page, pointer: 0, upper: 0, latched: Vec::new(), busy_until: Time::ZERO }
+        let (write_time, busy_until) = (WRITE_TIME, Time::ZERO);
+        Eeprom { address, cells, page, pointer: 0, upper: 0, latched: Vec::new(), write_time, busy_until }
+    }
+
+    pub fn of_registers(values: [u8; 256], address: u8) -> Eeprom {
+        Eeprom { cells: Arc::new(values.into()), write_time: Time::ZERO, ..Eeprom::new(0, values.len(), address) }
     }
 
     fn has_short_addresses(&self) -> bool {
@@ -77,7 +84,7 @@ impl Target for Eeprom {
     fn stop(&mut self, now: Time) {
         for (cell, byte) in self.latched.drain(..) {
             Arc::make_mut(&mut self.cells)[cell] = byte;
-            self.busy_until = now + WRITE_TIME;
+            self.busy_until = now + self.write_time;
         }
     }
 }

@@ -11,6 +11,8 @@ use crate::pins::{PinSetting, Pins, Pull};
 
 /// The addresses that the I2C specification leaves to devices.
 const ADDRESSES: std::ops::RangeInclusive<u8> = 0x08..=0x77;
+/// Stands in for any device, such as a display, that firmware mostly writes to.
+const GENERIC: &str = "registers";
 const MOST_PARTS: usize = 32;
 
 fn refusal(part: &Part, cause: impl std::fmt::Display, hint: impl Into<String>) -> Error {
@@ -34,6 +36,19 @@ fn values_of(part: &Part, model: &Model) -> Result<Vec<f64>> {
     Ok(values)
 }
 
+/// A generic part's registers, which its keys name as in `0x75 = 0x68`.
+fn registers_of(part: &Part) -> Result<[u8; 256]> {
+    let mut registers = [0; 256];
+    for (key, &value) in &part.readings {
+        let register = key.strip_prefix("0x").and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        let register = register.filter(|_| f64::from(value as u8) == value).ok_or_else(|| {
+            refusal(part, format!("cannot have {key} = {value}"), "Give a register and a byte, as in 0x75 = 0x68.")
+        })?;
+        registers[usize::from(register)] = value as u8;
+    }
+    Ok(registers)
+}
+
 impl Bench {
     /// Fits a part with its pull-ups. A sensor that is already there only gets the new readings.
     pub(crate) fn attach(&mut self, part: &Part, pins: &mut Pins) -> Result<()> {
@@ -41,9 +56,13 @@ impl Bench {
         let kind = part.kind.trim().to_ascii_lowercase();
         let model = MODELS.iter().find(|model| model.name == kind);
         let memory = eeprom::KINDS.iter().find(|row| row.0 == kind);
-        if model.is_none() && memory.is_none() {
-            let known: Vec<_> = MODELS.iter().map(|model| model.name).chain(eeprom::KINDS.map(|row| row.0)).collect();
+        if model.is_none() && memory.is_none() && kind != GENERIC {
+            let known: Vec<_> =
+                MODELS.iter().map(|model| model.name).chain(eeprom::KINDS.map(|row| row.0)).chain([GENERIC]).collect();
             return Err(refusal(part, "is unknown", format!("The parts are {}.", known.join(", "))));
+        }
+        if kind == GENERIC && part.address.is_none() {
+            return Err(refusal(part, "has no usual address", "Give its 7-bit `address`."));
         }
         let address = part.address.unwrap_or(model.map_or(eeprom::ADDRESS, |model| model.address));
         if !ADDRESSES.contains(&address) {
@@ -79,6 +98,10 @@ impl Bench {
             }
             pull_up(pins);
             self.eeproms.push(OnI2c::new(Eeprom::new(size, page, address), sda, scl, pins));
+        } else {
+            let registers = Eeprom::of_registers(registers_of(part)?, address);
+            pull_up(pins);
+            self.eeproms.push(OnI2c::new(registers, sda, scl, pins));
         }
         self.listen(pins);
         Ok(())

@@ -15,8 +15,8 @@ fn start(at: u32, control: u32, count: u32, peripheral: u32, memory: u32) -> [(u
 #[test]
 fn the_classic_i2c_refuses_the_last_byte_of_a_transfer() {
     let (rig, i2c, stream) = (Rig::new(F4), 0x4000_5400, F4_DMA1 + 0x10);
-    let (kind, readings) = ("24c02".into(), Default::default());
-    let parts = vec![stm32_mcp_sim::Part { kind, scl: pin("PB6"), sda: pin("PB7"), address: None, readings }];
+    let (kind, readings) = ("registers".into(), [("0x01".into(), 104.0), ("0x03".into(), 1.0)].into());
+    let parts = vec![stm32_mcp_sim::Part { kind, scl: pin("PB6"), sda: pin("PB7"), address: Some(0x50), readings }];
     rig.board.add_to_circuit(&stm32_mcp_sim::Circuit { parts, ..Default::default() }).unwrap();
     rig.write_all(&[(0x4002_3830, 1 << 21 | 2), (0x4002_3840, 1 << 21), (RAM, 0)]);
     rig.alternate(rig.map.gpioa, &["PB6", "PB7"], 4);
@@ -24,7 +24,7 @@ fn the_classic_i2c_refuses_the_last_byte_of_a_transfer() {
     rig.write_all(&[(i2c + 4, 0x1810), (i2c + 0x1C, 80), (i2c, 1), (i2c, 0x501)]);
     assert_eq!((rig.read(i2c + 0x14), rig.write(i2c + 0x10, 0xA1)), (1, ()));
     assert_eq!([rig.read(i2c + 0x14), rig.read(i2c + 0x18)], [2, 3]);
-    assert_eq!([rig.read(RAM), rig.read(i2c + 0x14)], [0xFF_FFFF, 0], "no fourth byte comes");
+    assert_eq!([rig.read(RAM), rig.read(i2c + 0x14)], [0x6800, 0], "no fourth byte comes");
     rig.write(i2c, 0x601);
     assert_eq!((rig.read(i2c + 0x18), rig.board.observations().unmodelled), (0, vec![]));
 }
