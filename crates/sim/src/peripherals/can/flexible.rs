@@ -46,6 +46,7 @@ const TXBTIE: u32 = 0xE0;
 const TXBCIE: u32 = 0xE4;
 const TXEFC: u32 = 0xF0;
 const CKDIV: u32 = 0x100;
+const TTOCF: u32 = 0x108;
 
 const INIT: Field = Field::bit(CCCR, 0);
 const CCE: Field = Field::bit(CCCR, 1);
@@ -383,7 +384,7 @@ impl Behaviour for Fdcan {
             _ if PROTECTED.contains(&offset) && !self.registers.is_set(CCE) => {}
             TXBC if is_small => self.registers.set_field(TFQM, is_set(data.value, 24)),
             CKDIV if is_small => cx.wires.buses.can_divider = data.value & 0xF,
-            CKDIV..0x200 => cx.report_unmodelled("time-triggered operation"),
+            TTOCF if data.value & 3 != 0 => cx.report_unmodelled("time-triggered operation"),
             _ if let Some(fifo) = FIFOS.iter().position(|row| row.0 + 8 == offset) => {
                 let (Fifo { get, level }, capacity) = (self.fifos[fifo], self.capacity(fifo).max(1));
                 let taken = ((data.value & 0x3F) + capacity - get % capacity) % capacity + 1;

@@ -52,6 +52,16 @@ fn polling_a_missing_model_is_told_from_using_it_and_from_giving_up() {
 }
 
 #[test]
+fn switching_off_what_has_no_model_is_not_reported() {
+    let (fmc, time_triggers) = (0x5200_4000, 0x4000_A108);
+    let run = |on: u32| {
+        let writes = [(0x5802_44EC, 1 << 8), (fmc, 0x30D2 | on), (time_triggers, 0x1_0000 | on)];
+        gaps(&after("STM32H743ZI", "", &writes, RAM, 0)).len()
+    };
+    assert_eq!([run(0), run(1)], [0, 2]);
+}
+
+#[test]
 fn every_left_out_mode_that_can_be_waited_on_is_named() {
     let (apb1, apb2) = ((F4_RCC + 0x40, !0), (F4_RCC + 0x44, !0));
     for (write, name) in [
