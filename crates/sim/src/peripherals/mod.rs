@@ -16,7 +16,6 @@ pub mod dma;
 pub mod exti;
 pub mod flash;
 pub mod fmac;
-pub mod fmc;
 pub mod gpio;
 pub mod hsem;
 pub mod i2c;
@@ -64,7 +63,6 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     hsem::fit,
     ipcc::fit,
     // The memories.
-    fmc::fit,
     flash::fit,
     // Clocks, power and their like.
     power::fit,
@@ -163,7 +161,6 @@ peripherals! {
     exti::Exti,
     flash::Flash,
     fmac::Fmac,
-    fmc::Fmc,
     gpio::Gpio,
     hsem::Hsem,
     ipcc::Ipcc,

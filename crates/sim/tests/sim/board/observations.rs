@@ -52,13 +52,13 @@ fn polling_a_missing_model_is_told_from_using_it_and_from_giving_up() {
 }
 
 #[test]
-fn switching_off_what_has_no_model_is_not_reported() {
-    let (fmc, time_triggers) = (0x5200_4000, 0x4000_A108);
+fn switching_time_triggered_can_off_is_not_reported() {
+    let time_triggers = 0x4000_A108;
     let run = |on: u32| {
-        let writes = [(0x5802_44EC, 1 << 8), (fmc, 0x30D2 | on), (time_triggers, 0x1_0000 | on)];
+        let writes = [(0x5802_44EC, 1 << 8), (time_triggers, 0x1_0000 | on)];
         gaps(&after("STM32H743ZI", "", &writes, RAM, 0)).len()
     };
-    assert_eq!([run(0), run(1)], [0, 2]);
+    assert_eq!([run(0), run(1)], [0, 1]);
 }
 
 #[test]
