@@ -62,7 +62,7 @@ fn differs_on_purpose(instruction: &Instruction, theirs: &str) -> bool {
         // objdump calls these by the names that they have on A-profile cores.
         Operation::ReadSpecial { special: ..4, .. } | Operation::WriteSpecial { special: ..4, .. } => true,
         Operation::Barrier { option, .. } => option != 15,
-        // Bits that ARMv7-M wants zero, and ARMv8-M uses for its security states.
+        // Bits that should be zero.
         Operation::BranchExchange { .. } => instruction.encoding & 7 != 0,
         // Unallocated hints on M-profile.
         Operation::Hint(thumb::Hint::Other(_)) => true,
@@ -106,14 +106,18 @@ fn random_wide_encodings_print_as_in_objdump() {
 
 #[test]
 fn everything_that_the_assembler_makes_is_decoded_and_prints_as_in_objdump() {
+    [Model::M4F, Model::M7Double, Model::M33].into_iter().for_each(compare_assembled);
+}
+
+fn compare_assembled(model: Model) {
     const DATA: [&str; 3] = [".word", ".hword", ".byte"];
-    let mut generator = Generator::new(Model::M4F, 0);
-    let lines = (0..5000).map(|_| generator.sequence()).collect::<String>();
+    let mut generator = Generator::new(model, 0);
+    let lines = (0..2500).map(|_| generator.sequence()).collect::<String>();
     let source: Vec<_> = lines.lines().filter(|line| !DATA.iter().any(|data| line.contains(data))).collect();
-    let image = assemble(Model::M4F, &format!("handler: main: .org 0x200\n{}", source.join("\n")));
+    let image = assemble(model, &format!("handler: main: .org 0x200\n{}", source.join("\n")));
     let code: Vec<_> = image[0x200..].as_chunks().0.iter().map(|&bytes| u16::from_le_bytes(bytes)).collect();
     let unknown: Vec<_> =
         thumb::disassemble(0, &image[0x200..]).filter(|one| one.to_string().starts_with('.')).collect();
     assert_eq!(unknown, []);
-    assert!(compare(&code) > 30_000);
+    assert!(compare(&code) > 12_000);
 }

@@ -1,4 +1,5 @@
-//! The faults and interrupts of `exceptions.txt` leave the same status registers and stack frames as on QEMU.
+//! The faults and interrupts of `exceptions.txt` and `security.txt` leave the same status registers and stack frames
+//! as on QEMU.
 
 use sim::cpu::Model;
 
@@ -14,19 +15,24 @@ fn summary(outcome: &Outcome, report_words: usize) -> String {
     format!("{} | {:#x}", taken.join(" "), outcome.words.get(1).unwrap_or(&0))
 }
 
-fn compare(model: Model, core: &str, register_words: usize) {
+/// The code around each scenario, and the scenarios.
+const EXCEPTIONS: [&str; 2] = [include_str!("exceptions.s"), include_str!("exceptions.txt")];
+const SECURITY: [&str; 2] = [include_str!("security.s"), include_str!("security.txt")];
+
+fn compare([frame, scenarios]: [&str; 2], model: Model, core: &str, register_words: usize) {
     let report_words = register_words + STACK_WORDS;
     let (mut failures, mut count) = (Vec::new(), 0);
-    for scenario in include_str!("exceptions.txt").split("\n\n").skip(1) {
+    for scenario in scenarios.split("\n\n").skip(1) {
         let (heading, code) = scenario.split_once('\n').unwrap();
         let [name, cores, taken, cfsr] = heading.split(" | ").collect::<Vec<_>>()[..] else { panic!("{heading}") };
         if !cores.contains(core) {
             continue;
         }
-        let ending = if code.contains("then:") { "" } else { "then:" };
-        let image = assemble(model, &format!("{}{code}\n{ending} bl exit", include_str!("exceptions.s")));
+        let has_own_ending = code.split_whitespace().any(|word| word == "then:");
+        let ending = if has_own_ending { "" } else { "then:" };
+        let image = assemble(model, &format!("{frame}{code}\n.text 0\n{ending} bl exit"));
         let (ours, theirs) = (on_our_core(model, &image), on_qemu(model, &image));
-        let expected = format!("{taken} | {}", if model == Model::M0Plus || cfsr == "0" { "0x0" } else { cfsr });
+        let expected = format!("{taken} | {}", if model.is_v6m() || cfsr == "0" { "0x0" } else { cfsr });
         let (seen, seen_by_qemu) = (summary(&ours, report_words), summary(&theirs, report_words));
         if ours != theirs || seen != expected {
             let words = ours.words.iter().zip(&theirs.words).enumerate().filter(|(_, (ours, theirs))| ours != theirs);
@@ -40,16 +46,31 @@ fn compare(model: Model, core: &str, register_words: usize) {
 }
 
 #[test]
+fn exceptions_match_qemu_on_m7() {
+    compare(EXCEPTIONS, Model::M7Double, "7", 20);
+}
+
+#[test]
+fn exceptions_match_qemu_on_m33() {
+    compare(EXCEPTIONS, Model::M33, "8", 20);
+}
+
+#[test]
+fn trustzone_matches_qemu() {
+    compare(SECURITY, Model::M33, "8", 32);
+}
+
+#[test]
 fn exceptions_match_qemu_on_m4f() {
-    compare(Model::M4F, "4", 20);
+    compare(EXCEPTIONS, Model::M4F, "4", 20);
 }
 
 #[test]
 fn exceptions_match_qemu_on_m3() {
-    compare(Model::M3, "3", 18);
+    compare(EXCEPTIONS, Model::M3, "3", 18);
 }
 
 #[test]
 fn exceptions_match_qemu_on_m0() {
-    compare(Model::M0Plus, "0", 11);
+    compare(EXCEPTIONS, Model::M0, "0", 11);
 }

@@ -40,7 +40,16 @@
     special CONTROL, \control
 .endm
 
-@ Region 0 opens the first gigabyte to all, and region 1 is given.
+@ An ARMv8-M region, and the MPU on. Its rights are the AP and XN bits.
+.macro region number, first, last, rights, control=5
+    poke SCB + 0xC0, 0x44
+    poke SCB + 0x98, \number
+    poke SCB + 0x9C, \first + \rights
+    poke SCB + 0xA0, (\last & ~31) + 1
+    poke SCB + 0x94, \control
+.endm
+
+@ On ARMv7-M, region 0 opens the first gigabyte to all, and region 1 is given.
 .macro protect base, attributes, control=5
     poke SCB + 0x9C, 0x10
     poke SCB + 0xA0, 0x0303003B
@@ -107,8 +116,8 @@ handler:
     mrs r4, FAULTMASK
     stm r0!, {r1-r4}
 .endif
-.if CORE == 4
-    keep FPCCR, 0xC000017B
+.if CORE >= 4
+    keep FPCCR, 0xC000017B | (CORE / 8) * 0x3C000684
     keep FPCCR + 4
 .endif
     mov r1, r8

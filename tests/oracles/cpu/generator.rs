@@ -1,7 +1,7 @@
 //! Random assembly from the lines in `templates/`.
 //!
 //! There `<x|y>` is a choice, `<1..8*4>` a number times a factor, and `?` a place for a condition. `<r>` is any register,
-//! `<l>` a low one and `<f>` a floating-point one. `<A>` to `<D>` differ from each other and stay the same through a
+//! `<l>` a low one, `<f>` a single and `<g>` a double. `<A>` to `<D>` differ from each other and stay the same through a
 //! line, as do the low `<a>` to `<d>`.
 
 use sim::Dice;
@@ -19,10 +19,16 @@ impl Generator {
     pub fn new(model: Model, seed: u64) -> Generator {
         let (v6m, v7m) = (include_str!("templates/v6m.txt"), include_str!("templates/v7m.txt"));
         let (dsp, float) = (include_str!("templates/dsp.txt"), include_str!("templates/float.txt"));
+        let (fpv5, double) = (include_str!("templates/fpv5.txt"), include_str!("templates/double.txt"));
+        let v8m = include_str!("templates/v8m.txt");
         let files = match model {
-            Model::M0Plus => &[v6m][..],
+            Model::M0 | Model::M0Plus => &[v6m][..],
             Model::M3 => &[v6m, v7m, v7m],
-            _ => &[v6m, v7m, dsp, dsp, dsp, float, float, float],
+            Model::M4 => &[v6m, v7m, dsp],
+            Model::M4F => &[v6m, v7m, dsp, dsp, dsp, float, float, float],
+            Model::M7Single => &[v6m, v7m, dsp, float, fpv5],
+            Model::M7Double => &[v7m, dsp, float, fpv5, fpv5, double, double, double, double, double],
+            Model::M33 => &[v6m, v7m, dsp, float, fpv5, fpv5, v8m, v8m],
         };
         let templates = files.iter().flat_map(|file| file.lines()).collect();
         Generator { dice: Dice(seed), templates, named: Default::default() }
@@ -69,6 +75,25 @@ impl Generator {
         dice.below(2) << 31 | exponent << 23 | fraction & 0x7F_FFFF
     }
 
+    /// Like [`Generator::float`], as the two words of a double.
+    pub fn double(&mut self) -> [u32; 2] {
+        let dice = &mut self.dice;
+        let edges =
+            [0, 0, 1, 2, 511, 512, 873, 874, 896, 897, 998, 1009, 1038, 1054, 1055, 1150, 1535, 2046, 2047, 2047];
+        let exponent = match dice.below(4) {
+            0 => dice.pick(&edges),
+            1 => 960 + dice.below(128),
+            _ => 1016 + dice.below(16),
+        };
+        let random = u64::from(dice.word()) << 32 | u64::from(dice.word());
+        let fraction = match dice.below(4) {
+            0 => dice.pick(&[0, 0, 0, 1, 1 << 51, u64::MAX, u64::MAX << 28]),
+            1 => random << dice.below(52),
+            _ => random,
+        };
+        [fraction as u32, dice.below(2) << 31 | exponent << 20 | (fraction >> 32) as u32 & 0xF_FFFF]
+    }
+
     fn distinct_registers(&mut self, among: u32) -> Vec<u32> {
         let mut free: Vec<u32> = (0..among).collect();
         (0..4).map(|_| free.swap_remove(self.dice.below(free.len() as u32) as usize)).collect()
@@ -99,6 +124,7 @@ impl Generator {
             "r" => format!("r{}", dice.below(13)),
             "l" => format!("r{}", dice.below(8)),
             "f" => format!("s{}", dice.below(8)),
+            "g" => format!("d{}", dice.below(4)),
             "a" | "b" | "c" | "d" => format!("r{}", self.named[0][usize::from(name.as_bytes()[0] - b'a')]),
             "A" | "B" | "C" | "D" => format!("r{}", self.named[1][usize::from(name.as_bytes()[0] - b'A')]),
             "cond" => dice.pick(&CONDITIONS).into(),

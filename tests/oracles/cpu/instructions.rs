@@ -8,11 +8,14 @@ use super::machine::{assemble, on_our_core, on_qemu};
 /// One sequence with the state that it starts from, laid out as `load_state` reads it.
 fn case(generator: &mut Generator, model: Model) -> String {
     let mut state = Vec::new();
-    if model == Model::M4F {
-        // Any rounding mode, with each of AHP, DN and FZ a quarter of the time.
+    if model.has_fpu() {
+        // Any rounding mode, with each of AHP, DN and FZ a quarter of the time, and inexact already half of it.
         let dice = &mut generator.dice;
-        state.push(dice.word() & 0xF0C0_0000 | dice.word() & dice.word() & 0x0700_0000);
-        state.extend((0..8).map(|_| generator.float()));
+        state.push(dice.word() & 0xF0C0_0010 | dice.word() & dice.word() & 0x0700_0000);
+        for _ in 0..4 {
+            let is_double = model == Model::M7Double && generator.dice.below(4) != 0;
+            state.extend(if is_double { generator.double() } else { [generator.float(), generator.float()] });
+        }
     }
     state.push(generator.dice.word() & 0xF00F_0000);
     state.extend((0..13).map(|_| generator.integer()));
@@ -23,7 +26,7 @@ fn case(generator: &mut Generator, model: Model) -> String {
 /// `count` sequences must fit the flash of QEMU's machine.
 fn compare(model: Model, count: usize) {
     // The stack pointer, the FPU's state, APSR, r8 to r12, r0 to r7, and the memory.
-    let report_words = if model == Model::M4F { 1 + 9 + 14 + 32 } else { 1 + 14 + 32 };
+    let report_words = if model.has_fpu() { 1 + 9 + 14 + 32 } else { 1 + 14 + 32 };
     for seed in 0..super::rounds() {
         let mut generator = Generator::new(model, seed);
         let cases: Vec<_> = (0..count).map(|_| case(&mut generator, model)).collect();
@@ -38,6 +41,16 @@ fn compare(model: Model, count: usize) {
 }
 
 #[test]
+fn random_sequences_match_qemu_on_m7() {
+    compare(Model::M7Double, 8000);
+}
+
+#[test]
+fn random_sequences_match_qemu_on_m33() {
+    compare(Model::M33, 5000);
+}
+
+#[test]
 fn random_sequences_match_qemu_on_m4f() {
     compare(Model::M4F, 5000);
 }
@@ -49,5 +62,5 @@ fn random_sequences_match_qemu_on_m3() {
 
 #[test]
 fn random_sequences_match_qemu_on_m0() {
-    compare(Model::M0Plus, 2000);
+    compare(Model::M0, 2000);
 }

@@ -9,7 +9,7 @@ handler:
 load_state:
     mov r0, lr
     subs r0, #1
-.if CORE == 4
+.if CORE >= 4
     ldm r0!, {r1}
     vmsr fpscr, r1
     vldm r0!, {s0-s7}
@@ -23,7 +23,7 @@ load_state:
     movs r2, #33
     add r2, r0
     mov lr, r2
-.if CORE == 4
+.if CORE >= 4
     msr APSR_nzcvqg, r1
 .else
     msr APSR_nzcvq, r1
@@ -42,7 +42,7 @@ report_state:
     mov r5, r11
     mov r6, r12
     push {r1-r6}
-.if CORE == 4
+.if CORE >= 4
     vmrs r1, fpscr
     vpush {s0-s7}
     push {r1}
@@ -59,7 +59,7 @@ report_state:
 
 .thumb_func
 main:
-.if CORE == 4
+.if CORE >= 4
     poke SCB + 0x88, 0xF << 20
 .endif
     sub sp, #128

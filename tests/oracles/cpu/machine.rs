@@ -19,13 +19,19 @@ impl Outcome {
     }
 }
 
-/// The flash image of `source`, which follows the macros of `prelude.s`.
+fn flash_address(model: Model) -> u32 {
+    if model == Model::M33 { BareCore::SECURE_FLASH } else { 0 }
+}
+
+/// The flash image of `source`, which follows the macros of `prelude.s`. A Cortex-M33 has TrustZone on.
 pub fn assemble(model: Model, source: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let (level, core) = match model {
-        Model::M0Plus => (0, &["-mcpu=cortex-m0plus"][..]),
+        Model::M0 | Model::M0Plus => (0, &["-mcpu=cortex-m0plus"][..]),
         Model::M3 => (3, &["-mcpu=cortex-m3", "-mimplicit-it=always"][..]),
-        _ => (4, &["-mcpu=cortex-m4", "-mimplicit-it=always", "-mfpu=fpv4-sp-d16"][..]),
+        Model::M4 | Model::M4F => (4, &["-mcpu=cortex-m4", "-mimplicit-it=always", "-mfpu=fpv4-sp-d16"][..]),
+        Model::M7Single | Model::M7Double => (7, &["-mcpu=cortex-m7", "-mimplicit-it=always", "-mfpu=fpv5-d16"][..]),
+        Model::M33 => (8, &["-mcpu=cortex-m33", "-mimplicit-it=always", "-mfpu=fpv5-sp-d16"][..]),
     };
     let text = format!(".set CORE, {level}\n{}\n{source}\n", include_str!("prelude.s"));
     std::fs::write(folder.path().join("program.s"), text).unwrap();
@@ -33,7 +39,8 @@ pub fn assemble(model: Model, source: &str) -> Vec<u8> {
         output_of(Command::new(format!("arm-none-eabi-{name}")).current_dir(folder.path()).args(arguments))
     };
     tool("as", &[core, &["program.s", "-o", "program.o"]].concat());
-    tool("ld", &["-Ttext=0", "-e0", "program.o", "-o", "program.elf"]);
+    let start = format!("-Ttext={:#x}", flash_address(model));
+    tool("ld", &[&start, "-e0", "program.o", "-o", "program.elf"]);
     tool("objcopy", &["-Obinary", "program.elf", "program.bin"]);
     std::fs::read(folder.path().join("program.bin")).unwrap()
 }
@@ -47,18 +54,20 @@ pub fn with_file<T>(image: &[u8], use_it: impl FnOnce(&Path) -> T) -> T {
 
 pub fn on_qemu(model: Model, image: &[u8]) -> Outcome {
     let machine = match model {
-        Model::M0Plus => "microbit",
+        Model::M0 | Model::M0Plus => "microbit",
         Model::M3 => "stm32vldiscovery",
-        _ => "netduinoplus2",
+        Model::M4 | Model::M4F => "netduinoplus2",
+        Model::M7Single | Model::M7Double => "mps2-an500",
+        Model::M33 => "mps2-an505",
     };
     let output = with_file(image, |path| {
         // QEMU aborts on lockup, and may leave a core file where it runs.
         Command::new("timeout")
             .current_dir(path.parent().unwrap())
-            .args(["120", "qemu-system-arm", "-M", machine, "-display", "none", "-monitor", "none", "-serial", "none"])
+            .args(["30", "qemu-system-arm", "-M", machine, "-display", "none", "-monitor", "none", "-serial", "none"])
             // Counting instructions makes QEMU notice an interrupt right after the store that pends it.
-            .args(["-icount", "shift=0", "-semihosting-config", "enable=on,target=native", "-kernel"])
-            .arg(path)
+            .args(["-icount", "shift=0", "-semihosting-config", "enable=on,target=native", "-device"])
+            .arg(format!("loader,file={},addr={:#x}", path.display(), flash_address(model)))
             .stdin(Stdio::null())
             .output()
             .unwrap()
@@ -73,7 +82,8 @@ pub fn on_our_core(model: Model, image: &[u8]) -> Outcome {
     const SYS_OPEN: u32 = 0x01;
     const SYS_WRITE: u32 = 0x05;
     const SYS_EXIT: u32 = 0x18;
-    let mut core = BareCore::new(model, image);
+    const MOST_OUTPUT: usize = 4 << 20;
+    let mut core = if model == Model::M33 { BareCore::with_trustzone(image) } else { BareCore::new(model, image) };
     let mut output = Vec::new();
     loop {
         core.write(BareCore::DHCSR, BareCore::DEBUG_ON);
@@ -88,6 +98,7 @@ pub fn on_our_core(model: Model, image: &[u8]) -> Outcome {
             SYS_WRITE => {
                 let (address, length) = (core.read(block + 4), core.read(block + 8));
                 output.extend(core.memory().bytes(address, length).unwrap());
+                assert!(output.len() < MOST_OUTPUT, "the program does not end");
             }
             SYS_EXIT => return Outcome::new(&output, false),
             other => panic!("semihosting call {other:#x}"),

@@ -1,4 +1,5 @@
-@ What every program starts with. It defines `main` and `handler`, to which all vectors lead. CORE is 0, 3 or 4.
+@ What every program starts with. It defines `main` and `handler`, to which all vectors lead. CORE is 0, 3, 4 or 7, or 8
+@ for the Cortex-M33.
 .syntax unified
 .thumb
 
