@@ -318,14 +318,26 @@ impl Machine {
         observations
     }
 
-    /// A word of memory as the debugger would read it. None where reading might have an effect.
+    /// A word of memory as the core would read it. None where reading might have an effect.
     pub fn peek(&mut self, address: u32) -> Option<u32> {
-        self.state.memory.read(address, Size::Word)?;
-        self.with_core(|cpu, bus| cpu.debug_read(bus, address, Size::Word)).ok()
+        self.state.cpu.peek(&self.state.memory, address, Size::Word)
     }
 
-    /// A read through the debug port, or with a `value` a write.
+    /// A read, or with a `value` a write, by a debugger that sees all that the core does.
     pub fn debug_access(&mut self, address: u32, size: Size, value: Option<u32>) -> Result<u32, BusError> {
+        const SECURE_AND_CACHEABLE: u32 = 0x0B00_0000;
+        self.debug_access_with(SECURE_AND_CACHEABLE, address, size, value)
+    }
+
+    /// The same with the attributes in an access port's CSW.
+    pub fn debug_access_with(
+        &mut self,
+        csw: u32,
+        address: u32,
+        size: Size,
+        value: Option<u32>,
+    ) -> Result<u32, BusError> {
+        self.state.cpu.set_debug_csw(csw);
         let result = self.with_core(|cpu, bus| match value {
             Some(value) => cpu.debug_write(bus, address, size, value).map(|()| value),
             None => cpu.debug_read(bus, address, size),

@@ -50,6 +50,7 @@ impl BareCore {
         let config = Config {
             model,
             interrupts,
+            priority_bits: if model.is_v6m() { 2 } else { 4 },
             systick_calibration: 0,
             mpu_regions: 8,
             cache_kib: if model.is_m7() { 4 } else { 0 },

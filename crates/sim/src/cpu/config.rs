@@ -51,6 +51,8 @@ pub struct Config {
     pub model: Model,
     /// The number of external interrupt lines.
     pub interrupts: u16,
+    /// How many of the top bits of a priority exist.
+    pub priority_bits: u8,
     pub systick_calibration: u32,
     /// Zero if there is no MPU.
     pub mpu_regions: u8,

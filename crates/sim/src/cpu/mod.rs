@@ -147,6 +147,10 @@ impl Cpu {
         self.boot = boot;
     }
 
+    pub fn has_trustzone(&self) -> bool {
+        self.has_security
+    }
+
     /// Gives the attributes of the debugger's next accesses, as the MEM-AP's CSW holds them.
     pub fn set_debug_csw(&mut self, csw: u32) {
         self.debug_csw = csw;
@@ -214,7 +218,7 @@ impl Cpu {
         self.config.model.is_v6m()
     }
 
-    fn is_v8m(&self) -> bool {
+    pub fn is_v8m(&self) -> bool {
         self.config.model.is_v8m()
     }
 

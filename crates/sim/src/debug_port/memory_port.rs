@@ -14,6 +14,11 @@ const IDR: u8 = 0xFC;
 
 const CSW_RESET: u32 = 0x2300_0002;
 const DEVICE_ENABLED: u32 = 1 << 6;
+/// SPIDEN.
+const SECURE_DEBUG_ENABLED: u32 = 1 << 23;
+const PROTECTION: u32 = 0x2F00_0000;
+/// HNONSEC, which only the Cortex-M33's port has.
+const NON_SECURE: u32 = 1 << 30;
 const INCREMENT: u32 = 1 << 4;
 /// The least that ADIv5 promises.
 const LEAST_INCREMENT_SPAN: u32 = 1024;
@@ -41,13 +46,15 @@ impl MemoryPort {
 
 impl Machine {
     pub(super) fn memory_port_register(&mut self, register: u8, value: Option<u32>) -> Result<u32, Refusal> {
-        let port = &mut self.state.debug_port.memory_port;
+        let (port, cpu) = (&mut self.state.debug_port.memory_port, &self.state.cpu);
         match (register, value) {
+            (CSW, None) if cpu.has_trustzone() => return Ok(port.control | DEVICE_ENABLED | SECURE_DEBUG_ENABLED),
             (CSW, None) => return Ok(port.control | DEVICE_ENABLED),
             (CSW, Some(value)) => {
                 // There are no packed transfers and none wider than a word.
                 let increment = if value & 0x30 == INCREMENT { INCREMENT } else { 0 };
-                port.control = value & 0x2F00_0000 | increment | (value & 7).min(2);
+                let attributes = PROTECTION | if cpu.is_v8m() { NON_SECURE } else { 0 };
+                port.control = value & attributes | increment | (value & 7).min(2);
             }
             (TAR, None) => return Ok(port.address),
             (TAR, Some(value)) => port.address = value,
@@ -98,6 +105,7 @@ impl Machine {
         if is_protected && self.device().flash_map.unalias(address).is_some() {
             return Err(Refusal::Fault);
         }
-        self.debug_access(address, size, value).map_err(|_| Refusal::Fault)
+        let attributes = self.state.debug_port.memory_port.control;
+        self.debug_access_with(attributes, address, size, value).map_err(|_| Refusal::Fault)
     }
 }

@@ -192,6 +192,9 @@ fn core(row: Row, view: &chip_data::Description, facts: &Facts) -> Option<Core> 
     let config = Config {
         model,
         interrupts: lines.max(32),
+        priority_bits: facts
+            .first("priority-bits")
+            .map_or(if model.is_v6m() { 2 } else { 4 }, |row| row.number(0) as u8),
         systick_calibration: facts.one("systick").number(0),
         mpu_regions: facts.one("mpu").number(0).min(if model.is_m7() { 16 } else { 8 }) as u8,
         cache_kib: facts.first("cache").filter(|_| model.is_m7()).map_or(0, |row| row.number(0) as u8),

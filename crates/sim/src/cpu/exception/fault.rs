@@ -15,6 +15,7 @@ const HFSR_DEBUGEVT: u32 = 1 << 31;
 
 /// What the PC reads as in lockup.
 const LOCKUP_ADDRESS: u32 = 0xFFFF_FFFE;
+const LOCKUP_ADDRESS_V8M: u32 = 0xEFFF_FFFE;
 
 /// A configurable fault, as the status and address registers will show it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,7 +200,7 @@ impl Cpu {
 
     fn lock_up(&mut self) {
         self.state = State::LockedUp;
-        self.regs.pc = LOCKUP_ADDRESS;
+        self.regs.pc = if self.is_v8m() { LOCKUP_ADDRESS_V8M } else { LOCKUP_ADDRESS };
         self.port.end_run();
     }
 }

@@ -61,7 +61,7 @@ impl Nvic {
             interrupts,
             configurable,
             priorities: [0; Set::CAPACITY],
-            priority_mask: if v6m { 0xC0 } else { 0xF0 },
+            priority_mask: !(0xFF >> config.priority_bits),
             grouping: Banked::default(),
             has_security,
             non_secure: Set::EMPTY,

@@ -33,3 +33,13 @@ fn each_part_starts_from_flash_on_its_first_clock() {
         assert_eq!((rig.pc(), rig.board.with_cpu(|cpu| cpu.register(0))), (FLASH + 0x204, 7), "{part}");
     }
 }
+
+#[test]
+fn a_priority_keeps_as_many_bits_as_the_chip_has() {
+    const NVIC_IPR: u32 = 0xE000_E400;
+    for (device, kept) in [(G0, 0xC0), ("STM32L552ZE", 0xE0), ("STM32U575ZI", 0xF0), ("STM32H743ZI", 0xF0)] {
+        let rig = Rig::new(device);
+        rig.write(NVIC_IPR, 0xFF);
+        assert_eq!(rig.read(NVIC_IPR), kept, "{device}");
+    }
+}

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod buses;
 mod can;
+mod caches;
 mod chips;
 mod circuit;
 mod clocks;
