@@ -8,6 +8,7 @@
 # Besides compiler flags, an ARGUMENT may be --clang (compile with clang, link with GNU ld) or --no-startup.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
+m33=(-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16)
 
 build() {
   local output=$1 chip=$2 family flash ram compiler=arm-none-eabi-gcc
@@ -18,6 +19,8 @@ build() {
     STM32F401RE) family=F4 flash=512K ram=96K ;;
     STM32F411RE) family=F4 flash=512K ram=128K ;;
     STM32F407VG) family=F4 flash=1024K ram=128K ;;
+    STM32L552ZE:secure) family=L5 flash=248K ram=96K core=("${m33[@]}") starts=(0x0C000000 0x30000000) ;;
+    STM32L552ZE:guest) family=L5 flash=256K ram=96K core=("${m33[@]}") starts=(0x08040000 0x20018000) ;;
     STM32G431CB | STM32G431RB) family=G4 flash=128K ram=32K ;;
     STM32F103C8) family=F1 flash=64K ram=20K core=(-mcpu=cortex-m3) ;;
     STM32F103RB) family=F1 flash=128K ram=20K core=(-mcpu=cortex-m3) ;;

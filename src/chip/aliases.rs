@@ -34,6 +34,14 @@ impl Chip {
         reached
     }
 
+    /// Where a TrustZone part shows `range` to Secure code.
+    pub fn secure_view(&self, range: AddressRange) -> Option<AddressRange> {
+        let has_views = self.family().is_some() && matches!(self.core().kind, CoreKind::M33 | CoreKind::M55);
+        let holds = |(view, plain): &&(AddressRange, u32)| AddressRange::new(*plain, view.length).covers(range);
+        let (view, plain) = SECURE_VIEWS.iter().find(holds).filter(|_| has_views)?;
+        Some(AddressRange::new(view.start() + (range.start() - plain), range.length))
+    }
+
     /// Whether two ranges have a byte in common, under any of its addresses.
     pub fn share_bytes(&self, one: AddressRange, other: AddressRange) -> bool {
         let others = self.reached_by(other);

@@ -3,8 +3,8 @@
 use probe_rs::CoreType;
 
 use super::{Core, Permit, RegisterPermit};
-use crate::chip::cortex_m::CoreRegister;
-use crate::chip::cortex_m::scs::{DCRDR, DCRSR, DCRSR_WRITE, DHCSR, DSCSR, MVFR0, dhcsr};
+use crate::chip::cortex_m::scs::{self, DCRDR, DCRSR, DCRSR_WRITE, DHCSR, DSCSR, MVFR0, dhcsr};
+use crate::chip::cortex_m::{Banked, CoreRegister, Security};
 use crate::probe::{Op, Port};
 use base::{Error, ErrorCode, Result};
 
@@ -86,7 +86,7 @@ impl Core<'_> {
                 ..=SPECIAL => {
                     INTEGER.iter().copied().filter(|known| !self.state.registers.contains_key(known)).collect()
                 }
-                FPSCR.. => (S0..S0 + 32).chain([FPSCR]).collect(),
+                FPSCR | S0.. => (S0..S0 + 32).chain([FPSCR]).collect(),
                 _ => vec![selector],
             };
             let words = self.control(&self.unless_prompt(reads(&selectors)))?;
@@ -114,9 +114,11 @@ impl Core<'_> {
             CoreRegister::Faultmask if !is_v6 => (SPECIAL, Some(2)),
             CoreRegister::Control => (SPECIAL, Some(3)),
             CoreRegister::Msplim | CoreRegister::Psplim if self.state.route.kind == CoreType::Armv8m => {
-                let is_secure = self.control(&[Op::Read(DSCSR)])?[0] & 1 << 16 != 0;
-                (if is_secure { 0x1C } else { 0x1E } + u32::from(register == CoreRegister::Psplim), None)
+                let state = Security::from_bit(self.control(&[Op::Read(DSCSR)])?[0] & scs::DSCSR_IS_SECURE != 0);
+                let limit = if register == CoreRegister::Psplim { Banked::Psplim } else { Banked::Msplim };
+                limit.place(state)
             }
+            CoreRegister::Of(state, banked) if self.has_secure_debug()? => banked.place(state),
             CoreRegister::Fpscr if self.has_fpu()? => (FPSCR, None),
             CoreRegister::S(number @ ..32) if self.has_fpu()? => (S0 + u32::from(number), None),
             _ => return Err(Error::new(ErrorCode::RegisterUnavailable, format!("this core has no {register}"))),
@@ -124,8 +126,13 @@ impl Core<'_> {
         Ok(Slot { selector, byte })
     }
 
+    fn has_secure_debug(&mut self) -> Result<bool> {
+        Ok(self.state.route.kind == CoreType::Armv8m
+            && self.control(&[Op::Read(scs::DAUTHSTATUS)])?[0] & scs::SECURE_DEBUG == scs::SECURE_DEBUG)
+    }
+
     fn has_fpu(&mut self) -> Result<bool> {
-        if self.state.registers.range(FPSCR..).next().is_some() {
+        if self.state.registers.range(S0..).next().is_some() {
             return Ok(true);
         }
         Ok(matches!(self.state.route.kind, CoreType::Armv7em | CoreType::Armv8m)

@@ -81,7 +81,6 @@ pub struct Options {
     pub wrong_bank: bool,
     pub boot_rom: bool,
     pub empty_check: bool,
-    pub trustzone: bool,
 }
 
 impl Default for Options {
@@ -110,7 +109,6 @@ impl Default for Options {
             wrong_bank: false,
             boot_rom: false,
             empty_check: false,
-            trustzone: false,
         }
     }
 }
@@ -137,7 +135,6 @@ const SWITCHES: &[Switch] = &[
     ("wrong-bank", |options| options.wrong_bank = true),
     ("boot-rom", |options| options.boot_rom = true),
     ("empty-check", |options| options.empty_check = true),
-    ("trustzone", |options| options.trustzone = true),
 ];
 
 const WORD: u64 = u32::MAX as u64;

@@ -12,8 +12,8 @@ use super::elf_core::{self, Thread};
 use super::{Description, FORMAT_VERSION, ImageIdentity, Segment};
 use crate::analysis::Target;
 use crate::analysis::unwind::{Exception, Frame, Machine, Reached, Stack};
-use crate::chip::cortex_m::CoreRegister;
 use crate::chip::cortex_m::scs;
+use crate::chip::cortex_m::{CoreRegister, Security};
 use crate::chip::{Access, Chip, Region, RegionKind, unless_unreadable};
 use crate::firmware::{Program, Programs};
 use crate::limits::{MAX_FRAMES, MAX_IMAGE_BYTES};
@@ -219,7 +219,13 @@ fn memory_ranges(programs: &Programs, chip: &Chip, stack: &Stack, extra: &[Addre
         RegionKind::Flash | RegionKind::Ram | RegionKind::Eeprom => vec![region.range],
         _ => Vec::new(),
     };
-    let ranges = joined(chip.memory().iter().flat_map(wanted).chain(extra.iter().copied()).collect());
+    // Secure code uses memory at its Secure addresses.
+    let view = |region: &Region| Some(Region { range: chip.secure_view(region.range)?, ..region.clone() });
+    let mut secure: Vec<_> = chip.memory().iter().filter_map(view).collect();
+    if !secure.iter().any(|region| used.iter().any(|range| range.overlaps(region.range))) {
+        secure.clear();
+    }
+    let ranges = joined(chip.memory().iter().chain(&secure).flat_map(wanted).chain(extra.iter().copied()).collect());
     let total: u64 = ranges.iter().map(|range| u64::from(range.length)).sum();
     if total > MAX_IMAGE_BYTES as u64 / 2 {
         let message = format!("{total} bytes are too many for one dump; the limit is {}", MAX_IMAGE_BYTES / 2);
@@ -267,5 +273,10 @@ fn register_runs(target: &mut dyn Target, chip: &Chip) -> Result<Vec<AddressRang
         }
     }
     let safe = words.difference(&disturbed).map(|address| AddressRange::new(*address, 4));
-    Ok(joined(safe.chain(SYSTEM_REGISTERS).collect()))
+    let mut ranges: Vec<_> = safe.chain(SYSTEM_REGISTERS).collect();
+    if target.register(CoreRegister::Msp.of(Security::Secure)).is_ok() {
+        let non_secure = |range: AddressRange| AddressRange::new(range.start() + scs::NON_SECURE_ALIAS, range.length);
+        ranges.extend(SYSTEM_REGISTERS.map(non_secure).into_iter().chain([AddressRange::new(scs::DSCSR, 4)]));
+    }
+    Ok(joined(ranges))
 }

@@ -114,7 +114,7 @@ impl Dump {
                 CoreRegister::Control => (20, 24, 0xFF),
                 CoreRegister::Fpscr => (33, 0, u32::MAX),
                 CoreRegister::S(number) => (64 + u16::from(number), 0, u32::MAX),
-                CoreRegister::Msplim | CoreRegister::Psplim => return None,
+                CoreRegister::Msplim | CoreRegister::Psplim | CoreRegister::Of(..) => return None,
             };
             let value: u32 = (*dump.registers.get(&RegisterId(selector))?).try_into().ok()?;
             Some((register.to_string(), value >> shift & mask))

@@ -35,6 +35,8 @@ pub fn precise(case: &mut Case, frame: &Frame, instruction: &Instruction) -> Res
             (Cause::MpuViolation, address)
         } else if let Some(address) = own(status.bfar) {
             (Cause::BadAddress, address)
+        } else if let Some(address) = own(status.sfar) {
+            (Cause::SecurityViolation, address)
         } else if unrecorded || status.has_any(&[Flag::PRECISERR, Flag::DACCVIOL]) {
             // If the fault address is lost, as when a second fault overwrites it, blame the access only if its own address is bad.
             let by_mpu = status.has(Flag::DACCVIOL) || (unrecorded && mpu_is_on(case)?);
@@ -109,6 +111,8 @@ fn describe(
             .hint("Copy the bytes with memcpy, or use a packed struct, instead of casting a byte pointer."),
         Cause::MpuViolation => Finding::new(cause, format!("the MPU refused a {access_text}"))
             .hint("Either the address is wrong, or the MPU region that covers it forbids this access."),
+        Cause::SecurityViolation => Finding::new(cause, format!("TrustZone refused a Non-secure {access_text}"))
+            .hint("Either the address is wrong, or the SAU lacks a Non-secure region for it: all else is Secure."),
         Cause::BadAddress if PRIVATE_PERIPHERAL_BUS.contains(&address) => {
             Finding::new(Cause::UnprivilegedAccess, format!("unprivileged {access_text}"))
                 .hint("System registers need privilege: use them before setting CONTROL.nPRIV, or from a handler.")

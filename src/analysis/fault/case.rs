@@ -8,7 +8,7 @@ use crate::analysis::rtos::{self, RunningTask};
 use crate::analysis::unwind::{Exception, Listing, Machine, Stack};
 use crate::chip::{Chip, RegionKind};
 use crate::firmware::Location;
-use base::{Result, text};
+use base::{AddressRange, Result, text};
 use thumb::Flow;
 
 /// Addresses this low are a null pointer plus an offset.
@@ -176,7 +176,13 @@ impl<'a> Case<'a> {
     }
 
     pub fn region_kind(&self, address: u32) -> Option<RegionKind> {
-        self.chip?.region_at(address).map(|region| region.kind)
+        self.regions().find(|(_, range)| range.contains(address)).map(|(kind, _)| kind)
+    }
+
+    /// The chip's memories in order of address, and then again at their Secure addresses.
+    fn regions(&self) -> impl Iterator<Item = (RegionKind, AddressRange)> {
+        let plain = self.chip.map_or(&[][..], Chip::memory).iter().map(|region| (region.kind, region.range));
+        plain.clone().chain(plain.filter_map(|(kind, range)| Some((kind, self.chip?.secure_view(range)?))))
     }
 
     /// External memory, and the memory of an unknown chip, count as RAM if they can be read.
@@ -193,9 +199,9 @@ impl<'a> Case<'a> {
     /// The chip's stretches of RAM, with adjoining banks joined.
     pub fn ram(&self) -> Vec<std::ops::Range<u32>> {
         let mut stretches: Vec<std::ops::Range<u32>> = Vec::new();
-        for region in self.chip.map_or(&[][..], Chip::memory).iter().filter(|region| region.kind == RegionKind::Ram) {
-            let (start, Ok(end)) = (region.range.start(), region.range.end().try_into()) else { continue };
-            match stretches.last_mut().filter(|last| last.end >= start) {
+        for (_, range) in self.regions().filter(|(kind, _)| *kind == RegionKind::Ram) {
+            let (start, Ok(end)) = (range.start(), range.end().try_into()) else { continue };
+            match stretches.last_mut().filter(|last| (last.start..=last.end).contains(&start)) {
                 Some(last) => last.end = last.end.max(end),
                 None => stretches.push(start..end),
             }

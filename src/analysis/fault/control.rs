@@ -18,7 +18,7 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Option<Finding>> {
         let finding = Finding::new(Cause::BadVector, "the vector table could not be read");
         return Ok(Some(finding.hint("Point SCB->VTOR at this program's vector table.")));
     }
-    if case.status.has_any(&[Flag::INVPC, Flag::UNSTKERR, Flag::MUNSTKERR]) {
+    if case.status.has_any(&[Flag::INVPC, Flag::UNSTKERR, Flag::MUNSTKERR, Flag::INVIS, Flag::INVER]) {
         let finding = Finding::new(Cause::BadExceptionReturn, "a return from an exception found its state damaged");
         return Ok(Some(finding.hint(
             "Something overwrote the handler's stack or the interrupted task's, or a context switch restored a bad \

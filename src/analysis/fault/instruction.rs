@@ -5,8 +5,9 @@
 
 use super::case::{Case, Finding};
 use super::status::{FaultRegisters, Flag};
-use super::{Cause, access, control, pointer};
+use super::{Cause, access, control, pointer, security};
 use crate::analysis::unwind::{Frame, Listing};
+use crate::chip::cortex_m::Security;
 use crate::chip::cortex_m::scs::CPACR;
 use crate::firmware::Location;
 use base::{Address, Result};
@@ -18,6 +19,9 @@ const FPU_ACCESS: u32 = 0xF << 20;
 const GCC_TRAP: u16 = 0xFF;
 
 pub fn explain(case: &mut Case, frame: &Frame) -> Result<Finding> {
+    if let Some(finding) = security::explain(case, frame)? {
+        return Ok(finding);
+    }
     if let Some(finding) = control::explain(case, frame)? {
         return Ok(finding);
     }
@@ -113,8 +117,12 @@ pub fn breakpoint(code: u8) -> Finding {
 
 fn fpu_disabled(case: &mut Case) -> Result<Finding> {
     let is_on = case.machine.device_word(CPACR)?.is_some_and(|access| access & FPU_ACCESS == FPU_ACCESS);
-    let hint = if is_on {
-        "CPACR allows the FPU now, so it was enabled too late, or for the other security state only."
+    let hint = if is_on && case.machine.security()? == Some(Security::NonSecure) {
+        "CPACR allows the FPU now. Secure code must also give it to Non-secure code: SCB->NSACR |= 3 << 10."
+    } else if is_on {
+        "CPACR allows the FPU now, so it was enabled too late."
+    } else if case.machine.security()? == Some(Security::NonSecure) {
+        "Secure code must set SCB->NSACR |= 3 << 10, and then Non-secure code SCB->CPACR |= 0xF << 20."
     } else {
         "Set SCB->CPACR |= 0xF << 20 before any floating-point code, as SystemInit does. If the chip has no FPU, \
          build with -mfloat-abi=soft."
@@ -135,7 +143,7 @@ fn from_flags_alone(case: &Case, frame: &Frame, instruction: Option<&Instruction
         return case.blame(undefined(instruction), 0);
     }
     let (cause, what) = meaning_of_flags(status);
-    let mut finding = Finding { address: status.mmfar.or(status.bfar), ..Finding::new(cause, what) };
+    let mut finding = Finding { address: status.address(), ..Finding::new(cause, what) };
     if let Some(address) = finding.address {
         finding.what += &format!(" for {}", Address(address));
     }
@@ -164,6 +172,9 @@ pub fn meaning_of_flags(status: &FaultRegisters) -> (Cause, &'static str) {
         (Flag::UNDEFINSTR, Cause::UndefinedInstruction, "an instruction was undefined"),
         (Flag::LSPERR, Cause::BadStackPointer, "the FPU's registers could not be saved on the stack"),
         (Flag::MLSPERR, Cause::BadStackPointer, "the MPU refused to let the FPU's registers be saved on the stack"),
+        (Flag::AUVIOL, Cause::SecurityViolation, "Non-secure code was refused access to Secure memory"),
+        (Flag::INVEP, Cause::SecurityViolation, "Non-secure code branched to Secure memory, and not to a gateway"),
+        (Flag::INVTRAN, Cause::SecurityViolation, "Secure code branched to Non-secure memory without bxns or blxns"),
     ];
     match meanings.iter().find(|(flag, ..)| status.has(*flag)) {
         Some(&(_, cause, what)) => (cause, what),

@@ -16,6 +16,7 @@ mod quiet;
 mod report;
 mod running;
 mod sleep;
+mod security;
 mod status;
 mod stops;
 
@@ -26,8 +27,9 @@ pub use stops::may_be_dead_end;
 use self::case::{Case, Finding};
 use self::status::FaultRegisters;
 use super::Target;
-use super::unwind::{End, Exception, Frame, Machine, Stack, search};
+use super::unwind::{End, Exception, Frame, Machine, Reached, Stack, search};
 use crate::chip::Chip;
+use crate::chip::cortex_m::Security;
 use crate::firmware::Programs;
 use crate::limits::MAX_FRAMES;
 use base::Result;
@@ -68,6 +70,13 @@ pub fn diagnose<'a>(
         };
     }
 
+    // Most faults of Non-secure code are taken by a Secure handler.
+    if let (Some(Reached::Interrupted { exc_return, .. }), _) | (None, End::StackingFailed { exc_return, .. }) =
+        (stack.frames.first().map(|frame| frame.reached), stack.end)
+        && exc_return.frame_state() == Security::NonSecure
+    {
+        machine.view_non_secure()?;
+    }
     let mut case = Case::new(machine, chip.into(), status, stack)?;
     let mut finding = if fault.is_some() { explain_fault(&mut case, &whole)? } else { quiet::explain(&mut case)? };
     finding.inferred |= searched && finding.blame.is_some();

@@ -16,6 +16,8 @@ use thumb::{ItState, Register};
 
 /// A stack pointer more than this far below RAM is corrupt, and not the result of an overflow.
 const MAX_OVERSHOOT: u32 = 0x10_0000;
+/// The most that the core stacks for Non-secure code.
+const MAX_FRAME_BYTES: u32 = 104;
 /// A function with a smaller frame is never blamed, however little stack was left.
 const MIN_HOG_BYTES: u32 = 256;
 
@@ -55,6 +57,8 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
         )));
     } else if case.status.has(Flag::MSTKERR) || pushed_into_guard(case, innermost.as_ref())? {
         ("ran into an MPU guard region".into(), sp..ram_around)
+    } else if innermost.is_none() && case.status.sfar.is_some_and(|at| at.wrapping_sub(sp) < MAX_FRAME_BYTES) {
+        (format!("is in Secure memory, at {}", Address(sp)), sp..ram_around)
     } else if case.status.has(Flag::STKERR) {
         (format!("ran out of memory at {}", Address(sp)), sp..ram_around)
     } else if let Some(task) = task.as_ref().filter(|task| sp < task.stack_base) {

@@ -11,7 +11,7 @@ pub fn explain(case: &mut Case) -> Result<(Finding, Option<Exception>)> {
     let active = Exception::from_xpsr(case.machine.device_word(ICSR)?.unwrap_or(0));
     let finding = if active.is_fault() {
         let (cause, what) = instruction::meaning_of_flags(&case.status);
-        let address = case.status.mmfar.or(case.status.bfar);
+        let address = case.status.address();
         let place = address.map_or(String::new(), |address| format!(" for {}", access::name_address(case, address)));
         Finding { address, ..Finding::new(cause, format!("{what}{place}; the line is unknown while the core runs")) }
     } else {

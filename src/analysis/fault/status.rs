@@ -2,7 +2,7 @@
 
 use crate::analysis::unwind::Machine;
 use crate::chip::CoreKind;
-use crate::chip::cortex_m::scs::{BFAR, CFSR, CPUID, HFSR, MMFAR, SFSR};
+use crate::chip::cortex_m::scs::{BFAR, CFSR, CPUID, HFSR, MMFAR, NON_SECURE_ALIAS, SFAR, SFSR};
 use base::Result;
 
 const BASELINE_ARCHITECTURE: u32 = 0xC;
@@ -47,6 +47,7 @@ pub struct FaultRegisters {
     pub sfsr: Option<u32>,
     pub mmfar: Option<u32>,
     pub bfar: Option<u32>,
+    pub sfar: Option<u32>,
     /// Cortex-M0, M0+ or M23, which record nothing about a fault.
     pub is_baseline: bool,
     pub is_cortex_m7: bool,
@@ -62,10 +63,23 @@ impl FaultRegisters {
         let mut read_if = |wanted: bool, address| if wanted { machine.device_word(address) } else { Ok(None) };
         status.cfsr = read_if(!is_baseline, CFSR)?;
         status.hfsr = read_if(!is_baseline, HFSR)?;
-        status.sfsr = read_if(!is_baseline && part >= FIRST_ARMV8M_PART, SFSR)?.filter(|bits| *bits != 0);
+        let may_have_trustzone = !is_baseline && part >= FIRST_ARMV8M_PART;
+        status.sfsr = read_if(may_have_trustzone, SFSR)?.filter(|bits| *bits != 0);
+        status.sfar = read_if(status.has(Flag::SFARVALID), SFAR)?;
         status.mmfar = read_if(status.has(Flag::MMARVALID), MMFAR)?;
+        // A fault of Non-secure code is recorded in that state's registers, even if a Secure handler takes it.
+        if let Some(flags) = read_if(may_have_trustzone, CFSR + NON_SECURE_ALIAS)? {
+            status.cfsr = status.cfsr.map(|own| own | flags);
+            let has_address = flags >> Flag::MMARVALID.bit & 1 != 0;
+            status.mmfar = read_if(has_address, MMFAR + NON_SECURE_ALIAS)?.or(status.mmfar);
+        }
         status.bfar = read_if(status.has(Flag::BFARVALID), BFAR)?;
         Ok(status)
+    }
+
+    /// The address of a refused data access.
+    pub fn address(&self) -> Option<u32> {
+        self.mmfar.or(self.bfar).or(self.sfar)
     }
 
     pub fn has(&self, flag: Flag) -> bool {

@@ -1,15 +1,18 @@
 //! Exceptions, and the frames that the core stacks on entering one.
 
+use super::security::Banks;
 use super::{End, Frame, Machine, Reached};
 use crate::analysis::value::{FrameRegisters, Slot};
 use crate::chip::Chip;
-use crate::chip::cortex_m::CoreRegister;
-use crate::chip::cortex_m::scs::{CFSR, FPCAR, FPCCR};
+use crate::chip::cortex_m::scs::{CFSR, FPCAR, FPCCR, NON_SECURE_ALIAS, SFAR, SFSR};
+use crate::chip::cortex_m::{CoreRegister, Security};
 use base::Result;
 use thumb::{ItState, Operation};
 
 const STACKING_ERRORS: u32 = 1 << 4 | 1 << 12;
 const STACK_LIMIT_HIT: u32 = 1 << 20;
+/// AUVIOL and SFARVALID.
+const SECURE_MEMORY_HIT: u32 = 1 << 3 | 1 << 6;
 const LAZY_STATE_PENDING: u32 = 1;
 const SECURE_FPU: u32 = 1 << 26;
 
@@ -29,6 +32,8 @@ pub struct Exception(pub u16);
 
 impl Exception {
     pub const THREAD: Self = Self(0);
+    /// All that a Non-secure function sees of the Secure handler that called it.
+    const HIDDEN: Self = Self(1);
     pub const NMI: Self = Self(2);
     pub const HARD_FAULT: Self = Self(3);
     const SV_CALL: Self = Self(11);
@@ -50,15 +55,15 @@ impl Exception {
 
     /// Such as "HardFault", or "USART2 (IRQ 38)".
     pub fn name(self, chip: Option<&Chip>) -> String {
-        const FROM_RESET: [&str; 7] =
-            ["Reset", "NMI", "HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault"];
+        const FROM_NMI: [&str; 6] = ["NMI", "HardFault", "MemManage", "BusFault", "UsageFault", "SecureFault"];
         match (self.0, self.irq()) {
             _ if self == Self::UNKNOWN => "an interrupt".into(),
             (_, Some(irq)) => match chip.and_then(|chip| chip.interrupt_name(irq)) {
                 Some(name) => format!("{name} (IRQ {irq})"),
                 None => format!("IRQ {irq}"),
             },
-            (number @ 1..=7, _) => FROM_RESET[usize::from(number) - 1].into(),
+            _ if self == Self::HIDDEN => "a Secure exception".into(),
+            (number @ 2..=7, _) => FROM_NMI[usize::from(number) - 2].into(),
             (11, _) => "SVCall".into(),
             (12, _) => "DebugMonitor".into(),
             (14, _) => "PendSV".into(),
@@ -97,16 +102,30 @@ impl ExcReturn {
         self.0 & 1 << 4 == 0
     }
 
+    /// Secure code's r4 to r11 are stacked for a Non-secure handler, and stay there for a Secure one chained to it.
     fn has_callee_state(self) -> bool {
-        self.0 & 1 << 5 == 0
+        self.frame_state() == Security::Secure && (self.crosses_security_state() || self.0 & 1 << 5 == 0)
     }
 
-    fn on_secure_stack(self) -> bool {
-        self.0 & 1 << 6 != 0
+    pub(super) fn returns_to_thread(self) -> bool {
+        self.0 & 1 << 3 != 0
+    }
+
+    pub(super) fn on_stack(self, process: bool) -> Self {
+        Self(self.0 & !(1 << 2) | u32::from(process) << 2)
+    }
+
+    /// Before Armv8-M, this and the handler's state read as Secure.
+    pub fn frame_state(self) -> Security {
+        Security::from_bit(self.0 & 1 << 6 != 0)
+    }
+
+    pub(super) fn handler_state(self) -> Security {
+        Security::from_bit(self.0 & 1 != 0)
     }
 
     pub fn crosses_security_state(self) -> bool {
-        self.on_secure_stack() != (self.0 & 1 != 0)
+        self.frame_state() != self.handler_state()
     }
 
     /// The size of the stacked frame, without padding.
@@ -150,7 +169,7 @@ impl Frame {
             } else {
                 registers.fpu[..16].fill_with(|| slots.next());
             }
-            if control & SECURE_FPU != 0 && exc_return.on_secure_stack() {
+            if control & SECURE_FPU != 0 && exc_return.frame_state() == Security::Secure {
                 size += 16 * 4;
             }
         }
@@ -161,7 +180,11 @@ impl Frame {
 
     /// Whether the unstacked xPSR is a value that the core could have pushed.
     pub fn has_possible_status(&self) -> bool {
-        self.xpsr().is_some_and(|xpsr| xpsr & XPSR_RESERVED == 0) && !matches!(self.exception.0, 1 | 8..=10 | 13)
+        let is_non_secure = matches!(self.reached, Reached::Interrupted { exc_return, .. }
+            if exc_return.frame_state() == Security::NonSecure);
+        self.xpsr().is_some_and(|xpsr| xpsr & XPSR_RESERVED == 0)
+            && !matches!(self.exception.0, 8..=10 | 13)
+            && (self.exception != Exception::HIDDEN || is_non_secure)
     }
 
     /// Whether the unstacked words look like a real exception frame, and not like other data.
@@ -173,32 +196,40 @@ impl Frame {
 
 /// The frame that a handler interrupted. `entry` is the state in which the handler began.
 pub(super) fn interrupted(machine: &mut Machine, entry: &Frame, exc_return: ExcReturn) -> Result<Result<Frame, End>> {
-    if exc_return.crosses_security_state() {
-        return Ok(Err(End::OtherSecurityState));
-    }
-    let process = exc_return.uses_process_stack();
-    let Some(sp) = (if process { machine.register(CoreRegister::Psp)? } else { entry.sp() }) else {
-        return Ok(Err(End::ReturnAddressLost));
+    interrupted_across(machine, &mut Banks::default(), entry, exc_return)
+}
+
+/// Like [`interrupted`], in a walk that may already have crossed between security states.
+pub(super) fn interrupted_across(
+    machine: &mut Machine,
+    banks: &mut Banks,
+    entry: &Frame,
+    exc_return: ExcReturn,
+) -> Result<Result<Frame, End>> {
+    let (sp, exc_return) = match banks.leave_handler(machine, entry, exc_return)? {
+        Ok(found) => found,
+        Err(end) => return Ok(Err(end)),
     };
     let failed = End::StackingFailed { sp, exc_return };
-    if entry.exception.is_fault() && stacking_failed(machine, sp, process)? {
+    if entry.exception.is_fault() && stacking_failed(machine, sp, exc_return)? {
         return Ok(Err(failed));
     }
-    Ok(match Frame::unstacked(machine, sp, exc_return, entry.registers.clone())? {
-        Some(frame) if frame.has_possible_status() => {
-            Ok(Frame { reached: Reached::Interrupted { by: entry.exception, exc_return }, ..frame })
-        }
-        _ => Err(failed),
-    })
+    let reached = Reached::Interrupted { by: entry.exception, exc_return };
+    let frame = Frame::unstacked(machine, sp, exc_return, entry.registers.clone())?;
+    Ok(frame.map(|frame| Frame { reached, ..frame }).filter(Frame::has_possible_status).ok_or(failed))
 }
 
 /// Like [`interrupted`], for a handler in assembler that overwrote the link register with a call.
-pub(super) fn interrupted_without_link(machine: &mut Machine, entry: &Frame) -> Result<Result<Frame, End>> {
+pub(super) fn interrupted_without_link(
+    machine: &mut Machine,
+    banks: Banks,
+    entry: &Frame,
+) -> Result<Result<Frame, End>> {
     let mut parked = Err(End::ReturnAddressLost);
     for (process, sp) in [(false, entry.sp()), (true, machine.register(CoreRegister::Psp)?)] {
         let Some(sp) = sp else { continue };
         let exc_return = ExcReturn::deduce(machine, sp, process)?;
-        let Ok(frame) = interrupted(machine, entry, exc_return)? else { continue };
+        let Ok(frame) = interrupted_across(machine, &mut banks.clone(), entry, exc_return)? else { continue };
         if !frame.looks_interrupted(machine) && !super::Arrival::of(machine, &frame)?.is_explained() {
             continue;
         }
@@ -213,11 +244,22 @@ pub(super) fn interrupted_without_link(machine: &mut Machine, entry: &Frame) -> 
     Ok(parked)
 }
 
-fn stacking_failed(machine: &mut Machine, sp: u32, process: bool) -> Result<bool> {
-    let status = machine.device_word(CFSR)?.unwrap_or(0);
+fn stacking_failed(machine: &mut Machine, sp: u32, exc_return: ExcReturn) -> Result<bool> {
+    let mut status = machine.device_word(CFSR)?.unwrap_or(0);
+    let mut limit = if exc_return.uses_process_stack() { CoreRegister::Psplim } else { CoreRegister::Msplim };
+    if exc_return.frame_state() == Security::NonSecure && machine.security()? == Some(Security::Secure) {
+        let is_near = |address: u32| address.wrapping_sub(sp) < exc_return.frame_bytes();
+        if machine.device_word(SFSR)?.is_some_and(|flags| flags & SECURE_MEMORY_HIT == SECURE_MEMORY_HIT)
+            && machine.device_word(SFAR)?.is_some_and(is_near)
+        {
+            return Ok(true);
+        }
+        status |= machine.device_word(CFSR + NON_SECURE_ALIAS)?.unwrap_or(0);
+        limit = limit.of(Security::NonSecure);
+    }
     if status & STACK_LIMIT_HIT != 0 {
         // When the frame does not fit either, the core leaves the stack pointer at its limit.
-        let limit = machine.register(if process { CoreRegister::Psplim } else { CoreRegister::Msplim })?;
+        let limit = machine.register(limit)?;
         return Ok(limit.is_none_or(|limit| sp <= limit));
     }
     Ok(status & STACKING_ERRORS != 0)

@@ -87,7 +87,9 @@ impl fmt::Display for End {
             Self::StackingFailed { sp, .. } => {
                 write!(f, "the interrupted registers are not on the stack at {}", Address(sp))
             }
-            Self::OtherSecurityState => write!(f, "the next frame is in the other TrustZone security state"),
+            Self::OtherSecurityState => {
+                write!(f, "the next frame is in the other TrustZone state, whose stack pointer cannot be read")
+            }
         }
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Exception;
 use crate::analysis::Target;
 use crate::analysis::value::{Context, FrameContext};
-use crate::chip::cortex_m::CoreRegister;
-use crate::chip::cortex_m::scs::{PRIVATE_PERIPHERAL_BUS, VTOR};
+use crate::chip::cortex_m::scs::{self, PRIVATE_PERIPHERAL_BUS, VTOR};
+use crate::chip::cortex_m::{CoreRegister, Security};
 use crate::chip::unless_unreadable;
 use crate::firmware::Programs;
 use base::{ErrorCode, Result};
@@ -19,11 +19,30 @@ pub struct Machine<'a> {
     pub target: &'a mut dyn Target,
     pub programs: &'a Programs,
     vector_table: Option<Option<u32>>,
+    is_viewed_non_secure: bool,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(target: &'a mut dyn Target, programs: &'a Programs) -> Self {
-        Self { target, programs, vector_table: None }
+        Self { target, programs, vector_table: None, is_viewed_non_secure: false }
+    }
+
+    /// The state whose registers are read. `None` unless TrustZone is on and both states can be seen.
+    pub fn security(&mut self) -> Result<Option<Security>> {
+        if self.is_viewed_non_secure {
+            return Ok(Some(Security::NonSecure));
+        } else if self.register(CoreRegister::Msp.of(Security::Secure))?.is_none() {
+            return Ok(None);
+        }
+        Ok(self.device_word(scs::DSCSR)?.map(|status| Security::from_bit(status & scs::DSCSR_IS_SECURE != 0)))
+    }
+
+    /// From now on, gives the stack and system registers as Non-secure code sees them, though a Secure handler runs.
+    pub fn view_non_secure(&mut self) -> Result<()> {
+        if self.security()? == Some(Security::Secure) {
+            (self.is_viewed_non_secure, self.vector_table) = (true, None);
+        }
+        Ok(())
     }
 
     pub fn context<'b>(&'b mut self, frame: Option<&'b FrameContext>) -> Context<'b> {
@@ -31,6 +50,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn register(&mut self, register: CoreRegister) -> Result<Option<u32>> {
+        let register = if self.is_viewed_non_secure { register.of(Security::NonSecure) } else { register };
         match self.target.register(register) {
             Err(error) if error.code == ErrorCode::RegisterUnavailable => Ok(None),
             other => other.map(Some),
@@ -43,7 +63,8 @@ impl<'a> Machine<'a> {
 
     /// A memory-mapped register that the caller knows to be safe to read.
     pub fn device_word(&mut self, address: u32) -> Result<Option<u32>> {
-        unless_unreadable(self.target.read_u32(address))
+        let is_banked = self.is_viewed_non_secure && [VTOR, scs::CPACR, scs::MPU_CTRL].contains(&address);
+        unless_unreadable(self.target.read_u32(if is_banked { address + scs::NON_SECURE_ALIAS } else { address }))
     }
 
     /// Memory that a possibly corrupt pointer leads to. Peripherals are left alone, since reading can change them.

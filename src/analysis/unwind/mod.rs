@@ -14,6 +14,7 @@ pub mod other_architectures;
 mod prologue;
 mod recipe;
 pub mod search;
+mod security;
 mod stray;
 mod thread_end;
 mod trace;

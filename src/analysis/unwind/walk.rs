@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::recipe::{LR, Recipe};
+use super::security::Banks;
 use super::{Arrival, End, ExcReturn, Exception, Frame, Machine, Reached, Stack};
 use super::{debug_frame, exception, exidx, prologue, thread_end};
 use crate::analysis::value::Slot;
@@ -10,7 +11,6 @@ use base::Result;
 
 /// What the program counter reads as in lockup, on Armv7-M and on Armv8-M.
 const LOCKUP_ADDRESSES: [u32; 2] = [0xFFFF_FFFE, 0xEFFF_FFFE];
-const RETURN_TO_SECURE_CALLER: u32 = 0xFEFF_FFFE;
 /// Functions that nothing calls, so that the link register holds nothing on entry.
 const ENTRY_POINTS: [&str; 10] = [
     "Reset_Handler",
@@ -29,7 +29,7 @@ const ENTRY_POINTS: [&str; 10] = [
 impl Stack {
     /// Unwinds from `innermost`.
     pub fn from_frame(machine: &mut Machine, innermost: Frame, max_frames: usize) -> Result<Self> {
-        let mut walker = Walker { machine, recipes: HashMap::new() };
+        let mut walker = Walker { machine, recipes: HashMap::new(), banks: Banks::default() };
         let mut frames: Vec<Frame> = Vec::new();
         let mut frame = innermost;
         loop {
@@ -70,9 +70,6 @@ impl Frame {
         if link == u32::MAX || thread_end::is_planted(machine.programs, link) {
             return Ok(Err(End::Outermost));
         }
-        if link & !1 == RETURN_TO_SECURE_CALLER {
-            return Ok(Err(End::OtherSecurityState));
-        }
         if machine.call_before(link)?.is_none() {
             return Ok(Err(End::BadReturnAddress(link)));
         }
@@ -87,6 +84,7 @@ struct Walker<'m, 'a> {
     machine: &'m mut Machine<'a>,
     /// Cached by lookup address, since recursion asks for the same ones again and again.
     recipes: HashMap<u32, Recipe>,
+    banks: Banks,
 }
 
 impl Walker<'_, '_> {
@@ -132,13 +130,13 @@ impl Walker<'_, '_> {
         };
         if frame.exception != Exception::THREAD {
             if let Some(exc_return) = entry.lr().and_then(ExcReturn::new) {
-                return exception::interrupted(self.machine, &entry, exc_return);
+                return exception::interrupted_across(self.machine, &mut self.banks, &entry, exc_return);
             }
             if entry.lr().is_none() && self.follow_handler(frame)?.is_some() {
-                return exception::interrupted_without_link(self.machine, &entry);
+                return exception::interrupted_without_link(self.machine, self.banks, &entry);
             }
         }
-        entry.into_caller(self.machine)
+        self.banks.leave_function(self.machine, entry)
     }
 
     /// Keil also marks the return address of its assembler handlers as undefined, but those have a frame outside them.

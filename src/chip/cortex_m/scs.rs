@@ -49,6 +49,9 @@ pub const CPACR: u32 = 0xE000_ED88;
 pub const MPU_TYPE: u32 = 0xE000_ED90;
 pub const MPU_CTRL: u32 = 0xE000_ED94;
 pub const SFSR: u32 = 0xE000_EDE4;
+pub const SFAR: u32 = 0xE000_EDE8;
+/// Added to a system register's address, gives the Non-secure state's copy.
+pub const NON_SECURE_ALIAS: u32 = 0x2_0000;
 
 // Halting debug (C1.6).
 pub const DHCSR: u32 = 0xE000_EDF0;
@@ -56,6 +59,10 @@ pub const DCRSR: u32 = 0xE000_EDF4;
 pub const DCRDR: u32 = 0xE000_EDF8;
 pub const DEMCR: u32 = 0xE000_EDFC;
 pub const DSCSR: u32 = 0xE000_EE08;
+pub const DSCSR_IS_SECURE: u32 = 1 << 16;
+pub const DAUTHSTATUS: u32 = 0xE000_EFB8;
+/// Both bits are set if TrustZone is on and its Secure state may be debugged.
+pub const SECURE_DEBUG: u32 = 3 << 4;
 
 // Floating point.
 pub const FPCCR: u32 = 0xE000_EF34;

@@ -121,9 +121,9 @@ fn read_core(
         for &register in named {
             readings.push(core_reading(register, session.register(register)?));
         }
-        for register in CoreRegister::all()
-            .filter(|register| usual && !matches!(register, CoreRegister::S(_) | CoreRegister::Fpscr))
-        {
+        for register in CoreRegister::all().filter(|register| {
+            usual && !matches!(register, CoreRegister::S(_) | CoreRegister::Fpscr | CoreRegister::Of(..))
+        }) {
             match session.register(register) {
                 Ok(value) => readings.push(core_reading(register, value).brief()),
                 Err(error) if error.code == ErrorCode::RegisterUnavailable => {}

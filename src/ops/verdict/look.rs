@@ -7,7 +7,7 @@ use crate::analysis::Target;
 use crate::analysis::fault::{self, Diagnosis};
 use crate::analysis::unwind::Exception;
 use crate::chip::cortex_m::CoreRegister;
-use crate::chip::cortex_m::scs::{DWT_PCSR, ICSR};
+use crate::chip::cortex_m::scs::{DAUTHSTATUS, DWT_PCSR, ICSR, SECURE_DEBUG};
 use crate::chip::unless_unreadable;
 use crate::ops::describe::programs;
 use crate::probe::simulator::{Simulator, View};
@@ -75,6 +75,10 @@ impl Target for Simulated<'_> {
             CoreRegister::Primask => self.0.register(20) & 0xFF,
             CoreRegister::Basepri => self.0.register(20) >> 8 & 0xFF,
             CoreRegister::Control => self.0.register(20) >> 24,
+            CoreRegister::Of(state, banked) if self.read_u32(DAUTHSTATUS)? & SECURE_DEBUG == SECURE_DEBUG => {
+                let (selector, byte) = banked.place(state);
+                self.0.register(selector) >> (8 * byte.unwrap_or(0))
+            }
             _ => return Err(Error::new(ErrorCode::RegisterUnavailable, format!("{register} cannot be read"))),
         })
     }

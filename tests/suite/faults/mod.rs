@@ -7,6 +7,7 @@ mod gallery;
 mod snapshots;
 mod stacks;
 mod tables;
+mod trustzone;
 
 use std::path::Path;
 use std::sync::Arc;
