@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use super::{Failure, FailureKind, Result};
 use crate::firmware::image::Image;
 use crate::ops::hardware::Fitting;
-use crate::project::build::{self, Request};
+use crate::ops::firmware::{self, Built};
 use crate::project::manifest::Manifest;
-use crate::project::{Defaults, Project};
+use crate::project::Defaults;
 use crate::settings::Settings;
 use base::Job;
 
@@ -89,13 +89,11 @@ impl Firmware {
         // Whoever wrote the test chose this project, wherever it is.
         let folder = if self.path.is_file() { self.path.parent().unwrap_or(Path::new(".")) } else { &self.path };
         settings.roots.allow(folder);
-        let project = Project::open(&self.path, &settings.roots)?;
-        let request = Request::incremental(self.configuration.as_deref());
-        let outcome = build::build(&project, &request, None, &settings, &Job::default())?;
-        let Some(cause) = &outcome.failure else {
-            let defaults = project.defaults(self.configuration.as_deref(), &settings.roots)?;
+        let Built { outcome, defaults } = firmware::build(&self.path, self.configuration.as_deref(), None, &settings, &Job::default())?;
+        if let Some(defaults) = defaults {
             return Ok((outcome.firmware(&settings.roots)?, defaults));
-        };
+        }
+        let cause = outcome.failure.as_deref().unwrap_or_default();
         let mut report = format!("{} does not build: {cause}", self.path.display());
         for error in outcome.log.errors.kept.iter().take(10) {
             let place = error.file.as_ref().map(|file| format!("{file}:{}: ", error.line.unwrap_or_default()));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::chip::Chip;
 use crate::project::build::{self, Outcome, Request};
 use crate::project::launch::Launch;
-use crate::project::{Defaults, Project, paths};
+use crate::project::{Defaults, Project, pair, paths};
 use crate::session::{ConnectRequest, SessionHandle};
 use crate::settings::Interface;
 use crate::settings::Settings;
@@ -25,27 +25,46 @@ pub fn defaults(project: Option<&Path>, configuration: Option<&str>, settings: &
 }
 
 pub struct Built {
+    /// Of the build that failed, or else of the first image.
     pub outcome: Outcome,
-    /// `None` when the build failed.
+    /// `None` when a build failed.
     pub defaults: Option<Defaults>,
 }
 
-/// Builds `project`. The defaults' image is the `chosen` one if that is up to date, or else what the build made.
+/// Builds each image of a firmware: one, or one for each core, or a secure and a non-secure one. A `chosen` image, or
+/// the project or configuration of one half, means that half alone.
 pub fn build(
-    project: &Path,
+    path: &Path,
     configuration: Option<&str>,
     chosen: Option<PathBuf>,
     settings: &Settings,
     job: &Job,
 ) -> Result<Built> {
     let roots = &settings.roots;
-    let project = Project::open(project, roots)?;
-    let outcome = build::build(&project, &Request::incremental(configuration), chosen.as_deref(), settings, job)?;
-    let defaults = outcome
-        .failure
-        .is_none()
-        .then(|| Ok(Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(configuration, roots)? }));
-    Ok(Built { defaults: defaults.transpose()?, outcome })
+    let build = |(project, name): &(Project, String)| -> Result<Built> {
+        let outcome = build::build(project, &Request::incremental(Some(name)), chosen.as_deref(), settings, job)?;
+        let defaults = || Ok(Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(Some(name), roots)? });
+        Ok(Built { defaults: outcome.failure.is_none().then(defaults).transpose()?, outcome })
+    };
+    if chosen.is_some() {
+        let project = Project::open(path, roots)?;
+        let name = project.configuration(configuration)?.name.clone();
+        return build(&(project, name));
+    }
+    match &pair::images(super::project::open(path, settings, job)?, configuration, roots)?[..] {
+        [] => Err(Error::invalid_argument(format!("{} has no project to build", roots.display(path)))),
+        [first, others @ ..] => {
+            let mut whole = build(first)?;
+            for other in others {
+                let Some(defaults) = &mut whole.defaults else { break };
+                match build(other)? {
+                    Built { defaults: Some(half), .. } => defaults.extra_images.extend(half.image),
+                    failed => return Ok(failed),
+                }
+            }
+            Ok(whole)
+        }
+    }
 }
 
 /// Gives `request` the chip and SVD of `defaults`, where neither the caller nor the operator named one.

@@ -7,7 +7,7 @@ use crate::limits;
 use crate::project::build::{self, Outcome, Request};
 use crate::project::edit::{self, Change, Edit, StoredOption};
 use crate::project::log::{Log, Size};
-use crate::project::{Configuration, Defaults, Kind, Opened, Project, discover, pair, paths, transaction};
+use crate::project::{Configuration, Kind, Opened, Project, discover, paths, transaction};
 use crate::settings::Settings;
 use base::encoding::Encoding;
 use base::{Error, Job, Result, Roots, files};
@@ -50,57 +50,6 @@ pub fn options(project: &Project, configuration: &str, part: &str, roots: &Roots
 /// Builds a project, or each project of a workspace up to the first that fails.
 pub fn build(path: &Path, request: &Request, settings: &Settings, job: &Job) -> Result<Vec<Outcome>> {
     build::build_all(open(path, settings, job)?, request, settings, job)
-}
-
-/// What building a whole firmware gave.
-pub struct Firmware {
-    /// One for each image, up to the first that failed.
-    pub outcomes: Vec<Outcome>,
-    /// Empty when a build failed. The first core's image comes first, and a secure image before a non-secure one.
-    pub images: Vec<BuiltImage>,
-}
-
-pub struct BuiltImage {
-    /// Its `image` is the one that was built. Its `device` names the core too, where that is not the first.
-    pub defaults: Defaults,
-    pub is_secure: bool,
-}
-
-/// Builds each image of a firmware: one, or one for each core, or a secure and a non-secure one. A `chosen` image, or
-/// the project or configuration of one half, means that half alone.
-pub fn build_firmware(
-    path: &Path,
-    configuration: Option<&str>,
-    chosen: Option<&Path>,
-    settings: &Settings,
-    job: &Job,
-) -> Result<Firmware> {
-    let roots = &settings.roots;
-    let steps = match chosen {
-        Some(_) => {
-            let project = Project::open(path, roots)?;
-            let name = project.configuration(configuration)?.name.clone();
-            vec![(project, name)]
-        }
-        None => pair::images(open(path, settings, job)?, configuration, roots)?,
-    };
-    let mut firmware = Firmware { outcomes: Vec::new(), images: Vec::new() };
-    for (project, name) in &steps {
-        let outcome = build::build(project, &Request::incremental(Some(name)), chosen, settings, job)?;
-        if outcome.failure.is_some() {
-            firmware.outcomes.push(outcome);
-            return Ok(Firmware { images: Vec::new(), ..firmware });
-        }
-        let mut defaults = Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(Some(name), roots)? };
-        let built = project.configuration(Some(name))?;
-        if steps.len() > 1 {
-            // `stm32-mcp.toml` has one device for both halves, which would hide their cores.
-            defaults.device = built.device.clone().or(defaults.device);
-        }
-        firmware.images.push(BuiltImage { defaults, is_secure: built.is_secure });
-        firmware.outcomes.push(outcome);
-    }
-    Ok(firmware)
 }
 
 /// The size of the image that a build gave. It is measured, since a build that was up to date prints none.

@@ -127,3 +127,23 @@ fn a_name_is_text_to_a_build_step() {
     assert!(built["ok"] == true && !folder.join(".stm32-mcp-Debug/made").exists(), "{built}");
     assert!(fs::read_to_string(built["log_path"].as_str().unwrap()).unwrap().contains("`touch made`\n"));
 }
+
+#[test]
+fn a_dual_core_project_is_built_and_run_in_one_call() {
+    let client = Client::start(&["--probe", "sim"]);
+    for (core, flash, stack) in [("CM7", "0x08000000", "0x20001000"), ("CM4", "0x08100000", "0x10001000")] {
+        let folder = client.path(&format!("pair/{core}"));
+        let main = format!(
+            "void reset(void) {{ register int call __asm(\"r0\") = 4; register char *text __asm(\"r1\") = \"{core} is up\\n\";\n\
+             __asm volatile(\"bkpt 0xAB\" : \"+r\"(call) : \"r\"(text)); for (;;) __asm(\"wfi\"); }}\n"
+        );
+        let project = program(&folder, &main, &[], &[("definedsymbols", &format!("CORE_{core}|"))]);
+        CubeIde { name: core, device: "STM32H745ZITx", ..project }.write(&folder);
+        write(&folder.join("memory.ld"), &MEMORY.replace("0x08000000", flash));
+        write(&folder.join("start.s"), &VECTORS.replace("0x20001000", stack));
+    }
+    let ran = client.call("firmware_run", json!({"project": "pair", "until": "up\n(?s:.*)up\n", "confirm": true}));
+    let mut lines: Vec<_> = ran["console"].as_str().unwrap_or_else(|| panic!("{ran}")).lines().filter(|line| line.ends_with("up")).collect();
+    lines.sort_unstable();
+    assert_eq!((&ran["ok"], lines), (&json!(true), vec!["[cm4] CM4 is up", "[cm7] CM7 is up"]), "{ran}");
+}
