@@ -1,5 +1,6 @@
 //! The second addresses at which a chip shows its memory and registers.
 
+use super::memory::H7_D2_ALIAS;
 use super::{Chip, CoreKind, Family, RegionKind};
 use base::AddressRange;
 
@@ -60,6 +61,7 @@ impl Chip {
             let starts = boot_alias.into_iter().chain((family == Family::F7).then_some(F7_ITCM_FLASH));
             mirrors.extend(starts.map(|start| (AddressRange::new(start, self.flash_bytes()), flash.range.start())));
         }
+        mirrors.extend(self.memory().iter().any(|region| region.range == H7_D2_ALIAS.0).then_some(H7_D2_ALIAS));
         for alias in self.memory().iter().filter(|region| region.alias) {
             let name = alias.name.strip_suffix("_ICODE");
             let twin = self.memory().iter().find(|region| name == Some(region.name.trim_end_matches("_DCODE")));

@@ -66,6 +66,9 @@ impl Chip {
     }
 }
 
+/// Where a dual-core H7 shows SRAM1 to SRAM3 on the Cortex-M4's code bus, and where they start.
+pub(super) const H7_D2_ALIAS: (AddressRange, u32) = (AddressRange::new(0x1000_0000, 0x4_8000), 0x3000_0000);
+
 pub fn of_part(part: &str, listed: &[Memory]) -> Vec<Region> {
     let region = |name: &str, kind, range| Region { name: name.to_owned(), kind, range, alias: false };
     let mut regions = Vec::new();
@@ -83,6 +86,9 @@ pub fn of_part(part: &str, listed: &[Memory]) -> Vec<Region> {
         if fits(parts, part) && !regions.iter().any(|region| region.range.overlaps(range)) {
             regions.push(region(name, RegionKind::Ram, range));
         }
+    }
+    if fits("H745* H747* H755* H757*", part) {
+        regions.push(Region { alias: true, ..region("RAM_D2_ALIAS", RegionKind::Ram, H7_D2_ALIAS.0) });
     }
     if let Some(system) = System::of(part) {
         regions.extend(system.rom.iter().map(|&range| region("SYSTEM", RegionKind::SystemRom, range)));

@@ -56,8 +56,8 @@ impl SymbolTable {
                 }
                 object::SymbolKind::Text => SymbolKind::Function,
                 object::SymbolKind::Data => SymbolKind::Data,
-                // ST's start-up files give it no type, though its many weak aliases have one.
-                _ if name == b"Default_Handler" => SymbolKind::Function,
+                // ST's start-up files and libgcc give these no type.
+                _ if name == b"Default_Handler" || name == b"__gnu_cmse_nonsecure_call" => SymbolKind::Function,
                 object::SymbolKind::Unknown | object::SymbolKind::Label => SymbolKind::Label,
                 _ => continue,
             };

@@ -7,10 +7,10 @@ use parking_lot::Mutex;
 
 use super::{Failure, FailureKind, Result};
 use crate::firmware::image::Image;
-use crate::ops::hardware::Fitting;
 use crate::ops::firmware::{self, Built};
-use crate::project::manifest::Manifest;
+use crate::ops::hardware::Fitting;
 use crate::project::Defaults;
+use crate::project::manifest::Manifest;
 use crate::settings::Settings;
 use base::Job;
 
@@ -89,7 +89,8 @@ impl Firmware {
         // Whoever wrote the test chose this project, wherever it is.
         let folder = if self.path.is_file() { self.path.parent().unwrap_or(Path::new(".")) } else { &self.path };
         settings.roots.allow(folder);
-        let Built { outcome, defaults } = firmware::build(&self.path, self.configuration.as_deref(), None, &settings, &Job::default())?;
+        let Built { outcome, defaults } =
+            firmware::build(&self.path, self.configuration.as_deref(), None, &settings, &Job::default())?;
         if let Some(defaults) = defaults {
             return Ok((outcome.firmware(&settings.roots)?, defaults));
         }

@@ -43,7 +43,8 @@ pub fn build(
     let roots = &settings.roots;
     let build = |(project, name): &(Project, String)| -> Result<Built> {
         let outcome = build::build(project, &Request::incremental(Some(name)), chosen.as_deref(), settings, job)?;
-        let defaults = || Ok(Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(Some(name), roots)? });
+        let defaults =
+            || Ok(Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(Some(name), roots)? });
         Ok(Built { defaults: outcome.failure.is_none().then(defaults).transpose()?, outcome })
     };
     if chosen.is_some() {

@@ -19,11 +19,12 @@ fn openocd_flashes_both_images_and_stops_each_core_in_its_own() {
             let bytes = std::fs::read(image(name)).unwrap();
             object::File::parse(&*bytes).unwrap().symbol_by_name("beat").unwrap().address() & !1
         });
+        // `reset halt` also waits for the WL's second core, which has not been started.
         let commands = format!(
             "adapter driver cmsis-dap; cmsis-dap backend tcp; cmsis-dap tcp host 127.0.0.1; cmsis-dap tcp port {port}
              transport select swd; set DUAL_CORE 1; set DUAL_BANK 1; source [find target/{script}.cfg]
              gdb port disabled; tcl port disabled; telnet port disabled
-             init; reset halt
+             init; catch {{ reset halt }}; targets {script}.cpu0
              flash write_image erase {{{first}}}; flash write_image erase {{{second}}}
              targets {script}.cpu0; mww 0xE000EDF0 0xA05F0000; {script}.cpu1 mww 0xE000EDF0 0xA05F0000
              catch {{ mww 0xE000ED0C 0x05FA0004 }}; sleep 300

@@ -59,6 +59,12 @@ fn differs_on_purpose(instruction: &Instruction, theirs: &str) -> bool {
     match instruction.operation {
         // The block of an `it al`.
         _ if matches!(theirs, "nopal" | "nop<und>") => true,
+        // objdump leaves the condition of these out.
+        _ if theirs.starts_with("tt") => {
+            let (mnemonic, operands) = theirs.split_once(' ').unwrap();
+            let ours = instruction.to_string();
+            ours.starts_with(mnemonic) && ours.ends_with(operands) && ours.len() == theirs.len() + 2
+        }
         // objdump calls these by the names that they have on A-profile cores.
         Operation::ReadSpecial { special: ..4, .. } | Operation::WriteSpecial { special: ..4, .. } => true,
         Operation::Barrier { option, .. } => option != 15,

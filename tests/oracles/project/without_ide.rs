@@ -143,7 +143,12 @@ fn a_dual_core_project_is_built_and_run_in_one_call() {
         write(&folder.join("start.s"), &VECTORS.replace("0x20001000", stack));
     }
     let ran = client.call("firmware_run", json!({"project": "pair", "until": "up\n(?s:.*)up\n", "confirm": true}));
-    let mut lines: Vec<_> = ran["console"].as_str().unwrap_or_else(|| panic!("{ran}")).lines().filter(|line| line.ends_with("up")).collect();
+    let mut lines: Vec<_> = ran["console"]
+        .as_str()
+        .unwrap_or_else(|| panic!("{ran}"))
+        .lines()
+        .filter(|line| line.ends_with("up"))
+        .collect();
     lines.sort_unstable();
     assert_eq!((&ran["ok"], lines), (&json!(true), vec!["[cm4] CM4 is up", "[cm7] CM7 is up"]), "{ran}");
 }

@@ -81,7 +81,7 @@ fn faults_on_either_side_get_their_cause_and_line() {
         ("NULL_POINTER", "guest", "null_pointer", "`pointer`", "SecureFault"),
         ("SKIPS_THE_GATEWAY", "guest", "security_violation", "(private_function), which is Secure", "SecureFault"),
         ("GATEWAY_NOT_CALLABLE", "guest", "security_violation", "not in Non-secure callable", "SecureFault"),
-        ("NULL_CALL", "guest", "null_call", "`function`", "SecureFault"),
+        ("NULL_CALL", "guest", "null_call", "null function pointer", "SecureFault"),
         ("PLAIN_CALL_OF_GUEST", "secure", "security_violation", "(call_back), which is Non-secure", "SecureFault"),
         ("GUEST_DIVIDES_BY_ZERO", "guest", "divide_by_zero", "by zero", "UsageFault"),
         ("GUEST_STACK_LIMIT", "guest", "stack_overflow", "SPLIM", "UsageFault"),
@@ -91,7 +91,9 @@ fn faults_on_either_side_get_their_cause_and_line() {
     ];
     let (zones, mut wrong) = (Zones::new(), Vec::new());
     for (scenario, file, cause, words, own_exception) in bugs {
-        let line = line_of(&format!("zones/{file}.c"), &format!("guilty: {scenario}"));
+        // With its stack out of reach, the core cannot save where it was.
+        let is_lost = scenario == "GUEST_STACK_IN_SECURE_RAM";
+        let line = json!((!is_lost).then(|| line_of(&format!("zones/{file}.c"), &format!("guilty: {scenario}"))));
         for options in [0, OWN_HANDLERS | GUEST_ON_PROCESS_STACK, SECURE_ON_PROCESS_STACK] {
             zones.run(scenario, options);
             let found = zones.client.call("fault_diagnose", json!({}));
