@@ -142,7 +142,7 @@ fn a_dual_core_project_is_built_and_run_in_one_call() {
         write(&folder.join("memory.ld"), &MEMORY.replace("0x08000000", flash));
         write(&folder.join("start.s"), &VECTORS.replace("0x20001000", stack));
     }
-    let ran = client.call("firmware_run", json!({"project": "pair", "until": "up\n(?s:.*)up\n", "confirm": true}));
+    let ran = client.call("firmware_run", json!({"project": "pair", "until": "CM4 is up\n", "confirm": true}));
     let mut lines: Vec<_> = ran["console"]
         .as_str()
         .unwrap_or_else(|| panic!("{ran}"))
