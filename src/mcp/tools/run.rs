@@ -66,6 +66,9 @@ struct Report {
     core: Option<CoreState>,
     #[serde(skip_serializing_if = "Option::is_none")]
     session_id: Option<String>,
+    /// The core of that session, on a chip that has two.
+    #[serde(rename = "core", skip_serializing_if = "Option::is_none")]
+    core_name: Option<String>,
     /// The session on each other core.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     other_sessions: BTreeMap<String, String>,
@@ -139,6 +142,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         judged,
         core: Some(verdict.status.into()),
         session_id: Some(handle.id().into()),
+        core_name: (handle.chip().cores().len() > 1).then(|| handle.chip().core().name.clone()),
         other_sessions: handle.others().iter().map(|it| (it.chip().core().name.clone(), it.id().into())).collect(),
         device: Some(handle.chip().name().into()),
         plan: None,

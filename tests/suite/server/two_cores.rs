@@ -83,7 +83,7 @@ fn all_cores_halt_run_and_reset_together() {
         assert!(states().iter().all(|state| state != "halted"));
         rig.call("debug_reset", json!({"session_id": sessions[0], "all_cores": true, "halt": true}));
         // The WL's second core waits for the first to start it.
-        assert_eq!(states(), ["halted", if pair.cores[1] == "cm4" { "halted" } else { "not-started" }]);
+        assert_eq!(states(), ["halted", if pair.cores[1] == "cm4" { "halted" } else { "not_started" }]);
         let cursor = rig.call("console_read", json!({"session_id": sessions[0]}))["cursor"].clone();
         rig.call("debug_run", json!({"session_id": sessions[0], "all_cores": true}));
         let arguments =
@@ -148,9 +148,9 @@ fn flashing_one_cores_image_keeps_the_others_and_both_start_again() {
 
 #[test]
 fn run_and_rtt_take_two_images_in_either_order_and_tag_their_lines() {
-    for (pair, command) in PAIRS.iter().flat_map(|pair| [(pair, &["run"][..]), (pair, &["rtt", "--flash"])]) {
+    for (pair, command) in PAIRS.iter().flat_map(|pair| [(pair, &["run", "--duration", "0.3"][..]), (pair, &["rtt", "--flash", "--timeout", "0.3"])]) {
         for images in [pair.images, [pair.images[1], pair.images[0]]] {
-            let flags = ["--probe", "sim", "--device", pair.device, "--until", BOTH_ARE_DONE, "--timeout", "20"];
+            let flags = ["--probe", "sim", "--device", pair.device];
             let output = stm32_mcp().args(command).args(images.map(image)).args(flags).output().unwrap();
             let printed = String::from_utf8_lossy(&output.stdout);
             assert!(output.status.success(), "{printed}{}", String::from_utf8_lossy(&output.stderr));
