@@ -148,7 +148,10 @@ fn flashing_one_cores_image_keeps_the_others_and_both_start_again() {
 
 #[test]
 fn run_and_rtt_take_two_images_in_either_order_and_tag_their_lines() {
-    for (pair, command) in PAIRS.iter().flat_map(|pair| [(pair, &["run", "--duration", "0.3"][..]), (pair, &["rtt", "--flash", "--timeout", "0.3"])]) {
+    for (pair, command) in PAIRS
+        .iter()
+        .flat_map(|pair| [(pair, &["run", "--duration", "0.3"][..]), (pair, &["rtt", "--flash", "--timeout", "0.3"])])
+    {
         for images in [pair.images, [pair.images[1], pair.images[0]]] {
             let flags = ["--probe", "sim", "--device", pair.device];
             let output = stm32_mcp().args(command).args(images.map(image)).args(flags).output().unwrap();

@@ -7,6 +7,7 @@
 
 pub mod adc;
 pub mod analog;
+pub mod between_cores;
 pub mod bus_ram;
 pub mod can;
 pub mod cordic;
@@ -17,9 +18,7 @@ pub mod exti;
 pub mod flash;
 pub mod fmac;
 pub mod gpio;
-pub mod hsem;
 pub mod i2c;
-pub mod ipcc;
 pub mod lptim;
 pub mod power;
 pub mod rcc;
@@ -60,8 +59,7 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     dbgmcu::fit,
     exti::fit,
     gpio::fit,
-    hsem::fit,
-    ipcc::fit,
+    between_cores::fit,
     // The memories.
     flash::fit,
     // Clocks, power and their like.
@@ -162,8 +160,8 @@ peripherals! {
     flash::Flash,
     fmac::Fmac,
     gpio::Gpio,
-    hsem::Hsem,
-    ipcc::Ipcc,
+    between_cores::Hsem,
+    between_cores::Ipcc,
     i2c::ClassicI2c,
     i2c::ModernI2c,
     lptim::LowPowerTimer,

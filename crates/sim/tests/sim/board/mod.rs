@@ -2,8 +2,8 @@
 
 mod arithmetic;
 mod buses;
-mod can;
 mod caches;
+mod can;
 mod chips;
 mod circuit;
 mod clocks;

@@ -1,7 +1,6 @@
 //! HSEM, the hardware semaphores (RM0399 and RM0453, "Hardware semaphore").
 
-use super::{Behaviour, Context, Write};
-use crate::device::{Fit, Series, Spec};
+use crate::peripherals::{Behaviour, Context, Write};
 use crate::signals::Interrupts;
 use crate::time::Time;
 
@@ -25,15 +24,11 @@ pub struct Hsem {
     key: u32,
 }
 
-pub fn fit(spec: &'static Spec) -> Option<Fit> {
-    (spec.kind == "hsem").then(|| {
-        let core_ids = if spec.series == Series::H7 { [0x300, 0x100] } else { [0x400, 0x800] };
-        let semaphores = vec![0; if spec.series == Series::Wl { 16 } else { 32 }];
-        Fit::new(Hsem { core_ids, semaphores, ..Hsem::default() }).interrupts(&["0:GLOBAL", "1:GLOBAL"])
-    })
-}
-
 impl Hsem {
+    pub fn new(core_ids: [u32; 2], count: usize) -> Hsem {
+        Hsem { core_ids, semaphores: vec![0; count], ..Hsem::default() }
+    }
+
     fn free(&mut self, index: usize, cx: &mut Context) {
         self.semaphores[index] = 0;
         for core in 0..2 {

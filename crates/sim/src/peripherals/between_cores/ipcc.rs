@@ -1,7 +1,6 @@
 //! IPCC, the mailbox flags between two cores (RM0453, "Inter-processor communication controller").
 
-use super::{Behaviour, Context, Write};
-use crate::device::{Fit, Series, Spec};
+use crate::peripherals::{Behaviour, Context, Write};
 use crate::signals::Interrupts;
 use crate::time::Time;
 
@@ -21,12 +20,6 @@ pub struct Ipcc {
     mask: [u32; 2],
     /// The channels on which that core has sent, and the other has not yet received.
     occupied: [u32; 2],
-}
-
-/// A WB's second core runs ST's sealed radio stack. Nothing would answer there, so its IPCC stays reported.
-pub fn fit(spec: &'static Spec) -> Option<Fit> {
-    (spec.kind == "ipcc" && spec.series == Series::Wl)
-        .then(|| Fit::new(Ipcc::default()).interrupts(&["0:C1_RX", "0:C1_TX", "1:C2_RX", "1:C2_TX"]))
 }
 
 impl Behaviour for Ipcc {
