@@ -58,7 +58,7 @@ impl Simulation<'_> {
     pub fn second_console(&self) -> Result<String> {
         let bytes = self.around.second_console();
         let bytes = bytes
-            .ok_or_else(|| Failure::new(FailureKind::Bench, "no second board is wired to this one".to_string()))?;
+            .ok_or_else(|| Failure::new(FailureKind::Bench, "no second board is wired to this one"))?;
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 

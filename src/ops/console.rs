@@ -1,5 +1,6 @@
 //! Opening a session's consoles, waiting for their text, and explaining their silence.
 
+use crate::session::cores;
 use std::time::Duration;
 
 use regex::Regex;
@@ -21,7 +22,9 @@ pub fn listen(handle: &SessionHandle, job: &Job) -> Result<()> {
 /// Resets the chip and runs it, for a caller that will read all that it prints.
 pub fn reset_and_listen(handle: &SessionHandle, job: &Job) -> Result<()> {
     handle.run(job, |session| {
-        session.restarting(true, Others::Run, |session| session.reset(true).map(|()| session.catch_first_rtt_writes()))
+        cores::restarting(session, true, Others::Run, |session| {
+            session.reset(true).map(|()| session.catch_first_rtt_writes())
+        })
     })
 }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::verdict::{Ending, Verdict, Watch};
+use crate::session::cores;
 use crate::session::{Others, Reason, Session, SessionHandle, Status, StepMode};
 use base::{Job, Result};
 
@@ -43,14 +44,16 @@ pub fn start(handle: &SessionHandle, motion: Motion, job: &Job) -> Result<()> {
 fn begin(session: &mut Session, motion: Motion) -> Result<()> {
     match motion {
         Motion::OfAllCores(motion) => match *motion {
-            Motion::Reset { halt: true } => session.with_all_cores(Others::StayHalted, |session| session.reset(true)),
-            Motion::Halt => session.on_all_cores(Session::halt),
+            Motion::Reset { halt: true } => {
+                cores::with_all_cores(session, Others::StayHalted, |session| session.reset(true))
+            }
+            Motion::Halt => cores::on_all_cores(session, Session::halt),
             Motion::Resume | Motion::Continue { .. } => {
                 let own = session.chip.core_index();
                 let of = |session: &Session| {
                     if session.chip.core_index() == own { (*motion).clone() } else { Motion::Resume }
                 };
-                session.on_all_cores(|session| begin(session, of(session)))
+                cores::on_all_cores(session, |session| begin(session, of(session)))
             }
             motion => begin(session, motion),
         },

@@ -8,6 +8,7 @@ use super::verdict::{Ending, Outcome, Verdict, Watch};
 use crate::console::{Cursor, Filter, Source, Waited};
 use crate::firmware::image::Image;
 use crate::flash::{Flashed, Start};
+use crate::session::cores;
 use crate::session::{Others, SessionHandle, core_of};
 use base::{Job, Result};
 
@@ -48,7 +49,7 @@ fn flash_then(
     let others = if holds_other { Others::StayHalted } else { Others::Run };
     handle.run(job, move |session| {
         let mut written = None;
-        let started = session.restarting(start == Start::Run, others, |session| {
+        let started = cores::restarting(session, start == Start::Run, others, |session| {
             written = Some((session.flash(&image, Start::Halt, &worker_job)?, own_handle.console().end()));
             if listens && start == Start::Run {
                 session.catch_first_rtt_writes();

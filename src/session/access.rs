@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::cores;
 use super::{Session, flashing};
 use crate::analysis::expr::Expression;
 use crate::analysis::value::{Context, FrameContext, Value};
@@ -31,7 +32,7 @@ pub(super) fn write_memory(session: &mut Session, address: u32, bytes: &[u8], jo
     if guard::is_flash(&session.chip, range) {
         guard::check_write(&session.chip, &session.settings.policy, range)?;
         session.settings.policy.check_right(Right::FlashWrite, "writing to flash as memory")?;
-        session.with_all_cores(super::Others::Run, |session| flashing::patch(session, address, bytes, job))?;
+        cores::with_all_cores(session, super::Others::Run, |session| flashing::patch(session, address, bytes, job))?;
         return written(true, Some("Writing flash reset the chip. It is halted.".into()));
     }
     write_guarded(session, address, bytes)?;

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::cores;
+use super::restart;
 use super::{Others, Session, access, connect, flashing};
 use crate::analysis::dump;
 use crate::analysis::fault::{self, Diagnosis};
@@ -89,7 +91,7 @@ impl Session {
     /// Resets the chip. With `halt` this core stays at its reset vector, and any other runs.
     pub fn reset(&mut self, halt: bool) -> Result<()> {
         self.control()?.prepare_to_reset(halt)?;
-        self.restarting(!halt, Others::Run, |session| session.restart("reset"))
+        cores::restarting(self, !halt, Others::Run, |session| restart::restart(session, "reset"))
     }
 
     /// Runs `work` on a halted core. One that was running is resumed afterwards.
@@ -169,7 +171,7 @@ impl Session {
     /// Saves a dump, with the `extra` memory. A running core is halted meanwhile.
     pub fn write_dump(&mut self, path: &Path, extra: &[AddressRange], job: &Job) -> Result<dump::Written> {
         let request = dump::Request { simulated: self.is_simulated(), extra };
-        self.with_all_cores(Others::StayHalted, |session| {
+        cores::with_all_cores(self, Others::StayHalted, |session| {
             session.paused(|session| {
                 let paused = session.on_others(|other| match other.status().state {
                     State::NotStarted => Ok(()),
@@ -252,12 +254,12 @@ impl Session {
     }
 
     pub fn flash(&mut self, image: &Image, start: Start, job: &Job) -> Result<Flashed> {
-        self.with_all_cores(Others::Run, |session| flashing::flash(session, image, start, job))
+        cores::with_all_cores(self, Others::Run, |session| flashing::flash(session, image, start, job))
     }
 
     /// Erases exactly `range`: the rest of a sector that it only touches is put back.
     pub fn erase(&mut self, range: Option<AddressRange>, job: &Job) -> Result<Flashed> {
-        self.with_all_cores(Others::Run, |session| flashing::erase(session, range, job))
+        cores::with_all_cores(self, Others::Run, |session| flashing::erase(session, range, job))
     }
 
     pub fn verify(&mut self, image: &Image, job: &Job) -> Result<Comparison> {

@@ -1,5 +1,6 @@
 //! Flashing within a session: stopping the firmware first, and afterwards taking the new image's symbols.
 
+use super::restart;
 use super::{Session, core_of};
 use crate::analysis::Target;
 use crate::chip::RegionKind;
@@ -44,19 +45,19 @@ pub(super) fn patch(session: &mut Session, address: u32, bytes: &[u8], job: &Job
 fn change(session: &mut Session, plan: &Plan, why: &str, job: &Job) -> Result<Flashed> {
     let flashed = carry_out(session, plan, job)?;
     compare_with_elf(session)?;
-    session.restart(why)?;
+    restart::restart(session, why)?;
     Ok(flashed)
 }
 
 fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
     session.settings.policy.check_halt("flashing")?;
     job.check()?;
-    session.prepare_for_flashing()?;
+    restart::prepare_for_flashing(session)?;
     let flashed = session.on_first_core(|first| first.with_flasher(|flasher| flasher.rewrite_sectors(plan, job)));
     flashed.inspect(|_| session.flash.unfinished_journal = None).or_else(|error| {
         if session.link().is_some_and(|link| link.broken().is_none()) {
             // Leave the core at its reset vector, not in the algorithm. The first error is the one that matters.
-            let restarted = session.restart("reset");
+            let restarted = restart::restart(session, "reset");
             let _ = restarted.and_then(|()| compare_with_elf(session));
         }
         session.with_flasher(|flasher| Err(flasher.explain_failure(error)))
@@ -71,7 +72,7 @@ fn start_image(session: &mut Session, image: &Image, start: Start, notes: &mut V
     };
     let files = [0, 1].map(files_of);
     session.on_each(|core| adopt(core, &files[core.chip.core_index()], image, notes))?;
-    session.restart("flashed")?;
+    restart::restart(session, "flashed")?;
     let mut control = session.control()?;
     if let Some(Stop { location: Some(location), note, .. }) = control.run.stop() {
         let problems = files[home]

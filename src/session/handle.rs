@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::connect::{self, Leave};
+use super::cores;
 use super::status::{Published, Status};
 use super::worker::{self, Message};
 use super::{ConnectRequest, Event, EventCursor, ResetTally, Session};
@@ -81,7 +82,9 @@ impl SessionHandle {
     /// Opens the session `id` on another core of this chip.
     pub(super) fn join(&self, id: String, request: ConnectRequest, job: &Job) -> Result<Self> {
         let (is_chip_named, worker) = (self.0.is_chip_named, self.0.worker.clone());
-        self.run(job, move |session| session.join(&id, &request).map(|()| Self::of(id, session, is_chip_named, worker)))
+        self.run(job, move |session| {
+            cores::join(session, &id, &request).map(|()| Self::of(id, session, is_chip_named, worker))
+        })
     }
 
     /// The open sessions on the chip's other cores.

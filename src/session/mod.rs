@@ -8,7 +8,7 @@ mod access;
 mod calls;
 mod connect;
 mod core_session;
-mod cores;
+pub mod cores;
 mod debugger;
 mod events;
 mod flashing;
@@ -17,6 +17,7 @@ mod image_core;
 mod link;
 mod request;
 mod resets;
+mod restart;
 mod send;
 #[allow(clippy::module_inception, reason = "the folder is named after this type")]
 mod session;

@@ -1,10 +1,10 @@
 //! One board, or one dump: the parts of a session, and lending them to run control, flashing and analysis.
 
+use std::mem::swap;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use super::core_session::CoreSession;
-use super::cores::Parked;
 use super::link::{Link, ToCore};
 use super::status::{Published, Status};
 use crate::analysis::Target;
@@ -32,6 +32,17 @@ pub struct Session {
     pub(super) parked: Vec<Parked>,
     /// During work on all cores: whether it has reset the chip.
     pub(super) was_reset: Option<bool>,
+}
+
+/// What a [`Session`] holds for a core whose turn it is not.
+pub(super) struct Parked {
+    /// None for a core that is only borrowed.
+    pub id: Option<String>,
+    pub core: CoreSession,
+    pub flash: FlashState,
+    pub published: Arc<Published>,
+    pub notes: Vec<String>,
+    pub leaves_console: bool,
 }
 
 pub(super) enum Backend {
@@ -128,6 +139,65 @@ impl Session {
 
     fn last_seen(&self) -> Option<&CoreState> {
         self.link()?.last_seen(&self.core.chip)
+    }
+}
+
+/// The cores of a dual-core chip take turns as the session's core.
+impl Session {
+    fn swap_with(&mut self, index: usize) {
+        let other = &mut self.parked[index];
+        swap(&mut self.id, &mut other.id);
+        swap(&mut self.core, &mut other.core);
+        swap(&mut self.flash, &mut other.flash);
+        swap(&mut self.published, &mut other.published);
+        swap(&mut self.notes, &mut other.notes);
+        swap(&mut self.leaves_console, &mut other.leaves_console);
+        // Flash is the chip's, so neither core may start a partial image.
+        self.flash.image_is_partial = other.flash.image_is_partial;
+        self.flash.unfinished_journal.clone_from(&other.flash.unfinished_journal);
+    }
+
+    /// Makes calls act on the core of the session `id`.
+    pub(super) fn select(&mut self, id: &str) -> Result<()> {
+        if self.id.as_deref() != Some(id) {
+            let index = self.parked.iter().position(|other| other.id.as_deref() == Some(id));
+            self.swap_with(index.ok_or_else(|| Error::new(ErrorCode::NoSession, "the session has ended"))?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_parked<T>(&mut self, index: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.swap_with(index);
+        let result = work(self);
+        self.swap_with(index);
+        result
+    }
+
+    /// Runs `work` on each other core that is attached to, even if it fails on one.
+    pub(super) fn on_others(&mut self, mut work: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let results: Vec<_> = (0..self.parked.len()).map(|index| self.on_parked(index, &mut work)).collect();
+        results.into_iter().collect()
+    }
+
+    pub(super) fn on_each(&mut self, mut work: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let own = work(self);
+        own.and(self.on_others(work))
+    }
+
+    /// Runs `work` on the core that the chip boots with, which alone is sure to be there after a reset.
+    pub(super) fn on_first_core<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        match self.parked.iter().position(|other| other.core.chip.core_index() == 0) {
+            Some(index) => self.on_parked(index, work),
+            None => work(self),
+        }
+    }
+
+    /// Forgets this core, for which the other then stands. False if there is no other.
+    pub(super) fn give_way(&mut self) -> bool {
+        let Some(index) = self.parked.iter().position(|other| other.id.is_some()) else { return false };
+        self.swap_with(index);
+        self.parked.remove(index);
+        true
     }
 }
 

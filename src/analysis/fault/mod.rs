@@ -15,8 +15,8 @@ mod pointer;
 mod quiet;
 mod report;
 mod running;
-mod sleep;
 mod security;
+mod sleep;
 mod status;
 mod stops;
 
