@@ -2,6 +2,7 @@
 
 use super::board::Board;
 use super::device::FLASH_BASE;
+use super::peripherals::serial_flash::NOR_BYTES;
 use crate::cpu::{Cpu, Size, Trace};
 use crate::error::{Error, Result};
 use crate::machine::Machine;
@@ -58,6 +59,39 @@ impl Board {
     /// Puts bytes in flash as a factory would, and switches the board off and on.
     pub fn load_flash(&self, address: u32, bytes: &[u8]) -> Result<()> {
         self.with_machine(|machine| machine.load_flash(address, bytes))
+    }
+
+    /// Puts bytes in the serial flash that is mapped at `address`, whether or not it is mapped now.
+    pub fn load_external_flash(&self, address: u32, bytes: &[u8]) {
+        let mut bytes = bytes.iter();
+        self.change_external_flash(address, bytes.len() as u32, |cells| {
+            cells.iter_mut().zip(&mut bytes).for_each(|(cell, byte)| *cell = *byte);
+        });
+    }
+
+    pub fn external_flash(&self, address: u32, length: u32) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.change_external_flash(address, length, |cells| bytes.extend_from_slice(cells));
+        bytes
+    }
+
+    fn change_external_flash(&self, address: u32, length: u32, change: impl FnMut(&mut [u8])) {
+        let offset = address % NOR_BYTES;
+        self.with_machine(|machine| {
+            machine.with_soc(|soc| {
+                let mut start = soc.memory.provide_unmapped(address - offset, NOR_BYTES);
+                start.offset += offset;
+                soc.memory.change_from(start, length.min(NOR_BYTES - offset), change);
+            });
+        });
+    }
+
+    /// Sets or clears the option bit TZEN, on a chip that has it. The option `trustzone` takes precedence.
+    pub fn fit_trustzone(&self, is_on: bool) {
+        self.with_machine(|machine| {
+            let is_on = is_on || machine.options().trustzone;
+            machine.with_soc(|soc| soc.with_flash(|flash, cx| flash.fit_trustzone(is_on, cx)));
+        });
     }
 
     /// The whole of flash.

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::error::{Error, Result};
+use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Pace {
@@ -73,6 +74,8 @@ pub struct Options {
     pub trustzone: bool,
     /// BCM4 is clear.
     pub second_core_waits: bool,
+    /// What the serial NOR flash answers to "read JEDEC ID".
+    pub nor_id: Option<u32>,
     pub clone: bool,
     pub dpidr: Option<u32>,
     pub idcode: Option<u32>,
@@ -102,6 +105,7 @@ impl Default for Options {
             hardware_watchdog: false,
             trustzone: false,
             second_core_waits: false,
+            nor_id: None,
             clone: false,
             dpidr: None,
             idcode: None,
@@ -153,6 +157,7 @@ const SETTINGS: &[Setting] = &[
     ("serial", 0, WORD, |options, serial| options.serial = serial as u32),
     ("rdp", 0, 2, |options, level| options.read_protection = LEVELS[level as usize]),
     ("write-protect", 0, 2048, |options, kib| options.write_protected_kib = kib as u32),
+    ("nor-id", 0, 0xFF_FFFF, |options, id| options.nor_id = Some(id as u32)),
     ("dpidr", 0, WORD, |options, id| options.dpidr = Some(id as u32)),
     ("idcode", 0, WORD, |options, id| options.idcode = Some(id as u32)),
     ("flash-kib", 0, 2048, |options, kib| options.flash_kib = Some(kib as u16)),
@@ -172,6 +177,11 @@ pub(crate) fn parse_number(text: &str) -> Option<u64> {
 }
 
 impl Options {
+    /// How long a flash operation takes, given the data sheet's time.
+    pub(crate) fn flash_time(&self, typical: Time) -> Time {
+        if self.real_flash_times { typical } else { Time(typical.0 / 100) }
+    }
+
     fn apply(&mut self, item: &str) -> Result<()> {
         let (name, value) = item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value.trim())));
         let name = name.trim().to_ascii_lowercase().replace('_', "-");

@@ -120,6 +120,22 @@ impl<'a> CachedMemory<'a> {
         }
     }
 
+    pub(crate) fn provide_unmapped(&mut self, base: u32, length: u32) -> Cell {
+        self.memory.provide_unmapped(base, length)
+    }
+
+    pub(crate) fn set_mapped(&mut self, base: u32, is_mapped: bool) {
+        if self.memory.set_mapped(base, is_mapped) {
+            self.clear_cache();
+        }
+    }
+
+    /// Erases whole pages of a memory that is not mapped, and so has no decoded code.
+    pub(crate) fn blank(&mut self, start: Cell, length: u32) {
+        self.memory.blank(start, length);
+        self.follow_placement();
+    }
+
     pub fn clear_cache(&mut self) {
         self.cache.clear();
     }
@@ -150,7 +166,7 @@ impl<'a> CachedMemory<'a> {
         });
     }
 
-    fn change_from(&mut self, start: Cell, length: u32, change: impl FnMut(&mut [u8])) {
+    pub(crate) fn change_from(&mut self, start: Cell, length: u32, change: impl FnMut(&mut [u8])) {
         if self.cache.holds_code(start, length) {
             for address in self.memory.addresses_of(start, length) {
                 self.cache.for_each_core(|code, _| code.forget(address, length));

@@ -64,6 +64,8 @@ impl Cell {
 pub struct Memory {
     pages: Vec<Page>,
     regions: Vec<Region>,
+    /// External memories whose controllers do not show them just now.
+    unmapped: Vec<Region>,
     placement: Placement,
 }
 
@@ -149,6 +151,32 @@ impl Memory {
         if let Some(Cell { offset, is_ram }) = self.find(target, length) {
             self.regions.push(Region { base, length, offset, is_ram });
         }
+    }
+
+    /// The first byte of the external flash that belongs at `base`. It is added, erased and unmapped, on first use.
+    pub(crate) fn provide_unmapped(&mut self, base: u32, length: u32) -> Cell {
+        let known = self.regions.iter().chain(&self.unmapped).find(|region| region.base == base).map(|it| it.offset);
+        let offset = known.unwrap_or_else(|| {
+            let offset = self.pages.len() as u32 * PAGE_BYTES;
+            self.add_rom(base, length, 0xFF);
+            self.set_mapped(base, false);
+            offset
+        });
+        Cell { offset, is_ram: false }
+    }
+
+    /// Shows or hides the region at `base`, and returns whether that is a change.
+    pub(crate) fn set_mapped(&mut self, base: u32, is_mapped: bool) -> bool {
+        let (from, to) =
+            if is_mapped { (&mut self.unmapped, &mut self.regions) } else { (&mut self.regions, &mut self.unmapped) };
+        let index = from.iter().position(|region| region.base == base);
+        index.map(|index| to.push(from.remove(index))).is_some()
+    }
+
+    /// Fills whole pages with ones, which then take up no room.
+    pub(crate) fn blank(&mut self, start: Cell, length: u32) {
+        self.pages[start.page()..][..(length / PAGE_BYTES) as usize].fill(Page::filled(0xFF));
+        self.placement = Placement::default();
     }
 
     /// Passes `length` bytes from `start` to `change`, in order, in pieces that end at page boundaries.

@@ -26,6 +26,7 @@ mod registers;
 pub mod rng;
 pub mod rtc;
 mod rules;
+pub mod serial_flash;
 pub mod spi;
 pub mod stand_in;
 pub mod syscfg;
@@ -62,6 +63,7 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     between_cores::fit,
     // The memories.
     flash::fit,
+    serial_flash::fit,
     // Clocks, power and their like.
     power::fit,
     rcc::fit,
@@ -159,6 +161,7 @@ peripherals! {
     exti::Exti,
     flash::Flash,
     fmac::Fmac,
+    serial_flash::SerialFlash,
     gpio::Gpio,
     between_cores::Hsem,
     between_cores::Ipcc,

@@ -14,7 +14,7 @@ pub fn fit(spec: &'static Spec) -> Option<Fit> {
         "vrefbuf" => Fit::new(SystemBlock::new(spec, 8)).spanning(8),
         // Only a few of the bus matrix's registers are ever written, and none is read back.
         "interconnect" => Fit::new(SystemBlock::new(spec, 0)),
-        "art" | "crs" | "dcache" | "gtzc" | "icache" | "ramcfg" | "ramecc" | "trace" => {
+        "art" | "crs" | "dcache" | "gtzc" | "icache" | "octospim" | "ramcfg" | "ramecc" | "trace" => {
             Fit::new(SystemBlock::new(spec, length)).interrupts(&["GLOBAL"])
         }
         _ => return None,

@@ -7,7 +7,8 @@ use crate::cpu::{Access, BusError, CachedMemory, Devices, Master, Port, Size};
 use crate::device::{Description, Slot};
 use crate::logs::Logs;
 use crate::observations::Gap;
-use crate::peripherals::{Peripheral, Write};
+use crate::peripherals::flash::Flash;
+use crate::peripherals::{Context, Peripheral, Write};
 use crate::time::Time;
 
 /// Where the default memory map puts external RAM.
@@ -147,9 +148,19 @@ impl Soc<'_> {
     }
 
     fn store_to_flash(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {
-        self.call(self.chip.flash_controller.ok_or(BusError)?, |peripheral, cx| match peripheral {
-            Peripheral::Flash(flash) => flash.store(address, size, value, cx),
-            _ => Err(BusError),
+        if !EXTERNAL_MEMORY.contains(&address) {
+            return self.with_flash(|flash, cx| flash.store(address, size, value, cx)).ok_or(BusError)?;
+        }
+        // An OCTOSPI can map a RAM, which the model does not have. A QUADSPI maps only for reading.
+        let octospi = self.chip.slots.iter().find(|slot| slot.name.starts_with("OCTOSPI")).ok_or(BusError)?;
+        self.note_unmodelled(Gap { mode: Some("mapped writes"), ..Gap::whole(octospi.name) }, address, None);
+        Ok(())
+    }
+
+    pub fn with_flash<R>(&mut self, action: impl FnOnce(&mut Flash, &mut Context) -> R) -> Option<R> {
+        self.call(self.chip.flash_controller?, |peripheral, cx| match peripheral {
+            Peripheral::Flash(flash) => Some(action(flash, cx)),
+            _ => None,
         })
     }
 }

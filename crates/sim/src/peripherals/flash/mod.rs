@@ -25,8 +25,6 @@ use crate::time::Time;
 
 const ACR: u32 = 0x00;
 const SECOND_BANK_BLOCK: u32 = 0x100;
-/// Without the option `real-flash`, operations take this many times less than the data sheet says.
-const SPEED_UP: u64 = 100;
 /// Each read of a set busy flag costs the core this much time, so that the host need not run the polling loop.
 const POLL_STRIDE: Time = Time::from_micros(200);
 
@@ -67,7 +65,7 @@ fn layout(cx: &Context) -> &'static Layout {
 impl Flash {
     /// Keeps a port busy for `time` with a change at `address`.
     fn occupy(&mut self, port: usize, address: u32, time: Time, cx: &mut Context) {
-        let time = if cx.chip.options.real_flash_times { time } else { Time(time.0 / SPEED_UP) };
+        let time = cx.chip.options.flash_time(time);
         let end = self.ports[port].busy_until.unwrap_or(cx.now) + time;
         self.ports[port].busy_until = Some(end);
         let banks = self.geometry(cx);

@@ -56,6 +56,17 @@ impl OptionLayout {
         }
     }
 
+    /// Makes the first bank secure, and the second not.
+    fn set_trustzone(&self, words: &mut [u32], is_on: bool) {
+        let Some(zones) = self.trustzone else { return };
+        let (bits, on) = zones.enable;
+        let factory: Vec<_> = self.words.iter().map(|word| word.2).collect();
+        self.set(words, bits, if is_on { on } else { self.get(&factory, bits) });
+        for (offset, area) in zones.watermarks.into_iter().zip([EVERY_PAGE, NO_PAGE]) {
+            self.set(words, Field::new(offset, 0, 24), area);
+        }
+    }
+
     fn level(&self, words: &[u32]) -> ReadProtection {
         let (bits, [off, first, second]) = self.read_protection;
         match self.get(words, bits) {
@@ -82,6 +93,14 @@ impl Flash {
     /// The banks and sectors in the bank mode that is in force.
     pub(super) fn geometry(&self, cx: &Context) -> &'static Geometry {
         map(cx).geometry(self.options.loaded[0])
+    }
+
+    /// Changes TZEN as a programming tool would. The core follows at its next reset.
+    pub fn fit_trustzone(&mut self, is_on: bool, cx: &mut Context) {
+        if map(cx).options.trustzone.is_some() && cx.wires.option_bytes.trustzone != is_on {
+            map(cx).options.set_trustzone(&mut self.options.stored, is_on);
+            self.load_options(cx);
+        }
     }
 
     /// Follows a store to any register while the option bytes are unlocked.
@@ -214,11 +233,8 @@ fn as_delivered(cx: &Context) -> Vec<u32> {
     if let Some((bit, _)) = map.other_mode.as_ref().filter(|_| asked.wrong_bank) {
         words[0] ^= 1 << bit;
     }
-    if let Some(zones) = options.trustzone.filter(|_| asked.trustzone) {
-        options.set(&mut words, zones.enable.0, zones.enable.1);
-        for (offset, area) in zones.watermarks.into_iter().zip([EVERY_PAGE, NO_PAGE]) {
-            options.set(&mut words, Field::new(offset, 0, 24), area);
-        }
+    if asked.trustzone {
+        options.set_trustzone(&mut words, true);
     }
     words
 }

@@ -22,6 +22,7 @@ mod rig;
 mod robustness;
 mod rtc;
 mod serial;
+mod serial_flash;
 mod state;
 mod timers;
 mod triggers;
