@@ -8,7 +8,6 @@ use super::facts::{Facts, Series, number};
 use crate::peripherals::Field;
 use crate::pins::Pin;
 
-#[allow(dead_code, reason = "the models are being moved over")]
 pub struct Spec {
     /// `USART2`.
     pub name: &'static str,
@@ -19,11 +18,8 @@ pub struct Spec {
     pub block: &'static str,
     pub base: u32,
     pub series: Series,
-    /// `STM32F401RE`.
-    pub part: &'static str,
     /// DBGMCU_IDCODE.DEV_ID.
     pub die: u32,
-    pub flash_kib: u32,
     pub instance: &'static Instance,
     /// The whole part, as its first core sees it.
     pub table: &'static chip_data::Description,
@@ -38,7 +34,6 @@ impl PartialEq for Spec {
     }
 }
 
-#[allow(dead_code, reason = "the models are being moved over")]
 impl Spec {
     /// Unpacked when first asked for.
     pub fn registers(&self) -> &[Register] {
