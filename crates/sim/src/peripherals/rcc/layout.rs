@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use chip_data::pattern::fits;
 
 use super::tree::{Tree, TreeBuilder};
-use crate::device::Spec;
+use crate::device::{Row, Spec};
 use crate::observations::ResetCause;
 use crate::peripherals::rules::Ruled;
-use crate::peripherals::{Field, Registers};
+use crate::peripherals::{Field, Registers, field};
 use crate::pins::Signal;
 use crate::signals::{ClockId, Gate};
 
@@ -56,6 +56,8 @@ pub struct Layout {
     /// The offset of the backup domain's register, and the bits of it that are the domain's.
     pub(super) backup: (u32, u32),
     pub(super) backup_reset: Field,
+    /// Each switch, and a field that ignores writes while it is on.
+    locks: Vec<(Field, Field)>,
     pub(super) reset_flags: Vec<(&'static str, Field)>,
     pub(super) remove_flags: Field,
     /// The enable registers, and how far behind them the second core's lie, where there is one.
@@ -114,6 +116,7 @@ impl Layout {
         let is_enable = |name: &&str| name.contains("ENR") && !name.contains("PENR") && !name.contains("MENR");
         let offsets = |names: &str| names.split(' ').filter_map(|name| rcc.register(name)).collect::<Vec<_>>();
         let names = rcc.registers().iter().map(|it| it.name.as_str()).filter(|name| !name.starts_with('C'));
+        let locks = |row: Row| row.words().skip(1).map(move |name| (rcc.field(row.word(0)), rcc.field(name)));
         let has_two_cores = rcc.facts.group("core").count() > 1;
         let is_banked = rcc.register("C1_AHB1ENR").is_some();
         Layout {
@@ -128,6 +131,7 @@ impl Layout {
             off_in_stop: fields(|_, name| fits("PLL*ON HSEON HSI48ON", name)).map(|it| it.2).collect(),
             wake_clock: (rcc.field("STOPWUCK"), [first, (rcc.field("CSION|HSION"), 1)]),
             backup: (rcc.field("RTCSEL").offset, rcc.facts.one("backup").number(0)),
+            locks: rcc.facts.all("locked").flat_map(locks).collect(),
             backup_reset: rcc.field("BDRST|VSWRST|RTCRST"),
             reset_flags: reset_flags.into_iter().map(|(_, name, field)| (name, field)).collect(),
             remove_flags,
@@ -140,6 +144,12 @@ impl Layout {
             second_domain_ready: if has_two_cores { rcc.field("D2CKRDY") } else { Field::ABSENT },
             second_domain: offsets("AHB1ENR AHB2ENR APB1LENR APB1HENR APB2ENR"),
         }
+    }
+
+    /// The bits of a register that cannot be written now. Some drivers rely on that.
+    pub(super) fn locked_bits(&self, registers: &Registers, offset: u32) -> u32 {
+        let locked = self.locks.iter().filter(|(switch, it)| it.offset == offset && registers.is_set(*switch));
+        locked.fold(0, |bits, (_, it)| bits | field(!0, 0, it.width) << it.shift)
     }
 
     /// The flags that a reset sets. Every internal reset also pulls NRST low.

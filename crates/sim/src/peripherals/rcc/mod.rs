@@ -183,7 +183,8 @@ impl Behaviour for Rcc {
         let live = self.live(cx);
         let (layout, offset) = (live.layout, live.home(offset, cx.core()));
         let domain = if offset == layout.backup.0 { layout.backup.1 } else { 0 };
-        let guarded = if cx.wires.backup_is_writable { 0 } else { domain };
+        let guarded =
+            layout.locked_bits(&live.ruled.registers, offset) | if cx.wires.backup_is_writable { 0 } else { domain };
         let data = Write { value: data.value & !guarded, lanes: data.lanes & !guarded };
         let old = live.ruled.registers.get(offset);
         live.ruled.write(offset, data);

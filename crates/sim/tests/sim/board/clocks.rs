@@ -186,3 +186,18 @@ fn standby_keeps_the_ram_that_is_asked_for_and_shutdown_keeps_none() {
         assert_eq!(found, (false, is_kept, is_flagged), "{mode} {control}");
     }
 }
+
+#[test]
+fn a_running_pll_and_a_chosen_rtc_clock_ignore_writes() {
+    let rig = Rig::new("STM32H743ZI");
+    let (control, sources) = (0x5802_4400, 0x5802_4428);
+    rig.write_all(&[(sources, 0x0202_0200), (control, 1 << 24 | 1), (sources, 1)]);
+    assert_eq!((rig.read(sources), rig.read(control) >> 25 & 1), (0x200, 1));
+
+    let (rig, bdcr) = (Rig::new(F4), F4_RCC + 0x70);
+    rig.enable_on_apb1(28);
+    rig.write_all(&[(PWR, 0x100), (bdcr, 0x100), (bdcr, 0x200)]);
+    assert_eq!(rig.read(bdcr), 0x100);
+    rig.write_all(&[(bdcr, 1 << 16), (bdcr, 0), (bdcr, 0x200)]);
+    assert_eq!(rig.read(bdcr), 0x200);
+}
