@@ -175,9 +175,9 @@ impl Host {
         let (kind, code, value, index, length) = self.fields(request);
         Ok(Some(match stage {
             Stage::Setup => {
-                let [[v0, v1], [i0, i1], [l0, l1]] = [value, index, length].map(u16::to_le_bytes);
+                let [[v0, v1], [i0, i1], [n0, n1]] = [value, index, length].map(u16::to_le_bytes);
                 let address = if request > Request::SetAddress { ADDRESS } else { 0 };
-                device.setup(address, [kind, code, v0, v1, i0, i1, l0, l1], cx)?;
+                device.setup(address, [kind, code, v0, v1, i0, i1, n0, n1], cx)?;
                 self.answer.clear();
                 match (kind, length) {
                     (_, 0) => Stage::StatusIn,
