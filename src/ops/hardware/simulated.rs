@@ -90,7 +90,8 @@ fn without_names(image: &Image, current: &str) -> Result<Choice> {
     let is_foreign = is_telling && !is_sure && is_shared && chips.iter().all(|chip| chip.name() != current.name());
     let chip =
         fullest(chips).filter(|_| is_one_family && !is_foreign).ok_or_else(|| unnamed(image, &rccs, current.name()))?;
-    let is_doubtful = !is_sure && !rccs.is_empty() && (!has_its_ram || chip.name() != current.name());
+    // Among so many parts, one whose RAM ends at the stack can always be found, so that confirms only the default.
+    let is_doubtful = !is_sure && !rccs.is_empty() && (!has_its_ram || chip.name() != simulator::DEFAULT_DEVICE);
     Ok(Choice { note: is_doubtful.then(|| assumption_note("does not name its chip", &chip)), chip })
 }
 

@@ -65,6 +65,7 @@ fn a_named_part_has_its_own_memory_and_not_a_siblings() {
         (&json!("matched"), &json!("STM32F411CE"), &Value::Null)
     );
     // The STM32F401CC has 64 KiB of RAM, where the STM32F401RE has 96.
+    let client = Client::start(&["--probe", "sim"]);
     client.call("debug_connect", json!({"device": "BLACKPILL-F401CC"}));
     client.call("memory_read", json!({"address": "0x2000FFFC", "length": 4}));
     client.refused("memory_read", json!({"address": "0x20010000", "length": 4}), "MEMORY_UNREADABLE");
