@@ -57,8 +57,7 @@ impl Simulation<'_> {
     /// What the second board's serial ports have sent so far.
     pub fn second_console(&self) -> Result<String> {
         let bytes = self.around.second_console();
-        let bytes = bytes
-            .ok_or_else(|| Failure::new(FailureKind::Bench, "no second board is wired to this one"))?;
+        let bytes = bytes.ok_or_else(|| Failure::new(FailureKind::Bench, "no second board is wired to this one"))?;
         Ok(String::from_utf8_lossy(&bytes).into())
     }
 

@@ -48,6 +48,8 @@ pub struct Clocks {
     pub core_hz: [u32; 2],
     pub ahb_hz: u32,
     pub lsi_hz: u32,
+    /// What the first MCO puts out.
+    pub output_hz: u32,
     /// The clock that flash's wait states are counted in.
     pub flash_hz: u32,
     /// The crystal's frequency, if the system clock comes from it.

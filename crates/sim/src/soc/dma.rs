@@ -69,7 +69,10 @@ impl Soc<'_> {
     fn arbitrate(&self, controller: &DmaController) -> Option<Turn> {
         let fitted = &self.state.fitted;
         let Peripheral::Dma(dma) = &fitted[controller.id.0].peripheral else { return None };
-        if fitted[controller.id.0].clock_hz == 0 {
+        let slot = self.chip.slot(controller.id);
+        // LPDMA asks for its clock in Stop.
+        let is_autonomous = slot.spec.kind == "lpdma" && self.state.wires.clocks.is_open(slot.gate);
+        if fitted[controller.id.0].clock_hz == 0 && !is_autonomous {
             return None;
         }
         let turn = |(channel, engine): (usize, &Engine)| {

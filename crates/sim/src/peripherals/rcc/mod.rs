@@ -58,6 +58,7 @@ impl Rcc {
             system_hz: rates[outputs.system.0].whole_hz(),
             core_hz: outputs.cores.map(|core| rates[core.0].whole_hz().max(1)),
             ahb_hz: rates[outputs.ahb.0].whole_hz().max(1),
+            output_hz: outputs.to_pins.first().map_or(0, |(_, clock)| rates[clock.0].whole_hz()),
             lsi_hz: rates[outputs.lsi.0].whole_hz(),
             flash_hz: rates[outputs.flash.0].whole_hz(),
             crystal_hz: rates[outputs.system.0].is_from_crystal.then_some(*crystal_hz),

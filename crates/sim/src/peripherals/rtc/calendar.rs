@@ -3,7 +3,7 @@
 //! It has no shadow registers, so a read is always current. Calibration has no effect.
 
 use super::date::{alarm_matches, later};
-use super::{DomainWatch, Tamper, Waker, wake};
+use super::{DomainWatch, TICKS_TO_SYNCHRONISE, Tamper, Waker, wake};
 use crate::peripherals::{Behaviour, Context, Field, Registers, Ticker, Write, field, is_set};
 use crate::pins::{Edge, Pin, Signal};
 use crate::signals::Interrupts;
@@ -33,6 +33,7 @@ const SCR: u32 = 0x108;
 const BINARY_ALARMS: [u32; 2] = [0x10C, 0x110];
 const RESERVED: u32 = 0x114;
 
+const RSF: u32 = 5;
 const INIT: u32 = 7;
 /// BIN: 0 for the calendar alone, 1 for a 32-bit count alone, and more for both.
 const BINARY: Field = Field::new(ISR, 8, 2);
@@ -64,6 +65,7 @@ pub struct Wiring {
     pub version: CalendarVersion,
     /// The keys guard only the calendar, and not the alarms or the wake-up timer.
     pub guards_calendar_only: bool,
+    pub has_binary_mode: bool,
     /// Where the backup registers end.
     pub length: u32,
     pub timestamp_pin: Pin,
@@ -79,6 +81,8 @@ pub struct CalendarRtc {
     /// How many of the two keys have been written to WPR.
     keys: u32,
     is_initialising: bool,
+    /// When RSF is set again.
+    synchronised: Time,
     flags: u32,
     /// The events that other peripherals wait for.
     awaited: u32,
@@ -92,7 +96,7 @@ impl CalendarRtc {
         let mut rows = vec![(TR, 0, 0x007F_7F7F), (DR, 0x2101, 0x00FF_FF3F), (CR, 0, !0x3_0000), (CALR, 0, 0xF1FF)];
         let is_late = wiring.version == CalendarVersion::V3;
         rows.extend([(PRER, 0x007F_00FF, 0x007F_7FFF), (WUTR, 0xFFFF, if is_late { !0 } else { 0xFFFF })]);
-        rows.extend([(ISR, 0, if is_late { 0x1F00 } else { 0 }), (SSR, 0xFF, 0)]);
+        rows.extend([(ISR, 0, if wiring.has_binary_mode { 0x1F00 } else { 0 }), (SSR, 0xFF, 0)]);
         let plain = [ALARMS, ALARM_SUBSECONDS, BINARY_ALARMS].concat().into_iter();
         rows.extend(plain.chain((OR..wiring.length).step_by(4)).chain([TAFCR]).map(|offset| (offset, 0, !0)));
         CalendarRtc {
@@ -102,6 +106,7 @@ impl CalendarRtc {
             ticker: Ticker::default(),
             keys: 0,
             is_initialising: false,
+            synchronised: Time::ZERO,
             flags: 0,
             awaited: 0,
             prescaled: 0,
@@ -160,7 +165,8 @@ impl CalendarRtc {
     fn status(&self, cx: &Context) -> u32 {
         let has_clock = cx.clock_hz > 0;
         let may_be_written = !self.registers.field(ENABLES) & 7;
-        let (is_set_up, is_synchronised) = (self.registers.get(DR) >> 16 != 0, has_clock && !self.is_initialising);
+        let (is_set_up, is_synchronised) =
+            (self.registers.get(DR) >> 16 != 0, has_clock && !self.is_initialising && cx.now >= self.synchronised);
         let states = [is_set_up, is_synchronised, has_clock && self.is_initialising, self.is_initialising];
         let rest = if self.wiring.version == CalendarVersion::V2 { self.flags << 8 } else { self.registers.get(ISR) };
         may_be_written | (4..).zip(states).map(|(bit, on)| u32::from(on) << bit).sum::<u32>() | rest
@@ -230,6 +236,9 @@ impl CalendarRtc {
     }
 
     fn write_status(&mut self, data: Write) {
+        if is_set(data.zeros(), RSF) {
+            self.synchronised = self.ticker.after(TICKS_TO_SYNCHRONISE).unwrap_or(Time::ZERO);
+        }
         if self.wiring.version == CalendarVersion::V2 {
             self.flags &= !(data.zeros() >> 8);
         }
@@ -295,7 +304,10 @@ impl Behaviour for CalendarRtc {
         }
     }
 
-    fn steady_until(&self, _offset: u32, _cx: &Context) -> Time {
+    fn steady_until(&self, _offset: u32, cx: &Context) -> Time {
+        if cx.now < self.synchronised {
+            return Time::ZERO;
+        }
         let step = self.dividers()[0].saturating_sub(self.prescaled);
         self.ticker.after(step.min(self.wake_up_period().saturating_sub(self.into_wake_up))).unwrap_or(Time::NEVER)
     }

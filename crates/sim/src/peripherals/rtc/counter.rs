@@ -1,6 +1,6 @@
 //! The RTC that is a 32-bit counter with one alarm (RM0008, chapter 18). Writes take effect at once.
 
-use super::{DomainWatch, Waker, wake};
+use super::{DomainWatch, TICKS_TO_SYNCHRONISE, Waker, wake};
 use crate::peripherals::{Behaviour, Context, Ticker, Write};
 use crate::signals::Interrupts;
 use crate::time::Time;
@@ -27,6 +27,8 @@ pub struct CounterRtc {
     ticker: Ticker,
     enables: u32,
     flags: u32,
+    /// When RSF is set again.
+    synchronised: Time,
     reload: u32,
     /// Ticks since the counter last moved.
     prescaled: u64,
@@ -55,7 +57,12 @@ impl CounterRtc {
 impl Behaviour for CounterRtc {
     fn read(&mut self, offset: u32, cx: &mut Context) -> u32 {
         let pair = match offset & !4 {
-            CRH => self.enables << 16 | self.flags | RTOFF | if cx.clock_hz > 0 { RSF } else { 0 },
+            CRH => {
+                self.enables << 16
+                    | self.flags
+                    | RTOFF
+                    | if cx.clock_hz > 0 && cx.now >= self.synchronised { RSF } else { 0 }
+            }
             DIV => self.reload.saturating_sub(self.prescaled as u32),
             CNT => self.count,
             _ => 0,
@@ -69,7 +76,12 @@ impl Behaviour for CounterRtc {
         match (offset, offset & !4) {
             _ if !cx.wires.backup_is_writable => {}
             (CRH, _) => self.enables = half & (SECF | ALRF | OWF),
-            (CRL, _) => self.flags = self.flags & half & !CNF | half & CNF,
+            (CRL, _) => {
+                self.flags = self.flags & half & !CNF | half & CNF;
+                if half & RSF == 0 {
+                    self.synchronised = self.ticker.after(TICKS_TO_SYNCHRONISE).unwrap_or(Time::ZERO);
+                }
+            }
             _ if self.flags & CNF == 0 => {}
             (_, PRL) => (self.reload, self.prescaled) = (merged(self.reload) & 0xF_FFFF, 0),
             (_, CNT) => (self.count, self.prescaled) = (merged(self.count), 0),

@@ -3,12 +3,13 @@
 use super::backup::{BackupRegisters, BackupVersion};
 use super::calendar::{CalendarRtc, CalendarVersion, Wiring};
 use super::counter::CounterRtc;
-use crate::device::{Fit, Spec};
+use crate::device::{Fit, Series, Spec};
 use crate::pins::Pin;
 use crate::signals::Clock;
 
 /// The table gives these parts the RTC of the other H7s.
 const H7AX: u32 = 0x480;
+const L4PX: u32 = 0x471;
 const PC13: Pin = Pin::new(2, 13);
 
 pub fn fit(spec: &'static Spec) -> Option<Fit> {
@@ -23,6 +24,7 @@ pub fn fit(spec: &'static Spec) -> Option<Fit> {
             let fit = Fit::new(CalendarRtc::new(Wiring {
                 version: if is_early { CalendarVersion::V2 } else { CalendarVersion::V3 },
                 guards_calendar_only: matches!(version, "v3_l5" | "v3_u5"),
+                has_binary_mode: matches!(spec.series, Series::H5 | Series::U5 | Series::Wl) || spec.die == L4PX,
                 length: spec.instance.size,
                 timestamp_pin: spec.pins().filter(|it| it.0 == "TS").map(|it| it.1).max().unwrap_or(PC13),
                 tamper_pins: tamper_pins(spec),

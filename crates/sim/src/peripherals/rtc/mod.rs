@@ -16,6 +16,9 @@ use crate::observations::ResetCause;
 use crate::pins::{Edge, Pin};
 use crate::signals::PowerMode;
 
+/// How long RSF stays clear. ST's LL library waits to see it so.
+const TICKS_TO_SYNCHRONISE: u64 = 2;
+
 /// Tells a peripheral of the backup domain when to clear itself: at power-on and after RCC_BDCR.BDRST, but not at
 /// any other reset.
 #[derive(Clone, Default, PartialEq)]

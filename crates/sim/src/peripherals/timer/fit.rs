@@ -99,7 +99,7 @@ fn input_choices(spec: &Spec, number: u32) -> &'static [InputChoice] {
         (G0 | C0 | H7, 16) => choices!(1 FIRST, "LSI LSE RTC.WAKE"),
         (G0, 1..=4) => choices!(1 FIRST, "COMP1.OUT"; 2 Field::new(TISEL, 8, 4), "COMP2.OUT"),
         (H7, 1 | 3) => choices!(1 FIRST, "COMP1.OUT COMP2.OUT"),
-        (G4 | U5, 16 | 17) => choices!(1 LATE_FIRST, "4=RTC.WAKE LSE LSI"),
+        (G4 | U5, 16 | 17) => choices!(1 LATE_FIRST, "2=MCO 4=RTC.WAKE LSE LSI"),
         (G4 | U5, 5) => choices!(1 LATE_FIRST, "LSI LSE RTC.WAKE COMP1.OUT COMP2.OUT"),
         (G4 | U5, 15) => choices!(1 LATE_FIRST, "LSE COMP1.OUT COMP2.OUT"),
         (G4 | U5, _) => choices!(1 LATE_FIRST, "COMP1.OUT COMP2.OUT COMP3.OUT COMP4.OUT"),

@@ -15,6 +15,8 @@ const ITR: usize = 5;
 /// BKIN and BKIN2, and after them the comparator that each is also joined to.
 const BREAKS: usize = 6;
 const INPUTS: usize = 10;
+/// Each edge of an inner clock is an event, so a faster one is left out.
+const FASTEST_SLOW_HZ: u32 = 1_000_000;
 const COMPARATORS: [&str; 7] = ["COMP1", "COMP2", "COMP3", "COMP4", "COMP5", "COMP6", "COMP7"];
 
 // In CR2.
@@ -36,7 +38,7 @@ const TI1: u32 = 5;
 const TI2: u32 = 6;
 const FROM_ETR: u32 = 7;
 
-/// A field that can replace a channel's pin, which it chooses with zero. The sources are `LSI`, `LSE` or signals.
+/// A field that can replace a channel's pin, which it chooses with zero. The sources are `LSI`, `LSE`, `MCO` or signals.
 #[derive(PartialEq)]
 pub struct InputChoice {
     pub input: usize,
@@ -171,6 +173,8 @@ impl Timer {
                     None | Some((_, 0)) => Some(pin(LINES[input][0])).filter(|_| !self.has_unknown_choice()),
                     Some((sources, value)) => match sources.word(value) {
                         Some("LSI") => Some(Source::SlowClock(cx.wires.clocks.lsi_hz)),
+                        Some("MCO") => Some(Source::SlowClock(cx.wires.clocks.output_hz))
+                            .filter(|_| cx.wires.clocks.output_hz <= FASTEST_SLOW_HZ),
                         Some("LSE") => Some(Source::SlowClock(LSE_HZ)),
                         _ => sources.signal(value).map(Source::Signal),
                     },

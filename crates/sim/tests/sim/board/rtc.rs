@@ -101,3 +101,23 @@ fn backup_registers_outlast_a_reset_but_not_a_reset_of_their_domain() {
         assert_eq!(rig.read(register), 0, "{device}");
     }
 }
+
+#[test]
+fn the_synchronised_flag_stays_clear_for_a_moment() {
+    for (device, register, flag) in [(F1, RTC + 4, 8), (F4, RTC + 0xC, 0x20), (G0, RTC + 0xC, 0x20)] {
+        let rig = with_rtc(device);
+        assert_eq!(rig.access(4, &[(register, Some(0)), (register, None)]).unwrap()[0] & flag, 0, "{device}");
+        rig.wait_ms(1);
+        assert_eq!(rig.read(register) & flag, flag, "{device}");
+    }
+}
+
+#[test]
+fn writing_all_ones_to_start_initialising_leaves_the_calendar_counting() {
+    for device in [G0, G4] {
+        let rig = with_rtc(device);
+        rig.write_all(&[(RTC + 0xC, !0), (RTC + 0xC, !0x80)]);
+        rig.wait_ms(2500);
+        assert_eq!(rig.read(RTC), 2, "{device}");
+    }
+}
