@@ -10,13 +10,17 @@ pub const RUST_TARGET: &str = "thumbv7em-none-eabihf";
 /// `cargo SUBCOMMAND` for a package under `hil/firmware/`, building in `folder`. Where the target's library is not
 /// installed, it is built from the source in `RUST_SRC`.
 pub fn firmware_cargo(package: &str, subcommand: &str, folder: &Path) -> Command {
+    firmware_cargo_for(RUST_TARGET, package, subcommand, folder)
+}
+
+pub fn firmware_cargo_for(target: &str, package: &str, subcommand: &str, folder: &Path) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(repository("hil/firmware").join(package)).args([subcommand, "--locked", "--target", RUST_TARGET]);
+    cargo.current_dir(repository("hil/firmware").join(package)).args([subcommand, "--locked", "--target", target]);
     cargo.env("CARGO_TARGET_DIR", folder).env("CARGO_BUILD_BUILD_DIR", folder).env_remove("RUSTFLAGS");
     cargo.env_remove("CARGO_PROFILE_DEV_DEBUG");
-    let library = output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", RUST_TARGET]));
+    let library = output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", target]));
     if !Path::new(library.trim()).exists() {
-        let missing = || panic!("install the {RUST_TARGET} target, or set RUST_SRC");
+        let missing = || panic!("install the {target} target, or set RUST_SRC");
         let source = std::env::var_os("RUST_SRC").unwrap_or_else(missing);
         cargo.arg("-Zbuild-std=core").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
     }

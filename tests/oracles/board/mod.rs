@@ -1,5 +1,6 @@
 //! OpenOCD and pyOCD on the simulated board: debuggers and flash drivers that were written for the real chips.
 
+mod drivers;
 mod firmware;
 mod two_cores;
 
