@@ -65,6 +65,8 @@ pub const MAX_EXPRESSION_BYTES: usize = 4 * KIB;
 pub const MAX_EXPRESSION_DEPTH: usize = 100;
 /// Tokens in an expression while its macros are expanded.
 pub const MAX_EXPRESSION_TOKENS: usize = 16_384;
+/// The firmware's time that a function called by an expression may take.
+pub const FUNCTION_CALL_TIME: Duration = Duration::from_secs(1);
 
 // Diagnosis
 
@@ -77,7 +79,7 @@ pub const MAX_HANDLER_STACK_BYTES: u32 = 1024;
 /// How much of one stack is searched, for its high-water mark or for frames that survived an overflow.
 pub const MAX_STACK_SEARCH_BYTES: u32 = 512 * 1024;
 /// Tasks of one kernel, and its priorities.
-pub const MAX_TASKS: usize = 256;
+pub const MAX_TASKS: usize = 8192;
 /// A panic message.
 pub const MAX_PANIC_MESSAGE_BYTES: usize = 400;
 

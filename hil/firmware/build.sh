@@ -13,7 +13,7 @@ m33=(-mcpu=cortex-m33 -mfloat-abi=hard -mfpu=fpv5-sp-d16)
 build() {
   local output=$1 chip=$2 family flash ram compiler=arm-none-eabi-gcc
   local core=(-mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16) sources=() flags=() startup=(common/startup.c)
-  local starts=()
+  local starts=() libraries=()
   shift 2
   case $chip in
     STM32F401RE) family=F4 flash=512K ram=96K ;;
@@ -35,6 +35,7 @@ build() {
     case $argument in
       --clang) compiler=clang ;;
       --no-startup) startup=() ;;
+      -l*) libraries+=("$argument") ;;
       -*) flags+=("$argument") ;;
       *) sources+=("$argument") ;;
     esac
@@ -60,7 +61,7 @@ build() {
     arm-none-eabi-gcc -mthumb "${core[@]}" "${link[@]}" -Wl,-z,noexecstack "${sources[@]}" -o "$output"
     rm "${sources[@]}"
   else
-    arm-none-eabi-gcc "${flags[@]}" "${link[@]}" "${sources[@]}" -o "$output"
+    arm-none-eabi-gcc "${flags[@]}" "${link[@]}" "${sources[@]}" "${libraries[@]}" -o "$output"
   fi
 }
 

@@ -10,4 +10,4 @@ mod target;
 pub mod unwind;
 pub mod value;
 
-pub use target::Target;
+pub use target::{Call, Returned, Target};

@@ -1,8 +1,26 @@
 //! The one view of a core that analysis has.
 
-use crate::chip::SideEffect;
 use crate::chip::cortex_m::CoreRegister;
-use base::{AddressRange, Result};
+use crate::chip::{Chip, SideEffect};
+use base::{AddressRange, Error, ErrorCode, Result};
+
+/// A call of a function, with its arguments where the procedure call standard puts them.
+pub struct Call {
+    pub entry: u32,
+    /// From r0.
+    pub core: Vec<u32>,
+    /// From s0.
+    pub singles: Vec<Option<u32>>,
+    pub stack: Vec<u32>,
+    /// Strings to copy to the stack, and which word of `core`, or from 4 of `stack`, is to point to each.
+    pub texts: Vec<(usize, Vec<u8>)>,
+}
+
+/// The registers in which a function leaves its result.
+pub struct Returned {
+    pub core: [u32; 2],
+    pub singles: [u32; 2],
+}
 
 /// A core's memory and registers, live or from a dump.
 pub trait Target {
@@ -19,6 +37,21 @@ pub trait Target {
     /// The first register in `range` whose reading would change what the firmware sees. A dump has none.
     fn side_effect(&self, _range: AddressRange) -> Option<SideEffect> {
         None
+    }
+
+    /// The chip, whose registers an expression may name.
+    fn chip(&self) -> Option<&Chip> {
+        None
+    }
+
+    /// Whether [`Target::call`] may be tried. It is false wherever an expression is evaluated again and again.
+    fn offers_calls(&self) -> bool {
+        false
+    }
+
+    /// Runs a function, and puts the core's registers back.
+    fn call(&mut self, _call: Call) -> Result<Returned> {
+        Err(Error::new(ErrorCode::Unsupported, "this target cannot run a function"))
     }
 
     /// Whether the firmware may change memory between two reads.

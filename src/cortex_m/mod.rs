@@ -252,6 +252,21 @@ impl Core<'_> {
         self.resume_with(&[Op::Write(DFSR, dfsr::ALL)])
     }
 
+    /// Resumes with interrupts held off, until [`Core::halt_and_unmask`].
+    pub fn resume_masked(&mut self) -> Result<()> {
+        self.forget();
+        self.state.dhcsr &= dhcsr::S_RESET_ST;
+        let masked = [HALT, RUN].map(|state| Op::Write(DHCSR, state | dhcsr::MASKINTS));
+        self.control(&[&[Op::Write(DFSR, dfsr::ALL)], masked.as_slice()].concat()).map(drop)
+    }
+
+    pub fn halt_and_unmask(&mut self) -> Result<()> {
+        self.forget();
+        self.halt_after(&[Op::Write(DHCSR, HALT | dhcsr::MASKINTS), AWAIT_HALT])?;
+        self.state.deferred.push(Op::Write(DHCSR, HALT));
+        Ok(())
+    }
+
     /// Resumes after `first`, which costs a batching probe no round trip of its own.
     fn resume_with(&mut self, first: &[Op]) -> Result<()> {
         self.forget();

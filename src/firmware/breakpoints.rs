@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gimli::constants as dw;
 
 use super::dwarf::{Die, Unit};
-use super::{Function, Location, Programs, Scope, SymbolKind, names};
+use super::{Function, Location, Programs, Scope, SymbolKind, asynchronous, names};
 use base::foreign_path::{self, same_file};
 use base::{Address, Error, ErrorCode, Means, Result, parse_number};
 
@@ -110,7 +110,8 @@ impl Programs {
     /// The DWARF entries of the function `name`, including copies that the linker discarded.
     fn function_dies(&self, name: &str) -> Vec<Die> {
         let is_named = |die: &Die| {
-            let mut spellings = [Function::name_of(die), die.qualified_name()].into_iter().flatten();
+            let plain_path = die.is_async_body().then(|| asynchronous::source_name(&die.scopes().join("::")));
+            let mut spellings = [Function::name_of(die), die.qualified_name(), plain_path].into_iter().flatten();
             spellings.any(|full| names::matches(name, &full))
         };
         let is_function = |die: &Die| matches!(die.tag(), dw::DW_TAG_subprogram | dw::DW_TAG_inlined_subroutine);
@@ -159,8 +160,12 @@ impl Programs {
                 return Err(not_found(format!("`{name}` is not defined in {typed}")).hint("Leave the file out."));
             }
         }
+        // What has an async function's name, but is not its body, only makes its future or spawns it.
+        let bodies: Vec<_> = functions.iter().filter(|it| it.is_async()).map(|it| it.name.clone()).collect();
+        functions.retain(|it| it.is_async() || !bodies.iter().any(|body| names::matches(&it.name, body)));
         let place = |function: &Function| {
-            let address = self.after_prologue(function) & !1;
+            let start = function.is_async().then(|| self.start_of_async_body(function)).flatten();
+            let address = start.unwrap_or_else(|| self.after_prologue(function)) & !1;
             let chain = self.inline_chain(address);
             (address, chain.iter().position(|there| there == function).unwrap_or(chain.len().saturating_sub(1)))
         };

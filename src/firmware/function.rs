@@ -7,7 +7,7 @@ use std::ops::Range;
 use gimli::{Operation, constants as dw};
 
 use super::dwarf::Die;
-use super::{DwarfExpression, Language, SourceLine, Symbol, Type, Variable, names};
+use super::{DwarfExpression, Language, SourceLine, Symbol, Type, Variable, asynchronous, names};
 use crate::limits::MAX_DWARF_DEPTH;
 
 /// One copy of a function's code. Two are equal when they are the same copy.
@@ -50,7 +50,9 @@ impl Function {
     pub(super) fn name_of(die: &Die) -> Option<String> {
         let demangled = || die.linkage_name().map(|name| names::demangle(&name).into_owned());
         let is_rust = die.language() == Language::Rust;
-        is_rust.then(demangled).flatten().or_else(|| die.qualified_name()).or_else(demangled)
+        let name = is_rust.then(demangled).flatten().or_else(|| die.qualified_name()).or_else(demangled)?;
+        let outer = name.rsplit_once("::").filter(|_| is_rust && die.is_async_body());
+        Some(outer.map_or_else(|| name.clone(), |(function, _)| asynchronous::source_name(function)))
     }
 
     /// `real` and the copies inlined into it at `address`, innermost first.
@@ -82,6 +84,10 @@ impl Function {
         self.die.as_ref().map_or_else(Type::unknown_function, |die| Type::of(Some(die)))
     }
 
+    pub fn is_virtual(&self) -> bool {
+        self.die.as_ref().is_some_and(|die| die.holder_of(dw::DW_AT_virtuality).is_some())
+    }
+
     pub fn declared_at(&self) -> Option<SourceLine> {
         self.die.as_ref()?.declared_at()
     }
@@ -105,6 +111,23 @@ impl Function {
             variables.extend(dies.into_iter().filter(is_defined).map(Variable::new));
         }
         variables
+    }
+
+    /// Whether it was built without optimisation, as far as its arguments show: each has one place, in its frame.
+    pub(super) fn keeps_arguments_in_frame(&self) -> bool {
+        let is_in_frame = |parameter: Die| {
+            let location = parameter.expression(dw::DW_AT_location).and_then(|location| location.only_operation());
+            matches!(location, Some(Operation::FrameOffset { .. } | Operation::RegisterOffset { .. }))
+        };
+        self.die.as_ref().is_some_and(|die| {
+            let mut parameters = die.children().filter(|child| child.tag() == dw::DW_TAG_formal_parameter);
+            // With no arguments there is no sign of whether an unused result was dropped.
+            let shows_it = die.type_die().is_none() || die.children().any(|it| it.tag() == dw::DW_TAG_formal_parameter);
+            shows_it
+                && !die.has(dw::DW_AT_abstract_origin)
+                && !self.lists_all_tail_calls()
+                && parameters.all(is_in_frame)
+        })
     }
 
     pub fn frame_base(&self, pc: u32) -> Option<DwarfExpression> {

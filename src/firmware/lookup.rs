@@ -259,7 +259,7 @@ impl Programs {
             }
             None => scope.file.is_none().then_some((Default::default(), function)),
         };
-        let real = self.functions_named(name).into_iter().filter(|function| !function.inlined);
+        let real = self.functions_named(name).into_iter().filter(|function| !function.inlined && !function.is_async());
         let mut found = best(real.filter_map(rank));
         // A bootloader has a `main` too, so only the first program that has the function counts.
         let home = |function: &Function| self.iter().position(|program| program.is_code(function.entry));
@@ -305,6 +305,16 @@ impl Programs {
             .iter()
             .map(|die| Type::of(Some(die)))
             .collect()
+    }
+
+    /// Whether some Rust enum has a case `path`. One of an enum with data is described as a structure within it.
+    pub fn has_rust_case(&self, path: &str) -> bool {
+        let is_case = |die: &Die| {
+            let is_within_enum = || die.parent().is_some_and(|parent| parent.tag() == dw::DW_TAG_structure_type);
+            die.language() == super::Language::Rust
+                && (die.tag() == dw::DW_TAG_enumerator || is_type(die) && is_within_enum())
+        };
+        !self.candidates(path, &Scope::default(), is_case).is_empty()
     }
 
     /// A macro from any unit. It is an error if they disagree.

@@ -1,5 +1,6 @@
 //! Firmware images and their debug information.
 
+mod asynchronous;
 mod breakpoints;
 mod dwarf;
 mod elf;
@@ -23,6 +24,7 @@ mod types;
 mod usage;
 mod variable;
 
+pub use asynchronous::Await;
 pub use breakpoints::Resolved;
 pub use dwarf::{DwarfExpression, Language, LineSpan, Macro, Reader, SourceLine};
 pub use elf::Section;
@@ -35,6 +37,8 @@ pub use programs::Programs;
 pub use report::{Difference, Occupant};
 pub use search::{Found, Match, MatchKind};
 pub use symbols::{Symbol, SymbolKind};
-pub use types::{Bits, Bound, Character, Enumeration, Length, Member, Pointer, Record, Type, TypeKind, Variants};
+pub use types::{
+    Bits, Bound, Character, Enumeration, Length, Member, Pointer, Record, Signature, Type, TypeKind, Variants,
+};
 pub use usage::{Footprint, Usage};
 pub use variable::{Storage, Variable};

@@ -120,6 +120,14 @@ impl Program {
         self.elf.is_arm
     }
 
+    /// Whether its functions take floats in the FPU's registers, by the flag in the ELF header.
+    pub fn passes_floats_in_fpu(&self) -> bool {
+        const FLAGS_OFFSET: usize = 0x24;
+        let flags =
+            self.bytes.get(FLAGS_OFFSET..).and_then(<[u8]>::first_chunk).map(|bytes| u32::from_le_bytes(*bytes));
+        flags.is_some_and(|flags| flags & 0x400 != 0)
+    }
+
     pub fn build_id(&self) -> Option<&[u8]> {
         self.elf.build_id.as_deref()
     }

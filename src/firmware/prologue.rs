@@ -12,6 +12,19 @@ impl Programs {
         let body = || after_prologue(self.program_at(function.entry)?, function);
         body().filter(|address| function.contains(*address)).unwrap_or(function.entry)
     }
+
+    /// False if the optimiser may have dropped some of `function`'s arguments, or its result. GCC does that only in a
+    /// clone, whose symbol has a suffix. LLVM does it to any function that nothing outside can call.
+    pub fn follows_call_standard(&self, function: &Function) -> bool {
+        let symbols = self.symbols_at(function.entry);
+        let is_clone = |name: &str| [".constprop", ".isra", ".part"].iter().any(|suffix| name.contains(suffix));
+        let Some(unit) = function.die.as_ref().map(|die| &die.unit) else { return true };
+        match unit.producer().is_some_and(|producer| producer.contains("clang")) {
+            _ if symbols.iter().any(|symbol| is_clone(&symbol.linkage_name)) => false,
+            true => symbols.iter().any(|symbol| symbol.global) || function.keeps_arguments_in_frame(),
+            false => true,
+        }
+    }
 }
 
 fn after_prologue(program: &Program, function: &Function) -> Option<u32> {

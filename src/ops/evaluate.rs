@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::analysis::expr::{Expression, Write};
-use crate::analysis::rtos;
 use crate::analysis::value::{Context, Datum, FrameContext, Limits, Value};
+use crate::analysis::{Call, Returned, Target, rtos};
+use crate::chip::cortex_m::CoreRegister;
+use crate::chip::{Chip, SideEffect};
 use crate::firmware::TypeKind;
 use crate::session::{Session, SessionHandle};
 use base::{Address, AddressRange, Error, ErrorCode, Job, Result};
@@ -73,10 +75,11 @@ fn answer_in(session: &mut Session, question: &Question, job: &Job) -> Result<Ev
 
 fn evaluate(session: &mut Session, question: &Question, job: &Job) -> Result<Evaluated> {
     let Some(new_value) = &question.new_value else {
-        return in_context(session, question, |cx| show(&question.expression.evaluate(cx)?, cx));
+        return in_context(session, question, job, |cx| show(&question.expression.evaluate(cx)?, cx));
     };
-    let ((place, writes), mut notes) =
-        in_context(session, question, |cx| Ok((question.expression.assignment(new_value, cx)?, cx.notes().to_vec())))?;
+    let ((place, writes), mut notes) = in_context(session, question, job, |cx| {
+        Ok((question.expression.assignment(new_value, cx)?, cx.notes().to_vec()))
+    })?;
     let (mut verified, mut is_readable) = (true, true);
     for write in writes {
         match write {
@@ -93,7 +96,7 @@ fn evaluate(session: &mut Session, question: &Question, job: &Job) -> Result<Eva
             }
         }
     }
-    let shown = in_context(session, question, |cx| match place.address() {
+    let shown = in_context(session, question, job, |cx| match place.address() {
         Some(_) if !is_readable => show(&place.unread(), cx),
         // The expression might name another place by now.
         Some(_) => show(&place, cx),
@@ -120,10 +123,51 @@ fn frame(session: &mut Session, question: &Question) -> Result<Option<FrameConte
 fn in_context<T>(
     session: &mut Session,
     question: &Question,
+    job: &Job,
     work: impl FnOnce(&mut Context) -> Result<T>,
 ) -> Result<T> {
     let (programs, frame) = (session.programs.clone(), frame(session, question)?);
-    work(Context::new(&programs, session, frame.as_ref()).for_user())
+    work(Context::new(&programs, &mut Caller { session, job }, frame.as_ref()).for_user())
+}
+
+/// A session in which an expression may call functions.
+struct Caller<'a> {
+    session: &'a mut Session,
+    job: &'a Job,
+}
+
+impl Target for Caller<'_> {
+    fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
+        self.session.read(address, buffer)
+    }
+
+    fn read_named(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {
+        self.session.read_named(address, buffer)
+    }
+
+    fn side_effect(&self, range: AddressRange) -> Option<SideEffect> {
+        self.session.side_effect(range)
+    }
+
+    fn chip(&self) -> Option<&Chip> {
+        Some(&self.session.chip)
+    }
+
+    fn offers_calls(&self) -> bool {
+        !self.session.is_dump()
+    }
+
+    fn call(&mut self, call: Call) -> Result<Returned> {
+        self.session.call_function(call, self.job)
+    }
+
+    fn is_running(&self) -> bool {
+        Target::is_running(&*self.session)
+    }
+
+    fn register(&mut self, register: CoreRegister) -> Result<u32> {
+        self.session.register(register)
+    }
 }
 
 fn show(value: &Value, cx: &mut Context) -> Result<Evaluated> {

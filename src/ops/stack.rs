@@ -19,9 +19,9 @@ pub fn trace(handle: &SessionHandle, task: Option<String>, detail: Detail, job: 
             return Ok((Trace { frames: frames.into_iter().skip(detail.start).collect(), next: None }, None));
         }
         let hidden = if task.is_none() { session.hidden_inline_frames() } else { 0 };
-        let stack = rtos::stack_of(session.target(), &programs, task.as_deref())?;
         let machine = &mut Machine::new(session.target(), &programs);
-        Ok((Trace::new(machine, Some(&chip), &stack, Detail { hidden, ..detail }), Some(stack.end)))
+        let (trace, end) = rtos::trace(machine, &chip, task.as_deref(), Detail { hidden, ..detail })?;
+        Ok((trace, Some(end)))
     };
     handle.run(job, |session| session.paused(work))
 }
@@ -31,7 +31,7 @@ pub fn trace(handle: &SessionHandle, task: Option<String>, detail: Detail, job: 
 pub fn locations(handle: &SessionHandle, job: &Job) -> Result<Vec<Location>> {
     let work = |session: &mut Session| {
         let programs = session.programs.clone();
-        let stack = rtos::stack_of(session.target(), &programs, None)?;
+        let stack = crate::analysis::unwind::unwind(session.target(), &programs, crate::limits::MAX_FRAMES)?;
         // After a fault, the stack that matters is the one that faulted.
         let first = stack.frames.iter().rposition(|frame| frame.exception.is_fault()).map_or(0, |index| index + 1);
         let frames = stack.frames.get(first..).filter(|frames| !frames.is_empty()).unwrap_or(&stack.frames);

@@ -48,6 +48,10 @@ impl Target for Debuggee<'_> {
         self.chip.read_side_effect(range)
     }
 
+    fn chip(&self) -> Option<&Chip> {
+        Some(self.chip)
+    }
+
     fn is_running(&self) -> bool {
         !self.core.is_halted()
     }

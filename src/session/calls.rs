@@ -228,6 +228,11 @@ impl Session {
         self.control()?.write_register(register, value)
     }
 
+    pub fn call_function(&mut self, call: crate::analysis::Call, job: &Job) -> Result<crate::analysis::Returned> {
+        let clock = self.clock().clone();
+        self.control()?.call(call, &clock, job)
+    }
+
     /// The address that a number or an expression names.
     pub fn address_of(&mut self, text: &str) -> Result<u32> {
         access::address_of(self, text)

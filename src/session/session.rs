@@ -220,6 +220,10 @@ impl Target for Session {
         if self.is_dump() { None } else { self.chip.read_side_effect(range) }
     }
 
+    fn chip(&self) -> Option<&crate::chip::Chip> {
+        Some(&self.chip)
+    }
+
     fn is_running(&self) -> bool {
         !self.is_dump() && !self.last_seen().is_some_and(CoreState::is_halted)
     }

@@ -1,7 +1,8 @@
 //! Building the test firmware that is written in Rust.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use super::{output_of, repository};
 
@@ -22,7 +23,7 @@ pub fn firmware_cargo_for(target: &str, package: &str, subcommand: &str, folder:
     if !Path::new(library.trim()).exists() {
         let missing = || panic!("install the {target} target, or set RUST_SRC");
         let source = std::env::var_os("RUST_SRC").unwrap_or_else(missing);
-        cargo.arg("-Zbuild-std=core").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+        cargo.arg("-Zbuild-std=core,alloc").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
     }
     cargo
 }
@@ -36,4 +37,14 @@ pub fn compile_rust(output: &Path, package: &str, binary: &str, optimisation: &s
     cargo.args(["--defsym=FLASH_SIZE=512K", "--defsym=RAM_SIZE=96K", &script].map(|it| format!("-Clink-arg={it}")));
     output_of(&mut cargo);
     std::fs::copy(folder.join(RUST_TARGET).join("debug").join(binary), output).unwrap();
+}
+
+/// One of the programs of `hil/firmware/embassy`.
+pub fn embassy_program(name: &str) -> PathBuf {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("embassy");
+        output_of(&mut firmware_cargo("embassy", "build", &folder));
+        folder.join(RUST_TARGET).join("debug")
+    });
+    BUILT.join(name)
 }

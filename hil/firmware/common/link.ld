@@ -11,13 +11,13 @@ PROVIDE(_estack = ORIGIN(RAM) + LENGTH(RAM));
 SECTIONS
 {
   .isr_vector : { KEEP(*(.isr_vector)) } > FLASH
-  .text : { *(.text .text.*) } > FLASH
+  .text : { *(.text .text.* freertos_system_calls) } > FLASH
   .rodata : ALIGN(4) { *(.rodata .rodata.*) } > FLASH
   .ARM.extab : { *(.ARM.extab*) } > FLASH
   .ARM.exidx : { __exidx_start = .; *(.ARM.exidx*) __exidx_end = .; } > FLASH
   .init_array : ALIGN(4) { __init_array_start = .; KEEP(*(.init_array*)) __init_array_end = .; } > FLASH
 
-  .data : ALIGN(4) { _sdata = .; *(.ramfunc*) *(.data .data.*) . = ALIGN(4); _edata = .; } > RAM AT > FLASH
+  .data : ALIGN(4) { _sdata = .; *(.ramfunc*) *(.data .data.* privileged_data) . = ALIGN(4); _edata = .; } > RAM AT > FLASH
   _sidata = LOADADDR(.data);
   .bss (NOLOAD) : ALIGN(4) { _sbss = .; *(.bss .bss.* COMMON) . = ALIGN(4); _ebss = .; } > RAM
   /* Keeps its contents over a reset. */

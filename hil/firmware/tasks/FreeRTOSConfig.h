@@ -7,14 +7,12 @@
 #define configUSE_PREEMPTION 1
 #define configMAX_PRIORITIES 5
 #define configMINIMAL_STACK_SIZE 128
-#define configTOTAL_HEAP_SIZE 12288
 #define configUSE_MUTEXES 1
 #define configUSE_RECURSIVE_MUTEXES 1
 #define configUSE_COUNTING_SEMAPHORES 1
 #define configUSE_IDLE_HOOK 0
 #define configUSE_TICK_HOOK 0
 #define configUSE_MALLOC_FAILED_HOOK 1
-#define configCHECK_FOR_STACK_OVERFLOW 2
 #define configCHECK_HANDLER_INSTALLATION 0
 #define configQUEUE_REGISTRY_SIZE 4
 #define configKERNEL_INTERRUPT_PRIORITY 0xF0
@@ -23,6 +21,26 @@
 #define INCLUDE_vTaskDelete 1
 #define INCLUDE_vTaskSuspend 1
 #define INCLUDE_uxTaskGetStackHighWaterMark 1
+
+#ifndef configTOTAL_HEAP_SIZE
+#define configTOTAL_HEAP_SIZE 12288
+#define configCHECK_FOR_STACK_OVERFLOW 2
+#endif
+
+#ifdef NEIGHBOURS
+#define configSUPPORT_STATIC_ALLOCATION 1
+#define configKERNEL_PROVIDED_STATIC_MEMORY 1
+#endif
+
+#ifdef WITH_MPU
+#undef configTOTAL_HEAP_SIZE
+#define configTOTAL_HEAP_SIZE 16000
+#define configUSE_MPU_WRAPPERS_V1 0
+#define configSYSTEM_CALL_STACK_SIZE 128
+#define configPROTECTED_KERNEL_OBJECT_POOL_SIZE 20
+#define configENFORCE_SYSTEM_CALLS_FROM_KERNEL_ONLY 1
+#define configALLOW_UNPRIVILEGED_CRITICAL_SECTIONS 0
+#endif
 
 /* Changes the layout of tasks and queues. */
 #ifdef WIDE_LAYOUT

@@ -109,6 +109,23 @@ void vApplicationMallocFailedHook(void)
     configASSERT(0);
 }
 
+#ifdef WITH_MPU
+/* Tasks whose handle is not kept, save the monitor, are unprivileged, and so enter the kernel by system calls. */
+static void create(TaskFunction_t code, const char *name, void *argument, UBaseType_t priority, TaskHandle_t *handle)
+{
+    static StackType_t stacks[7][256] __attribute__((aligned(1024)));
+    static int used;
+    if (handle != NULL || code == monitor) {
+        xTaskCreate(code, name, 200, argument, priority | portPRIVILEGE_BIT, handle);
+        return;
+    }
+    TaskParameters_t task = {code, name, 256, argument, priority, stacks[used++], {{(void *)0x20000000, 0x8000, portMPU_REGION_READ_WRITE}}};
+    xTaskCreateRestricted(&task, NULL);
+}
+#undef xTaskCreate
+#define xTaskCreate(code, name, words, argument, priority, handle) create(code, name, argument, priority, handle)
+#endif
+
 int main(void)
 {
     spi_lock = xSemaphoreCreateMutex();

@@ -14,7 +14,9 @@ pub(super) fn writes(place: &Value, value: &Value, cx: &mut Context) -> Result<V
     if is_copy && !place.ty().is_scalar() {
         return place.writes(&value.to_bytes(cx)?, cx);
     }
-    let place = place.unwrapped(cx)?;
+    // A container's length would have to change with its elements.
+    let inner = place.unwrapped(cx)?;
+    let place = if inner.ty().is_scalar() { inner } else { place.clone() };
     let ty = place.ty();
     let bytes = match ty.array_len().map(|length| length as usize) {
         // Converting a pointer to a class into one to its second or later base changes the address.

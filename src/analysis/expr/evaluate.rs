@@ -1,12 +1,13 @@
 //! Evaluating a tree: places, pointers and casts. Numbers are left to `arithmetic`.
 
 use super::arithmetic::{self, comparison, convert, int, integer, is_function_pointer};
+use super::cases::Case;
 use super::tree::{Binary, Node, Operation, Unary};
-use super::{Located, invalid};
-use crate::analysis::value::{Context, Number, Value};
+use super::{Located, call, invalid};
+use crate::analysis::value::{Context, Number, Value, View};
 use crate::firmware::{Global, Language, Length, Scope, Type, TypeKind};
 use crate::limits::MAX_DWARF_DEPTH;
-use base::{ErrorCode, Result};
+use base::{Error, ErrorCode, Result};
 
 impl Node {
     pub(super) fn evaluate(&self, cx: &mut Context) -> Result<Value> {
@@ -20,10 +21,19 @@ impl Node {
         })
     }
 
+    pub(super) fn case(&self) -> Option<&Case> {
+        if let Operation::Case(case) = &*self.operation { Some(case) } else { None }
+    }
+
     fn compute(&self, cx: &mut Context) -> Result<Value, Located> {
         let value = match &*self.operation {
             Operation::Known(value) | Operation::Untyped(value) => Ok(value.clone()),
             Operation::Variable(variable) => Ok(cx.variable(variable)),
+            Operation::Saved(name) => {
+                let saved = cx.saved_variables().into_iter().find(|saved| saved.name == *name);
+                let lost = || Error::new(ErrorCode::ValueUnavailable, format!("`{name}` is not kept at this place"));
+                saved.map(|saved| saved.value).ok_or_else(lost)
+            }
             Operation::Registers(ty, registers) => Value::of_registers(ty.clone(), registers, cx),
             Operation::Unary(Unary::SizeOf, operand) => size_of(&cx.dry(|cx| operand.evaluate_located(cx))?),
             Operation::Unary(operator, operand) => unary(*operator, &operand.evaluate_located(cx)?, cx),
@@ -31,6 +41,23 @@ impl Node {
                 let first = left.evaluate_located(cx)?.is_true(cx)?;
                 let is_decided = first == (*operator == Binary::Or);
                 Ok(int(if is_decided { first } else { right.evaluate_located(cx)?.is_true(cx)? }.into()))
+            }
+            Operation::Binary(operator @ (Binary::Equal | Binary::NotEqual), left, right)
+                if let Some((case, subject)) = right.case().zip(Some(left)).or(left.case().zip(Some(right))) =>
+            {
+                let subject = subject.evaluate_located(cx)?;
+                Ok(int((case.matches(&subject, cx)? == (*operator == Binary::Equal)).into()))
+            }
+            Operation::Case(case) => case.evaluate(cx),
+            Operation::Length(operand) => length(&operand.evaluate_located(cx)?, cx),
+            Operation::Call(callee, arguments) => {
+                let (function, object) = match &*callee.operation {
+                    Operation::Member(object, name) => method(object.evaluate_located(cx)?, name, cx)?,
+                    _ => (callee.evaluate_located(cx)?, None),
+                };
+                let arguments = arguments.iter().map(|argument| argument.evaluate_located(cx));
+                let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
+                call::call(&function, object, &arguments, cx)
             }
             Operation::Binary(operator, left, right) => {
                 binary(*operator, &left.evaluate_located(cx)?, &right.evaluate_located(cx)?, cx)
@@ -65,6 +92,43 @@ fn size_of(value: &Value) -> Result<Value> {
     Ok(Value::of_number(integer(4, false), Number::Integer(size.into())))
 }
 
+fn length(value: &Value, cx: &mut Context) -> Result<Value> {
+    let contents = behind_references(value.clone(), cx)?;
+    let array = contents.slice(cx)?.unwrap_or(contents);
+    let length = array.ty().array_len().ok_or_else(|| invalid(format!("the length of {} is not known", value.ty())))?;
+    Ok(Value::of_number(integer(4, false), Number::Integer(length.into())))
+}
+
+/// The contents of a container, also one that Rust's references or boxes lead to.
+fn behind_references(mut value: Value, cx: &mut Context) -> Result<Value> {
+    for _ in 0..MAX_DWARF_DEPTH {
+        value = value.contents(cx)?;
+        let is_followed = value.ty().pointee().is_some_and(|target| !target.is_scalar());
+        if !is_followed || value.ty().language() != Language::Rust || value.ty().to_string().starts_with('*') {
+            break;
+        }
+        value = value.deref(cx)?;
+    }
+    Ok(value)
+}
+
+/// A member that points to a function, or else a method together with its object.
+fn method(object: Value, name: &str, cx: &mut Context) -> Result<(Value, Option<Value>)> {
+    let missing = match member(object.clone(), name, cx) {
+        Ok(pointer) => return Ok((pointer, None)),
+        Err(missing) => missing,
+    };
+    let object = object.contents(cx)?;
+    let object = if object.ty().pointee().is_some() { object.deref(cx)? } else { object };
+    let path = format!("::{}::{name}", object.ty().peeled());
+    let function = cx.programs.find_function(&path, &Scope::default())?.ok_or(missing)?;
+    if function.is_virtual() {
+        return Err(invalid(format!("`{name}` is virtual, and may be overridden"))
+            .hint(format!("Name the one to call, as in {}(&object).", &path[2..])));
+    }
+    Ok((Value::at(function.ty(), function.entry), Some(object)))
+}
+
 fn pointer(target: &Type, address: u32) -> Value {
     Value::of_number(target.pointer_to(), Number::Integer(address.into()))
 }
@@ -91,6 +155,7 @@ fn unary(operator: Unary, value: &Value, cx: &mut Context) -> Result<Value> {
         Unary::Not => Ok(int((!value.is_true(cx)?).into())),
         Unary::AddressOf if value.bit_width().is_some() => Err(invalid("a bit field has no address")),
         Unary::AddressOf => Ok(pointer(value.ty(), address_of(value)?)),
+        Unary::Deref if let Some(View::Optional(Some(inner))) = value.view(cx)? => Ok(inner),
         Unary::Deref => match (value.slice(cx)?, value.ty().kind()) {
             (Some(array), _) => Ok(array),
             // As in GDB, a bare address is read as a word.
@@ -100,7 +165,11 @@ fn unary(operator: Unary, value: &Value, cx: &mut Context) -> Result<Value> {
             {
                 Err(invalid(format!("{} points to no type", value.ty())).hint("Cast it first, as in *(uint32_t *)p."))
             }
-            _ => value.unwrapped(cx)?.deref(cx),
+            _ => match value.unwrapped(cx)? {
+                // A cell or a counted pointer is followed to what it holds.
+                inner if inner.ty().pointee().is_none() && value.view(cx)?.is_some() => Ok(inner),
+                pointer => pointer.deref(cx),
+            },
         },
         _ => arithmetic::unary(operator, &value.unwrapped(cx)?, cx),
     }
@@ -108,15 +177,20 @@ fn unary(operator: Unary, value: &Value, cx: &mut Context) -> Result<Value> {
 
 /// `.` and `->` both follow pointers, as they do in GDB.
 fn member(mut value: Value, name: &str, cx: &mut Context) -> Result<Value> {
+    let mut may_follow = true;
     for _ in 0..MAX_DWARF_DEPTH {
-        if !matches!(value.ty().kind(), TypeKind::Pointer(_) | TypeKind::Array { .. }) {
+        // What a wrapper holds comes before its own members, unless only the wrapper has one of that name.
+        let contents = value.contents(cx)?;
+        let target = contents.ty().pointee().unwrap_or_else(|| contents.ty().clone());
+        let has_it = |ty: &Type| ty.route_to(name).or_else(|| ty.route_to(&format!("__{name}"))).is_some();
+        if has_it(&target) || !has_it(value.ty()) && contents.ty().element().is_none() {
+            value = contents;
+        }
+        if !may_follow || !matches!(value.ty().kind(), TypeKind::Pointer(_) | TypeKind::Array { .. }) {
             break;
         }
-        let is_rust = value.ty().language() == Language::Rust;
+        may_follow = value.ty().language() == Language::Rust;
         value = value.deref(cx)?;
-        if !is_rust {
-            break;
-        }
     }
     value.select(name, cx).or_else(|missing| {
         let is_class = value.ty().record().is_some() && value.ty().peeled().language() == Language::Cpp;
@@ -168,12 +242,19 @@ fn stride(target: &Type) -> Result<u32> {
 
 fn element(base: &Value, index: &Value, cx: &mut Context) -> Result<Value> {
     let position = index_of(index, cx)?;
+    let holder = base.ty().pointee().unwrap_or_else(|| base.ty().clone());
     let is_rust = base.ty().language() == Language::Rust;
-    let base = match base.slice(cx)? {
-        Some(array) => array,
-        None if is_rust && base.ty().pointee().is_some_and(|target| target.element().is_some()) => base.deref(cx)?,
-        None => base.clone(),
+    let base = match behind_references(base.clone(), cx)? {
+        pointer if is_rust && pointer.ty().pointee().is_some_and(|to| to.element().is_some()) => pointer.deref(cx)?,
+        contents => contents,
     };
+    // Beyond a container's length lie only stale elements.
+    if let Some(length) = base.ty().array_len().filter(|_| holder.record().is_some() && !cx.is_dry())
+        && !(0..i128::from(length)).contains(&position)
+    {
+        return Err(invalid(format!("index {position} is outside the {length} elements that it has")));
+    }
+    let base = base.slice(cx)?.unwrap_or(base);
     match base.ty().kind() {
         TypeKind::Array { .. } => {
             if let Some(length) =
@@ -192,6 +273,7 @@ fn element(base: &Value, index: &Value, cx: &mut Context) -> Result<Value> {
 fn repeated(first: &Value, count: &Value, cx: &mut Context) -> Result<Value> {
     let count = u32::try_from(index_of(count, cx)?).ok().filter(|count| *count > 0);
     let count = count.ok_or_else(|| invalid("the count after @ must be positive"))?;
+    let first = &first.contents(cx).map(|inner| if inner.ty().element().is_some() { inner } else { first.clone() })?;
     // For an array, `buffer@16` means its first 16 elements, not 16 arrays.
     let element = first.ty().element().filter(|_| first.ty().element().is_some_and(|inner| inner.element().is_none()));
     let first = element.map_or_else(|| first.clone(), |element| first.retyped(element));
@@ -208,7 +290,7 @@ pub(super) fn is_text_literal(value: &Value) -> bool {
         && value.ty().element().is_some_and(|element| element.to_string() == "char")
 }
 
-fn binary(operator: Binary, left: &Value, right: &Value, cx: &mut Context) -> Result<Value> {
+pub(super) fn binary(operator: Binary, left: &Value, right: &Value, cx: &mut Context) -> Result<Value> {
     match operator {
         Binary::Index => return element(left, right, cx),
         Binary::Repeat => return repeated(left, right, cx),

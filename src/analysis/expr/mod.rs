@@ -1,7 +1,9 @@
-//! C expressions over the target's variables. Evaluating one changes nothing.
+//! C expressions over the target's variables. Evaluating one changes nothing, unless it calls a function.
 
 mod arithmetic;
 mod assign;
+mod call;
+mod cases;
 mod evaluate;
 mod lexer;
 mod macros;
@@ -21,6 +23,7 @@ use self::names::Names;
 use self::tree::Node;
 pub use super::value::Write;
 use super::value::{Context, FrameContext, Value};
+use crate::chip::Chip;
 use crate::firmware::{Program, Programs, TypeKind};
 use crate::limits::MAX_EXPRESSION_BYTES;
 use base::{Error, ErrorCode, Result};
@@ -38,7 +41,8 @@ struct Parsed {
 
 struct Bound {
     programs: Vec<Weak<Program>>,
-    place: Option<(u32, usize)>,
+    /// The address, the inlined function there, and the future whose variables are meant.
+    place: Option<(u32, usize, Option<u32>)>,
     tree: Arc<Node>,
 }
 
@@ -57,8 +61,15 @@ impl Expression {
         &self.0.text
     }
 
-    fn bind(&self, programs: &Programs, frame: Option<&FrameContext>) -> Result<Arc<Node>> {
-        let place = frame.map(|frame| (frame.lookup_pc(), frame.inline_depth));
+    fn bind(
+        &self,
+        programs: &Programs,
+        chip: Option<&Chip>,
+        frame: Option<&FrameContext>,
+        may_call: bool,
+    ) -> Result<Arc<Node>> {
+        let place =
+            frame.map(|frame| (frame.lookup_pc(), frame.inline_depth, frame.future.as_ref().map(|it| it.address)));
         let mut bound = self.0.bound.lock();
         let is_current = |bound: &&Bound| {
             bound.place == place && bound.programs.iter().map(Weak::as_ptr).eq(programs.iter().map(Arc::as_ptr))
@@ -66,19 +77,19 @@ impl Expression {
         if let Some(bound) = bound.as_ref().filter(is_current) {
             return Ok(bound.tree.clone());
         }
-        let names = Names::new(programs, frame);
+        let names = Names::new(programs, chip, frame, may_call);
         let tree = Arc::new(parser::parse(&macros::expand(&self.0.tokens, &names)?, Some(&names))?);
         *bound = Some(Bound { programs: programs.iter().map(Arc::downgrade).collect(), place, tree: tree.clone() });
         Ok(tree)
     }
 
     /// Fails unless its names are known at `pc`, or with `None` outside any function.
-    pub fn check(&self, programs: &Programs, pc: Option<u32>) -> Result<()> {
-        self.bind(programs, pc.map(|pc| FrameContext { pc, ..FrameContext::default() }).as_ref()).map(drop)
+    pub fn check(&self, programs: &Programs, chip: Option<&Chip>, pc: Option<u32>) -> Result<()> {
+        self.bind(programs, chip, pc.map(|pc| FrameContext { pc, ..FrameContext::default() }).as_ref(), false).map(drop)
     }
 
     pub fn evaluate(&self, cx: &mut Context) -> Result<Value> {
-        self.bind(cx.programs, cx.frame)?.evaluate(cx)
+        self.bind(cx.programs, cx.target.chip(), cx.frame, cx.target.offers_calls())?.evaluate(cx)
     }
 
     /// Numbers and pointers give their value; arrays, records and functions their address.

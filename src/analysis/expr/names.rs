@@ -7,11 +7,16 @@ use super::arithmetic::int;
 use super::tree::{Node, Operation};
 use super::type_name::{is_keyword, well_known};
 use crate::analysis::value::{FrameContext, Number, Value};
+use crate::chip::Chip;
 use crate::firmware::{Global, Length, Macro, Programs, Scope, Symbol, SymbolKind, Type, Variable};
 use base::{Error, ErrorCode, Means, Result};
 
 pub(super) struct Names<'a> {
     programs: &'a Programs,
+    pub chip: Option<&'a Chip>,
+    pub may_call: bool,
+    /// The future of an async function, which holds variables that the debug information may leave out.
+    future: Option<Type>,
     scope: Scope,
     has_frame: bool,
     locals: Vec<Variable>,
@@ -21,12 +26,17 @@ pub(super) struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new(programs: &'a Programs, frame: Option<&FrameContext>) -> Self {
+    pub fn new(programs: &'a Programs, chip: Option<&'a Chip>, frame: Option<&FrameContext>, may_call: bool) -> Self {
         let functions = frame.map(|frame| frame.functions(programs)).unwrap_or_default();
         let mut variables =
             functions.iter().map(|function| function.variables(frame.map_or(0, FrameContext::lookup_pc)));
         Self {
             programs,
+            chip,
+            may_call,
+            future: frame
+                .and_then(|frame| Some(frame.future.clone()?.ty))
+                .or_else(|| Some(functions.first()?.future()?.0)),
             scope: frame.map(|frame| frame.scope(programs)).unwrap_or_default(),
             has_frame: frame.is_some(),
             locals: variables.next().unwrap_or_default(),
@@ -83,6 +93,10 @@ impl<'a> Names<'a> {
         if let Some(local) = self.local(name) {
             return Ok(Operation::Variable(local.clone()));
         }
+        let mut saved = self.future.iter().flat_map(Type::awaits).flat_map(|it| it.variables);
+        if saved.any(|variable| variable.name.as_deref() == Some(name)) {
+            return Ok(Operation::Saved(name.into()));
+        }
         if let Some(this) = self.owner(name) {
             return Ok(Operation::Member(Node::new(Operation::Variable(this.clone()), column)?, name.into()));
         }
@@ -93,6 +107,12 @@ impl<'a> Names<'a> {
         }
         let symbol = self.programs.find_symbol(name, &self.scope)?.map(|symbol| Operation::Untyped(untyped(symbol)));
         symbol.or_else(outer).or_else(|| constant(name).map(Operation::Known)).ok_or_else(|| self.unknown(name))
+    }
+
+    /// Whether `path` may name a case of a Rust enum, or an empty `std::optional`.
+    pub fn is_case(&self, path: &str) -> bool {
+        let name = path.rsplit("::").next().unwrap_or(path);
+        name == "nullopt" || name.starts_with(char::is_uppercase) && self.programs.has_rust_case(path)
     }
 
     fn value_of_file(&self, file: &str, name: &str) -> Result<Operation> {

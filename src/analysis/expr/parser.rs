@@ -1,15 +1,17 @@
 //! C's grammar and precedence. Without names, only the syntax is checked.
 
 use super::arithmetic::{self, int};
+use super::cases::Case;
 use super::lexer::{Kind, Token, unescape};
 use super::names::Names;
 use super::tree::{Binary, Node, Operation, Unary};
-use super::{at_column, invalid, too_deep};
+use super::{at_column, call, invalid, too_deep};
 use crate::analysis::value::Value;
+use crate::chip::Selection;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Length, Type};
 use crate::limits::MAX_EXPRESSION_DEPTH;
-use base::{Error, Result};
+use base::{Error, ErrorCode, Result};
 
 /// From the loosest binding to the tightest.
 const BINARY: [&[(&str, Binary)]; 11] = [
@@ -174,8 +176,11 @@ impl<'a> Parser<'a> {
                 column = self.peek().column;
                 Operation::Member(node, self.take().text.clone())
             } else if self.accept("(") {
-                self.arguments(column)?;
-                continue;
+                if self.names.is_none() {
+                    self.skip_arguments()?;
+                    continue;
+                }
+                self.call(node, column)?
             } else {
                 return Ok(node);
             };
@@ -183,13 +188,32 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Accepts a call when only checking syntax, since it may be a macro. After macros are expanded, a call is an error.
-    fn arguments(&mut self, column: usize) -> Result<()> {
-        if self.names.is_some() {
-            let error = invalid("functions cannot be called, since that would run the target")
-                .hint("Read the variables that it would use.");
-            return Err(at_column(error, column));
+    fn arguments(&mut self) -> Result<Vec<Node>> {
+        let mut arguments = Vec::new();
+        while !self.accept(")") {
+            if !arguments.is_empty() {
+                self.expect(",")?;
+            }
+            arguments.push(self.nested(Self::choice)?);
         }
+        Ok(arguments)
+    }
+
+    /// Takes the rest of `callee(`.
+    fn call(&mut self, callee: Node, column: usize) -> Result<Operation> {
+        let (fields, start) = (self.arguments()?, callee.column);
+        Ok(match *callee.operation {
+            Operation::Case(case) => Operation::Case(Case { fields, ..case }),
+            Operation::Member(object, name) if fields.is_empty() && ["len", "size", "length"].contains(&&*name) => {
+                Operation::Length(object)
+            }
+            _ if !self.names.is_some_and(|names| names.may_call) => return Err(at_column(call::refusal(), column)),
+            callee => Operation::Call(Node::new(callee, start)?, fields),
+        })
+    }
+
+    /// When only syntax is checked, a call may be of a macro, whose arguments need not be expressions.
+    fn skip_arguments(&mut self) -> Result<()> {
         let mut depth = 1usize;
         while depth > 0 {
             if self.peek().kind == Kind::End {
@@ -222,9 +246,41 @@ impl<'a> Parser<'a> {
         let column = self.peek().column;
         let file = (self.peek().kind == Kind::File).then(|| self.take().text.as_str());
         let path = self.path().ok_or_else(|| self.expected("a name"))?;
-        let operation =
-            self.names.map_or_else(|| Ok(Operation::Known(int(1))), |names| names.value(file, &path, column));
-        Node::new(operation.map_err(|error| at_column(error, column))?, column)
+        let Some(names) = self.names else { return Node::new(Operation::Known(int(1)), column) };
+        let meaning = match names.value(file, &path, column) {
+            Err(error) if matches!(error.code, ErrorCode::SymbolNotFound | ErrorCode::NoSymbols) && file.is_none() => {
+                self.peripheral(names, &path).unwrap_or(Err(error))
+            }
+            other => other,
+        };
+        let meaning = meaning.map_err(|error| at_column(error, column)).and_then(|it| Node::new(it, column));
+        let is_variable = meaning.as_ref().is_ok_and(|node| !matches!(*node.operation, Operation::Known(_)));
+        if is_variable && !path.ends_with("nullopt") || !names.is_case(&path) {
+            return meaning;
+        }
+        Node::new(Operation::Case(Case { path, fields: Vec::new(), alone: meaning.map(Box::new) }), column)
+    }
+
+    /// Takes the rest of `GPIOA->ODR` or `GPIOA->AFR[1]`, if `name` is one of the chip's peripherals.
+    fn peripheral(&mut self, names: &Names, name: &str) -> Option<Result<Operation>> {
+        let chip = names.chip.filter(|_| name.starts_with(char::is_uppercase))?;
+        let ahead = |count: usize| self.tokens.get(self.position + count);
+        let is_member = ahead(0).is_some_and(|token| token.is("->") || token.is("."));
+        let Some(member) = ahead(1).filter(|token| is_member && token.kind == Kind::Name) else {
+            let Selection::Peripheral(peripheral) = chip.resolve(name).ok()? else { return None };
+            let pointer = Type::void().named("<registers>").pointer_to();
+            return Some(Ok(Operation::Known(Value::of_bytes(pointer, &peripheral.address.to_le_bytes()))));
+        };
+        let has_index = ahead(2).is_some_and(|token| token.is("[")) && ahead(4).is_some_and(|token| token.is("]"));
+        let index = ahead(3).filter(|_| has_index).map_or(String::new(), |index| format!("[{}]", index.text));
+        let register = match chip.resolve(&format!("{name}.{}{index}", member.text)) {
+            Ok(Selection::Register(register)) => register,
+            Ok(_) => return None,
+            Err(error) => return chip.resolve(name).is_ok().then_some(Err(error)),
+        };
+        self.position += if has_index { 5 } else { 2 };
+        let ty = Type::integer(&format!("volatile uint{}_t", 8 * register.bytes()), register.bytes(), false);
+        Some(Ok(Operation::Known(Value::at(ty, register.address()))))
     }
 
     /// Takes `name`, `a::b` or `::name`.

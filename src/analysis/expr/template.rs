@@ -2,6 +2,7 @@
 
 use super::{Expression, invalid};
 use crate::analysis::value::{Context, Limits};
+use crate::chip::Chip;
 use crate::firmware::Programs;
 use base::Result;
 
@@ -36,10 +37,11 @@ impl Template {
     }
 
     /// Fails unless the names in its expressions are known at `pc`.
-    pub fn check(&self, programs: &Programs, pc: Option<u32>) -> Result<()> {
+    pub fn check(&self, programs: &Programs, chip: Option<&Chip>, pc: Option<u32>) -> Result<()> {
         let mut expressions = self.parts.iter().filter_map(|(_, expression)| expression.as_ref());
-        expressions
-            .try_for_each(|it| it.check(programs, pc).map_err(|error| error.context(format!("in {{{}}}", it.text()))))
+        expressions.try_for_each(|it| {
+            it.check(programs, chip, pc).map_err(|error| error.context(format!("in {{{}}}", it.text())))
+        })
     }
 
     /// An expression that fails shows why, in place of its value.

@@ -1,5 +1,6 @@
 //! An expression's tree, with its names looked up.
 
+use super::cases::Case;
 use super::too_deep;
 use crate::analysis::value::Value;
 use crate::chip::cortex_m::CoreRegister;
@@ -19,11 +20,18 @@ pub(super) enum Operation {
     /// Data that only the symbol table knows. A cast says how to read it.
     Untyped(Value),
     Variable(Variable),
+    /// A variable that only the future of an async function has.
+    Saved(String),
     Registers(Type, Vec<CoreRegister>),
     Unary(Unary, Node),
     Binary(Binary, Node, Node),
     Member(Node, String),
     Cast(Type, Node),
+    Case(Case),
+    /// A function or a method, and its arguments.
+    Call(Node, Vec<Node>),
+    /// `len()` or `size()` of a container.
+    Length(Node),
     Choice {
         condition: Node,
         then: Node,
@@ -71,9 +79,18 @@ impl Node {
     /// Refuses a tree so deep that walking it could exhaust the stack.
     pub fn new(operation: Operation, column: usize) -> Result<Self> {
         let below = match &operation {
-            Operation::Known(_) | Operation::Untyped(_) | Operation::Variable(_) | Operation::Registers(..) => 0,
-            Operation::Unary(_, operand) | Operation::Member(operand, _) | Operation::Cast(_, operand) => {
-                operand.height
+            Operation::Known(_)
+            | Operation::Untyped(_)
+            | Operation::Variable(_)
+            | Operation::Saved(_)
+            | Operation::Registers(..) => 0,
+            Operation::Unary(_, operand)
+            | Operation::Member(operand, _)
+            | Operation::Cast(_, operand)
+            | Operation::Length(operand) => operand.height,
+            Operation::Case(case) => case.fields.iter().map(|field| field.height).max().unwrap_or(0),
+            Operation::Call(function, arguments) => {
+                arguments.iter().fold(function.height, |most, it| most.max(it.height))
             }
             Operation::Binary(_, left, right) => left.height.max(right.height),
             Operation::Choice { condition, then, otherwise } => condition.height.max(then.height).max(otherwise.height),

@@ -4,7 +4,7 @@ use super::Cause;
 use super::status::FaultRegisters;
 use crate::analysis::expr::Expression;
 use crate::analysis::library;
-use crate::analysis::rtos::{self, RunningTask};
+use crate::analysis::rtos::{self, Task};
 use crate::analysis::unwind::{Exception, Listing, Machine, Stack};
 use crate::chip::{Chip, RegionKind};
 use crate::firmware::Location;
@@ -24,7 +24,7 @@ pub struct Case<'a> {
     /// From the frame that faulted, or else from the innermost. It is empty if that frame is lost.
     pub stack: Stack,
     pub thread_on_process_stack: bool,
-    pub task: Option<RunningTask>,
+    pub task: Option<Task>,
 }
 
 pub struct Finding {
@@ -98,7 +98,7 @@ impl Activation {
 impl<'a> Case<'a> {
     pub fn new(mut machine: Machine<'a>, chip: Option<&'a Chip>, status: FaultRegisters, stack: Stack) -> Result<Self> {
         let thread_on_process_stack = stack.thread_uses_process_stack(&mut machine)?;
-        let task = if thread_on_process_stack { rtos::running_task(&mut machine)? } else { None };
+        let task = rtos::running_task(&mut machine, thread_on_process_stack)?;
         Ok(Self { machine, chip, status, stack, thread_on_process_stack, task })
     }
 

@@ -92,12 +92,14 @@ pub fn diagnose<'a>(
 }
 
 fn explain_fault(case: &mut Case, whole: &Stack) -> Result<Finding> {
-    if let Some(overflow) = overflow::explain(case, whole)? {
-        return Ok(overflow);
-    }
-    if let Some(overflow) = overflow::explain_kernel_fault(case)? {
-        return Ok(overflow);
-    }
+    let symptom = match overflow::explain(case, whole)? {
+        Some(overflow) => overflow,
+        None => explain_faulting_code(case)?,
+    };
+    overflow::explain_by_other_task(case, symptom)
+}
+
+fn explain_faulting_code(case: &mut Case) -> Result<Finding> {
     let Some(frame) = case.stack.frames.first().cloned() else {
         let what = format!("the code that faulted cannot be found, as {}", case.stack.end);
         return Ok(Finding::new(Cause::Unknown, what)

@@ -20,6 +20,7 @@ const MAX_OVERSHOOT: u32 = 0x10_0000;
 const MAX_FRAME_BYTES: u32 = 104;
 /// A function with a smaller frame is never blamed, however little stack was left.
 const MIN_HOG_BYTES: u32 = 256;
+const ENLARGE: &str = "Enlarge that task's stack. Its stack trace shows its calls, unless the deepest have returned.";
 
 /// `whole` includes the fault handler's frames. When stacking failed, there are no others.
 pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
@@ -61,8 +62,8 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
         (format!("is in Secure memory, at {}", Address(sp)), sp..ram_around)
     } else if case.status.has(Flag::STKERR) {
         (format!("ran out of memory at {}", Address(sp)), sp..ram_around)
-    } else if let Some(task) = task.as_ref().filter(|task| sp < task.stack_base) {
-        (format!("is {} bytes past its end", task.stack_base - sp), sp..ram_around)
+    } else if let Some(bytes) = task.as_ref().and_then(|task| task.overshoot(sp)) {
+        (format!("is {bytes} bytes past its end"), sp..ram_around)
     } else if let Some(victim) = overrun_variable(case, sp)?.filter(|_| !on_process_stack) {
         (format!("has grown down into the variable `{victim}`"), sp..ram_around)
     } else {
@@ -75,18 +76,44 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
     Ok(Some(finding))
 }
 
-/// Explains a fault inside the kernel by a task's unnoticed overflow, which corrupts the kernel's data next to its stack.
-pub fn explain_kernel_fault(case: &mut Case) -> Result<Option<Finding>> {
-    if !case.places_from(0).next().is_some_and(|place| library::is_kernel(&place.location)) {
-        return Ok(None);
+/// Explains a fault by a task's unnoticed overflow, if it is in the kernel, whose data lies next to the stacks, or in the
+/// task whose stack was run into. `symptom` is what the fault looks like by itself.
+pub fn explain_by_other_task(case: &mut Case, symptom: Finding) -> Result<Finding> {
+    let is_in_kernel = case.places_from(0).next().is_some_and(|place| library::is_kernel(&place.location));
+    let has_culprit = symptom.cause == Some(Cause::StackSmashed) && symptom.blame.is_some();
+    let is_own_overflow = symptom.cause == Some(Cause::StackOverflow);
+    // A task that is resumed from an overwritten frame may seem to be in any handler, with no thread beneath it.
+    let thread = case.stack.frames.iter().position(|frame| frame.exception == Exception::THREAD);
+    let is_adrift = thread.is_none() && !case.stack.frames.is_empty();
+    let is_in_task = is_adrift || thread == Some(0) && case.thread_on_process_stack;
+    if has_culprit || is_own_overflow && !is_adrift || !(is_in_kernel || is_in_task) {
+        return Ok(symptom);
     }
-    let Some((task, bytes)) = rtos::overflowed_task(&mut case.machine)? else { return Ok(None) };
-    let what = format!(
-        "stack overflow: the stack of task \"{task}\" is {bytes} bytes past its end, and the kernel then faulted"
-    );
-    let hint =
-        "That task's stack trace shows its calls. Enlarge its stack, and set configCHECK_FOR_STACK_OVERFLOW to 2.";
-    Ok(Some(case.without_place(Finding::new(Cause::StackOverflow, what).inferred(true).hint(hint))))
+    let overflows = rtos::troubles(&mut case.machine)?.overflows;
+    let running = if overflows.is_empty() { None } else { rtos::running_task(&mut case.machine, true)? };
+    let running = running.as_ref();
+    let ran_into =
+        overflows.iter().find_map(|it| Some((it, running.filter(|task| it.neighbour == Some(task.handle))?)));
+    let what = match (ran_into, overflows.first()) {
+        (Some((overflow, victim)), _) if !is_in_kernel => {
+            format!("{}, and task \"{}\", whose stack is below it, then faulted", overflow.describe(), victim.name)
+        }
+        (_, Some(overflow)) if is_in_kernel => format!("{}, and the kernel then faulted", overflow.describe()),
+        (_, Some(overflow)) => {
+            return Ok(symptom.hint(format!("Also, {}, which may have corrupted other data.", overflow.describe())));
+        }
+        (_, None) => return Ok(symptom),
+    };
+    let place = symptom.blame.map_or(String::new(), |place| format!(", at {place}"));
+    let finding = Finding::new(Cause::StackOverflow, format!("stack overflow: {what}")).inferred(true).hint(ENLARGE);
+    let itself = (!is_adrift || is_in_kernel).then(|| format!("The fault itself: {}{place}.", symptom.what));
+    Ok(case.without_place(itself.into_iter().fold(finding, Finding::hint)))
+}
+
+/// For an overflow that nothing has noticed yet.
+pub fn unnoticed(case: &mut Case, overflow: &rtos::Overflow) -> Finding {
+    let finding = Finding::new(Cause::StackOverflow, format!("stack overflow: {}", overflow.describe()));
+    case.without_place(finding.inferred(overflow.bytes.is_none()).hint(ENLARGE))
 }
 
 fn pushed_into_guard(case: &mut Case, frame: Option<&Frame>) -> Result<bool> {

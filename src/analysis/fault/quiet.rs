@@ -1,7 +1,7 @@
 //! A core that has not faulted: it may still be stuck, deadlocked or just out of a watchdog reset.
 
-use super::case::{Case, Finding};
-use super::{Cause, instruction, kernels, overflow, stops};
+use super::case::{Activation, Case, Finding};
+use super::{Cause, instruction, overflow, stops};
 use crate::analysis::rtos;
 use crate::analysis::unwind::{Exception, Frame};
 use crate::chip::cortex_m::CoreRegister;
@@ -55,10 +55,15 @@ fn stuck(case: &mut Case) -> Result<Option<Finding>> {
     if let Some(finding) = overflow::explain(case, &whole)? {
         return Ok(Some(finding));
     }
-    if let Some(finding) = kernels::threadx_overflow(case)? {
-        return Ok(Some(finding));
+    // Until start-up has cleared RAM, it holds the tasks of the last run.
+    let is_starting = |place: Activation| ["Reset", "Reset_Handler", "SystemInit"].contains(&place.function());
+    if case.places_from(0).next().is_some_and(is_starting) {
+        return Ok(None);
     }
-    let deadlock = rtos::describe_deadlock(&mut case.machine)?;
+    let rtos::Troubles { overflows, deadlock } = rtos::troubles(&mut case.machine)?;
+    if let Some(overflow) = overflows.first() {
+        return Ok(Some(overflow::unnoticed(case, overflow)));
+    }
     let hint = "The task list shows where each task waits. Take mutexes in one order everywhere.";
     Ok(deadlock.map(|what| case.without_place(Finding::new(Cause::Deadlock, what).hint(hint))))
 }

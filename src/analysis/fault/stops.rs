@@ -3,27 +3,33 @@
 use super::case::{Activation, Case, Finding};
 use super::{Cause, control, kernels, overflow, panic};
 use crate::analysis::library;
+use crate::analysis::rtos::PROFILES;
+use crate::analysis::rtos::profile::DeadEnd;
 use crate::analysis::unwind::{Exception, Frame, Listing};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Location, Programs};
 use base::Result;
 use thumb::{Destination, Flow, Hint, Instruction, ItState, Operation};
 
-/// Functions that never return, with what reaching one means. A name that ends in `::` stands for a whole module.
-const DEAD_ENDS: [(&[&str], Cause, &str); 9] = [
-    (&["Error_Handler", "_Error_Handler"], Cause::ErrorHandler, "Error_Handler was called"),
-    (
-        &["__assert_func", "__assert", "__assert_fail", "__aeabi_assert", "assert_failed", "vAssertCalled"],
+const fn dead_end(functions: &'static [&'static str], cause: Cause, what: &'static str) -> DeadEnd {
+    DeadEnd { functions, cause, what, hint: None }
+}
+
+/// Each kernel adds its own.
+static DEAD_ENDS: [DeadEnd; 6] = [
+    DeadEnd {
+        hint: Some("The call tested just before it failed: see its status and its handle's ErrorCode."),
+        ..dead_end(&["Error_Handler", "_Error_Handler"], Cause::ErrorHandler, "Error_Handler was called")
+    },
+    dead_end(
+        &["__assert_func", "__assert", "__assert_fail", "__aeabi_assert", "assert_failed"],
         Cause::Assertion,
         "an assertion failed",
     ),
-    (&["abort", "std::terminate", "__cxa_pure_virtual"], Cause::Abort, "the program aborted"),
-    (&["exit", "_exit", "_Exit", "_sys_exit"], Cause::Exit, "the program exited"),
-    (&["rust_begin_unwind", "__rustc::rust_begin_unwind", "core::panicking::"], Cause::Panic, "Rust panicked"),
-    (&["__stack_chk_fail"], Cause::StackSmashed, "the stack protector found its canary overwritten"),
-    (&["vApplicationStackOverflowHook"], Cause::StackOverflow, "stack overflow"),
-    (&["vApplicationMallocFailedHook"], Cause::OutOfMemory, "the FreeRTOS heap ran out"),
-    (&["prvTaskExitError"], Cause::TaskReturned, "a task's function returned"),
+    dead_end(&["abort", "std::terminate", "__cxa_pure_virtual"], Cause::Abort, "the program aborted"),
+    dead_end(&["exit", "_exit", "_Exit", "_sys_exit"], Cause::Exit, "the program exited"),
+    dead_end(&["rust_begin_unwind", "__rustc::rust_begin_unwind", "core::panicking::"], Cause::Panic, "Rust panicked"),
+    dead_end(&["__stack_chk_fail"], Cause::StackSmashed, "the stack protector found its canary overwritten"),
 ];
 /// Dead ends are near the top of a stack.
 const PLACES_SEARCHED: usize = 48;
@@ -38,7 +44,7 @@ pub fn explain(case: &mut Case) -> Result<Option<Finding>> {
         let dead_end = places.iter().enumerate().rev().find_map(|(at, place)| Some((at, dead_end_at(case, place)?)));
         let finding = match (kernels::explain(case, &places)?, dead_end) {
             (Some(finding), _) => Some(finding),
-            (None, Some((at, (cause, what)))) => Some(reached(case, Finding::new(cause, what), &places, at)?),
+            (None, Some((at, dead_end))) => Some(reached(case, dead_end, &places, at)?),
             (None, None) => looping_assertion(case, start, &places)?,
         };
         if let Some(finding) = finding {
@@ -68,30 +74,31 @@ fn says_assert(location: &Location) -> bool {
     location.source.as_ref().is_some_and(|text| text.to_ascii_lowercase().contains("assert"))
 }
 
-fn dead_end_at(case: &Case, place: &Activation) -> Option<(Cause, &'static str)> {
+fn dead_end_at(case: &Case, place: &Activation) -> Option<&'static DeadEnd> {
     // A Rust panic handler keeps its own name in DWARF, so the symbol counts too.
     let pc = case.stack.frames.get(place.frame)?.lookup_pc();
     let symbol = case.machine.programs.symbol_at(pc).map(|(symbol, _)| symbol.name.as_str());
     dead_end_named(&[Some(place.function()), symbol.filter(|name| name.contains("rust_") || name.contains("::"))])
 }
 
-fn dead_end_named(names: &[Option<&str>]) -> Option<(Cause, &'static str)> {
+fn dead_end_named(names: &[Option<&str>]) -> Option<&'static DeadEnd> {
     let is_called = |known: &&str| {
         names.iter().flatten().any(|name| name == known || (known.ends_with("::") && name.starts_with(known)))
     };
-    DEAD_ENDS.iter().find(|(known, ..)| known.iter().any(is_called)).map(|(_, cause, what)| (*cause, *what))
+    let mut all = DEAD_ENDS.iter().chain(PROFILES.into_iter().flat_map(|kernel| kernel.dead_ends));
+    all.find(|dead_end| dead_end.functions.iter().any(is_called))
 }
 
 /// `places[at]` is the outermost call of a function that never returns.
-fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usize) -> Result<Finding> {
+fn reached(case: &mut Case, dead_end: &DeadEnd, places: &[Activation], at: usize) -> Result<Finding> {
+    let mut finding = Finding::new(dead_end.cause, dead_end.what);
+    finding.hints.extend(dead_end.hint.map(String::from));
     let (inside, callers) = places.split_at(at + 1);
     let caller = callers.first().and_then(|place| case.stack.frames.get(place.frame)).cloned();
-    let hint = match finding.cause {
-        Some(Cause::StackOverflow) => return task_overflowed(case),
+    match finding.cause {
+        Some(Cause::StackOverflow) => return task_overflowed(case, dead_end.what),
         Some(Cause::StackSmashed) => return canary_overwritten(case, finding, caller),
-        Some(Cause::TaskReturned) => {
-            return Ok(finding.hint("A task must loop for ever, or end with vTaskDelete(NULL)."));
-        }
+        Some(Cause::TaskReturned) => return Ok(finding),
         Some(Cause::Panic) => {
             let panic = panic::read(case, inside)?;
             finding.what.extend(panic.iter().map(|panic| format!(" with {:?}", panic.message)));
@@ -99,7 +106,6 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usi
             if let Some(location) = panic.and_then(|panic| panic.among(callers)) {
                 return Ok(Finding { blame: Some(location), ..finding });
             }
-            None
         }
         Some(Cause::Exit) => {
             let mut code = None;
@@ -108,17 +114,9 @@ fn reached(case: &mut Case, mut finding: Finding, places: &[Activation], at: usi
             }
             finding.exit_code = code.map(u32::cast_signed);
             finding.what.extend(finding.exit_code.map(|code| format!(" with code {code}")));
-            None
         }
-        Some(Cause::ErrorHandler) => {
-            Some("The call tested just before it failed: see its status and its handle's ErrorCode.")
-        }
-        Some(Cause::OutOfMemory) => {
-            Some("Raise configTOTAL_HEAP_SIZE, or look for a leak; the task list shows what is left.")
-        }
-        _ => None,
-    };
-    finding.hints.extend(hint.map(String::from));
+        _ => {}
+    }
     let Some(culprit) = Case::culprit(callers.iter().cloned()) else { return Ok(finding) };
     if let Some(first) = callers.first().filter(|first| first.location.function != culprit.location.function) {
         finding.what += &format!(" in {}, called", first.function());
@@ -174,18 +172,17 @@ fn ambiguous(mut finding: Finding, place: &Activation, lines: &[u32]) -> Finding
     finding.hint("The optimiser merged these paths, so the frame's line may be any of them. Build with -Og to tell.")
 }
 
-fn task_overflowed(case: &mut Case) -> Result<Finding> {
+fn task_overflowed(case: &mut Case, found: &str) -> Result<Finding> {
     let task = case.task.clone();
     let name = task.as_ref().map_or("a task".into(), |task| format!("task \"{}\"", task.name));
-    let finding =
-        Finding::new(Cause::StackOverflow, format!("stack overflow: FreeRTOS found that {name} overran its stack"));
+    let finding = Finding::new(Cause::StackOverflow, format!("{found} {name} overran its stack"));
     let finding = Finding { names_task: true, ..finding };
     let thread = case.stack.frames.iter().position(|frame| frame.exception == Exception::THREAD);
     if let Some(index) = thread {
         case.stack = case.stack.outward_from(index);
     }
     let sp = case.stack.frames.first().and_then(Frame::sp);
-    Ok(if thread.is_some() && task.zip(sp).is_some_and(|(task, sp)| sp < task.stack_base) {
+    Ok(if thread.is_some() && task.zip(sp).is_some_and(|(task, sp)| task.overshoot(sp).is_some()) {
         overflow::find_hog(case, finding, None)
     } else {
         finding.hint("The calls that went deepest may have returned since, so no line is blamed. Enlarge its stack.")
@@ -266,14 +263,17 @@ fn looping_assertion(case: &mut Case, start: usize, places: &[Activation]) -> Re
     }
     let source = place.location.source.as_deref().map(str::trim);
     let says_assert = says_assert(&place.location);
-    let has_kernel = case.machine.programs.symbol("pxCurrentTCB").is_some();
-    if !(says_assert || source.is_none() && is_masked && has_kernel) {
+    let mut looping = PROFILES.iter().filter_map(|kernel| kernel.looping_assertion);
+    let kernel_macro = looping.find(|(symbol, _)| case.machine.programs.symbol(symbol).is_some()).map(|(_, name)| name);
+    if !(says_assert || source.is_none() && is_masked && kernel_macro.is_some()) {
         return Ok(None);
     }
     let what = match source {
         Some(text) if library::holds(&place.location) => format!("the assertion `{text}` failed"),
         Some(_) => "an assertion failed".into(),
-        None => "an assertion failed, as the core loops with interrupts masked like configASSERT".into(),
+        None => {
+            format!("an assertion failed, as the core loops with interrupts masked like {}", kernel_macro.unwrap_or(""))
+        }
     };
     let finding = Finding::new(Cause::Assertion, what).inferred(!says_assert);
     if let Some(lines) = merged_lines(case, &branch, place)?.filter(|_| !library::holds(&place.location)) {

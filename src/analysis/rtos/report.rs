@@ -1,17 +1,19 @@
 //! The task list as it is handed out.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::kernel::{Snapshot, State, Task, WaitKind};
-use crate::analysis::unwind::{Detail, Machine, Stack, Trace, TraceFrame};
+use super::Whereabouts;
+use super::kernel::{Kernel, Snapshot, State, Task, WaitKind};
+use super::stacks::Stacks;
+use crate::analysis::unwind::{Detail, End, Machine, TraceFrame};
 use crate::analysis::{Target, library};
 use crate::firmware::Programs;
-use crate::limits::MAX_STACK_SEARCH_BYTES;
-use base::{Address, Result};
+use base::{Address, Result, foreign_path};
 
 const MAX_TASK_FRAMES: usize = 64;
-const STACK_CHUNK_BYTES: u32 = 256;
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct TaskList {
@@ -33,9 +35,10 @@ pub struct TaskEntry {
     pub name: String,
     pub handle: Address,
     pub state: State,
-    pub priority: u32,
+    /// As the kernel counts. 0 if it has no priorities.
+    pub priority: i32,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub base_priority: Option<u32>,
+    pub base_priority: Option<i32>,
     /// Bytes of its stack that it has never used.
     pub stack_free: Option<u32>,
     pub waiting_on: Option<WaitingOn>,
@@ -46,6 +49,9 @@ pub struct TaskEntry {
     /// The number of the innermost frame in the project's own code.
     #[serde(skip)]
     pub own_frame: usize,
+    /// Whether it runs, is in a deadlock or has overflowed.
+    #[serde(skip)]
+    pub stands_out: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -60,21 +66,24 @@ pub struct WaitingOn {
     /// Absent when it waits for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ticks: Option<u64>,
+    /// For embassy, in place of `timeout_ticks`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due_at_tick: Option<u64>,
 }
 
 pub fn tasks(target: &mut dyn Target, programs: &Programs) -> Result<TaskList> {
     programs.require("the kernel")?;
     let machine = &mut Machine::new(target, programs);
-    let Some(kernel) = super::detect(machine)? else {
-        let note = "The ELF file has no FreeRTOS, the one kernel that is understood.";
+    let Some((profile, kernel)) = super::detect(machine)? else {
+        let note = "The ELF file has none of FreeRTOS, ThreadX, Zephyr, RTX5, RT-Thread and embassy.";
         return Ok(TaskList { notes: vec![note.into()], ..TaskList::default() });
     };
     let snapshot = kernel.snapshot(machine)?;
-    let names = |cycle: Vec<&Task>| cycle.iter().map(|task| task.name.clone()).collect();
+    let (cycles, stacks) = (snapshot.deadlocks(), Stacks::of(machine, &snapshot, kernel.stack_fill())?);
     let mut list = TaskList {
-        rtos: Some(kernel.name()),
+        rtos: Some(profile.name),
         tasks: Vec::new(),
-        deadlocks: snapshot.deadlocks().into_iter().map(names).collect(),
+        deadlocks: cycles.iter().map(|cycle| cycle.iter().map(|task| task.name.clone()).collect()).collect(),
         heap_free: snapshot.heap_free,
         heap_least_free: snapshot.heap_least_free,
         notes: snapshot.notes.clone(),
@@ -83,43 +92,56 @@ pub fn tasks(target: &mut dyn Target, programs: &Programs) -> Result<TaskList> {
         list.notes
             .insert(0, "Read while the core ran, so a task that moved meanwhile may look wrong or missing.".into());
     }
-    for task in &snapshot.tasks {
-        let stack_free = untouched_bytes(machine, task.stack_base, kernel.stack_fill())?;
-        list.tasks.push(TaskEntry { stack_free, ..entry(machine, &snapshot, task)? });
+    let overflowed = || stacks.overflows.iter().map(|overflow| &overflow.task);
+    let troubled: HashSet<_> = cycles.iter().flatten().copied().chain(overflowed()).map(|task| task.handle).collect();
+    for task in snapshot.tasks.values() {
+        let stack_free = stacks.free.get(&task.handle).copied();
+        if overflowed().any(|other| other.handle == task.handle) {
+            list.notes.push(format!("Task \"{}\" has overflowed its stack.", task.name));
+        } else if stack_free == Some(0) {
+            list.notes.push(format!("The end of the stack of task \"{}\" has been written to.", task.name));
+        }
+        let stands_out = task.state == State::Running || troubled.contains(&task.handle);
+        list.tasks.push(TaskEntry { stack_free, stands_out, ..entry(machine, &*kernel, &snapshot, task)? });
     }
-    let full: Vec<_> =
-        list.tasks.iter().filter(|task| task.stack_free == Some(0)).map(|task| task.name.clone()).collect();
-    if !full.is_empty() && full.len() == list.tasks.len() {
-        list.tasks.iter_mut().for_each(|task| task.stack_free = None);
-        list.notes
-            .push("Stacks were not filled, so their use is unknown: set configCHECK_FOR_STACK_OVERFLOW to 2.".into());
-    } else {
-        list.notes
-            .extend(full.iter().map(|name| format!("Task \"{name}\" has used all of its stack, or overflowed it.")));
+    if let Some(fill) = kernel.stack_fill().filter(|_| stacks.free.is_empty() && !list.tasks.is_empty()) {
+        list.notes.push(format!("Stacks were not filled, so their use is unknown: {}.", fill.option));
     }
     Ok(list)
 }
 
-fn entry(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result<TaskEntry> {
-    let (frames, frames_end, own_frame) = match super::task_stack(machine, snapshot, task)? {
+/// Such as " at app.rs:119", for a task that is a chain of futures.
+pub(super) fn place_of_await(task: &Task) -> String {
+    let mut places = task.futures.iter().map(|future| &future.location);
+    let place = places.find(|place| !library::holds(place)).and_then(|place| place.file.as_ref().zip(place.line));
+    place.map_or(String::new(), |(file, line)| format!(" at {}:{line}", foreign_path::file_name(file)))
+}
+
+fn entry(machine: &mut Machine, kernel: &dyn Kernel, snapshot: &Snapshot, task: &Task) -> Result<TaskEntry> {
+    let (frames, frames_end, own_frame) = match super::task_whereabouts(machine, kernel, snapshot, task)? {
+        // What is left of its stack may be in other use.
+        _ if task.state == State::Deleted => (Vec::new(), None, 0),
         None => (Vec::new(), Some("its saved registers cannot be found".into()), 0),
-        Some(stack) => {
-            let own_frame = frames_in_libraries(&stack, machine.programs);
+        Some(whereabouts) => {
+            let own_frame = frames_in_libraries(&whereabouts, machine.programs);
             let (start, most) = (own_frame.saturating_sub(1), MAX_TASK_FRAMES);
             let detail = Detail { arguments: false, locals: false, source: false, hidden: 0, start, most };
-            let trace = Trace::new(machine, None, &stack, detail);
-            let end = trace.early_end(&stack);
-            (trace.frames, end, own_frame)
+            let (trace, end) = whereabouts.trace(machine, None, detail);
+            let cut = trace.next.map(|_| "cut for length".into());
+            (trace.frames, cut.or_else(|| (end != End::Outermost).then(|| end.to_string())), own_frame)
         }
     };
-    let holder_name =
-        |handle| snapshot.task(handle).map_or(format!("no known task ({})", Address(handle)), |it| it.name.clone());
+    let holder_name = |handle| match snapshot.tasks.get(&handle) {
+        Some(holder) => holder.name.clone(),
+        None => format!("no known task ({})", Address(handle)),
+    };
     let waiting_on = task.wait.as_ref().map(|wait| WaitingOn {
         kind: wait.kind,
         name: wait.name.clone(),
         address: wait.object.map(Address),
         holder: wait.holder.map(holder_name),
         timeout_ticks: wait.timeout_ticks,
+        due_at_tick: wait.due_at_tick,
     });
     let Task { state, priority, base_priority, .. } = *task;
     let (name, handle) = (task.name.clone(), Address(task.handle));
@@ -127,35 +149,24 @@ fn entry(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result<Task
         name,
         handle,
         state,
-        priority,
+        priority: priority.unwrap_or(0),
         base_priority,
         stack_free: None,
         waiting_on,
         frames,
         frames_end,
         own_frame,
+        stands_out: false,
     })
 }
 
 /// How many library frames precede the first frame of the project's own code, or 0 if there is no such frame.
-fn frames_in_libraries(stack: &Stack, programs: &Programs) -> usize {
-    let mut locations = stack.frames.iter().flat_map(|frame| frame.locations(programs));
-    locations.position(|location| !library::holds(&location)).unwrap_or(0)
-}
-
-/// How much of a stack still holds the fill byte, rounded down to whole words as the kernel does.
-fn untouched_bytes(machine: &mut Machine, base: u32, fill: u8) -> Result<Option<u32>> {
-    for offset in (0..MAX_STACK_SEARCH_BYTES).step_by(STACK_CHUNK_BYTES as usize) {
-        // The last stack in RAM may end less than a chunk from its end.
-        let address = base.wrapping_add(offset);
-        let mut chunk = machine.bytes(address, STACK_CHUNK_BYTES)?;
-        if chunk.is_none() {
-            chunk = machine.bytes(address, STACK_CHUNK_BYTES - address % STACK_CHUNK_BYTES)?;
+fn frames_in_libraries(whereabouts: &Whereabouts, programs: &Programs) -> usize {
+    let first_own = match whereabouts {
+        Whereabouts::Stack(stack) => {
+            stack.frames.iter().flat_map(|frame| frame.locations(programs)).position(|place| !library::holds(&place))
         }
-        let Some(chunk) = chunk else { break };
-        if let Some(used) = chunk.iter().position(|byte| *byte != fill) {
-            return Ok(Some((offset + used as u32) & !3));
-        }
-    }
-    Ok(None)
+        Whereabouts::Futures(futures) => futures.iter().position(|future| !library::holds(&future.location)),
+    };
+    first_own.unwrap_or(0)
 }

@@ -49,6 +49,11 @@ impl Exception {
         (3..=7).contains(&self.0)
     }
 
+    /// Kernels switch tasks in SVCall, PendSV and SysTick.
+    pub fn may_switch_tasks(self) -> bool {
+        matches!(self.0, 11 | 14 | 15)
+    }
+
     pub fn irq(self) -> Option<u32> {
         self.0.checked_sub(16).map(u32::from)
     }

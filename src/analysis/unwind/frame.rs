@@ -209,6 +209,7 @@ impl Stack {
             inline_depth: 0,
             registers: frame.registers.clone(),
             cfa: frame.cfa,
+            future: None,
             caller: has_caller.then(|| self.context_with_callers(index + 1, callers - 1)).flatten().map(Arc::new),
         })
     }

@@ -1,34 +1,25 @@
 //! The return addresses that kernels put at the end of a new thread's stack. No call precedes them.
 
+use crate::analysis::rtos::PROFILES;
 use crate::firmware::Programs;
-
-/// Where FreeRTOS, RTX, RT-Thread, µC/OS and embOS send a thread that returns.
-const EXITS: [&str; 9] = [
-    "prvTaskExitError",
-    "osThreadExit",
-    "osRtxThreadExit",
-    "rt_thread_exit",
-    "_rt_thread_exit",
-    "_thread_exit",
-    "OS_TaskReturn",
-    "OS_TASK_Terminate",
-    "OS_StartTask",
-];
 
 pub fn is_planted(programs: &Programs, link: u32) -> bool {
     if link == 0 {
-        return freertos_returns_to_null(programs);
+        return returns_to_null(programs);
     }
     // Link-time optimisation adds a suffix such as `.lto_priv.0`.
-    let is_exit = |name: &str| name.split('.').next().is_some_and(|name| EXITS.contains(&name));
+    let is_exit = |name: &str| {
+        let name = name.split('.').next().unwrap_or(name);
+        PROFILES.iter().any(|kernel| kernel.thread_exits.contains(&name))
+    };
     let start = programs.symbol_at(link & !1).filter(|(_, offset)| *offset <= 2).map(|(symbol, _)| symbol.address);
     start.is_some_and(|start| programs.symbols_at(start).iter().any(|symbol| is_exit(&symbol.name)))
 }
 
-/// Whether `configTASK_RETURN_ADDRESS` replaces FreeRTOS's own exit function. Projects set it to `NULL`.
-fn freertos_returns_to_null(programs: &Programs) -> bool {
-    programs.iter().any(|program| {
-        let constants = program.constants_in("pxPortInitialiseStack");
+/// Whether the project has had its kernel plant something other than the kernel's own exit function, which is null.
+fn returns_to_null(programs: &Programs) -> bool {
+    let builders = || PROFILES.iter().filter_map(|kernel| kernel.stack_builder);
+    programs.iter().flat_map(|program| builders().map(|builder| program.constants_in(builder))).any(|constants| {
         !constants.is_empty() && !constants.iter().any(|&constant| constant != 0 && is_planted(programs, constant))
     })
 }

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{End, Machine, Reached, Stack};
-use crate::analysis::value::{Context, Limits, NamedValue};
+use crate::analysis::value::{Context, Limits, NamedValue, Suspended};
+use crate::analysis::{library, rtos};
 use crate::chip::Chip;
 use crate::firmware::Location;
 use thumb::{Destination, Flow};
@@ -86,7 +87,7 @@ impl Trace {
     pub fn new(machine: &mut Machine, chip: Option<&Chip>, stack: &Stack, detail: Detail) -> Self {
         let mut trace = Self { frames: Vec::new(), next: None };
         let mut number = 0;
-        let mut folded = 0..0;
+        let (mut folded, mut is_under_task) = (0..0, false);
         for (index, frame) in stack.frames.iter().enumerate() {
             if index >= folded.end && number >= detail.start {
                 folded = repetition(stack, index).unwrap_or(folded);
@@ -104,6 +105,12 @@ impl Trace {
                     *last.repeated_frames.get_or_insert(0) += 1;
                     continue;
                 }
+                // An executor's frames keep their numbers, but say nothing of the task that it polls.
+                is_under_task |= !trace.frames.is_empty() && rtos::polls_task(&location);
+                if is_under_task && (frame.is_caller() || depth > 0) && library::holds(&location) {
+                    continue;
+                }
+                is_under_task = false;
                 if trace.frames.len() >= detail.most {
                     return Self { next: Some(number - 1), ..trace };
                 }
@@ -131,6 +138,24 @@ impl Trace {
             }
         }
         trace
+    }
+
+    /// The chain of async functions that a task waits in.
+    pub fn of_futures(machine: &mut Machine, futures: &[Suspended], detail: Detail) -> Self {
+        let shown = |(number, suspended): (usize, &Suspended)| {
+            let mut frame = TraceFrame { frame: Some(number), ..TraceFrame::at(suspended.location.clone()) };
+            if !detail.source {
+                (frame.location.source, frame.location.source_is_newer) = (None, false);
+            }
+            if detail.locals {
+                let context = suspended.context();
+                let mut context = machine.context(Some(&context));
+                frame.locals = rendered(context.locals(), &mut context);
+            }
+            frame
+        };
+        let frames = futures.iter().enumerate().skip(detail.start).take(detail.most).map(shown).collect();
+        Self { frames, next: Some(detail.start.saturating_add(detail.most)).filter(|next| *next < futures.len()) }
     }
 
     /// Why these frames end before the outermost one of `stack`, if they do.

@@ -6,25 +6,14 @@ use super::recipe::{LR, Recipe};
 use super::security::Banks;
 use super::{Arrival, End, ExcReturn, Exception, Frame, Machine, Reached, Stack};
 use super::{debug_frame, exception, exidx, prologue, thread_end};
+use crate::analysis::rtos::PROFILES;
 use crate::analysis::value::Slot;
 use base::Result;
 
 /// What the program counter reads as in lockup, on Armv7-M and on Armv8-M.
 const LOCKUP_ADDRESSES: [u32; 2] = [0xFFFF_FFFE, 0xEFFF_FFFE];
 /// Functions that nothing calls, so that the link register holds nothing on entry.
-const ENTRY_POINTS: [&str; 10] = [
-    "Reset_Handler",
-    "Reset",
-    "__iar_program_start",
-    // Zephyr, ThreadX, RTX5, ChibiOS and NuttX start each thread in one of these.
-    "z_thread_entry",
-    "_thread_entry",
-    "_tx_thread_shell_entry",
-    "osThreadEntry",
-    "__port_thread_start",
-    "_port_thread_start",
-    "nxtask_start",
-];
+const ENTRY_POINTS: [&str; 3] = ["Reset_Handler", "Reset", "__iar_program_start"];
 
 impl Stack {
     /// Unwinds from `innermost`.
@@ -115,7 +104,9 @@ impl Walker<'_, '_> {
             self.recipe(frame)?
         };
         frame.cfa = recipe.as_ref().map(|recipe| recipe.cfa(self.machine, frame)).transpose()?.flatten();
-        if self.is_in(frame, &ENTRY_POINTS) || recipe.as_ref().is_some_and(|recipe| self.ends_stack(recipe, frame)) {
+        let is_first =
+            self.is_in(frame, &ENTRY_POINTS) || PROFILES.iter().any(|it| self.is_in(frame, it.thread_entries));
+        if is_first || recipe.as_ref().is_some_and(|recipe| self.ends_stack(recipe, frame)) {
             return Ok(Err(End::Outermost));
         }
         let (Some(recipe), Some(cfa)) = (recipe, frame.cfa) else {

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::{FrameContext, Slot, Value};
-use crate::analysis::Target;
 use crate::analysis::expr::Expression;
+use crate::analysis::{Call, Returned, Target};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Programs, Variable};
 use base::{Address, AddressRange, Error, ErrorCode, Means, Result};
@@ -25,6 +25,8 @@ pub struct Context<'a> {
     pub(super) window: Option<(u32, Vec<u8>)>,
     /// Set while only the type of an expression is wanted, as in `sizeof`. Nothing is read then.
     pub(super) is_dry: bool,
+    /// How many containers are being seen through, which in damaged types could be endless.
+    pub(super) nesting: usize,
     notes: Vec<String>,
 }
 
@@ -43,6 +45,7 @@ impl<'a> Context<'a> {
             has_used_frame: false,
             window: None,
             is_dry: false,
+            nesting: 0,
             notes: Vec::new(),
         }
     }
@@ -78,6 +81,15 @@ impl<'a> Context<'a> {
         result
     }
 
+    pub(in crate::analysis) fn is_dry(&self) -> bool {
+        self.is_dry
+    }
+
+    pub(in crate::analysis) fn call(&mut self, call: Call) -> Result<Returned> {
+        self.window = None;
+        self.target.call(call)
+    }
+
     /// A variable with static storage, such as `xTickCount` or `tasks.c::xTickCount`, whatever the frame.
     pub fn global(&mut self, name: &str) -> Result<Value> {
         let frame = self.frame.take();
@@ -92,7 +104,16 @@ impl<'a> Context<'a> {
 
     /// Innermost block first, without those that an inner one hides.
     pub fn locals(&mut self) -> Vec<NamedValue> {
-        self.variables(|variable| !variable.is_parameter() && !variable.is_artificial())
+        let mut locals = self.variables(|variable| !variable.is_parameter() && !variable.is_artificial());
+        if self
+            .frame
+            .is_some_and(|frame| frame.functions(self.programs).first().is_some_and(|it| it.future().is_some()))
+        {
+            locals.retain(|local| !["_task_context", "__awaitee"].contains(&local.name.as_str()));
+        }
+        let saved = self.saved_variables().into_iter().filter(|it| locals.iter().all(|local| local.name != it.name));
+        locals.extend(saved.collect::<Vec<_>>());
+        locals
     }
 
     fn variables(&mut self, is_wanted: impl Fn(&Variable) -> bool) -> Vec<NamedValue> {

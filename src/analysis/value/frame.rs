@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::firmware::{Function, Programs, Scope};
+use super::Future;
+use crate::firmware::{Function, Programs, Scope, SourceLine};
 
 #[derive(Clone, Debug, Default)]
 pub struct FrameContext {
@@ -15,6 +16,8 @@ pub struct FrameContext {
     pub cfa: Option<u32>,
     /// The real frame that called this one. `None` across an exception.
     pub caller: Option<Arc<FrameContext>>,
+    /// All that there is of an async function while it waits.
+    pub future: Option<Future>,
 }
 
 /// `None` is a register whose value in this frame is lost.
@@ -65,16 +68,20 @@ impl FrameContext {
 
     /// This frame's function, then those that it is inlined into.
     pub fn functions(&self, programs: &Programs) -> Vec<Function> {
-        programs.inline_chain(self.lookup_pc()).into_iter().skip(self.inline_depth).collect()
+        let chain = if self.future.is_some() { Vec::new() } else { programs.inline_chain(self.lookup_pc()) };
+        chain.into_iter().skip(self.inline_depth).collect()
+    }
+
+    /// The line that this frame's function is on.
+    pub fn source(&self, programs: &Programs) -> Option<SourceLine> {
+        match self.inline_depth.checked_sub(1) {
+            Some(inner) => programs.inline_chain(self.lookup_pc()).into_iter().nth(inner)?.call_site,
+            None => programs.line_at(self.lookup_pc()).map(|span| span.source),
+        }
     }
 
     pub fn scope(&self, programs: &Programs) -> Scope {
-        let chain = programs.inline_chain(self.lookup_pc());
-        let source = match self.inline_depth.checked_sub(1) {
-            Some(inner) => chain.get(inner).and_then(|inner| inner.call_site.clone()),
-            None => programs.line_at(self.lookup_pc()).map(|span| span.source),
-        };
-        let within = |function| Scope::within(function, source.map(|source| source.line));
-        chain.get(self.inline_depth).map(within).unwrap_or_default()
+        let within = |function| Scope::within(function, self.source(programs).map(|source| source.line));
+        self.functions(programs).first().map(within).unwrap_or_default()
     }
 }

@@ -4,7 +4,7 @@ use gimli::{EvaluationResult as Needs, Location, Operation, ValueType};
 
 use super::context::{optimized_out, unavailable};
 use super::place::{Piece, Residence, Source};
-use super::{Context, FrameContext, Value};
+use super::{Context, FrameContext, NamedValue, Value};
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::{Bound, DwarfExpression, Length, Reader, Storage, Type, TypeKind, Variable};
 use crate::limits::MAX_DWARF_OPERATIONS;
@@ -51,6 +51,15 @@ fn registers_from(number: u16) -> Result<Vec<CoreRegister>> {
 impl Context<'_> {
     /// `variable` in this frame. If it cannot be found, reading the value says why.
     pub fn variable(&mut self, variable: &Variable) -> Value {
+        let value = self.described_variable(variable);
+        let saved = if value.absence().is_some() { self.saved_variables() } else { Vec::new() };
+        let is_it = |saved: &NamedValue| {
+            saved.name == variable.name() && saved.value.ty().to_string() == value.ty().to_string()
+        };
+        saved.into_iter().find(is_it).map_or(value.clone(), |saved| saved.value)
+    }
+
+    pub(super) fn described_variable(&mut self, variable: &Variable) -> Value {
         let site = Site { frame: self.frame, nesting: 0 };
         let ty = self.with_lengths(variable.ty(), site);
         let place = self.place_of(variable, &ty, site).unwrap_or_else(|reason| Residence::of(Source::Absent(reason)));

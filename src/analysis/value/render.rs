@@ -6,7 +6,7 @@ use super::context::unavailable;
 use super::literal::{Shown, escaped, is_prose, scalar};
 use super::rust::slice_element;
 use super::scalar::{Text, character_of};
-use super::{Context, Datum, Value};
+use super::{Context, Datum, Value, View};
 use crate::firmware::{Character, Language, SymbolKind, Type, TypeKind};
 use base::{Address, AddressRange, Error, ErrorCode, Means, Result};
 
@@ -127,6 +127,7 @@ impl Renderer<'_, '_> {
                 let referent = value.deref(self.cx);
                 return self.inner(referent);
             }
+            TypeKind::Pointer(_) if let Some(view) = value.view(self.cx)? => return self.viewed(view, ty),
             TypeKind::Pointer(pointer) => self.pointer(value, &pointer.target())?,
             TypeKind::Void if ty.size() == Some(0) && ty.language() == Language::Rust => {
                 (Datum::List(Vec::new()), "()".into())
@@ -226,6 +227,9 @@ impl Renderer<'_, '_> {
 
     fn members_or_elements(&mut self, value: &Value) -> Result<Shown> {
         let ty = value.ty();
+        if let Some(view) = value.view(self.cx)? {
+            return self.viewed(view, ty);
+        }
         self.spend("");
         if let Some(element) = ty.element() {
             return self.array(value, &element, ty.language() == Language::Rust);
@@ -256,6 +260,29 @@ impl Renderer<'_, '_> {
             }
             None => self.record(value, None),
         }
+    }
+
+    /// Shows a container of type `ty` as what it holds.
+    fn viewed(&mut self, view: View, ty: &Type) -> Result<Shown> {
+        let is_rust = ty.peeled().language() == Language::Rust;
+        let (contents, state) = match view {
+            View::Contents(contents) | View::Optional(Some(contents)) => (contents, None),
+            View::Guarded(contents, state) => (contents, Some(state)),
+            View::Optional(None) => return Ok((Datum::Text("nullopt".into()), "nullopt".into())),
+            View::Owner(pointer) => {
+                let target = pointer.deref(self.cx)?;
+                let is_shown =
+                    target.ty().size().is_some() && target.address().is_some_and(|at| self.cx.is_plain_memory(at));
+                return if is_shown { self.inner(Ok(target)) } else { self.pointer(&pointer, target.ty()) };
+            }
+        };
+        let (datum, text) = match contents.ty().element() {
+            Some(element) => self.array(&contents, &element, is_rust)?,
+            // What lies behind a pointer may lead back here, so it counts as a level.
+            None if contents.ty().record().is_some() => self.inner(Ok(contents))?,
+            None => self.check_harmless(&contents).and_then(|()| self.any(&contents))?,
+        };
+        Ok((datum, state.map_or(text.clone(), |state| format!("{text} ({state})"))))
     }
 
     fn array(&mut self, value: &Value, element: &Type, is_rust: bool) -> Result<Shown> {

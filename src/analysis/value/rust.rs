@@ -7,7 +7,7 @@ use base::Result;
 
 impl Value {
     /// For an enum with data, the name of the case that it has now, and that case's fields.
-    pub(super) fn active_case(&self, cx: &mut Context) -> Result<Option<(String, Self)>> {
+    pub(in crate::analysis) fn active_case(&self, cx: &mut Context) -> Result<Option<(String, Self)>> {
         let Some(variants) = self.ty().record().and_then(|record| record.variants()) else { return Ok(None) };
         let tag = variants.discriminant.as_ref().map(|member| self.field(member, cx)).transpose()?;
         let unused = 128 - tag.as_ref().map_or(1, |tag| tag.extent().1).clamp(1, 128);

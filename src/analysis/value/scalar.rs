@@ -1,7 +1,7 @@
 //! Values as numbers and as text.
 
 use super::context::misuse;
-use super::{Context, Value};
+use super::{Context, Value, View};
 use crate::firmware::{Character, Type, TypeKind};
 use crate::limits::{MAX_DWARF_DEPTH, MAX_STRING_BYTES};
 use base::Result;
@@ -58,7 +58,10 @@ impl Value {
 
     /// The scalar inside wrappers such as `AtomicU32`, `Cell` and `std::atomic`, or else itself.
     pub fn unwrapped(&self, cx: &mut Context) -> Result<Self> {
-        let mut value = self.clone().referent(cx)?;
+        let mut value = self.clone().referent(cx)?.contents(cx)?;
+        if let Some(View::Optional(None)) = value.view(cx)? {
+            return Err(misuse(format!("this {} is empty", value.ty())).hint("Compare it with nullopt first."));
+        }
         let outer = value.clone();
         for _ in 0..MAX_DWARF_DEPTH {
             let ty = value.ty().clone();
@@ -111,6 +114,9 @@ impl Value {
     }
 
     pub fn is_true(&self, cx: &mut Context) -> Result<bool> {
+        if let Some(View::Optional(value)) = self.view(cx)? {
+            return Ok(value.is_some());
+        }
         let decays = matches!(self.ty().kind(), TypeKind::Array { .. } | TypeKind::Function(_));
         Ok(decays || self.to_f64(cx)? != 0.0)
     }
@@ -124,7 +130,8 @@ impl Value {
 
     /// An array and a `&str` give all their bytes; a pointer gives those before the first zero.
     pub(super) fn text(&self, cx: &mut Context, limit: usize) -> Result<Text> {
-        let value = self.slice(cx)?.unwrap_or_else(|| self.clone());
+        let value = self.contents(cx)?;
+        let value = value.slice(cx)?.unwrap_or(value);
         let ty = value.ty();
         if ty
             .element()

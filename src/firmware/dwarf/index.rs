@@ -36,7 +36,9 @@ impl DebugInfo {
         let build = || {
             let mut entries = Vec::new();
             for unit in self.units() {
-                entries.extend(unit.dies().filter(is_indexed).filter_map(|die| Some((hash(&die.name()?), die.id()))));
+                entries.extend(
+                    unit.dies().filter(is_indexed).filter_map(|die| Some((hash(&die.lookup_name()?), die.id()))),
+                );
             }
             entries.sort_unstable();
             NameIndex(entries)
@@ -54,7 +56,7 @@ impl DebugInfo {
         let (index, wanted) = (self.index(), hash(name));
         let candidates = index.iter().skip(index.partition_point(|(hash, _)| *hash < wanted));
         let dies = candidates.take_while(move |(hash, _)| *hash == wanted).filter_map(|(_, id)| self.die(*id));
-        dies.filter(move |die| die.name().is_some_and(|own| own == name || names::matches(name, &own)))
+        dies.filter(move |die| die.lookup_name().is_some_and(|own| own == name || names::matches(name, &own)))
     }
 
     /// One entry for each indexed name.

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use gimli::{AttributeValue, Operation, constants as dw};
 
 use super::{Type, TypeKind};
-use crate::firmware::DwarfExpression;
 use crate::firmware::dwarf::Die;
+use crate::firmware::{DwarfExpression, SourceLine};
 use crate::limits::{MAX_DWARF_DEPTH, MAX_MEMBER_SEARCH};
 
 pub struct Record {
@@ -45,6 +45,8 @@ pub struct Variants {
     pub discriminant: Option<Member>,
     /// The case without a value is taken when no other matches.
     pub cases: Vec<(Option<i128>, Member)>,
+    /// For each case, where it is declared. For the future of an async function, that is its `.await`.
+    pub sources: Vec<Option<SourceLine>>,
 }
 
 impl Record {
@@ -73,6 +75,13 @@ impl Record {
         self.die.name()
     }
 
+    /// The type that a generic type's parameter `name` stands for.
+    pub fn type_argument(&self, name: &str) -> Option<Type> {
+        let is_it =
+            |child: &Die| child.tag() == dw::DW_TAG_template_type_parameter && child.name().as_deref() == Some(name);
+        Some(Type::of(self.definition()?.children().find(is_it)?.type_die().as_ref()))
+    }
+
     pub fn variants(&self) -> Option<&Variants> {
         self.layout().variants.as_ref()
     }
@@ -81,11 +90,13 @@ impl Record {
 fn read_layout(die: &Die) -> Layout {
     let members = |die: &Die| die.children().filter_map(|child| read_member(&child)).collect::<Vec<_>>();
     let variants = die.children().find(|child| child.tag() == dw::DW_TAG_variant_part).map(|part| {
-        let case = |variant: Die| Some((variant.number(dw::DW_AT_discr_value), members(&variant).pop()?));
-        Variants {
-            discriminant: part.reference(dw::DW_AT_discr).as_ref().and_then(read_member),
-            cases: part.children().filter(|child| child.tag() == dw::DW_TAG_variant).filter_map(case).collect(),
-        }
+        let case = |variant: Die| {
+            let member = variant.children().last()?;
+            Some(((variant.number(dw::DW_AT_discr_value), read_member(&member)?), member.declared_at()))
+        };
+        let (cases, sources) =
+            part.children().filter(|child| child.tag() == dw::DW_TAG_variant).filter_map(case).unzip();
+        Variants { discriminant: part.reference(dw::DW_AT_discr).as_ref().and_then(read_member), cases, sources }
     });
     let size = die.unsigned(dw::DW_AT_byte_size).and_then(|size| size.try_into().ok());
     Layout { size, members: members(die), variants }

@@ -109,6 +109,17 @@ pub enum Bound {
 
 pub struct Signature(Option<Die>);
 
+impl Signature {
+    /// The result, the parameters, and whether more arguments may follow. `None` without debug information.
+    pub fn parts(&self) -> Option<(Type, Vec<Type>, bool)> {
+        let die = self.0.as_ref()?;
+        let tagged = |tag| die.origin().children().filter(move |child| child.tag() == tag);
+        let parameters = tagged(gimli::DW_TAG_formal_parameter).map(|it| Type::of(it.type_die().as_ref())).collect();
+        let is_variadic = tagged(gimli::DW_TAG_unspecified_parameters).next().is_some();
+        Some((Type::of(die.type_die().as_ref()), parameters, is_variadic))
+    }
+}
+
 impl Type {
     fn new(name: Option<String>, size: Option<u32>, kind: TypeKind) -> Self {
         Self(Arc::new(TypeData { name, size, language: Language::C, kind }))

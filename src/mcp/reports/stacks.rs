@@ -13,6 +13,7 @@ const TASK_BYTES: usize = 260;
 /// With less room than this for each, a task's frames begin at its own code.
 const ROOMY_BYTES: usize = 400;
 const MAX_TASKS_WITH_FRAMES: usize = 64;
+const MAX_LISTED_TASKS: usize = 256;
 const MAX_TASK_NOTES: usize = 12;
 
 /// Each frame together with the tail calls that are listed before it.
@@ -39,7 +40,21 @@ pub fn cut_diagnosis(mut diagnosis: Diagnosis) -> Diagnosis {
 }
 
 pub fn cut_tasks(mut list: TaskList) -> TaskList {
+    list.notes.truncate(MAX_TASK_NOTES);
     let count = list.tasks.len();
+    if count > MAX_LISTED_TASKS {
+        list.tasks.sort_by_key(|task| !task.stands_out);
+        list.tasks.truncate(MAX_LISTED_TASKS);
+        let mut room = MAX_LISTED_TASKS;
+        list.deadlocks.retain_mut(|cycle| {
+            cycle.truncate(room);
+            room -= cycle.len();
+            !cycle.is_empty()
+        });
+        list.notes.push(format!(
+            "Of {count} tasks, {MAX_LISTED_TASKS} are listed, first those that run, are deadlocked or have overflowed."
+        ));
+    }
     let bytes = (LIST_BYTES / count.max(1)).saturating_sub(TASK_BYTES);
     for task in list.tasks.iter_mut().filter(|task| !task.frames.is_empty()) {
         if count > MAX_TASKS_WITH_FRAMES {
@@ -52,6 +67,5 @@ pub fn cut_tasks(mut list: TaskList) -> TaskList {
             task.frames_end = Some("cut; stack_trace has the rest".into());
         }
     }
-    list.notes.truncate(MAX_TASK_NOTES);
     list
 }

@@ -41,7 +41,8 @@ pub fn tools() -> Vec<Tool> {
         Tool::new(
             "task_list",
             Effect::ReadOnly,
-            "FreeRTOS tasks: state, priority, unused stack bytes, what each waits on, backtraces, free heap, deadlocks.",
+            "Tasks of FreeRTOS, ThreadX, Zephyr, RTX5, RT-Thread or embassy: state, priority, unused stack, waits, \
+             backtraces, free heap, deadlocks.",
             task_list,
         ),
         Tool::new(

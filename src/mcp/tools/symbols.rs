@@ -17,7 +17,7 @@ pub fn tools() -> Vec<Tool> {
             "evaluate_expression",
             Effect::Destructive,
             "Evaluate a C expression: variables (C, C++, Rust), members, casts, macros, $pc, *p@n, file.c::name. \
-             Globals work while running. Changes nothing unless `assign` is given.",
+             Globals work while running. Only `assign` and calls, as in f(1), change anything.",
             evaluate_expression,
         ),
         Tool::new(

@@ -153,8 +153,11 @@ fn resolve(target: &mut Debuggee, number: u32, request: Request, place: Option<S
     };
     let breakpoint = Breakpoint { number, request, condition, log, place, hits: 0, side_effects: Vec::new() };
     for address in breakpoint.addresses() {
-        breakpoint.condition.iter().try_for_each(|condition| condition.check(target.programs, Some(address)))?;
-        breakpoint.log.iter().try_for_each(|log| log.check(target.programs, Some(address)))?;
+        breakpoint
+            .condition
+            .iter()
+            .try_for_each(|condition| condition.check(target.programs, Some(target.chip), Some(address)))?;
+        breakpoint.log.iter().try_for_each(|log| log.check(target.programs, Some(target.chip), Some(address)))?;
         check_trappable(target, address)?;
     }
     Ok(breakpoint)

@@ -3,6 +3,7 @@
 //! `requests`, `edits` and `lifecycle` are what a session calls. They move the core through `motion`.
 
 mod boot;
+mod call;
 mod edits;
 mod lifecycle;
 mod motion;

@@ -157,7 +157,7 @@ impl Control<'_> {
         Ok(false)
     }
 
-    fn after_unexpected_reset(&mut self) -> Result<()> {
+    pub(super) fn after_unexpected_reset(&mut self) -> Result<()> {
         let (chip, core) = (self.target.chip, &mut self.target.core);
         let flags = chip.reset_flags(&mut |address| core.read_word(address))?.unwrap_or_default();
         core.set_debug_bits()?;

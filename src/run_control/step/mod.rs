@@ -5,6 +5,7 @@
 //! interrupts masked. A comparator counts only with the stack pointer that it was set for, which tells recursion,
 //! interrupts and other tasks from the frame being stepped. Where to stop follows GDB.
 
+mod awaits;
 mod exits;
 mod lines;
 mod motion;

@@ -1,5 +1,6 @@
 //! A step in progress: where it ends, and how the core moves next.
 
+use super::awaits::{Awaiting, Progress};
 use super::exits::leave;
 use super::lines::{self, Line, StepMode};
 use super::motion::Motion;
@@ -27,6 +28,7 @@ enum Goal {
     /// Stop at any of these addresses, each with the number of inlined calls that are not entered there.
     Reach(Vec<(u32, usize)>),
     Line(Box<Line>),
+    Await(Box<Awaiting>),
 }
 
 impl Stepping {
@@ -35,6 +37,9 @@ impl Stepping {
         let origin = target.pc()?;
         let (goal, motion) = match (mode, Line::starting(target.programs, origin, *target.hidden_inline_frames, mode)) {
             (StepMode::Instruction, _) => (Goal::Arrive, Motion::single(target)?),
+            (StepMode::Over, _) if let Some(awaiting) = Awaiting::starting(target)? => {
+                (Goal::Await(Box::new(awaiting)), Awaiting::onwards(target, spare)?)
+            }
             (_, Some(line)) => {
                 let motion = leave(target, spare, &line, 0)?;
                 (Goal::Line(Box::new(line)), motion)
@@ -87,6 +92,16 @@ impl Stepping {
                 let by_line = matches!(self.motion, Motion::Run { .. });
                 *target.hidden_inline_frames = if by_line { target.programs.unentered_inline_frames(pc) } else { 0 };
                 return Ok(Some(Stop::new(Reason::Step)));
+            }
+            Goal::Await(awaiting) => {
+                match awaiting.arrive(target, spare, stepped.as_ref())? {
+                    Progress::Move(motion) => self.motion = motion,
+                    Progress::Stop { hidden } => {
+                        *target.hidden_inline_frames = hidden;
+                        return Ok(Some(Stop::new(Reason::Step)));
+                    }
+                }
+                return Ok(None);
             }
             Goal::Line(line) => line,
         };

@@ -1,9 +1,11 @@
 //! The whole crash gallery, the real FreeRTOS kernel, and second opinions from QEMU, GDB and probe-rs-debug.
 
 mod crashes;
+mod embassy;
 #[path = "../../suite/faults/gallery.rs"]
 pub mod gallery;
 mod gdb;
+mod kernels;
 mod qemu;
 mod rust;
 mod tasks;

@@ -9,10 +9,10 @@ use stm32_mcp::internals::analysis::dump::Dump;
 use stm32_mcp::internals::analysis::{fault, rtos};
 
 use super::gallery::{Gallery, functions};
-use super::{Built, build_with_kernel, qemu};
+use super::{Built, KERNEL, build_with_kernel, qemu};
 use crate::support::{line_of, seeded};
 
-fn task<'a>(list: &'a Value, name: &str) -> &'a Value {
+pub fn task<'a>(list: &'a Value, name: &str) -> &'a Value {
     let found = list["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name);
     found.unwrap_or_else(|| panic!("no task {name}: {list}"))
 }
@@ -44,7 +44,7 @@ pub fn assert_settled(list: &Value) {
     }
 }
 
-fn run_to(gallery: &Gallery, place: &str) {
+pub fn run_to(gallery: &Gallery, place: &str) {
     let stopped = gallery.client.call("debug_run", json!({"to": place, "wait_for_stop_ms": 120_000}));
     assert_eq!(stopped["state"], "halted", "{stopped}");
 }
@@ -89,6 +89,65 @@ fn cortex_m3_with_wider_structures() {
 #[test]
 fn cortex_m4f() {
     check_port("STM32G431RB", "ARM_CM4F", &["-O2"]);
+}
+
+#[test]
+fn a_port_with_an_mpu_keeps_registers_in_the_control_block() {
+    // Every task may use nearly all of RAM, so only the kernel's code needs a place of its own.
+    let regions = [
+        ("FLASH_segment", 0x0800_0000, 0x2_0000),
+        ("SRAM_segment", 0x2000_0000, 0x8000),
+        ("syscalls_flash", 0x0800_0000, 0x2_0000),
+        ("privileged_functions", 0x0801_0000, 0x1_0000),
+        ("privileged_data", 0x2000_7FE0, 0x20),
+    ];
+    let symbols = regions.map(|(name, start, size)| {
+        format!("-Wl,--defsym=__{name}_start__={start},--defsym=__{name}_end__={}", start + size)
+    });
+    let sources =
+        ["stream_buffer.c", "portable/Common/mpu_wrappers_v2.c", "portable/GCC/ARM_CM4_MPU/mpu_wrappers_v2_asm.c"];
+    let sources = sources.map(|file| KERNEL.join(file).display().to_string());
+    let placement = "-Wl,--section-start=privileged_functions=0x08010000";
+    let extra = symbols.iter().chain(&sources).map(String::as_str);
+    let flags: Vec<_> = ["tasks/main.c", "-Og", "-DWITH_MPU", "-w", placement].into_iter().chain(extra).collect();
+    let built = build_with_kernel("STM32G431RB", "ARM_CM4_MPU", &flags);
+    let gallery = Gallery::new("STM32G431RB", &built.elf);
+    run_to(&gallery, "settled");
+    let list = gallery.client.call("task_list", json!({}));
+    assert_settled(&list);
+    assert_eq!(functions(&task(&list, "sensor")["frames"]), ["take_both", "sensor"]);
+}
+
+fn crowd(flags: &[&str]) -> (Built, Gallery) {
+    let common = ["tasks/crowd.c", "-Os", "-DconfigCHECK_FOR_STACK_OVERFLOW=0", "-DconfigTOTAL_HEAP_SIZE=100000"];
+    let built = build_with_kernel("STM32F411RE", "ARM_CM4F", &[&common, flags].concat());
+    let gallery = Gallery::new("STM32F411RE", &built.elf);
+    run_to(&gallery, "settled");
+    (built, gallery)
+}
+
+#[test]
+fn a_deadlock_is_found_among_more_tasks_than_are_listed() {
+    let (_built, gallery) = crowd(&[]);
+    let list = gallery.client.call("task_list", json!({}));
+    assert_eq!((&list["deadlocks"], &task(&list, "right")["state"]), (&json!([["left", "right"]]), &json!("blocked")));
+    let notes = list["notes"].as_array().unwrap();
+    assert!(notes.len() == 1 && notes[0].as_str().unwrap().starts_with("Of 304 tasks, 256 are listed"), "{notes:?}");
+    assert_eq!(gallery.client.call("fault_diagnose", json!({}))["cause"], "deadlock");
+}
+
+#[test]
+fn an_overflow_into_a_neighbours_stack_is_named_before_and_after_that_one_wakes() {
+    for (wakes_after, faulted) in [("-DNEIGHBOURS=5", true), ("-DNEIGHBOURS=5000", false)] {
+        let (_built, gallery) = crowd(&[wakes_after]);
+        let diagnosis = gallery.client.call("fault_diagnose", json!({}));
+        assert_eq!(
+            (&diagnosis["cause"], &diagnosis["faulted"]),
+            (&json!("stack_overflow"), &json!(faulted)),
+            "{diagnosis}"
+        );
+        assert!(diagnosis["summary"].as_str().unwrap().contains("the stack of task \"digger\""), "{diagnosis}");
+    }
 }
 
 #[test]

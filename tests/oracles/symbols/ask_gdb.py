@@ -80,6 +80,10 @@ def rust_record(value: gdb.Value, kind: gdb.Type) -> Any:
         if inner == []:
             return case
         return {case: inner[0] if isinstance(inner, list) and len(inner) == 1 else inner}
+    if kind.name.startswith("core::sync::atomic::Atomic"):
+        return int(value.address.cast(gdb.lookup_type("u32").pointer()).dereference())
+    if kind.name.startswith("core::num::nonzero::NonZero"):
+        return convert(value[fields[0]])[0]
     if all(field.name.startswith("__") for field in fields):
         return [convert(value[field]) for field in fields]
     return {field.name: convert(value[field]) for field in fields}
@@ -168,6 +172,11 @@ def restart() -> None:
 def stop(request: dict[str, Any]) -> dict[str, Any]:
     addresses = run_to(request["location"])
     assert addresses, f"{request['location']} was never reached"
+    for _ in range(request.get("instructions", 0)):
+        # Where an inlined call begins, GDB's first step may only enter it.
+        start = gdb.newest_frame().pc()
+        while gdb.newest_frame().pc() == start:
+            run("stepi")
     frames, tail_calls = [], []
     frame = gdb.newest_frame()
     while frame is not None and len(frames) < MAX_FRAMES:

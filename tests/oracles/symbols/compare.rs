@@ -46,7 +46,7 @@ pub fn compare(client: &Client, image: &Path, plan: &Plan) -> Tally {
     clear_leftovers(client, plan.chip);
     let mut tally = Tally::default();
     for (request, answer) in items(&plan.json["stops"]).iter().zip(items(&answers["stops"])) {
-        tally.stop(client, &request["location"], answer);
+        tally.stop(client, request, answer);
     }
     for (request, landings) in items(&plan.json["walks"]).iter().zip(items(&answers["walks"])) {
         client.call("debug_reset", json!({"halt": true}));
@@ -132,8 +132,12 @@ fn judge(ours: &Value, gdb: &Value) -> Verdict {
 }
 
 impl Tally {
-    fn stop(&mut self, client: &Client, location: &Value, answer: &Value) {
-        let (addresses, stopped_at) = run_to(client, location);
+    fn stop(&mut self, client: &Client, request: &Value, answer: &Value) {
+        let (location, instructions) = (&request["location"], request["instructions"].as_u64().unwrap_or(0));
+        let (addresses, mut stopped_at) = run_to(client, location);
+        for _ in 0..instructions {
+            client.call("debug_step", json!({"mode": "instruction"}));
+        }
         self.breakpoints += 1;
         if addresses != answer["addresses"] {
             self.wrong.push(format!("break {location}: {addresses}, and GDB {}", answer["addresses"]));
@@ -141,7 +145,12 @@ impl Tally {
         let trace = client.call("stack_trace", json!({}));
         let (tail_calls, ours): (Vec<_>, Vec<_>) =
             items(&trace["frames"]).iter().cloned().partition(|frame| frame["tail_call"] == true);
-        let (ours, mut theirs) = (&ours[..], items(&answer["frames"]));
+        let (mut ours, mut theirs, mut hidden) = (&ours[..], items(&answer["frames"]), 0);
+        if instructions > 0 {
+            // After a step, GDB leaves out the inlined calls of which nothing has run yet.
+            hidden = ours.iter().position(|frame| place(frame) == place(&theirs[0])).unwrap_or(0);
+            (ours, stopped_at) = (&ours[hidden..], ours[hidden].clone());
+        }
         // Stopped on a line that calls an inlined function, GDB may show the callee. We show the line asked for.
         let is_asked_for = |frame: &Value| place(frame).contains(&format!(" {} ", location.as_str().unwrap()));
         let mut at_the_stop = theirs.iter().take_while(|frame| frame["address"] == theirs[0]["address"]);
@@ -165,13 +174,14 @@ impl Tally {
                 self.wrong.push(format!("stopped at {location}: no tail call from {expected} in {tail_calls:?}"));
             }
         }
+        let at = if instructions > 0 { format!(" at {}", stopped_at["address"]) } else { String::new() };
         let in_frames = theirs.iter().map(|frame| &frame["variables"]).enumerate();
         for (frame, values) in in_frames.chain([(0, &answer["values"])]) {
             for (expression, expected) in values.as_object().unwrap() {
                 self.value(
                     client,
-                    &format!("{location} #{frame} `{expression}`"),
-                    json!({"expression": expression, "frame": frame}),
+                    &format!("{location}{at} #{frame} `{expression}`"),
+                    json!({"expression": expression, "frame": frame + hidden}),
                     expected,
                 );
             }

@@ -1,6 +1,7 @@
 //! Symbols, values, frames and steps against GDB on QEMU, and listings against objdump.
 
 mod compare;
+mod containers;
 mod lines;
 mod listing;
 mod plans;

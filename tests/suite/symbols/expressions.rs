@@ -207,7 +207,7 @@ fn a_log_message_shows_values_and_failures() {
     let message = template.format(&mut Context::new(&programs, &mut AtStart::new(&programs), None));
     assert_eq!(message, "{u8}=200 {x = 1, y = -2} <column 4: division by zero>");
     assert!(Template::parse("{u8").is_err());
-    assert!(Template::parse("{nothing}").unwrap().check(&programs, None).is_err());
+    assert!(Template::parse("{nothing}").unwrap().check(&programs, None, None).is_err());
 }
 
 #[test]

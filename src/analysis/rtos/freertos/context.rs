@@ -1,76 +1,103 @@
-//! The registers that each port saves under the core's exception frame when it switches a task out.
-//!
-//! That is done in assembler, which DWARF does not describe. So every known arrangement is tried, and the one that makes
-//! sense of the most tasks is taken for all.
+//! Where each port saves a task's registers: on its stack, or with an MPU from release 10.6, in its control block.
 
-use crate::analysis::rtos::kernel::Saved;
-use crate::analysis::unwind::{ExcReturn, Frame, Machine};
+use crate::analysis::rtos::context::{self, Part, Port, R4_TO_R11};
+use crate::analysis::rtos::kernel::{Saved, Snapshot};
+use crate::analysis::rtos::object::Object;
+use crate::analysis::unwind::{ExcReturn, Machine, Reached};
 use crate::analysis::value::{FrameRegisters, Slot};
 use base::Result;
 
-/// Positions in words. s16 to s31 follow if the task has used the FPU.
-struct Port {
-    words: u32,
-    r4: usize,
-    exc_return: Option<usize>,
-}
-
-const PORTS: [Port; 8] = [
+const ON_THE_STACK: [Port; 8] = [
     // M4F and M7.
-    Port { words: 9, r4: 0, exc_return: Some(8) },
+    &[R4_TO_R11, Part::ExcReturn, Part::Fpu],
     // M0 from release 11.1.
-    Port { words: 9, r4: 1, exc_return: Some(0) },
+    &[Part::ExcReturn, R4_TO_R11],
     // On Armv8-M, after PSPLIM; with TrustZone or the MPU, after one more word; with both, after two.
-    Port { words: 10, r4: 2, exc_return: Some(1) },
-    Port { words: 11, r4: 3, exc_return: Some(2) },
-    Port { words: 12, r4: 4, exc_return: Some(3) },
+    &[Part::Skipped(1), Part::ExcReturn, R4_TO_R11, Part::Fpu],
+    &[Part::Skipped(2), Part::ExcReturn, R4_TO_R11, Part::Fpu],
+    &[Part::Skipped(3), Part::ExcReturn, R4_TO_R11, Part::Fpu],
     // M4F with the MPU, after CONTROL.
-    Port { words: 10, r4: 1, exc_return: Some(9) },
+    &[Part::Skipped(1), R4_TO_R11, Part::ExcReturn, Part::Fpu],
     // M3, and M0 before release 11.1; then M3 with the MPU.
-    Port { words: 8, r4: 0, exc_return: None },
-    Port { words: 9, r4: 1, exc_return: None },
+    &[R4_TO_R11],
+    &[Part::Skipped(1), R4_TO_R11],
 ];
 
-/// The context saved at each of `tops`. `running` is the index of the task that is running.
-///
-/// That task has no say in which port this is. It has been overwriting its saved context, and what is left can fit a
-/// port with the same frame size but other register positions.
-pub fn read_all(machine: &mut Machine, tops: &[u32], running: Option<usize>) -> Result<Vec<Option<Saved>>> {
-    let (mut best, mut best_score): (Vec<_>, _) = (tops.iter().map(|_| None).collect(), 0);
-    for port in &PORTS {
-        let contexts = tops.iter().map(|top| port.read(machine, *top)).collect::<Result<Vec<_>>>()?;
-        let has_vote = |index: usize| Some(index) != running || tops.len() == 1;
-        let found = contexts.iter().enumerate().filter(|(index, saved)| saved.is_some() && has_vote(*index)).count();
-        // A saved EXC_RETURN is hardly ever there by chance, so one damaged task must not outvote it.
-        let score = if port.exc_return.is_some() { 2 * found } else { found };
-        if score > best_score {
-            (best, best_score) = (contexts, score);
-        }
-    }
-    Ok(best)
+/// In words before the end of the saved context. s16 to s31 and 17 more come first if the task has used the FPU.
+struct InBlock {
+    start: u32,
+    r4: u32,
+    /// A copy of the basic exception frame, which a new task does not have on its stack.
+    frame: u32,
+    psp: u32,
+    exc_return: u32,
 }
 
-impl Port {
-    fn read(&self, machine: &mut Machine, top: u32) -> Result<Option<Saved>> {
-        let Some(words) = machine.words(top, self.words)? else { return Ok(None) };
-        let exc_return = self.exc_return.map_or(Some(ExcReturn::to_task()), |index| ExcReturn::new(words[index]));
-        let Some(exc_return) = exc_return.filter(|it| it.uses_process_stack() && !it.crosses_security_state()) else {
-            return Ok(None);
-        };
-        let slots =
-            |from: u32, words: Vec<u32>| (from..).step_by(4).zip(words).map(|(at, word)| Some(Slot::saved(word, at)));
-        let mut registers = FrameRegisters::default();
-        registers.core[4..12].iter_mut().zip(slots(top, words).skip(self.r4)).for_each(|(slot, saved)| *slot = saved);
+const IN_THE_BLOCK: [InBlock; 4] = [
+    // Armv7-M, Armv6-M, and Armv8-M without and with TrustZone.
+    InBlock { start: 19, r4: 18, frame: 8, psp: 9, exc_return: 10 },
+    InBlock { start: 19, r4: 19, frame: 11, psp: 3, exc_return: 1 },
+    InBlock { start: 20, r4: 20, frame: 12, psp: 4, exc_return: 1 },
+    InBlock { start: 21, r4: 21, frame: 13, psp: 4, exc_return: 1 },
+];
 
-        let mut stacked_at = top + self.words * 4;
-        if exc_return.has_fpu_state() {
-            let singles = slots(stacked_at, machine.words(stacked_at, 16)?.unwrap_or_default());
-            registers.fpu[16..].iter_mut().zip(singles).for_each(|(slot, saved)| *slot = saved);
-            stacked_at += 16 * 4;
+/// Each task's `deepest` is its `pxTopOfStack` so far.
+pub fn read_all(machine: &mut Machine, block: &Object, snapshot: &mut Snapshot) -> Result<()> {
+    let Some(buffer) = block.member("xMPUSettings.ulContext") else {
+        return context::read_all(machine, &ON_THE_STACK, snapshot);
+    };
+    for task in snapshot.tasks.values_mut() {
+        let (start, end) = (task.handle.wrapping_add(buffer.address), task.deepest.take().unwrap_or(0));
+        for port in &IN_THE_BLOCK {
+            let Some(saved) = port.read(machine, start, end)? else { continue };
+            let stacked_at = saved.stacked_at;
+            let shown = system_call(machine, &block.at(task.handle))?.unwrap_or(saved);
+            (task.deepest, task.saved) = (Some(shown.stacked_at), Some(Saved { stacked_at, ..shown }));
+            break;
         }
-        let frame = Frame::unstacked(machine, stacked_at, exc_return, registers)?;
-        let is_task =
-            |frame: &Frame| frame.exception.0 == 0 && frame.has_possible_status() && !frame.has_strayed(machine);
-        Ok(frame.filter(is_task).map(|frame| Saved { frame, stacked_at, lowest: top }))
+    }
+    Ok(())
+}
+
+/// An unprivileged task runs the kernel's code on a second stack, so it is shown where it entered the kernel. The frame
+/// of that supervisor call is still on its own stack, with or without the FPU's registers.
+fn system_call(machine: &mut Machine, block: &Object) -> Result<Option<Saved>> {
+    let Some(call) = block.member("xMPUSettings.xSystemCallStackInfo") else { return Ok(None) };
+    let Some(end) = call.pointer(machine, "pulTaskStack")? else { return Ok(None) };
+    let link = call.word(machine, "ulLinkRegisterAtSystemCallEntry")?;
+    for exc_return in [0xFD, 0xED].into_iter().filter_map(context::of_low_byte) {
+        let start = end.wrapping_sub(exc_return.frame_bytes());
+        let saved = context::unstack(machine, start, exc_return, FrameRegisters::default())?;
+        let Some((mut saved, link)) = saved.zip(link).filter(|(saved, link)| saved.frame.lr() == Some(*link)) else {
+            continue;
+        };
+        // The call is the last instruction of a wrapper that has no frame, so its address is already the next function's.
+        (saved.frame.pc, saved.frame.reached) = (link & !1, Reached::Call);
+        saved.frame.registers.core[..13].fill(None);
+        saved.frame.registers.core[14..].copy_from_slice(&[None, Some(Slot::computed(link & !1))]);
+        return Ok(Some(saved));
+    }
+    Ok(None)
+}
+
+impl InBlock {
+    fn read(&self, machine: &mut Machine, start: u32, end: u32) -> Result<Option<Saved>> {
+        let at = |words: u32| end.wrapping_sub(4 * words);
+        let exc_return = machine.word(at(self.exc_return))?.and_then(ExcReturn::new);
+        let Some((exc_return, psp)) = exc_return.zip(machine.word(at(self.psp))?) else { return Ok(None) };
+        if at(self.start + if exc_return.has_fpu_state() { 33 } else { 0 }) != start {
+            return Ok(None);
+        }
+        let mut registers = FrameRegisters::default();
+        context::load(machine, at(self.r4), &mut registers.core[4..12])?;
+        if exc_return.has_fpu_state() {
+            context::load(machine, start, &mut registers.fpu[16..])?;
+        }
+        let basic = ExcReturn::to_task();
+        let Some(mut saved) = context::unstack(machine, at(self.frame), basic, registers)? else { return Ok(None) };
+        let padded_size = saved.frame.sp().unwrap_or(0).wrapping_sub(at(self.frame));
+        let sp = psp.wrapping_add(padded_size).wrapping_add(exc_return.frame_bytes() - basic.frame_bytes());
+        (saved.frame.registers.core[13], saved.stacked_at) = (Some(Slot::computed(sp)), psp);
+        Ok(Some(saved))
     }
 }

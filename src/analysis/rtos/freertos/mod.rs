@@ -4,12 +4,64 @@ mod context;
 mod layout;
 mod waits;
 
-use self::layout::{Field, Layout};
-use super::kernel::{Kernel, RunningTask, Snapshot, State, Task};
+use self::layout::Layout;
+use super::kernel::{Fill, Kernel, Snapshot, State, Task};
+use super::object::{self, Object, name_from, number};
+use super::profile::{DeadEnd, Profile};
+use crate::analysis::fault::Cause;
 use crate::analysis::unwind::Machine;
-use crate::firmware::Type;
 use crate::limits::MAX_TASKS;
-use base::{Address, Error, ErrorCode, Result, text};
+use base::{Address, Result};
+
+pub const PROFILE: Profile = Profile {
+    name: "FreeRTOS",
+    detect,
+    thread_exits: &["prvTaskExitError", "vRequestSystemCallExit"],
+    stack_builder: Some("pxPortInitialiseStack"),
+    folders: &["/freertos/source/", "/freertos-kernel/", "/cmsis_rtos"],
+    files: &["tasks.c", "queue.c", "list.c", "timers.c", "event_groups.c", "port.c", "portmacro.h", "heap_4.c", "mpu_"],
+    functions: &[
+        "xTask",
+        "vTask",
+        "ulTask",
+        "xQueue",
+        "vList",
+        "uxList",
+        "xEventGroup",
+        "xTimer",
+        "vPort",
+        "pvPort",
+        "prv",
+        "xPort",
+        "SysTick_",
+        "PendSV_",
+        "SVC_",
+        "MPU_",
+    ],
+    dead_ends: &[
+        DeadEnd { functions: &["vAssertCalled"], cause: Cause::Assertion, what: "an assertion failed", hint: None },
+        DeadEnd {
+            functions: &["vApplicationStackOverflowHook"],
+            cause: Cause::StackOverflow,
+            what: "stack overflow: FreeRTOS found that",
+            hint: None,
+        },
+        DeadEnd {
+            functions: &["vApplicationMallocFailedHook"],
+            cause: Cause::OutOfMemory,
+            what: "the FreeRTOS heap ran out",
+            hint: Some("Raise configTOTAL_HEAP_SIZE, or look for a leak; the task list shows what is left."),
+        },
+        DeadEnd {
+            functions: &["prvTaskExitError"],
+            cause: Cause::TaskReturned,
+            what: "a task's function returned",
+            hint: Some("A task must loop for ever, or end with vTaskDelete(NULL)."),
+        },
+    ],
+    looping_assertion: Some(("pxCurrentTCB", "configASSERT")),
+    ..Profile::BLANK
+};
 
 const MAX_NAME_BYTES: u32 = 64;
 
@@ -31,18 +83,20 @@ const OTHER_LISTS: [(&str, Meaning); 4] = [
 
 struct FreeRtos {
     layout: Layout,
+    /// A task's control block, at address 0.
+    block: Object,
     current: u32,
     ready_lists: u32,
     priorities: u32,
 }
 
-pub fn detect(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>> {
+fn detect(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>> {
     if machine.programs.symbol("pxCurrentTCB").is_none() {
         return Ok(None);
     }
     let mut describe = || {
-        let (current, task) = global(machine, "pxCurrentTCB")?;
-        let (ready_lists, lists) = global(machine, "pxReadyTasksLists")?;
+        let Object { address: current, ty: task } = Object::global(machine, "pxCurrentTCB")?;
+        let Object { address: ready_lists, ty: lists } = Object::global(machine, "pxReadyTasksLists")?;
         let complete = |names: [&str; 2]| {
             names
                 .iter()
@@ -54,56 +108,35 @@ pub fn detect(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>> {
         let task = task.pointee().map(|ty| ty.peeled()).filter(|ty| !ty.members().is_empty());
         let task = task.or_else(|| complete(["struct tskTaskControlBlock", "TCB_t"]))?;
         let layout = Layout::new(&task, &lists.element()?.peeled(), complete(["struct QueueDefinition", "Queue_t"]))?;
-        Some(FreeRtos { layout, current, ready_lists, priorities: lists.array_len()?.min(MAX_TASKS as u32) })
+        let priorities = lists.array_len()?.min(MAX_TASKS as u32);
+        Some(FreeRtos { layout, block: Object { ty: task, address: 0 }, current, ready_lists, priorities })
     };
-    let undescribed = Error::new(ErrorCode::NoSymbols, "the ELF file has FreeRTOS, but not the types of its tasks");
-    Ok(Some(Box::new(describe().ok_or_else(|| undescribed.hint("Build the kernel's tasks.c with -g."))?)))
-}
-
-fn global(machine: &mut Machine, name: &str) -> Option<(u32, Type)> {
-    // Looking up a missing name is slow, because the error searches for similar names.
-    machine.programs.iter().flat_map(|program| program.symbols()).find(|symbol| symbol.name.starts_with(name))?;
-    let value = machine.context(None).global(name).ok()?;
-    Some((value.address()?, value.ty().peeled()))
-}
-
-fn number(machine: &mut Machine, name: &str) -> Result<Option<u64>> {
-    let field = global(machine, name).and_then(|(offset, ty)| Some(Field { offset, size: ty.size()? }));
-    field.map_or(Ok(None), |field| field.read(machine, 0))
-}
-
-fn name_from(bytes: &[u8]) -> String {
-    let name = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
-    text::for_terminal(&String::from_utf8_lossy(name))
+    Ok(Some(Box::new(describe().ok_or_else(|| object::undescribed(PROFILE.name, "tasks.c"))?)))
 }
 
 impl Kernel for FreeRtos {
-    fn name(&self) -> &'static str {
-        "FreeRTOS"
+    fn stack_fill(&self) -> Option<Fill> {
+        Some(Fill { byte: 0xA5, guard: None, option: "set configCHECK_FOR_STACK_OVERFLOW to 2" })
     }
 
-    fn stack_fill(&self) -> u8 {
-        0xA5
-    }
-
-    fn running_task(&self, machine: &mut Machine) -> Result<Option<RunningTask>> {
+    fn running_task(&self, machine: &mut Machine) -> Result<Option<Task>> {
         let handle = machine.word(self.current)?.unwrap_or(0);
-        let task = self.task(machine, handle, State::Running)?;
-        Ok(task.map(|Task { name, stack_base, .. }| RunningTask { name, stack_base }))
+        self.task(machine, handle, State::Running)
     }
 
     fn snapshot(&self, machine: &mut Machine) -> Result<Snapshot> {
         let mut snapshot = Snapshot::default();
         if !self.is_list(machine, self.ready_lists)? && machine.word(self.current)? == Some(0) {
-            snapshot.notes.push("The scheduler has not started, and no task has been created yet.".into());
-            return Ok(snapshot);
+            return Ok(Snapshot::unstarted());
         }
         let mut lists: Vec<_> = (0..self.priorities)
             .map(|priority| (self.ready_lists.wrapping_add(priority.wrapping_mul(self.layout.list.size)), priority))
             .map(|(address, priority)| (format!("pxReadyTasksLists[{priority}]"), address, Meaning::Ready))
             .collect();
         lists.extend(
-            OTHER_LISTS.iter().filter_map(|&(name, meaning)| Some((name.into(), global(machine, name)?.0, meaning))),
+            OTHER_LISTS
+                .iter()
+                .filter_map(|&(name, meaning)| Some((name.into(), Object::global(machine, name)?.address, meaning))),
         );
         let mut corrupt = Vec::new();
         for (name, address, meaning) in lists {
@@ -118,22 +151,8 @@ impl Kernel for FreeRtos {
         }
         snapshot.notes.append(&mut corrupt);
         self.mark_running(machine, &mut snapshot)?;
-        snapshot.tasks.sort_by_key(|task| task.handle);
-
-        let expected = number(machine, "uxCurrentNumberOfTasks")?;
-        if let Some(expected) = expected.filter(|count| *count > snapshot.tasks.len() as u64) {
-            snapshot
-                .notes
-                .push(format!("The kernel counts {expected} tasks, but {} were found.", snapshot.tasks.len()));
-        }
-        let tops = snapshot
-            .tasks
-            .iter()
-            .map(|task| Ok(self.layout.task.top_of_stack.word(machine, task.handle)?.unwrap_or(0)));
-        let tops = tops.collect::<Result<Vec<_>>>()?;
-        let running = snapshot.tasks.iter().position(|task| task.state == State::Running);
-        let contexts = context::read_all(machine, &tops, running)?;
-        snapshot.tasks.iter_mut().zip(contexts).for_each(|(task, saved)| task.saved = saved);
+        snapshot.note_count(number(machine, "uxCurrentNumberOfTasks")?);
+        context::read_all(machine, &self.block, &mut snapshot)?;
         (snapshot.heap_free, snapshot.heap_least_free) = heap(machine)?;
         Ok(snapshot)
     }
@@ -168,14 +187,13 @@ impl FreeRtos {
                 return Ok((count.abs_diff(walked) > 1).then(|| format!("it counts {count} tasks but links {walked}")));
             }
             let handle = item.wrapping_sub(self.layout.task.state_item);
-            if snapshot.task(handle).is_some() {
+            if snapshot.tasks.contains_key(&handle) {
                 return Ok(Some(format!("it leads to the task at {} a second time", Address(handle))));
             }
-            if snapshot.tasks.len() == MAX_TASKS {
-                return Ok(Some(format!("it goes on past the limit of {MAX_TASKS} tasks")));
-            }
             let Some(task) = self.listed_task(machine, handle, meaning)? else { break };
-            snapshot.tasks.push(task);
+            if !snapshot.add(task) {
+                return Ok(None);
+            }
         }
         Ok(Some(format!("it leads to {}, which is not in a task", Address(item))))
     }
@@ -187,7 +205,7 @@ impl FreeRtos {
         // An interrupt that wakes a task while the scheduler is suspended leaves it in its old list for now.
         let event_list = list.item_container.word(machine, handle.wrapping_add(self.layout.task.event_item))?;
         if matches!(meaning, Meaning::Ready | Meaning::Deleted)
-            || global(machine, "xPendingReadyList").is_some_and(|(at, _)| event_list == Some(at))
+            || Object::global(machine, "xPendingReadyList").is_some_and(|list| event_list == Some(list.address))
         {
             return Ok(Some(task));
         }
@@ -214,32 +232,29 @@ impl FreeRtos {
             return Ok(None);
         };
         let base_priority = layout.base_priority.map(|field| field.word(machine, handle)).transpose()?.flatten();
-        let base_priority = base_priority.filter(|base| *base != priority);
         Ok(Some(Task {
-            handle,
-            name: name_from(&name),
-            state,
-            priority,
-            base_priority,
-            stack_base,
-            wait: None,
-            saved: None,
+            priority: Some(priority.cast_signed()),
+            base_priority: base_priority.filter(|base| *base != priority).map(u32::cast_signed),
+            stack_base: Some(stack_base),
+            // With an MPU, system calls have a stack in the control block.
+            system_stack: match self.block.member("xMPUSettings.xSystemCallStackInfo") {
+                Some(_) => handle..handle.saturating_add(self.block.ty.size().unwrap_or(0)),
+                None => 0..0,
+            },
+            deepest: layout.top_of_stack.word(machine, handle)?,
+            ..Task::new(handle, name_from(&name), state)
         }))
     }
 
     fn mark_running(&self, machine: &mut Machine, snapshot: &mut Snapshot) -> Result<()> {
         if number(machine, "xSchedulerRunning")? == Some(0) {
-            snapshot.notes.push("The scheduler has not started.".into());
+            snapshot.note_unstarted();
             return Ok(());
         }
         let handle = machine.word(self.current)?.unwrap_or(0);
-        match (
-            snapshot.tasks.iter_mut().find(|task| task.handle == handle),
-            self.task(machine, handle, State::Running)?,
-        ) {
-            (Some(listed), _) => listed.state = State::Running,
-            (None, Some(unlisted)) => snapshot.tasks.push(unlisted),
-            (None, None) => snapshot.notes.push(format!("pxCurrentTCB is {}, which is not a task.", Address(handle))),
+        match self.task(machine, handle, State::Running)? {
+            Some(task) => snapshot.set_running(task),
+            None => snapshot.notes.push(format!("pxCurrentTCB is {}, which is not a task.", Address(handle))),
         }
         Ok(())
     }

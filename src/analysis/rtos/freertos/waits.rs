@@ -3,20 +3,17 @@
 use super::FreeRtos;
 use super::layout::Field;
 use crate::analysis::rtos::kernel::{Wait, WaitKind};
+use crate::analysis::rtos::object::{Object, variable_name};
 use crate::analysis::unwind::Machine;
-use crate::firmware::SymbolKind;
 use base::Result;
 
 const WAITING_FOR_NOTIFICATION: u8 = 1;
-const MAX_NAME_BYTES: u32 = 32;
-const MAX_REGISTRY_ENTRIES: u32 = 256;
-/// How many variables are read in search of one that holds a handle.
-const MAX_HANDLE_VARIABLES: usize = 1024;
+const MAX_REGISTRY_ENTRIES: usize = 256;
 
 impl FreeRtos {
     /// `None` for a task that is suspended.
     pub(super) fn wait(&self, machine: &mut Machine, task: u32, timeout_ticks: Option<u64>) -> Result<Option<Wait>> {
-        let plain = |kind| Wait { kind, object: None, name: None, holder: None, timeout_ticks };
+        let plain = |kind| Wait::new(kind, timeout_ticks);
         let item = task.wrapping_add(self.layout.task.event_item);
         let list = self.layout.list.item_container.word(machine, item)?.unwrap_or(0);
         if list == 0 {
@@ -39,8 +36,13 @@ impl FreeRtos {
             self.queue_wait(machine, list, plain(WaitKind::Unknown))?
         };
         if let Some(object) = wait.object {
-            wait.name =
-                registered_name(machine, object)?.map_or_else(|| variable_name(machine, object), |it| Ok(Some(it)))?;
+            wait.name = match registered_name(machine, object)? {
+                None => {
+                    let handle = opaque_handle(machine, object)?.unwrap_or(object);
+                    variable_name(machine, handle)?
+                }
+                name => name,
+            };
         }
         Ok(Some(wait))
     }
@@ -67,38 +69,24 @@ impl FreeRtos {
 }
 
 fn registered_name(machine: &mut Machine, queue: u32) -> Result<Option<String>> {
-    let Some((address, registry)) = super::global(machine, "xQueueRegistry") else { return Ok(None) };
-    let layout = registry.element().and_then(|entry| {
-        Some((entry.size()?, Field::of(&entry, &["pcQueueName"])?, Field::of(&entry, &["xHandle"])?))
-    });
-    let Some((size, name, handle)) = layout else { return Ok(None) };
-    for index in 0..registry.array_len().unwrap_or(0).min(MAX_REGISTRY_ENTRIES) {
-        let entry = address.wrapping_add(index.wrapping_mul(size));
-        if handle.word(machine, entry)? == Some(queue)
-            && let Some(text) = name.word(machine, entry)?.filter(|text| *text != 0)
+    let Some(registry) = Object::global(machine, "xQueueRegistry") else { return Ok(None) };
+    for entry in registry.elements().take(MAX_REGISTRY_ENTRIES) {
+        if entry.word(machine, "xHandle")? == Some(queue)
+            && let Some(name) = entry.text(machine, "pcQueueName")?
         {
-            return Ok(machine.bytes(text, MAX_NAME_BYTES)?.map(|bytes| super::name_from(&bytes)));
+            return Ok(Some(name));
         }
     }
     Ok(None)
 }
 
-/// The global pointer that holds the handle, or else the static object itself.
-fn variable_name(machine: &mut Machine, object: u32) -> Result<Option<String>> {
-    let programs = machine.programs;
-    let symbols = programs.iter().flat_map(|program| {
-        let is_variable = |address| program.section_at(address).is_some_and(|section| section.writable);
-        program
-            .symbols()
-            .iter()
-            .filter(move |it| it.kind == SymbolKind::Data && it.size == 4 && is_variable(it.address))
-    });
-    for symbol in symbols.take(MAX_HANDLE_VARIABLES) {
-        if machine.word(symbol.address)? == Some(object)
-            && super::global(machine, &symbol.name).is_some_and(|(_, ty)| ty.pointee().is_some())
-        {
-            return Ok(Some(symbol.name.clone()));
+/// With an MPU, the application's handle is the object's place in a table, counted from 1.
+fn opaque_handle(machine: &mut Machine, object: u32) -> Result<Option<u32>> {
+    let Some(pool) = Object::global(machine, "xKernelObjectPool") else { return Ok(None) };
+    for (handle, entry) in (1..).zip(pool.elements().take(MAX_REGISTRY_ENTRIES)) {
+        if entry.word(machine, "xInternalObjectHandle")? == Some(object) {
+            return Ok(Some(handle));
         }
     }
-    Ok(programs.symbol_at(object).filter(|(_, offset)| *offset == 0).map(|(symbol, _)| symbol.name.clone()))
+    Ok(None)
 }
