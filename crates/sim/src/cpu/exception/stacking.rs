@@ -72,7 +72,8 @@ impl Cpu {
         if self.is_function_return(code) {
             return self.return_from_function(bus).unwrap_or_else(|fault| self.pend_fault(fault));
         }
-        let mut code = Code(code);
+        // Armv6-M leaves a clear bit 0 UNPREDICTABLE. RT-Thread's Cortex-M0 port ends every switch with 0xFFFFFFFC.
+        let mut code = Code(code | u32::from(self.is_v6m()));
         self.update_systick();
         let mut outcome = self.leave_handler(&mut code);
         if outcome.is_ok() && self.preempting_exception(true).is_none() {

@@ -103,6 +103,15 @@ fn sleep_on_exit_never_returns_to_the_thread() {
 }
 
 #[test]
+fn armv6_m_returns_from_a_tick_whatever_bit_0_of_the_code() {
+    // `movs r0, #8`, `negs r0, r0` and `bx r0`.
+    let mut core = boot(Model::M0Plus, [0, 0], &[SPIN], &[INCREMENT_R5, 0x2008, 0x4240, 0x4700]);
+    tick_every(&mut core, 100, 7);
+    core.run(1090);
+    assert_eq!((exception(&core), core.cpu.register(5)), (0, 10));
+}
+
+#[test]
 fn deep_sleep_stops_systick_but_a_line_ends_it() {
     let mut core = m4(&[WFI], &[]);
     core.write(SCR, 4);
