@@ -2,6 +2,7 @@
 
 mod compare;
 mod containers;
+mod generated;
 mod lines;
 mod listing;
 mod plans;
