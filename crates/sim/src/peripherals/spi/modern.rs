@@ -228,7 +228,8 @@ impl Controller for Modern {
             _ => self.registers.write(offset, data),
         }
         if !self.is(SPE) {
-            self.transfer = Transfer::default();
+            // embassy's driver never clears EOT or OVR before its next transfer, and works on silicon.
+            (self.transfer, self.flags) = (Transfer::default(), self.flags & MODF);
             return self.registers.set_field(CSTART, false);
         }
         if !was_on {

@@ -75,3 +75,15 @@ fn the_newer_spi_packs_two_short_frames_into_a_half_word() {
     assert_eq!((rig.read(SPI1 + 8), rig.access(1, &[(SPI1 + 0xC, None)])), (0x203, Ok(vec![0xFF])));
     assert_eq!(rig.read(SPI1 + 8), 2);
 }
+
+#[test]
+fn switching_a_counting_spi_off_clears_its_flags() {
+    let (rig, spi) = (Rig::new("STM32U575ZI"), 0x4001_3000);
+    let ended = || rig.read(spi + 0x14) & 0x18;
+    rig.write_all(&[(0x4602_0CA4, 1 << 12), (spi, 0x1000), (spi + 0x0C, 1 << 26 | 1 << 22), (spi + 4, 1)]);
+    rig.write_all(&[(spi, 0x1001), (spi + 0x20, 0x55), (spi, 0x1201)]);
+    rig.wait_ms(1);
+    assert_eq!(ended(), 0x18, "EOT and TXTF");
+    rig.write(spi, 0x1000);
+    assert_eq!(ended(), 0);
+}
