@@ -4,6 +4,7 @@ mod costs;
 mod doctor;
 mod faults;
 mod kernel;
+mod two_cores;
 
 use serde_json::{Value, json};
 use usb_probes::Model;
