@@ -12,6 +12,8 @@ const MEMORY_CONTROLLERS: [&str; 3] = ["FSMC", "FMC", "QUADSPI"];
 /// A loop that waits for a clock lies within this many bytes of the write that switched it on.
 const NEARBY_BYTES: u32 = 64;
 const USE_A_BOARD: &str = "This says nothing against the firmware. Run it on a real board, or leave that part out.";
+const FIT_A_PART: &str = "This says nothing against the firmware. Run it on a real board, or fit an I2C device in stm32-mcp.toml: \
+    [simulator] parts = [{type = \"registers\", address = 0x3C, scl = \"PB8\", sda = \"PB9\"}], with its address and pins.";
 const MAY_BE_EITHER: &str =
     "The firmware may also have failed by itself. Run it on a real board, or leave that part out.";
 const NAME_THE_CRYSTAL: &str =
@@ -150,8 +152,11 @@ fn missing_model(
         };
         polled().or(first(&raises, "the firmware has enabled its interrupt, which never comes"))
     };
-    Ok(found
-        .map(|(gap, how)| preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), hint)))
+    Ok(found.map(|(gap, how)| {
+        let lacks_i2c_device = hint == USE_A_BOARD && gap.is_absent_device() && gap.peripheral.contains("I2C");
+        let hint = if lacks_i2c_device { FIT_A_PART } else { hint };
+        preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), hint)
+    }))
 }
 
 fn enabled_interrupts(handle: &SessionHandle, job: &Job) -> Result<Vec<String>> {
