@@ -48,9 +48,11 @@ impl Simulation<'_> {
     ) -> Result {
         let wire = |&(near, far): &(&str, &str)| Ok([Surroundings::pin_named(near)?, Surroundings::pin_named(far)?]);
         let join = join.iter().map(wire).collect::<base::Result<_>>()?;
-        let request =
-            SecondBoardRequest { image: image.into(), device: device.map(Into::into), crystal_hz: None, join };
-        let second_board = Some(hardware::second_board(request, &self.board.settings)?);
+        let mut settings = self.board.settings.clone();
+        let image = settings.roots.base().join(image.into());
+        settings.roots.allow(&image);
+        let request = SecondBoardRequest { image, device: device.map(Into::into), crystal_hz: None, join };
+        let second_board = Some(hardware::second_board(request, &settings)?);
         Ok(self.around.add(&Circuit { second_board, ..Circuit::default() })?)
     }
 
