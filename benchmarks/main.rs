@@ -24,7 +24,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("startup", startup::run),
     ("symbols", symbols::run),
     #[cfg(target_os = "linux")]
-    ("usb", usb::run),
+    ("usb-flash", usb::flash_all),
+    #[cfg(target_os = "linux")]
+    ("usb-rtt", usb::rtt_all),
 ];
 
 fn main() {

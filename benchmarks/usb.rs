@@ -89,7 +89,7 @@ fn rtt(model: Model) {
     println!("RTT through {}: {:.0} KiB/s", model.name, (end() - start) as f64 / 1024.0 / time.as_secs_f64());
 }
 
-pub fn run() {
+pub fn flash_all() {
     let tools: [fn(&Path, Before) -> Option<Command>; 4] = [
         ours,
         |file, before| openocd("interface/stlink.cfg", file, before),
@@ -111,5 +111,8 @@ pub fn run() {
         }
         println!();
     }
+}
+
+pub fn rtt_all() {
     [Model::ST_LINK_V2_1, Model::ST_LINK_V3, Model::CMSIS_DAP, Model::J_LINK].into_iter().for_each(rtt);
 }

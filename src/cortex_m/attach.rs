@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use probe_rs::CoreType;
-
 use super::connection::{Connection, Route};
 use super::greeting::greet;
 use super::sleep::Sleep;
@@ -19,8 +17,6 @@ use base::{Address, Error, ErrorCode, Result};
 const WAKE_PATIENCE: Duration = Duration::from_millis(500);
 /// How long slower clocks may be tried after that, when nothing answers.
 const CLOCK_PATIENCE: Duration = Duration::from_secs(3);
-/// DAUTHSTATUS, and its bits that say that secure code may be debugged.
-const SECURE_DEBUG: (u32, u32) = (0xE000_EFB8, 0x30);
 
 /// Names a chip from its IDs, and from what the probe says that it is wired to.
 type Detect<'a> = &'a dyn Fn(&Identity, Option<&str>) -> Result<Chip>;
@@ -196,9 +192,7 @@ impl Core<'_> {
 
     /// Sees to it that reads go through a Cortex-M7's data cache, and reach the secure side of TrustZone.
     fn choose_attributes(&mut self) -> Result<()> {
-        let (address, enabled) = SECURE_DEBUG;
-        let is_v8 = self.state.route.kind == CoreType::Armv8m;
-        let is_secure = is_v8 && self.control(&[Op::Read(address)])?[0] & enabled == enabled;
+        let is_secure = self.has_secure_debug()?;
         self.state.attributes =
             is_secure.then_some(Attributes::Secure).or(self.state.is_m7.then_some(Attributes::Cacheable));
         self.state.attributes.map_or(Ok(()), |attributes| self.port.require(attributes))

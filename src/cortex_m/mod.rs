@@ -220,9 +220,13 @@ impl Core<'_> {
         self.forget();
         // C_MASKINTS may be changed only by a write that keeps the core halted (C1.6.2).
         let [mask, unmask] = [HALT | dhcsr::MASKINTS, HALT].map(|value| Op::Write(DHCSR, value));
-        let step = [mask, Op::Write(DHCSR, RUN | dhcsr::MASKINTS | dhcsr::STEP), AWAIT_HALT, unmask];
+        let step = [mask, Op::Write(DHCSR, RUN | dhcsr::MASKINTS | dhcsr::STEP), AWAIT_HALT];
         let ops = [clear.as_slice(), &step].concat();
-        let stepped = if let Some(origin) = origin { self.step_from(origin, &ops) } else { self.halt_after(&ops) };
+        let stepped = if let Some(origin) = origin {
+            self.step_from(origin, &ops, unmask)
+        } else {
+            self.halt_after(&[ops, vec![unmask]].concat())
+        };
         match stepped {
             // A WFI with nothing pending, or a lockup, never ends its step.
             Err(error) if error.code == ErrorCode::Timeout => self.halt_after(&[mask, AWAIT_HALT, unmask]),
@@ -231,8 +235,9 @@ impl Core<'_> {
     }
 
     /// Steps without reading DFSR, if the new position shows that no breakpoint or fault can have ended the step.
-    fn step_from(&mut self, (pc, exception): (u32, u32), ops: &[Op]) -> Result<()> {
+    fn step_from(&mut self, (pc, exception): (u32, u32), ops: &[Op], last: Op<'static>) -> Result<()> {
         self.control(ops)?;
+        self.state.deferred.push(last);
         self.state.is_prompt = self.port.was_prompt();
         self.state.dhcsr = self.state.dhcsr & dhcsr::S_RESET_ST | dhcsr::S_HALT;
         let (new_pc, xpsr) = (self.register(CoreRegister::PC)?, self.register(CoreRegister::Xpsr)?);

@@ -64,7 +64,18 @@ impl Core<'_> {
     /// Sets several registers, by DCRSR selector, as one batch.
     pub fn set_registers(&mut self, _: RegisterPermit, values: &[(u32, u32)]) -> Result<()> {
         self.state.registers.clear();
-        self.run(&self.unless_prompt(values.iter().flat_map(|(selector, value)| writes(*selector, *value)))).map(drop)
+        // On an ST-Link, the first shows whether the others need their waits.
+        let (first, rest) = values.split_at(values.len().min(if self.port.is_banked() { 1 } else { usize::MAX }));
+        for part in [first, rest].into_iter().filter(|part| !part.is_empty()) {
+            let ops = self.unless_prompt(part.iter().flat_map(|(selector, value)| writes(*selector, *value)));
+            if self.state.is_prompt {
+                self.state.deferred.extend(ops);
+            } else {
+                self.run(&ops)?;
+                self.state.is_prompt = self.port.was_prompt();
+            }
+        }
+        Ok(())
     }
 
     /// Writes `arguments` to memory and runs from `pc`, as one batch.
@@ -126,7 +137,7 @@ impl Core<'_> {
         Ok(Slot { selector, byte })
     }
 
-    fn has_secure_debug(&mut self) -> Result<bool> {
+    pub(super) fn has_secure_debug(&mut self) -> Result<bool> {
         Ok(self.state.route.kind == CoreType::Armv8m
             && self.control(&[Op::Read(scs::DAUTHSTATUS)])?[0] & scs::SECURE_DEBUG == scs::SECURE_DEBUG)
     }

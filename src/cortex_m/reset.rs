@@ -68,7 +68,7 @@ impl Core<'_> {
                     // The flag stays set for as long as the reset lasts.
                     let in_reset = self.take_reset();
                     was_reset |= in_reset;
-                    if !in_reset && self.is_halted() && (self.cause()?.vector_catch || was_reset) {
+                    if !in_reset && self.is_halted() && (was_reset || self.cause()?.vector_catch) {
                         return Ok(true);
                     }
                     self.forget();

@@ -6,10 +6,10 @@
 
 use super::{Core, dhcsr};
 use crate::chip::Chip;
+use crate::chip::cortex_m::scs::PRIVATE_PERIPHERAL_BUS;
 use crate::probe::Op;
 use base::{Error, ErrorCode, Result};
 
-const PRIVATE_BUS: u32 = 0xE000_0000;
 /// Firmware may sleep only part of the time, so the first check after it is seen asleep looks this often.
 const FIRST_LOOKS: usize = 8;
 
@@ -54,7 +54,7 @@ impl Core<'_> {
     ) -> Result<Vec<u32>> {
         let words = read(self)?;
         let is_suspect = words.contains(&0) && (self.state.sleep.was_seen || words.iter().all(|word| *word == 0));
-        if is_suspect && address < PRIVATE_BUS && self.wake_bus()? { read(self) } else { Ok(words) }
+        if is_suspect && address < PRIVATE_PERIPHERAL_BUS.start && self.wake_bus()? { read(self) } else { Ok(words) }
     }
 
     pub(super) fn bus_is_asleep(&mut self) -> Result<bool> {
@@ -63,7 +63,11 @@ impl Core<'_> {
 
     /// Makes sure that a write will not be lost.
     pub(super) fn before_writing(&mut self, address: u32) -> Result<()> {
-        if self.state.sleep.was_seen && address < PRIVATE_BUS { self.wake_bus().map(drop) } else { Ok(()) }
+        if self.state.sleep.was_seen && address < PRIVATE_PERIPHERAL_BUS.start {
+            self.wake_bus().map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// A reset has switched the DMA clock off again. The core must be halted.

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Access, Core, Guard, Purpose};
 use crate::chip::cortex_m::CoreRegister::{self, Msp, Primask, R, Xpsr};
-use crate::chip::cortex_m::scs::{EXCEPTION_NUMBER, MPU_CTRL, SCR};
+use crate::chip::cortex_m::scs::{EXCEPTION_NUMBER, MPU_CTRL, PRIVATE_PERIPHERAL_BUS, SCR};
 use crate::chip::{Chip, RegionKind, unless_unreadable};
 use crate::probe::Attributes;
 use base::{Address, AddressRange, Error, ErrorCode, Result};
@@ -117,7 +117,7 @@ impl Trial<'_, '_> {
 
     /// At the firmware's next instruction, so that nothing is harmed if the comparator misses it.
     fn try_breakpoint(&mut self, pc: u32) -> Result<()> {
-        let is_lost = self.chip.region_at(pc).is_none() && pc >= 0xE000_0000;
+        let is_lost = self.chip.region_at(pc).is_none() && pc >= PRIVATE_PERIPHERAL_BUS.start;
         let flash = self.chip.ranges_of(&[RegionKind::Flash]).first().map(|flash| flash.start());
         let address = flash.filter(|_| is_lost).unwrap_or(pc);
         if !self.core.comparator_reaches(address) {

@@ -9,7 +9,7 @@ use probe_rs::architecture::arm::dp::{Abort, DpRegister, RdBuff};
 use probe_rs::architecture::arm::memory::ArmMemoryInterface;
 
 use super::{Op, Width};
-use crate::chip::cortex_m::scs::{CCR, DHCSR};
+use crate::chip::cortex_m::scs::{CCR, DHCSR, EXTERNAL_MEMORY, PRIVATE_PERIPHERAL_BUS};
 
 const CSW: u64 = 0x00;
 const TAR: u64 = 0x04;
@@ -23,9 +23,8 @@ const CACHEABLE: u32 = 1 << 27;
 const NON_SECURE: u32 = 1 << 30;
 const CLEAR_ERRORS: u32 = 0x1E;
 const DATA_CACHE_IS_ON: u32 = 1 << 16;
-const PRIVATE_BUS: u32 = 0xE000_0000;
 /// What a Cortex-M7 may hold in its data cache and write to: all RAM but the first 64 KiB, which are always its DTCM.
-const CACHED: [std::ops::Range<u32>; 2] = [0x2001_0000..0x4000_0000, 0x6000_0000..PRIVATE_BUS];
+const CACHED: [std::ops::Range<u32>; 2] = [0x2001_0000..0x4000_0000, EXTERNAL_MEMORY];
 
 /// What the bus attributes of an access decide on a core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,7 +147,7 @@ impl StLink {
     }
 
     fn takes(&mut self, address: u32, width: Width, count: usize, is_no_dearer: bool) -> bool {
-        let is_debug_word = address >= PRIVATE_BUS && (width, count) == (Width::Word, 1);
+        let is_debug_word = address >= PRIVATE_PERIPHERAL_BUS.start && (width, count) == (Width::Word, 1);
         // CSW is left to the firmware where possible, in case it remembers what it wrote there.
         let takes = self.own_csw(address, count).is_some()
             || self.uses_banks && is_debug_word && is_no_dearer && self.width == Some(Width::Word);

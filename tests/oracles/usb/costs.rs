@@ -38,7 +38,7 @@ fn jobs_stay_within_their_counts_of_commands() {
     measure("Halt", 8, &resume, &halt);
     let halt_anew = || [&resume as &dyn Fn(), &halt].iter().for_each(|step| step());
     measure("Read the core registers", 45, &halt_anew, &|| call("register_read", json!({"registers": names})));
-    measure("Step", 13, &|| {}, &|| call("debug_step", json!({"mode": "instruction"})));
+    measure("Step", 12, &|| {}, &|| call("debug_step", json!({"mode": "instruction"})));
 
     let bytes = endless_image(64);
     std::fs::write(client.path("64.bin"), &bytes).unwrap();
@@ -49,6 +49,6 @@ fn jobs_stay_within_their_counts_of_commands() {
     };
     measure("Flash and verify 64 KiB", 200, &blank, &flash);
     assert!(probe.board.flash().starts_with(&bytes));
-    measure("The same, unchanged", 76, &|| {}, &flash);
+    measure("The same, unchanged", 70, &|| {}, &flash);
     assert!(excesses.is_empty(), "{}", excesses.join("\n\n"));
 }

@@ -8,6 +8,7 @@ use sim::{Board, LinkOptions, Server};
 use stm32_mcp::internals::settings::Savings;
 
 use super::{F401, Rig, noise};
+use crate::support::usb::UsbBoard;
 use crate::support::{Client, repository};
 
 const FLASH: u32 = 0x0800_0000;
@@ -64,7 +65,8 @@ fn old_and_new() -> (Vec<u8>, Vec<u8>) {
 #[test]
 fn a_link_cut_at_any_packet_is_never_a_success_loses_nothing_and_leaves_nothing_that_boots() {
     let (old, new) = old_and_new();
-    cut_everywhere(Savings::All, 1, &old, &new);
+    // A USB probe takes several commands for each of our packets.
+    cut_everywhere(Savings::All, if UsbBoard::is_wanted() { 7 } else { 1 }, &old, &new);
 }
 
 #[test]

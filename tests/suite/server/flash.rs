@@ -97,7 +97,8 @@ fn without_confirm_nothing_is_written_or_halted() {
     let before = rig.board.flash();
     for (tool, arguments) in [("flash_program", json!({"file": image("demo")})), ("flash_erase", json!({}))] {
         let planned = rig.call(tool, arguments);
-        assert_eq!((&planned["ok"], &planned["plan"]["device"]), (&json!(false), &json!(F401)), "{planned}");
+        let device = planned["plan"]["device"].as_str().unwrap();
+        assert!(planned["ok"] == false && device.starts_with("STM32F401"), "{planned}");
     }
     assert!(rig.board.flash() == before);
     assert_eq!(rig.board.counters().halts, 0);

@@ -108,6 +108,27 @@ fn a_fault_just_after_waking_may_be_the_debuggers_doing() {
 }
 
 #[test]
+fn memory_is_seen_through_the_data_cache_and_on_the_secure_side() {
+    const CACHE_ON: (u32, u32) = (0xE000_ED14, 0x0005_0200);
+    let cached = storing(&[CACHE_ON, (0x2400_0400, 0x1234_5678)], SPIN);
+    let mut secure = storing(&[(0x3000_0400, 0x1234_5678)], SPIN);
+    secure[7] = 0x0C;
+    for (device, options, program, address) in
+        [("STM32H743ZI", "", cached, 0x2400_0400u32), ("STM32L552ZE", "trustzone", secure, 0x3000_0400)]
+    {
+        let rig = running(device, options, &program);
+        rig.call("debug_connect", json!({"device": device}));
+        let read = |address, length| rig.call("memory_read", json!({"address": address, "length": length}));
+        assert_eq!(read(address, 4)["bytes_hex"], "78563412", "{device}");
+        // Every width, and across a 1 KiB boundary.
+        let bytes = hex::encode(noise(22, 1));
+        rig.call("memory_write", json!({"address": address - 11, "bytes_hex": bytes}));
+        assert_eq!(read(address - 11, 22)["bytes_hex"], bytes, "{device}");
+        assert_eq!(read(address, 4)["bytes_hex"], bytes[22..30], "{device}");
+    }
+}
+
+#[test]
 fn firmware_that_takes_the_debug_pins_is_flashed_and_then_named() {
     // Clock GPIOA, and make all of its pins inputs.
     let (rig, program) = (Rig::new(F401, "", |_| {}), storing(&[(0x4002_3830, 1), (0x4002_0000, 0)], SPIN));
