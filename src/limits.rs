@@ -35,6 +35,8 @@ pub const MAX_BREAKPOINTS: usize = 64;
 pub const MAX_IMAGE_BYTES: usize = 256 * MIB;
 /// An image in any other format, and what an ELF file loads.
 pub const MAX_FLASHED_BYTES: usize = 64 * MIB;
+/// What a loader for external flash takes of RAM.
+pub const MAX_LOADER_BYTES: usize = MIB;
 /// ELF files that stay indexed while nothing uses them.
 pub const KEPT_PROGRAMS: usize = 3;
 /// Source files whose text is kept.

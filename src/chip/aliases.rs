@@ -43,6 +43,21 @@ impl Chip {
         Some(AddressRange::new(view.start() + (range.start() - plain), range.length))
     }
 
+    /// The address under which the memory map lists the byte at `address`. Address zero stays, since what it shows
+    /// depends on how the chip booted.
+    pub fn unaliased(&self, address: u32) -> u32 {
+        if self.region_at(address).is_some() {
+            return address;
+        }
+        let mirror = self.mirrors().into_iter().find(|(mirror, _)| mirror.start() != 0 && mirror.contains(address));
+        mirror.map_or(address, |(mirror, original)| original + (address - mirror.start()))
+    }
+
+    /// Whether `address` exists only while TrustZone is on.
+    pub fn is_secure_alias(&self, address: u32) -> bool {
+        self.core().kind == CoreKind::M33 && SECURE_VIEWS.iter().any(|(view, _)| view.contains(address))
+    }
+
     /// Whether two ranges have a byte in common, under any of its addresses.
     pub fn share_bytes(&self, one: AddressRange, other: AddressRange) -> bool {
         let others = self.reached_by(other);

@@ -24,6 +24,10 @@ pub struct KnownBoard {
     #[serde(default, skip_serializing)]
     #[schemars(skip)]
     pub button_rests_high: bool,
+    /// The name of probe-rs's algorithm for the board's external flash.
+    #[serde(default, skip_serializing)]
+    #[schemars(skip)]
+    pub loader: Option<String>,
     /// The UART that is wired to the on-board probe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub console: Option<BoardConsole>,

@@ -135,6 +135,6 @@ impl super::Chip {
     }
 
     pub fn is_kind(&self, address: u32, kind: RegionKind) -> bool {
-        self.region_at(address).is_some_and(|region| region.kind == kind)
+        self.region_at(self.unaliased(address)).is_some_and(|region| region.kind == kind)
     }
 }

@@ -94,6 +94,17 @@ impl Chip {
         forbidden
     }
 
+    /// Whether the option bit TZEN is set. It costs no read on a chip that lacks it.
+    pub fn has_trustzone_on(&self, read: ReadWord) -> Result<bool> {
+        /// How the H5 says "enabled" in a whole byte.
+        const ENABLED: u32 = 0xB4;
+        let Some(flash) = self.built_in_registers().peripheral("FLASH") else { return Ok(false) };
+        let Some(field) = ["OPTSR2_CUR", "OPTR"].iter().find_map(|name| flash.register(name)?.field("TZEN")) else {
+            return Ok(false);
+        };
+        Ok(matches!(field.read(read)?, 1 | ENABLED))
+    }
+
     /// Read from the flash controller, which answers even when the flash is protected. `None` where the part has no
     /// option bytes that we know, or they cannot be read.
     pub fn option_bytes(&self, read: ReadWord) -> Result<Option<OptionBytes>> {

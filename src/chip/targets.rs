@@ -1,9 +1,10 @@
 //! probe-rs's descriptions of chips, which hold the flash algorithms and debug sequences.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use probe_rs::config::{MemoryRegion, Registry, Target};
+use probe_rs::config::{ChipFamily, MemoryRegion, RawFlashAlgorithm, Registry, Target};
 
 use super::memory::{Region, RegionKind};
 use super::names::Code;
@@ -87,5 +88,44 @@ pub fn for_part(part: &str, memory: &[Region]) -> Option<Target> {
             theirs.range = bank.range.start().into()..bank.range.end();
         }
     }
+    borrow_missing_algorithms(&mut target, memory);
     Some(target)
+}
+
+/// probe-rs gives some parts no algorithm for their flash or their EEPROM, though their family has one.
+fn borrow_missing_algorithms(target: &mut Target, memory: &[Region]) {
+    let Some(family) = family_of(&target.name) else { return };
+    let mut kin: Vec<_> = family.variants.iter().collect();
+    kin.sort_by_key(|chip| Reverse(chip.name.bytes().zip(target.name.bytes()).take_while(|(a, b)| a == b).count()));
+    let by_kinship =
+        || kin.iter().flat_map(|chip| &chip.flash_algorithms).filter_map(|name| family.get_algorithm(name));
+    for region in memory.iter().filter(|region| matches!(region.kind, RegionKind::Flash | RegionKind::Eeprom)) {
+        let wanted = u64::from(region.range.start())..region.range.end();
+        let covers = |algorithm: &&RawFlashAlgorithm| {
+            let range = &algorithm.flash_properties.address_range;
+            range.start <= wanted.start && wanted.end <= range.end
+        };
+        if target.flash_algorithms.iter().any(|algorithm| covers(&algorithm)) {
+            continue;
+        }
+        let borrowed = by_kinship().find(covers).cloned();
+        target.flash_algorithms.extend(borrowed.map(|it| RawFlashAlgorithm {
+            default: false,
+            cores: Vec::new(),
+            ..it
+        }));
+    }
+}
+
+fn family_of(name: &str) -> Option<&'static ChipFamily> {
+    REGISTRY.families().iter().find(|family| {
+        family.variants.iter().any(|chip| chip.name == name || chip.package_variants.iter().any(|it| it == name))
+    })
+}
+
+impl super::Chip {
+    /// All of probe-rs's flash algorithms for the chip's family, those for ST's boards among them.
+    pub fn family_algorithms(&self) -> &'static [RawFlashAlgorithm] {
+        self.target().ok().and_then(|target| family_of(&target.name)).map_or(&[], |family| &family.flash_algorithms)
+    }
 }

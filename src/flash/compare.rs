@@ -5,6 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::external::{is_external, is_mapped};
 use super::plan::flash_segments;
 use crate::analysis::dump::Dump;
 use crate::chip::Chip;
@@ -24,15 +25,23 @@ pub struct Comparison {
     pub ranges: Vec<AddressRange>,
     /// True when only data differs, such as a checksum or signature that was patched in.
     pub code_matches: bool,
+    /// External flash that was not mapped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_compared: Vec<AddressRange>,
 }
 
 impl Comparison {
     pub fn equal() -> Self {
-        Self { differing_bytes: 0, ranges: Vec::new(), code_matches: true }
+        Self { differing_bytes: 0, ranges: Vec::new(), code_matches: true, not_compared: Vec::new() }
     }
 
     pub fn is_equal(&self) -> bool {
-        self.differing_bytes == 0
+        self.verdict() == Some(true)
+    }
+
+    /// Whether the memory holds the image. None if all that could be compared is equal, but some could not be.
+    pub fn verdict(&self) -> Option<bool> {
+        (self.differing_bytes > 0 || self.not_compared.is_empty()).then_some(self.differing_bytes == 0)
     }
 
     /// Compares `image` with the memory that `read` gives, by address and length.
@@ -44,6 +53,14 @@ impl Comparison {
     ) -> Result<Self> {
         let mut comparison = Self::equal();
         for segment in flash_segments(chip, image).0 {
+            let mut read_word =
+                |address| Ok(read(address, 4)?.iter().rfold(0, |word, byte| word << 8 | u32::from(*byte)));
+            if is_external(chip, segment.address) && !is_mapped(chip, segment.address, &mut read_word)? {
+                comparison
+                    .not_compared
+                    .extend((comparison.not_compared.len() < LISTED_RANGES).then(|| segment.range()));
+                continue;
+            }
             for (start, wanted) in
                 (segment.address..=u32::MAX).step_by(READ_BYTES).zip(segment.bytes.chunks(READ_BYTES))
             {
@@ -57,7 +74,7 @@ impl Comparison {
     /// None if the dump has none of the program's flash.
     pub fn with_dump(dump: &Dump, chip: &Chip, program: &Arc<Program>) -> Option<Self> {
         let (image, mut comparison) = (Image::of_program(program).ok()?, None);
-        for segment in flash_segments(chip, &image).0 {
+        for segment in flash_segments(chip, &image).0.into_iter().filter(|it| !is_external(chip, it.address)) {
             for (start, wanted) in (segment.address..=u32::MAX).step_by(4).zip(segment.bytes.chunks(4)) {
                 let all_different = || dump.has_whole_firmware().then(|| wanted.iter().map(|byte| !byte).collect());
                 if let Some(found) = dump.recorded(start, wanted.len()).or_else(all_different) {

@@ -8,15 +8,17 @@ use serde::Serialize;
 
 use super::journal::Journal;
 use super::loader::{Lender, Loader};
+use super::plan::Sector;
 use super::runner::Runner;
 use super::sectors::{self, Digest, Rewrite};
 use super::stock::Stock;
 use super::{FlashState, Plan, geometry};
-use crate::chip::{Chip, OptionBytes, ReadProtection};
+use crate::chip::{Chip, OptionBytes, ReadProtection, RegionKind};
 use crate::cortex_m::Guard;
+use crate::firmware::image::Image;
 use crate::probe::{Width, outcome_unknown};
 use crate::settings::{Savings, Settings};
-use base::{Address, AddressRange, Error, ErrorCode, Job, Result};
+use base::{Address, Error, ErrorCode, Job, Result};
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct Flashed {
@@ -49,6 +51,22 @@ impl Flasher<'_> {
         Ok(options.and_then(|options| options.dual_bank))
     }
 
+    /// Refuses a secure image while the chip has no secure side.
+    pub fn check_trustzone(&mut self, image: &Image) -> Result<()> {
+        match image.segments.iter().find(|segment| self.chip.is_secure_alias(segment.address)) {
+            Some(secure) if !self.has_trustzone_on()? => Err(Error::new(
+                ErrorCode::ImageMismatch,
+                format!("{} is a secure address, and TrustZone is off on this chip", Address(secure.address)),
+            )
+            .hint("Ask the user to set the option bit TZEN and the secure pages, as with STM32CubeProgrammer.")),
+            _ => Ok(()),
+        }
+    }
+
+    fn has_trustzone_on(&mut self) -> Result<bool> {
+        self.chip.has_trustzone_on(&mut |address| self.link.core()?.read_sized(address, Width::Word))
+    }
+
     /// The journal of a flash of this chip that some process began and did not finish.
     pub fn unfinished_flash(&mut self) -> Result<Option<std::path::PathBuf>> {
         Journal::unfinished(self.link, self.chip)
@@ -58,15 +76,22 @@ impl Flasher<'_> {
     pub fn rewrite_sectors(&mut self, plan: &Plan, job: &Job) -> Result<Flashed> {
         let mut flashed = Flashed { notes: plan.notes.clone(), ..Flashed::default() };
         let mut journal = Journal::of(self.link, self.chip)?;
-        let plan = &journal.complete(plan, self.link, self.chip, &self.settings.policy, &mut flashed.notes)?;
-        let target = geometry::target(self.chip, plan.dual_bank)?;
+        let target = geometry::target(self.chip, plan.dual_bank, &plan.loaders)?;
+        let trustzone = self.has_trustzone_on()?;
         let Self { chip, guard, settings, .. } = *self;
-        let new_runner = || Runner::new(chip, guard.clone(), target.clone(), settings.savings != Savings::None);
-        let mut runner = new_runner();
+        let (policy, is_conservative) = (&settings.policy, settings.savings == Savings::None);
+        let mut runner = Runner::new(chip, guard.clone(), target.clone(), trustzone);
+        let mut read = |plan: &Plan, range| runner.read(self.link, plan, range);
+        let plan = &journal.complete(plan, &mut read, chip, policy, &mut flashed.notes)?;
+        // probe-rs's loader knows only the chip's own flash, and reads none of it through an algorithm.
+        let is_flash = |sector: &Sector| chip.is_kind(sector.range.start(), RegionKind::Flash);
+        runner.is_enabled = !is_conservative || trustzone || !plan.sectors.iter().all(is_flash);
 
         job.report("comparing", 0, None);
-        let digests = self.digests(&mut runner, plan, &plan.blocks())?;
-        let mut rewrites = sectors::rewrites(plan, &digests, &mut |block| self.link.read(block))?;
+        let digests = self.digests(&mut runner, plan, job)?;
+        let mut rewrites = sectors::rewrites(plan, &digests, &mut |block| {
+            job.check().and_then(|()| runner.read(self.link, plan, block))
+        })?;
         tracing::info!(
             to_write = rewrites.len(),
             unchanged = plan.sectors.len() - rewrites.len(),
@@ -84,7 +109,7 @@ impl Flasher<'_> {
                 Err(error) if error.code == ErrorCode::FlashFailed && self.is_intact(&rewrites[0])? => {
                     let kept = rewrites.remove(0).sector.range;
                     tracing::info!("the unchanged vector table at {kept} cannot be rewritten, so it stays: {error}");
-                    runner = new_runner();
+                    runner.unload();
                     self.write(&mut runner, &target, &rewrites, job)?;
                 }
                 written => written?,
@@ -121,11 +146,22 @@ impl Flasher<'_> {
         Ok(found.is_some_and(|found| found == rewrite.contents))
     }
 
-    /// What each block holds now: computed on the target where that works, else from reading it.
-    fn digests(&mut self, runner: &mut Runner, plan: &Plan, blocks: &[AddressRange]) -> Result<Vec<Digest>> {
-        let algorithm = plan.sectors[0].algorithm;
-        if runner.can_run(algorithm) {
-            let digests = runner.digests(&mut self.link.core()?, algorithm, blocks);
+    /// What each block of the plan holds now.
+    fn digests(&mut self, runner: &mut Runner, plan: &Plan, job: &Job) -> Result<Vec<Digest>> {
+        let mut digests = Vec::new();
+        let loader = |sector: &Sector| sector.is_external.then_some(sector.algorithm);
+        for sectors in plan.sectors.chunk_by(|one, next| loader(one) == loader(next)) {
+            job.check()?;
+            digests.extend(self.digests_in_one_memory(runner, plan, sectors)?);
+        }
+        Ok(digests)
+    }
+
+    /// Computed on the target where that works, else from reading the blocks.
+    fn digests_in_one_memory(&mut self, runner: &mut Runner, plan: &Plan, sectors: &[Sector]) -> Result<Vec<Digest>> {
+        let blocks: Vec<_> = sectors.iter().flat_map(|sector| sector.blocks()).collect();
+        if runner.open(&mut self.link.core()?, &sectors[0])? && runner.can_run(sectors[0].algorithm) {
+            let digests = runner.digests(&mut self.link.core()?, sectors[0].algorithm, &blocks);
             match digests {
                 Err(error) if error.code == ErrorCode::FlashFailed => self.link.core()?.reset_and_halt()?,
                 result => return result,
@@ -134,7 +170,10 @@ impl Flasher<'_> {
         }
         // A write that lost power can leave an ECC error, which faults every read until its sector is erased.
         let digest = |bytes: Option<Vec<u8>>| bytes.map_or(Digest::UNREADABLE, |bytes| Digest::of(&bytes));
-        blocks.iter().map(|block| crate::chip::unless_unreadable(self.link.read(*block)).map(digest)).collect()
+        blocks
+            .iter()
+            .map(|block| crate::chip::unless_unreadable(runner.read(self.link, plan, *block)).map(digest))
+            .collect()
     }
 
     /// Checks the skipped sectors too, against what they held `before`: an erase may have reached further than described.
@@ -147,12 +186,16 @@ impl Flasher<'_> {
     ) -> Result<()> {
         let (blocks, written): (_, BTreeMap<_, _>) =
             (plan.blocks(), rewrites.iter().flat_map(Rewrite::blocks).collect());
-        for ((block, now), before) in blocks.iter().zip(self.digests(runner, plan, &blocks)?).zip(before) {
+        for ((block, now), before) in blocks.iter().zip(self.digests(runner, plan, &Job::default())?).zip(before) {
             let first_wrong = match written.get(block) {
                 None => (now != *before).then_some(0),
                 Some(wanted) if now == Digest::of(wanted) => None,
                 // Reading the block confirms that it differs, and finds where.
-                Some(wanted) => self.link.read(*block)?.iter().zip(*wanted).position(|(found, wanted)| found != wanted),
+                Some(wanted) => runner
+                    .read(self.link, plan, *block)?
+                    .iter()
+                    .zip(*wanted)
+                    .position(|(found, wanted)| found != wanted),
             };
             if let Some(address) = first_wrong.map(|offset| Address(block.start() + offset as u32)) {
                 return Err(Error::new(
@@ -165,7 +208,7 @@ impl Flasher<'_> {
     }
 
     /// Adds the likely causes, and what flash holds now, to an error from [`Flasher::rewrite_sectors`].
-    pub fn explain_failure(&mut self, mut error: Error) -> Error {
+    pub fn explain_failure(&mut self, mut error: Error, plan: &Plan) -> Error {
         tracing::info!(code = ?error.code, partial = self.state.image_is_partial, "flashing failed: {error}");
         if matches!(error.code, ErrorCode::VerifyFailed | ErrorCode::FlashFailed) {
             let mut read = |address| self.link.core()?.read_sized(address, Width::Word);
@@ -179,6 +222,9 @@ impl Flasher<'_> {
             let mut suspects = vec!["write protection", bank_mode, "a clone with less flash than it reports"];
             if options.and_then(|options| options.hardware_watchdog) == Some(true) {
                 suspects.insert(0, "the hardware watchdog, which the option bytes turn on");
+            }
+            if plan.sectors.iter().any(|sector| sector.is_external) {
+                suspects.insert(0, "a loader that is for another board or another flash chip");
             }
             error.hint = format!("Suspects: {}. The FLASH registers show the option bytes.", suspects.join("; "));
         }

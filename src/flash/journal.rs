@@ -57,7 +57,7 @@ impl Journal {
     pub fn complete(
         &mut self,
         plan: &Plan,
-        link: &mut dyn Lender,
+        read: &mut dyn FnMut(&Plan, AddressRange) -> Result<Vec<u8>>,
         chip: &Chip,
         policy: &Policy,
         notes: &mut Vec<String>,
@@ -82,12 +82,15 @@ impl Journal {
         if missing.is_empty() {
             return Ok(plan.clone());
         }
+        let segments = [plan.segments.clone(), missing.clone()].concat();
+        let whole = Plan::of_segments(chip, plan.dual_bank, segments, plan.loaders.clone(), policy)
+            .map_err(|error| error.context("an unfinished flash left bytes that must be put back"))?;
         let mut written_since = false;
         for segment in &missing {
             // A write that was cut can leave an ECC error, which faults reads until the sector is erased again.
-            let now = unless_unreadable(link.read(segment.range()))?.unwrap_or_default();
-            let erased = plan.sectors[0].erased;
-            written_since |= now.iter().zip(&segment.bytes).any(|(now, saved)| now != saved && *now != erased);
+            let now = unless_unreadable(read(&whole, segment.range()))?.unwrap_or_default();
+            let erased = whole.sector_at(segment.address).map(|sector| sector.erased);
+            written_since |= now.iter().zip(&segment.bytes).any(|(now, saved)| now != saved && Some(*now) != erased);
         }
         if written_since {
             let text = hex::write(&saved);
@@ -100,9 +103,8 @@ impl Journal {
             return Ok(plan.clone());
         }
         notes.push("Restored the bytes that an unfinished flash was to keep.".into());
-        self.rescued = missing.clone();
-        let segments = image::join([plan.segments.clone(), missing].concat())?;
-        Ok(Plan { code: plan.code, ..Plan::of_segments(chip, plan.dual_bank, segments, policy)? })
+        self.rescued = missing;
+        Ok(Plan { code: plan.code.clone(), is_forced: plan.is_forced, ..whole })
     }
 
     /// Saves `kept`. This must come before the first erase.

@@ -3,10 +3,12 @@
 use probe_rs::CoreType;
 use probe_rs::config::Target;
 
+use super::{external, geometry, ram};
 use crate::chip::{Chip, RegionKind};
 use crate::cortex_m::guard;
+use crate::firmware::Loader;
 use crate::firmware::image::{self, Architecture, Format, Image, Segment};
-use crate::settings::Policy;
+use crate::settings::{Policy, Settings};
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 /// Sectors are compared in blocks of at most this size, so that only blocks with other data need to be read.
@@ -18,6 +20,7 @@ pub struct Sector {
     /// An index into the target's flash algorithms.
     pub(super) algorithm: usize,
     pub(super) erased: u8,
+    pub is_external: bool,
 }
 
 impl Sector {
@@ -29,64 +32,96 @@ impl Sector {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
-    /// In address order, and never empty.
+    /// In address order. Only an image that runs from RAM has none.
     pub sectors: Vec<Sector>,
+    /// At the addresses of the chip's memory map, whichever alias the image uses.
     pub segments: Vec<Segment>,
+    /// What is loaded into RAM after each reset.
+    pub ram_bytes: usize,
     pub notes: Vec<String>,
     /// The bank mode that the sectors are for.
     pub(super) dual_bank: Option<bool>,
-    /// The image's vector table, with all that follows it without a real gap.
-    pub(super) code: Option<AddressRange>,
+    pub(super) loaders: Vec<Loader>,
+    /// First the vector table that boots, with all that follows it without a real gap. Then what that code leads to.
+    pub(super) code: Vec<AddressRange>,
+    /// Whether even a sector that reads as wanted is rewritten.
+    pub(super) is_forced: bool,
 }
 
 impl Plan {
     pub fn new(chip: &Chip, dual_bank: Option<bool>, image: &Image, policy: &Policy) -> Result<Self> {
         let checked = || {
-            check_fit(chip, image)?;
-            let (segments, mut notes) = flash_segments(chip, image);
+            let (mut segments, mut notes, mut ram_bytes) = (Vec::new(), Vec::new(), 0);
+            for file in image.files() {
+                check_fit(chip, file)?;
+                if let Some(loaded) = ram::ram_image(chip, std::slice::from_ref(file))? {
+                    loaded.segments.iter().try_for_each(|segment| guard::check_flash(chip, policy, segment.range()))?;
+                    ram_bytes += loaded.segments.iter().map(|segment| segment.bytes.len()).sum::<usize>();
+                    continue;
+                }
+                let (own, left_out) = flash_segments(chip, file);
+                segments.extend(own);
+                notes.extend(left_out);
+            }
+            notes.extend((ram_bytes > 0).then(|| ram::note(chip)));
             notes.extend(image.notes.iter().cloned());
             if let Format::Binary { address_assumed: true } = image.format {
                 notes.push(format!("The raw binary goes to {}.", Address(image.segments[0].address)));
             }
-            Ok(Self { notes, code: code_of(image), ..Self::of_segments(chip, dual_bank, segments, policy)? })
+            if segments.is_empty() {
+                return Ok(Self { notes, ram_bytes, ..Self::default() });
+            }
+            let plan = Self::of_segments(chip, dual_bank, segments, image.loaders.clone(), policy)?;
+            let is_pair = image.segments.iter().any(|segment| chip.is_secure_alias(segment.address));
+            Ok(Self { notes, ram_bytes, code: code_of(chip, &plan.segments, is_pair), ..plan })
         };
         checked().map_err(|error: Error| error.context(image.path.display()))
     }
 
-    /// A plan to make `range`, or all of flash, read as erased.
-    pub fn erasing(chip: &Chip, dual_bank: Option<bool>, range: Option<AddressRange>, policy: &Policy) -> Result<Self> {
+    /// A plan to make `range`, or all of the chip's own flash, erased.
+    pub fn erasing(
+        chip: &Chip,
+        dual_bank: Option<bool>,
+        range: Option<AddressRange>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let range = range.map(|range| AddressRange::new(chip.unaliased(range.start()), range.length));
         let ranges = range.map_or_else(|| chip.ranges_of(&[RegionKind::Flash]), |range| vec![range]);
-        let sectors = sectors(chip, dual_bank, &ranges, policy)?;
+        let loaders = Loader::load_all(&settings.loaders, &settings.roots)?;
+        let sectors = sectors(chip, &geometry::target(chip, dual_bank, &loaders)?, &ranges, &settings.policy)?;
         let blank = |sector: &Sector| {
             let parts = ranges.iter().filter_map(|range| range.intersection(sector.range));
             parts
                 .map(|part| Segment { address: part.start(), bytes: vec![sector.erased; part.length as usize] })
                 .collect::<Vec<_>>()
         };
-        Ok(Self {
-            segments: image::join(sectors.iter().flat_map(blank).collect())?,
-            sectors,
-            notes: Vec::new(),
-            dual_bank,
-            code: None,
-        })
+        let segments = image::join(sectors.iter().flat_map(blank).collect())?;
+        let is_forced = geometry::checked_word(chip).is_some() && !sectors[0].is_external;
+        Ok(Self { segments, sectors, dual_bank, loaders, is_forced, ..Self::default() })
     }
 
-    pub fn of_segments(chip: &Chip, dual_bank: Option<bool>, segments: Vec<Segment>, policy: &Policy) -> Result<Self> {
+    pub fn of_segments(
+        chip: &Chip,
+        dual_bank: Option<bool>,
+        mut segments: Vec<Segment>,
+        loaders: Vec<Loader>,
+        policy: &Policy,
+    ) -> Result<Self> {
+        segments.iter_mut().for_each(|segment| segment.address = chip.unaliased(segment.address));
+        let segments = image::join(segments)?;
         let ranges: Vec<_> = segments.iter().map(Segment::range).collect();
-        Ok(Self {
-            sectors: sectors(chip, dual_bank, &ranges, policy)?,
-            segments,
-            notes: Vec::new(),
-            dual_bank,
-            code: None,
-        })
+        let sectors = sectors(chip, &geometry::target(chip, dual_bank, &loaders)?, &ranges, policy)?;
+        Ok(Self { sectors, segments, dual_bank, loaders, ..Self::default() })
     }
 
     pub fn bytes(&self) -> usize {
-        self.segments.iter().map(|segment| segment.bytes.len()).sum()
+        self.ram_bytes + self.segments.iter().map(|segment| segment.bytes.len()).sum::<usize>()
+    }
+
+    pub(super) fn sector_at(&self, address: u32) -> Option<&Sector> {
+        self.sectors.get(self.sectors.partition_point(|sector| sector.range.end() <= address.into()))
     }
 
     pub(super) fn blocks(&self) -> Vec<AddressRange> {
@@ -94,18 +129,25 @@ impl Plan {
     }
 }
 
-fn code_of(image: &Image) -> Option<AddressRange> {
+/// See [`Plan::code`]. External flash counts as code, and so does all of a TrustZone pair.
+fn code_of(chip: &Chip, segments: &[Segment], is_pair: bool) -> Vec<AddressRange> {
     /// Linkers leave gaps for alignment. A wider one separates a bootloader from its application, or code from data.
     const PADDING: u64 = 256;
-    image.vectors()?;
-    let run = image.segments.chunk_by(|one, next| u64::from(next.address) <= one.range().end() + PADDING).next()?;
-    Some(AddressRange::new(run[0].address, (run.last()?.range().end() - u64::from(run[0].address)) as u32))
+    let runs = segments.chunk_by(|one, next| u64::from(next.address) <= one.range().end() + PADDING);
+    let span = |run: &[Segment]| {
+        AddressRange::new(run[0].address, (run[run.len() - 1].range().end() - u64::from(run[0].address)) as u32)
+    };
+    let is_code =
+        |(index, run): &(usize, &[Segment])| *index == 0 || is_pair || external::is_external(chip, run[0].address);
+    if image::vectors(&segments[0].bytes).is_none() {
+        return Vec::new();
+    }
+    runs.enumerate().filter(is_code).map(|(_, run)| span(run)).collect()
 }
 
 /// The segments to flash, and a note for each that is left out because it is linked straight into RAM.
 pub(super) fn flash_segments(chip: &Chip, image: &Image) -> (Vec<Segment>, Vec<String>) {
-    let in_ram =
-        |segment: &Segment| chip.region_at(segment.address).is_some_and(|region| region.kind == RegionKind::Ram);
+    let in_ram = |segment: &Segment| chip.is_kind(segment.address, RegionKind::Ram);
     let (ram, flash): (Vec<_>, Vec<_>) = image.segments.iter().cloned().partition(in_ram);
     if flash.is_empty() {
         return (ram, Vec::new());
@@ -163,18 +205,23 @@ fn check_fit(chip: &Chip, image: &Image) -> Result<()> {
 }
 
 /// The sectors under `ranges`, once the guard has passed them all.
-fn sectors(chip: &Chip, dual_bank: Option<bool>, ranges: &[AddressRange], policy: &Policy) -> Result<Vec<Sector>> {
-    let target = super::geometry::target(chip, dual_bank)?;
+fn sectors(chip: &Chip, target: &Target, ranges: &[AddressRange], policy: &Policy) -> Result<Vec<Sector>> {
     let mut sectors: Vec<Sector> = Vec::new();
     for range in ranges {
         guard::check_flash(chip, policy, *range)?;
         let mut address = u64::from(range.start());
         while address < range.end() {
-            let sector = u32::try_from(address).ok().and_then(|address| sector_at(chip, &target, address));
-            let sector = sector.ok_or_else(|| outside_flash(chip, address))?;
+            let sector = u32::try_from(address).ok().and_then(|address| sector_at(chip, target, address));
+            let sector = sector.ok_or_else(|| outside_flash(chip, target, *range, address))?;
             if sectors.last() != Some(&sector) {
                 guard::check_flash(chip, policy, sector.range)
                     .map_err(|error| error.context("a whole sector must be erased"))?;
+                if let Some(window) =
+                    policy.flash_window.filter(|window| !window.covers(sector.range) && sector.is_external)
+                {
+                    let message = format!("{} leaves {window}, the only flash that may be written", sector.range);
+                    return Err(Error::new(ErrorCode::ProtectedRange, message));
+                }
                 sectors.push(sector);
             }
             address = sector.range.end();
@@ -184,7 +231,10 @@ fn sectors(chip: &Chip, dual_bank: Option<bool>, ranges: &[AddressRange], policy
 }
 
 fn sector_at(chip: &Chip, target: &Target, address: u32) -> Option<Sector> {
-    chip.region_at(address).filter(|region| matches!(region.kind, RegionKind::Flash | RegionKind::Eeprom))?;
+    let is_external = external::is_external(chip, address);
+    if !is_external {
+        chip.region_at(address).filter(|region| matches!(region.kind, RegionKind::Flash | RegionKind::Eeprom))?;
+    }
     let core = &target.cores.get(chip.core_index())?.name;
     let (algorithm, properties) = (target.flash_algorithms.iter().enumerate())
         .filter(|(_, raw)| raw.flash_properties.address_range.contains(&address.into()))
@@ -198,10 +248,25 @@ fn sector_at(chip: &Chip, target: &Target, address: u32) -> Option<Sector> {
         range: AddressRange::new(start as u32, run.size as u32),
         algorithm,
         erased: properties.erased_byte_value,
+        is_external,
     })
 }
 
-fn outside_flash(chip: &Chip, address: u64) -> Error {
+/// Why `address`, which is part of `range`, is in no sector.
+fn outside_flash(chip: &Chip, target: &Target, range: AddressRange, address: u64) -> Error {
+    if external::is_external(chip, range.start()) {
+        return match sector_at(chip, target, range.start()).map(|sector| &target.flash_algorithms[sector.algorithm]) {
+            Some(loader) => {
+                mismatch(format!("{address:#010x} is past the end of the flash that {} describes", loader.name))
+            }
+            None => external::needs_loader(chip, range.start()),
+        };
+    }
+    if [RegionKind::Flash, RegionKind::Eeprom].iter().any(|kind| chip.is_kind(address as u32, *kind)) {
+        let message = format!("probe-rs has no algorithm for {address:#010x} of the {}", chip.name());
+        return Error::new(ErrorCode::Unsupported, message)
+            .hint("A probe-rs target file can supply one: see --target-file.");
+    }
     let flash: Vec<_> = chip.ranges_of(&[RegionKind::Flash]).iter().map(ToString::to_string).collect();
     let error = mismatch(format!("{address:#010x} is outside the flash of {} ({})", chip.name(), flash.join(", ")));
     match chip.name() {

@@ -7,10 +7,13 @@ use probe_rs::flashing::FlashAlgorithm;
 use probe_rs_target::TransferEncoding;
 
 use super::loader::{Lender, Loader};
+use super::plan::{Plan, Sector};
 use super::routines::{CALLS, CODE, DIGEST, MAILBOX};
 use super::sectors::{Digest, Rewrite};
+use super::{external, geometry};
 use crate::chip::{Chip, Family};
 use crate::cortex_m::{Core, Guard, Purpose};
+use crate::probe::Width;
 use base::{Address, AddressRange, Error, ErrorCode, Job, Result};
 
 /// Room for the routines and their list of calls.
@@ -26,6 +29,7 @@ const SLACK: Duration = Duration::from_secs(5);
 enum Operation {
     Erase = 1,
     Program = 2,
+    Verify = 3,
 }
 
 #[derive(Clone, Copy)]
@@ -42,13 +46,19 @@ struct Loaded {
     algorithm: FlashAlgorithm,
     routines: u32,
     buffer_size: u32,
+    /// Whether it has made its memory readable, and not written since.
+    is_open: bool,
 }
 
 pub struct Runner {
+    /// False leaves writing to probe-rs's loader, and checksums to the host.
+    pub is_enabled: bool,
+    chip: Chip,
     guard: Guard,
     target: Target,
     core_name: String,
-    enabled: bool,
+    /// A secure core reads a non-secure page as zeros, until the algorithm's `Init` has made every page secure.
+    trustzone: bool,
     /// False for flash with ECC, which can read as blank and still refuse to be programmed.
     blank_is_erased: bool,
     loaded: Option<Loaded>,
@@ -56,16 +66,93 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(chip: &Chip, guard: Guard, target: Target, enabled: bool) -> Self {
-        let core_name = target.cores[chip.core_index()].name.clone();
+    pub fn new(chip: &Chip, guard: Guard, target: Target, trustzone: bool) -> Self {
+        let (chip, core_name) = (chip.clone(), target.cores[chip.core_index()].name.clone());
         let blank_is_erased =
             matches!(chip.family(), Some(Family::F0 | Family::F1 | Family::F2 | Family::F3 | Family::F4 | Family::F7));
-        Self { guard, target, core_name, enabled, blank_is_erased, loaded: None, running: Vec::new() }
+        let running = Vec::new();
+        Self { is_enabled: true, chip, guard, target, core_name, trustzone, blank_is_erased, loaded: None, running }
     }
 
     /// Whether this is a plain algorithm that fits in RAM with our routines. Any other is left to probe-rs.
     pub fn can_run(&self, index: usize) -> bool {
-        self.enabled && self.lay_out(index).is_some()
+        self.is_enabled && self.lay_out(index).is_some()
+    }
+
+    fn is_external(&self, index: usize) -> bool {
+        external::is_external(
+            &self.chip,
+            self.target.flash_algorithms[index].flash_properties.address_range.start as u32,
+        )
+    }
+
+    /// Makes the memory of `sector` readable. True if it is on the bus, and false if its loader must read it.
+    pub fn open(&mut self, core: &mut Core, sector: &Sector) -> Result<bool> {
+        if !sector.is_external && !self.trustzone {
+            return Ok(true);
+        }
+        let loaded = self.load(core, sector.algorithm)?;
+        let is_on_bus = loaded.algorithm.pc_read.is_none();
+        if loaded.is_open {
+            return Ok(is_on_bus);
+        }
+        let (name, [init, uninit]) = (loaded.algorithm.name.clone(), frame(&loaded.algorithm, Operation::Verify));
+        let arguments = [sector.range.start(), 4, loaded.routines + CONTROL_BYTES];
+        let verify = loaded.algorithm.pc_verify.filter(|_| sector.is_external);
+        let verify = verify.map(|function| Call { name: "mapping", function, arguments, limit_ms: 0 });
+        // Loaders differ in which of these maps their memory.
+        for (step, call) in [init, verify, uninit].into_iter().enumerate() {
+            if let Some(call) = call {
+                self.start(core, vec![call])?;
+                match self.finish(core) {
+                    // `Verify` returns an address, which is no failure here.
+                    Err(error) if step == 1 && error.code == ErrorCode::FlashFailed => {}
+                    finished => finished?,
+                }
+            }
+            let mut read = |address| core.read_sized(address, Width::Word);
+            let is_open = match sector.is_external {
+                true => !is_on_bus || external::is_mapped(&self.chip, sector.range.start(), &mut read)?,
+                false => step == 2,
+            };
+            if is_open {
+                self.loaded.iter_mut().for_each(|loaded| loaded.is_open = true);
+                return Ok(is_on_bus);
+            }
+        }
+        Err(failed(format!(
+            "{name} does not map {}, so that memory can be neither compared nor verified",
+            sector.range.address
+        )))
+    }
+
+    /// Reads `range`, which lies within the sectors of `plan`.
+    pub fn read(&mut self, link: &mut dyn Lender, plan: &Plan, range: AddressRange) -> Result<Vec<u8>> {
+        let Some(sector) = plan.sector_at(range.start()) else { return link.read(range) };
+        if self.open(&mut link.core()?, sector)? {
+            return link.read(range);
+        }
+        let (core, mut bytes) = (&mut link.core()?, vec![0; range.length as usize]);
+        let Loaded { algorithm, routines, buffer_size, .. } = self.load(core, sector.algorithm)?;
+        let (function, buffer, size) =
+            (algorithm.pc_read.unwrap_or_default(), routines + CONTROL_BYTES, *buffer_size as usize);
+        for (address, part) in (range.start()..).step_by(size).zip(bytes.chunks_mut(size)) {
+            let arguments = [address, part.len() as u32, buffer];
+            self.start(core, vec![Call { name: "reading", function, arguments, limit_ms: 0 }])?;
+            self.finish(core)?;
+            core.read(buffer, part)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Resets the chip if a loader for external flash has run. It may have changed clocks, pins and caches.
+    fn undo_external(&mut self, core: &mut Core) -> Result<()> {
+        if self.loaded.as_ref().is_some_and(|loaded| self.is_external(loaded.index)) {
+            self.finish(core)?;
+            self.loaded = None;
+            core.reset_and_halt()?;
+        }
+        Ok(())
     }
 
     /// Makes the next call load the algorithm again, after something else has used the RAM.
@@ -94,7 +181,7 @@ impl Runner {
     }
 
     fn erase(&mut self, core: &mut Core, rewrite: &Rewrite) -> Result<()> {
-        if rewrite.is_blank && self.blank_is_erased {
+        if rewrite.is_blank && self.blank_is_erased && !rewrite.sector.is_external {
             return Ok(());
         }
         let algorithm = &self.load(core, rewrite.sector.algorithm)?.algorithm;
@@ -114,22 +201,32 @@ impl Runner {
         let (algorithm, buffers, buffer_size) = (algorithm.clone(), routines + CONTROL_BYTES, *buffer_size);
         tracing::info!(sector = %rewrite.sector.range, "programming");
         let page_size = algorithm.flash_properties.page_size;
-        let mut pages: Vec<_> = rewrite.pages(page_size).collect();
+        let word = geometry::checked_word(&self.chip).filter(|_| !rewrite.sector.is_external);
+        let mut pages: Vec<_> = rewrite.runs(page_size, word.unwrap_or(page_size)).collect();
         if is_last {
             pages.reverse();
         }
-        for pages in pages.chunks((MAX_CALLS - 2).min((buffer_size / page_size) as usize)) {
+        let mut rest = &pages[..];
+        while !rest.is_empty() {
+            let ends = rest.iter().take(MAX_CALLS - 2).scan(0usize, |end, (_, bytes)| {
+                *end += bytes.len();
+                Some(*end)
+            });
+            let pages;
+            (pages, rest) = rest.split_at(ends.take_while(|end| *end <= buffer_size as usize).count());
             *buffer ^= 1;
             let start = buffers + *buffer * buffer_size;
             let bytes: Vec<u8> = pages.iter().flat_map(|(_, bytes)| bytes.iter().copied()).collect();
             core.write(self.guard.permit(start, bytes.len(), Purpose::Upkeep)?, &bytes)?;
-            let calls =
-                pages.iter().zip((start..).step_by(page_size as usize)).map(|((address, bytes), source)| Call {
+            let calls = pages.iter().scan(start, |source, (address, bytes)| {
+                let length = bytes.len() as u32;
+                Some(Call {
                     name: "programming",
                     function: algorithm.pc_program_page,
-                    arguments: [*address, bytes.len() as u32, source],
+                    arguments: [*address, length, std::mem::replace(source, *source + length)],
                     limit_ms: algorithm.flash_properties.program_page_timeout,
-                });
+                })
+            });
             self.start(core, framed(&algorithm, Operation::Program, calls.collect()))?;
         }
         Ok(())
@@ -139,7 +236,7 @@ impl Runner {
         let raw = &self.target.flash_algorithms[index];
         let page_size = raw.flash_properties.page_size;
         let is_plain = raw.data_load_address.is_none()
-            && raw.pc_read.is_none()
+            && (raw.pc_read.is_none() || self.is_external(index))
             && raw.rtt_location.is_none()
             && raw.transfer_encoding.unwrap_or_default() == TransferEncoding::Raw
             && page_size > 0
@@ -152,14 +249,24 @@ impl Runner {
             let mut algorithm =
                 FlashAlgorithm::assemble_from_raw_with_core(&roomy, &self.core_name, &self.target).ok()?;
             algorithm.flash_properties.page_size = page_size;
-            Some(Loaded { index, routines: *algorithm.page_buffers.first()? as u32, algorithm, buffer_size })
+            Some(Loaded {
+                index,
+                routines: *algorithm.page_buffers.first()? as u32,
+                algorithm,
+                buffer_size,
+                is_open: false,
+            })
         })
     }
 
     fn load(&mut self, core: &mut Core, index: usize) -> Result<&Loaded> {
         if self.loaded.as_ref().is_none_or(|loaded| loaded.index != index) {
             self.finish(core)?;
-            let loaded = self.lay_out(index).ok_or_else(|| failed("the flash algorithm does not fit in RAM".into()))?;
+            self.undo_external(core)?;
+            let name = &self.target.flash_algorithms[index].name;
+            let loaded = self
+                .lay_out(index)
+                .ok_or_else(|| failed(format!("{name} does not fit in the RAM of {}", self.chip.name())))?;
             let Loaded { algorithm, routines, .. } = &loaded;
             let mut words = algorithm.instructions.clone();
             words.resize((routines - algorithm.load_address as u32) as usize / 4, 0);
@@ -227,6 +334,8 @@ impl Loader for Runner {
         let total: u64 = rewrites.iter().map(|rewrite| u64::from(rewrite.image_bytes)).sum();
         let (mut done, mut buffer) = (0, 0);
         let [first, rest @ ..] = rewrites else { return Ok(()) };
+        self.undo_external(core)?;
+        self.loaded.iter_mut().for_each(|loaded| loaded.is_open = false);
         self.erase(core, first)?;
         for rewrite in rest.iter().chain([first]) {
             if job.is_cancelled() {
@@ -239,17 +348,23 @@ impl Loader for Runner {
             self.program(core, rewrite, rewrite.sector == first.sector, &mut buffer)?;
             done += u64::from(rewrite.image_bytes);
         }
-        self.finish(core)
+        self.finish(core)?;
+        // A cache that the loader has switched on must not answer for flash when it is verified.
+        self.undo_external(core)
     }
 }
 
-/// Puts the algorithm's `Init` before `calls` and its `UnInit` after them.
-fn framed(algorithm: &FlashAlgorithm, operation: Operation, calls: Vec<Call>) -> Vec<Call> {
+/// The algorithm's `Init` and `UnInit`, where it has them.
+fn frame(algorithm: &FlashAlgorithm, operation: Operation) -> [Option<Call>; 2] {
     let call =
         |name, function: Option<u64>, arguments| Some(Call { name, function: function?, arguments, limit_ms: 0 });
     let flash = algorithm.flash_properties.address_range.start as u32;
     let init = call("unlocking flash", algorithm.pc_init, [flash, 0, operation as u32]);
-    let uninit = call("locking flash", algorithm.pc_uninit, [operation as u32, 0, 0]);
+    [init, call("locking flash", algorithm.pc_uninit, [operation as u32, 0, 0])]
+}
+
+fn framed(algorithm: &FlashAlgorithm, operation: Operation, calls: Vec<Call>) -> Vec<Call> {
+    let [init, uninit] = frame(algorithm, operation);
     init.into_iter().chain(calls).chain(uninit).collect()
 }
 

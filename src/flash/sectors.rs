@@ -42,6 +42,23 @@ impl Rewrite {
             (self.sector.range.start()..).step_by(page_size as usize).zip(self.contents.chunks(page_size as usize));
         pages.filter(|(_, page)| page.iter().any(|byte| *byte != self.sector.erased))
     }
+
+    /// Like [`Self::pages`], without any blank `word`, which programming would use up.
+    pub fn runs(&self, page_size: u32, word: u32) -> impl Iterator<Item = (u32, &[u8])> {
+        let is_blank = |word: &[u8]| word.iter().all(|byte| *byte == self.sector.erased);
+        self.pages(page_size).flat_map(move |(mut address, mut rest)| {
+            std::iter::from_fn(move || {
+                let words = |bytes: &[u8], blank| {
+                    bytes.chunks(word as usize).take_while(|it| is_blank(it) == blank).map(<[u8]>::len).sum::<usize>()
+                };
+                let skipped = words(rest, true);
+                let (run, later) = rest[skipped..].split_at(words(&rest[skipped..], false));
+                let start = address + skipped as u32;
+                (address, rest) = (start + run.len() as u32, later);
+                (!run.is_empty()).then_some((start, run))
+            })
+        })
+    }
 }
 
 /// Compares the plan with `digests`, one for each of its blocks. Only blocks with other data in them are `read`.
@@ -54,7 +71,8 @@ pub fn rewrites(
     read: &mut dyn FnMut(AddressRange) -> Result<Vec<u8>>,
 ) -> Result<Vec<Rewrite>> {
     let (mut rewrites, mut digests, mut unchanged_vectors) = (Vec::new(), digests.iter(), None);
-    let holds_vectors = |rewrite: &Rewrite| plan.code.is_some_and(|code| rewrite.sector.range.contains(code.start()));
+    let holds_vectors =
+        |rewrite: &Rewrite| plan.code.first().is_some_and(|code| rewrite.sector.range.contains(code.start()));
     for sector in &plan.sectors {
         let mut rewrite = Rewrite {
             sector: *sector,
@@ -62,7 +80,7 @@ pub fn rewrites(
             kept: Vec::new(),
             image_bytes: 0,
             is_blank: true,
-            differs: false,
+            differs: plan.is_forced,
         };
         for (block, found) in sector.blocks().zip(digests.by_ref()) {
             let blank = vec![sector.erased; block.length as usize];
@@ -87,7 +105,7 @@ pub fn rewrites(
             unchanged_vectors = Some(rewrite);
         }
     }
-    if plan.code.is_some_and(|code| rewrites.iter().any(|rewrite| rewrite.sector.range.overlaps(code))) {
+    if plan.code.iter().any(|code| rewrites.iter().any(|rewrite| rewrite.sector.range.overlaps(*code))) {
         rewrites.extend(unchanged_vectors);
         rewrites.sort_by_key(|rewrite| !holds_vectors(rewrite));
     }

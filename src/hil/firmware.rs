@@ -80,7 +80,9 @@ impl Firmware {
         work: impl FnOnce(Fitting) -> base::Result<T>,
     ) -> Result<T> {
         let (path, defaults) = self.built(settings)?;
-        let defaults = Defaults { simulator: manifest.and_then(|manifest| manifest.simulator.clone()), ..defaults };
+        let loaders = manifest.map_or(defaults.loaders.clone(), |manifest| manifest.loaders.clone());
+        let defaults =
+            Defaults { loaders, simulator: manifest.and_then(|manifest| manifest.simulator.clone()), ..defaults };
         let image = Image::load(&path, None)?.with_files(&[&defaults.extra_images[..], &self.extra_images].concat())?;
         Ok(work(Fitting::new(image, None, &defaults, settings)?)?)
     }

@@ -1,14 +1,16 @@
 //! Whether an image fits a chip, memory by memory.
 
+use std::sync::Arc;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::chip::Chip;
-use crate::firmware::Program;
+use crate::firmware::image::Image;
+use crate::firmware::{Loader, Program};
+use crate::flash::{Plan, is_external};
+use crate::settings::Policy;
 use base::AddressRange;
-
-/// Where external memories are mapped, about which the chip's description knows nothing.
-const EXTERNAL: AddressRange = AddressRange::new(0x6000_0000, 0x8000_0000);
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Fit {
@@ -29,11 +31,12 @@ pub struct RegionUse {
     pub percent: f64,
 }
 
-pub fn fit(program: &Program, chip: &Chip) -> Fit {
+pub fn fit(program: &Arc<Program>, chip: &Chip, loaders: Vec<Loader>) -> Fit {
     let parts = program
         .footprints()
         .flat_map(|part| [part.flash, part.ram].into_iter().flatten().map(move |range| (&part.section.name, range)));
-    let parts: Vec<_> = parts.collect();
+    let parts: Vec<_> =
+        parts.map(|(name, range)| (name, AddressRange::new(chip.unaliased(range.start()), range.length))).collect();
     let shared = |a: AddressRange, b| a.intersection(b).map_or(0, |both| u64::from(both.length));
     let regions = chip.memory().iter().filter_map(|region| {
         let (used, size) =
@@ -48,10 +51,15 @@ pub fn fit(program: &Program, chip: &Chip) -> Fit {
     let problem = |(section, range): &(&String, AddressRange)| {
         let held: u64 = chip.memory().iter().map(|region| shared(*range, region.range)).sum();
         let outside = u64::from(range.length).saturating_sub(held);
-        (outside > 0 && !EXTERNAL.covers(*range))
+        (outside > 0 && !is_external(chip, range.start()))
             .then(|| format!("{outside} bytes of {section} ({range}) are outside the memory of {}", chip.name()))
     };
-    let problems: Vec<_> = parts.iter().filter_map(problem).take(8).collect();
+    let mut problems: Vec<_> = parts.iter().filter_map(problem).take(8).collect();
+    if let Some(image) = Image::of_program(program).ok().filter(|_| problems.is_empty() && chip.family().is_some()) {
+        let refusal =
+            Plan::new(chip, None, &Image { loaders, path: "flashing".into(), ..image }, &Policy::default()).err();
+        problems.extend(refusal.map(|error| format!("{}. {}", error.message, error.hint)));
+    }
     Fit {
         name: chip.name().into(),
         flash_size: chip.flash_bytes(),

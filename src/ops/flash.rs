@@ -2,11 +2,13 @@
 
 use super::hardware::Fitting;
 use crate::chip::{Chip, Sources};
+use crate::firmware::Loader;
 use crate::firmware::image::Image;
 use crate::flash::{Comparison, Flashed, Plan};
+use crate::project::Defaults;
 use crate::session::{ConnectRequest, Debugger, Leave, SessionHandle, State};
 use crate::settings::Settings;
-use base::{AddressRange, ErrorCode, Job, Result};
+use base::{AddressRange, Error, ErrorCode, Job, Result};
 
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
@@ -20,7 +22,7 @@ impl Change<'_> {
     pub fn plan_for(self, chip: &Chip, settings: &Settings) -> Result<Plan> {
         match self {
             Self::Program(fitting) => Plan::new(chip, None, &fitting.admit_to(chip)?, &settings.policy),
-            Self::Erase(range) => Plan::erasing(chip, None, range, &settings.policy),
+            Self::Erase(range) => Plan::erasing(chip, None, range, settings),
         }
     }
 
@@ -44,7 +46,20 @@ pub fn erase(handle: &SessionHandle, range: Option<AddressRange>, job: &Job) -> 
 
 pub fn verify(handle: &SessionHandle, image: Image, job: &Job) -> Result<Comparison> {
     let worker_job = job.clone();
-    handle.run(job, move |session| session.verify(&image, &worker_job))
+    let comparison = handle.run(job, move |session| session.verify(&image, &worker_job))?;
+    match comparison.not_compared.first().filter(|_| comparison.differing_bytes == 0) {
+        Some(range) => Err(Error::new(
+            ErrorCode::MemoryUnreadable,
+            format!("{range} is in external flash, which is not mapped just now"),
+        )
+        .hint("Let the firmware run until it has mapped it. Or flash the image, which rewrites only what differs.")),
+        None => Ok(comparison),
+    }
+}
+
+/// The loaders for external flash: the operator's, and then the project's.
+pub fn loaders(defaults: &Defaults, settings: &Settings) -> Result<Vec<Loader>> {
+    Loader::load_all(settings.loaders.iter().chain(&defaults.loaders), &settings.roots)
 }
 
 /// The chip that `device`, or else the operator, names.

@@ -35,6 +35,9 @@ pub trait Simulator: Send + Sync {
     /// Changes the crystal, unless the probe's name gives one. None is the usual board's.
     fn fit_crystal(&self, hz: Option<u32>);
 
+    /// Sets or clears the option bit TZEN, unless the probe's name sets it.
+    fn fit_trustzone(&self, is_on: bool);
+
     /// Starts recording instructions, and forgets any recorded before.
     fn restart_trace(&self);
 
@@ -152,6 +155,10 @@ impl Simulator for Board {
 
     fn fit_crystal(&self, hz: Option<u32>) {
         Board::fit_crystal(self, hz);
+    }
+
+    fn fit_trustzone(&self, is_on: bool) {
+        Board::fit_trustzone(self, is_on);
     }
 
     fn restart_trace(&self) {

@@ -16,6 +16,8 @@ pub struct Defaults {
     pub extra_images: Vec<PathBuf>,
     pub svd: Option<PathBuf>,
     pub ioc: Option<PathBuf>,
+    /// For external flash.
+    pub loaders: Vec<PathBuf>,
     /// `HSE_VALUE` in the project's flags or headers.
     pub hse_hz: Option<u32>,
     /// The `[simulator]` table.
@@ -43,8 +45,8 @@ impl Defaults {
 
 impl From<Manifest> for Defaults {
     fn from(manifest: Manifest) -> Self {
-        let Manifest { device, image, extra_images, svd, simulator, .. } = manifest;
-        Self { device, image, extra_images, svd, simulator, ..Self::default() }
+        let Manifest { device, image, extra_images, svd, loaders, simulator, .. } = manifest;
+        Self { device, image, extra_images, svd, loaders, simulator, ..Self::default() }
     }
 }
 
@@ -62,6 +64,7 @@ impl Project {
             image: stated.image.or_else(|| chosen.output.clone()).map(plan::latest).or_else(found),
             extra_images: stated.extra_images.into_iter().map(plan::latest).collect(),
             svd: stated.svd,
+            loaders: stated.loaders,
             simulator: stated.simulator,
             ioc: crystal::ioc_file(self, roots),
             hse_hz: crystal::hse_value(chosen, roots),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::paths;
+use crate::firmware::Loader;
 use base::{Error, ErrorCode, Result, Roots};
 
 pub const FILE_NAME: &str = "stm32-mcp.toml";
@@ -21,6 +22,8 @@ pub struct Manifest {
     pub image: Option<PathBuf>,
     pub extra_images: Vec<PathBuf>,
     pub svd: Option<PathBuf>,
+    /// Files, or names of probe-rs's algorithms.
+    pub loaders: Vec<PathBuf>,
     /// The board around a simulated chip. The layer that makes the board reads it.
     pub simulator: Option<toml::Table>,
 }
@@ -37,6 +40,8 @@ struct Stored {
     #[serde(default)]
     extra_images: Vec<String>,
     svd: Option<String>,
+    #[serde(default)]
+    loaders: Vec<String>,
     simulator: Option<toml::Table>,
     /// Read by the layer that talks to a pod, since the probe needs it too.
     #[serde(rename = "wiring")]
@@ -91,8 +96,13 @@ impl Manifest {
         if let Some(toml::Value::String(image)) = second_board.and_then(|board| board.get_mut("image")) {
             *image = paths::join(paths::folder_of(path), image).to_string_lossy().into();
         }
+        let loader = |written: String| match Loader::is_name(Path::new(&written)) {
+            true => Some(written.into()),
+            false => resolve(Some(written)),
+        };
         Ok(Self {
             path: path.into(),
+            loaders: stored.loaders.into_iter().filter_map(loader).collect(),
             project: resolve(stored.project),
             configuration: stored.configuration,
             device: stored.device,

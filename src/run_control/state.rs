@@ -39,11 +39,16 @@ pub struct Reset {
     pub is_held: bool,
     /// The chip seems to have woken from Standby.
     pub from_standby: bool,
+    /// The core was running an image from RAM, and has booted flash instead.
+    pub ends_ram_image: bool,
 }
 
 impl fmt::Display for Reset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the chip reset")?;
+        if self.ends_ram_image {
+            f.write_str(" and booted flash, so the RAM image no longer runs")?;
+        }
         if self.flags.is_empty() { Ok(()) } else { write!(f, " (RCC flags: {})", self.flags.join(", ")) }
     }
 }

@@ -54,7 +54,7 @@ impl Session {
         });
         Description {
             elf_path: self.programs.application().map(|program| self.settings.roots.display(program.path())),
-            image_matches: self.flash.comparison.as_ref().map(Comparison::is_equal),
+            image_matches: self.flash.comparison.as_ref().and_then(Comparison::verdict),
             image_difference: self.flash.comparison.clone().filter(|comparison| !comparison.is_equal()),
             frozen_while_halted: self.link().map(|link| link.frozen.clone()).unwrap_or_default(),
             console: (self.core.consoles.is_wanted && !self.is_dump()).then(|| self.core.consoles.reader.status()),

@@ -8,6 +8,7 @@ use crate::chip::{Chip, RegionKind};
 use crate::console::{Consoles, Options, Reader};
 use crate::cortex_m::Guard;
 use crate::firmware::Programs;
+use crate::firmware::image::RamImage;
 use crate::flash::FlashState;
 use crate::probe::BoardUarts;
 use crate::run_control::breakpoints::Breakpoints;
@@ -24,6 +25,7 @@ pub struct CoreSession {
     pub(super) breakpoints: Breakpoints,
     pub(super) consoles: Consoles,
     pub(super) hidden_inline_frames: usize,
+    pub(super) ram_image: Option<RamImage>,
     patches: Patches,
 }
 
@@ -48,6 +50,7 @@ impl CoreSession {
             run: Run::new(published),
             breakpoints: Breakpoints::default(),
             hidden_inline_frames: 0,
+            ram_image: None,
             patches: Patches::default(),
         }
     }
@@ -75,7 +78,8 @@ impl CoreSession {
             run: &mut self.run,
             breakpoints: &mut self.breakpoints,
             consoles: &mut self.consoles,
-            may_start: flash.check_whole_image(),
+            ram_image: self.ram_image.as_ref(),
+            may_start: if self.ram_image.is_some() { Ok(()) } else { flash.check_whole_image() },
             may_be_followed,
         })
     }

@@ -13,19 +13,27 @@ use base::{AddressRange, ErrorCode, Job, Result};
 
 pub(super) fn plan_flash(session: &mut Session, image: &Image) -> Result<Plan> {
     let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
-    Plan::new(&session.chip, dual_bank, image, &session.settings.policy)
+    let plan = Plan::new(&session.chip, dual_bank, image, &session.settings.policy)?;
+    // A simulated board gets the option bytes that its image needs.
+    if session.link().is_some_and(|link| !link.claim.has_simulator()) {
+        session.with_flasher(|flasher| flasher.check_trustzone(image))?;
+    }
+    Ok(plan)
 }
 
 pub(super) fn plan_erase(session: &mut Session, range: Option<AddressRange>) -> Result<Plan> {
     let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
-    Plan::erasing(&session.chip, dual_bank, range, &session.settings.policy)
+    Plan::erasing(&session.chip, dual_bank, range, &session.settings)
 }
 
 pub(super) fn flash(session: &mut Session, image: &Image, start: Start, job: &Job) -> Result<Flashed> {
     let plan = plan_flash(session, image)?;
     let mut flashed = carry_out(session, &plan, job)?;
-    start_image(session, image, start, &mut flashed.notes)
-        .map_err(|error| error.context("the image is in flash and verified, but starting it failed"))?;
+    flashed.bytes_written += plan.ram_bytes as u32;
+    start_image(session, image, start, &mut flashed.notes).map_err(|error| match plan.sectors[..] {
+        [] => error,
+        _ => error.context("the image is in flash and verified, but starting it failed"),
+    })?;
     Ok(flashed)
 }
 
@@ -38,7 +46,7 @@ pub(super) fn erase(session: &mut Session, range: Option<AddressRange>, job: &Jo
 pub(super) fn patch(session: &mut Session, address: u32, bytes: &[u8], job: &Job) -> Result<()> {
     let dual_bank = session.with_flasher(|flasher| flasher.check_flashable())?;
     let segments = vec![Segment { address, bytes: bytes.to_vec() }];
-    let plan = Plan::of_segments(&session.chip, dual_bank, segments, &session.settings.policy)?;
+    let plan = Plan::of_segments(&session.chip, dual_bank, segments, Vec::new(), &session.settings.policy)?;
     change(session, &plan, "reset", job).map(drop)
 }
 
@@ -53,6 +61,9 @@ fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
     session.settings.policy.check_halt("flashing")?;
     job.check()?;
     restart::prepare_for_flashing(session)?;
+    if plan.sectors.is_empty() {
+        return Ok(Flashed { notes: plan.notes.clone(), ..Flashed::default() });
+    }
     let flashed = session.on_first_core(|first| first.with_flasher(|flasher| flasher.rewrite_sectors(plan, job)));
     flashed.inspect(|_| session.flash.unfinished_journal = None).or_else(|error| {
         if session.link().is_some_and(|link| link.broken().is_none()) {
@@ -60,7 +71,7 @@ fn carry_out(session: &mut Session, plan: &Plan, job: &Job) -> Result<Flashed> {
             let restarted = restart::restart(session, "reset");
             let _ = restarted.and_then(|()| compare_with_elf(session));
         }
-        session.with_flasher(|flasher| Err(flasher.explain_failure(error)))
+        session.with_flasher(|flasher| Err(flasher.explain_failure(error, plan)))
     })
 }
 
@@ -86,6 +97,9 @@ fn start_image(session: &mut Session, image: &Image, start: Start, notes: &mut V
 
 /// Takes the symbols of `files`, which are this core's share of the `image` that has just been flashed.
 fn adopt(session: &mut Session, files: &[Image], image: &Image, notes: &mut Vec<String>) -> Result<()> {
+    if !files.is_empty() {
+        session.core.ram_image = flash::ram_image(&session.chip, files)?;
+    }
     let is_overwritten = |program| {
         let is_shared = |old: &Segment| image.segments.iter().any(|new| new.within(old.range()).is_some());
         Image::of_program(program).is_ok_and(|old| old.segments.iter().any(is_shared))

@@ -115,6 +115,9 @@ pub struct SettingsArgs {
     /// Extra probe-rs target file (YAML); repeat for more
     #[arg(long, global = true, env = "STM32_MCP_TARGET_FILE", value_name = "FILE")]
     pub target_file: Vec<PathBuf>,
+    /// A .FLM or .stldr for external flash, or the name of one of probe-rs's; repeat for more
+    #[arg(long, global = true, env = "STM32_MCP_LOADER", value_name = "FILE")]
+    pub loader: Vec<PathBuf>,
     /// Turn off batching, caching and target-side checksums, and flash with probe-rs's own loader
     #[arg(long, global = true, env = "STM32_MCP_CONSERVATIVE", value_parser = BoolishValueParser::new())]
     pub conservative: bool,
@@ -180,6 +183,7 @@ pub struct Settings {
     pub no_sleep_debug: bool,
     pub no_freeze: bool,
     pub target_files: Vec<PathBuf>,
+    pub loaders: Vec<PathBuf>,
     pub savings: Savings,
     pub tool_paths: ToolPaths,
     pub bench: BenchSettings,
@@ -245,6 +249,7 @@ impl SettingsArgs {
             idle_timeout: self.idle_timeout,
             lease_wait: self.lease_wait.unwrap_or_default(),
             target_files: self.target_file,
+            loaders: self.loader,
             job_after: self.job_after.unwrap_or(Duration::from_secs(45)),
             uart: self.uart,
             baud: self.baud.unwrap_or(DEFAULT_BAUD),

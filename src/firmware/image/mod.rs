@@ -3,6 +3,7 @@
 mod dfu;
 mod elf;
 pub mod hex;
+mod ram;
 mod recognise;
 mod records;
 mod srec;
@@ -12,7 +13,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Program;
+pub use ram::RamImage;
+
+use super::{Loader, Program};
 use crate::limits;
 use base::{Address, AddressRange, Error, ErrorCode, Result, files};
 
@@ -82,6 +85,8 @@ pub struct Image {
     pub made_from: Option<Arc<Program>>,
     /// The files that it joins, if there are several. It has the path and format of the first.
     pub parts: Vec<Image>,
+    /// For any part of it that lies in external flash.
+    pub loaders: Vec<Loader>,
 }
 
 impl Image {
@@ -156,7 +161,15 @@ impl Image {
         if segments.is_empty() {
             return Err(invalid("it holds nothing to load").context(path.display()));
         }
-        Ok(Self { path: path.into(), format, segments, notes: Vec::new(), made_from: None, parts: Vec::new() })
+        Ok(Self {
+            path: path.into(),
+            format,
+            segments,
+            notes: Vec::new(),
+            made_from: None,
+            parts: Vec::new(),
+            loaders: Vec::new(),
+        })
     }
 
     pub fn program(&self) -> Option<&Arc<Program>> {
@@ -169,7 +182,7 @@ impl Image {
     }
 }
 
-fn vectors(bytes: &[u8]) -> Option<(u32, u32)> {
+pub fn vectors(bytes: &[u8]) -> Option<(u32, u32)> {
     let [stack, reset, ..] = bytes.as_chunks().0 else { return None };
     let (stack, reset) = (u32::from_le_bytes(*stack), u32::from_le_bytes(*reset));
     (stack % 4 == 0 && (0x1000_0000..0x4000_0000).contains(&stack) && reset & 1 == 1).then_some((stack, reset & !1))

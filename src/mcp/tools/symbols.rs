@@ -8,7 +8,7 @@ use crate::firmware::{Difference, Match, Occupant, Program, Programs};
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::evaluate::{self, Evaluated, Question};
 use crate::ops::fit::{Fit, fit};
-use crate::ops::{describe, memory};
+use crate::ops::{describe, firmware, flash, memory};
 use base::{Address, Error, ErrorCode, Result};
 
 pub fn tools() -> Vec<Tool> {
@@ -169,11 +169,12 @@ fn firmware_inspect(call: &Call, args: InspectArgs) -> Result<Inspection> {
     let damaged = Some(program.damaged_units()).filter(|count| *count > 0);
     let damaged = damaged.map(|count| format!("the debug information of {count} compilation units is damaged"));
     let usage = program.usage();
+    let loaders = flash::loaders(&firmware::defaults(None, None, settings)?, settings)?;
     Ok(Inspection {
         file: settings.roots.display(program.path()),
         flash_bytes: usage.flash_bytes,
         ram_bytes: usage.ram_bytes,
-        device: chip.as_ref().map(|chip| fit(&program, chip)),
+        device: chip.as_ref().map(|chip| fit(&program, chip, loaders)),
         compiler: Some(program.compilers().join("; ")).filter(|names| !names.is_empty()),
         debug_info: program.has_debug_info(),
         sections: program.occupied_sections(),

@@ -12,7 +12,7 @@ use crate::analysis::peripheral_check::Intent;
 use crate::chip::{Candidates, Chip, Family};
 use crate::cubemx::ioc::Document;
 use crate::firmware::Program;
-use crate::firmware::image::{Format, Image};
+use crate::firmware::image::{FLASH_START, Format, Image};
 use crate::probe::circuit::{Circuit, SecondBoard, SecondBoardRequest, circuit_of};
 use crate::probe::{self, ProbeName};
 use crate::project::build::freshness;
@@ -118,6 +118,11 @@ impl<'a> Fitting<'a> {
             if will_be_flashed {
                 board.surroundings().fit(&circuit)?;
                 board.fit_crystal(self.crystal_hz(chip));
+                // A non-secure image by itself leaves TrustZone as it is, since its secure half may be there already.
+                let is_secure = self.image.segments.iter().any(|segment| chip.is_secure_alias(segment.address));
+                if is_secure || self.image.segments[0].address == FLASH_START {
+                    board.fit_trustzone(is_secure);
+                }
             }
             if !self.is_overruled && !handle.is_chip_named() && self.defaults.device.is_none() {
                 notes.extend(self.simulated_chip(Some(board.device()))?.note);
@@ -134,6 +139,7 @@ impl<'a> Fitting<'a> {
             return main.admit_to(chip)?.with(others.iter().map(|part| part.admit_to(chip)).collect::<Result<_>>()?);
         }
         let mut admitted = self.image.clone();
+        admitted.loaders = super::flash::loaders(self.defaults, self.settings)?;
         // A raw binary may be placed elsewhere than it was linked, and the symbols would then be wrong.
         let start = |image: &Image| image.segments[0].address;
         let is_in_place = |program: &Arc<Program>| {

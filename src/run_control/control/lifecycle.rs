@@ -48,16 +48,18 @@ impl Control<'_> {
         self.target.core.ignore_resets();
         self.target.core.note_reset(true);
         self.breakpoints.after_reset(&mut self.target)?;
-        self.consoles.if_wanted(&mut self.target.core, |reader, link| reader.before_release(link, why))
+        self.consoles.if_wanted(&mut self.target.core, |reader, link| reader.before_release(link, why))?;
+        self.start_ram_image()
     }
 
     /// Makes ready for a run from the reset vector, where the core is halted.
     pub fn after_caught_reset(&mut self, why: &str) -> Result<()> {
         self.ready_for_first_instruction(why)?;
         let pc = self.target.pc()?;
+        let reloaded = self.ram_image.map(|_| "The RAM image has been loaded afresh.".into());
         self.halted_by_reset(Stop {
             location: Some(self.target.programs.location(pc)),
-            note: halts::boot_problem(self.target.chip, pc),
+            note: reloaded.or_else(|| halts::boot_problem(self.target.chip, pc)),
             ..Stop::new(Reason::Reset)
         });
         Ok(())

@@ -7,6 +7,7 @@ mod call;
 mod edits;
 mod lifecycle;
 mod motion;
+mod ram_image;
 mod requests;
 
 use super::breakpoints::Breakpoints;
@@ -15,6 +16,7 @@ use super::{Debuggee, News, Reason, Reset, Run, State, Stop};
 use crate::analysis::fault::{self, Cause, Diagnosis};
 use crate::console::Consoles;
 use crate::firmware::SourceLine;
+use crate::firmware::image::RamImage;
 use base::Result;
 
 /// The parts of a session that run control borrows.
@@ -23,6 +25,8 @@ pub struct Control<'a> {
     pub run: &'a mut Run,
     pub breakpoints: &'a mut Breakpoints,
     pub consoles: &'a mut Consoles,
+    /// What the core runs after our resets, in place of what it would boot.
+    pub ram_image: Option<&'a RamImage>,
     /// An error if the firmware must not be started, as when flash holds a partial image.
     pub may_start: Result<()>,
     /// Whether another process may be following the console, and so needs each crash explained there.

@@ -165,7 +165,8 @@ impl Control<'_> {
         let from_standby = self.run.is_in_standby.take() == Some(true) || halts::has_standby_flag(&mut self.target)?;
         // A watchdog that ends Standby is a wake-up timer, so its flag is ignored like those left before a reset of ours.
         self.target.core.note_reset(from_standby);
-        let reset = Reset { requested: false, flags, repeated, is_held, from_standby };
+        let ends_ram_image = self.ram_image.is_some();
+        let reset = Reset { requested: false, flags, repeated, is_held, from_standby, ends_ram_image };
         self.consoles.after_unexpected_reset(&reset.to_string(), reset.repeated);
         *self.target.hidden_inline_frames = 0;
         self.run.enter(RunState::Running(State::Running), Some(News::Reset(reset)));

@@ -2,6 +2,7 @@
 
 mod drivers;
 mod firmware;
+mod memories;
 mod two_cores;
 
 use std::process::Command;

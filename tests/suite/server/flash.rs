@@ -194,6 +194,7 @@ fn sectors_follow_the_bank_mode_and_what_the_algorithm_really_erases() {
     let segments = vec![Segment { address: FLASH + 0x8000, bytes: vec![1] }];
     let image = Image {
         parts: Vec::new(),
+        loaders: Vec::new(),
         made_from: None,
         path: "data.hex".into(),
         format: Format::Addressed,

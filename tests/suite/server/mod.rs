@@ -11,6 +11,7 @@ mod hardware;
 mod http;
 mod images;
 mod lifetime;
+mod memories;
 mod outputs;
 mod policy;
 mod probes;
