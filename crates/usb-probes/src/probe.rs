@@ -64,6 +64,11 @@ impl Probe {
 
     /// The serial number, as ST's tools and OpenOCD show it.
     pub fn serial(&self) -> String {
+        if let Protocol::JLink { .. } = self.model.protocol {
+            // A J-Link's is a 32-bit number, in decimal.
+            let part = |offset: usize| u32::from_be_bytes(std::array::from_fn(|index| self.id[offset + index]));
+            return format!("{:09}{:03}", part(4), part(8) % 1000);
+        }
         self.id.iter().map(|byte| format!("{byte:02X}")).collect()
     }
 

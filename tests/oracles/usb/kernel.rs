@@ -13,7 +13,7 @@ use super::{F401, FLASH};
 use crate::support::{endless_image, image, output_of, repository};
 
 fn openocd(interface: &str, probe: &Probe, breakpoint: u32) -> String {
-    // OpenOCD takes only digits as the serial number of a J-Link, and there is just one.
+    // There is just one J-Link, so OpenOCD need not be told which.
     let serial =
         if probe.model == Model::J_LINK { String::new() } else { format!("adapter serial {}", probe.serial()) };
     format!(

@@ -49,8 +49,9 @@ fn cut_everywhere(savings: Savings, step: usize, old: &[u8], new: &[u8]) {
         rig.program(FLASH, new, Job::default()).unwrap_or_else(|error| panic!("after a cut at {packet}: {error}"));
         assert!(flash() == expected, "bytes were lost by a cut at packet {packet}");
     }
+    // Only a cut at every packet is sure to fall into the short time for which the chip is busy.
     assert!(
-        while_busy > 0 && with_bytes_missing > 0,
+        (while_busy > 0 || step > 1) && with_bytes_missing > 0,
         "{while_busy} cuts while busy, {with_bytes_missing} after an erase"
     );
 }
