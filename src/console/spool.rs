@@ -107,7 +107,14 @@ impl Spool {
         let file = match shared_at {
             None => tempfile::tempfile()?,
             // A temporary file is private to its owner. Renaming it into place lets a follower finish the old file.
-            Some(path) => tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?.persist(path)?,
+            Some(path) => {
+                let temporary = || tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path));
+                // Windows cannot replace a file that a follower has open, but it can move it aside.
+                if cfg!(windows) && path.exists() {
+                    std::fs::rename(path, temporary()?.into_temp_path())?;
+                }
+                temporary()?.persist(path)?
+            }
         };
         let identity = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id());
         let header = Header { identity, capacity: capacity.max(1) as u64, oldest: 0, boot: 0, end: 0 };

@@ -14,3 +14,5 @@ mod project;
 mod server;
 mod surface;
 mod symbols;
+#[cfg(windows)]
+mod windows;

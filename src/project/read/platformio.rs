@@ -15,11 +15,12 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
     let mut syntax = Ini::new_cs().defaults();
     (syntax.multiline, syntax.delimiters, syntax.inline_comment_symbols) = (true, vec!['='], Some(vec![';']));
     let mut ini = Ini::new_from_defaults(syntax);
-    ini.read(text.replace('\r', "")).map_err(|why| invalid(path, why))?;
+    ini.read(text.replace("\r\n", "\n").replace('\r', "\n")).map_err(|why| invalid(path, why))?;
     let folder = paths::folder_of(path);
     let place = |key, usual: &str| paths::join(folder, &value(&ini, "platformio", key).unwrap_or(usual.into()));
     let own = paths::readable(&place("src_dir", "src"), roots).map(|real| discover::own_files(&real));
-    let sources: Vec<_> = own.unwrap_or_default().into_iter().filter(|file| paths::is_source(file)).collect();
+    let mut sources = own.unwrap_or_default();
+    sources.retain(|file| paths::is_source(file) || paths::extension(file) == "ino");
     let builds = place("build_dir", &place("workspace_dir", ".pio").join("build").to_string_lossy());
     let configuration = |section: &String| {
         let name = section.strip_prefix("env:")?;
@@ -69,9 +70,14 @@ fn value(ini: &Ini, section: &str, key: &str) -> Option<String> {
 
 fn stated(ini: &Ini, section: &str, key: &str) -> Option<String> {
     let parents = |level: &Vec<String>| {
-        let listed = level.iter().filter_map(|section| ini.get(section, "extends"));
+        let listed = level.iter().filter_map(|section| own_value(ini, section, "extends"));
         Some(super::distinct(listed.flat_map(|names| words(&names, &[',']).into_iter().rev())))
     };
     let levels = std::iter::successors(Some(vec![section.to_owned()]), parents).take(MAX_DEPTH);
-    levels.flatten().find_map(|section| ini.get(&section, key))
+    levels.flatten().find_map(|section| own_value(ini, &section, key))
+}
+
+/// Case matters in the name of a section, and not in a key.
+fn own_value(ini: &Ini, section: &str, key: &str) -> Option<String> {
+    ini.get_map_ref().get(section)?.iter().find(|(own, _)| own.eq_ignore_ascii_case(key))?.1.clone()
 }

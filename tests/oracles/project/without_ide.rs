@@ -11,7 +11,7 @@ use crate::support::eclipse::{CubeIde, option, tool};
 const APP: &str = "my 固件/app";
 const OWN: &str = "my 固件/app/.stm32-mcp-Debug";
 const SCRIPT: &str = "INCLUDE ../memory.ld\nENTRY(reset)\nSECTIONS { .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) } > FLASH\n\
-                      .gnu.sgstubs : ALIGN(32) { *(.gnu.sgstubs*) } > FLASH }\n";
+                      .gnu.sgstubs : { . = ALIGN(32); *(.gnu.sgstubs*) . = ALIGN(32); } > FLASH }\n";
 const MEMORY: &str = "MEMORY { FLASH : ORIGIN = 0x08000000, LENGTH = 64K }\n";
 const VECTORS: &str = ".section .vectors, \"a\"\n.word 0x20001000, reset\n.incbin \"../blob.bin\"\n";
 
@@ -151,4 +151,25 @@ fn a_dual_core_project_is_built_and_run_in_one_call() {
         .collect();
     lines.sort_unstable();
     assert_eq!((&ran["ok"], lines), (&json!(true), vec!["[cm4] CM4 is up", "[cm7] CM7 is up"]), "{ran}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_header_is_found_as_on_windows_and_then_watched() {
+    let client = Client::start(&[]);
+    let folder = client.path(APP);
+    let main = "#include <String.h>\n#include \"../APP/inc/Level.h\"\n#include \"inc\\other.h\"\n\
+                size_t reset(void) { return LEVEL + OTHER; }\n";
+    program(&folder, main, &[], &[]).write(&folder);
+    write(&folder.join("inc/level.h"), "#define LEVEL 1\n");
+    write(&folder.join("inc/other.h"), "#define OTHER 2\n");
+    let built = client.call("project_build", json!({"project": APP}));
+    assert_eq!((&built["ok"], &built["warning_count"]), (&json!(true), &json!(3)), "{built}");
+    assert_eq!(remade(&client), [""; 0]);
+
+    write(&folder.join("inc/level.h"), "#define LEVEL 10\n");
+    assert_eq!(remade(&client), ["app.elf", "main.o"]);
+    fs::remove_file(folder.join("inc/level.h")).unwrap();
+    let failed = client.call("project_build", json!({"project": APP}));
+    assert_eq!((&failed["ok"], &failed["errors"][0]["line"]), (&json!(false), &json!(2)), "{failed}");
 }

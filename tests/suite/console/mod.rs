@@ -1,5 +1,7 @@
 //! Consoles, sampling, trace and the `rtt` command.
 
+#[cfg(windows)]
+mod com_port;
 mod command;
 mod defmt;
 mod fake;

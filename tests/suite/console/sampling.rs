@@ -140,7 +140,7 @@ fn a_trace_shows_the_way_to_a_crash_and_counts_each_line() {
     assert_eq!((&call["event"], &call["to"]), (&json!("call"), &json!("load_from_nowhere")));
 
     let lcov = std::fs::read_to_string(client.path("coverage.info")).unwrap();
-    let file = lcov.split("end_of_record").find(|file| file.contains("shell/main.c")).unwrap();
+    let file = lcov.split("end_of_record").find(|file| file.replace('\\', "/").contains("shell/main.c")).unwrap();
     let runs = |marker, runs| format!("DA:{},{runs}", line_of("shell/main.c", marker));
     for expected in [runs("/* bump */", 3), runs("/* unknown */", 0), "FNDA:3,bump".into(), "FNDA:0,heavy_work".into()]
     {

@@ -50,7 +50,7 @@ fn an_approved_plan_is_validated_backed_up_and_written() {
     assert!(applied["changed"] == true && applied["cubemx_validated"] == true, "{applied}");
     assert_eq!(applied["applied_sha256"], plan["planned_sha256"]);
     assert_eq!(plan["planned_sha256"], sha256_hex(read(client.path("board.ioc")).as_bytes()));
-    assert!(applied["backup_path"].as_str().unwrap().ends_with(&backup_name()));
+    assert!(std::path::Path::new(applied["backup_path"].as_str().unwrap()).ends_with(backup_name()));
     assert_eq!(read(client.path(&backup_name())), BOARD);
     client.refused(APPLY, arguments, "STALE_HASH");
 

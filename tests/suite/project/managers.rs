@@ -13,7 +13,7 @@ use crate::support::{Client, image, stand_ins};
 
 const PLATFORMIO: &str = "; 注释\n[platformio]\ndefault_envs = pill\n\n[common]\nflags = -DSHARED\n\n[env]\nboard = nucleo_f401re\n\n\
                           [env:nucleo]\nbuild_flags =\n  ${common.flags} ; why\n  -D LEVEL=2\n\n\
-                          [env:pill]\nextends = env:nucleo\nboard = bluepill_f103c8\n";
+                          [env:pill]\nextends = env:nucleo\nBoard = bluepill_f103c8\n";
 const SOLUTION: &str = "solution:\n  compiler: AC6\n  target-types:\n    - type: Board\n      device: STMicroelectronics::STM32F401RETx\n  \
                         build-types:\n    - type: Debug\n    - type: Release\n  projects:\n    - project: ./app.cproject.yml\n";
 

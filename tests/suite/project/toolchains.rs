@@ -16,7 +16,9 @@ fn check(system: System, older: &[&str], expected: &[(Tool, &str)]) {
     let (home, search_path) = (Some(disk.path().join("home")), disk.path().join("path").into());
     let machine = Machine { system, tops: vec![disk.path().into()], home, search_path };
     for (tool, file) in expected {
-        assert_eq!(machine.find(*tool), Some(disk.path().join(file)), "{tool:?}");
+        // On a disk that ignores case, a program answers to any spelling.
+        let real = |path: std::path::PathBuf| path.canonicalize().unwrap();
+        assert_eq!(machine.find(*tool).map(real), Some(real(disk.path().join(file))), "{tool:?}");
     }
     assert_eq!(machine.find(Tool::Ninja), None);
 }

@@ -1,5 +1,6 @@
 //! Runs a build plan with GCC: in parallel, and only the commands whose inputs or flags have changed.
 
+mod headers;
 mod records;
 mod script;
 
@@ -17,6 +18,7 @@ use crate::project::{Configuration, Kind, Project, paths};
 use crate::settings::Settings;
 use base::process::{Ending, Program};
 use base::{Error, Result, files};
+use headers::Aliases;
 use records::Records;
 
 /// Whether it falls to us to build an IDE's project.
@@ -107,12 +109,18 @@ fn compile(build: &mut Build, commands: &[&Command], gnu: &Gnu, records: &Record
     let deadline = Instant::now() + build.recorder.time_left();
     let run = |command: &Command| -> Result<(Verdict, String)> {
         records.forget(command, roots)?;
-        let (program, started) = (gnu.program(command), SystemTime::now());
-        let (ending, text) = program.clone().timeout(deadline.saturating_duration_since(Instant::now())).output(job)?;
-        if ending == Ending::Exited(0) {
-            records.keep_compilation(command, started)?;
+        let mut aliases = Aliases::new(command, records.folder)?;
+        loop {
+            let (program, started) = (gnu.program(command).args(aliases.flag()), SystemTime::now());
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let (ending, text) = program.clone().timeout(time_left).output(job)?;
+            if ending == Ending::Exited(0) {
+                records.keep_compilation(command, started)?;
+            } else if aliases.add(&text, roots)? {
+                continue;
+            }
+            return Ok((expect_success(&program, ending), aliases.warnings + &text));
         }
-        Ok((expect_success(&program, ending), text))
     };
     std::thread::scope(|scope| {
         let (sender, results) = mpsc::channel();

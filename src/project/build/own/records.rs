@@ -16,7 +16,7 @@ use crate::project::plan::{Command, OBJECT_LIST, Plan};
 use base::{Error, Result, Roots, files};
 
 pub(super) struct Records<'a> {
-    folder: &'a Path,
+    pub folder: &'a Path,
     gcc: &'a Path,
 }
 
@@ -127,7 +127,7 @@ impl<'a> Records<'a> {
     }
 }
 
-fn values_of<'c>(flag: &'c str, command: &'c Command) -> impl Iterator<Item = &'c str> {
+pub(super) fn values_of<'c>(flag: &'c str, command: &'c Command) -> impl Iterator<Item = &'c str> {
     command.arguments.iter().filter_map(move |argument| argument.strip_prefix(flag))
 }
 
