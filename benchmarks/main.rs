@@ -8,9 +8,11 @@ mod console;
 mod cpu;
 mod peers;
 mod project;
+mod qemu;
 mod soak;
 mod startup;
 mod symbols;
+mod timing;
 #[cfg(target_os = "linux")]
 mod usb;
 
@@ -20,6 +22,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("cpu", cpu::run),
     ("peers", peers::run),
     ("project", project::run),
+    ("qemu", qemu::run),
     ("soak", soak::run),
     ("startup", startup::run),
     ("symbols", symbols::run),

@@ -3,6 +3,7 @@
 mod client;
 pub mod eclipse;
 pub mod ioc_errands;
+mod kernel;
 pub mod pod_streams;
 mod programs;
 mod rust_firmware;
@@ -12,6 +13,7 @@ pub mod stand_ins;
 pub mod usb;
 
 pub use client::{Client, ClientBuilder};
+pub use kernel::{KERNEL, freertos};
 pub use programs::{
     SimServer, built, compile, endless_image, image, line_of, memory_mib, mib_in, output_of, repository, stm32_mcp,
 };

@@ -10,30 +10,14 @@ mod qemu;
 mod rust;
 mod tasks;
 
-use std::fs;
 use std::path::PathBuf;
-use std::process::Command;
-use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
-use crate::support::{compile, output_of, repository};
+use crate::support::{compile, freertos, repository};
 
 const GALLERY: [&str; 5] =
     ["-fstack-protector-explicit", "crashes/main.c", "crashes/calls.c", "crashes/data.c", "crashes/stops.c"];
-
-/// The kernel's sources, which cargo fetches inside a crate that carries them.
-static KERNEL: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = tempfile::tempdir().unwrap();
-    let manifest = "[package]\nname = \"kernel\"\nedition = \"2024\"\n[lib]\npath = \"Cargo.toml\"\n\
-                    [dependencies]\nfreertos-next = \"=0.12.0\"\n[workspace]\n";
-    fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
-    let mut cargo = Command::new(env!("CARGO"));
-    let metadata = output_of(cargo.args(["metadata", "--format-version=1"]).current_dir(&folder));
-    let metadata: serde_json::Value = serde_json::from_str(&metadata).unwrap();
-    let package = metadata["packages"].as_array().unwrap().iter().find(|package| package["name"] == "freertos-next");
-    PathBuf::from(package.unwrap()["manifest_path"].as_str().unwrap()).with_file_name("FreeRTOS-Kernel")
-});
 
 /// Firmware in a folder of its own.
 struct Built {
@@ -52,11 +36,6 @@ fn build(chip: &str, arguments: &[&str]) -> Built {
 
 /// `port` is a folder of the kernel's GCC ports.
 fn build_with_kernel(chip: &str, port: &str, arguments: &[&str]) -> Built {
-    let port = KERNEL.join("portable/GCC").join(port);
-    let sources =
-        ["tasks.c", "list.c", "queue.c", "event_groups.c", "portable/MemMang/heap_4.c"].map(|file| KERNEL.join(file));
-    let port_sources = ["port.c", "portasm.c"].map(|file| port.join(file)).into_iter().filter(|file| file.exists());
-    let mut all: Vec<String> = sources.into_iter().chain(port_sources).map(|file| file.display().to_string()).collect();
-    all.extend([KERNEL.join("include"), port, "tasks".into()].map(|folder| format!("-I{}", folder.display())));
+    let all = [freertos(port), vec!["-Itasks".into()]].concat();
     build(chip, &[arguments, &all.iter().map(String::as_str).collect::<Vec<_>>()].concat())
 }

@@ -9,8 +9,8 @@ use stm32_mcp::internals::analysis::dump::Dump;
 use stm32_mcp::internals::analysis::{fault, rtos};
 
 use super::gallery::{Gallery, functions};
-use super::{Built, KERNEL, build_with_kernel, qemu};
-use crate::support::{line_of, seeded};
+use super::{Built, build_with_kernel, qemu};
+use crate::support::{KERNEL, line_of, seeded};
 
 pub fn task<'a>(list: &'a Value, name: &str) -> &'a Value {
     let found = list["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name);

@@ -1,4 +1,5 @@
-// Endless work for measuring the simulated core: a checksum, a sort and a matrix product. It needs no start-up code.
+// Work for measuring the simulated core: a sort, a matrix product and a checksum.
+#pragma once
 #include <stdint.h>
 
 #ifndef NUMBER
@@ -31,18 +32,10 @@ static __attribute__((noinline)) NUMBER dot(const NUMBER *row, const NUMBER *col
   return sum;
 }
 
-void work(void) {
-#ifdef __ARM_FP
-  *(volatile uint32_t *)0xE000ED88 = 0xF << 20;
-  __asm__ volatile("isb" ::: "memory");
-#endif
-  NUMBER values[COUNT], product[COUNT];
-  for (uint32_t seed = 1;;) {
-    for (int at = 0; at < COUNT; at++) values[at] = (seed = seed * 1664525 + 1013904223) >> 8;
-    sort(values);
-    for (int at = 0; at < COUNT; at++) product[at] = dot(&values[at - at % SIDE], &values[at % SIDE]);
-    seed ^= crc32((const uint8_t *)product, sizeof product);
-  }
+// Returns the next round's seed. Each array holds COUNT numbers.
+static uint32_t compute(uint32_t seed, NUMBER *values, NUMBER *product) {
+  for (int at = 0; at < COUNT; at++) values[at] = (seed = seed * 1664525 + 1013904223) >> 8;
+  sort(values);
+  for (int at = 0; at < COUNT; at++) product[at] = dot(&values[at - at % SIDE], &values[at % SIDE]);
+  return seed ^ crc32((const uint8_t *)product, COUNT * sizeof *product);
 }
-
-__attribute__((section(".init"), used)) static void (*const vectors[])(void) = {(void (*)(void))0x20002000, work};
