@@ -45,6 +45,10 @@ impl Consoles {
         self.if_wanted(core, |reader, link| reader.drain(link))
     }
 
+    pub fn drain_without_search(&mut self, core: &mut Core) -> Result<()> {
+        self.if_wanted(core, |reader, link| reader.drain_without_search(link))
+    }
+
     /// Takes the output that still arrives while the debug link is down.
     pub fn poll_without_link(&mut self) {
         if let Some(uarts) = &mut self.uarts {

@@ -156,6 +156,14 @@ impl Reader {
         Ok(())
     }
 
+    /// Like [`Self::drain`], for firmware that is about to be replaced: searching all of RAM for its log can take minutes.
+    pub fn drain_without_search(&mut self, link: &mut dyn Link) -> Result<()> {
+        self.rtt.pause_search(true);
+        let drained = self.drain(link);
+        self.rtt.pause_search(false);
+        drained
+    }
+
     /// Prepares for a run that starts now. The core must be halted at its reset vector.
     pub fn before_release(&mut self, link: &mut dyn Link, why: &str) -> Result<()> {
         self.start_afresh();

@@ -166,12 +166,13 @@ fn mismatch(message: String) -> Error {
 fn check_fit(chip: &Chip, image: &Image) -> Result<()> {
     let target = chip.target()?;
     if let Format::Elf { architecture: Some(needed), .. } = image.format {
-        let runs = match target.cores[chip.core_index()].core_type {
+        // Flash is the chip's, so the image may be for either of its cores.
+        let runs = target.cores.iter().any(|core| match core.core_type {
             CoreType::Armv6m => false,
             CoreType::Armv7m => needed == Architecture::V7M || !matches!(chip.core().kind, crate::chip::CoreKind::M3),
             CoreType::Armv7em => needed != Architecture::V8M,
             _ => true,
-        };
+        });
         if !runs {
             return Err(mismatch(format!("it needs an {needed} core, which {} does not have", chip.name()))
                 .hint("Check -mcpu and `device`."));

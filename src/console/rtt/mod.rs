@@ -36,6 +36,7 @@ pub(super) struct Rtt {
     polls_with_problem: u32,
     /// A bootloader may have printed and started the application before we saw its block, so that is read once more.
     bootloader_is_unread: bool,
+    search_is_paused: bool,
     /// Read offsets that we stored so close to a reset that they may have landed in the new block.
     stored_at_reset: BTreeMap<u8, u32>,
 }
@@ -68,6 +69,7 @@ impl Rtt {
             status: RttStatus::default(),
             polls_with_problem: 0,
             bootloader_is_unread: true,
+            search_is_paused: false,
             stored_at_reset: BTreeMap::new(),
         };
         rtt.close();
@@ -210,7 +212,7 @@ impl Rtt {
     }
 
     fn scan(&mut self, link: &mut dyn Link, streams: &Streams) -> Result<bool> {
-        let hits = match self.scanner.as_mut().map(|scanner| scanner.step(link, streams.console.clock())) {
+        let hits = match self.scanner.as_mut().filter(|_| !self.search_is_paused).map(|scanner| scanner.step(link, streams.console.clock())) {
             None | Some(Step::Resting) => return Ok(false),
             Some(Step::Scanning) => return Ok(true),
             Some(Step::Done(hits)) => hits,
@@ -255,6 +257,11 @@ impl Rtt {
     /// Makes the next polls look at all of RAM, if the block has yet to be found.
     pub fn scan_now(&mut self) {
         self.scanner.iter_mut().for_each(Scanner::restart);
+    }
+
+    /// While this is set, RAM is not searched.
+    pub fn pause_search(&mut self, is_paused: bool) {
+        self.search_is_paused = is_paused;
     }
 
     /// Forgets the channels after a reset that was noticed only once the firmware was running again.

@@ -10,7 +10,7 @@ use base::Result;
 impl Control<'_> {
     /// Before another core resets the chip: takes the last output and every trap out, and catches that reset.
     pub fn expect_reset(&mut self) -> Result<()> {
-        self.consoles.drain(&mut self.target.core)?;
+        self.consoles.drain_without_search(&mut self.target.core)?;
         self.run.abandon_step();
         self.breakpoints.disarm(&mut self.target)?;
         self.await_start(true)

@@ -25,7 +25,7 @@ impl Control<'_> {
 
     /// Takes the last output and every trap out of the chip, and halts it at its reset vector.
     pub fn prepare_for_flashing(&mut self) -> Result<()> {
-        self.consoles.drain(&mut self.target.core)?;
+        self.consoles.drain_without_search(&mut self.target.core)?;
         self.run.abandon_step();
         self.breakpoints.disarm(&mut self.target)?;
         self.target.core.reset_and_halt()?;

@@ -63,7 +63,7 @@ fn call_prints_what_a_client_would_get() {
 fn doctor_reports_as_text_and_as_json() {
     let report: Value = serde_json::from_str(&command(&["doctor", "--json", "--no-halt"]).1).unwrap();
     assert_eq!((&report["policy"]["no_halt"], report["roots"].as_array().unwrap().len()), (&Value::from(true), 1));
-    assert!(command(&["doctor"]).1.contains("STM32F401RE"));
+    assert!(command(&["doctor"]).1.contains("STM32F4, STM32F7"));
 }
 
 #[test]
