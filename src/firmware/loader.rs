@@ -177,7 +177,8 @@ fn st_memory(words: &[u32]) -> Option<FlashProperties> {
 }
 
 fn check_sectors(FlashProperties { sectors, page_size, .. }: &FlashProperties) -> Parsed<()> {
-    let is_sound = |run: &SectorDescription| SECTOR_BYTES.contains(&run.size) && (run.size | run.address) % 4 == 0;
+    let is_sound =
+        |run: &SectorDescription| SECTOR_BYTES.contains(&run.size) && (run.size | run.address).is_multiple_of(4);
     let follows = |[run, next]: &[SectorDescription; 2]| {
         next.address > run.address && (next.address - run.address).is_multiple_of(run.size)
     };

@@ -212,7 +212,12 @@ impl Rtt {
     }
 
     fn scan(&mut self, link: &mut dyn Link, streams: &Streams) -> Result<bool> {
-        let hits = match self.scanner.as_mut().filter(|_| !self.search_is_paused).map(|scanner| scanner.step(link, streams.console.clock())) {
+        let hits = match self
+            .scanner
+            .as_mut()
+            .filter(|_| !self.search_is_paused)
+            .map(|scanner| scanner.step(link, streams.console.clock()))
+        {
             None | Some(Step::Resting) => return Ok(false),
             Some(Step::Scanning) => return Ok(true),
             Some(Step::Done(hits)) => hits,

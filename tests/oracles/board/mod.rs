@@ -99,3 +99,15 @@ fn pyocd_flashes_breaks_and_reads() {
         assert!(printed.contains(&expected_report()), "{device}: {printed}");
     }
 }
+
+/// OpenOCD has no driver for the H5.
+#[test]
+fn openocd_flashes_breaks_and_reads_each_other_family() {
+    let parts = "C071RB:c0x F091RC:f0x F303ZE:f3x F767ZI:f7x H723ZG:h7x L073RZ:l0_dual_bank L152RE:l1x_dual_bank \
+                 L476RG:l4x L552ZE:l5x U575ZI:u5x WB55RG:wbx WLE5JC:wlx";
+    let fails = |(part, script): &(&str, &str)| {
+        std::panic::catch_unwind(|| check_with_openocd(&format!("STM32{part}"), &format!("stm32{script}"), "")).is_err()
+    };
+    let failures: Vec<_> = parts.split_whitespace().filter_map(|part| part.split_once(':')).filter(fails).collect();
+    assert_eq!(failures, []);
+}

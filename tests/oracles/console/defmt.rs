@@ -67,8 +67,8 @@ fn rtt_filters_by_level_and_gives_each_field_in_json() {
 
 /// The numbers that `flood` logs until one has five digits, and what `rtt` remarks.
 fn flood(flags: &[&str]) -> (Vec<u32>, String) {
-    // In lock step the firmware runs for a millisecond a packet, which is far more than a poll can carry away.
-    let common = ["--probe", "sim:lock-step,packet=64", "--flash", "--until", r"^\d{5} ", "--timeout", "150"];
+    // The firmware runs for a millisecond a packet, and logs far more than a poll can carry away.
+    let common = ["--probe", "sim:latency-us=1000,packet=64", "--flash", "--until", r"^\d{5} ", "--timeout", "150"];
     let output = stm32_mcp().arg("rtt").arg(BUILT.join("flood")).args(common).args(flags).output().unwrap();
     let remarks = String::from_utf8(output.stderr).unwrap();
     assert!(output.status.success(), "{remarks}");
