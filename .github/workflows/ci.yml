@@ -20,6 +20,16 @@ jobs:
       # The corpus of vendors' files is not in this repository.
       - run: .ci/run --skip corpus --skip chips:: --skip cubemx::
 
+  # A job of its own, since building everything again for Windows would take `.ci/run` past an hour.
+  wine:
+    runs-on: ubuntu-latest
+    container: rust:1.95-bookworm
+    steps:
+      - uses: actions/checkout@v4
+      - run: >-
+          .ci/windows project::builds project::managers project::plans project::readers project::logs
+          cubemx::generation windows::a_file windows::a_path_that
+
   test:
     strategy:
       fail-fast: false

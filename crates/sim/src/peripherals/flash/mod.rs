@@ -155,6 +155,10 @@ impl Flash {
             self.start_erase(port, cx);
         }
         if value & bits.lock != 0 {
+            if matches!(layout.programming, layout::Programming::HalfPages(_)) {
+                // PELOCK resets PROG, DATA, FIX, ERASE and FPRG, and OpenOCD relies on that.
+                self.ports[port].control &= !0x718;
+            }
             self.ports[port].lock.close();
             self.program_lock.close();
             if options.latch.bit.offset == offset {
