@@ -15,7 +15,7 @@ use base::{Address, Error, ErrorCode, Result};
 
 /// How long to keep trying. Firmware that sleeps with its debug clock off can be reached only while it is awake.
 const WAKE_PATIENCE: Duration = Duration::from_millis(500);
-/// How long slower clocks may be tried after that, when nothing answers.
+/// How long slower clocks may be tried after that. Marginal wires can fail at any point of an attempt.
 const CLOCK_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Names a chip from its IDs, and from what the probe says that it is wired to.
@@ -50,8 +50,6 @@ pub struct Borrowed {
 
 /// Why an attempt to attach failed.
 enum Setback {
-    /// Not even the debug port answered.
-    Silent(Error),
     /// The wires do not carry this clock.
     TooFast,
     Other(Error),
@@ -78,22 +76,21 @@ impl Attachment<'_> {
                 under_reset = self.under_reset,
                 "attaching"
             );
-            let (error, is_silent) = match self.attempt(chip, detect) {
+            let error = match self.attempt(chip, detect) {
                 Ok(attached) => return Ok(attached),
                 Err(Setback::TooFast) if speed.lower() => continue,
                 Err(Setback::TooFast) => {
                     let message = format!("the wires to the chip lose bits even at {} kHz", speed.khz());
                     break Error::new(ErrorCode::TargetUnreachable, message).hint("Check them, and the ground.");
                 }
-                Err(Setback::Silent(error)) => (error, true),
-                Err(Setback::Other(error)) => (error, false),
+                Err(Setback::Other(error)) => error,
             };
             tracing::info!(code = ?error.code, "attaching failed: {error}");
             if error.code != ErrorCode::TargetUnreachable {
                 break error;
             } else if worth_repeating {
                 std::thread::sleep(Duration::from_millis(attempts));
-            } else if !(is_silent && may_slow && speed.lower()) {
+            } else if !(may_slow && speed.lower()) {
                 break if self.under_reset {
                     error.context("also with reset held, twice").hint(
                         "Check that the board has power, and that the probe's reset pin is wired to NRST. Without that \
@@ -111,7 +108,7 @@ impl Attachment<'_> {
     fn attempt(&self, chip: Option<&Chip>, detect: Detect) -> Result<Attached, Setback> {
         let mut route = chip.map_or(Ok(Route::guess(0)), Route::to)?;
         let (probe, client) = self.claim.open(self.wiring)?;
-        let (interface, dpidr) = greet(probe, &route, self.under_reset).map_err(Setback::Silent)?;
+        let (interface, dpidr) = greet(probe, &route, self.under_reset)?;
         let carrier = Carrier { client: client.clone(), khz: self.claim.speed.khz(), savings: self.settings.savings };
         let mut connection = Connection::new(interface, &route, carrier, self.under_reset);
         let behind = |route: &Route| CoreState::new(route.clone(), self.settings.policy.may_halt());

@@ -16,7 +16,7 @@ fn both_cores_are_flashed_run_and_stopped_through_one_st_link() {
         let (client, [first, second]) = (Client::start(&[]), images.map(image));
         let ran = client.call(
             "firmware_run",
-            json!({"file": first, "extra_images": [second], "until": "second sees 4000\n", "timeout_ms": 60_000, "confirm": true}),
+            json!({"file": first, "extra_images": [second], "device": device, "until": "second sees 4000\n", "timeout_ms": 60_000, "confirm": true}),
         );
         assert_eq!(ran["ok"], true, "{ran}");
         let other = ran["other_sessions"].as_object().unwrap().values().next().unwrap();
