@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use sim::Board;
 use sim::cpu::TraceKind;
@@ -20,9 +19,6 @@ use base::Result;
 pub trait Simulator: Send + Sync {
     /// The part that is simulated.
     fn device(&self) -> &'static str;
-
-    /// The chip's own time.
-    fn now(&self) -> Duration;
 
     /// Whether the chip is in Stop or Standby.
     fn is_stopped(&self) -> bool;
@@ -135,10 +131,6 @@ pub(super) fn shared(board: Board) -> Arc<dyn Simulator> {
 impl Simulator for Board {
     fn device(&self) -> &'static str {
         Board::device(self)
-    }
-
-    fn now(&self) -> Duration {
-        Board::now(self).into()
     }
 
     fn is_stopped(&self) -> bool {
