@@ -1,7 +1,7 @@
 //! Switching the board's supply, and resetting it.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Bench, Instruments, Lines};
 use crate::instruments::pod::{Rail, RailStatus};
@@ -9,6 +9,8 @@ use base::{Error, ErrorCode, Job, Result};
 
 /// Time for the last bytes of the old run to come through the network.
 const UART_SETTLE: Duration = Duration::from_millis(50);
+/// How late a pod may be in switching a rail.
+const SWITCH_GRACE: Duration = Duration::from_secs(5);
 
 impl Bench {
     /// With `listen`, the next read of the UART starts with what the board prints as it boots.
@@ -48,6 +50,15 @@ impl Bench {
         let quiet = self.clock.sleep(off_time.max(UART_SETTLE), job).and_then(|()| forget());
         let on = self.drive(&Job::default())?.switch_power(rail, true, Duration::ZERO);
         quiet.and(on)
+    }
+
+    /// Waits for a rail that the pod will switch on after `delay`. A wait in simulated time could otherwise be over first.
+    pub fn await_rail(&self, job: &Job, rail: Option<Rail>, delay: Duration) -> Result<()> {
+        let latest = Instant::now() + delay + SWITCH_GRACE;
+        while !self.observe(job)?.rail_status(rail)?.on && Instant::now() < latest {
+            job.sleep(UART_SETTLE)?;
+        }
+        Ok(())
     }
 }
 

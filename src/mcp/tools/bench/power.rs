@@ -79,6 +79,9 @@ pub(super) fn power(call: &Call, args: PowerArgs) -> Result<Report<Power>> {
             bench.try_driving(job, |pod| pod.hold_reset(action == Action::HoldReset))?
         }
     }
+    if listening.is_some() && action == Action::On && !delay.is_zero() {
+        bench.await_rail(job, args.efuse, delay)?;
+    }
     let heard = listening.map(|listening| listening.read(&bench, job)).transpose()?;
     let pending = matches!(action, Action::On | Action::Off) && !delay.is_zero() && heard.is_none();
     let (mut rail, mut reset_held) = (None, false);
