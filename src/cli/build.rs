@@ -10,7 +10,7 @@ use crate::cli::report::{self, Exit, foreground_job};
 use crate::limits;
 use crate::mcp::reports::BuildReport;
 use crate::ops::project;
-use crate::project::build::{Action, Request};
+use crate::project::build::{Action, CargoChoice, Request};
 use crate::project::paths;
 use crate::settings::{Settings, seconds};
 use base::{Result, text};
@@ -20,9 +20,8 @@ pub struct Args {
     /// A project file, or a folder with one project
     #[arg(default_value = ".")]
     project: PathBuf,
-    /// The preset, profile, target or configuration to build
-    #[arg(long, short)]
-    configuration: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
     /// Remove what was built
     #[arg(long, conflicts_with = "rebuild")]
     clean: bool,
@@ -37,12 +36,32 @@ pub struct Args {
     json: bool,
 }
 
+/// What to build of a project.
+#[derive(clap::Args)]
+pub struct Choice {
+    /// The project's preset, profile, target or configuration
+    #[arg(long, short, alias = "profile")]
+    configuration: Option<String>,
+    /// The same as --configuration release
+    #[arg(long, conflicts_with = "configuration")]
+    release: bool,
+    #[command(flatten)]
+    cargo: CargoChoice,
+}
+
+impl Choice {
+    pub fn request(&self) -> Request {
+        let configuration = self.configuration.as_deref().or(self.release.then_some("release"));
+        Request { cargo: self.cargo.clone(), ..Request::incremental(configuration) }
+    }
+}
+
 pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     let project = allow_project(&args.project, &mut settings);
     let request = Request {
-        configuration: args.configuration,
         action: Action::from_flags(args.clean, args.rebuild),
         timeout: args.timeout.unwrap_or(limits::DEFAULT_PROGRAM_TIMEOUT),
+        ..args.choice.request()
     };
     let (job, bar) = foreground_job();
     let outcomes = project::build(&project, &request, &settings, &job);
@@ -50,7 +69,7 @@ pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
     let mut exit = Exit::Success;
     for outcome in outcomes? {
         let report = BuildReport::new(&outcome, &settings.roots);
-        let shown = if args.json { serde_json::to_string(&report).unwrap_or_default() } else { describe(&report) };
+        let shown = if args.json { report::json(&report) } else { describe(&report) };
         report::print(&(shown + "\n"));
         exit = if report.ok { exit } else { Exit::Failed };
     }

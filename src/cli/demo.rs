@@ -6,18 +6,21 @@ use std::time::Duration;
 
 use console::style;
 
+use super::firmware::flash;
+use super::log::printer::{Printer, View};
+use super::log::screen::{Layout, Screen, Time};
 use super::report::{self, Exit};
-use super::run::{flash, follow};
+use crate::console::{Cursor, Filter, Level};
 use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::ops::breakpoints;
 use crate::ops::control::{self, Motion};
-use crate::ops::run::Limit;
-use crate::ops::verdict::Outcome;
+use crate::ops::run::{self, Limit};
+use crate::ops::verdict::{Outcome, Verdict};
 use crate::run_control::breakpoints::Request;
-use crate::session::{ConnectRequest, Debugger};
+use crate::session::{ConnectRequest, Debugger, SessionHandle};
 use crate::settings::{Policy, Settings};
-use base::{Error, Result, Roots, files};
+use base::{Error, Job, Result, Roots, files};
 
 const ELF: &[u8] = include_bytes!("../../hil/firmware/images/demo.elf");
 const SOURCE: &str = include_str!("../../hil/firmware/demo/main.c");
@@ -50,7 +53,7 @@ pub fn run(settings: Settings) -> Result<Exit> {
     let request = Request { location: "raise_alarm".into(), ..Default::default() };
     breakpoints::set(&handle, request, &job)?;
     control::start(&handle, Motion::Resume, &job)?;
-    let stopped = follow(&handle, &mut from, None, PATIENCE, &job)?;
+    let stopped = follow(&handle, &mut from, &job)?;
     let Some(location) =
         stopped.status.stop.and_then(|stop| stop.location).filter(|_| stopped.outcome == Outcome::Stopped)
     else {
@@ -60,7 +63,7 @@ pub fn run(settings: Settings) -> Result<Exit> {
     heading(&format!("Stopped at the breakpoint in {location}; running on"));
 
     control::start(&handle, Motion::Resume, &job)?;
-    let crashed = follow(&handle, &mut from, None, PATIENCE, &job)?;
+    let crashed = follow(&handle, &mut from, &job)?;
     let Some(diagnosis) = crashed.diagnosis.filter(|diagnosis| diagnosis.faulted) else {
         report::tell("the firmware did not crash as it should");
         return Ok(Exit::Failed);
@@ -68,4 +71,14 @@ pub fn run(settings: Settings) -> Result<Exit> {
     heading("Crashed");
     report::print(&format!("{}\n", diagnosis.to_string().trim_end()));
     Ok(Exit::Success)
+}
+
+/// Prints the log until the firmware stops.
+fn follow(handle: &SessionHandle, from: &mut Cursor, job: &Job) -> Result<Verdict> {
+    let screens = vec![Screen::of_terminal(Layout::of_terminal(Time::Hidden), Default::default())];
+    let view = View { screens, sources: vec![Filter::All], least_level: Level::Trace, until: None };
+    let printer = Printer::start(handle.console().clone(), *from, view, Some(job.clone()));
+    let verdict = run::until(handle, *from, None, PATIENCE, job);
+    *from = handle.console().end();
+    printer.finish(job).and(verdict)
 }

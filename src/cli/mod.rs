@@ -1,17 +1,25 @@
 //! The commands that people type.
 
+mod attach;
 mod build;
 mod demo;
 mod doctor;
+mod firmware;
+mod flash;
+mod help;
+mod inspect;
+mod log;
+mod probe_rs;
 mod report;
 mod rtt;
 mod run;
+mod sample;
 mod serve;
 mod simulate;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::settings::SettingsArgs;
 use base::Result;
@@ -36,8 +44,24 @@ enum Command {
     /// Check probes, compilers and vendor tools
     Doctor(doctor::Args),
     /// Flash and run firmware, show its log and explain a crash. Also a cargo runner
-    Run(run::Args),
-    /// Call any tool once, and print its result
+    Run(Box<run::Args>),
+    /// Program firmware, verify it and start it
+    Flash(flash::FlashArgs),
+    /// Erase a range of flash, or all of it
+    Erase(flash::EraseArgs),
+    /// Restart the firmware
+    Reset(flash::ResetArgs),
+    /// Show memory or a variable, without stopping the core
+    Read(inspect::ReadArgs),
+    /// Explain a crash or hang, of a board or a dump
+    Diagnose(inspect::DumpArgs),
+    /// List the scheduler's tasks, what each waits on, and deadlocks
+    Tasks(inspect::DumpArgs),
+    /// Sample variables while the core runs
+    Plot(sample::PlotArgs),
+    /// Find where the core spends its time
+    Profile(sample::ProfileArgs),
+    /// Call any tool once and print its result, or list the tools
     Call(serve::CallArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
@@ -60,25 +84,18 @@ struct Rtt {
 }
 
 pub fn main() -> ExitCode {
-    let Stm32Mcp { command, settings } = Stm32Mcp::parse();
+    let Stm32Mcp { command, settings } = parse();
     report::finish(run(command.unwrap_or_else(|| Command::Serve(serve::ServeArgs::parse_from([""]))), settings))
 }
 
 pub fn rtt_main() -> ExitCode {
-    let Rtt { args, settings } =
-        Rtt::from_arg_matches(&rtt_command().get_matches()).unwrap_or_else(|error| error.exit());
+    let Rtt { args, settings } = parse();
     report::finish(run(Command::Rtt(args), settings))
 }
 
-/// Its help leaves out the settings that only a server or a build uses.
-fn rtt_command() -> clap::Command {
-    const UNUSED: [&str; 8] =
-        ["toolsets", "max_sessions", "allow", "idle_timeout", "job_after", "connection", "io_volts", "wiring_file"];
-    Rtt::command().mut_args(|flag| {
-        let name = flag.get_id().as_str();
-        let is_unused = UNUSED.contains(&name) || name.ends_with("_path");
-        flag.hide(is_unused)
-    })
+/// Tailoring the help takes time, so it is done only once help, or an error, is to be shown.
+fn parse<T: Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| help::tailored(T::command()).try_get_matches().err().unwrap_or(error).exit())
 }
 
 fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
@@ -90,12 +107,20 @@ fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
         Command::Serve(args) => serve::serve(args, settings),
         Command::Demo => demo::run(settings),
         Command::Doctor(args) => doctor::run(args, settings),
-        Command::Run(args) => run::run(args, settings),
+        Command::Run(args) => run::run(*args, settings),
+        Command::Flash(args) => flash::flash(args, settings),
+        Command::Erase(args) => flash::erase(args, settings),
+        Command::Reset(args) => flash::reset(args, settings),
+        Command::Read(args) => inspect::read(args, settings),
+        Command::Diagnose(args) => inspect::diagnose(args, settings),
+        Command::Tasks(args) => inspect::tasks(args, settings),
+        Command::Plot(args) => sample::plot(args, settings),
+        Command::Profile(args) => sample::profile(args, settings),
         Command::Call(args) => serve::call(args, settings),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Stm32Mcp::command(), "stm32-mcp", &mut script);
-            clap_complete::generate(shell, &mut rtt_command(), "rtt", &mut script);
+            clap_complete::generate(shell, &mut Rtt::command(), "rtt", &mut script);
             report::print(&String::from_utf8_lossy(&script));
             Ok(Exit::Success)
         }

@@ -2,16 +2,20 @@
 
 use std::borrow::Cow;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use regex::{Captures, Regex};
+use serde::Serialize;
 
+use crate::ops::output::OutputFile;
 use crate::ops::verdict::{Outcome, Verdict};
 use crate::session::SessionHandle;
-use base::{ErrorCode, Job, Result, text, variable};
+use crate::settings::Settings;
+use base::{Error, ErrorCode, Job, Result, text, variable};
 
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +54,44 @@ pub fn remarks(verdict: &Verdict, handle: &SessionHandle) -> Vec<String> {
         remarks.push(format!("Used, but not simulated: {}.", verdict.not_simulated.join(", ")));
     }
     remarks
+}
+
+pub fn board_name(handle: &SessionHandle) -> String {
+    format!("{}{}", if handle.is_simulated() { "the simulated " } else { "" }, handle.chip().name())
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl Output {
+    pub fn show(&self, result: &impl Serialize, for_people: impl FnOnce() -> String) {
+        let shown = if self.json { json(result) } else { text::for_terminal(&for_people()) };
+        if !shown.is_empty() {
+            print(&(shown + "\n"));
+        }
+    }
+}
+
+/// One line.
+pub fn json(value: &impl Serialize) -> String {
+    json_for_terminal(&serde_json::to_string(value).unwrap_or_default()).into()
+}
+
+/// A person who types a path may write it, wherever it is.
+pub fn output_file(typed: &Path, extensions: &[&str], settings: &mut Settings) -> Result<OutputFile> {
+    let path = std::path::absolute(typed).map_err(|cause| Error::io("write", typed, &cause))?;
+    settings.roots.allow(&path);
+    OutputFile::new(&path, extensions, false, settings)
+}
+
+pub fn save(file: &OutputFile, contents: &[u8]) -> Result<()> {
+    let backup = file.write(contents)?.map(|path| format!("; the file that was there is now {}", path.display()));
+    tell(&format!("saved {}{}", file.path.display(), backup.unwrap_or_default()));
+    Ok(())
 }
 
 /// Prints an error, if there is one, and gives the exit code.
@@ -104,7 +146,7 @@ pub fn start_logging() -> Result<()> {
     use tracing_subscriber::prelude::*;
     let level = variable(&["STM32_MCP_LOG", "STMCP_LOG_LEVEL"]).map(|level| {
         level.trim().parse::<LevelFilter>().map_err(|_| {
-            base::Error::invalid_argument(format!("STM32_MCP_LOG or STMCP_LOG_LEVEL is `{level}`"))
+            Error::invalid_argument(format!("STM32_MCP_LOG or STMCP_LOG_LEVEL is `{level}`"))
                 .hint("Set it to off, error, warn, info, debug or trace.")
         })
     });
@@ -115,7 +157,7 @@ pub fn start_logging() -> Result<()> {
     let file = variable(&["STM32_MCP_LOG_FILE", "STMCP_LOG_FILE"])
         .map(|path| {
             let file = std::fs::File::options().create(true).append(true).open(&path);
-            file.map_err(|cause| base::Error::invalid_argument(format!("cannot open the log file {path}: {cause}")))
+            file.map_err(|cause| Error::invalid_argument(format!("cannot open the log file {path}: {cause}")))
         })
         .transpose()?;
     let writer =

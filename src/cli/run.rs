@@ -1,41 +1,33 @@
 //! The `run` command, which also serves as a cargo runner.
 
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use console::style;
-use regex::Regex;
+use serde::Serialize;
 
-use super::build;
+use super::log::printer::{Printed, Printer};
+use super::log::watch::{self, Ended, Rules};
 use super::report::{self, Exit};
-use crate::console::{Cursor, Filter, Options};
-use crate::firmware::image::Image;
+use super::{firmware, log, probe_rs};
+use crate::analysis::unwind::Detail;
+use crate::console::Options;
 use crate::flash::Start;
-use crate::limits;
-use crate::mcp::reports::BuildReport;
-use crate::ops::flash::{Change, connect};
-use crate::ops::hardware::Fitting;
+use crate::mcp::tools::Judged;
 use crate::ops::run::{self, Limit};
 use crate::ops::verdict::{Outcome, Verdict};
-use crate::ops::{cores, firmware};
-use crate::project::{Defaults, discover};
+use crate::ops::{self, stack};
 use crate::session::{ConnectRequest, Debugger, SessionHandle};
 use crate::settings::{Settings, seconds};
-use base::{Address, ErrorCode, Job, Result, text};
+use base::{ErrorCode, Job, Result, text};
+
+/// How long firmware may take to set its RTT channels up.
+const RTT_START: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An ELF, HEX, S-record, UF2, DFU or BIN file, or a project to build first
-    #[arg(default_value = ".", value_name = "FILE|PROJECT")]
-    file: PathBuf,
-    /// Images to flash with it: another core's, a bootloader, or the other half of a TrustZone pair
-    #[arg(value_name = "MORE")]
-    extra_images: Vec<PathBuf>,
-    /// The project's preset, profile, target or configuration
-    #[arg(long, short)]
-    configuration: Option<String>,
+    #[command(flatten)]
+    firmware: firmware::Args,
     /// Succeed as soon as the log matches this
     #[arg(long, value_name = "REGEX")]
     until: Option<String>,
@@ -48,124 +40,155 @@ pub struct Args {
     /// Leave RTT's mode alone, so that the firmware drops output instead of waiting for room
     #[arg(long)]
     no_block: bool,
-    /// Where a BIN file goes
-    #[arg(long)]
-    address: Option<Address>,
-    /// Hold NRST while connecting
-    #[arg(long)]
-    under_reset: bool,
+    #[command(flatten)]
+    log: log::Args,
+    #[command(flatten)]
+    probe_rs: probe_rs::Args,
 }
 
-pub fn run(args: Args, mut settings: Settings) -> Result<Exit> {
+pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
+    args.probe_rs.apply(&mut settings)?;
+    args.firmware.under_reset |= args.probe_rs.probe_rs_under_reset;
     settings.policy.check_halt("flashing")?;
+    args.log.check(&settings)?;
     let pattern = args.until.as_deref().map(text::pattern).transpose()?;
+    let mut view = args.log.view()?;
+    view.screens.extend(args.probe_rs.screens(&args.log)?);
     let (job, bar) = report::foreground_job();
-    let defaults = if args.file.is_dir() || discover::kind_of(&args.file).is_some() {
-        let project = build::allow_project(&args.file, &mut settings);
-        let built = firmware::build(&project, args.configuration.as_deref(), None, &settings, &job)?;
-        bar.suspend(|| report::tell(&build::describe(&BuildReport::new(&built.outcome, &settings.roots))));
-        let Some(defaults) = built.defaults else { return Ok(Exit::Failed) };
-        defaults
-    } else {
-        settings.roots.allow(&args.file);
-        // For the ELF file beside a HEX or BIN file.
-        std::path::absolute(&args.file)
-            .iter()
-            .flat_map(|file| file.parent())
-            .for_each(|it| settings.roots.allow_reading(it));
-        Defaults {
-            image: std::path::absolute(&args.file).ok(),
-            extra_images: Vec::new(),
-            ..firmware::defaults(None, None, &settings)?
-        }
-    };
-    let file = settings.roots.readable(defaults.image.as_ref().unwrap_or(&args.file))?;
-    let extras = [defaults.built_extra_images(&settings.roots)?, args.extra_images].concat();
-    let image = Image::load(&file, args.address.map(|Address(at)| at))?.with_files(&extras)?;
-    let console = Options { rtt_blocking: !args.no_block, ..Options::default() };
-    let (under_reset, halt) = (args.under_reset, args.under_reset);
-    let request = ConnectRequest { under_reset, halt, console, ..ConnectRequest::default() };
+    if args.probe_rs.disable_progressbars {
+        bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
+    }
+    let Some(mut firmware) = args.firmware.load(&mut settings, &job, &bar)? else { return Ok(Exit::Failed) };
+    args.probe_rs.adjust(&mut firmware)?;
     let settings = Arc::new(settings);
-    let fitting = Fitting::new(image, None, &defaults, &settings)?;
     let debugger = Debugger::new(settings.clone());
-    let handle = connect(&debugger, fitting.complete(request.clone())?, Change::Program(&fitting), &settings, &job)?;
-    let image = fitting.admit(&handle, true)?;
-    let handle = cores::open_for(&debugger, &handle, &image, &request, &job)?;
+    let (handle, image) = firmware.connect(&debugger, &args.connect_request(), &settings, &job)?;
+    if args.probe_rs.chip_erase {
+        // An image that cannot be flashed must not cost the chip the one that it has.
+        ops::flash::plan(&handle, image.clone(), &job)?;
+        ops::flash::erase(&handle, None, &job)?;
+    }
     let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
     let _hurry = (limit != Limit::None).then(|| handle.clock().hurry());
-    let mut from = flash(&handle, image, Start::Run, &job)?;
-    let verdict = match follow(&handle, &mut from, pattern.as_ref(), limit, &job) {
-        Err(error) if error.code == ErrorCode::Cancelled => return Ok(Exit::Firmware(130)),
-        verdict => verdict?,
+    let from = firmware::flash(&handle, image, Start::Run, &job)?;
+    if args.probe_rs.list_rtt {
+        run::until(&handle, from, None, Limit::Duration(RTT_START), &job)?;
+        return list_channels(&handle, &job);
+    }
+
+    let printer = Printer::start(handle.console().clone(), from, view, Some(job.clone()));
+    log::input::forward(handle.clone(), args.probe_rs.input().or(args.log.input()));
+    let ending = if args.probe_rs.outlasts_some_failures() {
+        let ends_at = |verdict: &Verdict| args.probe_rs.ends_at(verdict);
+        let rules = Rules { log: &args.log, awaits_text: false, ends_when_stopped: false, ends_at: &ends_at };
+        let ended = watch::watch(&handle, rules, &printer, None, &job);
+        job.check().map(|()| Ending::Reported(ended))
+    } else {
+        let verdict = run::until(&handle, from, pattern.as_ref(), limit, &job);
+        verdict.iter().filter(|verdict| verdict.fault().is_some()).for_each(|_| args.log.dump(&handle));
+        verdict.map(|verdict| Ending::Judged(Box::new(verdict)))
     };
+    let printed = printer.finish(&job)?;
+    match ending {
+        Ok(Ending::Judged(verdict)) => args.conclude(&verdict, &handle),
+        Ok(Ending::Reported(ended)) => Ok(ended.exit()),
+        Err(error) if error.code == ErrorCode::Cancelled => {
+            if printed != Printed::PipeClosed {
+                handle.all_cores().iter().for_each(|core| tell_stack(core, args.probe_rs.stack_frame_limit));
+            }
+            Ok(Exit::Firmware(130))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+enum Ending {
+    Judged(Box<Verdict>),
+    /// Each failure is in the log already.
+    Reported(Ended),
+}
+
+/// The last line of `--json`.
+#[derive(Serialize)]
+struct Conclusion {
+    source: &'static str,
+    ok: bool,
+    outcome: Outcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit_code: Option<i32>,
+    #[serde(flatten)]
+    judged: Judged,
+}
+
+impl Args {
+    fn connect_request(&self) -> ConnectRequest {
+        let console = Options {
+            rtt_blocking: !self.no_block && self.probe_rs.blocks(),
+            rtt_search: self.probe_rs.searches_for_rtt(),
+            ..Options::default()
+        };
+        ConnectRequest { console, ..self.firmware.connect_request() }
+    }
+
+    fn conclude(&self, verdict: &Verdict, handle: &SessionHandle) -> Result<Exit> {
+        let exit = if verdict.outcome == Outcome::Stopped { Exit::Failed } else { Exit::of_verdict(verdict) };
+        if self.log.json {
+            let (ok, outcome, exit_code) = (exit == Exit::Success, verdict.outcome, verdict.exit_code);
+            let line = report::json(&Conclusion { source: "verdict", ok, outcome, exit_code, judged: verdict.into() });
+            report::print(&format!("{line}\n"));
+            self.log.conclude(&line)?;
+        } else {
+            let lines = describe(verdict, handle, self.until.is_some());
+            lines.iter().for_each(|line| report::tell(line));
+            self.log.conclude(&lines.join("\n"))?;
+        }
+        Ok(exit)
+    }
+}
+
+fn describe(verdict: &Verdict, handle: &SessionHandle, awaited_text: bool) -> Vec<String> {
     let summary = verdict.summary().unwrap_or_default();
-    match (verdict.fault(), verdict.outcome) {
-        (Some(fault), _) => report::tell(&format!("{} {fault}", style("crashed:").for_stderr().red().bold())),
-        (_, Outcome::NotSimulated) => report::tell(summary),
-        (_, Outcome::Timeout) if !verdict.ok => report::tell(&format!("timed out: {summary}")),
-        (_, Outcome::Stopped) => report::tell(&format!("stopped: {summary}")),
-        (_, Outcome::Exited) if !verdict.ok => report::tell(&match verdict.exit_code.filter(|code| *code != 0) {
+    let mut lines = Vec::from_iter(match (verdict.fault(), verdict.outcome) {
+        (Some(fault), _) => Some(format!("{} {fault}", style("crashed:").for_stderr().red().bold())),
+        (_, Outcome::NotSimulated) => Some(summary.into()),
+        (_, Outcome::Timeout) if !verdict.ok => Some(format!("timed out: {summary}")),
+        (_, Outcome::Stopped) => Some(format!("stopped: {summary}")),
+        (_, Outcome::Exited) if !verdict.ok => Some(match verdict.exit_code.filter(|code| *code != 0) {
             Some(code) => format!("the firmware exited with code {code}"),
             None => "the firmware exited before the log matched".into(),
         }),
-        _ => {}
+        _ => None,
+    });
+    if verdict.outcome == Outcome::Timeout && !verdict.ok && !awaited_text && verdict.fault().is_none() {
+        lines.push("note: for firmware that never exits, use --duration or --until".into());
     }
-    if verdict.outcome == Outcome::Timeout && !verdict.ok && pattern.is_none() && verdict.fault().is_none() {
-        report::tell("note: for firmware that never exits, use --duration or --until");
-    }
-    report::remarks(&verdict, &handle).iter().for_each(|remark| report::tell(&format!("note: {remark}")));
-    Ok(if verdict.outcome == Outcome::Stopped { Exit::Failed } else { Exit::of_verdict(&verdict) })
+    lines.extend(report::remarks(verdict, handle).iter().map(|remark| format!("note: {remark}")));
+    lines
 }
 
-/// Flashes, and says what was done.
-pub fn flash(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<Cursor> {
-    let bytes: usize = image.segments.iter().map(|segment| segment.bytes.len()).sum();
-    let (flashed, from) = run::flash_and_listen(handle, image, start, job)?;
-    let board = format!("{}{}", if handle.is_simulated() { "the simulated " } else { "" }, handle.chip().name());
-    let done = if flashed.sectors_written == 0 { "already in" } else { "flashed to" };
-    report::tell(&format!("{} {bytes} bytes {done} {board}", style("verified:").for_stderr().green().bold()));
-    flashed.notes.iter().for_each(|note| report::tell(note));
-    Ok(from)
+/// Says where the firmware was when the user gave up on it.
+fn tell_stack(handle: &SessionHandle, most: usize) {
+    let detail = Detail { arguments: true, locals: false, source: false, hidden: 0, start: 0, most };
+    let core =
+        if handle.others().is_empty() { String::new() } else { format!(" on the {}", handle.chip().core().name) };
+    match stack::trace(handle, None, detail, &Job::default()) {
+        Ok((trace, _)) => {
+            report::tell(&format!("interrupted{core}, innermost first:"));
+            trace.frames.iter().for_each(|frame| report::tell(&format!("  {frame}")));
+        }
+        Err(cause) => report::tell(&format!("interrupted{core}, with no stack to show: {cause}")),
+    }
 }
 
-/// Prints the log as it comes, while waiting as `firmware_run` does.
-pub fn follow(
-    handle: &SessionHandle,
-    from: &mut Cursor,
-    pattern: Option<&Regex>,
-    limit: Limit,
-    job: &Job,
-) -> Result<Verdict> {
-    let (console, ended, start) = (handle.console(), AtomicBool::new(false), *from);
-    std::thread::scope(|scope| {
-        let printer = scope.spawn(|| -> Result<()> {
-            let mut has_colour = false;
-            loop {
-                let is_last = ended.load(Ordering::SeqCst);
-                let page = console.read(*from, Filter::All, 64 * limits::KIB)?;
-                *from = page.cursor;
-                let lost = (page.dropped_bytes > 0)
-                    .then(|| format!("printing fell {} bytes behind, which are lost", page.dropped_bytes));
-                page.warnings.iter().chain(&lost).for_each(|warning| report::tell(&format!("warning: {warning}")));
-                let shown = text::for_terminal(&page.text);
-                has_colour |= shown.contains('\x1b');
-                if !report::print(&shown) {
-                    job.cancel();
-                    return Ok(());
-                }
-                if is_last && !page.more {
-                    // Reset the terminal's colour, in case the firmware's output left one set.
-                    report::print(if has_colour { "\x1b[0m" } else { "" });
-                    return Ok(());
-                }
-                console.wait(*from, Filter::All, None, Duration::from_secs(1), || {
-                    ended.load(Ordering::SeqCst).then_some(())
-                })?;
-            }
-        });
-        let verdict = run::until(handle, start, pattern, limit, job);
-        ended.store(true, Ordering::SeqCst);
-        console.wake();
-        printer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(verdict)
-    })
+fn list_channels(handle: &SessionHandle, job: &Job) -> Result<Exit> {
+    let channels = ops::console::status(handle, job)?.map(|status| status.rtt.channels).unwrap_or_default();
+    for channel in &channels {
+        let line = format!("rtt:{} {:?}, {} bytes\n", channel.number, channel.name, channel.size);
+        report::print(&text::for_terminal(&line));
+    }
+    if channels.is_empty() {
+        report::tell("the firmware has no RTT channel");
+        return Ok(Exit::Failed);
+    }
+    Ok(Exit::Success)
 }

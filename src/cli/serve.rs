@@ -1,6 +1,6 @@
 //! The `serve` and `call` commands.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read, Write};
 
 use super::report::{self, Exit};
 use crate::mcp::{self, Call, Toolbox};
@@ -31,7 +31,8 @@ pub fn serve(args: ServeArgs, settings: Settings) -> Result<Exit> {
 
 #[derive(clap::Args)]
 pub struct CallArgs {
-    tool: String,
+    /// With none, the tools are listed
+    tool: Option<String>,
     /// The arguments as a JSON object, or - to read them from standard input
     #[arg(default_value = "{}")]
     json: String,
@@ -55,6 +56,7 @@ pub fn call(args: CallArgs, mut settings: Settings) -> Result<Exit> {
     if settings.toolsets.is_empty() {
         settings.toolsets.push(Toolset::All);
     }
+    let Some(tool) = args.tool else { return Ok(list(&Toolbox::new(settings))) };
     args.elf.iter().for_each(|elf| settings.roots.allow(elf));
     let has_probe = !settings.probes.is_empty() || args.elf.is_some();
     let (toolbox, (job, bar)) = (Toolbox::new(settings), report::foreground_job());
@@ -66,15 +68,17 @@ pub fn call(args: CallArgs, mut settings: Settings) -> Result<Exit> {
         .is_some()
         .then(connect)
         .transpose()
-        .and_then(|_| Toolbox::run(&call, &args.tool, arguments.clone()))
+        .and_then(|_| Toolbox::run(&call, &tool, arguments.clone()))
     {
         Err(error) if error.code == base::ErrorCode::NoSession && has_probe => {
-            connect().and_then(|_| Toolbox::run(&call, &args.tool, arguments))
+            connect().and_then(|_| Toolbox::run(&call, &tool, arguments))
         }
         result => result,
     };
     bar.finish_and_clear();
     toolbox.shut_down();
+    let pictures: Vec<_> = call.take_images().iter().map(|png| save_picture(&tool, png)).collect::<Result<_>>()?;
+    pictures.iter().for_each(|path| report::tell(&format!("saved {path}")));
     let (shown, exit) = match result {
         Ok(value) if value["outcome"] == "not_simulated" => (value, Exit::Equipment),
         Ok(value) if value["ok"] == false => (value, Exit::Failed),
@@ -83,4 +87,26 @@ pub fn call(args: CallArgs, mut settings: Settings) -> Result<Exit> {
     };
     report::print(&report::json_for_terminal(&format!("{shown:#}\n")));
     Ok(exit)
+}
+
+fn list(toolbox: &Toolbox) -> Exit {
+    let width = toolbox.listed().map(|tool| tool.name.len()).max().unwrap_or_default();
+    for tool in toolbox.listed() {
+        let first_sentence = tool.description.split_inclusive(". ").next().unwrap_or_default();
+        report::print(&format!("{:width$}  {}\n", tool.name, first_sentence.trim_end()));
+    }
+    Exit::Success
+}
+
+/// Saves a picture in the working directory, under the first name that is free.
+fn save_picture(tool: &str, png: &[u8]) -> Result<String> {
+    let mut name = format!("{tool}.png");
+    for next in 2.. {
+        match std::fs::File::create_new(&name).and_then(|mut file| file.write_all(png)) {
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => name = format!("{tool}-{next}.png"),
+            Err(cause) => return Err(Error::io("write", name.as_ref(), &cause)),
+            Ok(()) => break,
+        }
+    }
+    Ok(name)
 }

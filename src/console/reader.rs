@@ -31,6 +31,8 @@ pub struct Options {
     pub swo: Option<SwoOptions>,
     /// Where the RTT control block is, whatever the symbols say.
     pub rtt_address: Option<u32>,
+    /// Search RAM for the control block even if the firmware has symbols, and none for it.
+    pub rtt_search: bool,
     /// Make the firmware wait for room rather than drop RTT output, until we detach.
     pub rtt_blocking: bool,
 }
@@ -75,7 +77,7 @@ impl Reader {
     /// `elves` holds the application first. With none, RAM is scanned for RTT.
     pub fn new(console: Console, elves: &[&[u8]], ram: Vec<AddressRange>, options: Options) -> Self {
         let mut problems = Vec::new();
-        let rtt = Rtt::new(Firmware::read(elves, &mut problems), &ram, options.rtt_address, options.rtt_blocking);
+        let rtt = Rtt::new(Firmware::read(elves, &mut problems), &ram, &options);
         let uart = options.uart.clone().map(|uart| Uart::start(uart, console.clone()));
 
         let (semihosting, streams) = (Semihosting::new(console.clock()), Streams::new(console));
@@ -97,7 +99,7 @@ impl Reader {
     pub fn load(&mut self, elves: &[&[u8]]) {
         self.problems.clear();
         let firmware = Firmware::read(elves, &mut self.problems);
-        self.rtt = Rtt::new(firmware, &self.chip_ram, self.options.rtt_address, self.options.rtt_blocking);
+        self.rtt = Rtt::new(firmware, &self.chip_ram, &self.options);
     }
 
     /// Takes what has arrived. True means that it is worth polling again at once.

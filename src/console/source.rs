@@ -47,14 +47,17 @@ pub struct Labels(pub(super) Option<[String; 2]>);
 impl Labels {
     /// What a line from `source` starts with, in a log that has `several` sources or only this one.
     pub fn of(&self, source: Source, several: bool) -> String {
-        match (&self.0, source) {
-            (Some([_, other]), Source::OtherCore) => format!("[{other}] "),
-            // Either core may drive a UART.
-            (Some(_), Source::Uart(_)) => format!("[{source}] "),
-            (Some([own, _]), _) => format!("[{own}] "),
-            (None, _) if several => format!("[{source}] "),
-            (None, _) => String::new(),
+        match self.core(source) {
+            Some(core) => format!("[{core}] "),
+            None if several || self.has_cores() => format!("[{source}] "),
+            None => String::new(),
         }
+    }
+
+    /// The core that wrote a line from `source`, where the log has two. Either may drive a UART.
+    pub fn core(&self, source: Source) -> Option<&str> {
+        let [own, other] = self.0.as_ref().filter(|_| !matches!(source, Source::Uart(_) | Source::Note))?;
+        Some(if source == Source::OtherCore { other } else { own })
     }
 
     pub(super) fn has_cores(&self) -> bool {

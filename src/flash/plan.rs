@@ -8,6 +8,7 @@ use crate::chip::{Chip, RegionKind};
 use crate::cortex_m::guard;
 use crate::firmware::Loader;
 use crate::firmware::image::{self, Architecture, Format, Image, Segment};
+use crate::project::Defaults;
 use crate::settings::{Policy, Settings};
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
@@ -89,7 +90,9 @@ impl Plan {
     ) -> Result<Self> {
         let range = range.map(|range| AddressRange::new(chip.unaliased(range.start()), range.length));
         let ranges = range.map_or_else(|| chip.ranges_of(&[RegionKind::Flash]), |range| vec![range]);
-        let loaders = Loader::load_all(&settings.loaders, &settings.roots)?;
+        let roots = &settings.roots;
+        let of_project = if range.is_some() { Defaults::of_folder(roots.base(), roots)?.loaders } else { Vec::new() };
+        let loaders = Loader::load_all(settings.loaders.iter().chain(&of_project), roots)?;
         let sectors = sectors(chip, &geometry::target(chip, dual_bank, &loaders)?, &ranges, &settings.policy)?;
         let blank = |sector: &Sector| {
             let parts = ranges.iter().filter_map(|range| range.intersection(sector.range));

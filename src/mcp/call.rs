@@ -71,7 +71,7 @@ impl Call {
         Ok(result)
     }
 
-    pub(super) fn take_images(&self) -> Vec<Vec<u8>> {
+    pub fn take_images(&self) -> Vec<Vec<u8>> {
         std::mem::take(&mut self.images.lock())
     }
 }

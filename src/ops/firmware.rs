@@ -40,9 +40,21 @@ pub fn build(
     settings: &Settings,
     job: &Job,
 ) -> Result<Built> {
-    let roots = &settings.roots;
+    build_as(path, &Request::incremental(configuration), chosen, settings, job)
+}
+
+/// The same, with more choices than the configuration.
+pub fn build_as(
+    path: &Path,
+    request: &Request,
+    chosen: Option<PathBuf>,
+    settings: &Settings,
+    job: &Job,
+) -> Result<Built> {
+    let (roots, configuration) = (&settings.roots, request.configuration.as_deref());
     let build = |(project, name): &(Project, String)| -> Result<Built> {
-        let outcome = build::build(project, &Request::incremental(Some(name)), chosen.as_deref(), settings, job)?;
+        let request = Request { configuration: Some(name.clone()), ..request.clone() };
+        let outcome = build::build(project, &request, chosen.as_deref(), settings, job)?;
         let defaults =
             || Ok(Defaults { image: Some(outcome.firmware(roots)?), ..project.defaults(Some(name), roots)? });
         Ok(Built { defaults: outcome.failure.is_none().then(defaults).transpose()?, outcome })

@@ -27,7 +27,7 @@ pub enum Limit {
 
 /// Like [`flash`], for a caller that will read the console, even of an image with no symbols.
 pub fn flash_and_listen(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<(Flashed, Cursor)> {
-    handle.others().iter().chain([handle]).try_for_each(|core| super::console::listen(core, job))?;
+    handle.all_cores().iter().try_for_each(|core| super::console::listen(core, job))?;
     flash_then(handle, image, start, true, job)
 }
 

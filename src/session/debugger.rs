@@ -31,7 +31,7 @@ impl Debugger {
     /// The session on the core that `request` names, of the chip that `handle` is on. It is opened if there is none.
     pub fn session_on_core(&self, handle: &SessionHandle, request: ConnectRequest, job: &Job) -> Result<SessionHandle> {
         let wanted = handle.chip().with_core(request.core.as_deref().unwrap_or("0"))?.core_index();
-        match handle.others().into_iter().chain([handle.clone()]).find(|open| open.chip().core_index() == wanted) {
+        match handle.all_cores().into_iter().find(|open| open.chip().core_index() == wanted) {
             Some(open) => Ok(open),
             None => self.open(Some(handle.clone()), ConnectRequest { halt: false, under_reset: false, ..request }, job),
         }
@@ -130,6 +130,12 @@ impl Debugger {
     pub fn disconnect(&self, handle: &SessionHandle, leave: Leave) -> Result<()> {
         self.sessions.lock().retain(|session| session.id() != handle.id());
         handle.close(leave)
+    }
+
+    /// Ends the session of each core of the chip, even if tidying up one fails.
+    pub fn disconnect_chip(&self, handle: &SessionHandle, leave: Leave) -> Result<()> {
+        let ended: Vec<_> = handle.all_cores().iter().map(|core| self.disconnect(core, leave)).collect();
+        ended.into_iter().collect()
     }
 
     pub fn close_all(&self) {

@@ -93,6 +93,11 @@ impl SessionHandle {
         sessions.iter().filter_map(Weak::upgrade).filter(|other| other.id != self.0.id).map(Self).collect()
     }
 
+    /// Those and this one, which comes last.
+    pub fn all_cores(&self) -> Vec<Self> {
+        [self.others(), vec![self.clone()]].concat()
+    }
+
     fn of(id: String, session: &Session, is_chip_named: bool, worker: Arc<Worker>) -> Self {
         let probe = session.link().map(|link| &link.claim);
         let shared = Arc::new(Shared {

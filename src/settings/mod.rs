@@ -65,13 +65,13 @@ pub struct SettingsArgs {
     #[arg(long, global = true, env = "STM32_MCP_PROBE")]
     pub probe: Vec<String>,
     /// Chip or board, such as STM32F401RE or NUCLEO-G431RB [default: the project's, else detected]
-    #[arg(long, global = true, env = "STM32_MCP_DEVICE")]
+    #[arg(long, alias = "chip", global = true, env = "STM32_MCP_DEVICE")]
     pub device: Option<String>,
     /// [default: swd]
-    #[arg(long, global = true, env = "STM32_MCP_INTERFACE", ignore_case = true)]
+    #[arg(long, alias = "protocol", global = true, env = "STM32_MCP_INTERFACE", ignore_case = true)]
     pub interface: Option<Interface>,
     /// The probe's clock [default: the fastest that works]
-    #[arg(long, global = true, env = "STM32_MCP_FREQUENCY_KHZ", value_name = "KHZ")]
+    #[arg(long, alias = "speed", global = true, env = "STM32_MCP_FREQUENCY_KHZ", value_name = "KHZ")]
     pub frequency_khz: Option<u32>,
     /// Sessions that may be open at once [default: 16]
     #[arg(long, global = true, env = "STM32_MCP_MAX_SESSIONS", value_name = "COUNT")]
@@ -113,7 +113,7 @@ pub struct SettingsArgs {
     #[arg(long, global = true, env = "STM32_MCP_NO_SLEEP_DEBUG", value_parser = BoolishValueParser::new())]
     pub no_sleep_debug: bool,
     /// Extra probe-rs target file (YAML); repeat for more
-    #[arg(long, global = true, env = "STM32_MCP_TARGET_FILE", value_name = "FILE")]
+    #[arg(long, alias = "chip-description-path", global = true, env = "STM32_MCP_TARGET_FILE", value_name = "FILE")]
     pub target_file: Vec<PathBuf>,
     /// A .FLM or .stldr for external flash, or the name of one of probe-rs's; repeat for more
     #[arg(long, global = true, env = "STM32_MCP_LOADER", value_name = "FILE")]

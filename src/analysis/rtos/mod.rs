@@ -20,7 +20,7 @@ pub use embassy::polls_task;
 pub use kernel::Task;
 use kernel::{Kernel, Snapshot, State};
 use profile::Profile;
-pub use report::{TaskList, tasks};
+pub use report::{TaskEntry, TaskList, tasks};
 pub use stacks::Overflow;
 use stacks::Stacks;
 

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::printer::{Printed, Printer, View};
-use super::watch::Ended;
-use super::{Args, Deadline, tell};
+use super::{Args, Deadline};
+use crate::cli::log::printer::{Printed, Printer, View};
+use crate::cli::log::tell;
+use crate::cli::log::watch::Ended;
 use crate::cli::report::Exit;
 use crate::console::{Console, Cursor, Follower};
 use crate::probe::{ProbeName, console_path};
@@ -33,11 +34,11 @@ pub fn follow(
         return Err(busy);
     }
     tell(format!("{busy}, so this follows its console, and sends no input"));
-    if args.dump_on_fault.is_some() {
+    if args.log.dump_on_fault.is_some() {
         tell("no dump can be saved until that process has ended");
     }
     let console = Console::new()?;
-    let printer = Printer::start(console.clone(), Cursor::START, view);
+    let printer = Printer::start(console.clone(), Cursor::START, view, None);
     let mut owner_is_gone = false;
     let is_over = |follower: &Follower| follower.has_seen_a_crash && args.ends_when_stopped();
     while !(owner_is_gone || is_over(&follower) || printer.is_done() || deadline.has_passed() || job.is_cancelled()) {

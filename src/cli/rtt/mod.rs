@@ -1,25 +1,17 @@
 //! The `rtt` command: shows a running board's log.
 
-mod clock;
 mod follow;
-mod input;
-mod printer;
-mod screen;
-mod watch;
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use console::style;
-use printer::{Printed, Printer, View};
-use screen::{Layout, Screen, Time};
-use watch::Ended;
-
+use super::log::printer::{Printed, Printer, View};
+use super::log::watch::{self, Ended, Rules};
+use super::log::{self, input, tell};
 use crate::cli::report::{Exit, foreground_job};
-use crate::console::{Cursor, Filter, Level, Options, Search, Source};
+use crate::console::{Cursor, Filter, Options, Search};
 use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::ops;
@@ -31,6 +23,7 @@ use crate::settings::{Settings, seconds};
 use base::{Address, Error, ErrorCode, Job, Result, text};
 
 #[derive(clap::Args)]
+#[command(mut_arg("channel", |flag| flag.short('c')))]
 pub struct Args {
     /// The firmware's ELF file [default: the image in stm32-mcp.toml; with none, RAM is searched for RTT]
     elf: Option<PathBuf>,
@@ -49,27 +42,8 @@ pub struct Args {
     /// End after this long; a failure if --until has not matched
     #[arg(long, value_parser = seconds, value_name = "SECONDS")]
     timeout: Option<Duration>,
-    /// Show only this RTT channel, and send input to it; repeat for more
-    #[arg(short, long, value_name = "N")]
-    channel: Vec<u8>,
-    /// Show only rtt, defmt, uart, semihosting or swo; repeat for more
-    #[arg(short, long)]
-    source: Vec<Filter>,
-    /// Hide defmt messages below this level
-    #[arg(short, long, ignore_case = true, default_value = "trace")]
-    level: Level,
-    /// Start each line with the host's time (UTC)
-    #[arg(short, long)]
-    timestamps: bool,
-    /// Print one JSON object a line
-    #[arg(long)]
-    json: bool,
-    /// Also append the output to a file, with the date and time
-    #[arg(long, value_name = "FILE")]
-    log: Option<PathBuf>,
-    /// Save a dump in this folder at each crash
-    #[arg(long, value_name = "DIR")]
-    dump_on_fault: Option<PathBuf>,
+    #[command(flatten)]
+    log: log::Args,
     /// Make the firmware wait for room instead of dropping output, until rtt ends
     #[arg(long)]
     block: bool,
@@ -133,13 +107,14 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
         image.map_or(Ok(handle.clone()), |image| cores::open_for(&debugger, &handle, &image, &request, &job))?;
     let from = start(&handle, fitting.map(|it| it.admit(&handle, true)).transpose()?, &args, &job)?;
     let span = deadline.map_or(args.timeout, Deadline::remaining);
-    let printer = Printer::start(handle.console().clone(), from, view);
+    let printer = Printer::start(handle.console().clone(), from, view, None);
     if !settings.policy.read_only {
-        input::forward(handle.clone(), args.filters().first().and_then(|filter| filter.input().ok().flatten()));
+        input::forward(handle.clone(), args.log.input());
     }
-    let ended = watch::watch(&handle, &args, &printer, span, &job);
-    let detached =
-        handle.others().iter().chain([&handle]).try_for_each(|core| debugger.disconnect(core, Leave::Running));
+    let (awaits_text, ends_when_stopped) = (args.until.is_some(), args.ends_when_stopped());
+    let rules = Rules { log: &args.log, awaits_text, ends_when_stopped, ends_at: &|_| false };
+    let ended = watch::watch(&handle, rules, &printer, span, &job);
+    let detached = debugger.disconnect_chip(&handle, Leave::Running);
     let printed = printer.finish(&job)?;
     if let Err(cause) = detached {
         tell(format!("could not detach cleanly: {cause}"));
@@ -149,11 +124,12 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
 
 /// Flashes or resets if asked to, and gives the place from which to show the console.
 fn start(handle: &SessionHandle, image: Option<Image>, args: &Args, job: &Job) -> Result<Cursor> {
-    handle.others().iter().chain([handle]).try_for_each(|core| ops::console::listen(core, job))?;
     match image {
-        Some(image) => drop(super::run::flash(handle, image, Start::Run, job)?),
-        None if args.reset => ops::console::reset_and_listen(handle, job)?,
-        None => {}
+        Some(image) => drop(super::firmware::flash(handle, image, Start::Run, job)?),
+        None => {
+            handle.all_cores().iter().try_for_each(|core| ops::console::listen(core, job))?;
+            args.reset.then(|| ops::console::reset_and_listen(handle, job)).transpose()?;
+        }
     }
     let simulated = if handle.is_simulated() { " (simulated)" } else { "" };
     let keys = if io::stdin().is_terminal() { ". Type a line to send it; Ctrl-C quits" } else { "" };
@@ -162,14 +138,8 @@ fn start(handle: &SessionHandle, image: Option<Image>, args: &Args, job: &Job) -
     Ok(handle.console().boot())
 }
 
-/// Writes a remark to standard error. It is not part of the log.
-fn tell(message: impl AsRef<str>) {
-    let line = format!("rtt: {}", text::for_terminal(message.as_ref()));
-    let _ = writeln!(io::stderr(), "{}", style(line).for_stderr().dim());
-}
-
 impl Args {
-    /// Fills in the project's defaults, and checks the flags now, since the first crash may be days away.
+    /// Fills in the project's defaults, and checks the flags.
     fn complete(&mut self, settings: &mut Settings) -> Result<Defaults> {
         let defaults = Defaults { svd: None, ..Defaults::of_folder(settings.roots.base(), &settings.roots)? };
         match &self.elf {
@@ -186,15 +156,7 @@ impl Args {
         if self.block {
             settings.policy.check_target_write("--block")?;
         }
-        if let Some(folder) = &self.dump_on_fault {
-            settings.policy.check_halt("--dump-on-fault")?;
-            let writable = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-            writable.map_err(|cause| Error::io("write to", folder, &cause))?;
-        }
-        if self.source.iter().any(|source| source.is_swo()) && settings.swo_clock_hz.is_none() {
-            return Err(Error::invalid_argument("SWO needs the core's clock frequency").hint("Add --swo-clock-hz."));
-        }
-        Ok(defaults)
+        self.log.check(settings).map(|()| defaults)
     }
 
     fn connect_request(&self) -> ConnectRequest {
@@ -211,38 +173,14 @@ impl Args {
         }
     }
 
-    fn filters(&self) -> Vec<Filter> {
-        let channels = self.channel.iter().map(|channel| Filter::Only(Source::Rtt(*channel)));
-        let chosen: Vec<Filter> = channels.chain(self.source.iter().copied()).collect();
-        if chosen.is_empty() { vec![Filter::All] } else { chosen }
-    }
-
     fn view(&self) -> Result<View> {
         let until = self.until.as_deref().map(text::pattern).transpose()?;
-        let layout = |colour, time| if self.json { Layout::Json } else { Layout::Text { colour, time } };
-        let colour = console::colors_enabled() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let time = if self.timestamps { Time::OfDay } else { Time::Hidden };
-        let mut screens = Vec::new();
-        if let Some(path) = &self.log {
-            // Opening a FIFO blocks until someone reads it.
-            if path.metadata().is_ok_and(|file| !file.is_file()) {
-                return Err(Error::invalid_argument(format!("{} is not an ordinary file", path.display())));
-            }
-            let file = File::options()
-                .create(true)
-                .append(true)
-                .open(path)
-                .map_err(|cause| Error::io("open", path, &cause))?;
-            screens.push(Screen::new(file, None, layout(false, Time::WithDate)));
-        }
-        screens.push(Screen::new(io::stdout(), Some(Box::new(io::stderr())), layout(colour, time)));
-        let until = until.map(|pattern| Search::new(Filter::All, Some(pattern)));
-        Ok(View { screens, sources: self.filters(), least_level: self.level, until })
+        Ok(View { until: until.map(|pattern| Search::new(Filter::All, Some(pattern))), ..self.log.view()? })
     }
 
     /// A script needs its exit code at the first crash. A person, or someone collecting dumps, wants to keep watching.
     fn ends_when_stopped(&self) -> bool {
-        self.until.is_some() || self.timeout.is_some() && self.dump_on_fault.is_none()
+        self.until.is_some() || self.timeout.is_some() && self.log.dump_on_fault.is_none()
     }
 
     fn exit(&self, ended: Ended, printed: Printed) -> Exit {
@@ -255,8 +193,7 @@ impl Args {
                 tell(format!("`{until}` was not seen"));
                 Exit::Failed
             }
-            (Ended::Failed(_) | Ended::NothingToShow, None) => Exit::Failed,
-            (Ended::Quietly, None) => Exit::Success,
+            (ended, None) => ended.exit(),
         }
     }
 }

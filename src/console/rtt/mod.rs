@@ -16,9 +16,9 @@ use channel::{Channel, name_of};
 use scan::{Scanner, Step};
 pub use status::{ChannelStatus, RttState, RttStatus};
 
-use super::Link;
 use super::firmware::{Expected, Firmware, Ram};
 use super::stream::Streams;
+use super::{Link, Options};
 use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 /// Start-up code may write the signature before the rest, so a block must look wrong this often before we say so.
@@ -56,15 +56,16 @@ impl Open {
 }
 
 impl Rtt {
-    pub fn new(mut firmware: Firmware, chip_ram: &[AddressRange], address: Option<u32>, make_blocking: bool) -> Self {
-        if let Some(address) = address {
+    pub fn new(mut firmware: Firmware, chip_ram: &[AddressRange], options: &Options) -> Self {
+        if let Some(address) = options.rtt_address {
             firmware.places = vec![Expected { address, table: firmware.table.clone() }];
         }
         let mut rtt = Self {
             ram: Ram::new(chip_ram, &firmware.variables),
-            scanner: (firmware.places.is_empty() && !firmware.has_symbols).then(|| Scanner::new(chip_ram)),
+            scanner: (firmware.places.is_empty() && (options.rtt_search || !firmware.has_symbols))
+                .then(|| Scanner::new(chip_ram)),
             firmware,
-            make_blocking,
+            make_blocking: options.rtt_blocking,
             open: None,
             status: RttStatus::default(),
             polls_with_problem: 0,

@@ -53,6 +53,18 @@ pub fn read(file: &[u8]) -> Result<(Vec<Segment>, Option<Architecture>)> {
     Ok((segments.collect(), architecture(sections, file)))
 }
 
+/// Where the section `name` is loaded.
+pub fn load_range(file: &[u8], name: &str) -> Option<AddressRange> {
+    let header = FileHeader32::<LE>::parse(file).ok()?;
+    let (_, section) = header.sections(LE, file).ok()?.section_by_name(LE, name.as_bytes())?;
+    let offset = section.sh_offset(LE);
+    let segment = header.program_headers(LE, file).ok()?.iter().find(|segment| {
+        segment.p_type(LE) == PT_LOAD && AddressRange::new(segment.p_offset(LE), segment.p_filesz(LE)).contains(offset)
+    });
+    let address = segment.map_or(section.sh_addr(LE), |it| it.p_paddr(LE).wrapping_add(offset - it.p_offset(LE)));
+    has_contents(section).then(|| AddressRange::new(address, section.sh_size(LE)))
+}
+
 fn has_contents(section: &SectionHeader32<LE>) -> bool {
     section.sh_flags(LE) & SHF_ALLOC != 0 && section.sh_type(LE) != SHT_NOBITS && section.sh_size(LE) > 0
 }

@@ -140,6 +140,31 @@ impl Image {
         Ok(Self { segments, notes: parts.iter().flat_map(|part| part.notes.clone()).collect(), parts, ..self })
     }
 
+    /// Leaves out the first `count` bytes of a raw binary. The rest goes where they would have.
+    pub fn skip_first(&mut self, count: usize) -> Result<()> {
+        if count >= self.segments[0].bytes.len() || !self.parts.is_empty() {
+            return Err(invalid(&format!("{count} bytes cannot be skipped")).context(self.path.display()));
+        }
+        self.segments[0].bytes.drain(..count);
+        Ok(())
+    }
+
+    /// Leaves out the ELF file's section `name`, if it has one that is loaded.
+    pub fn skip_section(&mut self, name: &str) -> Result<()> {
+        self.parts.iter_mut().try_for_each(|part| part.skip_section(name))?;
+        let Some(hole) = self.program().and_then(|program| elf::load_range(program.bytes(), name)) else {
+            return Ok(());
+        };
+        let above = u32::try_from(hole.end()).ok().map(|end| AddressRange::new(end, end.wrapping_neg()));
+        let sides = [Some(AddressRange::new(0, hole.start())), above];
+        let kept = self.segments.iter().flat_map(|segment| sides.iter().flatten().filter_map(|it| segment.within(*it)));
+        self.segments = kept.map(|(address, bytes)| Segment { address, bytes: bytes.to_vec() }).collect();
+        if self.segments.is_empty() {
+            return Err(invalid(&format!("it holds nothing to load but {name}")).context(self.path.display()));
+        }
+        Ok(())
+    }
+
     /// Each file of it by itself.
     pub fn files(&self) -> &[Self] {
         if self.parts.is_empty() { std::slice::from_ref(self) } else { &self.parts }

@@ -58,14 +58,14 @@ impl BoardChoice {
         if let Some(lost) = open.take_if(|handle| under_reset && handle.status().lost.is_some()) {
             confirmed.map(|change| change.plan_for(lost.chip(), settings)).transpose()?;
             request.probe = request.probe.or(lost.probe_name().filter(|_| settings.probes.len() != 1).map(Into::into));
-            lost.others().iter().chain([&lost]).for_each(|core| drop(debugger.disconnect(core, Leave::Running)));
+            let _ = debugger.disconnect_chip(&lost, Leave::Running);
         }
         // A simulated board that nobody chose follows the image.
         if let (Some(handle), Some(fitting), None, true) = (&open, fitting, &self.session_id, is_confirmed)
             && fitting.needs_another_board(handle)?
         {
             request.probe = handle.probe_name().map(Into::into);
-            handle.others().iter().chain([handle]).try_for_each(|core| debugger.disconnect(core, Leave::Running))?;
+            debugger.disconnect_chip(handle, Leave::Running)?;
             open = None;
         }
         let (handle, leave) = match open {

@@ -18,6 +18,8 @@ mod source;
 mod symbols;
 mod vendor;
 
+pub use control::Judged;
+
 use super::Tool;
 use crate::settings::Toolset;
 

@@ -101,11 +101,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     let image = args.file.load(call, &args.board, &defaults)?;
     let fitting = Fitting::new(image, args.board.device.as_deref(), &defaults, &call.settings)?;
     let (handle, as_found) = args.board.open(call, Some(Change::Program(&fitting)), args.confirm, &defaults)?;
-    let close = || {
-        let opened =
-            as_found.iter().flat_map(|&leave| handle.others().into_iter().chain([handle.clone()]).zip([leave; 2]));
-        opened.for_each(|(session, leave)| drop(call.debugger().disconnect(&session, leave)));
-    };
+    let close = || as_found.into_iter().for_each(|leave| drop(call.debugger().disconnect_chip(&handle, leave)));
     let image = fitting.admit(&handle, args.confirm).inspect_err(|_| close())?;
     if !args.confirm {
         let plan = flash::plan(call, &handle, &image);

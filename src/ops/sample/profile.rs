@@ -52,19 +52,24 @@ pub fn profile(handle: &SessionHandle, schedule: Schedule, job: &Job) -> Result<
     Ok((summarise(&counts, &programs, must_halt), achieved))
 }
 
-fn must_halt(session: &mut Session) -> Result<bool> {
+pub(super) fn check_running(session: &mut Session) -> Result<()> {
     if session.is_halted() {
         return Err(
             Error::new(ErrorCode::Unsupported, "a profile needs a running core").hint_by(Means::Resume, "Start it.")
         );
     }
+    Ok(())
+}
+
+fn must_halt(session: &mut Session) -> Result<bool> {
+    check_running(session)?;
     if session.read_word_or_none(DWT_PCSR).is_some_and(|pc| pc != 0) {
         return Ok(false);
     }
     session.settings.policy.check_halt("profiling a core that has no PC sampling register").map(|()| true)
 }
 
-fn summarise(counts: &BTreeMap<u32, usize>, programs: &Programs, halted_to_sample: bool) -> Profile {
+pub(super) fn summarise(counts: &BTreeMap<u32, usize>, programs: &Programs, halted_to_sample: bool) -> Profile {
     let total: usize = counts.values().sum();
     let percent = |samples: usize| rounded(100.0 * samples as f64 / total as f64, 3);
     let mut functions: BTreeMap<String, usize> = BTreeMap::new();

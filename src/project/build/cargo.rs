@@ -7,7 +7,47 @@ use serde::Deserialize;
 use super::{Action, Build, Verdict, expect_success};
 use crate::project::paths;
 use crate::project::toolchain::{self, Tool};
-use base::Result;
+use base::{Error, Result};
+
+/// Which of a package's programs to build, and how.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct CargoChoice {
+    /// Cargo: build this binary
+    #[arg(long, value_name = "NAME")]
+    bin: Option<String>,
+    /// Cargo: build this example
+    #[arg(long, value_name = "NAME", conflicts_with = "bin")]
+    example: Option<String>,
+    /// Cargo: build this member of the workspace
+    #[arg(long, short, value_name = "NAME")]
+    package: Option<String>,
+    /// Cargo: turn these features on
+    #[arg(long, short = 'F', value_name = "LIST")]
+    features: Vec<String>,
+    /// Cargo: turn the default features off
+    #[arg(long)]
+    no_default_features: bool,
+}
+
+impl CargoChoice {
+    fn flags(&self) -> Vec<String> {
+        let named = [("bin", &self.bin), ("example", &self.example), ("package", &self.package)];
+        let named = named.into_iter().filter_map(|(flag, name)| Some(format!("--{flag}={}", name.as_ref()?)));
+        let features = self.features.iter().map(|list| format!("--features={list}"));
+        named.chain(features).chain(self.no_default_features.then(|| "--no-default-features".into())).collect()
+    }
+
+    pub(super) fn names_an_image(&self) -> bool {
+        self.bin.is_some() || self.example.is_some() || self.package.is_some()
+    }
+
+    /// Refuses a choice that was made for `subject`, which Cargo does not build.
+    pub fn check_unused(&self, subject: impl std::fmt::Display) -> Result<()> {
+        self.flags().first().map_or(Ok(()), |flag| {
+            Err(Error::invalid_argument(format!("{flag} is for a Cargo project, and {subject} is not one")))
+        })
+    }
+}
 
 /// One of the lines of JSON among Cargo's output.
 #[derive(Deserialize)]
@@ -31,7 +71,8 @@ pub(super) fn build(build: &mut Build) -> Result<Verdict> {
     let example = build.wanted.filter(|image| paths::folder_of(image).ends_with("examples")).map(paths::stem);
     let program = cargo
         .args(["build", &profile, "--message-format=json-render-diagnostics"])
-        .args(example.map(|name| format!("--example={name}")));
+        .args(example.map(|name| format!("--example={name}")))
+        .args(build.cargo.flags());
     let mut images = Vec::new();
     let ending = build.recorder.run(&program, |line| {
         let is_message = line.starts_with("{\"reason\":");

@@ -21,6 +21,7 @@ use crate::settings::Settings;
 use base::lock::Lock;
 use base::process::{Ending, Program};
 use base::{Error, ErrorCode, Job, Result, Roots, files};
+pub use cargo::CargoChoice;
 use freshness::changed;
 pub use recorder::{Recorder, roots_with_logs};
 
@@ -36,6 +37,7 @@ pub struct Request {
     pub configuration: Option<String>,
     pub action: Action,
     pub timeout: Duration,
+    pub cargo: CargoChoice,
 }
 
 impl Action {
@@ -51,7 +53,12 @@ impl Action {
 impl Request {
     pub fn incremental(configuration: Option<&str>) -> Self {
         let configuration = configuration.map(Into::into);
-        Self { configuration, action: Action::Build, timeout: limits::DEFAULT_PROGRAM_TIMEOUT }
+        Self {
+            configuration,
+            action: Action::Build,
+            timeout: limits::DEFAULT_PROGRAM_TIMEOUT,
+            cargo: CargoChoice::default(),
+        }
     }
 }
 
@@ -99,6 +106,7 @@ struct Build<'a> {
     recorder: Recorder<'a>,
     /// The image that the caller or `stm32-mcp.toml` names, which an adapter asks its tool for if it can.
     wanted: Option<&'a Path>,
+    cargo: &'a CargoChoice,
     /// Where the image is expected. An adapter replaces this with what its tool reports.
     images: Vec<PathBuf>,
     /// The tool said that the project has only libraries.
@@ -135,11 +143,15 @@ pub fn build(
     let (roots, started) = (&settings.roots, Instant::now());
     roots.writable(project.folder())?;
     let configuration = project.configuration(request.configuration.as_deref())?;
+    if project.kind != Kind::Cargo {
+        request.cargo.check_unused(&project.name)?;
+    }
     let _turn = take_turn(project, request.timeout, job)?;
     super::transaction::recover(project.folder(), settings, job)?;
     let start_time = SystemTime::now();
     let named = named.map(|file| roots.readable(file).or_else(|_| roots.writable(file))).transpose()?;
-    let wanted = named.or(project.stated_defaults(&configuration.name, roots)?.image);
+    let stated = project.stated_defaults(&configuration.name, roots)?.image;
+    let wanted = named.or(stated.filter(|_| !request.cargo.names_an_image()));
     let is_own = own::is_needed(project, configuration, settings);
     let in_own_folder;
     let (configuration, wanted) = if is_own {
@@ -159,6 +171,7 @@ pub fn build(
         settings,
         recorder: Recorder::new(&project.name, configuration.sources.len(), request.timeout, job)?,
         wanted: wanted.as_deref(),
+        cargo: &request.cargo,
         images: configuration.output.iter().cloned().collect(),
         has_no_image: false,
     };

@@ -108,3 +108,19 @@ fn run_shows_a_whole_burst_and_blames_the_line_of_a_failed_unwrap() {
     );
     assert_eq!(output.status.code(), Some(1));
 }
+
+#[test]
+fn run_lays_messages_out_as_probe_rs_would() {
+    let line = line_of("defmt/src/bin/levels.rs", "// motors");
+    let motors = "motors [Stopped, Turning { rpm: -300 }]";
+    for (flags, expected) in [
+        (&["--log-format", "{t:>10}|{L}|{s}|{f}:{l}"][..], format!("\n  0.000500|INFO |{motors}|levels.rs:{line}\n")),
+        (&["--log-format", "oneline", "--no-location"], format!("\n0.000500 [INFO ] {motors}\n")),
+        (&["--log-format", "full", "--no-timestamps"], format!("\nINFO  {motors}\n└─ levels::")),
+        (&["--no-location", "--no-timestamps", "--level", "info"], format!("INFO  {motors}\nWARN ")),
+    ] {
+        let output = stm32_mcp().args(["run", "--dry-run"]).args(flags).arg(BUILT.join("levels")).output().unwrap();
+        let log = String::from_utf8(output.stdout).unwrap();
+        assert!(log.contains(&expected) && log.contains("TRACE") != flags.contains(&"--level"), "{flags:?}: {log}");
+    }
+}

@@ -10,7 +10,7 @@ use stm32_mcp::internals::analysis::{fault, rtos};
 
 use super::gallery::{Gallery, functions};
 use super::{Built, build_with_kernel, qemu};
-use crate::support::{KERNEL, line_of, seeded};
+use crate::support::{KERNEL, line_of, seeded, stm32_mcp};
 
 pub fn task<'a>(list: &'a Value, name: &str) -> &'a Value {
     let found = list["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name);
@@ -72,6 +72,21 @@ fn check_port(chip: &'static str, port: &str, flags: &[&str]) {
     assert_eq!(diagnosis["cause"], "deadlock");
     assert!(diagnosis["summary"].as_str().unwrap().contains("\"sensor\" waits for `spi_lock`"), "{diagnosis}");
     assert_eq!(gallery.on_dump([("task_list", json!({})), ("stack_trace", json!({"task": "filter"}))]), [list, trace]);
+    gallery.client.call("debug_dump", json!({"path": "tasks.core"}));
+    let typed = stm32_mcp()
+        .arg("tasks")
+        .arg(gallery.client.path("tasks.core"))
+        .arg("--elf")
+        .arg(&gallery.image)
+        .output()
+        .unwrap();
+    let shown = String::from_utf8(typed.stdout).unwrap();
+    let wanted = [
+        "sensor: blocked, priority 2",
+        "waits on mutex spi_lock, which display holds\n  take_both",
+        "deadlock: sensor, display",
+    ];
+    assert!(typed.status.code() == Some(1) && wanted.iter().all(|text| shown.contains(text)), "{shown}");
     let error = gallery.client.refused("stack_trace", json!({"task": "filtr"}), "INVALID_ARGUMENT");
     assert!(error["hint"].as_str().unwrap().contains("filter"));
 }

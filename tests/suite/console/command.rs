@@ -32,7 +32,7 @@ fn rtt(probe: &str, firmware: &str, flags: &[&str]) -> Command {
 }
 
 /// The exit code, standard output and standard error.
-fn finished(command: &mut Command, input: &str) -> (i32, String, String) {
+pub fn finished(command: &mut Command, input: &str) -> (i32, String, String) {
     let mut child = command.spawn().unwrap();
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
@@ -44,13 +44,13 @@ fn finished(command: &mut Command, input: &str) -> (i32, String, String) {
 }
 
 /// A running `rtt`, with the lines of both its outputs.
-struct Viewer {
-    child: Child,
+pub struct Viewer {
+    pub child: Child,
     lines: Receiver<String>,
 }
 
 impl Viewer {
-    fn start(command: &mut Command) -> Self {
+    pub fn start(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
         let (sender, lines) = mpsc::channel();
         let outputs: [Box<dyn Read + Send>; 2] =
@@ -65,7 +65,7 @@ impl Viewer {
 
     /// Waits for each of `wanted`. Their order is not checked, since they come through two pipes.
     #[track_caller]
-    fn expect(&self, wanted: &[&str]) {
+    pub fn expect(&self, wanted: &[&str]) {
         let mut seen = String::new();
         while !wanted.iter().all(|text| seen.contains(text)) {
             seen += &self.lines.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no {wanted:?} in:\n{seen}"));
@@ -73,7 +73,7 @@ impl Viewer {
         }
     }
 
-    fn type_line(&mut self, line: &str) {
+    pub fn type_line(&mut self, line: &str) {
         writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 }

@@ -15,6 +15,7 @@ mod semihosting;
 #[cfg(unix)]
 mod serial;
 mod served;
+mod terminal;
 mod tools;
 
 use crate::support::seeded;

@@ -358,7 +358,10 @@ fn repeated_lines_fold() {
 #[test]
 fn the_firmware_cannot_hide_what_a_terminal_shows() {
     let scenario = Scenario::new("hides");
-    let (_, log, _) = scenario.command(&["run", "--until", "ready"]);
+    let mut run = stm32_mcp();
+    run.arg("run").arg(&scenario.file).args(["--probe", "sim", "--device", F103, "--until", "ready"]);
+    let log =
+        String::from_utf8(run.env("CLICOLOR_FORCE", "1").env_remove("NO_COLOR").output().unwrap().stdout).unwrap();
     assert!(!log.contains("[8m") && !log.contains(";8m") && !log.contains("40m") && !log.contains('\u{9b}'), "{log:?}");
     assert!(log.contains("\x1b[31me") && log.ends_with("\x1b[0m"), "{log:?}");
     let (_, lines, _) = scenario.command(&["rtt", "--flash", "--json", "--until", "ready"]);

@@ -49,7 +49,10 @@ fn nothing_released_is_taken_back() {
         flag.captures_iter(&text).map(|found| found.get(1).or(found.get(2)).unwrap().as_str().to_owned()).collect()
     };
     let everywhere = help(&[]);
-    for command in ["serve", "demo", "doctor", "run", "build", "call", "sim", "rtt", "completions"] {
+    let listed = output_of(stm32_mcp().arg("--help"));
+    let commands =
+        listed.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|it| it.split_whitespace().next());
+    for command in commands.filter(|command| *command != "help") {
         promises.insert(format!("command {command}"));
         promises.extend(
             help(&[command])

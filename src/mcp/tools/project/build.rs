@@ -37,6 +37,7 @@ pub struct Built {
 pub fn build(call: &Call, args: BuildArgs) -> Result<Built> {
     let roots = &call.settings.roots;
     let request = Request {
+        cargo: Default::default(),
         action: Action::from_flags(args.clean == Some(true), args.rebuild == Some(true)),
         timeout: timeout(args.timeout_seconds, limits::DEFAULT_PROGRAM_TIMEOUT)?,
         configuration: args.configuration,

@@ -1,17 +1,16 @@
 //! Watches the core while its log is shown: explains silence, and reports crashes.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::Args;
 use super::printer::Printer;
-use super::{Args, clock};
 use crate::cli::report::{Exit, remarks};
 use crate::clock::Deadline;
 use crate::console::Filter;
 use crate::limits::MAX_CRASH_DUMPS;
+use crate::ops::console;
 use crate::ops::control::{self, Motion};
 use crate::ops::verdict::{Ending, Outcome, Verdict, Watch};
-use crate::ops::{console, stack};
 use crate::session::{Reason, SessionHandle, State};
 use base::Job;
 
@@ -30,8 +29,28 @@ pub enum Ended {
     Unreachable,
 }
 
-/// Watches until the printer has matched or is done, `span` has passed, or the firmware ends in a way that `args` heeds.
-pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Option<Duration>, job: &Job) -> Ended {
+impl Ended {
+    pub fn exit(self) -> Exit {
+        match self {
+            Self::Quietly => Exit::Success,
+            Self::Failed(exit) => exit,
+            Self::NothingToShow => Exit::Failed,
+            Self::Unreachable => Exit::Equipment,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub log: &'a Args,
+    pub awaits_text: bool,
+    pub ends_when_stopped: bool,
+    /// Otherwise: whether to end after reporting this.
+    pub ends_at: &'a dyn Fn(&Verdict) -> bool,
+}
+
+/// Watches until the printer has matched or is done, `span` has passed, or the firmware ends in a way that `rules` heed.
+pub fn watch(handle: &SessionHandle, rules: Rules, printer: &Printer, span: Option<Duration>, job: &Job) -> Ended {
     let deadline = span.map(|span| handle.clock().unhurried_deadline(span));
     let is_late = || deadline.as_ref().is_some_and(Deadline::has_passed);
     let must_end = || printer.is_done() || printer.matched().is_some() || is_late() || job.is_cancelled();
@@ -41,7 +60,7 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Optio
     };
     let mut watcher = Watcher {
         handle,
-        args,
+        args: rules.log,
         job,
         crashes: 0,
         ended: Ended::Quietly,
@@ -61,11 +80,16 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Optio
         }
         if reported_at_reset.is_none() && watch.is_over() {
             printer.catch_up();
-            if args.ends_when_stopped() || status.stop.as_ref().is_some_and(|stop| stop.exit_code.is_some()) {
+            if rules.ends_when_stopped || status.stop.as_ref().is_some_and(|stop| stop.exit_code.is_some()) {
                 break;
             }
             reported_at_reset = Some((reset_mark, status.state == State::LockedUp));
-            watch.verdict(Ending::Elapsed).iter().for_each(|verdict| watcher.report(verdict));
+            if let Ok(verdict) = watch.verdict(Ending::Elapsed) {
+                watcher.report(&verdict);
+                if (rules.ends_at)(&verdict) {
+                    return watcher.ended;
+                }
+            }
         }
         if reported_at_reset.is_some()
             && status.lost.is_none()
@@ -84,12 +108,12 @@ pub fn watch(handle: &SessionHandle, args: &Args, printer: &Printer, span: Optio
     if explain_at.is_some() && is_late() {
         watcher.explain_silence();
     }
-    if args.until.is_some() {
+    if rules.awaits_text {
         printer.catch_up();
     }
     let ending = match printer.matched() {
         Some(end) => Ending::Matched(end),
-        None if args.until.is_some() => Ending::Missed,
+        None if rules.awaits_text => Ending::Missed,
         None => Ending::Elapsed,
     };
     match reported_at_reset.is_none().then(|| watch.verdict(ending)) {
@@ -142,19 +166,10 @@ impl Watcher<'_> {
             self.ended = Ended::Failed(Exit::of_verdict(verdict));
         }
         self.crashes += usize::from(verdict.fault().is_some());
-        if let Some(folder) = self.args.dump_on_fault.as_ref().filter(|_| verdict.fault().is_some()) {
-            self.dump(folder);
-        }
-    }
-
-    fn dump(&self, folder: &Path) {
-        if self.crashes > MAX_CRASH_DUMPS {
-            return self.handle.console().warn(&format!("no dump was saved: there are {MAX_CRASH_DUMPS} already"));
-        }
-        let path = folder.join(format!("crash-{}.core", clock::for_file_name()));
-        match stack::write_dump(self.handle, path.clone(), Vec::new(), &Job::default()) {
-            Ok(_) => self.handle.console().mark(&format!("saved {}", path.display())),
-            Err(cause) => self.handle.console().warn(&format!("no dump was saved: {cause}")),
+        if verdict.fault().is_some() && self.crashes <= MAX_CRASH_DUMPS {
+            self.args.dump(self.handle);
+        } else if verdict.fault().is_some() && self.args.dump_on_fault.is_some() {
+            console.warn(&format!("no dump was saved: there are {MAX_CRASH_DUMPS} already"));
         }
     }
 

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use console::{Style, strip_ansi_codes};
 use serde::Serialize;
 
-use super::clock;
+use super::{clock, defmt};
 use crate::cli::report::json_for_terminal;
-use crate::console::{Detail, Labels, Level, Logged, Received, Record, Source};
+use crate::console::{Detail, Filter, Labels, Level, Logged, Received, Record, Source};
 use base::text::for_terminal;
 
 /// An unfinished line, such as a prompt, is shown after this long. Waiting keeps colour codes in one piece.
@@ -20,6 +20,13 @@ const LONGEST_LINE_BYTES: usize = 16 * 1024;
 pub enum Layout {
     Text { colour: bool, time: Time },
     Json,
+}
+
+impl Layout {
+    pub fn of_terminal(time: Time) -> Self {
+        let colour = console::colors_enabled() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        Self::Text { colour, time }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +42,8 @@ struct JsonLine<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     simulated_ms: Option<f64>,
     source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    core: Option<&'a str>,
     text: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     level: Option<Level>,
@@ -59,6 +68,9 @@ pub struct Screen {
     /// Where our own notes go in the text layout, so that `out` holds only the firmware's output.
     aside: Option<Box<dyn Write + Send>>,
     layout: Layout,
+    defmt: defmt::Style,
+    /// For a screen without our notes: the source that it shows, and those that it does not.
+    only: Option<(Filter, Vec<Filter>)>,
     unfinished: BTreeMap<Source, Unfinished>,
     /// The source whose line is partly shown.
     mid_line: Option<Source>,
@@ -68,12 +80,14 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn new(out: impl Write + Send + 'static, aside: Option<Box<dyn Write + Send>>, layout: Layout) -> Self {
+    pub fn new(out: impl Write + Send + 'static, layout: Layout, defmt: defmt::Style) -> Self {
         let out = Box::new(io::BufWriter::new(out));
         Self {
             out,
-            aside,
+            aside: None,
             layout,
+            defmt,
+            only: None,
             unfinished: BTreeMap::new(),
             mid_line: None,
             sources: BTreeSet::new(),
@@ -81,7 +95,20 @@ impl Screen {
         }
     }
 
+    pub fn of_terminal(layout: Layout, defmt: defmt::Style) -> Self {
+        Self { aside: Some(Box::new(io::stderr())), ..Self::new(io::stdout(), layout, defmt) }
+    }
+
+    pub fn only(self, source: Filter, except: Vec<Filter>) -> Self {
+        Self { only: Some((source, except)), ..self }
+    }
+
     pub fn show(&mut self, record: &Record) -> io::Result<()> {
+        if let Some((source, except)) = &self.only
+            && (!record.is_from(*source) || except.iter().any(|other| record.is_from(*other)))
+        {
+            return Ok(());
+        }
         if record.source != Source::Note {
             self.sources.insert(record.source);
         }
@@ -122,8 +149,11 @@ impl Screen {
             return self.json(record.received, record.source, &logged.message, logged);
         }
         self.start_line(record.received, record.source)?;
-        let dim = self.style().dim();
-        if let Some(timestamp) = &logged.timestamp {
+        let (dim, time) = (self.style().dim(), logged.timestamp.as_deref().filter(|_| !self.defmt.hides_time));
+        if let Some(formatted) = self.defmt.format.as_ref().and_then(|format| format.apply(logged, time)) {
+            return writeln!(self.out, "{}", self.harmless(&formatted));
+        }
+        if let Some(timestamp) = time {
             write!(self.out, "{} ", dim.apply_to(self.harmless(timestamp)))?;
         }
         if let Some(level) = logged.level {
@@ -137,7 +167,7 @@ impl Screen {
             write!(self.out, "{} ", style.apply_to(format!("{level:5}")))?;
         }
         self.out.write_all(self.harmless(&logged.message).as_bytes())?;
-        if let Some(place) = logged.level.and(logged.place()) {
+        if let Some(place) = logged.level.and(logged.place()).filter(|_| !self.defmt.hides_location) {
             write!(self.out, " {}", dim.apply_to(format!("({})", self.harmless(&place))))?;
         }
         writeln!(self.out)
@@ -172,10 +202,8 @@ impl Screen {
         let line = JsonLine {
             time: clock::date_and_time(received.unix_micros),
             simulated_ms: received.simulated.map(crate::clock::milliseconds),
-            source: match source {
-                Source::OtherCore => self.labels.of(source, true).trim_matches(['[', ']', ' ']).into(),
-                _ => source.to_string(),
-            },
+            source: source.to_string(),
+            core: self.labels.core(source),
             text,
             level: logged.level,
             timestamp: logged.timestamp.as_deref(),

@@ -12,6 +12,10 @@ pub fn time_of_day(unix_micros: u64) -> String {
     timestamp(unix_micros).strftime("%H:%M:%S%.3f").to_string()
 }
 
+pub fn now() -> String {
+    format!("{:.3}", Timestamp::now())
+}
+
 /// The current date and time, in characters that every file system accepts.
 pub fn for_file_name() -> String {
     Timestamp::now().strftime("%Y%m%dT%H%M%S%3fZ").to_string()

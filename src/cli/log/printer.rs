@@ -48,11 +48,13 @@ struct Progress {
 }
 
 impl Printer {
-    pub fn start(console: Console, from: Cursor, mut view: View) -> Self {
+    /// `dependent` is cancelled if printing fails, as it does when nobody reads any more.
+    pub fn start(console: Console, from: Cursor, mut view: View, dependent: Option<Job>) -> Self {
         let progress = Arc::new(Progress::default());
         let (own_console, own_progress) = (console.clone(), progress.clone());
         let thread = std::thread::spawn(move || {
             let printed = view.print(&own_console, from, &own_progress);
+            dependent.iter().filter(|_| printed.is_err()).for_each(Job::cancel);
             match printed.and_then(|printed| view.screens.iter_mut().try_for_each(Screen::finish).map(|()| printed)) {
                 Ok(printed) => Ok(printed),
                 Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(Printed::PipeClosed),
