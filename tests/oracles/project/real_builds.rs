@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, ClientBuilder, output_of, repository};
+use crate::support::{Client, ClientBuilder, output_of, repository, stm32_mcp};
 
 fn copy(from: &Path, to: &Path) {
     std::fs::create_dir_all(to).unwrap();
@@ -92,21 +92,29 @@ fn make() {
 #[test]
 fn cargo() {
     // The build folder outlives the test, so that `core` is compiled once.
-    let mut builder = with_fixture("rust", "rust")
-        .env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("greeter"))
-        .env("CARGO_PROFILE_DEV_DEBUG", "true")
-        .env("CARGO_TARGET_DIR", "target");
+    let build_folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("greeter").display().to_string();
+    let mut variables = vec![("CARGO_BUILD_BUILD_DIR", build_folder)];
+    variables.extend([("CARGO_PROFILE_DEV_DEBUG", "true".into()), ("CARGO_TARGET_DIR", "target".into())]);
     let libraries =
         output_of(Command::new("rustc").args(["--print", "target-libdir", "--target", "thumbv7em-none-eabi"]));
     if !Path::new(libraries.trim()).exists() {
         let source = std::env::var("RUST_SRC").expect("install the target thumbv7em-none-eabi, or set RUST_SRC");
-        builder = builder
-            .env("RUSTC_BOOTSTRAP", "1")
-            .env("CARGO_UNSTABLE_BUILD_STD", "core")
-            .env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+        variables.extend([("RUSTC_BOOTSTRAP", "1".into()), ("CARGO_UNSTABLE_BUILD_STD", "core".into())]);
+        variables.push(("__CARGO_TESTS_ONLY_SRC_ROOT", source));
     }
-    let client = builder.start();
+    let client = variables.iter().fold(with_fixture("rust", "rust"), |all, (name, value)| all.env(name, value)).start();
     the_whole_loop(&client, "rust", ["anounce", "announce"], ["0x3000_0000", "0x2000_0000"]);
+    let greets = std::fs::read_to_string(client.path("rust/src/main.rs")).unwrap();
+    let loud = greets.replace(r#"c"hello\n""#, r#"(if cfg!(feature = "loud") { c"HELLO\n" } else { c"hello\n" })"#);
+    let manifest = std::fs::read_to_string(client.path("rust/Cargo.toml")).unwrap();
+    std::fs::write(client.path("rust/Cargo.toml"), manifest + "\n[features]\nloud = []\n").unwrap();
+    for (folder, choice) in [("examples", "--example"), ("src/bin", "--bin")] {
+        std::fs::create_dir(client.path("rust").join(folder)).unwrap();
+        std::fs::write(client.path("rust").join(folder).join("loud.rs"), &loud).unwrap();
+        let mut run = stm32_mcp();
+        run.args(["run", choice, "loud", "--features", "loud", "--probe", "sim", "--until", "HELLO", "--timeout", "1"]);
+        output_of(run.current_dir(client.path("rust")).envs(variables.clone()));
+    }
     // Cargo itself does not watch the linker script.
     std::fs::write(client.path("rust/link.x"), "nonsense").unwrap();
     assert_eq!(client.call("project_build", json!({"project": "rust"}))["ok"], false);

@@ -173,3 +173,52 @@ fn a_header_is_found_as_on_windows_and_then_watched() {
     let failed = client.call("project_build", json!({"project": APP}));
     assert_eq!((&failed["ok"], &failed["errors"][0]["line"]), (&json!(false), &json!(2)), "{failed}");
 }
+
+#[test]
+fn what_is_embedded_from_another_project_is_never_the_ides_old_copy() {
+    let client = Client::start(&[]);
+    let (app, other) = (client.path(APP), client.path("my 固件/other"));
+    let idle = "void reset(void) { for (;;); }\n";
+    let embeds = "__asm(\".pushsection .rodata\\n.incbin \\\"../../other/Debug/app.bin\\\"\\n.popsection\");\n";
+    program(&app, &format!("#include \"own.h\"\n{embeds}{idle}"), &[], &[]).write(&app);
+    write(&app.join("own.h"), "");
+    let mut project = program(&other, idle, &[], &[]);
+    project.toolchain += &option("option.convertbinary", "true");
+    project.write(&other);
+    write(&other.join("blob.bin"), "newer words!");
+    write(&other.join("Debug/app.bin"), "older words!");
+    let holds = |words: &str| {
+        remade(&client);
+        fs::read(client.path(OWN).join("app.elf")).unwrap().windows(words.len()).any(|found| found == words.as_bytes())
+    };
+    assert!(holds("older words!"));
+    assert_eq!(client.call("project_build", json!({"project": other}))["ok"], true);
+    assert!(holds("newer words!") && !holds("older words!"));
+    assert_eq!(remade(&client), [""; 0]);
+
+    write(&app.join("own.h"), embeds);
+    write(&app.join("main.c"), &format!("#include \"own.h\"\n{idle}"));
+    let refused = client.call("project_build", json!({"project": APP}));
+    assert!(
+        refused["ok"] == false && refused["reason"].as_str().unwrap().contains("left from a build in the IDE"),
+        "{refused}"
+    );
+}
+
+#[test]
+fn a_variable_defined_twice_links_only_where_the_projects_own_gcc_took_it() {
+    for (file, text, links) in [
+        ("Debug/makefile", "# Toolchain: GNU Tools for STM32 (9-2020-q2-update)\n", true),
+        ("Debug/makefile", "# Toolchain: GNU Tools for STM32 (12.3.rel1)\n", false),
+        ("app.ioc", "MxCube.Version=6.4.0\n", true),
+        ("app.ioc", "MxCube.Version=6.10.0\n", false),
+    ] {
+        let client = Client::start(&[]);
+        let app = client.path(APP);
+        program(&app, "int shared;\nvoid reset(void) { for (;;); }\n", &[], &[]).write(&app);
+        write(&app.join("other.c"), "int shared;\n");
+        write(&app.join(file), text);
+        let built = client.call("project_build", json!({"project": app.join(".cproject")}));
+        assert_eq!(built["ok"], links, "{text}: {built}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Runs a build plan with GCC: in parallel, and only the commands whose inputs or flags have changed.
 
+mod embedded;
 mod headers;
 mod records;
 mod script;
@@ -18,6 +19,7 @@ use crate::project::{Configuration, Kind, Project, paths};
 use crate::settings::Settings;
 use base::process::{Ending, Program};
 use base::{Error, Result, files};
+use embedded::Embedding;
 use headers::Aliases;
 use records::Records;
 
@@ -110,12 +112,18 @@ fn compile(build: &mut Build, commands: &[&Command], gnu: &Gnu, records: &Record
     let run = |command: &Command| -> Result<(Verdict, String)> {
         records.forget(command, roots)?;
         let mut aliases = Aliases::new(command, records.folder)?;
+        let embedding = Embedding::new(command, records.folder)?;
         loop {
-            let (program, started) = (gnu.program(command).args(aliases.flag()), SystemTime::now());
+            let program =
+                gnu.model.clone().with_path(gnu.path(command)).args(&embedding.arguments).args(aliases.flag());
+            let started = SystemTime::now();
             let time_left = deadline.saturating_duration_since(Instant::now());
             let (ending, text) = program.clone().timeout(time_left).output(job)?;
             if ending == Ending::Exited(0) {
-                records.keep_compilation(command, started)?;
+                match embedding.files() {
+                    Ok(embedded) => records.keep_compilation(command, embedded, started)?,
+                    Err(why) => return Ok((Err(why), text)),
+                }
             } else if aliases.add(&text, roots)? {
                 continue;
             }

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use crate::limits;
-use crate::project::build::unwatched::{LINKER_SCRIPTS, embedded_names, put_in_place};
+use crate::project::build::unwatched::{LINKER_SCRIPTS, put_in_place};
 use crate::project::paths;
-use crate::project::plan::{Command, OBJECT_LIST, Plan};
+use crate::project::plan::{Command, OBJECT_LIST, Plan, own_file};
 use base::{Error, Result, Roots, files};
 
 pub(super) struct Records<'a> {
@@ -55,17 +55,9 @@ impl<'a> Records<'a> {
         })
     }
 
-    pub(super) fn keep_compilation(&self, command: &Command, started: SystemTime) -> Result<()> {
+    pub(super) fn keep_compilation(&self, command: &Command, embedded: Vec<String>, started: SystemTime) -> Result<()> {
         let rule = files::read_text(&self.folder.join(&command.output).with_extension("d")).unwrap_or_default();
-        let mut inputs = [command.inputs.clone(), prerequisites(&rule)].concat();
-        // The assembler looks for these in the working folder and the include paths, and reports none of them.
-        let source =
-            files::read(&self.folder.join(&command.inputs[0]), limits::MAX_TEXT_FILE_BYTES).unwrap_or_default();
-        for name in embedded_names(&source) {
-            let folders = values_of("-I", command).chain(["."]).map(Path::new);
-            let places = folders.map(|folder| folder.join(&name).to_string_lossy().into_owned());
-            inputs.extend(places.filter(|place| self.folder.join(place).is_file()));
-        }
+        let inputs = [command.inputs.clone(), prerequisites(&rule), embedded].concat();
         self.keep(command, &inputs, started)
     }
 
@@ -122,6 +114,10 @@ impl<'a> Records<'a> {
                 stamps.insert(file.into(), stamp(&self.folder.join(file)));
             }
             stamps[file].hash(&mut hasher);
+            // An embedded file of the IDE's is outdated once we have built our own.
+            if ![".c", ".h", ".o"].iter().any(|usual| file.ends_with(usual)) {
+                stamp(&own_file(&paths::join(self.folder, file))).hash(&mut hasher);
+            }
         }
         format!("{:016x}", hasher.finish())
     }
@@ -132,7 +128,7 @@ pub(super) fn values_of<'c>(flag: &'c str, command: &'c Command) -> impl Iterato
 }
 
 /// The files in the rule that `-MMD` writes, which escapes spaces, `#` and `$`. Other backslashes are Windows's.
-fn prerequisites(rule: &str) -> Vec<String> {
+pub(super) fn prerequisites(rule: &str) -> Vec<String> {
     let rule = rule.replace("\r\n", "\n").replace("\\\n", " ").replace("\\ ", "\0");
     let listed = rule.lines().next().and_then(|line| line.split_once(": ")).map_or("", |(_, listed)| listed);
     let unescaped = |name: &str| name.replace('\0', " ").replace("\\#", "#").replace("\\:", ":").replace("$$", "$");

@@ -28,6 +28,7 @@ struct Planner<'a> {
     dialect: Dialect,
     roots: &'a Roots,
     cpu: String,
+    predates_gcc_10: bool,
     /// The IDE's build folders, of this project and then of those it refers to.
     build_folders: Vec<PathBuf>,
     /// The settings of the project, and of single folders and files, by their place.
@@ -59,11 +60,13 @@ pub fn plan(project: &Project, name: &str, roots: &Roots) -> Result<Plan> {
         dialect,
         roots,
         cpu: String::new(),
+        predates_gcc_10: false,
         build_folders: [tree.build_folder(configuration)].into_iter().chain(of_referenced).collect(),
         scopes: scopes.map(|scope| (scope.attribute("resourcePath").trim_matches('/'), scope)).collect(),
         left_out: RefCell::default(),
     };
     planner.cpu = planner.cpu().ok_or_else(|| unsupported("names no STM32 whose core is known".into()))?;
+    planner.predates_gcc_10 = dialect != Dialect::CubeIde || planner.had_gcc_7_or_9();
     planner.name_what_is_left_out(&description.root);
     for missing in referenced.iter().filter(|each| each.path.is_none()) {
         planner.leave_out(format!("the referenced project {} was not found nearby, and is not built", missing.name));
@@ -223,12 +226,26 @@ impl<'a> Planner<'a> {
         Ok(commands)
     }
 
+    /// Most projects take the IDE's default compiler, which then shows only in the IDE's makefile, or in CubeMX's version.
+    fn had_gcc_7_or_9(&self) -> bool {
+        let after = |file: &Path, label: &str| {
+            Some(paths::read_text(file, self.roots).ok()?.split_once(label)?.1.lines().next()?.to_owned())
+        };
+        let stated = self.stated(&["toolchain.version"]).map(str::to_owned);
+        let used = stated.or_else(|| after(&self.build_folders[0].join("makefile"), "GNU Tools for STM32 ("));
+        let iocs = || paths::entries(&self.tree.folder).into_iter().filter(|file| paths::extension(file) == "ioc");
+        let numbers = |version: String| version.split('.').map_while(|part| part.parse().ok()).collect::<Vec<u32>>();
+        match used {
+            Some(version) => version.starts_with(['7', '8', '9']),
+            // The first IDE with GCC 10 came with CubeMX 6.5.
+            None => iocs().find_map(|ioc| after(&ioc, "MxCube.Version=")).is_some_and(|it| numbers(it) < vec![6, 5]),
+        }
+    }
+
     fn compiler_flags(&self, tool: Tool, scope: &str) -> Vec<String> {
         let flags = self.flags(tool, scope);
         // Before GCC 10, a variable could be defined in a header, and projects of that time rely on it.
-        let is_old = self.dialect != Dialect::CubeIde
-            || self.stated(&["toolchain.version"]).is_some_and(|version| version.starts_with(['7', '8', '9']));
-        let common = (is_old && tool == Tool::C).then(|| "-fcommon".into());
+        let common = (self.predates_gcc_10 && tool == Tool::C).then(|| "-fcommon".into());
         [self.cpu.clone()].into_iter().chain(common).chain(flags.settings).chain(flags.other).collect()
     }
 
