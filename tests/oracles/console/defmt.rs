@@ -114,7 +114,7 @@ fn run_lays_messages_out_as_probe_rs_would() {
     let line = line_of("defmt/src/bin/levels.rs", "// motors");
     let motors = "motors [Stopped, Turning { rpm: -300 }]";
     for (flags, expected) in [
-        (&["--log-format", "{t:>10}|{L}|{s}|{f}:{l}"][..], format!("\n  0.000500|INFO |{motors}|levels.rs:{line}\n")),
+        (&["--log-format", "{t:>10}|{L}|{s}|{f}:{l:1}"][..], format!("\n  0.000500|INFO |{motors}|levels.rs:{line}\n")),
         (&["--log-format", "oneline", "--no-location"], format!("\n0.000500 [INFO ] {motors}\n")),
         (&["--log-format", "full", "--no-timestamps"], format!("\nINFO  {motors}\n└─ levels::")),
         (&["--no-location", "--no-timestamps", "--level", "info"], format!("INFO  {motors}\nWARN ")),

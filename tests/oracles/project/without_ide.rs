@@ -179,7 +179,7 @@ fn what_is_embedded_from_another_project_is_never_the_ides_old_copy() {
     let client = Client::start(&[]);
     let (app, other) = (client.path(APP), client.path("my 固件/other"));
     let idle = "void reset(void) { for (;;); }\n";
-    let embeds = "__asm(\".pushsection .rodata\\n.incbin \\\"../../other/Debug/app.bin\\\"\\n.popsection\");\n";
+    let embeds = "__asm(\".pushsection .vectors\\n.incbin \\\"../../other/Debug/app.bin\\\"\\n.popsection\");\n";
     program(&app, &format!("#include \"own.h\"\n{embeds}{idle}"), &[], &[]).write(&app);
     write(&app.join("own.h"), "");
     let mut project = program(&other, idle, &[], &[]);
