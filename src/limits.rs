@@ -15,7 +15,9 @@ pub const MAX_RUNNING_JOBS: usize = 64;
 pub const KEPT_JOBS: usize = 32;
 /// One HTTP request.
 pub const MAX_HTTP_BODY_BYTES: usize = 4 * MIB;
-/// HTTP clients that have an MCP session open.
+/// Messages in one JSON-RPC batch.
+pub const MAX_BATCH_MESSAGES: usize = 64;
+/// HTTP clients that have an MCP session open. One more ends the session that has been idle longest.
 pub const MAX_HTTP_CLIENTS: usize = 256;
 
 // Sessions

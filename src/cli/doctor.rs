@@ -9,7 +9,7 @@ use crate::probe::usb::RULES_FILE;
 use crate::settings::Settings;
 use base::{Error, ErrorCode, Job, Result};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Args {
     #[arg(long)]
     json: bool,

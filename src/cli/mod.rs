@@ -9,6 +9,7 @@ mod flash;
 mod help;
 mod inspect;
 mod log;
+mod older;
 mod probe_rs;
 mod report;
 mod rtt;
@@ -38,7 +39,7 @@ struct Stm32Mcp {
 #[derive(Subcommand)]
 enum Command {
     /// Serve the tools over MCP
-    Serve(serve::ServeArgs),
+    Serve(Box<serve::ServeArgs>),
     /// Flash, run, stop and diagnose a crash on the simulated board
     Demo,
     /// Check probes, compilers and vendor tools
@@ -84,27 +85,34 @@ struct Rtt {
 }
 
 pub fn main() -> ExitCode {
-    let Stm32Mcp { command, settings } = parse();
-    report::finish(run(command.unwrap_or_else(|| Command::Serve(serve::ServeArgs::parse_from([""]))), settings))
+    let Stm32Mcp { command, settings } = parse(serve::with_command_implied(Stm32Mcp::command));
+    report::finish(run(
+        command.unwrap_or_else(|| Command::Serve(Box::new(serve::ServeArgs::parse_from([""])))),
+        settings,
+    ))
 }
 
 pub fn rtt_main() -> ExitCode {
-    let Rtt { args, settings } = parse();
+    let Rtt { args, settings } = parse(std::env::args_os().collect());
     report::finish(run(Command::Rtt(args), settings))
 }
 
 /// Tailoring the help takes time, so it is done only once help, or an error, is to be shown.
-fn parse<T: Parser>() -> T {
-    T::try_parse().unwrap_or_else(|error| help::tailored(T::command()).try_get_matches().err().unwrap_or(error).exit())
+fn parse<T: Parser>(line: Vec<std::ffi::OsString>) -> T {
+    T::try_parse_from(&line)
+        .unwrap_or_else(|error| help::tailored(T::command()).try_get_matches_from(&line).err().unwrap_or(error).exit())
 }
 
-fn run(command: Command, settings: SettingsArgs) -> Result<Exit> {
+fn run(command: Command, mut settings: SettingsArgs) -> Result<Exit> {
     base::share_heaps_between_threads();
     report::start_logging()?;
+    if let Command::Serve(args) = &command {
+        args.older.apply(&mut settings)?;
+    }
     let settings = settings.resolve()?;
     crate::ops::firmware::check_protected_ranges(&settings)?;
     match command {
-        Command::Serve(args) => serve::serve(args, settings),
+        Command::Serve(args) => serve::serve(*args, settings),
         Command::Demo => demo::run(settings),
         Command::Doctor(args) => doctor::run(args, settings),
         Command::Run(args) => run::run(*args, settings),

@@ -1,9 +1,13 @@
 //! The `serve` and `call` commands.
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Read, Write};
 
+use super::doctor;
+use super::older::OlderFlags;
 use super::report::{self, Exit};
-use crate::mcp::{self, Call, Toolbox};
+use crate::mcp::{self, Call, Http, Toolbox};
+use crate::project::toolchain;
 use crate::settings::{Settings, Toolset};
 use base::{Error, Result};
 
@@ -18,12 +22,43 @@ pub struct ServeArgs {
     /// On loopback, serve any user of this machine without a token
     #[arg(long, env = "STM32_MCP_NO_TOKEN", value_parser = clap::builder::BoolishValueParser::new())]
     no_token: bool,
+    #[command(flatten)]
+    pub older: OlderFlags,
+}
+
+/// The command line, with `serve` put in if it has that command's flags and names no command.
+pub fn with_command_implied(program: fn() -> clap::Command) -> Vec<OsString> {
+    let mut line: Vec<OsString> = std::env::args_os().collect();
+    let serve = <ServeArgs as clap::CommandFactory>::command();
+    let flags =
+        serve.get_arguments().flat_map(|flag| flag.get_all_aliases().into_iter().flatten().chain(flag.get_long()));
+    let flags: Vec<String> = flags.map(|flag| format!("--{flag}")).collect();
+    let is_flag = |word: &OsString| flags.iter().any(|flag| word.to_string_lossy().split('=').next() == Some(flag));
+    let names_none =
+        |words: &[OsString], program: clap::Command| words.iter().all(|it| program.find_subcommand(it).is_none());
+    if line.iter().position(is_flag).is_some_and(|first| names_none(line.get(1..first).unwrap_or_default(), program()))
+    {
+        line.insert(1, "serve".into());
+    }
+    line
 }
 
 pub fn serve(args: ServeArgs, settings: Settings) -> Result<Exit> {
-    let toolbox = Toolbox::new(settings);
-    match args.http {
-        Some(address) => mcp::serve_http(toolbox, &address, &args.http_host, args.no_token)?,
+    if args.older.check {
+        let lacks_keil =
+            settings.lists(Toolset::KeilMcpServer) && toolchain::find(toolchain::Tool::Uv4, &settings).is_none();
+        return doctor::run(doctor::Args::default(), settings).map(|exit| if lacks_keil { Exit::Failed } else { exit });
+    }
+    let http =
+        Http { address: args.http.unwrap_or_default(), hosts: args.http_host, token: None, no_token: args.no_token };
+    let (http, toolbox) = (args.older.http(http, &settings.toolsets)?, Toolbox::new(settings));
+    match http {
+        _ if args.older.tools => {
+            let mut names = Vec::from_iter(toolbox.listed().iter().map(|tool| tool.name));
+            names.sort_unstable();
+            report::print(&format!("{:#}\n", serde_json::json!(names)));
+        }
+        Some(http) => mcp::serve_http(toolbox, http)?,
         None => mcp::serve_stdio(toolbox)?,
     }
     Ok(Exit::Success)
@@ -90,7 +125,7 @@ pub fn call(args: CallArgs, mut settings: Settings) -> Result<Exit> {
 }
 
 fn list(toolbox: &Toolbox) -> Exit {
-    let width = toolbox.listed().map(|tool| tool.name.len()).max().unwrap_or_default();
+    let width = toolbox.listed().iter().map(|tool| tool.name.len()).max().unwrap_or_default();
     for tool in toolbox.listed() {
         let first_sentence = tool.description.split_inclusive(". ").next().unwrap_or_default();
         report::print(&format!("{:width$}  {}\n", tool.name, first_sentence.trim_end()));

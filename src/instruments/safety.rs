@@ -11,9 +11,6 @@ use crate::instruments::pod::Feature;
 use base::lease::Lease;
 use base::{ErrorCode, Job, Result};
 
-/// For a pod on the network, when the operator gave no `--idle-timeout`.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
-
 #[derive(Default)]
 pub struct Tenancy {
     /// `Some` while this process drives the pod. The lock is held while the pod is being taken over or released.
@@ -100,7 +97,7 @@ impl Bench {
         let held = Hold { _lease: lease.transpose()? };
         instruments.make_safe()?;
         *hold = Some(held);
-        if let Some(timeout) = self.settings.idle_timeout.or(Some(IDLE_TIMEOUT)).filter(|_| self.is_shared) {
+        if let Some(timeout) = self.settings.bench.idle_timeout.filter(|_| self.is_shared) {
             let bench = Arc::downgrade(self);
             thread::spawn(move || release_when_idle(&bench, timeout));
         }

@@ -12,6 +12,8 @@ pub fn fit(mut arguments: Arguments, schema: &Map<String, Value>) -> Result<Valu
             None | Some(Value::Null) => {}
             Some(other) => drop(arguments.insert("request".into(), other)),
         }
+    } else if !arguments.contains_key("request") && schema["properties"]["request"].get("properties").is_some() {
+        arguments = Arguments::from_iter([("request".into(), arguments.into())]);
     }
     fit_value(arguments.into(), &schema.clone().into())
 }
@@ -60,13 +62,14 @@ fn fit_fields(fields: Arguments, schema: &Value) -> Result<Arguments> {
     };
     let mut fitted = Arguments::new();
     for (given, value) in fields {
-        let name = if known.contains_key(&given) { given.clone() } else { snake_case(&given) };
+        let in_other_case = || known.keys().find(|known| snake_case(known) == snake_case(&given)).cloned();
+        let name = if known.contains_key(&given) { given.clone() } else { in_other_case().unwrap_or(given.clone()) };
         let Some(property) = known.get(&name) else {
             let all = known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
             let hint = if all.is_empty() { "It takes none.".into() } else { format!("The arguments are {all}.") };
             return Err(Error::invalid_argument(format!("unknown argument `{given}`"))
                 .hint(hint)
-                .suggest(&name, known.keys()));
+                .suggest(&snake_case(&given), known.keys()));
         };
         if !value.is_null() && fitted.insert(name.clone(), fit_value(value, property)?).is_some() {
             return Err(Error::invalid_argument(format!("`{name}` is given twice")));

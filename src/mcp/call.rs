@@ -26,7 +26,7 @@ pub struct Call {
 
 impl Call {
     pub fn new(toolbox: &Arc<Toolbox>, job: Job, approver: Option<Approver>) -> Self {
-        let (settings, toolbox) = (toolbox.settings.clone(), toolbox.clone());
+        let (settings, toolbox) = (toolbox.debugger.settings(), toolbox.clone());
         Self { settings, job, toolbox, approver, images: Mutex::default(), session: Mutex::default() }
     }
 
@@ -54,9 +54,13 @@ impl Call {
         self.approver.as_ref().map_or(Ok(()), |ask| ask(question))
     }
 
-    /// Calls a tool as a client would, under the same policy and toolsets.
+    /// Calls one of our own tools, under the same policy and toolsets as a client.
     pub fn invoke(&self, tool: &str, arguments: Value) -> Result<Value> {
-        let mut result = self.toolbox.dispatch(self, tool, arguments).map_err(super::naming_the_tool)?;
+        self.toolbox.dispatch(self, tool, arguments).map(|result| self.labelled(result))
+    }
+
+    /// `result` with what is to be said about its session.
+    pub(super) fn labelled(&self, mut result: Value) -> Value {
         if let (Some(session), Some(fields)) = (self.session.lock().as_ref(), result.as_object_mut()) {
             if session.is_simulated() {
                 fields.insert("simulated".into(), true.into());
@@ -68,7 +72,7 @@ impl Call {
                 fields.entry("warning").or_insert(warning.into());
             }
         }
-        Ok(result)
+        result
     }
 
     pub fn take_images(&self) -> Vec<Vec<u8>> {

@@ -3,9 +3,14 @@
 use base::{Error, Means};
 
 /// Ends the hint with the tool that carries it out, if there is one.
-pub fn naming_the_tool(mut error: Error) -> Error {
-    if let Some(means) = error.means.take() {
-        error.hint = format!("{} with {}.", error.hint.trim_end_matches('.'), tool(means));
+pub fn naming_the_tool(error: Error) -> Error {
+    naming(error, |means| Some(tool(means)))
+}
+
+/// The same, with the names that `tool` gives.
+pub(super) fn naming(mut error: Error, tool: fn(Means) -> Option<&'static str>) -> Error {
+    if let Some(tool) = error.means.take().and_then(tool) {
+        error.hint = format!("{} with {tool}.", error.hint.trim_end_matches('.'));
     }
     error
 }

@@ -11,12 +11,14 @@ use rmcp::model::{
     ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities,
     ServerConfig, ToolAnnotations,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 
+use super::aliases::{self, Replaced};
 use super::approval::{self, Unanswered};
 use super::jobs::Answer;
+use super::roots::ClientRoots;
 use super::{Call, Effect, Tool, Toolbox, prompts, resources, schema};
 use base::{Error, ErrorCode, Job, Progress};
 
@@ -39,13 +41,21 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 const HEARTBEAT_INTERVALS: u32 = 25;
 
 #[derive(Clone)]
-pub struct Server(pub Arc<Toolbox>);
+pub struct Server {
+    toolbox: Arc<Toolbox>,
+    /// Present if the client is to be asked for its roots.
+    roots: Option<Arc<ClientRoots>>,
+}
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build())
             .with_server_info(Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+            .with_instructions(self.instructions())
+    }
+
+    async fn on_roots_list_changed(&self, _: NotificationContext<RoleServer>) {
+        self.roots.iter().for_each(|roots| roots.forget());
     }
 
     async fn list_tools(
@@ -53,7 +63,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = ListToolsResult::with_all_items(self.0.listed().map(listing).collect());
+        let tools = ListToolsResult::with_all_items(self.toolbox.listed().into_iter().map(listing).collect());
         Ok(tools.with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
 
@@ -80,7 +90,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListResourcesResult, ErrorData> {
-        let listed = ListResourcesResult::with_all_items(resources::list(&self.0.settings));
+        let listed = ListResourcesResult::with_all_items(resources::list(&self.toolbox.settings));
         Ok(listed.with_ttl_ms(0).with_cache_scope(CacheScope::Private))
     }
 
@@ -89,7 +99,7 @@ impl ServerHandler for Server {
         request: ReadResourceRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let call = Call::new(&self.0, Job::default(), None);
+        let call = Call::new(&self.toolbox, Job::default(), None);
         let contents = tokio::task::spawn_blocking(move || resources::read(&call, &request.uri)).await;
         let contents = contents.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))??;
         Ok(ReadResourceResult::new(vec![contents]).with_ttl_ms(0).with_cache_scope(CacheScope::Private).into())
@@ -100,17 +110,47 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if let Some(roots) = &self.roots {
+            match roots.update(&self.toolbox, &context, request.input_responses.as_ref()).await {
+                Ok(None) => {}
+                Ok(Some(question)) => return Ok(question.into()),
+                Err(error) => return Ok(present(failure(error), &request.name, None).into()),
+            }
+        }
         let (job, unanswered) = (Job::default(), Unanswered::default());
         let approver = approval::approver(&context, request.input_responses, unanswered.clone(), job.clone());
-        let call = Call::new(&self.0, job, approver);
-        let answer =
-            self.answer(call, request.name.into_owned(), request.arguments.unwrap_or_default(), &context).await;
+        let call = Call::new(&self.toolbox, job, approver);
+        let name = request.name.into_owned();
+        let answer = self.answer(call, name.clone(), request.arguments.unwrap_or_default(), &context).await;
+        let answer = answer.unwrap_or_else(failure);
+        if let Err(error @ Error { code: ErrorCode::UnknownTool, .. }) = &answer.result {
+            return Err(ErrorData::invalid_params(format!("{error}. {}", error.hint), Some(json!(error))));
+        }
         let question = unanswered.lock().take();
-        Ok(question.map_or_else(|| present(answer.unwrap_or_else(failure)).into(), Into::into))
+        Ok(question.map_or_else(|| present(answer, &name, self.toolbox.server_of(&name)).into(), Into::into))
     }
 }
 
 impl Server {
+    /// A working directory that is too wide is given up at once, whether or not the client then names its roots.
+    pub fn new(toolbox: Arc<Toolbox>, may_ask_for_roots: bool) -> Result<Self, Error> {
+        let needs_roots = toolbox.settings.needs_roots();
+        if needs_roots {
+            toolbox.use_roots(&[])?;
+        }
+        Ok(Self { toolbox, roots: (needs_roots && may_ask_for_roots).then(Arc::default) })
+    }
+
+    /// Ours name our own tools, so where none of those is listed the chosen servers' take their place.
+    fn instructions(&self) -> String {
+        let toolsets = &self.toolbox.settings.toolsets;
+        if toolsets.is_empty() || toolsets.iter().any(|toolset| !toolset.is_a_server()) {
+            return INSTRUCTIONS.into();
+        }
+        let chosen = aliases::SERVERS.iter().filter(|server| toolsets.contains(&server.toolset));
+        Vec::from_iter(chosen.map(|server| server.instructions)).join("\n")
+    }
+
     async fn answer(
         &self,
         call: Call,
@@ -118,7 +158,7 @@ impl Server {
         arguments: super::Arguments,
         context: &RequestContext<RoleServer>,
     ) -> Result<Answer, Error> {
-        let (job, jobs, is_about_jobs) = (call.job.clone(), self.0.jobs.clone(), name.starts_with("job_"));
+        let (job, jobs, is_about_jobs) = (call.job.clone(), self.toolbox.jobs.clone(), name.starts_with("job_"));
         let number =
             jobs.admit(job.clone(), is_about_jobs || ["debug_halt", "debug_disconnect"].contains(&name.as_str()))?;
         let mut work = tokio::task::spawn_blocking(move || {
@@ -127,15 +167,16 @@ impl Server {
             answer
         });
         let mut abandoned = CancelOnDrop(Some(job.clone()));
-        let patience = tokio::time::sleep(self.0.settings.job_after);
-        let (reporting, mut may_hand_over) = (report_progress(&job, context), !is_about_jobs);
+        let job_after = self.toolbox.settings.job_after;
+        let patience = tokio::time::sleep(job_after.unwrap_or_default());
+        let (reporting, mut may_hand_over) = (report_progress(&job, context), !is_about_jobs && job_after.is_some());
         tokio::pin!(patience, reporting);
         loop {
             tokio::select! {
                 biased;
                 answer = &mut work => return answer.map_err(|cause| Error::new(ErrorCode::Internal, cause.to_string())),
                 () = context.ct.cancelled(), if !job.is_cancelled() => job.cancel(),
-                () = &mut patience, if may_hand_over => match self.0.jobs.name(number) {
+                () = &mut patience, if may_hand_over => match self.toolbox.jobs.name(number) {
                     Some(id) => {
                         abandoned.0 = None;
                         let next = "Not finished. Call job_status with this job_id, or job_cancel.";
@@ -198,10 +239,19 @@ fn failure(error: Error) -> Answer {
     Answer { result: Err(error), images: Vec::new() }
 }
 
-fn present(answer: Answer) -> CallToolResult {
+/// `server` is the replaced server whose tool `name` is, if its toolset was chosen.
+fn present(answer: Answer, name: &str, server: Option<&Replaced>) -> CallToolResult {
     let mut result = match answer.result {
         Ok(value) => CallToolResult::structured(value),
-        Err(error) => CallToolResult::structured_error(json!({"error": error})),
+        Err(error) => {
+            let mut fields = server.map(|server| (server.error_fields)(name)).unwrap_or_default();
+            fields["error"] = json!(error);
+            let mut result = CallToolResult::structured_error(fields);
+            if let Some(word) = server.and_then(|server| server.error_text) {
+                result.content = vec![ContentBlock::text(word(&error))];
+            }
+            result
+        }
     };
     result
         .content

@@ -58,6 +58,15 @@ impl Tool {
             check: |arguments| read::<Args>(arguments).map(drop),
         }
     }
+
+    /// A tool of the same name, effect and description, with other arguments or another result.
+    pub fn reshaped<Args, Output>(self, function: fn(&Call, Args) -> Result<Output>) -> Self
+    where
+        Args: DeserializeOwned + JsonSchema + 'static,
+        Output: Serialize + JsonSchema + 'static,
+    {
+        Self::new(self.name, self.effect, self.description, function)
+    }
 }
 
 pub(super) fn read<Args: DeserializeOwned>(arguments: Value) -> Result<Args> {

@@ -1,14 +1,14 @@
 //! Everything that the server's calls share: the tools, the sessions and the jobs.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::aliases::{self, Action};
+use super::aliases::{self, Action, Replaced, Theirs};
 use super::jobs::Jobs;
-use super::{Arguments, Call, Tool, arguments, schema, tools};
+use super::{Arguments, Call, Tool, arguments, hints, schema, tools};
 use crate::limits;
 use crate::ops::instruments::BenchSlot;
 use crate::session::Debugger;
@@ -16,12 +16,14 @@ use crate::settings::{Settings, Toolset};
 use base::{Error, ErrorCode, Result};
 
 pub struct Toolbox {
+    /// As the operator gave them. A call has its own, with the client's roots.
     pub settings: Arc<Settings>,
     pub debugger: Debugger,
     pub bench: BenchSlot,
     pub(super) jobs: Jobs,
-    pub(super) remembered: Mutex<aliases::Remembered>,
+    pub(super) remembered: aliases::Remembered,
     aliases: LazyLock<Vec<aliases::Alias>>,
+    theirs: LazyLock<Vec<Theirs>>,
     tools: Vec<(Toolset, Tool)>,
 }
 
@@ -33,25 +35,56 @@ impl Toolbox {
             settings,
             bench: BenchSlot::default(),
             jobs: Jobs::default(),
-            remembered: Mutex::default(),
-            aliases: LazyLock::new(|| aliases::all().into_iter().flat_map(|(_, table)| table).collect()),
+            remembered: aliases::Remembered::default(),
+            aliases: LazyLock::new(|| aliases::rows().into_iter().flat_map(|(_, table)| table).collect()),
+            theirs: LazyLock::new(aliases::all),
             tools: tools::all(),
         })
     }
 
-    /// The tools that clients see. Any toolset can start a job, so the job tools are always among them.
-    pub fn listed(&self) -> impl Iterator<Item = &Tool> {
-        self.tools.iter().filter(|(toolset, _)| self.offers(*toolset)).map(|(_, tool)| tool)
+    /// Puts `folders` in place of a working directory that is too wide.
+    pub(super) fn use_roots(&self, folders: &[PathBuf]) -> Result<()> {
+        self.settings.with_roots(folders).map(|settings| self.debugger.change_settings(settings))
     }
 
-    fn offers(&self, toolset: Toolset) -> bool {
-        toolset == Toolset::All || self.settings.offers(toolset)
+    /// The tools that clients see. A chosen server's tool hides ours of the same name.
+    pub fn listed(&self) -> Vec<&Tool> {
+        let has_jobs = self.settings.job_after.is_some();
+        let is_listed = |toolset| if toolset == Toolset::All { has_jobs } else { self.settings.lists(toolset) };
+        let ours = self.tools.iter().filter(|(toolset, _)| is_listed(*toolset)).map(|(_, tool)| tool);
+        let theirs = self.chosen().filter(|theirs| !self.withholds(theirs)).map(|theirs| &theirs.tool);
+        let mut names = std::collections::HashSet::new();
+        theirs.chain(ours).filter(|tool| names.insert(tool.name)).collect()
+    }
+
+    /// The tools of the replaced servers that `--toolsets` names, in its order.
+    fn chosen(&self) -> impl Iterator<Item = &Theirs> {
+        let servers = self.settings.toolsets.iter().filter(|toolset| toolset.is_a_server());
+        servers.flat_map(|toolset| self.theirs.iter().filter(|theirs| theirs.server.toolset == *toolset))
+    }
+
+    fn withholds(&self, theirs: &Theirs) -> bool {
+        self.settings.withheld.iter().any(|start| theirs.tool.name.starts_with(start))
+    }
+
+    /// The chosen server that has a tool called `name`.
+    pub(super) fn server_of(&self, name: &str) -> Option<&'static Replaced> {
+        self.chosen().find(|theirs| theirs.tool.name == name).map(|theirs| theirs.server)
     }
 
     /// Runs one call. A panic fails that call alone, and no result passes the size limit.
     pub fn run(call: &Call, name: &str, arguments: Value) -> Result<Value> {
-        let result = catch_unwind(AssertUnwindSafe(|| call.invoke(name, arguments)));
-        let result = result.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))).map_err(shortened)?;
+        let toolbox = &call.toolbox;
+        let result = catch_unwind(AssertUnwindSafe(|| match toolbox.theirs_for(call, name, &arguments) {
+            Some(theirs) => toolbox.call_theirs(call, theirs, arguments).map(|result| call.labelled(result)),
+            None => call.invoke(name, arguments),
+        }));
+        let named = |error| match toolbox.server_of(name) {
+            Some(server) => hints::naming(error, server.means),
+            None => hints::naming_the_tool(error),
+        };
+        let result =
+            result.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))).map_err(named).map_err(shortened)?;
         let text = result.to_string();
         if text.len() <= limits::MAX_RESULT_BYTES {
             return Ok(result);
@@ -65,12 +98,28 @@ impl Toolbox {
         .hint(format!("Ask for less, or read it from {}.", path.display())))
     }
 
+    /// The replaced server's tool that a client means, where it may have the name of one of ours.
+    fn theirs_for(&self, call: &Call, name: &str, arguments: &Value) -> Option<&Theirs> {
+        let claimed = aliases::SERVERS.iter().find(|server| (server.claims)(call, name, arguments));
+        match claimed {
+            Some(server) => self.theirs.iter().find(|it| it.server.toolset == server.toolset && it.tool.name == name),
+            None => self.chosen().find(|theirs| theirs.tool.name == name),
+        }
+    }
+
+    fn call_theirs(&self, call: &Call, theirs: &Theirs, arguments: Value) -> Result<Value> {
+        let Theirs { needs, tool, .. } = theirs;
+        self.check_offered(*needs, tool.name)?;
+        if self.withholds(theirs) {
+            return Err(Error::new(ErrorCode::ToolsetDisabled, format!("the IDE service of {} is off", tool.name))
+                .hint("Start the server without --no-ide-services and --ide-services."));
+        }
+        (tool.handler)(call, arguments::fit(as_object(arguments)?, &schema::input(tool))?)
+    }
+
+    /// Calls our own tool called `name`, or else a replaced server's.
     pub(super) fn dispatch(&self, call: &Call, name: &str, arguments: Value) -> Result<Value> {
-        let arguments = match arguments {
-            Value::Object(arguments) => arguments,
-            Value::Null => Arguments::new(),
-            _ => return Err(Error::invalid_argument("the arguments must be a JSON object")),
-        };
+        let arguments = as_object(arguments)?;
         let action = self.aliases.iter().find(|alias| alias.name == name).map(|alias| &alias.action);
         if let Some(Action::Overload { applies, run }) = action
             && applies(call, &arguments)
@@ -80,6 +129,9 @@ impl Toolbox {
         if let Some(tool) = self.tool(name)? {
             return (tool.handler)(call, arguments::fit(arguments, &schema::input(tool))?);
         }
+        if let Some(theirs) = self.theirs.iter().find(|theirs| theirs.tool.name == name) {
+            return self.call_theirs(call, theirs, arguments.into());
+        }
         match action {
             Some(Action::Same { tool }) => call.invoke(tool, arguments.into()),
             Some(Action::Adapt { run, .. }) => run(call, arguments),
@@ -87,22 +139,22 @@ impl Toolbox {
                 Err(Error::new(ErrorCode::Unsupported, format!("{name} has no equivalent here")).hint(*advice))
             }
             _ => Err(Error::new(ErrorCode::UnknownTool, format!("there is no tool called `{name}`"))
-                .suggest(name, self.listed().map(|tool| tool.name))),
+                .suggest(name, self.listed().iter().map(|tool| tool.name))),
         }
     }
 
     /// Our own tool called `name`, if there is one. Fails if its toolset is off.
     fn tool(&self, name: &str) -> Result<Option<&Tool>> {
-        match self.tools.iter().find(|(_, tool)| tool.name == name) {
-            Some((toolset, _)) if !self.offers(*toolset) => {
-                let toolset = format!("{toolset:?}").to_lowercase();
-                Err(Error::new(
-                    ErrorCode::ToolsetDisabled,
-                    format!("{name} is in the toolset `{toolset}`, which is off"),
-                ))
-            }
-            found => Ok(found.map(|(_, tool)| tool)),
+        let found = self.tools.iter().find(|(_, tool)| tool.name == name);
+        found.map(|(toolset, tool)| self.check_offered(*toolset, name).map(|()| tool)).transpose()
+    }
+
+    fn check_offered(&self, toolset: Toolset, name: &str) -> Result<()> {
+        if toolset == Toolset::All || self.settings.offers(toolset) {
+            return Ok(());
         }
+        let toolset = format!("{toolset:?}").to_lowercase();
+        Err(Error::new(ErrorCode::ToolsetDisabled, format!("{name} is in the toolset `{toolset}`, which is off")))
     }
 
     /// Checks a call without making it, so that an alias with several steps is refused before its first.
@@ -117,6 +169,14 @@ impl Toolbox {
         self.jobs.cancel_all();
         self.debugger.close_all();
         self.bench.close();
+    }
+}
+
+fn as_object(arguments: Value) -> Result<Arguments> {
+    match arguments {
+        Value::Object(arguments) => Ok(arguments),
+        Value::Null => Ok(Arguments::new()),
+        _ => Err(Error::invalid_argument("the arguments must be a JSON object")),
     }
 }
 

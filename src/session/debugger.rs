@@ -14,14 +14,23 @@ use base::{Error, ErrorCode, Job, Means, Result};
 
 /// Dropping it detaches from every board.
 pub struct Debugger {
-    settings: Arc<Settings>,
+    settings: Mutex<Arc<Settings>>,
     sessions: Mutex<Vec<SessionHandle>>,
     opened: AtomicU64,
 }
 
 impl Debugger {
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, sessions: Mutex::default(), opened: AtomicU64::new(0) }
+        Self { settings: Mutex::new(settings), sessions: Mutex::default(), opened: AtomicU64::new(0) }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.lock().clone()
+    }
+
+    /// Sessions that are open keep the settings that they were opened with.
+    pub fn change_settings(&self, settings: Settings) {
+        *self.settings.lock() = Arc::new(settings);
     }
 
     pub fn connect(&self, request: ConnectRequest, job: &Job) -> Result<SessionHandle> {
@@ -38,17 +47,17 @@ impl Debugger {
     }
 
     fn open(&self, beside: Option<SessionHandle>, request: ConnectRequest, job: &Job) -> Result<SessionHandle> {
-        if self.sessions.lock().len() >= self.settings.max_sessions {
+        if self.sessions.lock().len() >= self.settings().max_sessions {
             return Err(Error::new(
                 ErrorCode::LimitExceeded,
-                format!("{} sessions are open", self.settings.max_sessions),
+                format!("{} sessions are open", self.settings().max_sessions),
             )
             .hint_by(Means::Disconnect, "End one."));
         }
         let id = format!("s{}", self.opened.fetch_add(1, Ordering::Relaxed) + 1);
         let handle = match beside {
             Some(other) => other.join(id, request, job)?,
-            None => SessionHandle::open(id, request, self.settings.clone(), job)?,
+            None => SessionHandle::open(id, request, self.settings(), job)?,
         };
         // A caller that has cancelled never learns the session's ID, and so could never close it.
         if let Err(cancelled) = job.check() {
@@ -95,7 +104,7 @@ impl Debugger {
         };
         live.retain(|session| session.probe_name().is_some() && is_first(session));
         if live.len() > 1 || live.len() == 1 && request.probe.is_some() {
-            let identity = Claim::identity_of(&ProbeName::choose(request.probe.as_deref(), &self.settings)?)?;
+            let identity = Claim::identity_of(&ProbeName::choose(request.probe.as_deref(), &self.settings())?)?;
             live.retain(|session| session.holds(&identity));
         }
         let Some(session) = live.pop() else { return Ok(None) };
@@ -106,7 +115,7 @@ impl Debugger {
             return Err(Error::invalid_argument(message)
                 .hint_by(Means::Disconnect, "Leave `frequency_khz` out, or end that session."));
         }
-        let sources = Sources { target_files: self.settings.target_files.clone(), ..Sources::default() };
+        let sources = Sources { target_files: self.settings().target_files.clone(), ..Sources::default() };
         match request.device.as_deref().map(|name| Chip::find(name, &sources)).transpose()? {
             Some(chip) if !is_same_part(chip.name(), session.chip().name()) => {
                 let message = format!(

@@ -1,7 +1,11 @@
 //! The operator's settings. Each is a flag and an `STM32_MCP_*` variable.
 
+mod bench;
+mod keil;
 mod policy;
 mod ranges;
+mod roots;
+mod toolsets;
 mod variables;
 
 use std::path::PathBuf;
@@ -13,24 +17,16 @@ use clap::builder::BoolishValueParser;
 use crate::limits;
 use base::{AddressRange, Error, Result, Roots, variable};
 
+pub use bench::BenchSettings;
+pub use keil::KeilSettings;
 pub use policy::{Policy, Right};
 pub use ranges::BEYOND_THE_MAP;
+pub use toolsets::Toolset;
 
 const DEFAULT_BAUD: u32 = 115_200;
-
-/// A group of tools that is listed, or not, as a whole.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Toolset {
-    Debug,
-    Project,
-    Cubemx,
-    Source,
-    Trace,
-    Vendor,
-    Bench,
-    All,
-}
+const DEFAULT_JOB_AFTER: Duration = Duration::from_secs(45);
+/// The default of embeddedci-mcp.
+const POD_LEASE_WAIT: Duration = Duration::from_secs(30);
 
 /// The wires between probe and chip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
@@ -58,7 +54,7 @@ pub struct SettingsArgs {
     /// Folder that tools may use; repeat for more [default: the working directory] [env: STM32_MCP_ROOT]
     #[arg(long, global = true, value_name = "DIR")]
     pub root: Vec<PathBuf>,
-    /// Tools to offer [default: debug,project,cubemx]
+    /// Tools to offer: ours, or those of a server that this one replaces [default: debug,project,cubemx]
     #[arg(long, global = true, env = "STM32_MCP_TOOLSETS", value_delimiter = ',', value_name = "LIST")]
     pub toolsets: Vec<Toolset>,
     /// A serial number, VID:PID[:serial], sim, tcp://host:port or benchpod://host:port; repeat for more
@@ -88,7 +84,7 @@ pub struct SettingsArgs {
     /// Rights to grant
     #[arg(long, global = true, env = "STM32_MCP_ALLOW", value_delimiter = ',', value_name = "LIST")]
     pub allow: Vec<Right>,
-    /// Release a probe that has been idle this long, unless its target is halted or has breakpoints
+    /// Release a probe that has been idle this long, unless its target is halted or has breakpoints; 0 is never
     #[arg(long, global = true, env = "STM32_MCP_IDLE_TIMEOUT", value_parser = seconds, value_name = "SECONDS")]
     pub idle_timeout: Option<Duration>,
     /// Wait this long for a probe that another process holds
@@ -125,20 +121,10 @@ pub struct SettingsArgs {
     pub tool_paths: ToolPaths,
     #[command(flatten)]
     pub bench: BenchSettings,
-}
-
-/// The instruments around the board.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct BenchSettings {
-    /// A BenchPod's HOST[:PORT], sim, or probe for the probe's reset line and UART
-    #[arg(long = "bench", global = true, env = "STM32_MCP_BENCH", value_name = "BENCH")]
-    pub connection: Option<String>,
-    /// The board's I/O voltage, for the bench's pins: 1.8 or 3.3
-    #[arg(long = "la-voltage", global = true, env = "STM32_MCP_LA_VOLTAGE", value_name = "VOLTS")]
-    pub io_volts: Option<f64>,
-    /// The bench's wiring profile, in JSON or TOML
-    #[arg(long = "wiring", global = true, env = "STM32_MCP_WIRING", value_name = "FILE")]
-    pub wiring_file: Option<PathBuf>,
+    #[arg(skip)]
+    pub keil: KeilSettings,
+    #[arg(skip)]
+    pub withheld: Vec<&'static str>,
 }
 
 /// The vendors' programs, where they are not in their usual places. Each is the program or its installation.
@@ -165,9 +151,13 @@ pub struct ToolPaths {
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub roots: Roots,
+    /// Whether the operator named the roots.
+    pub roots_are_given: bool,
     pub policy: Policy,
     /// Empty when the operator chose none.
     pub toolsets: Vec<Toolset>,
+    /// The starts of the names of a replaced server's tools that the operator has switched off.
+    pub withheld: Vec<&'static str>,
     /// The first is the default. These are the only network addresses that a call may name.
     pub probes: Vec<String>,
     pub device: Option<String>,
@@ -176,7 +166,8 @@ pub struct Settings {
     pub max_sessions: usize,
     pub idle_timeout: Option<Duration>,
     pub lease_wait: Duration,
-    pub job_after: Duration,
+    /// `None` if calls never become jobs.
+    pub job_after: Option<Duration>,
     pub uart: Option<String>,
     pub baud: u32,
     pub swo_clock_hz: Option<u32>,
@@ -187,6 +178,7 @@ pub struct Settings {
     pub savings: Savings,
     pub tool_paths: ToolPaths,
     pub bench: BenchSettings,
+    pub keil: KeilSettings,
 }
 
 impl SettingsArgs {
@@ -209,26 +201,28 @@ impl SettingsArgs {
         if probes.is_empty() {
             probes.extend(variable(&["STMCP_STLINK_SERIAL"]));
         }
-        let pod = variable(&["BENCHPOD_CONNECTION"]).filter(|_| self.bench.connection.is_none());
-        if probes.is_empty() {
-            // In the vendor's own server, that variable also chooses the pod as the debug probe.
-            probes.extend(pod.as_deref().map(BenchSettings::probe_of));
-        }
-        let bench = BenchSettings {
-            connection: self.bench.connection.or(pod),
-            io_volts: self.bench.io_volts.or(number(&["BENCHPOD_LA_VOLTAGE"])?),
-            wiring_file: self.bench.wiring_file.or_else(|| variable(&["BENCHPOD_WIRING"]).map(PathBuf::from)),
-        };
+        let is_pod_s_server = self.toolsets.contains(&Toolset::EmbeddedciMcp);
+        let pod_is_probe = probes.is_empty() && (self.bench.connection.is_none() || is_pod_s_server);
+        let bench = self.bench.resolve(self.idle_timeout)?;
+        // In the vendor's own server, the pod is also the debug probe.
+        probes.extend(bench.connection.as_deref().filter(|_| pod_is_probe).map(BenchSettings::probe_of));
         let older_interface = variable(&["STMCP_DEFAULT_INTERFACE"]).map(|name| {
             <Interface as clap::ValueEnum>::from_str(name.trim(), true).map_err(|_| {
                 Error::invalid_argument(format!("STMCP_DEFAULT_INTERFACE is `{name}`")).hint("Set it to swd or jtag.")
             })
         });
-        let mut roots = Roots::new(&if self.root.is_empty() { roots_from_environment() } else { self.root })?;
+        let given_roots = if self.root.is_empty() { roots::from_environment() } else { self.root };
+        let keil = self.keil.resolve();
+        let mut roots = roots::choose(&given_roots, &keil)?;
         roots.max_file_bytes = number(&["STMCP_MAX_FILE_SIZE_BYTES"])?;
+        // A replaced server's users expect its result, and have no tool that waits for a job.
+        let has_jobs = self.toolsets.is_empty() || self.toolsets.iter().any(|toolset| !toolset.is_a_server());
         Ok(Settings {
             bench,
+            keil,
             roots,
+            roots_are_given: !given_roots.is_empty(),
+            withheld: self.withheld,
             policy: Policy {
                 read_only: self.read_only,
                 no_halt: self.no_halt,
@@ -246,11 +240,11 @@ impl SettingsArgs {
                 .max_sessions
                 .or(number(&["STMCP_MAX_SESSIONS"])?)
                 .unwrap_or(limits::DEFAULT_MAX_SESSIONS),
-            idle_timeout: self.idle_timeout,
-            lease_wait: self.lease_wait.unwrap_or_default(),
+            idle_timeout: self.idle_timeout.filter(|timeout| !timeout.is_zero()),
+            lease_wait: self.lease_wait.or(is_pod_s_server.then_some(POD_LEASE_WAIT)).unwrap_or_default(),
             target_files: self.target_file,
             loaders: self.loader,
-            job_after: self.job_after.unwrap_or(Duration::from_secs(45)),
+            job_after: self.job_after.or(has_jobs.then_some(DEFAULT_JOB_AFTER)),
             uart: self.uart,
             baud: self.baud.unwrap_or(DEFAULT_BAUD),
             swo_clock_hz: self.swo_clock_hz,
@@ -262,25 +256,7 @@ impl SettingsArgs {
     }
 }
 
-impl BenchSettings {
-    /// The name of the debug probe that is part of the bench called `connection`.
-    pub fn probe_of(connection: &str) -> String {
-        let name = connection.trim().to_ascii_lowercase();
-        let is_probe = name.starts_with("benchpod://") || name.split([':', '#']).next() == Some("sim");
-        if is_probe { name } else { format!("benchpod://{name}") }
-    }
-}
-
 impl Settings {
-    pub fn offers(&self, toolset: Toolset) -> bool {
-        let is_pod = |probe: &String| probe.to_ascii_lowercase().starts_with("benchpod://");
-        match self.toolsets.as_slice() {
-            [] if toolset == Toolset::Bench => self.bench.connection.is_some() || self.probes.iter().any(is_pod),
-            [] => matches!(toolset, Toolset::Debug | Toolset::Project | Toolset::Cubemx),
-            chosen => chosen.contains(&toolset) || chosen.contains(&Toolset::All),
-        }
-    }
-
     /// The settings with no flags given, for callers that have no command line.
     #[cfg(any(feature = "hil", feature = "internals"))]
     pub fn from_environment() -> Result<Self> {
@@ -299,17 +275,6 @@ fn split_probes(list: &str) -> impl Iterator<Item = &str> {
         .split_whitespace()
         .flat_map(|word| word.splitn(if word.starts_with("sim:") { 1 } else { usize::MAX }, ','));
     names.filter(|name| !name.is_empty())
-}
-
-fn roots_from_environment() -> Vec<PathBuf> {
-    if let Some(list) = variable(&["STM32_MCP_ROOT", "CUBEMX_MCP_ALLOWED_ROOTS", "KEIL_PROJECT_DIR"]) {
-        return std::env::split_paths(&list).collect();
-    }
-    variable(&["STMCP_ALLOWED_FILE_PATHS"])
-        .iter()
-        .flat_map(|list| list.split(','))
-        .map(|path| path.trim().into())
-        .collect()
 }
 
 fn switch(name: &str) -> Result<Option<bool>> {

@@ -125,7 +125,7 @@ fn flash(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let backend = take_text(&mut arguments, "backend").filter(|backend| backend != "auto" && backend != "pyocd");
     let flashed = on_probe(call, "flash_program", arguments.clone(), json!({"backend": backend}))?;
     if flashed["ok"] == true {
-        call.toolbox.remembered.lock().flashed_project =
+        call.toolbox.remembered.rows.lock().flashed_project =
             take_text(&mut arguments, "project").map(|path| (path, take_text(&mut arguments, "target")));
     }
     Ok(flashed)
@@ -133,7 +133,7 @@ fn flash(call: &Call, mut arguments: Arguments) -> Result<Value> {
 
 /// The old tool takes no image, so symbols come from the project that was flashed last.
 fn connect(call: &Call, arguments: Arguments) -> Result<Value> {
-    let (project, configuration) = call.toolbox.remembered.lock().flashed_project.clone().unzip();
+    let (project, configuration) = call.toolbox.remembered.rows.lock().flashed_project.clone().unzip();
     on_probe(call, "debug_connect", arguments, json!({"project": project, "configuration": configuration.flatten()}))
 }
 

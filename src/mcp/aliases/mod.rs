@@ -1,16 +1,74 @@
-//! The tool names of the servers that this one replaces: callable, but not listed.
+//! The tools of the servers that this one replaces. They can always be called, and a server's toolset lists them.
 
 mod bench;
 mod cspy;
 mod cubemx;
 mod keil;
 mod row;
+mod shape;
 mod stlink;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Arguments, Call};
-use base::Result;
+use super::{Arguments, Call, Tool};
+use crate::settings::Toolset;
+use base::{Error, Means, Result};
+
+pub const SERVERS: &[Replaced] = &[cubemx::SERVER];
+
+/// A server that this one replaces.
+pub struct Replaced {
+    pub toolset: Toolset,
+    /// For the model, in place of ours.
+    pub instructions: &'static str,
+    /// Each tool, with the toolset of ours that must be on for it.
+    pub tools: fn() -> Vec<(Toolset, Tool)>,
+    /// Its own tool for a hint's next step.
+    pub means: fn(Means) -> Option<&'static str>,
+    /// Words a tool error, for a server whose errors are plain text.
+    pub error_text: Option<fn(&Error) -> String>,
+    /// Fields that stand beside `error` in a tool error.
+    pub error_fields: fn(tool: &str) -> Value,
+    /// Whether a call is meant for its tool, although another has the same name.
+    pub claims: fn(&Call, tool: &str, &Value) -> bool,
+    /// For the migration guide.
+    #[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "only the guide's generator reads it"))]
+    pub differences: &'static [&'static str],
+}
+
+impl Replaced {
+    const PLAIN: Self = Self {
+        toolset: Toolset::All,
+        instructions: "",
+        tools: Vec::new,
+        means: |_| None,
+        error_text: None,
+        error_fields: |_| Value::Null,
+        claims: |_, _, _| false,
+        differences: &[],
+    };
+}
+
+/// A tool of a replaced server.
+pub struct Theirs {
+    pub server: &'static Replaced,
+    pub needs: Toolset,
+    pub tool: Tool,
+}
+
+pub fn all() -> Vec<Theirs> {
+    let tools_of = |server: &'static Replaced| {
+        (server.tools)().into_iter().map(move |(needs, tool)| Theirs { server, needs, tool })
+    };
+    SERVERS.iter().flat_map(tools_of).collect()
+}
+
+/// What the old servers keep between calls, and our tools take as arguments.
+#[derive(Default)]
+pub struct Remembered {
+    rows: Mutex<RowState>,
+}
 
 /// One row of the alias table.
 pub struct Alias {
@@ -33,9 +91,8 @@ pub enum Action {
     Instead(&'static str),
 }
 
-/// What the old servers keep between calls, and our tools take as arguments.
 #[derive(Default)]
-pub struct Remembered {
+struct RowState {
     /// With its configuration.
     flashed_project: Option<(String, Option<String>)>,
     workspace: Option<String>,
@@ -46,9 +103,8 @@ pub struct Remembered {
 }
 
 /// The whole table, under the name of each replaced server.
-pub fn all() -> Vec<(&'static str, Vec<Alias>)> {
+pub fn rows() -> Vec<(&'static str, Vec<Alias>)> {
     vec![
-        ("stm32cubemx-mcp", cubemx::aliases()),
         ("stm32-stlink-mcp", stlink::aliases()),
         ("strtt-mcp", stlink::rtt_aliases()),
         ("keil-mcp-server", keil::aliases()),

@@ -1,13 +1,13 @@
 //! Short ways to write a row of the alias table.
 
-use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub use super::shape::within;
 use super::{Action, Alias};
 use crate::mcp::{Arguments, Call};
-use base::{Error, ErrorCode, Result};
+use base::{Error, Result};
 
 /// Calls `tool` with the caller's arguments. `defaults` fills in what was left out. A name in `renames` becomes the
 /// one beside it. It is dropped if that is empty, which is only for an argument that cannot change the outcome.
@@ -89,7 +89,7 @@ pub fn take_flag(arguments: &mut Arguments, name: &str, default: bool) -> Result
 pub fn only(arguments: &mut Arguments, name: &str, supported: &[&str], advice: &str) -> Result<()> {
     match take_text(arguments, name) {
         Some(value) if !supported.iter().any(|known| known.eq_ignore_ascii_case(&value)) => {
-            Err(Error::new(ErrorCode::Unsupported, format!("`{name}: {value}` is not supported")).hint(advice))
+            Err(super::shape::unsupported(format!("{name}: {value}"), advice))
         }
         _ => Ok(()),
     }
@@ -106,25 +106,6 @@ pub fn no_more(arguments: Arguments, unused: &[&str]) -> Result<()> {
 pub fn take_seconds(arguments: &mut Arguments, name: &str) -> Result<Option<Duration>> {
     let seconds = take_text(arguments, name).map(|text| crate::settings::seconds(&text));
     seconds.transpose().map_err(|error| error.context(format!("`{name}`")))
-}
-
-/// Runs `work`, and cancels the call once `limit` has passed.
-pub fn within(call: &Call, limit: Option<Duration>, work: impl FnOnce() -> Result<Value>) -> Result<Value> {
-    let Some(limit) = limit else { return work() };
-    let (running, ended) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        let timer = scope.spawn(move || {
-            (ended.recv_timeout(limit) == Err(mpsc::RecvTimeoutError::Timeout)).then(|| call.job.cancel()).is_some()
-        });
-        let result = work();
-        drop(running);
-        let is_late = timer.join().unwrap_or(false);
-        result.map_err(|error| match error.code {
-            ErrorCode::Cancelled if is_late => Error::new(ErrorCode::Timeout, error.message)
-                .context(format!("the timeout of {} s passed", limit.as_secs_f64())),
-            _ => error,
-        })
-    })
 }
 
 /// `result` with the fields that the old server also gave.

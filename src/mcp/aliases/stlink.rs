@@ -27,8 +27,14 @@ pub fn rtt_aliases() -> Vec<Alias> {
         adapt("strtt_stop", "debug_disconnect", |call, arguments| {
             no_more(arguments, &[])?;
             // A session that was open before RTT started stays open.
-            let own =
-                call.toolbox.remembered.lock().rtt_session.take().filter(|id| call.session(&Some(id.clone())).is_ok());
+            let own = call
+                .toolbox
+                .remembered
+                .rows
+                .lock()
+                .rtt_session
+                .take()
+                .filter(|id| call.session(&Some(id.clone())).is_ok());
             let ended = own.map(|id| call.invoke("debug_disconnect", json!({"session_id": id}))).transpose()?;
             Ok(with(ended.unwrap_or(json!({})), json!({"running": false})))
         }),
@@ -103,7 +109,7 @@ fn start_rtt(call: &Call, mut arguments: Arguments) -> Result<Value> {
         None => {
             let connect = json!({"probe": probe, "ap_id": port, "halt_on_connect": false});
             let id = call.invoke("debug_connect", connect)?["session_id"].as_str().map(String::from);
-            call.toolbox.remembered.lock().rtt_session.clone_from(&id);
+            call.toolbox.remembered.rows.lock().rtt_session.clone_from(&id);
             call.session(&id)?
         }
     };

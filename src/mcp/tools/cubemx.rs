@@ -79,7 +79,7 @@ fn inspect(call: &Call, args: FileArgs) -> Result<Inspection> {
     Ok(Inspection { summary, diagnostics })
 }
 
-fn plan(call: &Call, request: plan::Request) -> Result<Plan> {
+pub fn plan(call: &Call, request: plan::Request) -> Result<Plan> {
     cubemx::plan(&request, &call.settings, &call.job)
 }
 
@@ -112,17 +112,17 @@ fn validate(call: &Call, args: FileArgs) -> Result<Validation> {
     cubemx::validate(&args.path, &call.settings, &call.job)
 }
 
-fn create(call: &Call, request: create::Request) -> Result<create::Created> {
+pub fn create(call: &Call, request: create::Request) -> Result<create::Created> {
     cubemx::create(&request, &call.settings, &call.job)
 }
 
-fn generate(call: &Call, request: generate::Request) -> Result<generate::Generated> {
+pub fn generate(call: &Call, request: generate::Request) -> Result<generate::Generated> {
     let mut generated = cubemx::generate(&request, &call.settings, &call.job)?;
     generated.generated_files.truncate(limits::LISTED_GENERATED_FILES);
     Ok(generated)
 }
 
-fn plan_regeneration(call: &Call, request: regenerate::Request) -> Result<regenerate::Preview> {
+pub fn plan_regeneration(call: &Call, request: regenerate::Request) -> Result<regenerate::Preview> {
     let mut preview = cubemx::preview_regeneration(&request, &call.settings, &call.job)?;
     let mut is_cut = preview.changes.len() > limits::LISTED_FILE_CHANGES;
     preview.changes.truncate(limits::LISTED_FILE_CHANGES);

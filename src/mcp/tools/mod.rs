@@ -5,7 +5,7 @@ mod board;
 mod breakpoints;
 mod chips;
 mod control;
-mod cubemx;
+pub(super) mod cubemx;
 mod diagnosis;
 pub(super) mod flash;
 mod jobs;

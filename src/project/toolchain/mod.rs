@@ -66,7 +66,7 @@ impl Tool {
         let (flag, given, older_variables): (_, _, &[&str]) = match self {
             Self::CubeMx => ("--cubemx-path", &paths.cubemx_path, &["CUBEMX_MCP_CUBEMX_PATH"]),
             Self::CubeIde => ("--cubeide-path", &paths.cubeide_path, &[]),
-            Self::Uv4 => ("--uv4-path", &paths.uv4_path, &["KEIL_UV4_PATH"]),
+            Self::Uv4 => ("--uv4-path", &paths.uv4_path, &["KEIL_UV4_PATH", "KEIL_PATH"]),
             Self::IarBuild | Self::CspyBat => ("--iar-path", &paths.iar_path, &["IAR_INSTALL_PATH"]),
             Self::CubeProgrammer => (
                 "--cubeprogrammer-path",

@@ -118,7 +118,7 @@ fn each_of_the_78_does_its_job_or_says_what_to_use() {
         let result = client.call(tool, arguments.clone());
         assert_eq!(result.pointer(place), Some(expected), "{tool}: {result}");
     }
-    let (_, table) = aliases::all().into_iter().find(|(server, _)| *server == "embeddedci-mcp").unwrap();
+    let (_, table) = aliases::rows().into_iter().find(|(server, _)| *server == "embeddedci-mcp").unwrap();
     assert_eq!(table.len(), 78);
     for alias in table {
         match alias.action {

@@ -106,7 +106,7 @@ fn calls_out_of_order_are_refused_with_a_code() {
             );
         }
     }
-    for alias in aliases::all().into_iter().flat_map(|(_, table)| table) {
+    for alias in aliases::rows().into_iter().flat_map(|(_, table)| table) {
         let _ = check(&client, alias.name, json!({}));
     }
 }

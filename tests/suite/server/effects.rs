@@ -15,7 +15,7 @@ const CONFIRMED: [&str; 4] = ["flash_program", "flash_erase", "firmware_run", "v
 /// Each name that can be called, with our tools that it runs.
 fn names() -> Vec<(&'static str, Vec<&'static str>)> {
     let own = tools::all().into_iter().map(|(_, tool)| (tool.name, vec![tool.name]));
-    let older = aliases::all().into_iter().flat_map(|(_, table)| table).filter_map(|alias| match alias.action {
+    let older = aliases::rows().into_iter().flat_map(|(_, table)| table).filter_map(|alias| match alias.action {
         Action::Same { tool: tools } | Action::Adapt { tools, .. } => Some((alias.name, tools.split(", ").collect())),
         Action::Overload { .. } | Action::Instead(_) => None,
     });

@@ -36,7 +36,25 @@ impl Server {
     }
 
     fn send(&self, host: &str, headers: &str, method: &str, params: Value) -> (u16, String) {
-        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+        self.send_text(
+            host,
+            headers,
+            &json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string(),
+        )
+    }
+
+    /// Opens an MCP session, and returns the headers that use it.
+    fn greet(&self) -> String {
+        let hello =
+            json!({"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}});
+        let response = self.send(&self.1, BEARER, "initialize", hello).1;
+        let session = response.lines().find(|line| line.starts_with("mcp-session-id")).unwrap();
+        let headers = format!("{BEARER}{session}\r\n");
+        self.send_text(&self.1, &headers, r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#);
+        headers
+    }
+
+    fn send_text(&self, host: &str, headers: &str, body: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(&self.1).unwrap();
         let request = format!(
             "POST /mcp HTTP/1.0\r\nHost: {host}\r\n{headers}Content-Type: application/json\r\n\
@@ -105,13 +123,44 @@ fn only_loopback_is_served_without_a_token() {
 #[test]
 fn clients_that_never_say_goodbye_cannot_fill_memory() {
     let server = Server::start();
-    let hello =
-        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}});
-    let greet = || server.send(&server.1, BEARER, "initialize", hello.clone());
-    (0..MAX_HTTP_CLIENTS).for_each(|_| assert_eq!(greet().0, 200));
-    let (status, response) = greet();
-    assert!(status == 503 && response.contains("End some"), "{response}");
-    assert_eq!(server.call("debug_session_status", json!({}))["sessions"], json!([]));
+    let ping = |session: &str| server.send(&server.1, session, "ping", json!({})).0;
+    let sessions: Vec<String> = (0..MAX_HTTP_CLIENTS).map(|_| server.greet()).collect();
+    assert_eq!(ping(&sessions[0]), 200);
+    let newest = server.greet();
+    assert_eq!([ping(&sessions[0]), ping(&sessions[1]), ping(&sessions[2]), ping(&newest)], [200, 404, 200, 200]);
+}
+
+#[test]
+fn malformed_json_and_batches_are_answered() {
+    let server = Server::start();
+    let session = server.greet();
+    let answer = |body: &str| {
+        let (status, response) = server.send_text(&server.1, &session, body);
+        (status, serde_json::from_str::<Value>(response.lines().last().unwrap()).unwrap())
+    };
+    let (status, malformed) = answer("{");
+    assert_eq!((status, &malformed["error"]["code"]), (400, &json!(-32700)));
+    let call = json!({"name": "debug_session_status", "arguments": null});
+    let batch = json!([
+        {"jsonrpc": "2.0", "id": 1, "method": "ping"},
+        {"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call},
+    ]);
+    let replies = answer(&batch.to_string()).1;
+    assert_eq!((&replies[0]["id"], &replies[1]["result"]["structuredContent"]["sessions"]), (&json!(1), &json!([])));
+}
+
+#[test]
+fn the_flags_of_the_replaced_servers_serve_http() {
+    let pod = ["--toolsets", "embeddedci-mcp", "--transport", "http", "--port", "0", "--connection", "sim"];
+    let guards = ["--auth-token", "open-sesame", "--allowed-host", "bench-host"];
+    let (server, _) = Server::start_with(stm32_mcp().args(pod).args(guards));
+    let status = |host: &str, headers: &str| server.post(host, headers, "status", json!({})).0;
+    assert_eq!([status("bench-host:8000", BEARER), status("other", BEARER), status(&server.1, "")], [200, 403, 401]);
+
+    let mut command = stm32_mcp();
+    command.args(["--toolsets", "iar-cspy-mcp", "--http-host", "*"]).env("STM32_MCP_TOKEN", "open-sesame");
+    let (server, _) = Server::start_with(command.env("MCP_TRANSPORT", "streamable-http").env("MCP_PORT", "0"));
+    assert_eq!(server.post("any-name", BEARER, "debugger_is_online", json!({})).0, 200);
 }
 
 #[test]

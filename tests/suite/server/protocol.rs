@@ -79,7 +79,6 @@ fn arguments_are_taken_as_clients_really_send_them() {
     }
     let unknown = client.refused("memory_read", json!({"adress": 0}), "INVALID_ARGUMENT");
     assert_eq!(unknown["hint"], "Did you mean address?");
-    assert!(client.refused("memory_reed", json!({}), "UNKNOWN_TOOL")["hint"].as_str().unwrap().contains("memory_read"));
 }
 
 #[test]
@@ -105,7 +104,11 @@ struct Raw(Child, BufReader<ChildStdout>);
 
 impl Raw {
     fn start(arguments: &[&str], capabilities: Value) -> Self {
-        let mut child = stm32_mcp().args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        Self::start_with(stm32_mcp().args(arguments), capabilities)
+    }
+
+    fn start_with(command: &mut std::process::Command, capabilities: Value) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let output = BufReader::new(child.stdout.take().unwrap());
         let mut raw = Self(child, output);
         let hello = json!({"protocolVersion": "2025-06-18", "capabilities": capabilities, "clientInfo": {"name": "test", "version": "1"}});
@@ -194,4 +197,70 @@ fn a_stateless_client_repeats_the_call_with_the_answer() {
         "the answer was to another question"
     );
     assert_eq!(erase(one_sector, answers)["structuredContent"]["ok"], true);
+}
+
+#[test]
+fn json_rpc_s_own_errors_and_batches() {
+    let mut raw = Raw::start(&[], json!({}));
+    let ask = |raw: &mut Raw, line: &str| {
+        writeln!(raw.0.stdin.as_mut().unwrap(), "{line}").unwrap();
+        raw.receive()
+    };
+    for (line, code) in [("{\"jsonrpc\": ", -32700), ("[]", -32600), ("7", -32600)] {
+        let reply = ask(&mut raw, line);
+        assert_eq!((reply.get("id"), &reply["error"]["code"]), (Some(&Value::Null), &json!(code)), "{line}");
+    }
+    raw.call(1, "memory_reed", json!({}), json!({}));
+    let unknown = raw.receive()["error"].take();
+    assert_eq!((&unknown["code"], &unknown["data"]["code"]), (&json!(-32602), &json!("UNKNOWN_TOOL")));
+    assert!(unknown["message"].as_str().unwrap().contains("memory_read"));
+
+    let status = json!({"name": "debug_session_status", "arguments": null});
+    let batch = json!([
+        {"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": status},
+        {"jsonrpc": "2.0", "method": "notifications/initialized"},
+        {"jsonrpc": "2.0", "id": 2, "method": "ping"},
+        5,
+    ]);
+    let replies = ask(&mut raw, &batch.to_string());
+    let reply = |id: Value| replies.as_array().unwrap().iter().find(|reply| reply["id"] == id).unwrap();
+    assert_eq!(reply(json!("a"))["result"]["structuredContent"]["sessions"], json!([]));
+    assert_eq!((&reply(json!(2))["result"], &reply(Value::Null)["error"]["code"]), (&json!({}), &json!(-32600)));
+    assert_eq!(replies.as_array().unwrap().len(), 3);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_server_in_a_home_folder_takes_only_the_client_s_roots() {
+    let home = tempfile::tempdir().unwrap();
+    for folder in ["my work", "other"] {
+        std::fs::create_dir(home.path().join(folder)).unwrap();
+        std::fs::write(home.path().join(folder).join("a.c"), folder).unwrap();
+    }
+    let start = |capabilities| {
+        let mut command = stm32_mcp();
+        Raw::start_with(
+            command.args(["--toolsets", "source"]).current_dir(&home).env("HOME", home.path()),
+            capabilities,
+        )
+    };
+    let is_read = |raw: &mut Raw, folder: &str, root: Option<&str>| {
+        raw.call(1, "source_read", json!({"file": home.path().join(folder).join("a.c")}), json!({}));
+        if let Some(root) = root {
+            let question = raw.receive();
+            assert_eq!(question["method"], "roots/list");
+            let roots = json!([{"uri": format!("file://{}/{root}", home.path().display())}]);
+            raw.send(json!({"id": question["id"], "result": {"roots": roots}}));
+        }
+        let result = raw.receive()["result"].take();
+        assert!(result["isError"] != true || result["structuredContent"]["error"]["code"] == "PATH_NOT_ALLOWED");
+        result["isError"] != true
+    };
+    assert!(!is_read(&mut start(json!({})), "other", None));
+    let mut raw = start(json!({"roots": {"listChanged": true}}));
+    assert!(is_read(&mut raw, "my work", Some("my%20work")) && !is_read(&mut raw, "other", None));
+    raw.send(json!({"method": "notifications/roots/list_changed"}));
+    raw.send(json!({"id": 2, "method": "ping"}));
+    raw.receive();
+    assert!(is_read(&mut raw, "other", Some("other")) && !is_read(&mut raw, "my work", None));
 }

@@ -10,7 +10,7 @@ use crate::support::{Client, image, line_of};
 fn no_name_is_there_twice_and_each_runs_a_real_tool() {
     let mut names: Vec<&str> = tools::all().iter().map(|(_, tool)| tool.name).collect();
     let ours = names.clone();
-    for alias in aliases::all().into_iter().flat_map(|(_, table)| table) {
+    for alias in aliases::rows().into_iter().flat_map(|(_, table)| table) {
         assert_eq!(names.contains(&alias.name), matches!(alias.action, Action::Overload { .. }), "{}", alias.name);
         names.push(alias.name);
         if let Action::Same { tool: tools } | Action::Adapt { tools, .. } = alias.action {

@@ -104,7 +104,7 @@ fn the_migration_guide_is_current() {
            of the tool behind the name, and the old server's main ones.\n\
          - C-SPY's names drive our own session, not C-SPY. A build has a `build_id` only once it has become a job.\n"
     );
-    for (server, table) in aliases::all() {
+    for (server, table) in aliases::rows() {
         writeln!(page, "\n## {server}\n\n| Old names | Now |\n|---|---|").unwrap();
         let mut rows: Vec<(String, Vec<String>)> = Vec::new();
         for alias in table {

@@ -243,10 +243,10 @@ fn output(call: &Call, mut arguments: Arguments) -> Result<Value> {
     let (clear, most) = (take_flag(&mut arguments, "clear", false)?, take_number(&mut arguments, "max_chars", 4000)?);
     no_more(arguments, &[])?;
     let session = call.session(&None)?;
-    let cleared = call.toolbox.remembered.lock().cleared_output.clone().filter(|(id, _)| id == session.id());
+    let cleared = call.toolbox.remembered.rows.lock().cleared_output.clone().filter(|(id, _)| id == session.id());
     let (text, page) = everything(call, "semihosting", cleared.map_or(0, |(_, cursor)| cursor))?;
     if clear {
-        call.toolbox.remembered.lock().cleared_output =
+        call.toolbox.remembered.rows.lock().cleared_output =
             page["cursor"].as_u64().map(|cursor| (session.id().into(), cursor));
     }
     let text: String = text.split_inclusive('\n').filter(|line| !line.starts_with("--- ")).collect();

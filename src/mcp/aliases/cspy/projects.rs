@@ -17,7 +17,7 @@ pub fn aliases() -> Vec<Alias> {
             let path = require_text(&mut arguments, "file_path")?;
             no_more(arguments, &["fetch_dependency_data"])?;
             call.invoke("project_inspect", json!({"project": path}))?;
-            call.toolbox.remembered.lock().workspace = Some(path);
+            call.toolbox.remembered.rows.lock().workspace = Some(path);
             status(call, Arguments::new())
         }),
         adapt("project_status", "project_inspect", status),
@@ -41,13 +41,14 @@ pub fn aliases() -> Vec<Alias> {
 }
 
 fn is_old_build(call: &Call, arguments: &Arguments) -> bool {
-    let has_workspace = call.toolbox.remembered.lock().workspace.is_some();
+    let has_workspace = call.toolbox.remembered.rows.lock().workspace.is_some();
     BUILD_ARGUMENTS.iter().any(|name| arguments.contains_key(*name)) || arguments.is_empty() && has_workspace
 }
 
 /// Our `project` and `configuration`, from the old arguments or the workspace that was loaded.
 fn chosen(call: &Call, arguments: &mut Arguments) -> Result<Value> {
-    let project = take_text(arguments, "project_path").or_else(|| call.toolbox.remembered.lock().workspace.clone());
+    let project =
+        take_text(arguments, "project_path").or_else(|| call.toolbox.remembered.rows.lock().workspace.clone());
     let project = project.ok_or_else(|| {
         Error::new(ErrorCode::ProjectNotFound, "no workspace is loaded").hint("Call project_load_workspace.")
     })?;
@@ -58,7 +59,7 @@ fn chosen(call: &Call, arguments: &mut Arguments) -> Result<Value> {
 
 fn status(call: &Call, arguments: Arguments) -> Result<Value> {
     no_more(arguments, &[])?;
-    let Some(path) = call.toolbox.remembered.lock().workspace.clone() else {
+    let Some(path) = call.toolbox.remembered.rows.lock().workspace.clone() else {
         return Ok(envelope(json!({"has_workspace": false})));
     };
     let project = call.invoke("project_inspect", json!({"project": path}))?;
