@@ -96,7 +96,8 @@ impl Surroundings {
 
     pub fn attach(&self, kind: &str, [scl, sda]: [Pin; 2], address: Option<u8>, values: &[(&str, f64)]) -> Result<()> {
         let readings = values.iter().map(|&(key, value)| (key.into(), value)).collect();
-        let part = sim::Part { kind: kind.into(), scl, sda, address, readings };
+        let part =
+            sim::Part { kind: kind.into(), scl: Some(scl), sda: Some(sda), address, readings, ..sim::Part::default() };
         self.add(&Circuit { parts: vec![part], ..Circuit::default() })
     }
 

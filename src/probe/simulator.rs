@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sim::Board;
+pub use sim::cpu::Starts;
 use sim::cpu::TraceKind;
-pub use sim::{ClockFailure, Observations, Polling, ResetCause, Resets, Unmodelled};
+pub use sim::{Absent, ClockFailure, Gap, Observations, Polling, ResetCause, Resets, Unmodelled};
 
 use super::circuit::Surroundings;
 use super::simulated;

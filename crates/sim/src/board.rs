@@ -124,6 +124,7 @@ impl Board {
         self.with_machine(|machine| {
             let now = machine.now();
             machine.logs.recorder.restart(now);
+            machine.cache.count_starts_at(machine.cache.starts.address);
         });
     }
 

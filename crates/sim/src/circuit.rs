@@ -1,16 +1,18 @@
 //! The board around the chip, as a user describes it: a crystal, wires, levels and parts.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Deserializer, de};
 
 use crate::board::Board;
 use crate::error::{Error, Result};
 use crate::instruments::Bench;
+use crate::parts::Parts;
 use crate::pins::{Pin, PinSetting, PinState, Pins};
 use crate::second_board::{Partner, SecondBoard};
 
-const CRYSTALS_HZ: std::ops::RangeInclusive<u32> = 1_000_000..=50_000_000;
+const CRYSTALS_HZ: RangeInclusive<u32> = 1_000_000..=50_000_000;
 
 /// The `[simulator]` table of `stm32-mcp.toml`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -27,16 +29,63 @@ pub struct Circuit {
     pub second_board: Option<SecondBoard>,
 }
 
-/// A sensor or an EEPROM on an I2C bus.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+/// Something that is wired to the chip. Which of the pins it needs depends on its kind.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Part {
     #[serde(rename = "type")]
     pub kind: String,
-    pub scl: Pin,
-    pub sda: Pin,
+    pub scl: Option<Pin>,
+    pub sda: Option<Pin>,
     pub address: Option<u8>,
+    pub sck: Option<Pin>,
+    pub mosi: Option<Pin>,
+    pub miso: Option<Pin>,
+    pub cs: Option<Pin>,
     #[serde(flatten)]
     pub readings: BTreeMap<String, f64>,
+}
+
+impl Part {
+    pub(crate) fn name(&self) -> String {
+        self.kind.trim().to_ascii_lowercase()
+    }
+
+    pub(crate) fn refusal(&self, cause: impl std::fmt::Display, hint: impl Into<String>) -> Error {
+        Error::BadCircuit(format!("the part {:?} {cause}", self.kind), hint.into())
+    }
+
+    /// Refuses any key but these.
+    pub(crate) fn check_keys(&self, known: &[&str]) -> Result<()> {
+        let pins = [self.scl, self.sda, self.sck, self.mosi, self.miso, self.cs];
+        let named = ["scl", "sda", "sck", "mosi", "miso", "cs"]
+            .into_iter()
+            .zip(pins)
+            .filter_map(|(key, pin)| pin.and(Some(key)));
+        let mut keys = named.chain(self.address.map(|_| "address")).chain(self.readings.keys().map(String::as_str));
+        keys.find(|key| !known.contains(key)).map_or(Ok(()), |key| {
+            Err(self.refusal(format!("has no {key:?}"), format!("Wired this way, it takes {}.", known.join(", "))))
+        })
+    }
+
+    pub(crate) fn number(&self, key: &str, range: RangeInclusive<u32>, default: Option<u32>) -> Result<u32> {
+        let value = self.readings.get(key).copied().or(default.map(f64::from));
+        let whole = value.filter(|value| value.fract() == 0.0 && range.contains(&(*value as u32)));
+        let hint = format!("Give a whole number from {} to {}.", range.start(), range.end());
+        whole.map(|value| value as u32).ok_or_else(|| self.refusal(format!("needs a valid {key:?}"), hint))
+    }
+
+    /// A generic part's registers, which its keys name as in `0x75 = 0x68`.
+    pub(crate) fn registers(&self) -> Result<[u8; 256]> {
+        let mut registers = [0; 256];
+        for (key, &value) in &self.readings {
+            let register = key.strip_prefix("0x").and_then(|digits| u8::from_str_radix(digits, 16).ok());
+            let register = register.filter(|_| f64::from(value as u8) == value).ok_or_else(|| {
+                self.refusal(format!("cannot have {key} = {value}"), "Give a register and a byte, as in 0x75 = 0x68.")
+            })?;
+            registers[usize::from(register)] = value as u8;
+        }
+        Ok(registers)
+    }
 }
 
 impl<'de> Deserialize<'de> for PinSetting {
@@ -65,7 +114,9 @@ impl Circuit {
             }
             net.windows(2).for_each(|pair| pins.join(pair[0], pair[1]));
         }
-        self.parts.iter().try_for_each(|part| bench.attach(part, pins))?;
+        for part in &self.parts {
+            if Parts::takes(part) { bench.parts.attach(part, pins) } else { bench.attach(part, pins) }?;
+        }
         self.pins.iter().for_each(|(&pin, &setting)| pins.set(pin, setting));
         Ok(())
     }
@@ -83,6 +134,7 @@ impl Board {
         let partner = circuit.second_board.as_ref().map(Partner::new).transpose()?;
         self.change_circuit(|bench, pins| {
             bench.remove_parts(pins);
+            bench.parts.clear(pins);
             pins.clear_settings();
             (bench.circuit, bench.crystal_hz) = (circuit.clone(), None);
             circuit.add_to(bench, pins)

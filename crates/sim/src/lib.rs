@@ -17,6 +17,7 @@ mod memory;
 mod observations;
 mod options;
 mod pace;
+mod parts;
 mod peripherals;
 pub mod pins;
 mod probe;
@@ -38,8 +39,8 @@ pub use error::Error;
 pub use inspection::{Counters, View};
 pub use machine::{Activity, MachineState};
 pub use observations::{
-    ClockFailure, DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Resets, TooFewWaitStates, Unmodelled,
-    VoltageRange,
+    Absent, ClockFailure, DebugPortOff, Gap, Moment, Observations, Polling, ResetCause, Resets, TooFewWaitStates,
+    Unmodelled, VoltageRange,
 };
 pub use options::{LinkOptions, Options, Pace, ReadProtection, SleepAnswer, option_names, unique_id};
 pub use pins::{Pin, PinSetting, PinState, Pins};

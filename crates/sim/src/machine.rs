@@ -245,6 +245,7 @@ impl Machine {
         self.state.cpu.set_boot(Boot { vector_table, trustzone: options.trustzone });
         let kind = if debug_loses_power { Reset::PowerOn } else { Reset::System };
         self.with_core(|cpu, bus| cpu.reset(bus, kind));
+        self.cache.count_starts_at(self.state.cpu.register(PC));
         self.reset_second_core(kind);
         if self.is_held() {
             self.state.cpu.hold_in_reset();
@@ -311,6 +312,7 @@ impl Machine {
         let (wires, at, pc) = (&self.state.soc.wires, self.now(), self.state.cpu.register(PC));
         let mut observations = self.logs.recorder.report(at, wires.crystal_hz, self.debug_port_off());
         observations.unmodelled.extend(self.state.partner.iter().flat_map(|partner| partner.unmodelled()));
+        observations.starts = self.cache.starts;
         observations.crystal_is_assumed = wires.crystal_is_assumed;
         if self.device().is_boot_rom(pc) && self.chip.boot_memory(wires) == BootMemory::Flash {
             observations.unmodelled.insert(0, Unmodelled::bootloader(Moment { at, pc }));

@@ -125,6 +125,33 @@ static bool smbus_starts_and_then_a_timer(void)
     return has_started;
 }
 
+static void start_spi(void)
+{
+    RCC_APB2ENR |= 1u << 12 | 1u << 2;
+    REG(0x40010800) = 0xB4B44444; /* PA5 and PA7 */
+    REG(0x40013000) = 0x37C;
+}
+
+static uint32_t exchange(void)
+{
+    REG(0x4001300C) = 0xFF;
+    while (!(REG(0x40013008) & 1)) {
+    }
+    return REG(0x4001300C);
+}
+
+static void wait_for_a_card(void)
+{
+    acknowledge();
+    while (exchange() != 0xFF) {
+    }
+}
+
+static void stop_for_the_debugger(void)
+{
+    __asm volatile("bkpt");
+}
+
 static void forget_to_acknowledge(void)
 {
 }
@@ -235,6 +262,21 @@ static void after_ready(void)
     } else if (is("boot loop")) {
         delay_ms(60);
         reset();
+    } else if (is("jumps to the start") || (is("jumps to the start once") && REG(0x20004000) != 0x600DB007)) {
+        REG(0x20004000) = 0x600DB007;
+        delay_ms(60);
+        ((void (*)(void))REG(0x08000004))();
+    } else if (is("ends in a bkpt")) {
+        __asm volatile("bkpt");
+    } else if (is("bkpt in a handler")) {
+        start_timer(stop_for_the_debugger);
+    } else if (is("handler waits for a card")) {
+        start_spi();
+        start_timer(wait_for_a_card);
+    } else if (is("delay in a handler after spi")) {
+        start_spi();
+        exchange();
+        start_timer(wait_for_a_tick);
     } else if (is("watchdog loop")) {
         start_watchdog(400);
     } else if (is("standby")) {

@@ -17,6 +17,7 @@ pub use watch::Watch;
 
 use self::resets::Resets;
 use crate::analysis::fault::{Cause, Diagnosis};
+use crate::analysis::unwind::Exception;
 use crate::console::Cursor;
 use crate::session::{Reason, Status};
 
@@ -78,6 +79,11 @@ impl Verdict {
         let exit_code = semihosted.or(called_exit.and_then(|diagnosis| diagnosis.exit_code));
         let has_exited = semihosted.is_some() || called_exit.is_some();
         let is_matched = matches!(ending, Ending::Matched(_));
+        if let Some(last) = diagnosis.as_mut().filter(|diagnosis| is_matched && stands_at_bkpt(diagnosis)) {
+            // A test may end that way once it has printed its result.
+            warnings.push(format!("After the match: {}", last.summary));
+            (last.cause, last.hints) = (None, Vec::new());
+        }
         if let Some(quiet) = diagnosis.as_mut().filter(|diagnosis| !diagnosis.is_crash()) {
             let place = quiet.location.as_ref().map_or(String::new(), |location| format!(" at {location}"));
             let parked = format!("The core loops for ever with interrupts masked{place}, as error handlers do");
@@ -149,6 +155,12 @@ impl Verdict {
         let explained = self.diagnosis.as_ref().filter(|it| self.summary().is_some() && (!self.ok || has_symbols(it)));
         explained.into_iter().flat_map(|diagnosis| &diagnosis.hints).chain(&self.warnings).cloned().collect()
     }
+}
+
+/// Whether the core is at a `bkpt` in thread mode that is no part of a known panic or error handler.
+fn stands_at_bkpt(diagnosis: &Diagnosis) -> bool {
+    let is_in_thread = diagnosis.registers.xpsr.is_some_and(|xpsr| Exception::from_xpsr(xpsr.0) == Exception::THREAD);
+    diagnosis.cause == Some(Cause::BreakpointInstruction) && !diagnosis.faulted && is_in_thread
 }
 
 /// A diagnosis that does not come from the core's present state, and so has no stack.

@@ -1,21 +1,27 @@
 //! What only the simulated board knows: where it falls short of a real chip, and where it forgives more than one.
 
+use std::time::Duration;
+
 use super::{Outcome, Verdict, capitalised, finding, look};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::chip::cortex_m::scs::{EXTERNAL_MEMORY, NVIC_ISER};
 use crate::firmware::Programs;
-use crate::probe::simulator::{ClockFailure, Observations, Polling, Unmodelled};
+use crate::ops::describe;
+use crate::probe::simulator::{Absent, ClockFailure, Gap, Observations, Polling, Starts, Unmodelled};
 use crate::session::SessionHandle;
 use base::{Job, Result};
 
 const MEMORY_CONTROLLERS: [&str; 3] = ["FSMC", "FMC", "QUADSPI"];
 /// A loop that waits for a clock lies within this many bytes of the write that switched it on.
 const NEARBY_BYTES: u32 = 64;
-const USE_A_BOARD: &str = "This says nothing against the firmware. Run it on a real board, or leave that part out.";
-const FIT_A_PART: &str = "This says nothing against the firmware. Run it on a real board, or fit an I2C device in stm32-mcp.toml: \
-    [simulator] parts = [{type = \"registers\", address = 0x3C, scl = \"PB8\", sda = \"PB9\"}], with its address and pins.";
-const MAY_BE_EITHER: &str =
-    "The firmware may also have failed by itself. Run it on a real board, or leave that part out.";
+/// A loop that polls is noticed at least this often, even when it is skipped.
+const BETWEEN_POLLS: Duration = Duration::from_millis(20);
+/// Half the time for which a handler is watched before it is called stuck, so only handlers have run in it.
+const WHILE_STUCK: Duration = Duration::from_secs(1);
+const NOT_THE_FIRMWARE: &str = "This says nothing against the firmware.";
+const MAY_BE_EITHER: &str = "The firmware may also have failed by itself.";
+const CLOCK_THE_CONVERTER: &str = "Choose a running clock for the ADC in RCC, or set CKMODE after the ADC is enabled and \
+    reset in RCC. With embassy, set `config.rcc.adc` or the ADC's entry in `config.rcc.mux`.";
 const NAME_THE_CRYSTAL: &str =
     "The crystal was only assumed. Name the real one, as in the probe \"sim:hse-hz=8000000\".";
 
@@ -34,8 +40,15 @@ pub fn debug_port_is_off(handle: &SessionHandle) -> bool {
     })
 }
 
-pub fn lacks_wait_states(handle: &SessionHandle) -> bool {
-    handle.simulator().is_some_and(|board| board.observations().too_few_wait_states.is_some())
+/// Whether the simulator has seen too few wait states, or a boot loop with no resets.
+pub fn has_seen_failure(handle: &SessionHandle, job: &Job) -> Result<bool> {
+    let Some(seen) = handle.simulator().map(|board| board.observations()) else { return Ok(false) };
+    Ok(seen.too_few_wait_states.is_some() || keeps_starting(seen.starts, &describe::programs(handle, job)?))
+}
+
+/// A program in assembly may have its main loop at the reset vector, so this needs a `main` elsewhere.
+fn keeps_starting(starts: Starts, programs: &Programs) -> bool {
+    starts.count >= Starts::LOOP && programs.symbol("main").is_some_and(|main| main.address & !1 != starts.address)
 }
 
 /// Corrects a verdict that was reached as for a real board.
@@ -50,6 +63,7 @@ pub fn amend(verdict: &mut Verdict, handle: &SessionHandle, programs: &Programs,
             programs.location(moment.pc),
         ));
     }
+    jumps_to_start(verdict, seen.starts, programs);
     let correction = match clock_problem(verdict, &seen, programs) {
         Some(problem) => Some(problem),
         None => missing_model(verdict, &seen, handle, job)?,
@@ -60,6 +74,22 @@ pub fn amend(verdict: &mut Verdict, handle: &SessionHandle, programs: &Programs,
         (verdict.ok, verdict.exit_code, verdict.diagnosis) = (false, None, Some(diagnosis));
     }
     Ok(())
+}
+
+/// A jump to the reset handler starts the firmware afresh, though the chip records no reset.
+fn jumps_to_start(verdict: &mut Verdict, starts: Starts, programs: &Programs) {
+    if !keeps_starting(starts, programs) {
+        return;
+    }
+    let entry = programs.location(starts.address);
+    let summary = format!("The firmware keeps starting afresh, with no reset: it jumps to {entry}.");
+    if matches!(verdict.outcome, Outcome::Timeout | Outcome::Matched) {
+        let hint = "Set a breakpoint there. After a call, lr shows where it came from.";
+        let failure = finding(Cause::ResetLoop, summary, hint);
+        (verdict.ok, verdict.outcome, verdict.diagnosis) = (false, Outcome::Fault, Some(failure));
+    } else {
+        verdict.warnings.push(summary);
+    }
 }
 
 fn clock_problem(verdict: &mut Verdict, seen: &Observations, programs: &Programs) -> Option<Diagnosis> {
@@ -81,7 +111,10 @@ fn clock_problem(verdict: &mut Verdict, seen: &Observations, programs: &Programs
     let sentence = format!("{}.", capitalised(failure));
     let crystal_hz = if let ClockFailure::PllOutOfRange { crystal_hz, .. } = failure { Some(crystal_hz) } else { None };
     let pc = verdict.diagnosis.as_ref().and_then(|diagnosis| diagnosis.registers.pc);
-    let is_awaited = crystal_hz.is_some() || pc.is_some_and(|pc| pc.0.abs_diff(switched_on.pc) < NEARBY_BYTES);
+    let is_converter = matches!(failure, ClockFailure::ConverterHasNoClock(_));
+    let is_polled = is_converter && seen.now - switched_on.at < BETWEEN_POLLS.into();
+    let is_awaited =
+        crystal_hz.is_some() || is_polled || pc.is_some_and(|pc| pc.0.abs_diff(switched_on.pc) < NEARBY_BYTES);
     let is_hung = is_awaited && verdict.outcome == Outcome::Timeout;
     if !(is_hung || has_given_up(verdict)) {
         verdict.warnings.push(sentence);
@@ -90,6 +123,7 @@ fn clock_problem(verdict: &mut Verdict, seen: &Observations, programs: &Programs
     Some(match verdict.fault() {
         _ if is_a_guess(crystal_hz.flatten()) => preceded(verdict, Cause::NotSimulated, &sentence, NAME_THE_CRYSTAL),
         Some(fault) => Diagnosis { summary: format!("{sentence} {}", fault.summary), ..fault.clone() },
+        None if is_converter => preceded(verdict, Cause::ClockFailure, &sentence, CLOCK_THE_CONVERTER),
         None => preceded(verdict, Cause::ClockFailure, &sentence, "Check the dividers against the board's crystal."),
     })
 }
@@ -120,25 +154,35 @@ fn missing_model(
         ))
     };
     let address = verdict.fault().and_then(|fault| fault.address);
-    let mut hint = USE_A_BOARD;
+    let mut blame = NOT_THE_FIRMWARE;
+    let is_slave = |used: &Unmodelled| used.gap.absent() == Some(Absent::Slave);
     let found = if has_given_up(verdict) {
         // Programs drive absent displays without noticing, so only a deliberate stop is put down to a silent bus.
         let cause = verdict.fault().and_then(|fault| fault.cause);
         let is_deliberate = matches!(cause, None | Some(Cause::ErrorHandler | Cause::Panic));
-        let was_read = |used: &Unmodelled| used.ended_in_read && !used.gap.is_absent_device();
+        let was_read = |used: &Unmodelled| used.ended_in_read && !is_slave(used);
         let was_asked = |used: &Unmodelled| is_deliberate && used.gap.is_absent_device();
         let timed_out = |used: &Unmodelled| is_deliberate && used.polling == Polling::GaveUp;
+        // A wait for an SPI device writes as much as it reads, so it does not look like polling.
+        let holds_handler = |used: &Unmodelled| {
+            cause == Some(Cause::StuckInHandler) && is_slave(used) && seen.now - used.last_at < WHILE_STUCK.into()
+        };
         let likely = polled()
             .or(first(&|used| was_asked(used) && !used.moved_on, "the firmware gave up when it did not answer"));
         // Start-up code often sets everything up first, and only then acts on what failed.
         let possible = first(&|used| was_read(used) && !used.moved_on, "the firmware gave up after reading it")
-            .or(first(&timed_out, "a wait on it had timed out before the firmware gave up"));
+            .or(first(&timed_out, "a wait on it had timed out before the firmware gave up"))
+            .or(first(&holds_handler, "a handler keeps asking for it"));
         if likely.is_none() {
-            hint = MAY_BE_EITHER;
+            blame = MAY_BE_EITHER;
         }
         likely.or(possible)
     } else if address.is_some_and(|address| EXTERNAL_MEMORY.contains(&address.0)) {
         first(&|used| MEMORY_CONTROLLERS.contains(&used.gap.peripheral), "the firmware used the memory behind it")
+    } else if verdict.fault().is_some() {
+        blame = MAY_BE_EITHER;
+        let was_read_back = |used: &Unmodelled| used.gap.absent() == Some(Absent::Sdram) && used.reads > 0;
+        first(&was_read_back, "the firmware read zeros in place of what it had stored there")
     } else if verdict.outcome != Outcome::Timeout || seen.unmodelled.is_empty() {
         None
     } else {
@@ -148,15 +192,32 @@ fn missing_model(
         let raises = |used: &Unmodelled| {
             let is_its_own =
                 |name: &String| name.starts_with(used.gap.peripheral) || used.gap.peripheral.ends_with(name);
-            !used.gap.is_absent_device() && enabled.iter().any(is_its_own)
+            !is_slave(used) && enabled.iter().any(is_its_own)
         };
         polled().or(first(&raises, "the firmware has enabled its interrupt, which never comes"))
     };
     Ok(found.map(|(gap, how)| {
-        let lacks_i2c_device = hint == USE_A_BOARD && gap.is_absent_device() && gap.peripheral.contains("I2C");
-        let hint = if lacks_i2c_device { FIT_A_PART } else { hint };
-        preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), hint)
+        let hint = format!("{blame} Run it on a real board, or {}.", remedy(gap));
+        preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), &hint)
     }))
+}
+
+fn remedy(gap: Gap) -> String {
+    let (what, part) = match gap.absent() {
+        Some(Absent::Slave) if gap.peripheral.contains("I2C") => {
+            ("an I2C device with its address and pins", r#""registers", address = 0x3C, scl = "PB8", sda = "PB9""#)
+        }
+        Some(Absent::Slave) if gap.peripheral.contains("SPI") => (
+            "an sd-card, a display or registers on its pins",
+            r#""sd-card", sck = "PA5", miso = "PA6", mosi = "PA7", cs = "PA4""#,
+        ),
+        Some(Absent::Sdram) => ("it on its bank", r#""sdram", bank = 2, size_kib = 8192"#),
+        Some(Absent::ParallelDevice) => ("an sram or a display on its bank", r#""display", bank = 1"#),
+        Some(Absent::Card) => ("a card", r#""sd-card""#),
+        Some(Absent::Phy) => ("one", r#""lan8742""#),
+        _ => return "leave that part out".into(),
+    };
+    format!("fit {what} in stm32-mcp.toml, as in [simulator] parts = [{{type = {part}}}]")
 }
 
 fn enabled_interrupts(handle: &SessionHandle, job: &Job) -> Result<Vec<String>> {

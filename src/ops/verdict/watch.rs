@@ -113,7 +113,8 @@ impl<'a> Watch<'a> {
 
     fn has_failed(&mut self) -> Result<bool> {
         let (handle, job) = (&self.handle, self.job);
-        if Self::resets(handle) >= self.earlier_resets + RESETS_THAT_END_A_WAIT || simulator::lacks_wait_states(handle)
+        if Self::resets(handle) >= self.earlier_resets + RESETS_THAT_END_A_WAIT
+            || simulator::has_seen_failure(handle, job)?
         {
             return Ok(true);
         }

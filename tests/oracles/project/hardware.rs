@@ -107,6 +107,20 @@ fn a_device_that_the_simulated_board_lacks_is_not_blamed_on_the_firmware() {
 }
 
 #[test]
+fn an_adc_without_a_clock_is_named() {
+    let client = Client::start(&["--probe", "sim"]);
+    let program = "#define R(address) (*(volatile unsigned *)(address))\n\
+        int main(void) { R(0x4002104C) = 1 << 13; R(0x50000308) = CKMODE << 16; R(0x50000008) = 9u << 28;\n\
+        while (R(0x50000008) >> 31) {} for (;;) {} }\n";
+    for (flag, cause) in [("-DCKMODE=0", json!("clock_failure")), ("-DCKMODE=1", json!(null))] {
+        build(&client, "STM32G431RB", program, &[], &[flag]);
+        let arguments = json!({"file": "app.elf", "device": "STM32G431RB", "timeout_ms": 50, "confirm": true});
+        let ran = client.call("firmware_run", arguments);
+        assert_eq!((&ran["ok"], &ran["fault"]["cause"]), (&json!(cause.is_null()), &cause), "{ran}");
+    }
+}
+
+#[test]
 fn the_simulated_crystal_is_the_one_that_the_firmware_was_built_for() {
     let client = Client::start(&["--probe", "sim"]);
     let on_hse = "#define RCC(n) ((volatile unsigned *)0x40023800)[n]\n\

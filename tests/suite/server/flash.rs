@@ -139,7 +139,11 @@ fn verifying_names_the_ranges_that_differ_and_tells_data_from_code() {
     let folder = tempfile::tempdir().unwrap();
     let dump = folder.path().join("patched.core");
     rig.call("debug_dump", json!({"path": dump}));
-    assert_eq!(rig.call("debug_session_status", json!({})).get("not_simulated"), None, "only the dump read SDIO");
+    assert_eq!(
+        rig.call("debug_session_status", json!({})).get("not_simulated"),
+        None,
+        "only the dump read what has no model"
+    );
     let opened = rig.call("debug_connect", json!({"dump": dump, "elf_path": elf}));
     assert_eq!((&opened["image_difference"], &opened["warning"]), (&difference, &json!(null)), "{opened}");
     rig.call("debug_disconnect", json!({"session_id": opened["session_id"]}));

@@ -247,6 +247,48 @@ fn timeout_fails_firmware_that_neither_exits_nor_matches_and_duration_passes_it(
 }
 
 #[test]
+fn repeated_jumps_to_the_reset_handler_are_a_boot_loop() {
+    let looping = Scenario::new("jumps to the start");
+    let ran = looping.run_for(PATIENCE_MS);
+    assert_fault(&ran, "reset_loop", "jumps to Reset_Handler");
+    assert!(ran["simulated_ms"].as_f64().unwrap() < 2000.0, "{ran}");
+    assert_eq!(looping.command(&["run", "--duration", "0.3"]).0, 1);
+    looping.choose("jumps to the start once");
+    for _ in 0..3 {
+        let ran = looping.run_for(300);
+        assert_eq!(ran["ok"], true, "{ran}");
+    }
+}
+
+#[test]
+fn a_bkpt_ends_a_test_that_has_matched_and_fails_any_other() {
+    let scenario = Scenario::new("ends in a bkpt");
+    let ran = scenario.until("ready");
+    assert!(ran["outcome"] == "matched" && ran["notes"].to_string().contains("bkpt instruction"), "{ran}");
+    let (code, _, told) = scenario.command(&["run", "--until", "ready"]);
+    assert!(code == 0 && !told.contains("crashed"), "{told}");
+    assert_fault(&scenario.until("never printed"), "breakpoint_instruction", "bkpt");
+    scenario.choose("bkpt in a handler");
+    assert_fault(&scenario.until("ready"), "breakpoint_instruction", "bkpt");
+}
+
+#[test]
+fn a_handler_that_waits_for_an_absent_card_is_not_blamed_and_goes_on_with_one() {
+    let scenario = Scenario::new("handler waits for a card");
+    let ran = scenario.run_for(50);
+    assert!(ran["outcome"] == "not_simulated" && ran["notes"].to_string().contains("sd-card"), "{ran}");
+    scenario.choose("delay in a handler after spi");
+    assert_fault(&scenario.run_for(50), "stuck_in_handler", "TIM2");
+
+    let card = r#"{ type = "sd-card", sck = "PA5", miso = "PA6", mosi = "PA7", cs = "PA4" }"#;
+    let scenario = Scenario::new("handler waits for a card");
+    std::fs::write(scenario.client.path("stm32-mcp.toml"), format!("format = 1\n[simulator]\nparts = [{card}]\n"))
+        .unwrap();
+    let ran = scenario.run_for(50);
+    assert!(ran["ok"] == true && ran.get("not_simulated").is_none(), "{ran}");
+}
+
+#[test]
 fn a_missing_model_is_named_and_not_blamed_on_the_firmware() {
     let scenario = Scenario::new("");
     for name in ["waits for smbus", "waits slowly for smbus", "gives up on smbus", "gives up on smbus later"] {

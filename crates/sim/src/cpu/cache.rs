@@ -22,11 +22,32 @@ pub enum Shortcuts {
     TranslateEagerly,
 }
 
+/// Counts how often the reset handler is entered. Its first instruction is kept out of the cache until there have been
+/// enough to call it a loop, so that no other instruction pays for the count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Starts {
+    pub address: u32,
+    pub count: u32,
+}
+
+impl Starts {
+    /// The start after a reset, and two more.
+    pub const LOOP: u32 = 3;
+
+    /// Whether the instruction that is about to run here was counted.
+    pub(super) fn counts(&mut self, address: u32) -> bool {
+        let is_counted = address == self.address && self.count < Starts::LOOP;
+        self.count += u32::from(is_counted);
+        is_counted
+    }
+}
+
 #[derive(Default)]
 pub struct Cache {
     pub shortcuts: Shortcuts,
     /// How many instructions have run as the host's code.
     pub translated_instructions: u64,
+    pub starts: Starts,
     pub(super) code: CodeCache,
     /// A line with decoded code is never open to stores, since a store there must discard that code.
     pub(super) lines: Lines,
@@ -49,6 +70,11 @@ impl Cache {
             std::mem::swap(&mut self.lines, lines);
             std::mem::swap(&mut self.skipping, skipping);
         }
+    }
+
+    pub fn count_starts_at(&mut self, address: u32) {
+        self.starts = Starts { address, count: 0 };
+        self.for_each_core(|code, _| code.forget(address, 2));
     }
 
     pub(super) fn clear(&mut self) {
@@ -128,6 +154,17 @@ impl<'a> CachedMemory<'a> {
         if self.memory.set_mapped(base, is_mapped) {
             self.clear_cache();
         }
+    }
+
+    pub(crate) fn show_external_ram(&mut self, base: u32, length: Option<u32>) {
+        if self.memory.show_external_ram(base, length) {
+            self.clear_cache();
+        }
+    }
+
+    /// Like [`CachedMemory::put`], for a bus master, which cannot change read-only memory.
+    pub(crate) fn put_in_ram(&mut self, address: u32, bytes: &[u8]) -> bool {
+        self.find(address, 1).is_some_and(|cell| cell.is_ram) && self.put(address, bytes)
     }
 
     /// Erases whole pages of a memory that is not mapped, and so has no decoded code.

@@ -33,7 +33,7 @@ mod translate;
 pub use crate::memory::Size;
 pub use bare::BareCore;
 pub use bus::{Access, Bus, BusError, Devices, Master, Port};
-pub use cache::{Cache, CachedMemory, Shortcuts};
+pub use cache::{Cache, CachedMemory, Shortcuts, Starts};
 pub use config::{Boot, Config, Model};
 pub use trace::{Trace, TraceEntry, TraceKind};
 

@@ -376,7 +376,8 @@ impl Cpu {
             return Err(Fault::INVALID_STATE);
         };
         // Cached code runs unchecked once the MPU is off.
-        if is_executable_by_default(pc) && bus.memory.admit_code(pc, decoded.entry.length.into()) {
+        let is_counted = !self.breaks_at(pc) && bus.memory.cache.starts.counts(pc);
+        if !is_counted && is_executable_by_default(pc) && bus.memory.admit_code(pc, decoded.entry.length.into()) {
             decoded.entry.key = pc | u32::from(in_it);
         }
         bus.memory.cache.code.insert(pc, decoded);

@@ -72,10 +72,10 @@ fn lines(signal: &str) -> Option<DmaLines> {
     let stem = signal.trim_end_matches(|letter: char| letter.is_ascii_digit());
     let event = |number: u32| DmaLines::of_events(1 << number);
     Some(match (stem, signal[stem.len()..].parse()) {
-        ("CH" | "CC" | "IC" | "OUT" | "Stream", Ok(number)) => event(number),
+        ("CH" | "CC" | "IC" | "OUT" | "Stream" | "FLT", Ok(number)) => event(number),
         ("RX" | "ADC" | "READ", _) => DmaLines::RX,
-        ("TX" | "WRITE", _) => DmaLines::TX,
-        ("QUADSPI" | "OCTOSPI" | "FIFO", _) => DmaLines::EITHER,
+        ("TX" | "WRITE" | "IN", _) => DmaLines::TX,
+        ("QUADSPI" | "OCTOSPI" | "FIFO" | "SDIO" | "SDMMC", _) => DmaLines::EITHER,
         ("UP" | "UE", _) => event(0),
         ("COM", _) => event(5),
         ("TRIG" | "TRG" | "TIG", _) => event(6),

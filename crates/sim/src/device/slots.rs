@@ -136,9 +136,7 @@ impl Wiring<'_> {
 
 /// One that starts inside a KiB, as a comparator does inside SYSCFG, takes only its own registers.
 fn stand_in(spec: &Spec) -> Fit {
-    let harmless =
-        spec.facts.all("start-up").find(|row| row.word(0) == spec.name).map(|row| (row.number(1), row.number(2)));
-    let fit = Fit::new(StandIn::new(harmless)).ungated().clocked_by(Clock::Bus);
+    let fit = Fit::new(StandIn::default()).ungated().clocked_by(Clock::Bus);
     if spec.base.is_multiple_of(BLOCK) { fit } else { fit.spanning(spec.instance.size.max(4)) }
 }
 

@@ -45,6 +45,7 @@ pub struct Bench {
     pub(super) circuit: Circuit,
     sensors: Vec<OnI2c<Sensor>>,
     eeproms: Vec<OnI2c<Eeprom>>,
+    pub(super) parts: crate::parts::Parts,
     pub(super) crystal_hz: Option<u32>,
     pulses: Option<PulseTrain>,
     serial: Option<SerialOut>,

@@ -6,18 +6,17 @@ use super::i2c_target::OnI2c;
 use super::sensor::Sensor;
 use super::sensor_models::{Device, MODELS, Model};
 use crate::circuit::Part;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::pins::{PinSetting, Pins, Pull};
 
 /// The addresses that the I2C specification leaves to devices.
 const ADDRESSES: std::ops::RangeInclusive<u8> = 0x08..=0x77;
-/// Stands in for any device, such as a display, that firmware mostly writes to.
+/// Stands in for any device that firmware mostly writes to.
 const GENERIC: &str = "registers";
+/// The same, at the usual address of an OLED module.
+const DISPLAY: &str = "display";
+const DISPLAY_ADDRESS: u8 = 0x3C;
 const MOST_PARTS: usize = 32;
-
-fn refusal(part: &Part, cause: impl std::fmt::Display, hint: impl Into<String>) -> Error {
-    Error::BadCircuit(format!("the part {:?} {cause}", part.kind), hint.into())
-}
 
 /// The model's readings, with those that the part gives in place of the defaults.
 fn values_of(part: &Part, model: &Model) -> Result<Vec<f64>> {
@@ -25,52 +24,48 @@ fn values_of(part: &Part, model: &Model) -> Result<Vec<f64>> {
     for (key, &value) in &part.readings {
         let keys = || model.readings.iter().map(|reading| reading.key);
         let index = keys().position(|known| known == key).ok_or_else(|| {
-            refusal(part, format!("has no {key:?}"), format!("It has {}.", keys().collect::<Vec<_>>().join(", ")))
+            part.refusal(format!("has no {key:?}"), format!("It has {}.", keys().collect::<Vec<_>>().join(", ")))
         })?;
         let (min, max) = (model.readings[index].min, model.readings[index].max);
         if !(min..=max).contains(&value) {
-            return Err(refusal(part, format!("cannot read {key} = {value}"), format!("Give {min} to {max}.")));
+            return Err(part.refusal(format!("cannot read {key} = {value}"), format!("Give {min} to {max}.")));
         }
         values[index] = value;
     }
     Ok(values)
 }
 
-/// A generic part's registers, which its keys name as in `0x75 = 0x68`.
-fn registers_of(part: &Part) -> Result<[u8; 256]> {
-    let mut registers = [0; 256];
-    for (key, &value) in &part.readings {
-        let register = key.strip_prefix("0x").and_then(|digits| u8::from_str_radix(digits, 16).ok());
-        let register = register.filter(|_| f64::from(value as u8) == value).ok_or_else(|| {
-            refusal(part, format!("cannot have {key} = {value}"), "Give a register and a byte, as in 0x75 = 0x68.")
-        })?;
-        registers[usize::from(register)] = value as u8;
-    }
-    Ok(registers)
-}
-
 impl Bench {
     /// Fits a part with its pull-ups. A sensor that is already there only gets the new readings.
     pub(crate) fn attach(&mut self, part: &Part, pins: &mut Pins) -> Result<()> {
-        let Part { sda, scl, .. } = *part;
-        let kind = part.kind.trim().to_ascii_lowercase();
+        let kind = part.name();
         let model = MODELS.iter().find(|model| model.name == kind);
         let memory = eeprom::KINDS.iter().find(|row| row.0 == kind);
-        if model.is_none() && memory.is_none() && kind != GENERIC {
-            let known: Vec<_> =
-                MODELS.iter().map(|model| model.name).chain(eeprom::KINDS.map(|row| row.0)).chain([GENERIC]).collect();
-            return Err(refusal(part, "is unknown", format!("The parts are {}.", known.join(", "))));
+        if model.is_none() && memory.is_none() && kind != GENERIC && kind != DISPLAY {
+            let known: Vec<_> = MODELS
+                .iter()
+                .map(|model| model.name)
+                .chain(eeprom::KINDS.map(|row| row.0))
+                .chain([GENERIC])
+                .chain(crate::parts::KINDS)
+                .collect();
+            return Err(part.refusal("is unknown", format!("The parts are {}.", known.join(", "))));
         }
+        let (Some(scl), Some(sda), None) = (part.scl, part.sda, part.sck.or(part.mosi).or(part.miso).or(part.cs))
+        else {
+            return Err(part.refusal("is not on an I2C bus", "Give it the pins `scl` and `sda`, and no others."));
+        };
         if kind == GENERIC && part.address.is_none() {
-            return Err(refusal(part, "has no usual address", "Give its 7-bit `address`."));
+            return Err(part.refusal("has no usual address", "Give its 7-bit `address`."));
         }
-        let address = part.address.unwrap_or(model.map_or(eeprom::ADDRESS, |model| model.address));
+        let usual = if kind == DISPLAY { DISPLAY_ADDRESS } else { eeprom::ADDRESS };
+        let address = part.address.unwrap_or(model.map_or(usual, |model| model.address));
         if !ADDRESSES.contains(&address) {
             let hint = "Give the 7-bit address, from 0x08 to 0x77. ST's HAL takes twice that.";
-            return Err(refusal(part, format!("cannot have the address {address:#x}"), hint));
+            return Err(part.refusal(format!("cannot have the address {address:#x}"), hint));
         }
         if sda == scl {
-            return Err(refusal(part, format!("has both SCL and SDA on {sda}"), "Give two pins."));
+            return Err(part.refusal(format!("has both SCL and SDA on {sda}"), "Give two pins."));
         }
         let sensor = self.sensors.iter_mut().find(|it| it.pins() == [sda, scl] && it.part.address == address);
         let is_taken =
@@ -81,10 +76,10 @@ impl Bench {
             return Ok(());
         }
         if is_taken {
-            return Err(refusal(part, format!("would share the address {address:#x}"), "Give it another `address`."));
+            return Err(part.refusal(format!("would share the address {address:#x}"), "Give it another `address`."));
         }
         if self.sensors.len() + self.eeproms.len() >= MOST_PARTS {
-            return Err(refusal(part, format!("is one more than the {MOST_PARTS} that fit"), "Leave some out."));
+            return Err(part.refusal(format!("is one more than the {MOST_PARTS} that fit"), "Leave some out."));
         }
         let pull_up = |pins: &mut Pins| [scl, sda].map(|pin| pins.set(pin, PinSetting::Resistor(Pull::Up)));
         if let Some(model) = model {
@@ -94,12 +89,12 @@ impl Bench {
             self.sensors.push(OnI2c::new(Sensor::new(device, address), sda, scl, pins));
         } else if let Some(&(_, size, page)) = memory {
             if let Some(key) = part.readings.keys().next() {
-                return Err(refusal(part, format!("has no {key:?}"), "It takes `scl`, `sda` and `address`."));
+                return Err(part.refusal(format!("has no {key:?}"), "It takes `scl`, `sda` and `address`."));
             }
             pull_up(pins);
             self.eeproms.push(OnI2c::new(Eeprom::new(size, page, address), sda, scl, pins));
         } else {
-            let registers = Eeprom::of_registers(registers_of(part)?, address);
+            let registers = Eeprom::of_registers(part.registers()?, address);
             pull_up(pins);
             self.eeproms.push(OnI2c::new(registers, sda, scl, pins));
         }

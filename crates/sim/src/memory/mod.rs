@@ -173,6 +173,21 @@ impl Memory {
         index.map(|index| to.push(from.remove(index))).is_some()
     }
 
+    /// Shows so many bytes of external RAM at `base`, or none, and returns whether that is a change.
+    pub(crate) fn show_external_ram(&mut self, base: u32, length: Option<u32>) -> bool {
+        if self.regions.iter().find(|region| region.base == base).map(|region| region.length) == length {
+            return false;
+        }
+        self.set_mapped(base, false);
+        if let Some(length) = length {
+            self.unmapped.retain(|region| region.base != base || region.length == length);
+            if !self.set_mapped(base, true) {
+                self.add_ram(base, length);
+            }
+        }
+        true
+    }
+
     /// Fills whole pages with ones, which then take up no room.
     pub(crate) fn blank(&mut self, start: Cell, length: u32) {
         self.pages[start.page()..][..(length / PAGE_BYTES) as usize].fill(Page::filled(0xFF));

@@ -8,7 +8,7 @@ use crate::time::Time;
 /// ST's own clock set-up is briefly short of wait states while it changes the voltage range or the AHB prescaler.
 const FORGIVEN_FOR: Time = Time::from_micros(1000);
 
-/// Why an oscillator or the PLL is switched on but not ready.
+/// Why an oscillator, the PLL or an ADC is switched on but not ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClockFailure {
     /// HSE is on, and the board has no crystal.
@@ -17,6 +17,8 @@ pub enum ClockFailure {
     PllHasNoInput,
     /// The PLL cannot lock at this frequency. `crystal_hz` is given if the crystal feeds it.
     PllOutOfRange { hz: u64, crystal_hz: Option<u32> },
+    /// This ADC was told to calibrate or to convert, and has no clock for that.
+    ConverterHasNoClock(&'static str),
 }
 
 /// The setting of the core's regulator, on chips where it changes the wait states. The supply is 3.3 V.
@@ -78,6 +80,14 @@ impl Recorder {
         log.present = found.map(|found| (found, run_time));
     }
 
+    /// Follows an ADC's start, each look at its calibration, and each change of its clock.
+    pub fn note_converter_clock(&mut self, name: &'static str, stalled: Option<Moment>) {
+        let failure = ClockFailure::ConverterHasNoClock(name);
+        // An oscillator that has failed is the deeper cause.
+        self.clock_failure.take_if(|(old, _)| *old == failure);
+        self.clock_failure = self.clock_failure.or(stalled.map(|moment| (failure, moment)));
+    }
+
     /// Follows a write to RCC. `has_recovered` says whether the clock that failed before is running now.
     pub fn note_clocks(
         &mut self,
@@ -101,6 +111,9 @@ impl fmt::Display for ClockFailure {
         match *self {
             ClockFailure::NoCrystal => write!(f, "HSE does not start: the simulated board has no crystal"),
             ClockFailure::PllHasNoInput => write!(f, "the PLL does not lock: its source is off, or a divider is zero"),
+            ClockFailure::ConverterHasNoClock(name) => {
+                write!(f, "{name} never finishes: CKMODE is 0, and RCC gives it no clock of its own")
+            }
             ClockFailure::PllOutOfRange { hz, crystal_hz } => {
                 write!(f, "the PLL does not lock: it is set to {} MHz", megahertz(hz))?;
                 crystal_hz.map_or(Ok(()), |hz| write!(f, " from the simulated {} MHz crystal", megahertz(hz.into())))

@@ -6,12 +6,13 @@ mod clocks;
 mod unmodelled;
 
 pub use clocks::{ClockFailure, TooFewWaitStates, VoltageRange};
-pub use unmodelled::{Gap, Polling, Unmodelled};
+pub use unmodelled::{Absent, Gap, Polling, Unmodelled};
 
 use std::fmt;
 
 use self::clocks::WaitStateLog;
 use self::unmodelled::UnmodelledLog;
+use crate::cpu::Starts;
 use crate::pins::Pin;
 use crate::time::Time;
 
@@ -36,6 +37,8 @@ pub struct Observations {
     pub swd_switched_off: Option<(DebugPortOff, Moment)>,
     /// One entry for each cause, the most recent first.
     pub resets: Vec<Resets>,
+    /// Since the last reset.
+    pub starts: Starts,
 }
 
 /// A simulated time, and the instruction that the core was at.
@@ -162,6 +165,7 @@ impl Recorder {
             debug_port_off,
             swd_switched_off: self.swd_switched_off,
             resets: self.resets.clone(),
+            starts: Starts::default(),
         }
     }
 }

@@ -14,9 +14,33 @@ const POLL_GAP: Time = Time::from_micros(20_000);
 const SLOW_POLL_READS: u64 = 3;
 /// A working bus is polled during each byte, so firmware is waiting for an absent device only after this long.
 const DEVICE_WAIT: Time = Time::from_micros(50_000);
-const ABSENT_DEVICE: &str = "slave device";
 /// A polling loop may look at several registers in turn.
 const POLLED_REGISTERS: usize = 8;
+
+/// What firmware expects outside the chip, where the board has nothing. The chip's own side has a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absent {
+    /// On an I2C, SPI or CAN bus.
+    Slave,
+    Sdram,
+    /// On another bank of the memory controller.
+    ParallelDevice,
+    Card,
+    Phy,
+    UsbDevice,
+    Modulator,
+}
+
+/// In the order of the variants.
+const ABSENT: [(Absent, &str); 7] = [
+    (Absent::Slave, "slave device"),
+    (Absent::Sdram, "SDRAM chip"),
+    (Absent::ParallelDevice, "memory or display"),
+    (Absent::Card, "card"),
+    (Absent::Phy, "PHY"),
+    (Absent::UsbDevice, "plugged-in device"),
+    (Absent::Modulator, "microphone or modulator"),
+];
 
 /// Something that the simulator lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,13 +58,16 @@ impl Gap {
         Gap { peripheral, mode: None, can_block: true }
     }
 
-    /// The chip that firmware expects on this I2C, SPI or CAN bus, where the simulated board has nothing.
-    pub const fn device_on(bus: &'static str) -> Gap {
-        Gap { peripheral: bus, mode: Some(ABSENT_DEVICE), can_block: true }
+    pub const fn lacking(peripheral: &'static str, absent: Absent) -> Gap {
+        Gap { peripheral, mode: Some(ABSENT[absent as usize].1), can_block: true }
+    }
+
+    pub fn absent(&self) -> Option<Absent> {
+        ABSENT.into_iter().find(|(_, name)| self.mode == Some(name)).map(|(absent, _)| absent)
     }
 
     pub fn is_absent_device(&self) -> bool {
-        self.mode == Some(ABSENT_DEVICE)
+        self.absent().is_some()
     }
 }
 

@@ -13,11 +13,16 @@ pub mod can;
 pub mod cordic;
 pub mod crc;
 pub mod dbgmcu;
+pub mod dfsdm;
 pub mod dma;
+pub mod ethernet;
+pub mod external;
 pub mod exti;
 pub mod flash;
 pub mod fmac;
 pub mod gpio;
+pub mod graphics;
+pub mod hash;
 pub mod i2c;
 pub mod lptim;
 pub mod power;
@@ -26,6 +31,7 @@ mod registers;
 pub mod rng;
 pub mod rtc;
 mod rules;
+pub mod sd_host;
 pub mod serial_flash;
 pub mod spi;
 pub mod stand_in;
@@ -42,7 +48,7 @@ use crate::cpu::{CachedMemory, Master, Port, Size};
 use crate::device::{Description, Fit, Spec};
 use crate::instruments::Bench;
 use crate::logs::Logs;
-use crate::observations::Gap;
+use crate::observations::{Absent, Gap};
 use crate::pins::{Edge, Listener, Pin, Pins, Signal};
 use crate::signals::{Choices, CoreInput, DmaAck, DmaLines, DmaRequests, Interrupts, PeripheralId, Trigger, Wires};
 use crate::time::Time;
@@ -52,7 +58,9 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     // The buses.
     bus_ram::fit,
     can::fit,
+    ethernet::fit,
     i2c::fit,
+    sd_host::fit,
     spi::fit,
     usart::fit,
     usb::fit,
@@ -62,6 +70,7 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     gpio::fit,
     between_cores::fit,
     // The memories.
+    external::fit,
     flash::fit,
     serial_flash::fit,
     // Clocks, power and their like.
@@ -75,8 +84,11 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     analog::fit,
     cordic::fit,
     crc::fit,
+    dfsdm::fit,
     dma::fit,
     fmac::fit,
+    graphics::fit,
+    hash::fit,
     lptim::fit,
     rng::fit,
     rtc::fit,
@@ -156,13 +168,19 @@ peripherals! {
     cordic::Cordic,
     crc::Crc,
     dbgmcu::Dbgmcu,
+    dfsdm::Dfsdm,
     dma::Dma,
     dma::Dmamux,
+    ethernet::Ethernet,
+    external::MemoryController,
     exti::Exti,
     flash::Flash,
     fmac::Fmac,
     serial_flash::SerialFlash,
     gpio::Gpio,
+    graphics::Dma2d,
+    graphics::Ltdc,
+    hash::Hash,
     between_cores::Hsem,
     between_cores::Ipcc,
     i2c::ClassicI2c,
@@ -174,6 +192,7 @@ peripherals! {
     rtc::BackupRegisters,
     rtc::CalendarRtc,
     rtc::CounterRtc,
+    sd_host::SdHost,
     spi::ClassicSpi,
     spi::ModernSpi,
     stand_in::StandIn,
@@ -350,9 +369,9 @@ impl Context<'_> {
     }
 
     /// Reports a transfer that nothing can answer.
-    pub fn report_absent_device(&mut self) {
+    pub fn report_absent(&mut self, absent: Absent) {
         if self.gap.is_none() {
-            *self.gap = Some(Gap::device_on(self.name));
+            *self.gap = Some(Gap::lacking(self.name, absent));
         }
     }
 

@@ -7,17 +7,9 @@ use crate::observations::Gap;
 use crate::time::Time;
 
 /// Holds what is written and does nothing else.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct StandIn {
     words: BTreeMap<u32, u32>,
-    /// The offset and value of a write that does not count as using it.
-    harmless: Option<(u32, u32)>,
-}
-
-impl StandIn {
-    pub fn new(harmless: Option<(u32, u32)>) -> StandIn {
-        StandIn { words: BTreeMap::new(), harmless }
-    }
 }
 
 impl Behaviour for StandIn {
@@ -31,7 +23,7 @@ impl Behaviour for StandIn {
     }
 
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
-        *cx.gap = (self.harmless != Some((offset, data.value))).then(|| Gap::whole(cx.name));
+        *cx.gap = Some(Gap::whole(cx.name));
         let word = self.words.entry(offset).or_default();
         *word = data.merge(*word);
     }

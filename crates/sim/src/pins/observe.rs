@@ -15,6 +15,7 @@ pub struct Edge {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listener {
     Bench,
+    Parts,
     Peripheral(PeripheralId),
 }
 

@@ -1,18 +1,14 @@
 //! The system bus: carries each access that memory does not answer to the peripheral at that address.
 
-use std::ops::Range;
-
 use super::{Soc, SocState};
 use crate::cpu::{Access, BusError, CachedMemory, Devices, Master, Port, Size};
-use crate::device::{Description, Slot};
+use crate::device::Description;
 use crate::logs::Logs;
 use crate::observations::Gap;
+use crate::peripherals::external::{EXTERNAL_MEMORY, vacancy};
 use crate::peripherals::flash::Flash;
 use crate::peripherals::{Context, Peripheral, Write};
 use crate::time::Time;
-
-/// Where the default memory map puts external RAM.
-const EXTERNAL_MEMORY: Range<u32> = 0x6000_0000..0xE000_0000;
 
 /// Polling is skipped in stretches too short for the log of observations to take one for a pause.
 const LONGEST_STEADY_TIME: Time = Time::from_micros(10_000);
@@ -85,8 +81,7 @@ impl Soc<'_> {
     pub(super) fn load(&mut self, address: u32, size: Size) -> Result<u32, BusError> {
         let address = self.chip.device.unmirrored(address);
         let Some(id) = self.chip.peripheral_at(address) else {
-            self.note_unmodelled(self.vacant_address(address)?, address, Some(0));
-            return Ok(0);
+            return self.miss(address, Some(0)).map(|()| 0);
         };
         let slot = self.chip.slot(id);
         if !self.state.wires.clocks.is_open(slot.gate) {
@@ -117,8 +112,7 @@ impl Soc<'_> {
             if self.memory.read(address, size).is_some() {
                 return self.store_to_flash(address, size, value & size.mask());
             }
-            self.note_unmodelled(self.vacant_address(address)?, address, None);
-            return Ok(());
+            return self.miss(address, None);
         };
         let slot = self.chip.slot(id);
         if self.state.wires.clocks.is_open(slot.gate) && !self.state.fitted[id.0].is_held_in_reset {
@@ -133,18 +127,15 @@ impl Soc<'_> {
     }
 
     /// An address without a peripheral either reads as zero and is logged, or is a bus error.
-    fn vacant_address(&self, address: u32) -> Result<Gap, BusError> {
-        let is_controller = |slot: &&Slot| matches!(slot.name, "FMC" | "FSMC");
-        let is_on =
-            |slot: &&Slot| self.state.wires.clocks.is_open(self.chip.device.rcc.memory_gate) && is_controller(slot);
-        if self.chip.device.is_quiet(address) || address >> 20 == 0xE00 {
+    fn miss(&mut self, address: u32, value: Option<u32>) -> Result<(), BusError> {
+        let gap = if self.chip.device.is_quiet(address) || address >> 20 == 0xE00 {
             // Nothing answers there on silicon either, so firmware that waits on one is not waiting on a missing model.
-            Ok(Gap { can_block: false, ..Gap::whole("reserved addresses") })
-        } else if EXTERNAL_MEMORY.contains(&address) {
-            self.chip.slots.iter().find(is_on).map(|slot| Gap::whole(slot.name)).ok_or(BusError)
+            Some(Gap { can_block: false, ..Gap::whole("reserved addresses") })
         } else {
-            Err(BusError)
-        }
+            vacancy(address, self.chip, &self.state.wires, &self.state.bench.parts)?
+        };
+        gap.into_iter().for_each(|gap| self.note_unmodelled(gap, address, value));
+        Ok(())
     }
 
     fn store_to_flash(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {

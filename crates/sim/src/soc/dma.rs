@@ -105,6 +105,11 @@ impl Soc<'_> {
 
     fn take_turn(&mut self, controller: PeripheralId, Turn { channel, mut engine, reach, request, counted_by }: Turn) {
         let is_last = self.as_master(Master::Dma, |soc| engine.step(&mut Port { soc, reach }));
+        if let (Some(route), Engine::Plain(stream)) = (request, &mut engine)
+            && matches!(&self.state.fitted[route.from.0].peripheral, Peripheral::SdHost(host) if host.has_ended_flow())
+        {
+            stream.end_flow();
+        }
         self.call(controller, |peripheral, cx| {
             if let Peripheral::Dma(dma) = peripheral {
                 dma.put_back(channel, engine, cx);

@@ -246,6 +246,7 @@ impl Soc<'_> {
             match self.state.pins.take_notice() {
                 None => return,
                 Some((Listener::Bench, edge)) => self.state.bench.on_edge(edge, &mut self.state.pins),
+                Some((Listener::Parts, edge)) => self.state.bench.parts.on_edge(edge, &mut self.state.pins),
                 Some((Listener::Peripheral(id), edge)) => self.call(id, |peripheral, cx| peripheral.on_edge(edge, cx)),
             }
         }

@@ -3,6 +3,7 @@
 use super::design::Design;
 use super::team::Member;
 use super::{CHANNELS, Conversion, Converter, Group, Progress, Wiring, aligned, quantised};
+use crate::observations::Moment;
 use crate::peripherals::{Behaviour, Context, Field, Registers, Write, field, is_set};
 use crate::pins::Signal;
 use crate::signals::{DmaAck, DmaRequests, Interrupts, Trigger};
@@ -167,10 +168,35 @@ impl ModernAdc {
         }
     }
 
-    fn command(&mut self, value: u32, cx: &mut Context) {
-        if is_set(value, ADCAL) && !self.design.has_sequencer {
-            self.registers.set_bit(ISR, EOCAL, true);
+    /// The divider of the clock that conversions count, and that clock.
+    fn clock(&self, cx: &Context) -> (u32, u32) {
+        let common = self.member().team(cx).control;
+        let bus_divider = match self.design.has_sequencer {
+            true => [0, 1, 2, 4][field(common, 16, 2) as usize],
+            false => [0, 2, 4, 1][field(self.registers.get(CFGR2), 30, 2) as usize],
+        };
+        match bus_divider {
+            0 => (PRESCALERS[field(common, 18, 4).min(11) as usize], self.design.own_hz.unwrap_or(cx.clock_hz)),
+            _ => (bus_divider, cx.bus_hz()),
         }
+    }
+
+    /// A calibration ends at once if there is a clock. Without one it stalls, as conversions do.
+    fn follow_clock(&mut self, cx: &mut Context) {
+        let has_clock = self.clock(cx).1 > 0;
+        if has_clock && self.is(CR, ADCAL) {
+            self.registers.set_bit(CR, ADCAL, false);
+            self.registers.set_bit(ISR, EOCAL, !self.design.has_sequencer);
+        }
+        // Firmware may switch the clock off, or stop the chip, while conversions go on.
+        let is_asked = cx.master.is_some() && (self.is(CR, ADCAL) || self.is(CR, ADSTART));
+        if has_clock || is_asked && cx.wires.clocks.is_open(cx.chip.slot(cx.id).gate) {
+            cx.logs.recorder.note_converter_clock(cx.name, (!has_clock).then_some(Moment { at: cx.now, pc: cx.pc }));
+        }
+    }
+
+    fn command(&mut self, value: u32, cx: &mut Context) {
+        self.registers.set_bit(CR, ADCAL, self.is(CR, ADCAL) || is_set(value, ADCAL));
         if self.design.flags_regulator {
             self.registers.set_bit(ISR, LDORDY, self.is(CR, ADVREGEN));
         }
@@ -260,23 +286,14 @@ impl Converter for ModernAdc {
     }
 
     fn duration(&self, channel: u32, cx: &Context) -> Time {
-        let (design, common, times) = (self.design, self.member().team(cx).control, self.registers.get(SMPR));
-        let (choice, bus_divider) = match design.has_sequencer {
-            true => (
-                field(self.registers.get(SMPR + channel / 10 * 4), channel % 10 * 3, 3),
-                [0, 1, 2, 4][field(common, 16, 2) as usize],
-            ),
-            false => (
-                field(times, 4 * field(times, 8 + channel, 1), 3),
-                [0, 2, 4, 1][field(self.registers.get(CFGR2), 30, 2) as usize],
-            ),
+        let (design, times) = (self.design, self.registers.get(SMPR));
+        let choice = match design.has_sequencer {
+            true => field(self.registers.get(SMPR + channel / 10 * 4), channel % 10 * 3, 3),
+            false => field(times, 4 * field(times, 8 + channel, 1), 3),
         };
         let samples = self.progress.group().and_then(|group| self.oversampling(group)).map_or(1, |it| it.0);
         let cycles = u64::from((design.sampling[choice as usize] + self.bits()) * samples);
-        let (divider, hz) = match bus_divider {
-            0 => (PRESCALERS[field(common, 18, 4).min(11) as usize], design.own_hz.unwrap_or(cx.clock_hz)),
-            _ => (bus_divider, cx.bus_hz()),
-        };
+        let (divider, hz) = self.clock(cx);
         Time::of_cycles(cycles * u64::from(divider), hz)
     }
 
@@ -306,6 +323,8 @@ impl Behaviour for ModernAdc {
             self.registers.set_bit(ISR, flag.1, false);
             self.resume(cx);
             self.share(cx);
+        } else if self.is(CR, ADCAL) || self.progress.ends == Some(Time::NEVER) {
+            self.follow_clock(cx);
         }
         self.registers.get(offset)
     }
@@ -336,6 +355,7 @@ impl Behaviour for ModernAdc {
     }
 
     fn rewire(&mut self, cx: &mut Context) {
+        self.follow_clock(cx);
         let selectors = GROUPS.map(|group| {
             let is_armed = self.is(CR, ADSTART + group as u32) && self.edges(group) != 0;
             is_armed.then(|| self.registers.field(self.design.selectors[group as usize]))

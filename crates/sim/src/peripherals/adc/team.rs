@@ -13,6 +13,7 @@ const STARTS: [&str; 2] = ["REGULAR", "INJECTED"];
 /// The line that tells the leader of a change in the queued results.
 const RESULTS: &str = "RESULTS";
 // In CCR.
+const MODE_AND_CKMODE: u32 = 0x3_001F;
 const TRIPLE: u32 = 4;
 const KEEPS_REQUESTING: u32 = 13;
 
@@ -65,7 +66,7 @@ impl AdcTeam {
     }
 
     pub(super) fn set_control(&mut self, control: u32) -> bool {
-        let mode_changes = (self.control ^ control) & 0x1F != 0;
+        let mode_changes = (self.control ^ control) & MODE_AND_CKMODE != 0;
         self.control = control;
         mode_changes
     }

@@ -12,7 +12,7 @@ pub use flexible::Fdcan;
 use super::Context;
 use crate::device::{Fit, Spec};
 use crate::instruments::can_bus::{ERROR_PASSIVE, Frame};
-use crate::observations::Gap;
+use crate::observations::{Absent, Gap};
 use crate::pins::{Pin, Signal};
 use crate::signals::CanNode;
 use crate::time::{Time, earliest};
@@ -110,7 +110,7 @@ impl Link {
             succeeded |= self.node(setup, cx).is_some_and(|sender| Link::broadcast(sender, frame, cx));
             let is_wired = pin_of("RX", cx).is_some_and(|rx| cx.pins.is_connected(rx));
             if !succeeded && !is_wired && !cx.bench.can.is_on() {
-                cx.log_gap(Gap::device_on(cx.name));
+                cx.log_gap(Gap::lacking(cx.name, Absent::Slave));
             }
         }
         let errors = self.transmit_errors;

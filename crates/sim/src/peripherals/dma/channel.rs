@@ -68,6 +68,8 @@ pub const SELECTING_CHANNEL: Layout = Layout { has_selector: true, ..CHANNEL };
 pub const DOUBLE_BUFFERED_CHANNEL: Layout = Layout { writable: 0x1_FFFF, ..CHANNEL };
 
 const ENABLED: u32 = 1;
+/// PFCTRL: a stream runs until its peripheral says that the data has ended.
+const PERIPHERAL_COUNTS: u32 = 5;
 const FIFO_EMPTY: u32 = 0x20;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -140,8 +142,20 @@ impl Channel {
             (self.control, self.selector) = (value & self.layout.writable, field(value, 25, 4));
             if value & ENABLED != 0 {
                 self.length = if self.remaining == 0 { self.length } else { self.remaining };
+                self.length = if self.is_counted_by_peripheral() { 0xFFFF } else { self.length };
                 self.remaining = self.length;
             }
+        }
+    }
+
+    fn is_counted_by_peripheral(&self) -> bool {
+        self.layout.is_stream && is_set(self.control, PERIPHERAL_COUNTS) && !self.is_memory_to_memory()
+    }
+
+    /// The peripheral has no more data.
+    pub fn end_flow(&mut self) {
+        if self.is_counted_by_peripheral() {
+            self.write_control(self.control & !ENABLED);
         }
     }
 

@@ -12,6 +12,7 @@ pub use modern::ModernI2c;
 use std::collections::VecDeque;
 
 use super::Context;
+use crate::observations::Absent;
 use crate::pins::Signal;
 use crate::time::Time;
 
@@ -112,7 +113,7 @@ impl Shifter {
             Step::ClockLow | Step::ClockHigh => drive(cx, "SCL", step == Step::ClockHigh),
             Step::Sample if !is_high(cx, "SCL") => self.steps.push_front(step),
             Step::Sample => self.seen = self.seen << 1 | u16::from(is_high(cx, "SDA")),
-            Step::StartDone if !has_company(cx) => cx.report_absent_device(),
+            Step::StartDone if !has_company(cx) => cx.report_absent(Absent::Slave),
             Step::StartDone | Step::StopDone | Step::BitsDone | Step::ByteDone => {}
         }
         let cycles = match step {

@@ -155,7 +155,11 @@ impl Live<'_> {
             let crystal_hz = setting.is_from_crystal.then_some(self.crystal_hz);
             Some(ClockFailure::PllOutOfRange { hz: setting.hz as u64, crystal_hz })
         };
-        let has_recovered = |old| if old == ClockFailure::NoCrystal { hse_runs } else { pll_runs };
+        let has_recovered = |old| match old {
+            ClockFailure::NoCrystal => hse_runs,
+            ClockFailure::PllHasNoInput | ClockFailure::PllOutOfRange { .. } => pll_runs,
+            ClockFailure::ConverterHasNoClock(_) => false,
+        };
         cx.logs.recorder.note_clocks(failure, has_recovered, Moment { at: cx.now, pc: cx.pc });
     }
 

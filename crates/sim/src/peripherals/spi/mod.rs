@@ -9,6 +9,7 @@ pub use fit::fit;
 
 use super::{Behaviour, Context, Write};
 use crate::cpu::Size;
+use crate::observations::Absent;
 use crate::pins::{Edge, Signal, Wave};
 use crate::signals::{DmaRequests, Interrupts};
 use crate::time::Time;
@@ -183,8 +184,9 @@ impl<C: Controller> Spi<C> {
         let pin = |line: Option<&'static str>| cx.pins.routed(Signal::new(cx.name, line?));
         let (clock, output, input) = (pin(Some("SCK")), pin(self.format.output), pin(self.format.input));
         self.passes_whole = ![clock, output].into_iter().flatten().any(|pin| cx.pins.is_observed(pin));
-        if input.is_some_and(|pin| !cx.pins.is_connected(pin)) {
-            cx.report_absent_device();
+        let has_part = clock.is_some_and(|pin| cx.bench.parts.has_spi_part(pin, cx.pins));
+        if input.is_some_and(|pin| !cx.pins.is_connected(pin)) && !has_part {
+            cx.report_absent(Absent::Slave);
         }
         self.next = self.edges_later(if self.passes_whole { 2 * self.format.bits } else { 1 }, cx);
         if !self.passes_whole && !self.format.cpha {

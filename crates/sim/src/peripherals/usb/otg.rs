@@ -1,8 +1,10 @@
-//! The OTG controller as a device whose FIFOs the core serves (RM0090, chapters 34 and 35).
+//! The OTG controller as a device whose FIFOs the core serves, or as a host with nothing in its port (RM0090, chapters
+//! 34 and 35).
 
 use std::collections::VecDeque;
 
 use super::{Controller, Refusal};
+use crate::observations::Absent;
 use crate::peripherals::{Context, Field, Registers, Write, field, is_set};
 
 const ENDPOINTS: usize = 9;
@@ -20,6 +22,10 @@ const GCCFG: u32 = 0x38;
 const CID: u32 = 0x3C;
 const GSNPSID: u32 = 0x40;
 const DIEPTXF: u32 = 0x100;
+const HCFG: u32 = 0x400;
+const HFIR: u32 = 0x404;
+const HAINTMSK: u32 = 0x418;
+const HPRT: u32 = 0x440;
 const DCFG: u32 = 0x800;
 const DCTL: u32 = 0x804;
 const DSTS: u32 = 0x808;
@@ -40,6 +46,7 @@ const TXFELVL: Field = Field::bit(GAHBCFG, 7);
 const PHYSEL: Field = Field::bit(GUSBCFG, 6);
 const FHMOD: Field = Field::bit(GUSBCFG, 29);
 const PWRDWN: Field = Field::bit(GCCFG, 16);
+const PPWR: Field = Field::bit(HPRT, 12);
 const DAD: Field = Field::new(DCFG, 4, 7);
 const SDIS: Field = Field::bit(DCTL, 1);
 const GINSTS: Field = Field::bit(DCTL, 2);
@@ -170,6 +177,10 @@ impl Otg {
             (DIEPTXF0, 0x0200_0200, !0),
             (CID, product, !0),
             (GSNPSID, release, 0),
+            (HCFG, 0, 7),
+            (HFIR, 0xEA60, 0x1_FFFF),
+            (HAINTMSK, 0, 0xFFFF),
+            (HPRT, 0, 0x1_F1C0),
             (DCFG, 0x0220_0000, !0),
             (DCTL, if starts_connected { 0 } else { 2 }, 0x0004_0873),
         ];
@@ -311,7 +322,10 @@ impl Controller for Otg {
                     self.ins[index].words.push_back(data.value);
                 }
             }
-            _ => cx.report_if_set(&[(FHMOD, "host mode"), (DMAEN, "DMA")], offset, data),
+            HPRT if self.registers.is_set(PPWR) => cx.report_absent(Absent::UsbDevice),
+            // A host moves nothing until a device is plugged in.
+            _ if self.registers.is_set(FHMOD) => {}
+            _ => cx.report_if_set(&[(DMAEN, "DMA")], offset, data),
         }
         if self.is_attached() && !was_attached {
             self.registers.set_field(SRQINT, true);

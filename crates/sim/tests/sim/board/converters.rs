@@ -101,3 +101,29 @@ fn random_numbers_follow_the_seed() {
     };
     assert!(numbers("") == numbers("") && numbers("") != numbers("seed=1") && numbers("")[0] != numbers("")[1]);
 }
+
+#[test]
+fn a_calibration_waits_for_the_converters_clock() {
+    let (rig, control) = (Rig::new("STM32F303ZE"), 0x5000_0008);
+    rig.set_bit((RCC + 0x14, 28));
+    rig.write(control, 9 << 28);
+    assert_eq!(rig.read(control) >> 31, 1);
+    assert!(rig.board.observations().clock_failure.unwrap().0.to_string().starts_with("ADC1 never finishes"));
+    rig.write(0x5000_0308, 1 << 16);
+    assert_eq!((rig.read(control) >> 31, rig.board.observations().clock_failure), (0, None));
+}
+
+#[test]
+fn a_sigma_delta_filter_with_no_modulator_gives_its_lowest_value_at_its_rate() {
+    let (rig, channel, filter) = (Rig::new("STM32L476RG"), 0x4001_6020, 0x4001_6100);
+    rig.set_bit((RCC + 0x60, 24));
+    // 4 MHz by 40, into a third-order filter of 100 samples: 3.03 ms.
+    rig.write_all(&[(0x4001_6000, 1 << 31 | 39 << 16), (channel, 0x84), (channel + 4, 5 << 8 | 2 << 3)]);
+    rig.write_all(&[(filter + 0x14, 3 << 29 | 99 << 16), (filter, 1 << 24 | 1)]);
+    assert_eq!(rig.gaps(), [""; 0]);
+    rig.write(filter, 1 << 24 | 1 << 17 | 1);
+    assert_eq!(rig.read(filter + 8), 1 << 14);
+    rig.wait_ms(3);
+    assert_eq!((rig.read(filter + 8), rig.read(filter + 0x1C) as i32), (2, -250_005 << 8 | 1));
+    assert_eq!((rig.read(filter + 8), rig.gaps()), (0, vec!["DFSDM1 microphone or modulator".into()]));
+}

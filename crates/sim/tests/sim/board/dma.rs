@@ -16,7 +16,14 @@ fn start(at: u32, control: u32, count: u32, peripheral: u32, memory: u32) -> [(u
 fn the_classic_i2c_refuses_the_last_byte_of_a_transfer() {
     let (rig, i2c, stream) = (Rig::new(F4), 0x4000_5400, F4_DMA1 + 0x10);
     let (kind, readings) = ("registers".into(), [("0x01".into(), 104.0), ("0x03".into(), 1.0)].into());
-    let parts = vec![stm32_mcp_sim::Part { kind, scl: pin("PB6"), sda: pin("PB7"), address: Some(0x50), readings }];
+    let parts = vec![stm32_mcp_sim::Part {
+        kind,
+        scl: Some(pin("PB6")),
+        sda: Some(pin("PB7")),
+        address: Some(0x50),
+        readings,
+        ..Default::default()
+    }];
     rig.board.add_to_circuit(&stm32_mcp_sim::Circuit { parts, ..Default::default() }).unwrap();
     rig.write_all(&[(0x4002_3830, 1 << 21 | 2), (0x4002_3840, 1 << 21), (RAM, 0)]);
     rig.alternate(rig.map.gpioa, &["PB6", "PB7"], 4);

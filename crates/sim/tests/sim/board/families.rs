@@ -189,12 +189,3 @@ fn the_u5s_keys_guard_only_its_calendar() {
     write_at(&rig, rtc, &[(0x14, 5), (0x18, 0x440), (0x28, 1)]);
     assert_eq!([0x14, 0x18, 0x28].map(|offset| rig.read(rtc + offset)), [5, 0x400, 0]);
 }
-
-#[test]
-fn switching_the_h7s_fmc_off_at_start_up_is_not_using_it() {
-    for (value, gaps) in [(0x30D2, 0), (0x30D3, 1)] {
-        let rig = Rig::running(H7, "", &script(&[(0x5200_4000, value)], RAM, 1));
-        rig.wait_ms(1);
-        assert_eq!(rig.board.observations().unmodelled.len(), gaps);
-    }
-}

@@ -7,7 +7,8 @@ use super::rig::*;
 const F4_RCC: u32 = 0x4002_3800;
 const F4_ACR: u32 = 0x4002_3C00;
 const RCC: u32 = 0x4002_1000;
-const SDIO_STA: u32 = 0x4001_2C34;
+/// A register of I2S2ext, which has no model.
+const UNMODELLED: u32 = 0x4000_3408;
 const AIRCR: u32 = 0xE000_ED0C;
 /// HSE at 8 MHz, divided by 8, times 336, divided by 4.
 const F4_AT_84_MHZ: [(u32, u32); 3] = [(F4_RCC + 4, 0x0741_5408), (F4_RCC, 0x0101_0083), (F4_RCC + 8, 0x1002)];
@@ -36,10 +37,10 @@ fn ram_holds_noise_that_follows_the_seed() {
 #[test]
 fn polling_a_missing_model_is_told_from_using_it_and_from_giving_up() {
     for (times, polling) in [(0, Polling::Now), (1000, Polling::GaveUp), (3, Polling::No)] {
-        let rig = after(F4, "", &[(SDIO_STA, 0x80)], SDIO_STA, times);
-        assert_eq!(gaps(&rig), [("SDIO".into(), polling)]);
+        let rig = after(F4, "", &[(UNMODELLED, 0x80)], UNMODELLED, times);
+        assert_eq!(gaps(&rig), [("I2S2ext".into(), polling)]);
         let used = &rig.board.observations().unmodelled[0];
-        assert_eq!((used.address, used.pc, used.writes), (SDIO_STA, Some(FLASH + 0x224), 1));
+        assert_eq!((used.address, used.pc, used.writes), (UNMODELLED, Some(FLASH + 0x224), 1));
         assert_eq!(used.last_at.as_secs_f64() > 0.049, times == 0);
 
         rig.connect().unwrap();
@@ -153,7 +154,7 @@ fn resets_are_counted_by_cause() {
 #[test]
 fn firmware_has_moved_on_once_it_sets_up_another_peripheral() {
     let moved_on = |address| {
-        let rig = after(F4, "", &[(F4_RCC + 0x40, !0), (SDIO_STA, 0x80), (address, 1)], FLASH, 1);
+        let rig = after(F4, "", &[(F4_RCC + 0x40, !0), (UNMODELLED, 0x80), (address, 1)], FLASH, 1);
         rig.board.observations().unmodelled[0].moved_on
     };
     assert_eq!([0x4000_0400, 0x4000_4404].map(moved_on), [true, false], "TIM3, and USART2");
@@ -162,6 +163,21 @@ fn firmware_has_moved_on_once_it_sets_up_another_peripheral() {
 #[test]
 fn external_memory_is_not_simulated_once_its_controller_is_on() {
     let rig = after("STM32F407VG", "", &[(F4_RCC + 0x38, 1), (0x6000_0000, 1)], 0x6000_0000, 1);
-    assert_eq!(gaps(&rig), [("FSMC".into(), Polling::No)]);
+    assert_eq!(gaps(&rig), [("FSMC memory or display".into(), Polling::No)]);
     assert_eq!(Rig::new("STM32F407VG").try_read(0x6000_0000), Err(FAULT));
+}
+
+#[test]
+fn entries_to_the_reset_handler_are_counted_whatever_shortcuts_are_taken() {
+    use stm32_mcp_sim::cpu::{Shortcuts, Starts};
+    for shortcuts in [Shortcuts::Never, Shortcuts::SkipEagerly, Shortcuts::TranslateEagerly] {
+        // A nop, and then a branch to itself or to the nop.
+        for (branch, count) in [(0xE7FE, 1), (0xE7FD, Starts::LOOP)] {
+            let rig = Rig::running(F4, "", &[0xBF00, branch]);
+            rig.board.set_shortcuts(shortcuts);
+            rig.system_reset();
+            rig.wait_ms(5);
+            assert_eq!(rig.board.observations().starts, Starts { address: FLASH + 0x202, count });
+        }
+    }
 }

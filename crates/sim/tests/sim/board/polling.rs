@@ -10,7 +10,7 @@ use super::rig::*;
 use crate::seeded;
 
 /// Peripherals of the F4, each with the stores, by offset, that set it going.
-const BUSY: [(u32, &[(u32, u32)]); 10] = [
+const BUSY: [(u32, &[(u32, u32)]); 11] = [
     // USART1 sends two bytes, and SPI1 one.
     (0x4001_1000, &[(0x08, 139), (0x0C, 0x200C), (0x04, 0x55), (0x04, 0xAA)]),
     (0x4001_3000, &[(0x00, 0x037C), (0x0C, 0x55)]),
@@ -25,9 +25,11 @@ const BUSY: [(u32, &[(u32, u32)]); 10] = [
     // The RCC starts its oscillators, and the watchdog its count.
     (0x4002_3800, &[(0x00, 0x0101_0083), (0x74, 1)]),
     (0x4000_3000, &[(0x00, 0x5555), (0x08, 9), (0x00, 0xCCCC)]),
-    // Port A, and SDIO, which is not modelled.
+    // SDIO sends a command to an empty slot.
+    (0x4001_2C00, &[(0x00, 3), (0x04, 0x110), (0x0C, 0x448)]),
+    // Port A, and I2S2ext, which is not modelled.
     (0x4002_0000, &[]),
-    (0x4001_2C00, &[]),
+    (0x4000_3400, &[]),
 ];
 const CLOCKS_ON: [(u32, u32); 3] = [(0x4002_3830, 0x0040_0001), (0x4002_3840, 0x0020_0001), (0x4002_3844, 0x1910)];
 

@@ -147,8 +147,8 @@ fn swo_needs_the_trace_pin_and_the_right_rate() {
 fn what_is_not_modelled_is_reported() {
     let rig = Rig::new(F4);
     assert_eq!(rig.board.observations().unmodelled, []);
-    rig.write(0x4001_2C08, 7);
-    assert_eq!(rig.read(0x4001_2C08), 7);
+    rig.write(0x4000_3408, 7);
+    assert_eq!(rig.read(0x4000_3408), 7);
     assert_eq!(rig.read(0x4000_4800), 0, "the F401 has no USART3");
     assert_eq!(rig.try_read(0x4003_0000), Err(FAULT));
     let seen: Vec<_> = rig
@@ -158,5 +158,5 @@ fn what_is_not_modelled_is_reported() {
         .iter()
         .map(|it| (it.gap.peripheral, it.address, it.reads, it.writes))
         .collect();
-    assert_eq!(seen, [("SDIO", 0x4001_2C08, 0, 1)], "a debugger's reads do not count");
+    assert_eq!(seen, [("I2S2ext", 0x4000_3408, 0, 1)], "a debugger's reads do not count");
 }

@@ -204,6 +204,18 @@ impl Rig {
         self.board.with_bench(|_, pins| pairs.iter().for_each(|(one, other)| pins.join(pin(one), pin(other))));
     }
 
+    /// What has been reported as having no model, in alphabetical order.
+    pub fn gaps(&self) -> Vec<String> {
+        let mut names: Vec<_> = self.board.observations().unmodelled.iter().map(|used| used.gap.to_string()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn fit(&self, parts: serde_json::Value) {
+        self.board.fit_circuit(&serde_json::from_value(serde_json::json!({"parts": parts})).unwrap()).unwrap();
+        self.board.restart_observations();
+    }
+
     pub fn halt(&self) {
         self.write(DHCSR, 0xA05F_0003);
     }
