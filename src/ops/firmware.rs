@@ -64,20 +64,21 @@ pub fn build_as(
         let name = project.configuration(configuration)?.name.clone();
         return build(&(project, name));
     }
-    match &pair::images(super::project::open(path, settings, job)?, configuration, roots)?[..] {
-        [] => Err(Error::invalid_argument(format!("{} has no project to build", roots.display(path)))),
-        [first, others @ ..] => {
-            let mut whole = build(first)?;
-            for other in others {
-                let Some(defaults) = &mut whole.defaults else { break };
-                match build(other)? {
-                    Built { defaults: Some(half), .. } => defaults.extra_images.extend(half.image),
-                    failed => return Ok(failed),
-                }
-            }
-            Ok(whole)
+    let images = pair::images(super::project::open(path, settings, job)?, configuration, roots)?;
+    let main = pair::main_of(&images)
+        .ok_or_else(|| Error::invalid_argument(format!("{} has no project to build", roots.display(path))))?;
+    let mut halves = Vec::new();
+    for image in &images {
+        match build(image)? {
+            failed @ Built { defaults: None, .. } => return Ok(failed),
+            half => halves.push(half),
         }
     }
+    let mut whole = halves.remove(main);
+    if let Some(defaults) = &mut whole.defaults {
+        defaults.extra_images.extend(halves.into_iter().filter_map(|half| half.defaults?.image));
+    }
+    Ok(whole)
 }
 
 /// Gives `request` the chip and SVD of `defaults`, where neither the caller nor the operator named one.

@@ -1,23 +1,25 @@
 //! Firmware that comes in two images: one for each core, or a secure and a non-secure one.
 
+use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use super::{Configuration, Opened, Project, Workspace, read};
 use crate::chip::Chip;
 use base::{Result, Roots};
 
-/// What tells the two images apart. In this order they must be built.
+/// What tells the two images apart. In this order they must be built: the first core's image may embed the second's, and
+/// a non-secure image links with the secure one's gateways.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Role {
     /// Among the chip's cores.
-    core: usize,
+    core: Reverse<usize>,
     is_non_secure: bool,
 }
 
 impl Role {
     fn of(configuration: &Configuration) -> Self {
         let chip = configuration.device.as_deref().and_then(|device| Chip::named(device).ok());
-        Self { core: chip.map_or(0, |chip| chip.core_index()), is_non_secure: !configuration.is_secure }
+        Self { core: Reverse(chip.map_or(0, |chip| chip.core_index())), is_non_secure: !configuration.is_secure }
     }
 }
 
@@ -58,4 +60,10 @@ pub fn images(opened: Opened, configuration: Option<&str>, roots: &Roots) -> Res
         return Err(super::discover::ambiguous(&place, &projects, roots));
     }
     Ok(steps.into_iter().map(|(_, project, name)| (project, name)).collect())
+}
+
+/// Which of `images` the chip starts with: the first core's, or the secure one.
+pub fn main_of(images: &[(Project, String)]) -> Option<usize> {
+    let role = |(project, name): &(Project, String)| project.configuration(Some(name)).ok().map(Role::of);
+    (0..images.len()).min_by_key(|index| role(&images[*index]).map(|role| (role.core.0, role.is_non_secure)))
 }

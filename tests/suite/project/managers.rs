@@ -110,10 +110,10 @@ fn the_two_halves_of_a_firmware_are_found_in_order() {
         let images = pair::images(open(path.as_ref(), &settings, &Job::default())?, configuration, &settings.roots)?;
         base::Result::<Vec<_>>::Ok(images.iter().map(|(project, name)| format!("{} {name}", project.name)).collect())
     };
-    assert_eq!(halves("cores", None).unwrap(), ["cores/CM7 Debug", "cores/CM4 Debug"]);
+    assert_eq!(halves("cores", None).unwrap(), ["cores/CM4 Debug", "cores/CM7 Debug"]);
     assert_eq!(halves("cores/CM4", None).unwrap(), ["cores/CM4 Debug"]);
     assert_eq!(halves("worlds", None).unwrap(), ["worlds/Secure Debug", "worlds/NonSecure Debug"]);
-    assert_eq!(halves("keil", None).unwrap(), ["app Debug_CM7", "app Debug_CM4"]);
+    assert_eq!(halves("keil", None).unwrap(), ["app Debug_CM4", "app Debug_CM7"]);
     assert_eq!(halves("keil", Some("Debug_CM4")).unwrap(), ["app Debug_CM4"]);
     assert!(halves("unrelated", None).unwrap_err().message.contains("holds 2 projects"));
 }
