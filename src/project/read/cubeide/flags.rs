@@ -92,7 +92,7 @@ const MEANINGS: &[(Ends, Meaning)] = &[
     (&["warnings.allwarn", "warnings.all"], Switch("-Wall")),
     (&["warnings.extra", "warnings.extrawarn"], Switch("-Wextra")),
     (&["warnings.pedantic"], Switch("-pedantic")),
-    (&["suppresswarnings", "as.general.warnings"], Switch("-Wa,--no-warn")),
+    (&["suppresswarnings", "as.general.warnings"], Switch("-Wa,-W")),
     (&["nostartfiles", "nostart"], Switch("-nostartfiles")),
     (&["nodefaultlibs", "nodeflibs"], Switch("-nodefaultlibs")),
     (&["nostdlib", "nostdlibs"], Switch("-nostdlib")),
@@ -220,7 +220,11 @@ impl Flags {
             }
             Defines => self.settings.push(format!("-D{}", define(&resolve.text(value)))),
             Words(flag) => self.settings.push(format!("{flag}{}", resolve.text(value))),
-            Paths(flag) => self.settings.push(format!("{flag}{}", resolve.path(value))),
+            Paths(flag) => {
+                // The IDE leaves out a folder of a project that is not in the workspace.
+                let is_kept = |path: &String| flag != "-I" || !path.contains("${workspace_loc");
+                self.settings.extend(Some(resolve.path(value)).filter(is_kept).map(|path| format!("{flag}{path}")));
+            }
             Other => self.other.extend(resolve.words(value)?),
             Libraries => self.libraries.push(format!("-l{}", resolve.text(value).trim_matches('"'))),
             Objects => self.objects.push(resolve.path(value)),
