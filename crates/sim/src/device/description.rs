@@ -11,14 +11,25 @@ pub struct Description {
     pub slots: &'static [Slot],
     pub dma_controllers: Vec<DmaController>,
     pub flash_controller: Option<PeripheralId>,
+    pub memory_controller: Option<PeripheralId>,
 }
 
 impl Description {
     pub fn new(device: &'static Device, options: Options) -> Description {
         let slots = &device.slots;
-        let chip =
-            Description { device, options, slots, dma_controllers: dma::controllers(slots), flash_controller: None };
-        Description { flash_controller: chip.id_of("FLASH"), ..chip }
+        let chip = Description {
+            device,
+            options,
+            slots,
+            dma_controllers: dma::controllers(slots),
+            flash_controller: None,
+            memory_controller: None,
+        };
+        Description {
+            flash_controller: chip.id_of("FLASH"),
+            memory_controller: chip.id_of("FMC").or(chip.id_of("FSMC")),
+            ..chip
+        }
     }
 
     pub fn ids(&self) -> impl Iterator<Item = PeripheralId> + use<> {

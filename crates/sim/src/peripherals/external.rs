@@ -12,7 +12,6 @@ use crate::time::Time;
 
 /// Where the default memory map puts external RAM and devices.
 pub const EXTERNAL_MEMORY: Range<u32> = 0x6000_0000..0xE000_0000;
-const NAMES: [&str; 2] = ["FMC", "FSMC"];
 
 const SDCR: u32 = 0x140;
 const SDCMR: u32 = 0x150;
@@ -34,7 +33,7 @@ pub fn fit(spec: &'static Spec) -> Option<Fit> {
     // The later controllers, which were moved among the other peripherals, have a switch for the whole.
     let has_switch = !EXTERNAL_MEMORY.contains(&spec.base);
     let controller = MemoryController { has_switch, ..MemoryController::default() };
-    NAMES.contains(&spec.name).then(|| Fit::new(controller).clocked_by(Clock::Bus))
+    matches!(spec.name, "FMC" | "FSMC").then(|| Fit::new(controller).clocked_by(Clock::Bus))
 }
 
 /// What an access meets where no memory or peripheral is: a display that the circuit has, a gap, or a bus error.
@@ -48,7 +47,7 @@ pub fn vacancy(address: u32, chip: &Description, wires: &Wires, parts: &Parts) -
         // The RAM is there, and the firmware has not started it.
         Some((offset, OnBank::Ram { bytes })) if offset < bytes => Err(BusError),
         _ => {
-            let controller = chip.slots.iter().find(|slot| NAMES.contains(&slot.name)).ok_or(BusError)?;
+            let controller = chip.slot(chip.memory_controller.ok_or(BusError)?);
             let absent = if matches!(bank, Some(Bank::Sdram(_))) { Absent::Sdram } else { Absent::ParallelDevice };
             Ok(Some(Gap::lacking(controller.name, absent)))
         }

@@ -23,6 +23,7 @@ pub mod fmac;
 pub mod gpio;
 pub mod graphics;
 pub mod hash;
+pub mod hrtim;
 pub mod i2c;
 pub mod lptim;
 pub mod power;
@@ -89,6 +90,7 @@ pub const MODELS: &[fn(&'static Spec) -> Option<Fit>] = &[
     fmac::fit,
     graphics::fit,
     hash::fit,
+    hrtim::fit,
     lptim::fit,
     rng::fit,
     rtc::fit,
@@ -181,6 +183,7 @@ peripherals! {
     graphics::Dma2d,
     graphics::Ltdc,
     hash::Hash,
+    hrtim::Hrtim,
     between_cores::Hsem,
     between_cores::Ipcc,
     i2c::ClassicI2c,

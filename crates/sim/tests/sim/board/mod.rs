@@ -16,6 +16,7 @@ mod flash;
 mod graphics;
 mod growth;
 mod hash;
+mod hrtim;
 mod misbehaviour;
 mod observations;
 mod pace;
