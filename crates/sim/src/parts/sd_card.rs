@@ -1,14 +1,18 @@
-//! An SDHC card of 4 GiB, command by command (SD Physical Layer Simplified Specification, chapters 4, 5 and 7).
+//! An SDHC card of 4 GB, command by command (SD Physical Layer Simplified Specification, chapters 4, 5 and 7).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub const BLOCKS: u32 = 8 << 20;
+/// Under 4 GiB, as real ones are. ST's driver for SPI counts the bytes in 32 bits.
+pub const BLOCKS: u32 = 7563 * 1024;
 pub type Block = [u8; 512];
 
 const ADDRESS: u32 = 0xB368;
 const IDENTITY: [u8; 15] = *b"\0SMSIMSD\x10\0\0\0\x01\x01\x81";
-const SPECIFIC_DATA: [u8; 15] = [0x40, 0x0E, 0, 0x32, 0x5B, 0x59, 0, 0, 0x1F, 0xFF, 0x7F, 0x80, 0x0A, 0x40, 0];
+const SPECIFIC_DATA: [u8; 15] = {
+    let [.., high, low] = (BLOCKS / 1024 - 1).to_be_bytes();
+    [0x40, 0x0E, 0, 0x32, 0x5B, 0x59, 0, 0, high, low, 0x7F, 0x80, 0x0A, 0x40, 0]
+};
 /// Version 2.00, with one or four data lines.
 const CONFIGURATION: [u8; 8] = [0x02, 0x05, 0, 0, 0, 0, 0, 0];
 const VOLTAGES: u32 = 0x00FF_8000;

@@ -130,6 +130,8 @@ fn a_card_and_a_file_of_registers_share_an_spi_bus() {
         assert_eq!([command(0, 0, 1), command(17, 0, 1), command(8, 0x1AA, 5)], [&[1][..], &[5], &[1, 0, 0, 1, 0xAA]]);
         assert_eq!([command(55, 0, 1), command(41, 1 << 30, 1), command(24, 9, 1)], [[1], [0], [0]]);
         assert_eq!(talk(4, &[&[0xFE][..], &[0xFF; 514]].concat(), 3), [0xE5, 0, 0xFF]);
+        let size = command(9, 0, 21)[10..13].iter().fold(0, |size, &byte| size << 8 | u32::from(byte)) + 1;
+        assert!(size.checked_mul(512 << 10).is_some_and(|bytes| bytes > 3_900_000_000), "{size}");
         talk(3, &[0x10, 1, 2], 0);
         assert_eq!(talk(3, &[0x8F], 3), [0xD4, 1, 2]);
         // The specification gives this CRC for a block of ones.
