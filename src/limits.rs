@@ -128,6 +128,10 @@ pub const MAX_SAMPLES: usize = 200_000;
 pub const TRACE_DEPTH: usize = 65_536;
 /// Instructions, and calls, in one `debug_trace`.
 pub const MAX_TRACE_ENTRIES_SHOWN: usize = 128;
+/// Writes in one `debug_history`.
+pub const MAX_LISTED_WRITES: usize = 100;
+/// The simulated time that one timeline covers.
+pub const MAX_TIMELINE: Duration = Duration::from_secs(60);
 
 // Projects
 

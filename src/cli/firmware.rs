@@ -38,6 +38,7 @@ pub struct Args {
     pub under_reset: bool,
 }
 
+#[derive(Clone)]
 pub struct Firmware {
     pub image: Image,
     pub defaults: Defaults,

@@ -15,6 +15,7 @@ mod report;
 mod rtt;
 mod run;
 mod sample;
+mod seeds;
 mod serve;
 mod simulate;
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::log::printer::{Printed, Printer};
 use super::log::watch::{self, Ended, Rules};
 use super::report::{self, Exit};
-use super::{firmware, log, probe_rs};
+use super::{firmware, log, probe_rs, seeds};
 use crate::analysis::unwind::Detail;
 use crate::console::Options;
 use crate::flash::Start;
@@ -41,6 +41,8 @@ pub struct Args {
     #[arg(long)]
     no_block: bool,
     #[command(flatten)]
+    seeds: seeds::Args,
+    #[command(flatten)]
     log: log::Args,
     #[command(flatten)]
     probe_rs: probe_rs::Args,
@@ -61,14 +63,17 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
     let Some(mut firmware) = args.firmware.load(&mut settings, &job, &bar)? else { return Ok(Exit::Failed) };
     args.probe_rs.adjust(&mut firmware)?;
     let settings = Arc::new(settings);
+    let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
+    let (request, pattern) = (args.connect_request(), pattern.as_ref());
+    let seeded = seeds::Run { firmware: &firmware, request, pattern, limit, settings: &settings };
+    let Some(request) = args.seeds.choose(seeded, args.log.json, &job)? else { return Ok(Exit::Success) };
     let debugger = Debugger::new(settings.clone());
-    let (handle, image) = firmware.connect(&debugger, &args.connect_request(), &settings, &job)?;
+    let (handle, image) = firmware.connect(&debugger, &request, &settings, &job)?;
     if args.probe_rs.chip_erase {
         // An image that cannot be flashed must not cost the chip the one that it has.
         ops::flash::plan(&handle, image.clone(), &job)?;
         ops::flash::erase(&handle, None, &job)?;
     }
-    let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
     let _hurry = (limit != Limit::None).then(|| handle.clock().hurry());
     let from = firmware::flash(&handle, image, Start::Run, &job)?;
     if args.probe_rs.list_rtt {
@@ -84,13 +89,13 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
         let ended = watch::watch(&handle, rules, &printer, None, &job);
         job.check().map(|()| Ending::Reported(ended))
     } else {
-        let verdict = run::until(&handle, from, pattern.as_ref(), limit, &job);
+        let verdict = run::until(&handle, from, pattern, limit, &job);
         verdict.iter().filter(|verdict| verdict.fault().is_some()).for_each(|_| args.log.dump(&handle));
         verdict.map(|verdict| Ending::Judged(Box::new(verdict)))
     };
     let printed = printer.finish(&job)?;
     match ending {
-        Ok(Ending::Judged(verdict)) => args.conclude(&verdict, &handle),
+        Ok(Ending::Judged(verdict)) => args.seeds.conclude(args.conclude(&verdict, &handle)?, &handle, &job),
         Ok(Ending::Reported(ended)) => Ok(ended.exit()),
         Err(error) if error.code == ErrorCode::Cancelled => {
             if printed != Printed::PipeClosed {

@@ -4,6 +4,7 @@ pub mod circuit;
 mod claim;
 pub mod dap;
 mod failure;
+pub mod history;
 mod name;
 mod op;
 mod port;

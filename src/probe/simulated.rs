@@ -47,6 +47,11 @@ pub fn plugged_in(name: &str) -> Option<Board> {
     BOARDS.lock().iter().rfind(|(known, _)| known == name).map(|(_, board)| board.clone())
 }
 
+/// Takes away the boards behind the probe `name`, flash and all.
+pub fn discard(name: &str) {
+    BOARDS.lock().retain(|(known, _)| known != name);
+}
+
 fn options_of(name: &str) -> Result<Options> {
     let unlabelled = name.split_once('#').map_or(name, |(before, _)| before);
     unlabelled.split_once(':').map_or_else(|| Ok(Options::default()), |(_, options)| options.parse().map_err(refusal))
@@ -59,6 +64,8 @@ pub fn refusal(cause: sim::Error) -> Error {
         sim::Error::UnknownSerialPort { .. } => ErrorCode::ConsoleUnavailable,
         sim::Error::DoesNotFitFlash { .. } => ErrorCode::InvalidImage,
         sim::Error::CannotStartThread(_) => ErrorCode::Internal,
+        sim::Error::ReplayDiverged(_) => ErrorCode::Unsupported,
+        sim::Error::ReplayAbandoned => ErrorCode::Cancelled,
         _ => ErrorCode::InvalidArgument,
     };
     let error = Error::new(code, cause.to_string()).hint(cause.hint().unwrap_or_else(|| code.hint().into()));

@@ -11,6 +11,7 @@ use sim::cpu::TraceKind;
 pub use sim::{Absent, ClockFailure, Gap, Observations, Polling, ResetCause, Resets, Unmodelled};
 
 use super::circuit::Surroundings;
+use super::history::{Incidents, Past, Replay};
 use super::simulated;
 use crate::instruments::Bench;
 use crate::limits::TRACE_DEPTH;
@@ -43,6 +44,14 @@ pub trait Simulator: Send + Sync {
 
     /// Calls `look` once, with time standing still. This works while the firmware has the debug port off.
     fn with_view(&self, look: &mut dyn FnMut(&mut dyn View));
+
+    /// What has been recorded since the observations were restarted.
+    fn past(&self) -> Past;
+
+    /// Takes the board back to where `replay` stands, and halts it there.
+    fn rewind(&self, replay: Replay);
+
+    fn incidents(&self) -> Incidents;
 
     fn surroundings(&self) -> Surroundings;
 
@@ -125,6 +134,11 @@ pub fn plugged_in_or_new(name: &str, device: Option<&str>) -> Result<Arc<dyn Sim
     plugged_in(name).map_or_else(|| simulated::board(name, device).map(shared), Ok)
 }
 
+/// Takes away the boards behind the probe `name`, to make room for others.
+pub fn discard(name: &str) {
+    simulated::discard(name);
+}
+
 pub(super) fn shared(board: Board) -> Arc<dyn Simulator> {
     Arc::new(board)
 }
@@ -177,6 +191,18 @@ impl Simulator for Board {
 
     fn with_view(&self, look: &mut dyn FnMut(&mut dyn View)) {
         Board::view(self, |view| look(view));
+    }
+
+    fn past(&self) -> Past {
+        Board::past(self)
+    }
+
+    fn rewind(&self, replay: Replay) {
+        Board::rewind(self, replay);
+    }
+
+    fn incidents(&self) -> Incidents {
+        Board::incidents(self)
     }
 
     fn surroundings(&self) -> Surroundings {

@@ -19,7 +19,7 @@ use crate::flash::{Comparison, Flashed, Plan, Start};
 use crate::probe::Width;
 use crate::run_control::breakpoints::{Access, Comparators, Listed, Request};
 use crate::run_control::step::StepMode;
-use crate::run_control::{Reason, State};
+use crate::run_control::{Reason, State, Stop};
 use base::{AddressRange, Job, Result};
 
 /// What callers are told about a session.
@@ -86,6 +86,11 @@ impl Session {
     /// Resumes, to stop at `place` at the latest.
     pub fn run_to(&mut self, place: &str) -> Result<()> {
         self.control()?.run_to(place)
+    }
+
+    /// Has a simulated board `go_back` in time, and publishes `stop` there. `mark` notes that in the console.
+    pub fn rewind(&mut self, go_back: impl FnOnce(), mark: &str, hidden_frames: usize, stop: Stop) -> Result<()> {
+        self.control()?.rewind(go_back, mark, hidden_frames, stop)
     }
 
     /// Resets the chip. With `halt` this core stays at its reset vector, and any other runs.

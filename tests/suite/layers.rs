@@ -217,8 +217,15 @@ fn only_front_ends_shape_results_as_json() {
         [""; 0]
     );
     // These read or write JSON as the format of a file, a pod's wire or defmt's table.
-    let formats =
-        ["analysis::dump::elf_core", "console::defmt", "cubemx", "instruments::pod", "project", "run_control::patches"];
+    let formats = [
+        "analysis::dump::elf_core",
+        "console::defmt",
+        "cubemx",
+        "instruments::pod",
+        "ops::history::perfetto",
+        "project",
+        "run_control::patches",
+    ];
     let (known, others): (Vec<_>, Vec<_>) = matching(|folder| !is_front_end(folder), r"\bserde_json\b")
         .into_iter()
         .partition(|module| formats.iter().any(|format| module.starts_with(format)));

@@ -19,6 +19,15 @@ pub fn image(name: &str) -> PathBuf {
     repository(&format!("hil/firmware/images/{name}.elf"))
 }
 
+/// An ELF file with the name of a `scenario` written over its placeholder.
+pub fn playing(elf: &Path, scenario: &str) -> Vec<u8> {
+    const UNCHOSEN: &[u8] = b"no scenario has been chosen yet";
+    let mut elf = std::fs::read(elf).unwrap();
+    let at = elf.windows(UNCHOSEN.len()).position(|bytes| bytes == UNCHOSEN).unwrap();
+    elf[at..=at + scenario.len()].copy_from_slice(&[scenario.as_bytes(), b"\0"].concat());
+    elf
+}
+
 /// A raw image: a vector table, an endless loop and `kib` in all of bytes that do not compress.
 pub fn endless_image(kib: usize) -> Vec<u8> {
     let noise = (3..kib as u32 * 256).map(|index| index.wrapping_mul(0x9E37_79B9).rotate_left(index % 32));

@@ -45,7 +45,8 @@ impl Board {
     /// A powered board with blank flash. The default device is the STM32F401RE.
     pub fn new(device: Option<&str>, options: Options) -> Result<Board> {
         let device = Device::find(device)?;
-        let machine = Machine::new(device, options.clone());
+        let mut machine = Machine::new(device, options.clone());
+        machine.restart_history();
         let board = Board::assemble(Probe::new(&machine), machine, options);
         if board.0.options.pace != Pace::LockStep {
             let shared = Arc::clone(&board.0.shared);
@@ -119,12 +120,13 @@ impl Board {
         self.with_machine(|machine| machine.observations())
     }
 
-    /// Forgets what has been observed, so that the next [`Board::observations`] are those of one run.
+    /// Forgets what has been observed, so that the next [`Board::observations`] and [`Board::past`] are those of one run.
     pub fn restart_observations(&self) {
         self.with_machine(|machine| {
             let now = machine.now();
             machine.logs.recorder.restart(now);
             machine.cache.count_starts_at(machine.cache.starts.address);
+            machine.restart_history();
         });
     }
 
@@ -136,6 +138,7 @@ impl Board {
         let hz = named.unwrap_or(self.0.device.family.hse_hz);
         self.with_machine(|machine| {
             (machine.state.soc.wires.crystal_hz, machine.state.soc.wires.crystal_is_assumed) = (hz, named.is_none());
+            machine.history.was_lent = true;
         });
         hz
     }
@@ -174,8 +177,16 @@ impl Board {
 
     pub fn with_bench<R>(&self, action: impl FnOnce(&mut Bench, &mut Pins) -> R) -> R {
         self.with_machine(|machine| {
-            let result = action(&mut machine.state.soc.bench, &mut machine.state.soc.pins);
-            machine.with_soc(|soc| soc.follow_bench());
+            // Most actions only look, and the history need not start a new stretch for those.
+            let (result, has_changed) = machine.recorded(|machine| {
+                let soc = &mut machine.state.soc;
+                let before = (soc.bench.without_capture(Bench::clone), soc.pins.clone());
+                let result = action(&mut soc.bench, &mut soc.pins);
+                let has_changed = soc.bench.without_capture(|bench| *bench != before.0) || soc.pins != before.1;
+                machine.with_soc(|soc| soc.follow_bench());
+                (result, has_changed)
+            });
+            machine.history.was_lent |= has_changed;
             result
         })
     }

@@ -153,7 +153,10 @@ impl Board {
     }
 
     pub fn set_pin(&self, pin: Pin, setting: PinSetting) {
-        self.with_bench(|_, pins| pins.set(pin, setting));
+        self.change(0, move |machine| {
+            machine.state.soc.pins.set(pin, setting);
+            machine.with_soc(|soc| soc.follow_bench());
+        });
     }
 
     pub fn pin(&self, pin: Pin) -> PinState {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::device::family_names;
 use crate::options::option_names;
+use crate::time::Time;
 
 const PIN_SETTINGS: &str = "high, low, open, pull-up, pull-down, press, or volts from 0V to 3.6V";
 
@@ -38,6 +39,9 @@ pub enum Error {
         cause: String,
     },
     CannotStartThread(String),
+    /// A replay of the time up to this did not come out as the board had.
+    ReplayDiverged(Time),
+    ReplayAbandoned,
 }
 
 impl Error {
@@ -55,7 +59,10 @@ impl Error {
             Error::BadCircuit(_, hint) => hint.clone(),
             Error::UnknownSerialPort { known, .. } => format!("It has {}.", known.join(", ")),
             Error::CannotListen { .. } => "Give a free HOST:PORT, such as 127.0.0.1:4441, or port 0 for any.".into(),
-            Error::DoesNotFitFlash { .. } | Error::CannotStartThread(_) => return None,
+            Error::ReplayDiverged(_) => {
+                "Set a watchpoint or a breakpoint instead, reset the chip, and run again.".into()
+            }
+            Error::DoesNotFitFlash { .. } | Error::CannotStartThread(_) | Error::ReplayAbandoned => return None,
         })
     }
 }
@@ -78,6 +85,10 @@ impl fmt::Display for Error {
             }
             Error::CannotListen { address, cause } => write!(f, "cannot listen on {address}: {cause}"),
             Error::CannotStartThread(cause) => write!(f, "cannot start a thread for the simulator: {cause}"),
+            Error::ReplayDiverged(at) => {
+                write!(f, "the simulator cannot replay the time before {:.3} ms exactly", at.as_secs_f64() * 1e3)
+            }
+            Error::ReplayAbandoned => f.write_str("the replay was abandoned"),
         }
     }
 }

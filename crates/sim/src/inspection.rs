@@ -20,7 +20,7 @@ pub struct Counters {
 }
 
 /// The core and its memory at one instant, as a debugger would find them after a halt.
-pub struct View<'a>(&'a mut Machine);
+pub struct View<'a>(pub(crate) &'a mut Machine);
 
 impl View<'_> {
     pub fn word(&mut self, address: u32) -> Option<u32> {
@@ -42,7 +42,9 @@ impl Board {
     /// The ITM's packets since the last call, whatever the rate of SWO. The first call after power-on enables the ITM
     /// and its ports, as a trace viewer does.
     pub fn take_itm(&self) -> Vec<u8> {
-        self.with_machine(|machine| machine.state.cpu.tap_itm())
+        let tap = |machine: &mut Machine| machine.state.cpu.tap_itm();
+        self.with_machine(|machine| machine.state.cpu.is_itm_tapped().then(|| tap(machine)))
+            .unwrap_or_else(|| self.change(0, tap))
     }
 
     pub fn counters(&self) -> Counters {

@@ -9,6 +9,7 @@ mod debug_port;
 mod device;
 mod dice;
 mod error;
+pub mod history;
 mod inspection;
 pub mod instruments;
 mod logs;
@@ -28,6 +29,7 @@ mod signals;
 mod soc;
 pub mod time;
 mod uart;
+mod variation;
 mod waiting;
 
 pub use board::Board;

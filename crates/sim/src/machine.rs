@@ -9,6 +9,7 @@ use crate::cpu::{Boot, Bus, BusError, Cache, CachedMemory, Cpu, Reset, Size, Sta
 use crate::debug_port::DebugPort;
 use crate::device::{BootMemory, Description, Device, FLASH_BASE};
 use crate::dice::Dice;
+use crate::history::{DebugAccess, History, Input};
 use crate::logs::Logs;
 use crate::memory::Memory;
 use crate::observations::{DebugPortOff, Moment, Observations, ResetCause, Unmodelled};
@@ -61,6 +62,7 @@ pub struct Machine {
     pub logs: Logs,
     pub trace: Option<Trace>,
     pub cache: Box<Cache>,
+    pub history: History,
 }
 
 impl Machine {
@@ -77,12 +79,17 @@ impl Machine {
             reset_drivers: [false; 2],
             noise: Dice(chip.options.seed),
         };
-        let mut machine = Machine { chip, state, logs: Logs::default(), trace: None, cache: Box::default() };
+        let mut machine = Machine::resuming(chip, state);
         machine.with_soc(|soc| device.program_factory_data(&soc.chip.options, &mut soc.memory));
         machine.reset(ResetCause::PowerOn);
         machine.follow_core();
         machine.logs = Logs::default();
         machine
+    }
+
+    /// A machine in this state, with nothing cached, logged or observed.
+    pub(crate) fn resuming(chip: Arc<Description>, state: MachineState) -> Machine {
+        Machine { chip, state, logs: Logs::default(), trace: None, cache: Box::default(), history: History::default() }
     }
 
     /// A copy of the state that shares its memory pages with the machine until either writes to them.
@@ -98,8 +105,7 @@ impl Machine {
     }
 
     pub(crate) fn copy(&self) -> Machine {
-        let (chip, logs) = (Arc::clone(&self.chip), self.logs.clone());
-        Machine { chip, state: self.state.clone(), logs, trace: None, cache: Box::default() }
+        Machine { logs: self.logs.clone(), ..Machine::resuming(Arc::clone(&self.chip), self.state.clone()) }
     }
 
     pub fn device(&self) -> &'static Device {
@@ -117,6 +123,10 @@ impl Machine {
     /// Lends the core its bus.
     pub fn with_core<R>(&mut self, action: impl FnOnce(&mut Cpu, &mut Bus) -> R) -> R {
         let MachineState { cpu, memory, soc, .. } = &mut self.state;
+        self.history.was_lent = true;
+        if let Some(spy) = &mut self.cache.spy {
+            spy.turn = (soc.wires.core, soc.core_clock.clone(), soc.now());
+        }
         let devices = &mut Peripherals { chip: &self.chip, state: soc, logs: &mut self.logs };
         action(
             cpu,
@@ -126,6 +136,7 @@ impl Machine {
 
     pub fn with_soc<R>(&mut self, action: impl FnOnce(&mut Soc) -> R) -> R {
         let MachineState { cpu, memory, soc, .. } = &mut self.state;
+        self.history.was_lent = true;
         let (pc, memory) = (cpu.register(PC), CachedMemory::new(memory, &mut self.cache));
         let (chip, logs) = (&*self.chip, &mut self.logs);
         action(&mut Soc { chip, state: soc, logs, port: &mut cpu.port, memory, master: None, pc })
@@ -134,10 +145,12 @@ impl Machine {
     /// Runs until `end`, or until about `work` cycles have been executed, and returns whether it got there.
     /// Sleep and skipped loops cost nothing.
     pub fn run_until(&mut self, end: Time, work: &mut u64) -> bool {
-        let Some(mut partner) = self.state.partner.take() else { return self.run_alone(end, work) };
-        let has_arrived = self.run_beside(&mut partner, end, work);
-        self.state.partner = Some(partner);
-        has_arrived
+        self.run_recorded(work, |machine, work| {
+            let Some(mut partner) = machine.state.partner.take() else { return machine.run_alone(end, work) };
+            let has_arrived = machine.run_beside(&mut partner, end, work);
+            machine.state.partner = Some(partner);
+            has_arrived
+        })
     }
 
     /// Also stops at an edge that a second board must be told of.
@@ -215,6 +228,9 @@ impl Machine {
             self.state.partner.iter_mut().for_each(|partner| partner.hold());
         }
         let moment = Moment { at: self.now(), pc: self.state.cpu.register(PC) };
+        self.note_coming_reset(cause, self.state.soc.wires.power_mode == PowerMode::Standby);
+        // A seeded cut spares the debug port, so that the run is watched from the first instruction after it.
+        let is_seeded_cut = self.vary(cause);
         let (device, is_power_on) = (self.device(), cause == ResetCause::PowerOn);
         let MachineState { memory, soc: SocState { wires, .. }, debug_port, noise, .. } = &mut self.state;
         let mut memory = CachedMemory::new(memory, &mut self.cache);
@@ -232,7 +248,7 @@ impl Machine {
         }
         let boot = self.chip.boot_memory(wires);
         device.map_at_zero(boot, &mut memory);
-        let debug_loses_power = is_power_on || was_in_standby && !wires.debug.in_standby;
+        let debug_loses_power = is_power_on && !is_seeded_cut || was_in_standby && !wires.debug.in_standby;
         if debug_loses_power {
             *debug_port = DebugPort::new(device.family.has_jtag);
         }
@@ -339,6 +355,16 @@ impl Machine {
         size: Size,
         value: Option<u32>,
     ) -> Result<u32, BusError> {
+        self.recorded(|machine| {
+            if value.is_some() || machine.state.memory.find(address, 1).is_none() {
+                let core = machine.state.soc.wires.core as u8;
+                machine.log_input(Input::Access(DebugAccess { core, csw, address, size, value }), 0);
+            }
+            machine.carry_out_access(csw, address, size, value)
+        })
+    }
+
+    fn carry_out_access(&mut self, csw: u32, address: u32, size: Size, value: Option<u32>) -> Result<u32, BusError> {
         self.state.cpu.set_debug_csw(csw);
         let result = self.with_core(|cpu, bus| match value {
             Some(value) => cpu.debug_write(bus, address, size, value).map(|()| value),

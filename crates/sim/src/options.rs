@@ -59,6 +59,10 @@ pub struct Options {
     pub hse_hz: Option<u32>,
     /// Chooses the noise that RAM holds at power-on.
     pub seed: u64,
+    /// Each reset from outside draws RAM's noise and small delays of the core from the seed.
+    pub varies: bool,
+    /// The seed chooses some of the firmware's own flash operations, during which the supply fails.
+    pub cuts_power: bool,
     /// Chooses the chip's unique ID.
     pub serial: u32,
     pub sleep_answer: SleepAnswer,
@@ -95,6 +99,8 @@ impl Default for Options {
             link: LinkOptions::default(),
             hse_hz: None,
             seed: 0,
+            varies: false,
+            cuts_power: false,
             serial: 0,
             sleep_answer: SleepAnswer::default(),
             wrap_at_1k: false,
@@ -125,6 +131,8 @@ const SWITCHES: &[Switch] = &[
     ("wall-clock", |options| options.pace = Pace::WallClock),
     ("lock-step", |options| options.pace = Pace::LockStep),
     ("real-flash", |options| options.real_flash_times = true),
+    ("vary", |options| options.varies = true),
+    ("power-cuts", |options| options.cuts_power = true),
     ("no-hse", |options| options.hse_hz = Some(0)),
     ("sleep-wait", |options| options.sleep_answer = SleepAnswer::Wait),
     ("sleep-zeros", |options| options.sleep_answer = SleepAnswer::Zeros),

@@ -112,8 +112,13 @@ impl Paced {
     pub fn end_hurry(&mut self) {
         self.hurries -= 1;
         if self.pace == Pace::Hurried {
-            self.anchor = (Instant::now(), self.machine.now());
+            self.restart_wall_clock();
         }
+    }
+
+    /// Makes the board's present time the one that is due now.
+    pub fn restart_wall_clock(&mut self) {
+        self.anchor = (Instant::now(), self.machine.now());
     }
 
     fn due(&self) -> Time {

@@ -127,24 +127,25 @@ impl Uart {
     /// Sends bytes to the RX pin, and says how many it took: none while no receiver is listening on a pin.
     /// A terminal on every port writes to an open USB port, or else to the board's console port, or else to the first that listens.
     pub fn write(&self, bytes: &[u8]) -> usize {
-        self.board.with_machine(|machine| {
+        let (attachment, baud, bytes) = (self.attachment, self.baud, bytes[..bytes.len().min(KEPT_BYTES)].to_vec());
+        self.board.change(bytes.len(), move |machine| {
             let console = machine.device().console;
             let soc = &mut machine.state.soc;
             if let (Attachment::Everything | Attachment::Unit(USB_PORT), Some(input)) =
-                (self.attachment, &mut soc.wires.buses.usb_input)
+                (attachment, &mut soc.wires.buses.usb_input)
             {
                 let taken = bytes.len().min(KEPT_BYTES - input.len());
                 input.extend(&bytes[..taken]);
                 return taken;
             }
-            let is_attached = |unit: &'static str| match self.attachment {
+            let is_attached = |unit: &'static str| match attachment {
                 Attachment::Everything => true,
                 Attachment::Unit(attached) => unit == attached,
                 Attachment::TxPin(pin) => soc.pins.routed(Signal::new(unit, "TX")) == Some(pin),
             };
             let listening = soc.wires.serial_receivers.iter().filter(|(unit, _)| is_attached(unit));
             let Some((_, &(pin, format))) = listening.min_by_key(|(unit, _)| **unit != console) else { return 0 };
-            let sent = soc.pins.send_frames(pin, self.baud.map_or(format, SerialFormat::plain), bytes);
+            let sent = soc.pins.send_frames(pin, baud.map_or(format, SerialFormat::plain), &bytes);
             machine.with_soc(|soc| soc.settle());
             sent
         })

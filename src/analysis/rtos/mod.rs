@@ -17,8 +17,8 @@ mod threadx;
 mod zephyr;
 
 pub use embassy::polls_task;
-pub use kernel::Task;
-use kernel::{Kernel, Snapshot, State};
+use kernel::{Kernel, Snapshot};
+pub use kernel::{State, Task};
 use profile::Profile;
 pub use report::{TaskEntry, TaskList, tasks};
 pub use stacks::Overflow;

@@ -8,6 +8,7 @@ use crate::limits;
 use crate::mcp::reports::stacks::cut_diagnosis;
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::control::{self, Motion};
+use crate::ops::history;
 use crate::ops::verdict::{Outcome, Verdict};
 use crate::session::{State, Status, StepMode, Stop};
 use base::{Error, Result};
@@ -115,9 +116,19 @@ struct RunArgs {
     to: Option<String>,
     #[serde(default)]
     all_cores: bool,
+    /// Simulator: run backwards
+    #[serde(default)]
+    reverse: bool,
+}
+
+fn went_back(status: Status) -> Moved {
+    Moved { ok: None, outcome: None, core: status.into(), judged: Judged::default(), next: None }
 }
 
 fn resume(call: &Call, args: RunArgs) -> Result<Moved> {
+    if args.reverse {
+        return history::run_back(&call.session(&args.session_id)?, args.to.as_deref(), &call.job).map(went_back);
+    }
     moving(
         call,
         &args.session_id,
@@ -157,9 +168,16 @@ struct StepArgs {
     /// Default over
     mode: Option<StepMode>,
     wait_for_stop_ms: Option<u64>,
+    /// Simulator: step backwards
+    #[serde(default)]
+    reverse: bool,
 }
 
 fn step(call: &Call, args: StepArgs) -> Result<Moved> {
+    if args.reverse {
+        let handle = call.session(&args.session_id)?;
+        return history::step_back(&handle, args.mode.unwrap_or_default(), &call.job).map(went_back);
+    }
     let wait_ms = args.wait_for_stop_ms.unwrap_or(2 * DEFAULT_WAIT_MS);
     let moved = moving(call, &args.session_id, wait_ms, Motion::Step(args.mode.unwrap_or_default()))?;
     let next =

@@ -52,7 +52,8 @@ fn either_way<T>(
     }
 }
 
-struct Simulated<'a>(&'a mut dyn View);
+/// A simulated core at one instant, as analysis reads it.
+pub struct Simulated<'a>(pub &'a mut dyn View);
 
 impl Target for Simulated<'_> {
     fn read(&mut self, address: u32, buffer: &mut [u8]) -> Result<()> {

@@ -11,7 +11,7 @@ mod watch;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use look::diagnose;
+pub use look::{Simulated, diagnose};
 pub use simulator::not_simulated;
 pub use watch::Watch;
 

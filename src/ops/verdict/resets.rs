@@ -4,8 +4,10 @@ use super::finding;
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::analysis::library;
 use crate::firmware::{Location, Programs};
+use crate::ops::history;
 use crate::probe::simulator::{self, ResetCause, Simulator};
 use crate::session::SessionHandle;
+use base::{Job, Result};
 
 /// Firmware may reset once on purpose, as after changing its option bytes.
 pub const LOOP: u64 = 2;
@@ -22,6 +24,8 @@ pub struct Resets {
     /// Where the core was at the last one. Only the simulator knows.
     pc: Option<u32>,
     location: Option<Location>,
+    /// The moment before the last one, if a simulated watchdog made it.
+    before_bite: Option<Diagnosis>,
 }
 
 impl Resets {
@@ -62,7 +66,7 @@ impl Resets {
             how: how_last.into(),
             by_watchdog: last.cause != ResetCause::Software,
             pc: Some(last.last.pc),
-            location: None,
+            ..Self::default()
         }
     }
 
@@ -71,6 +75,12 @@ impl Resets {
         let places = self.pc.map(|pc| programs.frame_locations(pc, false)).unwrap_or_default();
         let location = places.iter().find(|place| !library::holds(place)).or(places.first()).cloned();
         Self { count: self.count.saturating_sub(earlier), location, ..self }
+    }
+
+    /// Looks into the moment before the last one, if a watchdog made it.
+    pub fn explained(self, handle: &SessionHandle, programs: &Programs, job: &Job) -> Result<Self> {
+        let is_bite = self.by_watchdog && self.count > 0;
+        Ok(Self { before_bite: if is_bite { history::explain_bite(handle, programs, job)? } else { None }, ..self })
     }
 
     /// One reset by a watchdog is a failure, unless the firmware `has_delivered` what was awaited since.
@@ -82,6 +92,10 @@ impl Resets {
             _ if self.by_watchdog && !has_delivered => (Cause::WatchdogReset, "The chip was reset".into()),
             _ => return None,
         };
+        if let Some(before) = &self.before_bite {
+            let summary = format!("{what} {} {}", self.how, before.summary);
+            return Some(Diagnosis { cause: Some(Cause::WatchdogReset), summary, ..before.clone() });
+        }
         let (cause, hint) = match self.by_watchdog {
             true => (Cause::WatchdogReset, "Something kept the firmware from refreshing the watchdog in time."),
             false => (cause, "Set a breakpoint on NVIC_SystemReset, or whatever writes AIRCR, to see what calls it."),
@@ -100,5 +114,13 @@ impl Resets {
 
     fn how_and_where(&self) -> String {
         self.how.clone() + &self.location.as_ref().map_or(String::new(), |location| format!(", at {location}"))
+    }
+}
+
+/// A real board keeps nothing of the moment before a watchdog's reset, so its user is told where that can be had.
+pub fn point_to_simulator(diagnosis: &mut Diagnosis) {
+    if diagnosis.cause == Some(Cause::WatchdogReset) {
+        let needs = "Seeing the moment before the reset, and the last refresh, needs the simulator.";
+        diagnosis.hints.push(format!("{needs} {}", history::USE_THE_SIMULATOR));
     }
 }

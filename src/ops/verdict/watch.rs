@@ -175,10 +175,11 @@ impl<'a> Watch<'a> {
             diagnosis => diagnosis?,
         };
         let programs = describe::programs(handle, job)?;
-        let resets = Resets::of(handle).after(self.earlier_resets, &programs);
+        let resets = Resets::of(handle).after(self.earlier_resets, &programs).explained(handle, &programs, job)?;
         warnings.extend(handle.console().warnings());
         let status = handle.report_status();
         let mut verdict = Verdict::of(Evidence { ending, status, diagnosis, resets, reset_after_match, warnings });
+        verdict.diagnosis.iter_mut().filter(|_| handle.simulator().is_none()).for_each(resets::point_to_simulator);
         simulator::amend(&mut verdict, handle, &programs, job)?;
         Ok(verdict)
     }

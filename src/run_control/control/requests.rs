@@ -60,6 +60,19 @@ impl Control<'_> {
         self.begin(Stepping::running_to(origin, targets))
     }
 
+    /// Has a simulated board `go_back` in time, which leaves its core halted, and publishes `stop` there.
+    pub fn rewind(&mut self, go_back: impl FnOnce(), mark: &str, hidden_frames: usize, stop: Stop) -> Result<()> {
+        self.target.policy.check_halt("going backwards")?;
+        self.consoles.drain(&mut self.target.core)?;
+        self.breakpoints.disarm(&mut self.target)?;
+        self.target.core.flush()?;
+        go_back();
+        self.consoles.log.mark(mark);
+        self.target.core.halt()?;
+        *self.target.hidden_inline_frames = hidden_frames;
+        self.stop(stop)
+    }
+
     fn check_started(&self) -> Result<()> {
         if self.run.shown() == State::NotStarted {
             let message = format!("the {} has not been started", self.target.chip.core().name);

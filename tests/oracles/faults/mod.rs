@@ -5,6 +5,7 @@ mod embassy;
 #[path = "../../suite/faults/gallery.rs"]
 pub mod gallery;
 mod gdb;
+mod history;
 mod kernels;
 mod qemu;
 mod rust;

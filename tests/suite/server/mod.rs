@@ -8,6 +8,7 @@ mod cut_flash;
 mod effects;
 mod flash;
 mod hardware;
+mod history;
 mod http;
 mod images;
 mod lifetime;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 use stm32_mcp::internals::firmware::image::{Image, hex};
 
-use crate::support::{Client, SimServer, image, line_of, stm32_mcp};
+use crate::support::{Client, SimServer, image, line_of, playing, stm32_mcp};
 
 const F103: &str = "STM32F103RB";
 /// Waits that something else should end. They count simulated time.
@@ -26,11 +26,7 @@ impl Scenario {
     }
 
     fn choose(&self, name: &str) {
-        const UNCHOSEN: &[u8] = b"no scenario has been chosen yet";
-        let mut elf = std::fs::read(image("verdicts")).unwrap();
-        let at = elf.windows(UNCHOSEN.len()).position(|bytes| bytes == UNCHOSEN).unwrap();
-        elf[at..=at + name.len()].copy_from_slice(&[name.as_bytes(), b"\0"].concat());
-        std::fs::write(&self.file, elf).unwrap();
+        std::fs::write(&self.file, playing(&image("verdicts"), name)).unwrap();
     }
 
     fn until(&self, pattern: &str) -> Value {

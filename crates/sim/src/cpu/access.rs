@@ -40,6 +40,7 @@ impl Cpu {
         let result = if self.ppb_admits(address, privileged) { self.read_data(bus, access) } else { Err(BusError) };
         let Ok(value) = result else { return self.precise_bus_fault(address).map(|()| 0) };
         self.watch_data(access, Intent::Read, value);
+        self.note_load(bus, access);
         Ok(value)
     }
 
@@ -83,6 +84,9 @@ impl Cpu {
             return self.precise_bus_fault(address);
         }
         self.watch_data(access, Intent::Write, value);
+        if self.port.jitter.is_some() && bus.memory.find(address, 1).is_none() && !self.masks_any_interrupt() {
+            self.port.stall_at_random();
+        }
         Ok(())
     }
 
@@ -126,6 +130,7 @@ impl Cpu {
             && (kept_at != address || self.line_is_plain(&bus.memory, address))
             && self.check_data(address, intent, self.regs.is_privileged()).is_ok()
             && !(self.checks_data && self.debug.dwt.watches_line(address))
+            && !bus.memory.is_spied_on(address, intent)
         {
             self.follow_regime(bus.memory.cache);
             bus.memory.open_line(address, kept_at, intent);
@@ -149,6 +154,7 @@ impl Cpu {
 
     #[inline(always)]
     fn write_data(&mut self, bus: &mut Bus, access: Access, value: u32) -> Result<(), BusError> {
+        self.note_store(bus, access, value);
         if self.write_through_cache(bus, access, value) { Ok(()) } else { self.route_write(bus, access, value) }
     }
 
@@ -172,6 +178,7 @@ impl Cpu {
             Ok(())
         } else if let Some((target, position)) = self.bit_band(access) {
             let others = self.route_read(bus, target)? & !(1 << position);
+            self.note_store(bus, target, others | (value & 1) << position);
             self.route_write(bus, target, others | (value & 1) << position)
         } else if bus.memory.write(access.address, access.size, value) {
             self.open_line(bus, access, access.address, Intent::Write);

@@ -4,6 +4,7 @@ use super::exception::{Exception, Nvic};
 use super::{CachedMemory, Trace};
 use crate::memory::Size;
 use crate::signals::Irq;
+use crate::variation::Jitter;
 
 /// Who makes an access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,11 +63,12 @@ pub struct Port {
     /// The inner loop runs until this cycle.
     pub(super) deadline: u64,
     pub(super) run_ended: bool,
+    pub(crate) jitter: Option<Jitter>,
 }
 
 impl Port {
     pub(super) fn new(nvic: Nvic) -> Port {
-        Port { nvic, cycles: 0, deadline: 0, run_ended: false }
+        Port { nvic, cycles: 0, deadline: 0, run_ended: false, jitter: None }
     }
 
     /// Clock cycles since the core was made, sleep and halts included.
@@ -105,6 +107,13 @@ impl Port {
     /// Adds wait states to the current access.
     pub fn stall(&mut self, cycles: u64) {
         self.cycles += cycles;
+    }
+
+    /// Adds the wait states, if any, by which a seed varies the timing.
+    pub(super) fn stall_at_random(&mut self) {
+        if let Some(jitter) = &mut self.jitter {
+            self.cycles += jitter.stall(self.cycles);
+        }
     }
 
     /// Leaves the inner loop after the current instruction.

@@ -8,6 +8,7 @@ use super::code_cache::CodeCache;
 use super::lines::{LINE_BYTES, Lines};
 use super::ppb::Intent;
 use super::skip::Schedule;
+use super::spy::{Spy, Written};
 use crate::memory::{Cell, Memory, PAGE_BYTES, Placement, Size};
 
 /// How readily a core takes its shortcuts. It changes nothing but speed, which the tests check by varying it.
@@ -59,6 +60,9 @@ pub struct Cache {
     code_lines: Vec<u32>,
     /// Where the host kept the pages when the lines were opened.
     placement: Placement,
+    /// These two are observers. They are here because they see only what the cache does not let past.
+    pub(crate) written: Written,
+    pub(crate) spy: Option<Box<Spy>>,
 }
 
 impl Cache {

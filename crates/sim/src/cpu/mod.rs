@@ -23,9 +23,11 @@ mod ppb;
 mod protection;
 mod registers;
 mod run;
+mod schedule;
 mod security;
 mod skip;
 mod special;
+mod spy;
 mod trace;
 #[cfg_attr(not(all(feature = "translation", target_os = "linux", target_arch = "x86_64")), path = "untranslated.rs")]
 mod translate;
@@ -35,6 +37,9 @@ pub use bare::BareCore;
 pub use bus::{Access, Bus, BusError, Devices, Master, Port};
 pub use cache::{Cache, CachedMemory, Shortcuts, Starts};
 pub use config::{Boot, Config, Model};
+pub use schedule::{Runner, Schedule, Tally, TaskStack};
+pub use spy::{Deed, Doer, Hit, Watch};
+pub(crate) use spy::{Spy, Written};
 pub use trace::{Trace, TraceEntry, TraceKind};
 
 use data_cache::DataCache;

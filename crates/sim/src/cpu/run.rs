@@ -5,7 +5,7 @@ use super::code_cache::{self, Entry, NO_KEY, Role};
 use super::exception::{Exception, Fault};
 use super::execute::Decoded;
 use super::registers::{PC, SCRATCH};
-use super::{Bus, Cache, Cpu, Reset, State, TraceEntry, TraceKind, Trap};
+use super::{Bus, Cache, Cpu, Reset, Schedule, State, TraceEntry, TraceKind, Trap};
 use crate::memory::{Memory, Size};
 use thumb::{self, Instruction, ItState};
 
@@ -38,6 +38,7 @@ impl Cpu {
             if self.take_pending_exception(bus) || self.port.run_ended {
                 continue;
             }
+            self.show_schedule(bus, Schedule::look);
             let until = self.cycles_to_timed_event().map_or(end, |cycles| end.min(self.port.cycles + cycles));
             if self.state != State::Running {
                 self.idle_until(until);
@@ -49,6 +50,7 @@ impl Cpu {
             }
         }
         self.deliver_timed_events();
+        self.show_schedule(bus, Schedule::look);
         // What is left in these depends on how the instructions were carried out.
         (self.port.deadline, self.regs.r[PC], self.regs.r[SCRATCH as usize]) = (0, self.regs.pc.wrapping_add(4), 0);
         self.follow_regime(bus.memory.cache);
@@ -375,9 +377,13 @@ impl Cpu {
         } else {
             return Err(Fault::INVALID_STATE);
         };
+        let is_watched = self.note_decoding(bus, pc);
         // Cached code runs unchecked once the MPU is off.
         let is_counted = !self.breaks_at(pc) && bus.memory.cache.starts.counts(pc);
-        if !is_counted && is_executable_by_default(pc) && bus.memory.admit_code(pc, decoded.entry.length.into()) {
+        if !(is_counted || is_watched)
+            && is_executable_by_default(pc)
+            && bus.memory.admit_code(pc, decoded.entry.length.into())
+        {
             decoded.entry.key = pc | u32::from(in_it);
         }
         bus.memory.cache.code.insert(pc, decoded);

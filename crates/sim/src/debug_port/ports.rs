@@ -41,11 +41,11 @@ impl Machine {
         match (core, system, register) {
             (Some(0), ..) => self.memory_port_register(register, value),
             (Some(_), _, IDR) => Ok(second_core_port_id(device)),
-            (Some(_), ..) => {
-                let result = self.as_second_core(|second| second.memory_port_register(register, value));
-                self.follow_core();
+            (Some(_), ..) => self.recorded(|machine| {
+                let result = machine.as_second_core(|second| second.memory_port_register(register, value));
+                machine.follow_core();
                 result
-            }
+            }),
             (_, Some(&(_, _, id, ..)), IDR) => Ok(id),
             (_, Some(&(.., table, _)), BASE) => Ok(table),
             (_, Some((.., reach)), _)

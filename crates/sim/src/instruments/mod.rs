@@ -38,7 +38,7 @@ pub struct Bench {
     header: Header,
     analog: Analog,
     pub(super) can: CanBus,
-    recording: Option<Recording>,
+    pub(super) recording: Option<Recording>,
     /// The pod's.
     sensor: Option<OnI2c<Sensor>>,
     /// The circuit that was last fitted as a whole, and the parts and the crystal that the board has now.
@@ -57,6 +57,14 @@ pub struct Bench {
 impl Bench {
     pub fn has_i2c_device(&self) -> bool {
         self.i2c_pins().next().is_some()
+    }
+
+    /// Looks at the bench with its capture, which can be large, set aside.
+    pub(super) fn without_capture<R>(&mut self, look: impl FnOnce(&Bench) -> R) -> R {
+        let capture = self.recording.take();
+        let seen = look(self);
+        self.recording = capture;
+        seen
     }
 
     fn i2c_pins(&self) -> impl Iterator<Item = Pin> {

@@ -139,6 +139,11 @@ impl Memory {
         self.pages[page].words_mut()
     }
 
+    /// How many pages have been written since they were last shared.
+    pub(crate) fn own_pages(&self) -> usize {
+        self.pages.iter().filter(|page| matches!(page, Page::Owned(_))).count()
+    }
+
     /// Lets later clones share every page with this memory, until one of them writes to it.
     pub fn share(&mut self) {
         self.pages.iter_mut().for_each(Page::share);

@@ -13,6 +13,7 @@ use std::fmt;
 use self::clocks::WaitStateLog;
 use self::unmodelled::UnmodelledLog;
 use crate::cpu::Starts;
+use crate::history::Incidents;
 use crate::pins::Pin;
 use crate::time::Time;
 
@@ -119,9 +120,14 @@ pub struct Recorder {
     clock_failure: Option<(ClockFailure, Moment)>,
     swd_switched_off: Option<(DebugPortOff, Moment)>,
     resets: Vec<Resets>,
+    pub incidents: Incidents,
 }
 
 impl Recorder {
+    pub fn halted_since(&self) -> Option<Time> {
+        self.run_clock.halted_since
+    }
+
     pub fn restart(&mut self, now: Time) {
         let old = std::mem::take(self);
         // Too few wait states stay a fault for as long as the settings last.

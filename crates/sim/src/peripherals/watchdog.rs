@@ -2,7 +2,7 @@
 
 use super::{Behaviour, Context, Registers, Ticker, Write, field, is_set};
 use crate::device::{Fit, Spec};
-use crate::observations::ResetCause;
+use crate::observations::{Moment, ResetCause};
 use crate::signals::{Clock, Interrupts};
 use crate::time::Time;
 
@@ -31,6 +31,11 @@ pub fn fit(spec: &'static Spec) -> Option<Fit> {
     };
     // With two cores, each has a window watchdog of its own.
     Some(fit.interrupts(&[if spec.name == "WWDG2" { "1:WWDG" } else { "0:GLOBAL" }]))
+}
+
+fn note_refresh(watchdog: ResetCause, cx: &mut Context) {
+    let bites = cx.wires.reset_request == Some(watchdog);
+    cx.logs.recorder.incidents.note_refresh(watchdog, Moment { at: cx.now, pc: cx.pc }, bites);
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -80,8 +85,9 @@ impl IndependentWatchdog {
             0xAAAA if self.is_running && self.has_window && self.count > window => self.bite(cx),
             0xAAAA => self.reload(),
             0xCCCC => self.is_running = true,
-            _ => {}
+            _ => return,
         }
+        note_refresh(ResetCause::IndependentWatchdog, cx);
     }
 }
 
@@ -190,6 +196,7 @@ impl Behaviour for WindowWatchdog {
                 if is_too_early || self.is_running && self.count < LAST_COUNT {
                     self.bite(cx);
                 }
+                note_refresh(ResetCause::WindowWatchdog, cx);
             }
             CFR => {
                 let writable = 0x7F | 1 << EARLY_WARNING | ((1 << self.timebase.1) - 1) << self.timebase.0;

@@ -9,6 +9,7 @@ use crate::options::ReadProtection;
 use crate::peripherals::Registers;
 use crate::peripherals::adc::AdcTeam;
 use crate::pins::{Pin, SerialFormat};
+use crate::variation::PowerCuts;
 
 /// DBGMCU's outputs.
 #[derive(Clone, Default, PartialEq)]
@@ -79,6 +80,7 @@ pub struct Wires {
     /// The levels of the EXTI lines that peripherals drive.
     pub exti_lines: u32,
     pub reset_request: Option<ResetCause>,
+    pub power_cuts: Option<PowerCuts>,
     /// The system reset under way; `None` while RCC resets one peripheral.
     pub resetting: Option<ResetCause>,
     /// Flash was blank at power-on, so the chip boots its ROM.

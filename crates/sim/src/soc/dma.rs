@@ -1,7 +1,7 @@
 //! Lends the bus to the DMA channels whose turn it is.
 
 use super::Soc;
-use crate::cpu::{BusError, Master, Size};
+use crate::cpu::{Access, BusError, Doer, Master, Size};
 use crate::device::{DmaController, DmaRoute};
 use crate::peripherals::Peripheral;
 use crate::peripherals::dma::{Demand, DmaBus, Engine, Reach};
@@ -25,6 +25,7 @@ struct Turn {
 struct Port<'s, 'a> {
     soc: &'s mut Soc<'a>,
     reach: Reach,
+    doer: Doer,
 }
 
 impl DmaBus for Port<'_, '_> {
@@ -36,11 +37,12 @@ impl DmaBus for Port<'_, '_> {
     }
 
     fn write(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {
-        match self.reach.contains(address) {
-            false => Err(BusError),
-            true if self.soc.memory.write(address, size, value & size.mask()) => Ok(()),
-            true => self.soc.store(address, size, value),
+        if !self.reach.contains(address) {
+            return Err(BusError);
         }
+        let (soc, value) = (&mut *self.soc, value & size.mask());
+        soc.memory.note_dma_store(Access { address, size, master: Master::Dma }, value, soc.state.now(), self.doer);
+        if soc.memory.write(address, size, value) { Ok(()) } else { soc.store(address, size, value) }
     }
 }
 
@@ -104,7 +106,10 @@ impl Soc<'_> {
     }
 
     fn take_turn(&mut self, controller: PeripheralId, Turn { channel, mut engine, reach, request, counted_by }: Turn) {
-        let is_last = self.as_master(Master::Dma, |soc| engine.step(&mut Port { soc, reach }));
+        let Peripheral::Dma(dma) = &self.state.fitted[controller.0].peripheral else { return };
+        let name = self.chip.slot(controller).name;
+        let doer = Doer::Dma { controller: name, channel: dma.name_of(name, channel) };
+        let is_last = self.as_master(Master::Dma, |soc| engine.step(&mut Port { soc, reach, doer }));
         if let (Some(route), Engine::Plain(stream)) = (request, &mut engine)
             && matches!(&self.state.fitted[route.from.0].peripheral, Peripheral::SdHost(host) if host.has_ended_flow())
         {

@@ -1,6 +1,7 @@
 //! Tools that see running firmware without stopping it.
 
 mod console;
+mod history;
 mod sample;
 mod trace;
 
@@ -27,6 +28,13 @@ pub fn tools() -> Vec<Tool> {
             "While the core runs, sample numeric expressions (statistics, min/max envelope), \
              or with `profile` list the hottest functions and lines.",
             sample::sample,
+        ),
+        Tool::new(
+            "debug_history",
+            Effect::Changes,
+            "Simulator: who last wrote `expression`, with no watchpoint; or the `timeline` of tasks and interrupts \
+             (load, latency, stacks).",
+            history::history,
         ),
     ]
 }

@@ -63,6 +63,10 @@ impl Cpu {
         if self.has_security { of_state(false).min(of_state(true)) } else { of_state(false) }
     }
 
+    pub(super) fn masks_any_interrupt(&self) -> bool {
+        self.masking_priority(true) < THREAD_PRIORITY
+    }
+
     /// Whether the running code has a negative priority, where no fault handler of its own can run.
     pub(super) fn is_above_faults(&self) -> bool {
         self.is_urgent(self.regs.secure)

@@ -3,7 +3,7 @@
 use super::fault::Phase;
 use super::{Exception, Fault};
 use crate::cpu::registers::{LR, SECURE_FLOAT, SP, bit, flag};
-use crate::cpu::{Bus, Cpu, Size, State, TraceKind};
+use crate::cpu::{Bus, Cpu, Schedule, Size, State, TraceKind};
 use thumb::ItState;
 
 const BASIC_FRAME_BYTES: u32 = 0x20;
@@ -53,6 +53,8 @@ impl Cpu {
     /// Saves the context and starts the most urgent pending exception, which a failure to save may change.
     pub(in crate::cpu) fn enter_exception(&mut self, bus: &mut Bus) {
         self.state = State::Running;
+        self.show_schedule(bus, Schedule::interrupt);
+        self.port.stall_at_random();
         self.port.cycles += if self.is_v6m() { ENTRY_CYCLES_V6M } else { ENTRY_CYCLES };
         let regs = &self.regs;
         let is_marked_secure = regs.secure || !self.is_v8m();
@@ -98,6 +100,7 @@ impl Cpu {
         (regs.ipsr, regs.it) = (exception.number(), ItState::OUTSIDE);
         (regs.float_context, regs.secure_float, regs.exclusive) = (false, false, false);
         self.switch_security(bus, secure);
+        self.show_schedule(bus, Schedule::enter);
     }
 
     /// Ends the running handler, and checks that it may return with this code.

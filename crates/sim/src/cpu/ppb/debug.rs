@@ -148,6 +148,15 @@ impl Cpu {
         self.debug.halts
     }
 
+    /// Halts a core of the past, with the debug settings of the `present` one.
+    pub(crate) fn halt_for_debugger_of(&mut self, present: &Cpu) {
+        let past = std::mem::replace(&mut self.debug, present.debug.clone());
+        self.debug.dwt.take_counter_of(&past.dwt);
+        (self.debug.causes, self.debug.arriving) = (0, 0);
+        self.halt(HALTED);
+        self.refresh_guards();
+    }
+
     /// Carries out a resume, step, halt or local reset that a debugger's write asked for.
     pub(in crate::cpu) fn obey_debugger(&mut self, bus: &mut Bus) {
         if self.trap.is_some() {

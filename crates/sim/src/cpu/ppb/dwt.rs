@@ -86,6 +86,10 @@ impl Dwt {
         Dwt { is_v8m: model.is_v8m(), control: 0, cycle_count: 0, updated: 0, comparators }
     }
 
+    pub(super) fn take_counter_of(&mut self, other: &Dwt) {
+        (self.control, self.cycle_count, self.updated) = (other.control, other.cycle_count, other.updated);
+    }
+
     pub fn watches_execution(&self) -> bool {
         let kinds = if self.is_v8m { v8m::ON_CYCLE..=v8m::ON_PC } else { ON_PC..=ON_PC };
         self.comparators.iter().any(|comparator| kinds.contains(&comparator.kind()))

@@ -175,6 +175,10 @@ impl Cpu {
         itm.tapped.replace(Vec::new()).unwrap_or_default()
     }
 
+    pub fn is_itm_tapped(&self) -> bool {
+        self.debug.itm.tapped.is_some()
+    }
+
     /// How much [`Cpu::tap_itm`] would give.
     pub fn tapped_itm_bytes(&self) -> usize {
         self.debug.itm.tapped.as_ref().map_or(0, Vec::len)

@@ -112,6 +112,7 @@ impl Cpu {
         let translations = &mut cache.code.translations;
         let countdown = if cache.shortcuts == Shortcuts::TranslateEagerly { 1 } else { SAMPLE_INTERVAL };
         let is_due = !translations.covered.contains(&pc)
+            && !cache.spy.as_ref().is_some_and(|spy| spy.watches_code())
             && match cache.shortcuts {
                 Shortcuts::Never => false,
                 Shortcuts::WhenWorthwhile | Shortcuts::SkipEagerly => translations.note_sample(pc),

@@ -119,6 +119,15 @@ pub struct Dma {
 }
 
 impl Dma {
+    /// What the manual calls a channel of the `controller`, and the number that it gives it.
+    pub fn name_of(&self, controller: &str, index: usize) -> (&'static str, usize) {
+        match self.design {
+            Design::Streams(_) => ("stream", index),
+            Design::Channels(_) if !controller.starts_with('B') => ("channel", index + 1),
+            _ => ("channel", index),
+        }
+    }
+
     fn new(design: Design, count: usize, reach: Reach) -> Dma {
         let engine = match design {
             Design::Channels(layout) | Design::Streams(layout) => Engine::Plain(Channel::new(layout)),

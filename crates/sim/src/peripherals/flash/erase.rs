@@ -56,7 +56,7 @@ impl Flash {
 
     fn wipe(&mut self, Sector { range, .. }: &Sector, cx: &mut Context) {
         let erased = layout(cx).erased_byte();
-        cx.memory.change(range.start, range.end - range.start, |cells| cells.fill(erased));
+        cx.change_flash(range.start, range.end - range.start, true, |cells| cells.fill(erased));
         self.spent_words.retain(|word| !range.contains(word));
         cx.logs.sectors_erased += 1;
     }

@@ -211,6 +211,7 @@ impl Behaviour for Flash {
     fn write(&mut self, offset: u32, data: Write, cx: &mut Context) {
         let layout = layout(cx);
         let offset = fold(offset, layout);
+        cx.note_flash_user();
         cx.report_if_set(layout.unmodelled, offset, data);
         if self.option_lock.is_open() {
             self.write_options(offset, data, cx);

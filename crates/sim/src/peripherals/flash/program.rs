@@ -73,7 +73,8 @@ impl Flash {
         let (flags, is_erasing) = (&layout.status, control & layout.control.erase_sector != 0);
         if map(cx).eeprom.contains(&address) && self.ports[0].lock.is_open() {
             // The EEPROM erases what it must by itself.
-            cx.memory.put(address, if is_erasing { &[0; 4][..bytes.len()] } else { bytes });
+            let new = if is_erasing { &[0; 4][..bytes.len()] } else { bytes };
+            cx.change_flash(address, new.len() as u32, false, |cells| cells.copy_from_slice(new));
             cx.logs.bytes_programmed += bytes.len() as u64;
             self.occupy(0, address, layout.program_time, cx);
             return Ok(());
@@ -156,7 +157,7 @@ impl Flash {
                 0 => *cell |= byte,
                 _ => *cell &= byte,
             };
-            cx.memory.change(address, bytes.len() as u32, |cells| cells.iter_mut().zip(bytes).for_each(program));
+            cx.change_flash(address, bytes.len() as u32, false, |cells| cells.iter_mut().zip(bytes).for_each(program));
             cx.logs.bytes_programmed += bytes.len() as u64;
         }
         self.occupy(port, address, layout.program_time, cx);

@@ -16,6 +16,7 @@ mod flash;
 mod graphics;
 mod growth;
 mod hash;
+mod history;
 mod hrtim;
 mod misbehaviour;
 mod observations;

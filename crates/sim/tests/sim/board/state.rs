@@ -10,7 +10,7 @@ use stm32_mcp_sim::cpu::Shortcuts;
 use super::rig::*;
 
 /// A board that has run one of the repository's images for 5 ms.
-fn running(image: &str) -> Board {
+pub fn running(image: &str) -> Board {
     let path = format!("{}/../../hil/firmware/images/{image}.elf", env!("CARGO_MANIFEST_DIR"));
     let bytes = std::fs::read(path).unwrap();
     let elf = ElfFile32::<Endianness>::parse(&*bytes).unwrap();
