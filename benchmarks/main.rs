@@ -12,6 +12,7 @@ mod qemu;
 mod soak;
 mod startup;
 mod symbols;
+mod tests;
 mod timing;
 #[cfg(target_os = "linux")]
 mod usb;
@@ -26,6 +27,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("soak", soak::run),
     ("startup", startup::run),
     ("symbols", symbols::run),
+    ("tests", tests::run),
     #[cfg(target_os = "linux")]
     ("usb-flash", usb::flash_all),
     #[cfg(target_os = "linux")]

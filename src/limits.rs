@@ -133,6 +133,27 @@ pub const MAX_LISTED_WRITES: usize = 100;
 /// The simulated time that one timeline covers.
 pub const MAX_TIMELINE: Duration = Duration::from_secs(60);
 
+// Tests
+
+/// Tests in one image.
+pub const MAX_TESTS: usize = 50_000;
+/// Suites that Unity runs again in one boot, after which the firmware is taken to be in a loop.
+pub const MAX_REPEATED_SUITES: usize = 8;
+/// What is kept of one test's output.
+pub const MAX_TEST_OUTPUT_BYTES: usize = 16 * KIB;
+/// A line that a test framework prints. A longer one is read in pieces.
+pub const MAX_TEST_LINE_BYTES: usize = 8 * KIB;
+/// Dumps that the tests of one image save.
+pub const MAX_TEST_DUMPS: usize = 20;
+/// Images that are tested at once.
+pub const MAX_PARALLEL_TEST_RUNS: usize = 64;
+/// Notes on the tests of one image.
+pub const MAX_TEST_NOTES: usize = 10;
+/// Files that firmware has open through semihosting.
+pub const MAX_SEMIHOSTING_FILES: usize = 32;
+/// What firmware writes to files through semihosting, between two resets.
+pub const MAX_SEMIHOSTING_WRITTEN_BYTES: usize = 1024 * MIB;
+
 // Projects
 
 /// Lines of a source file that is read or edited.

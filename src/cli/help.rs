@@ -5,7 +5,7 @@ use clap::Command;
 const PROBE: &[&str] =
     &["probe", "device", "interface", "frequency_khz", "lease_wait", "target_file", "no_sleep_debug", "conservative"];
 const FLASH: &[&str] = &["protect", "loader"];
-const CONSOLE: &[&str] = &["uart", "baud", "swo_clock_hz", "no_freeze"];
+const CONSOLE: &[&str] = &["uart", "baud", "swo_clock_hz", "semihosting_dir", "no_freeze"];
 const CAUTION: &[&str] = &["read_only", "no_halt"];
 const SOURCES: &[&str] = &["root"];
 const IDES: &[&str] = &["cubeide_path", "uv4_path", "iar_path"];

@@ -18,6 +18,7 @@ mod sample;
 mod seeds;
 mod serve;
 mod simulate;
+mod test;
 
 use std::process::ExitCode;
 
@@ -47,6 +48,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Flash and run firmware, show its log and explain a crash. Also a cargo runner
     Run(Box<run::Args>),
+    /// Run the tests in firmware, and report each. Also a cargo runner
+    Test(Box<test::Args>),
     /// Program firmware, verify it and start it
     Flash(flash::FlashArgs),
     /// Erase a range of flash, or all of it
@@ -117,6 +120,7 @@ fn run(command: Command, mut settings: SettingsArgs) -> Result<Exit> {
         Command::Demo => demo::run(settings),
         Command::Doctor(args) => doctor::run(args, settings),
         Command::Run(args) => run::run(*args, settings),
+        Command::Test(args) => test::run(*args, settings),
         Command::Flash(args) => flash::flash(args, settings),
         Command::Erase(args) => flash::erase(args, settings),
         Command::Reset(args) => flash::reset(args, settings),

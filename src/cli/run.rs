@@ -9,17 +9,18 @@ use serde::Serialize;
 use super::log::printer::{Printed, Printer};
 use super::log::watch::{self, Ended, Rules};
 use super::report::{self, Exit};
-use super::{firmware, log, probe_rs, seeds};
+use super::{firmware, log, probe_rs, seeds, test};
 use crate::analysis::unwind::Detail;
 use crate::console::Options;
 use crate::flash::Start;
 use crate::mcp::tools::Judged;
 use crate::ops::run::{self, Limit};
+use crate::ops::test::{Framework, Subject};
 use crate::ops::verdict::{Outcome, Verdict};
 use crate::ops::{self, stack};
 use crate::session::{ConnectRequest, Debugger, SessionHandle};
 use crate::settings::{Settings, seconds};
-use base::{ErrorCode, Job, Result, text};
+use base::{Error, ErrorCode, Job, Result, text};
 
 /// How long firmware may take to set its RTT channels up.
 const RTT_START: Duration = Duration::from_secs(1);
@@ -46,6 +47,8 @@ pub struct Args {
     log: log::Args,
     #[command(flatten)]
     probe_rs: probe_rs::Args,
+    #[command(flatten)]
+    harness: test::Harness,
 }
 
 pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
@@ -60,8 +63,16 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
     if args.probe_rs.disable_progressbars {
         bar.set_draw_target(indicatif::ProgressDrawTarget::hidden());
     }
+    let filters = args.take_test_filters()?;
     let Some(mut firmware) = args.firmware.load(&mut settings, &job, &bar)? else { return Ok(Exit::Failed) };
     args.probe_rs.adjust(&mut firmware)?;
+    if let Some(filters) = filters {
+        let (request, erases_chip, timeout) = (args.connect_request(), args.probe_rs.chip_erase, args.timeout);
+        let (dump_dir, view) = (args.log.dump_on_fault, Some(view));
+        let errand = test::Errand { filters, timeout, request, dump_dir, erases_chip, view, ..Default::default() };
+        let subject = Subject { image: firmware.image, defaults: firmware.defaults };
+        return test::run_images(&[subject], errand, &args.harness, settings, (&job, &bar));
+    }
     let settings = Arc::new(settings);
     let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
     let (request, pattern) = (args.connect_request(), pattern.as_ref());
@@ -126,6 +137,30 @@ struct Conclusion {
 }
 
 impl Args {
+    /// For an image of embedded-test, or of defmt-test with libtest's flags, what follows its name chooses tests.
+    fn take_test_filters(&mut self) -> Result<Option<Vec<String>>> {
+        let has_flags = self.harness != test::Harness::default();
+        let has_filters = self.firmware.extra_images.iter().any(|word| !word.is_file());
+        match ops::test::framework_of(&self.firmware.file) {
+            Some(Framework::EmbeddedTest) => {}
+            Some(Framework::DefmtTest) if has_flags || has_filters => {}
+            _ if has_flags => {
+                return Err(Error::invalid_argument(
+                    "those flags choose or show tests, and this is not a Rust test image",
+                )
+                .hint("Leave them out, or use `stm32-mcp test`."));
+            }
+            _ => return Ok(None),
+        }
+        if self.until.is_some() || self.duration.is_some() || self.probe_rs.list_rtt || self.seeds.is_given() {
+            return Err(Error::invalid_argument(
+                "--until, --duration, --seeds and --list-rtt are not for a test image",
+            ));
+        }
+        let words = self.firmware.extra_images.extract_if(.., |word| !word.is_file());
+        Ok(Some(words.map(|word| word.to_string_lossy().into()).collect()))
+    }
+
     fn connect_request(&self) -> ConnectRequest {
         let console = Options {
             rtt_blocking: !self.no_block && self.probe_rs.blocks(),

@@ -39,9 +39,13 @@ pub struct Run<'a> {
 }
 
 impl Args {
+    pub fn is_given(&self) -> bool {
+        self.seeds.is_some() || self.seed.is_some()
+    }
+
     /// The request for the run that is to be shown, or none if all seeds have passed.
     pub fn choose(&self, run: Run, json: bool, job: &Job) -> Result<Option<ConnectRequest>> {
-        if self.seeds.is_none() && self.seed.is_none() {
+        if !self.is_given() {
             return Ok(Some(run.request));
         }
         let boards = Boards::new(self.power_cuts, run.settings)?;

@@ -10,7 +10,7 @@ use super::source::takes_no_input;
 use super::stream::Streams;
 use super::swo::{self, Swo};
 use super::uart::Uart;
-use super::{Console, Link, RttState, RttStatus, Source, SwoOptions, UartOptions, itm};
+use super::{Console, Link, Options, RttState, RttStatus, Source, SwoOptions, UartOptions, itm};
 use crate::chip::CoreKind;
 use crate::chip::cortex_m::scs::{CCR, CPUID};
 use crate::semihosting::{Semihosted, Semihosting};
@@ -24,18 +24,6 @@ const SCAN_POLLS: usize = 512;
 const CCR_DATA_CACHE: u32 = 1 << 16;
 /// The part of the tightly coupled RAM, which is never cached, that every STM32 with a Cortex-M7 has.
 const DTCM: AddressRange = AddressRange::new(0x2000_0000, 0x1_0000);
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub uart: Option<UartOptions>,
-    pub swo: Option<SwoOptions>,
-    /// Where the RTT control block is, whatever the symbols say.
-    pub rtt_address: Option<u32>,
-    /// Search RAM for the control block even if the firmware has symbols, and none for it.
-    pub rtt_search: bool,
-    /// Make the firmware wait for room rather than drop RTT output, until we detach.
-    pub rtt_blocking: bool,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct ConsoleStatus {
@@ -196,7 +184,22 @@ impl Reader {
 
     /// Serves the semihosting call that the core has halted on, if it is one.
     pub fn semihost(&mut self, link: &mut dyn Link) -> Result<Semihosted> {
-        self.semihosting.serve(&mut LinkGuest { link, ram: &self.rtt.ram, streams: &mut self.streams })
+        self.semihosting
+            .serve(&self.options.host, &mut LinkGuest { link, ram: &self.rtt.ram, streams: &mut self.streams })
+    }
+
+    pub fn set_command_line(&mut self, line: String) {
+        self.options.host.command_line = line;
+    }
+
+    /// The JSON in which older releases of embedded-test list their tests.
+    pub fn take_test_list(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.semihosting.test_list)
+    }
+
+    /// Makes the next firmware that is flashed wait for room, instead of dropping RTT output.
+    pub fn block_rtt_from_next_build(&mut self) {
+        self.options.rtt_blocking = true;
     }
 
     /// Sends input. With no source named, it goes where the firmware is most likely listening.

@@ -7,6 +7,7 @@ mod elf;
 mod function;
 pub mod image;
 mod line_places;
+mod line_rows;
 mod listing;
 mod loader;
 mod location;

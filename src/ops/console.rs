@@ -28,6 +28,16 @@ pub fn reset_and_listen(handle: &SessionHandle, job: &Job) -> Result<()> {
     })
 }
 
+/// Sets what the firmware gets when it asks for its command line through semihosting.
+pub fn set_command_line(handle: &SessionHandle, line: String, job: &Job) -> Result<()> {
+    handle.run_as_is(job, |session| {
+        session.with_console(|reader, _| {
+            reader.set_command_line(line);
+            Ok(())
+        })
+    })
+}
+
 pub fn status(handle: &SessionHandle, job: &Job) -> Result<Option<ConsoleStatus>> {
     handle.inspect(job, |session| session.describe().console)
 }

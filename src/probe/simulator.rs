@@ -39,6 +39,8 @@ pub trait Simulator: Send + Sync {
     /// Starts recording instructions, and forgets any recorded before.
     fn restart_trace(&self);
 
+    fn stop_trace(&self);
+
     /// None unless recording has been started.
     fn trace(&self) -> Option<Trace>;
 
@@ -83,6 +85,8 @@ pub struct Trace {
     pub recent: Vec<(u32, Step)>,
     /// How often each instruction ran to its end, by address.
     pub counts: BTreeMap<u32, u64>,
+    /// How often each branch was taken, by its address and its target.
+    pub jumps: BTreeMap<(u32, u32), u64>,
     /// Instructions seen, skipped and faulting ones included.
     pub total: u64,
 }
@@ -172,9 +176,13 @@ impl Simulator for Board {
         self.start_trace(TRACE_DEPTH);
     }
 
+    fn stop_trace(&self) {
+        Board::stop_trace(self);
+    }
+
     fn trace(&self) -> Option<Trace> {
         let step = |kind| match kind {
-            TraceKind::Plain => Step::Plain,
+            TraceKind::Plain | TraceKind::Jump { .. } => Step::Plain,
             TraceKind::Skipped => Step::Skipped,
             TraceKind::Call { target } => Step::Call { target },
             TraceKind::Return { target } => Step::Return { target },
@@ -185,6 +193,7 @@ impl Simulator for Board {
         Board::trace(self).map(|trace| Trace {
             recent: trace.recent().map(|entry| (entry.address, step(entry.kind))).collect(),
             counts: trace.coverage().into_iter().collect(),
+            jumps: trace.jumps().clone(),
             total: trace.total(),
         })
     }

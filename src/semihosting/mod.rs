@@ -1,11 +1,19 @@
-//! Arm semihosting: the console, the clocks and exit. Firmware is never given the host's files or shell.
+//! Arm semihosting: the console, the clocks, the command line, exit, and files in one folder. Firmware is never given
+//! the host's shell.
+
+mod errno;
+mod files;
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
+pub use files::Folder;
+
 use crate::clock::Clock;
-use crate::limits::MAX_SEMIHOSTING_BYTES;
-use base::{Address, Result};
+use crate::limits::{MAX_SEMIHOSTING_BYTES, MAX_STRING_BYTES};
+use base::{Address, Error, Result};
+use errno::Errno;
+use files::{FIRST_HANDLE, Files};
 
 const BKPT_0XAB: [u8; 2] = [0xAB, 0xBE];
 const PC: u8 = 15;
@@ -32,6 +40,8 @@ const SYS_GET_CMDLINE: u32 = 0x15;
 const SYS_HEAPINFO: u32 = 0x16;
 const SYS_EXIT: u32 = 0x18;
 const SYS_EXIT_EXTENDED: u32 = 0x20;
+/// embedded-test's own call, before its release 0.7.
+const SEND_TEST_LIST: u32 = 0x100;
 const APPLICATION_EXIT: u32 = 0x2_0026;
 
 // Small programs use 0, 1 and 2 without opening them, but an opened handle may not be 0.
@@ -53,15 +63,6 @@ pub enum Semihosted {
     WaitingForInput,
 }
 
-#[derive(Clone, Copy)]
-enum Errno {
-    NotPermitted = 1,
-    BadHandle = 9,
-    Denied = 13,
-    BadPointer = 14,
-    NotImplemented = 88,
-}
-
 enum Answer {
     Value(u32),
     /// The call leaves `r0` alone.
@@ -70,7 +71,32 @@ enum Answer {
     Exit(i32),
 }
 
+/// What the host offers to firmware.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    pub command_line: String,
+    pub folder: Option<Folder>,
+}
+
+/// Joins `words` so that a C library's start-up code splits them again. It knows quotes, but no escapes.
+pub fn command_line(words: &[String]) -> Result<String> {
+    let quoted = |word: &String| {
+        if !word.is_empty() && !word.contains(' ') && !word.starts_with(['"', '\'']) {
+            return Ok(word.clone());
+        }
+        let quote = ['"', '\''].into_iter().find(|quote| !word.contains(*quote));
+        quote.map(|quote| format!("{quote}{word}{quote}")).ok_or_else(|| {
+            Error::invalid_argument(format!("`{word}` cannot be passed to firmware"))
+                .hint("Use only one kind of quote in an argument.")
+        })
+    };
+    Ok(words.iter().map(quoted).collect::<Result<Vec<_>>>()?.join(" "))
+}
+
 pub struct Semihosting {
+    /// The JSON that embedded-test has sent.
+    pub test_list: Vec<u8>,
+    files: Files,
     input: VecDeque<u8>,
     pub is_waiting: bool,
     /// Whether this run has made any call.
@@ -86,7 +112,18 @@ pub struct Semihosting {
 impl Semihosting {
     pub fn new(clock: &Clock) -> Self {
         let (input, started, clock) = (VecDeque::new(), (clock.now(), clock.unix_time()), clock.clone());
-        Self { clock, input, is_waiting: false, is_used: false, started, features_read: 0, errno: 0, has_warned: false }
+        Self {
+            test_list: Vec::new(),
+            files: Files::default(),
+            clock,
+            input,
+            is_waiting: false,
+            is_used: false,
+            started,
+            features_read: 0,
+            errno: 0,
+            has_warned: false,
+        }
     }
 
     fn elapsed(&self) -> Duration {
@@ -131,6 +168,10 @@ impl Memory<'_> {
         if bytes.is_empty() || self.0.read(address, &mut bytes) { Ok(bytes) } else { Err(Errno::BadPointer) }
     }
 
+    fn name(&mut self, address: u32, length: u32) -> Result<Vec<u8>, Errno> {
+        if length as usize > MAX_STRING_BYTES { Err(Errno::Invalid) } else { self.bytes(address, length) }
+    }
+
     fn words<const N: usize>(&mut self, address: u32) -> Result<[u32; N], Errno> {
         let mut words = [[0; 4]; N];
         self.0.read(address, words.as_flattened_mut()).then(|| words.map(u32::from_le_bytes)).ok_or(Errno::BadPointer)
@@ -153,7 +194,7 @@ impl Semihosting {
         count
     }
 
-    pub fn serve(&mut self, guest: &mut dyn Guest) -> Result<Semihosted> {
+    pub fn serve(&mut self, host: &Host, guest: &mut dyn Guest) -> Result<Semihosted> {
         self.is_waiting = false;
         let pc = guest.register(PC)? & !1;
         let mut instruction = [0; 2];
@@ -162,7 +203,7 @@ impl Semihosting {
         }
         self.is_used = true;
         let (operation, argument) = (guest.register(0)?, guest.register(1)?);
-        match self.answer(operation, argument, &mut Memory(guest)) {
+        match self.answer(operation, argument, host, &mut Memory(guest)) {
             Ok(Answer::Exit(code)) => return Ok(Semihosted::Exited(code)),
             Ok(Answer::Later) => {
                 self.is_waiting = true;
@@ -172,27 +213,33 @@ impl Semihosting {
             Ok(Answer::Value(value)) => guest.set_register(0, value)?,
             Err(errno) => {
                 guest.set_register(0, u32::MAX)?;
-                self.fail(errno, pc, guest);
+                self.fail(errno, pc, host, guest);
             }
         }
         guest.set_register(PC, pc.wrapping_add(2))?;
         Ok(Semihosted::Resume)
     }
 
-    fn fail(&mut self, errno: Errno, pc: u32, guest: &mut dyn Guest) {
+    fn fail(&mut self, errno: Errno, pc: u32, host: &Host, guest: &mut dyn Guest) {
         self.errno = errno as u32;
         let why = match errno {
-            Errno::Denied => "firmware is given no access to the host's files or programs",
+            Errno::Denied if host.folder.is_some() => "firmware may use only the files in --semihosting-dir",
+            Errno::Denied => {
+                "firmware is given no access to the host's files or programs. --semihosting-dir gives it a folder"
+            }
+            Errno::TooLong => "its buffer is too small for the command line",
+            Errno::NoSpace => "the disk is full, or this run has written as much as it may",
             Errno::NotPermitted => "its buffer lies in a protected range, so the input was not written",
             Errno::BadPointer => "it passed a bad pointer",
-            Errno::BadHandle | Errno::NotImplemented => return,
+            _ => return,
         };
         if !std::mem::replace(&mut self.has_warned, true) {
             guest.warn(&format!("the semihosting call at {} failed: {why}", Address(pc)));
         }
     }
 
-    fn answer(&mut self, operation: u32, argument: u32, memory: &mut Memory) -> Result<Answer, Errno> {
+    fn answer(&mut self, operation: u32, argument: u32, host: &Host, memory: &mut Memory) -> Result<Answer, Errno> {
+        let folder = || host.folder.as_ref().ok_or(Errno::Denied);
         Ok(Answer::Value(match operation {
             SYS_WRITEC | SYS_WRITE0 => {
                 let text = match operation {
@@ -203,17 +250,24 @@ impl Semihosting {
                 return Ok(Answer::Nothing);
             }
             SYS_WRITE => {
-                let [STDOUT | STDERR | 0, address, length] = memory.words(argument)? else {
-                    return Err(Errno::BadHandle);
-                };
+                let [handle, address, length] = memory.words(argument)?;
                 let text = memory.bytes(address, length)?;
-                memory.0.print(&text);
+                match handle {
+                    STDOUT | STDERR | 0 => memory.0.print(&text),
+                    file => self.files.write(file, &text)?,
+                }
                 length - text.len() as u32
             }
             SYS_READ => return self.read(memory.words(argument)?, memory),
             SYS_READC => return Ok(self.input.pop_front().map_or(Answer::Later, |byte| Answer::Value(byte.into()))),
-            SYS_OPEN => self.open(memory.words(argument)?, memory)?,
+            SYS_OPEN => self.open(memory.words(argument)?, host, memory)?,
             SYS_CLOSE | SYS_ISTTY | SYS_FLEN | SYS_SEEK => match (operation, memory.words(argument)?) {
+                (SYS_CLOSE, [file @ FIRST_HANDLE..=u32::MAX]) => self.files.close(file).map(|()| 0)?,
+                (SYS_FLEN, [file @ FIRST_HANDLE..=u32::MAX]) => self.files.length(file)?,
+                (SYS_SEEK, [file @ FIRST_HANDLE..=u32::MAX]) => {
+                    self.files.seek(file, memory.words::<2>(argument)?[1]).map(|()| 0)?
+                }
+                (SYS_ISTTY, [file @ FIRST_HANDLE..=u32::MAX]) => self.files.length(file).map(|_| 0)?,
                 (_, [handle]) if handle > FEATURES => return Err(Errno::BadHandle),
                 (SYS_ISTTY, [handle]) => (handle != FEATURES).into(),
                 (SYS_FLEN, [FEATURES]) => FEATURES_FILE.len() as u32,
@@ -229,8 +283,12 @@ impl Semihosting {
             SYS_TIME => (self.started.1 + self.elapsed()).as_secs() as u32,
             SYS_GET_CMDLINE => {
                 let [address, room] = memory.words(argument)?;
-                memory.store(address, &[0][..room.min(1) as usize], false)?;
-                memory.store(argument.wrapping_add(4), &[0; 4], false)?;
+                let line = host.command_line.as_bytes();
+                if line.len() >= room as usize {
+                    return Err(Errno::TooLong);
+                }
+                memory.store(address, &[line, &[0]].concat(), false)?;
+                memory.store(argument.wrapping_add(4), &(line.len() as u32).to_le_bytes(), false)?;
                 0
             }
             SYS_HEAPINFO => {
@@ -246,13 +304,26 @@ impl Semihosting {
                     _ => 1,
                 }));
             }
-            SYS_TMPNAM | SYS_REMOVE | SYS_RENAME | SYS_SYSTEM => return Err(Errno::Denied),
+            SYS_REMOVE => {
+                let (folder, [name, length]) = (folder()?, memory.words(argument)?);
+                folder.remove(&memory.name(name, length)?).map(|()| 0)?
+            }
+            SYS_RENAME => {
+                let (folder, [old, old_length, new, new_length]) = (folder()?, memory.words(argument)?);
+                folder.rename(&memory.name(old, old_length)?, &memory.name(new, new_length)?).map(|()| 0)?
+            }
+            SEND_TEST_LIST => {
+                let [address, length] = memory.words(argument)?;
+                self.test_list = memory.bytes(address, length)?;
+                0
+            }
+            SYS_TMPNAM | SYS_SYSTEM => return Err(Errno::Denied),
             _ => return Err(Errno::NotImplemented),
         }))
     }
 
-    fn open(&mut self, [name, mode, length]: [u32; 3], memory: &mut Memory) -> Result<u32, Errno> {
-        match (&memory.bytes(name, length.min(32))?[..], mode) {
+    fn open(&mut self, [name, mode, length]: [u32; 3], host: &Host, memory: &mut Memory) -> Result<u32, Errno> {
+        match (&memory.name(name, length)?[..], mode) {
             (b":tt", 0..4) => Ok(STDIN),
             (b":tt", 4..8) => Ok(STDOUT),
             (b":tt", _) => Ok(STDERR),
@@ -260,7 +331,7 @@ impl Semihosting {
                 self.features_read = 0;
                 Ok(FEATURES)
             }
-            _ => Err(Errno::Denied),
+            (name, _) => self.files.open(host.folder.as_ref().ok_or(Errno::Denied)?, name, mode),
         }
     }
 
@@ -270,7 +341,17 @@ impl Semihosting {
             FEATURES => FEATURES_FILE.get(self.features_read..).unwrap_or_default(),
             STDIN | 0 if self.input.is_empty() && length > 0 => return Ok(Answer::Later),
             STDIN | 0 => self.input.make_contiguous(),
-            _ => return Err(Errno::BadHandle),
+            file => {
+                // Firmware takes a short read for the end of the file, so a long one is made in pieces.
+                let mut done = 0;
+                while let bytes @ [_, ..] =
+                    &self.files.read(file, MAX_SEMIHOSTING_BYTES.min((length - done) as usize))?[..]
+                {
+                    memory.store(address.wrapping_add(done), bytes, true)?;
+                    done += bytes.len() as u32;
+                }
+                return Ok(Answer::Value(length - done));
+            }
         };
         let count = available.len().min(length as usize);
         memory.store(address, &available[..count], handle != FEATURES)?;

@@ -10,6 +10,7 @@ use crate::firmware::image::Image;
 use crate::firmware::{Program, Programs};
 use crate::probe::Claim;
 use crate::project::toolchain;
+use crate::semihosting::Folder;
 use crate::serial::SerialChoice;
 use crate::settings::{Interface, Settings};
 use base::Result;
@@ -104,6 +105,8 @@ impl ConnectRequest {
         let mut options = self.console.clone();
         options.uart = options.uart.or(port.map(|port| UartOptions { port, baud: settings.baud }));
         options.swo = options.swo.or(swo);
+        let is_read_only = settings.policy.read_only;
+        options.host.folder = settings.semihosting_dir.clone().map(|roots| Folder { roots, is_read_only });
         options
     }
 }

@@ -102,6 +102,9 @@ pub struct SettingsArgs {
     /// Read SWO, from a core that runs at this clock
     #[arg(long, global = true, env = "STM32_MCP_SWO_CLOCK_HZ", value_name = "HZ")]
     pub swo_clock_hz: Option<u32>,
+    /// The folder whose files firmware may read and write through semihosting [default: none]
+    #[arg(long, global = true, env = "STM32_MCP_SEMIHOSTING_DIR", value_name = "DIR")]
+    pub semihosting_dir: Option<PathBuf>,
     /// Let watchdogs and motor-control timers run while the core is halted
     #[arg(long, global = true, env = "STM32_MCP_NO_FREEZE", value_parser = BoolishValueParser::new())]
     pub no_freeze: bool,
@@ -171,6 +174,7 @@ pub struct Settings {
     pub uart: Option<String>,
     pub baud: u32,
     pub swo_clock_hz: Option<u32>,
+    pub semihosting_dir: Option<Roots>,
     pub no_sleep_debug: bool,
     pub no_freeze: bool,
     pub target_files: Vec<PathBuf>,
@@ -248,6 +252,7 @@ impl SettingsArgs {
             uart: self.uart,
             baud: self.baud.unwrap_or(DEFAULT_BAUD),
             swo_clock_hz: self.swo_clock_hz,
+            semihosting_dir: self.semihosting_dir.as_deref().map(Roots::only).transpose()?,
             no_freeze: self.no_freeze,
             no_sleep_debug: self.no_sleep_debug,
             savings: if self.conservative { Savings::None } else { Savings::All },

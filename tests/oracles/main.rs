@@ -9,6 +9,7 @@ mod console;
 mod cpu;
 mod cubemx;
 mod faults;
+mod frameworks;
 mod instruments;
 mod project;
 mod server;

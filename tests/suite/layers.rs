@@ -216,13 +216,14 @@ fn only_front_ends_shape_results_as_json() {
         ),
         [""; 0]
     );
-    // These read or write JSON as the format of a file, a pod's wire or defmt's table.
+    // These read or write JSON as the format of a file, a pod's wire or a table in an image.
     let formats = [
         "analysis::dump::elf_core",
         "console::defmt",
         "cubemx",
         "instruments::pod",
         "ops::history::perfetto",
+        "ops::test::embedded",
         "project",
         "run_control::patches",
     ];

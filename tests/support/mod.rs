@@ -10,6 +10,7 @@ mod rust_firmware;
 mod seeded;
 mod snapshot;
 pub mod stand_ins;
+mod test_run;
 pub mod usb;
 
 pub use client::{Client, ClientBuilder};
@@ -21,6 +22,7 @@ pub use programs::{
 pub use rust_firmware::{RUST_TARGET, compile_rust, embassy_program, firmware_cargo, firmware_cargo_for};
 pub use seeded::seeded;
 pub use snapshot::stale;
+pub use test_run::TestRun;
 
 /// The parts that the C test firmware is built for.
 pub const F_AND_G_PARTS: [&str; 8] = [

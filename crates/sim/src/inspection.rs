@@ -124,6 +124,10 @@ impl Board {
         self.with_machine(|machine| machine.trace = Some(Trace::new(depth)));
     }
 
+    pub fn stop_trace(&self) {
+        self.with_machine(|machine| machine.trace = None);
+    }
+
     pub fn trace(&self) -> Option<Trace> {
         self.with_machine(|machine| machine.trace.clone())
     }

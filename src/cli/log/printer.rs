@@ -97,6 +97,22 @@ impl Printer {
 }
 
 impl View {
+    /// For a caller that prints lines of its own among the log.
+    pub fn show_now(&mut self, record: &Record) -> io::Result<()> {
+        if !self.sources.iter().any(|source| record.is_from(*source)) || self.is_too_low(record) {
+            return Ok(());
+        }
+        self.screens.iter_mut().try_for_each(|screen| screen.show(record).and_then(|()| screen.flush()))
+    }
+
+    pub fn end_line(&mut self) -> io::Result<()> {
+        self.screens.iter_mut().try_for_each(Screen::finish)
+    }
+
+    fn is_too_low(&self, record: &Record) -> bool {
+        matches!(&record.detail, Detail::Defmt(logged) if logged.level.is_some_and(|level| level < self.least_level))
+    }
+
     fn print(&mut self, console: &Console, mut cursor: Cursor, progress: &Progress) -> io::Result<Printed> {
         let Progress { reached, matched, end } = progress;
         let started = Instant::now();
@@ -122,8 +138,7 @@ impl View {
             }
             records.retain(|record| record.source == Source::Note || last.is_none_or(|last| record.start < last));
             for mut record in records {
-                if matches!(&record.detail, Detail::Defmt(logged) if logged.level.is_some_and(|l| l < self.least_level))
-                {
+                if self.is_too_low(&record) {
                     continue;
                 }
                 record.clip(record.start..last.unwrap_or(record.end()));

@@ -11,7 +11,7 @@ pub(super) mod terminal;
 
 use std::collections::BTreeMap;
 
-use block::{Block, Found, Ring, SIGNATURE};
+use block::{Block, Found, Ring};
 use channel::{Channel, name_of};
 use scan::{Scanner, Step};
 pub use status::{ChannelStatus, RttState, RttStatus};
@@ -280,13 +280,14 @@ impl Rtt {
         self.scan_now();
     }
 
-    /// With the core halted at its reset vector, removes the signatures that the last run left in RAM.
+    /// With the core halted at its reset vector, removes the signatures and offsets that the last run left in RAM.
     pub fn clear_stale_blocks(&mut self, link: &mut dyn Link) -> Result<()> {
         let stale = match &mut self.scanner {
             Some(scanner) => scanner.all(link),
             None => self.firmware.places.iter().map(|place| place.address).collect(),
         };
-        let zeros = [0; SIGNATURE.len().next_multiple_of(4)];
+        // Start-up code copies defmt-rtt's signature first. With the old offsets, the old text would then be read again.
+        let zeros = [0; block::FIRST_WRITE_OFFSET as usize + 8];
         for address in stale.into_iter().filter(|address| self.ram.holds(*address, zeros.len() as u32)) {
             // Checks for the signature first, so that a wrong symbol or address does not erase other data.
             if link.read_words(address)? == [u32::from_le_bytes(*b"SEGG")] {

@@ -12,7 +12,7 @@ use crate::session::{ConnectRequest, Leave, SessionHandle};
 use base::{Error, ErrorCode, Result};
 
 /// The board to use: an open session's, or else one that is connected to for this call.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub struct BoardChoice {
     pub session_id: Option<String>,
     /// Chip or board; detected if left out

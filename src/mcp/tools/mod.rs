@@ -16,6 +16,7 @@ mod run;
 pub(super) mod session;
 mod source;
 mod symbols;
+mod test;
 mod vendor;
 
 pub use control::Judged;
@@ -28,6 +29,7 @@ pub fn all() -> Vec<(Toolset, Tool)> {
     [
         (Toolset::Debug, session::tools()),
         (Toolset::Debug, run::tools()),
+        (Toolset::Debug, test::tools()),
         (Toolset::Debug, flash::tools()),
         (Toolset::Debug, control::tools()),
         (Toolset::Debug, breakpoints::tools()),

@@ -27,6 +27,9 @@ pub struct CargoChoice {
     /// Cargo: turn the default features off
     #[arg(long)]
     no_default_features: bool,
+    /// Build the programs that `cargo test` would run.
+    #[arg(skip)]
+    pub builds_tests: bool,
 }
 
 impl CargoChoice {
@@ -38,7 +41,7 @@ impl CargoChoice {
     }
 
     pub(super) fn names_an_image(&self) -> bool {
-        self.bin.is_some() || self.example.is_some() || self.package.is_some()
+        self.builds_tests || self.bin.is_some() || self.example.is_some() || self.package.is_some()
     }
 
     /// Refuses a choice that was made for `subject`, which Cargo does not build.
@@ -53,6 +56,12 @@ impl CargoChoice {
 #[derive(Deserialize)]
 struct Message {
     executable: Option<PathBuf>,
+    profile: Option<Profile>,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    test: bool,
 }
 
 pub(super) fn build(build: &mut Build) -> Result<Verdict> {
@@ -69,21 +78,25 @@ pub(super) fn build(build: &mut Build) -> Result<Verdict> {
         }
     }
     let example = build.wanted.filter(|image| paths::folder_of(image).ends_with("examples")).map(paths::stem);
+    let builds_tests = build.cargo.builds_tests;
     let program = cargo
-        .args(["build", &profile, "--message-format=json-render-diagnostics"])
+        .args(if builds_tests { &["test", "--no-run"][..] } else { &["build"] })
+        .args([&profile, "--message-format=json-render-diagnostics"])
         .args(example.map(|name| format!("--example={name}")))
         .args(build.cargo.flags());
     let mut images = Vec::new();
     let ending = build.recorder.run(&program, |line| {
         let is_message = line.starts_with("{\"reason\":");
         if is_message && let Ok(message) = serde_json::from_str::<Message>(line) {
-            images.extend(message.executable);
+            images.extend(message.executable.filter(|_| !builds_tests || message.profile.is_some_and(|it| it.test)));
         }
         !is_message
     })?;
     let mut expected = build.wanted.into_iter().chain(build.images.first().map(PathBuf::as_path));
-    let principal =
-        expected.find_map(|name| images.iter().find(|image| image.file_stem() == name.file_stem())).cloned();
+    let principal = expected
+        .find_map(|name| images.iter().find(|image| image.file_stem() == name.file_stem()))
+        .filter(|_| !builds_tests)
+        .cloned();
     build.has_no_image = images.is_empty();
     build.images = principal.map_or(images, |image| vec![image]);
     Ok(expect_success(&program, ending))

@@ -92,3 +92,36 @@ proptest! {
         prop_assert!(rig.target.reads.iter().all(|read| read.length <= 0x1_0000 && !matches!(read.start() >> 28, 4 | 5 | 0xA..)));
     }
 }
+
+#[test]
+fn files_stay_within_the_folder_and_the_command_line_within_its_buffer() {
+    use stm32_mcp::internals::console::Options;
+    use stm32_mcp::internals::semihosting::{Folder, Host};
+    let outer = tempfile::tempdir().unwrap();
+    let inner = outer.path().join("inner");
+    std::fs::create_dir(&inner).unwrap();
+    std::fs::write(outer.path().join("secret"), "kept").unwrap();
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("../secret", inner.join("link")).unwrap();
+    let rig = |is_read_only| {
+        let folder = Some(Folder { roots: base::Roots::only(&inner).unwrap(), is_read_only });
+        Rig::with(&[], Options { host: Host { command_line: "a b".into(), folder }, ..Options::default() })
+    };
+    let open = |rig: &mut Rig, name: &str, mode| {
+        rig.target.put(DATA, name.as_bytes());
+        call(rig, 0x01, &[DATA, mode, name.len() as u32])
+    };
+    let (rig, read_only) = (&mut rig(false), &mut rig(true));
+    for name in ["../secret", outer.path().join("secret").to_str().unwrap(), "link", ".", "missing"] {
+        assert_eq!(open(rig, name, 2), FAILED, "{name}");
+    }
+    let file = open(rig, "new", 6);
+    assert_eq!([call(rig, 0x05, &[file, DATA, 3]), call(rig, 0x0C, &[file]), call(rig, 0x0A, &[file, 1])], [0, 3, 0]);
+    assert_eq!(
+        [call(rig, 0x06, &[file, DATA + 8, 5]), call(rig, 0x02, &[file]), call(rig, 0x02, &[file])],
+        [3, 0, FAILED]
+    );
+    assert!(open(read_only, "new", 4) == FAILED && open(read_only, "new", 0) != FAILED);
+    assert_eq!(std::fs::read(inner.join("new")).unwrap(), b"new");
+    assert_eq!([call(rig, 0x15, &[DATA, 3]), call(rig, 0x15, &[DATA, 4])], [FAILED, 0]);
+}

@@ -22,6 +22,7 @@ mod round_trips;
 mod runbook;
 mod sessions;
 mod stepping;
+mod test_runner;
 mod time;
 mod two_cores;
 mod verdicts;

@@ -298,12 +298,16 @@ impl Cpu {
             self.watch_execution(address, started);
         }
         if let Some(trace) = &mut bus.trace {
+            let length = bus.memory.cache.code.entries[code_cache::slot(address)].length;
             let kind = match (self.trap, role) {
                 (Some(Trap::Fault(_)), _) => TraceKind::Faulted,
                 (Some(Trap::ExceptionReturn(target)), _) => TraceKind::Return { target },
                 (_, None) => TraceKind::Skipped,
                 (_, Some(Role::Call)) => TraceKind::Call { target: self.regs.pc },
                 (_, Some(Role::Return)) => TraceKind::Return { target: self.regs.pc },
+                _ if self.regs.pc.wrapping_sub(address) != u32::from(length) => {
+                    TraceKind::Jump { target: self.regs.pc }
+                }
                 (_, Some(Role::Plain | Role::Breakpoint)) => TraceKind::Plain,
             };
             trace.record(TraceEntry { address, kind });

@@ -1,6 +1,6 @@
 //! The optional record of execution: the most recent events, and how often each instruction ran.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 /// Instructions counted together, a halfword each.
 const PAGE_SLOTS: u32 = 2048;
@@ -16,6 +16,10 @@ pub enum TraceKind {
     Plain,
     /// Failed the condition of its IT block.
     Skipped,
+    /// A branch that was taken.
+    Jump {
+        target: u32,
+    },
     Call {
         target: u32,
     },
@@ -38,13 +42,14 @@ pub struct Trace {
     recent: VecDeque<TraceEntry>,
     /// Page numbers with their counts. The page in use is kept first.
     pages: Vec<(u32, Box<[u64]>)>,
+    jumps: BTreeMap<(u32, u32), u64>,
     total: u64,
 }
 
 impl Trace {
     /// Records coverage, and the last `depth` events.
     pub fn new(depth: usize) -> Trace {
-        Trace { depth, recent: VecDeque::new(), pages: Vec::new(), total: 0 }
+        Trace { depth, recent: VecDeque::new(), pages: Vec::new(), jumps: BTreeMap::new(), total: 0 }
     }
 
     /// The last events, oldest first.
@@ -60,6 +65,11 @@ impl Trace {
         covered
     }
 
+    /// How often each branch was taken, by its address and its target.
+    pub fn jumps(&self) -> &BTreeMap<(u32, u32), u64> {
+        &self.jumps
+    }
+
     /// Instructions seen, skipped and faulting ones included.
     pub fn total(&self) -> u64 {
         self.total
@@ -73,7 +83,7 @@ impl Trace {
         match entry.kind {
             TraceKind::Exception { .. } | TraceKind::Reset => return,
             TraceKind::Skipped | TraceKind::Faulted => {}
-            TraceKind::Plain | TraceKind::Call { .. } | TraceKind::Return { .. } => self.count(entry.address / 2, 1),
+            _ => self.count(entry, 1),
         }
         self.total += 1;
     }
@@ -87,7 +97,7 @@ impl Trace {
     pub(super) fn repeat(&mut self, instructions: usize, times: u64) {
         let lap: Vec<_> = self.recent.range(self.recent.len() - instructions..).copied().collect();
         for entry in lap.iter().filter(|entry| entry.kind != TraceKind::Skipped) {
-            self.count(entry.address / 2, times);
+            self.count(*entry, times);
         }
         self.total += instructions as u64 * times;
         for _ in 0..times.min(self.depth.div_ceil(instructions) as u64) {
@@ -112,7 +122,11 @@ impl Trace {
         }
     }
 
-    fn count(&mut self, halfword: u32, times: u64) {
+    fn count(&mut self, entry: TraceEntry, times: u64) {
+        if let TraceKind::Jump { target } = entry.kind {
+            *self.jumps.entry((entry.address, target)).or_default() += times;
+        }
+        let halfword = entry.address / 2;
         let page = halfword / PAGE_SLOTS;
         let found = self.pages.iter().position(|(number, _)| *number == page).unwrap_or_else(|| {
             self.pages.push((page, vec![0; PAGE_SLOTS as usize].into()));
