@@ -69,6 +69,8 @@ pub const MAX_EXPRESSION_BYTES: usize = 4 * KIB;
 pub const MAX_EXPRESSION_DEPTH: usize = 100;
 /// Tokens in an expression while its macros are expanded.
 pub const MAX_EXPRESSION_TOKENS: usize = 16_384;
+/// A structure that a function called by an expression takes or returns. It is copied to the stack.
+pub const MAX_PASSED_BYTES: u32 = 1024;
 /// The firmware's time that a function called by an expression may take.
 pub const FUNCTION_CALL_TIME: Duration = Duration::from_secs(1);
 

@@ -14,12 +14,15 @@ pub struct Call {
     pub stack: Vec<u32>,
     /// Strings to copy to the stack, and which word of `core`, or from 4 of `stack`, is to point to each.
     pub texts: Vec<(usize, Vec<u8>)>,
+    /// The size of a result that is left in memory, for which r0 is to point to room on the stack. Otherwise 0.
+    pub result_bytes: usize,
 }
 
-/// The registers in which a function leaves its result.
+/// Where a function may leave its result.
 pub struct Returned {
     pub core: [u32; 2],
-    pub singles: [u32; 2],
+    pub singles: [u32; 8],
+    pub memory: Vec<u8>,
 }
 
 /// A core's memory and registers, live or from a dump.

@@ -15,9 +15,11 @@
 struct Point {
     int x, y;
     int sum(int more) const;
+    Point flipped() const;
 };
 
 CALLABLE int Point::sum(int more) const { return x + y + more; }
+CALLABLE Point Point::flipped() const { return {y, x}; }
 
 struct Link {
     int value;
@@ -38,6 +40,17 @@ struct All {
     std::atomic<uint32_t> count{7};
 };
 
+/* One structure for each way of passing one. */
+struct Colour { uint8_t red, green, blue; };
+struct Stamp { int64_t time; char zone[4]; };
+struct Vector { float axes[3]; };
+struct Span { double from, to; };
+
+Colour colour{1, 2, 3};
+Stamp stamp{1LL << 40, "UTC"};
+Vector up{{0.5f, 1.5f, 2.5f}};
+Span span{1, 4};
+
 All *all;
 volatile uint32_t ticks, written;
 
@@ -49,7 +62,16 @@ CALLABLE void store(uint32_t value) { written = value; }
 CALLABLE int area(const Point &point) { return point.x * point.y; }
 CALLABLE float load(const volatile uint32_t *address, float scale) { return *address * scale; }
 CALLABLE void await_tick() { for (uint32_t before = ticks; ticks == before;) {} }
-CALLABLE Point origin() { return {}; }
+CALLABLE Colour lighter(Colour c) { return {uint8_t(c.red + 9), c.green, uint8_t(c.blue * 2)}; }
+CALLABLE Point moved(int a, int b, Point split, int c) { return {split.x + a * b, split.y + c}; }
+CALLABLE int64_t later(int a, Stamp aligned, int b) { return aligned.time + 10 * a + 100 * b + aligned.zone[2]; }
+CALLABLE Vector scaled(float by, double add, Vector v, float z) { return {{v.axes[0] * by, v.axes[1] + float(add), v.axes[2] * z}}; }
+CALLABLE Span joined(Span a, Span b, Span c, Span d, Span spilt, int e, int f, int g, Point unsplit)
+{
+    return {a.from + b.to + c.to + d.to + 10 * spilt.to, double(e + f + g + 100 * unsplit.x + 1000 * unsplit.y)};
+}
+CALLABLE int or_else(std::optional<int> value) { return value.value_or(-1); }
+CALLABLE int length(std::string text) { return text.size(); }
 
 CALLABLE double add_doubles(int count, ...)
 {
@@ -70,6 +92,7 @@ CALLABLE int main()
 {
     all = new All;
     all->circle->next = all->circle;
+    __asm volatile("" ::"r"(&colour), "r"(&stamp), "r"(&up), "r"(&span)); /* so that the linker keeps them */
     *(volatile uint32_t *)0xE000E014 = 1000; /* SysTick's reload */
     *(volatile uint32_t *)0xE000E010 = 7;
     for (;;) {

@@ -1,9 +1,9 @@
-//! Calling a function of the firmware: where Arm's procedure call standard puts its arguments and its result.
+//! Calling a function of the firmware: checking that it can be called, and converting its arguments.
 
 use super::evaluate::{cast, decayed, is_text_literal};
+use super::passing::{Class, Passing};
 use super::{arithmetic, invalid};
 use crate::analysis::value::{Context, Number, Value};
-use crate::analysis::{Call, Returned};
 use crate::firmware::{Language, Signature, Type, TypeKind};
 use base::{Error, Result};
 
@@ -30,15 +30,11 @@ pub(super) fn call(function: &Value, object: Option<Value>, arguments: &[Value],
             arguments.len()
         )));
     }
-    let is_void = matches!(result.kind(), TypeKind::Void);
-    if let Some(ty) =
-        parameters.iter().chain((!is_void).then_some(&result)).find(|ty| !ty.is_scalar() || ty.size() > Some(8))
-    {
-        return Err(invalid(format!("a function that takes or returns {ty} by value cannot be called"))
-            .hint("Only numbers, pointers and references can be passed."));
-    }
+    let result_class = if matches!(result.kind(), TypeKind::Void) { None } else { Some(Class::of(&result)?) };
+    parameters.iter().try_for_each(|ty| Class::of(ty).map(drop))?;
     if cx.is_dry() {
-        return Ok(Value::of_bytes(result, &[0; 8]));
+        let zeros = vec![0; result.size().unwrap_or(0) as usize];
+        return Ok(Value::of_bytes(result, &zeros));
     }
     if !cx.programs.is_code(entry & !1) {
         return Err(invalid(format!("there is no function at {}", base::Address(entry))));
@@ -51,89 +47,52 @@ pub(super) fn call(function: &Value, object: Option<Value>, arguments: &[Value],
     }
     let program = cx.programs.program_at(entry & !1);
     let uses_fpu = !is_variadic && program.is_some_and(|program| program.passes_floats_in_fpu());
-    let mut frame = Arguments { uses_fpu, ..Arguments::default() };
+    let mut passing = Passing::new(entry & !1, uses_fpu, result_class);
     for (index, argument) in arguments.iter().enumerate() {
-        frame.add(argument, parameters.get(index), cx)?;
-    }
-    let Arguments { core, singles, stack, texts, .. } = frame;
-    let Returned { core, singles } = cx.call(Call { entry: entry & !1, core, singles, stack, texts })?;
-    let words = if uses_fpu && matches!(result.kind(), TypeKind::Float) { singles } else { core };
-    Ok(Value::of_bytes(result, &words.map(u32::to_le_bytes).concat()))
-}
-
-#[derive(Default)]
-struct Arguments {
-    uses_fpu: bool,
-    core: Vec<u32>,
-    singles: Vec<Option<u32>>,
-    stack: Vec<u32>,
-    /// The FPU's registers ran out, so later floats go on the stack too.
-    is_fpu_full: bool,
-    texts: Vec<(usize, Vec<u8>)>,
-}
-
-impl Arguments {
-    /// `parameter` is `None` for an extra argument of a variadic function.
-    fn add(&mut self, argument: &Value, parameter: Option<&Type>, cx: &mut Context) -> Result<()> {
+        let parameter = parameters.get(index);
         if is_text_literal(argument) && parameter.is_none_or(|ty| ty.pointee().is_some()) {
-            let position = if self.core.len() < 4 { self.core.len() } else { 4 + self.stack.len() };
-            self.texts.push((position, argument.to_bytes(cx)?));
-            self.push_words(&[0]);
-            return Ok(());
-        }
-        let value = match parameter {
-            Some(ty) if is_passed_by_address(argument, ty) => {
-                let target = ty.pointee().unwrap_or_else(Type::void);
-                let address = argument.base(&target, cx)?.as_ref().unwrap_or(argument).address();
-                let address = address.ok_or_else(|| invalid(format!("{ty} needs something that is in memory")))?;
-                Value::of_number(target.pointer_to(), Number::Integer(address.into()))
-            }
-            Some(ty) => cast(argument, ty, cx)?,
-            None => match decayed(argument, cx)? {
-                float if matches!(float.ty().kind(), TypeKind::Float) => cast(&float, &Type::float("double", 8), cx)?,
-                other => other,
-            },
-        };
-        let (is_float, size) = (matches!(value.ty().kind(), TypeKind::Float), value.ty().size().unwrap_or(4));
-        let bits = match value.to_number(cx)? {
-            Number::Float(number) if size == 8 => number.to_bits(),
-            Number::Float(number) => (number as f32).to_bits().into(),
-            // A function pointer needs the Thumb bit.
-            Number::Integer(code) if code != 0 && arithmetic::is_function_pointer(value.ty()) => code as u64 | 1,
-            Number::Integer(number) => number as u64,
-        };
-        let words = &[bits as u32, (bits >> 32) as u32][..if size == 8 { 2 } else { 1 }];
-        if is_float && self.uses_fpu {
-            self.push_float(words)
+            passing.add_text(argument.to_bytes(cx)?);
         } else {
-            self.push_words(words)
-        }
-        Ok(())
-    }
-
-    /// A double word starts in an even register, and is never split.
-    fn push_words(&mut self, words: &[u32]) {
-        self.core.resize(self.core.len().next_multiple_of(words.len()), 0);
-        if self.core.len() < 4 { self.core.extend(words) } else { self.push_on_stack(words) }
-    }
-
-    /// A float takes the first free register, even one that an earlier double skipped.
-    fn push_float(&mut self, words: &[u32]) {
-        self.singles.resize(16, None);
-        let free = self.singles.chunks_mut(words.len()).find(|slots| slots.iter().all(Option::is_none));
-        match free.filter(|_| !self.is_fpu_full) {
-            Some(slots) => slots.iter_mut().zip(words).for_each(|(slot, word)| *slot = Some(*word)),
-            None => {
-                self.is_fpu_full = true;
-                self.push_on_stack(words);
-            }
+            let value = converted(argument, parameter, cx)?;
+            passing.add(Class::of(value.ty())?, &bytes_of(&value, cx)?);
         }
     }
+    Ok(Value::of_bytes(result, &passing.finish(|call| cx.call(call))?))
+}
 
-    fn push_on_stack(&mut self, words: &[u32]) {
-        self.stack.resize(self.stack.len().next_multiple_of(words.len()), 0);
-        self.stack.extend(words);
+/// `parameter` is `None` for an extra argument of a variadic function.
+fn converted(argument: &Value, parameter: Option<&Type>, cx: &mut Context) -> Result<Value> {
+    match parameter {
+        Some(ty) if is_passed_by_address(argument, ty) => {
+            let target = ty.pointee().unwrap_or_else(Type::void);
+            let address = argument.base(&target, cx)?.as_ref().unwrap_or(argument).address();
+            let address = address.ok_or_else(|| invalid(format!("{ty} needs something that is in memory")))?;
+            Ok(Value::of_number(target.pointer_to(), Number::Integer(address.into())))
+        }
+        Some(ty) if ty.record().is_some() => {
+            let argument = argument.clone().referent(cx)?;
+            // Structures without a tag all have the same name.
+            let identity = |ty: &Type| (ty.peeled().to_string(), ty.size(), ty.member_names());
+            let fitting =
+                if identity(argument.ty()) == identity(ty) { Some(argument.clone()) } else { argument.base(ty, cx)? };
+            fitting.ok_or_else(|| invalid(format!("{} cannot be passed as {ty}", argument.ty())))
+        }
+        Some(ty) => cast(argument, ty, cx),
+        None => match decayed(argument, cx)? {
+            float if matches!(float.ty().kind(), TypeKind::Float) => cast(&float, &Type::float("double", 8), cx),
+            other => Ok(other),
+        },
     }
+}
+
+/// Those of an integer are extended.
+fn bytes_of(value: &Value, cx: &mut Context) -> Result<Vec<u8>> {
+    if !value.ty().is_scalar() || matches!(value.ty().kind(), TypeKind::Float) {
+        return value.to_bytes(cx);
+    }
+    let number = value.to_u64(cx)?;
+    let thumb_bit = u64::from(number != 0 && arithmetic::is_function_pointer(value.ty()));
+    Ok((number | thumb_bit).to_le_bytes().into())
 }
 
 /// A C++ reference, and an object for `this` or for Rust's `&self`.

@@ -9,6 +9,7 @@ mod lexer;
 mod macros;
 mod names;
 mod parser;
+mod passing;
 mod template;
 mod tree;
 mod type_name;

@@ -82,6 +82,31 @@ impl Record {
         Some(Type::of(self.definition()?.children().find(is_it)?.type_die().as_ref()))
     }
 
+    /// Whether C++ copies or destroys it by running code of its own. That of its members and bases is not looked at.
+    pub fn has_copy_code(&self) -> bool {
+        let Some(class) = self.definition() else { return false };
+        let own_name = class.name().unwrap_or_default();
+        let takes_own_reference = |method: &Die| {
+            let mut parameters =
+                method.children().filter(|it| it.tag() == dw::DW_TAG_formal_parameter && !it.has(dw::DW_AT_artificial));
+            let target = parameters.next().and_then(|it| Type::of(it.type_die().as_ref()).pointee());
+            target.is_some_and(|target| target.record().and_then(Record::name).as_ref() == Some(&own_name))
+        };
+        let is_special = |method: &Die| {
+            let name = method.name().unwrap_or_default();
+            let is_constructor = own_name.split('<').next() == Some(&name);
+            let is_defaulted = method.unsigned(dw::DW_AT_defaulted) == Some(dw::DW_DEFAULTED_in_class.0.into());
+            !is_defaulted && (name.starts_with('~') || is_constructor && takes_own_reference(method))
+        };
+        match class.attribute(dw::DW_AT_calling_convention) {
+            // Only clang says so itself.
+            Some(AttributeValue::CallingConvention(convention)) => convention == dw::DW_CC_pass_by_reference,
+            _ => class.children().any(|child| {
+                child.has(dw::DW_AT_virtuality) || child.tag() == dw::DW_TAG_subprogram && is_special(&child)
+            }),
+        }
+    }
+
     pub fn variants(&self) -> Option<&Variants> {
         self.layout().variants.as_ref()
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::Control;
 use crate::analysis::fault;
 use crate::analysis::unwind::ExcReturn;
-use crate::analysis::{Call, Returned};
+use crate::analysis::{Call, Returned, Target};
 use crate::chip::cortex_m::{CoreRegister, scs};
 use crate::chip::{RegionKind, unless_unreadable};
 use crate::clock::Clock;
@@ -43,7 +43,7 @@ impl Control<'_> {
         let (exception, sp) = (self.target.exception()?, self.target.sp()?);
         self.run.diagnosis = None;
 
-        let returned = self.start_call(call, trap, sp).and_then(|sp| self.finish_call(trap, sp, clock, job));
+        let returned = self.run_call(call, trap, sp, clock, job);
         if self.target.core.take_reset() {
             self.target.core.resume()?;
             self.after_unexpected_reset()?;
@@ -91,9 +91,31 @@ impl Control<'_> {
         }
     }
 
+    fn run_call(&mut self, mut call: Call, trap: u32, mut sp: u32, clock: &Clock, job: &Job) -> Result<Returned> {
+        let mut memory = vec![0; call.result_bytes];
+        if let Some(first) = call.core.first_mut().filter(|_| !memory.is_empty()) {
+            sp = self.push(sp, &memory)?;
+            *first = sp;
+        }
+        let entry_sp = self.start_call(call, trap, sp)?;
+        self.finish_call(trap, entry_sp, clock, job)?;
+        if !memory.is_empty() {
+            Target::read(&mut self.target, sp, &mut memory)?;
+        }
+        let (mut core, mut singles) = ([0; 2], [0; 8]);
+        let places = (0..).map(CoreRegister::R).zip(&mut core).chain((0..).map(CoreRegister::S).zip(&mut singles));
+        for (register, word) in places {
+            match self.target.core.register(register) {
+                Err(error) if error.code == ErrorCode::RegisterUnavailable => {}
+                value => *word = value?,
+            }
+        }
+        Ok(Returned { core, singles, memory })
+    }
+
     /// Returns the stack pointer that the function starts with, and so must return with.
     fn start_call(&mut self, call: Call, trap: u32, mut sp: u32) -> Result<u32> {
-        let Call { entry, mut core, singles, mut stack, texts } = call;
+        let Call { entry, mut core, singles, mut stack, texts, .. } = call;
         for (position, text) in texts {
             sp = self.push(sp, &text)?;
             let slot = if position < 4 { core.get_mut(position) } else { stack.get_mut(position - 4) };
@@ -126,7 +148,7 @@ impl Control<'_> {
     }
 
     /// Runs the function, and leaves the core halted wherever it got to.
-    fn finish_call(&mut self, trap: u32, sp: u32, clock: &Clock, job: &Job) -> Result<Returned> {
+    fn finish_call(&mut self, trap: u32, sp: u32, clock: &Clock, job: &Job) -> Result<()> {
         let _runs_while_polled = clock.polled();
         let deadline = clock.unhurried_deadline(FUNCTION_CALL_TIME);
         loop {
@@ -151,12 +173,7 @@ impl Control<'_> {
             let pc = self.target.pc()?;
             // A function that ends in that very instruction has also finished when it gets there.
             if pc == trap && self.target.sp()? == sp {
-                let mut read = |register| match self.target.core.register(register) {
-                    Err(error) if error.code == ErrorCode::RegisterUnavailable => Ok(0),
-                    other => other,
-                };
-                let core = [read(CoreRegister::R(0))?, read(CoreRegister::R(1))?];
-                return Ok(Returned { core, singles: [read(CoreRegister::S(0))?, read(CoreRegister::S(1))?] });
+                return Ok(());
             }
             let has_faulted = is_locked_up || self.target.has_caught_fault()?;
             if has_stopped && !has_faulted && (pc == trap || is_passing) && !deadline.has_passed() {

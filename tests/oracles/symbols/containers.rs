@@ -122,6 +122,25 @@ fn peripherals_need_no_macros() {
 }
 
 #[test]
+fn structures_are_passed_and_returned_by_value() {
+    for chip in [CHIP, "STM32G071RB"] {
+        let client = stopped_in_cpp(chip, &["-O2"]);
+        assert_values(
+            &client,
+            json!({
+                "lighter(colour)": {"red": 10, "green": 2, "blue": 6}, "moved(2, 3, all->points[1], 5)": {"x": 9, "y": 9},
+                "later(1, stamp, 2)": (1i64 << 40) + 210 + i64::from(b'C'), "scaled(4, 1, up, 2).axes": [2.0, 2.5, 5.0],
+                "joined(span, span, span, span, span, 1, 2, 3, all->points[1])": {"from": 53.0, "to": 4306.0},
+                "moved(0, 0, all->points[0].flipped(), 0).x": 2, "or_else(all->zero)": 0, "or_else(all->absent)": -1,
+                "sizeof(moved(0, 0, all->points[0], 0))": 8,
+            }),
+        );
+        assert!(refusal(&client, "lighter(stamp)", "INVALID_EXPRESSION").contains("Stamp cannot be passed as Colour"));
+        assert!(refusal(&client, "length(all->brief)", "INVALID_EXPRESSION").contains("copy constructor"));
+    }
+}
+
+#[test]
 fn a_call_leaves_the_core_as_it_was_whatever_happens() {
     for chip in [CHIP, "STM32G071RB"] {
         let client = stopped_in_cpp(chip, &["-O2"]);
@@ -146,7 +165,6 @@ fn a_call_leaves_the_core_as_it_was_whatever_happens() {
 
         assert!(refusal(&client, "load((uint32_t *)0x70000000, 1)", "INVALID_EXPRESSION").contains("faulted"));
         assert!(refusal(&client, "await_tick()", "TIMEOUT").contains("await_tick"));
-        assert!(refusal(&client, "origin()", "INVALID_EXPRESSION").contains("by value"));
         assert!(refusal(&client, "store()", "INVALID_EXPRESSION").contains("takes 1 arguments"));
         assert_eq!(state(), before);
         let diagnosis = client.call("fault_diagnose", json!({}));
