@@ -4,6 +4,10 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use object::LittleEndian;
+use object::elf::PT_LOAD;
+use object::read::elf::{ElfFile32, ProgramHeader};
+
 /// A path in the checkout.
 pub fn repository(path: &str) -> PathBuf {
     built(env!("CARGO_MANIFEST_DIR")).join(path).components().collect()
@@ -45,6 +49,19 @@ pub fn line_of(file: &str, marker: &str) -> u64 {
 /// Builds firmware with `hil/firmware/build.sh`, which needs the cross compiler. Paths in `arguments` start there.
 pub fn compile(output: &Path, chip: &str, arguments: &[&str]) {
     output_of(Command::new("bash").arg(repository("hil/firmware/build.sh")).arg(output).arg(chip).args(arguments));
+}
+
+/// Puts an ELF file in a simulated board's flash without a probe. Secure addresses count as their Non-secure ones.
+pub fn load_segments(board: &sim::Board, image: &Path) {
+    const SECURE_ALIAS: u32 = 0x0400_0000;
+    let bytes = std::fs::read(image).unwrap();
+    let file = ElfFile32::<LittleEndian>::parse(&*bytes).unwrap();
+    for header in file.elf_program_headers() {
+        let address = header.p_paddr(LittleEndian) & !SECURE_ALIAS;
+        if header.p_type(LittleEndian) == PT_LOAD && header.p_filesz(LittleEndian) > 0 && address >> 24 == 8 {
+            board.load_flash(address, header.data(LittleEndian, &*bytes).unwrap()).unwrap();
+        }
+    }
 }
 
 /// The standard output of a program that must exist and succeed.

@@ -11,7 +11,7 @@ PROVIDE(_estack = ORIGIN(RAM) + LENGTH(RAM));
 SECTIONS
 {
   .isr_vector : { KEEP(*(.isr_vector)) } > FLASH
-  .text : { *(.text .text.* freertos_system_calls) } > FLASH
+  .text : { *(.text .text.*) } > FLASH
   .rodata : ALIGN(4) { *(.rodata .rodata.*) } > FLASH
   .ARM.extab : { *(.ARM.extab*) } > FLASH
   .ARM.exidx : { __exidx_start = .; *(.ARM.exidx*) __exidx_end = .; } > FLASH

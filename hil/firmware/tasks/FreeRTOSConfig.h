@@ -16,7 +16,7 @@
 #define configCHECK_HANDLER_INSTALLATION 0
 #define configQUEUE_REGISTRY_SIZE 4
 #define configKERNEL_INTERRUPT_PRIORITY 0xF0
-#define configMAX_SYSCALL_INTERRUPT_PRIORITY 0x50
+#define configMAX_SYSCALL_INTERRUPT_PRIORITY 0x40
 #define INCLUDE_vTaskDelay 1
 #define INCLUDE_vTaskDelete 1
 #define INCLUDE_vTaskSuspend 1
@@ -51,9 +51,20 @@
 #endif
 
 /* For the Armv6-M and Armv8-M ports. */
+#ifdef WITH_MPU
+#define configENABLE_MPU 1
+#else
 #define configENABLE_MPU 0
+#endif
+#ifdef WITH_TRUSTZONE
+#define configENABLE_TRUSTZONE 1
+#define configMINIMAL_SECURE_STACK_SIZE 256
+#define secureconfigTOTAL_HEAP_SIZE 4096
+#else
 #define configENABLE_TRUSTZONE 0
-#define configRUN_FREERTOS_SECURE_ONLY 1
+/* With an MPU it runs on an STM32 whose TrustZone is off, and otherwise in the Secure state of QEMU's board. */
+#define configRUN_FREERTOS_SECURE_ONLY (!configENABLE_MPU)
+#endif
 #ifdef __ARM_FP
 #define configENABLE_FPU 1
 #else

@@ -71,14 +71,37 @@ static void button(void *unused)
     vTaskDelete(unused);
 }
 
+#ifdef WITH_TRUSTZONE
+/* Both are in secure.c. */
+void allow_interrupts(void);
+void call_back(void (*callback)(void));
+
+OPAQUE static void sleeper_callback(void)
+{
+    vTaskDelay(1000000);
+    sink++;
+}
+#endif
+
 static void paused(void *unused)
 {
+#ifdef WITH_TRUSTZONE
+    /* The switch is put off until the task is in Secure code. */
+    portALLOCATE_SECURE_CONTEXT(512);
+    __asm volatile("cpsid i");
+    vTaskSuspend(NULL);
+    allow_interrupts();
+#endif
     vTaskSuspend(NULL);
     vTaskDelete(unused);
 }
 
 static void sleeper(void *unused)
 {
+#ifdef WITH_TRUSTZONE
+    portALLOCATE_SECURE_CONTEXT(512);
+    call_back(sleeper_callback);
+#endif
     vTaskDelay(1000000);
     vTaskDelete(unused);
 }
@@ -110,16 +133,24 @@ void vApplicationMallocFailedHook(void)
 }
 
 #ifdef WITH_MPU
-/* Tasks whose handle is not kept, save the monitor, are unprivileged, and so enter the kernel by system calls. */
+/* Most tasks are unprivileged, and so enter the kernel by system calls. */
 static void create(TaskFunction_t code, const char *name, void *argument, UBaseType_t priority, TaskHandle_t *handle)
 {
-    static StackType_t stacks[7][256] __attribute__((aligned(1024)));
+    static StackType_t stacks[7][256] __attribute__((aligned(1024), section(".noinit")));
     static int used;
-    if (handle != NULL || code == monitor) {
+    if (handle != NULL || code == monitor || code == paused) {
         xTaskCreate(code, name, 200, argument, priority | portPRIVILEGE_BIT, handle);
         return;
     }
-    TaskParameters_t task = {code, name, 256, argument, priority, stacks[used++], {{(void *)0x20000000, 0x8000, portMPU_REGION_READ_WRITE}}};
+    extern char __SRAM_segment_start__[];
+#if __ARM_ARCH == 8
+    MemoryRegion_t variables = {__SRAM_segment_start__, (char *)stacks - __SRAM_segment_start__, tskMPU_REGION_READ_WRITE};
+#elif __ARM_ARCH == 7
+    MemoryRegion_t variables = {__SRAM_segment_start__, 0x8000, portMPU_REGION_READ_WRITE};
+#else
+    MemoryRegion_t variables = {__SRAM_segment_start__, 0x8000, portMPU_REGION_PRIV_RW_UNPRIV_RW};
+#endif
+    TaskParameters_t task = {code, name, 256, argument, priority, stacks[used++], {variables}};
     xTaskCreateRestricted(&task, NULL);
 }
 #undef xTaskCreate

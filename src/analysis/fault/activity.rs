@@ -2,14 +2,11 @@
 
 use super::case::Case;
 use super::stops;
+use crate::analysis::rtos;
 use crate::analysis::unwind::Exception;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Location;
 use base::Result;
-
-/// RTIC's and embassy's executors run async tasks inside interrupt handlers, and such a task may rightly never return.
-/// RTIC's hardware tasks must return, like any handler.
-const TASK_DISPATCHERS: [&str; 2] = ["AsyncTaskExecutor", "embassy_executor"];
 
 #[derive(Clone, Default)]
 pub struct Activity {
@@ -53,15 +50,12 @@ impl Activity {
                 activity.thread_is_idle = stops::is_asleep(case, frame)? || stops::endless_loop(case, frame)?.is_some();
                 break;
             }
-            let dispatches = |function: &str| {
-                function.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| TASK_DISPATCHERS.contains(&word))
-            };
             activity.handlers.push(Handler {
                 exception: frame.exception,
                 entry: case.machine.vector(frame.exception)?.map(|vector| vector & !1),
                 location: Case::culprit(case.places_from(index)).map(|place| place.location),
                 is_asleep: stops::is_asleep(case, frame)?,
-                runs_tasks: case.places_from(index).any(|place| dispatches(place.function())),
+                runs_tasks: case.places_from(index).any(|place| rtos::dispatches_tasks(place.function())),
             });
         }
         Ok(activity)

@@ -3,7 +3,7 @@
 //! That is done in assembler, which DWARF does not describe. So each kernel lists how its ports arrange them.
 
 use super::kernel::{Saved, Snapshot, State};
-use crate::analysis::unwind::{ExcReturn, Frame, Machine};
+use crate::analysis::unwind::{Banks, ExcReturn, Frame, Machine};
 use crate::analysis::value::{FrameRegisters, Slot};
 use base::Result;
 
@@ -98,7 +98,17 @@ pub fn unstack(
     if !exc_return.uses_process_stack() || exc_return.crosses_security_state() {
         return Ok(None);
     }
+    task_frame(machine, stacked_at, exc_return, registers)
+}
+
+/// The same for a frame that is known to be on a process stack, in either security state.
+pub fn task_frame(
+    machine: &mut Machine,
+    stacked_at: u32,
+    exc_return: ExcReturn,
+    registers: FrameRegisters,
+) -> Result<Option<Saved>> {
     let frame = Frame::unstacked(machine, stacked_at, exc_return, registers)?;
     let is_task = |frame: &Frame| frame.exception.0 == 0 && frame.has_possible_status() && !frame.has_strayed(machine);
-    Ok(frame.filter(is_task).map(|frame| Saved { frame, stacked_at }))
+    Ok(frame.filter(is_task).map(|frame| Saved { frame, stacked_at, banks: Banks::of_task() }))
 }

@@ -7,13 +7,15 @@ use std::collections::HashMap;
 use super::kernel::{Fill, Kernel, Saved, Snapshot, State, Task, Wait, WaitKind};
 use super::object::{self, Object};
 use super::profile::Profile;
-use crate::analysis::unwind::{Frame, Machine, Reached, Stack};
+use super::rust_heap;
+use crate::analysis::unwind::{Banks, Frame, Machine, Reached, Stack};
 use crate::analysis::value::{Context, Future, Suspended, Value, family_of, unless_missing};
 use crate::firmware::{Location, Symbol, SymbolKind, Type};
 use crate::limits::{MAX_DWARF_DEPTH, MAX_FRAMES, MAX_MEMBER_SEARCH, MAX_STACK_SEARCH_BYTES};
 use base::Result;
 
-pub const PROFILE: Profile = Profile { name: "embassy", detect, ..Profile::BLANK };
+pub const PROFILE: Profile =
+    Profile { name: "embassy", detect, task_dispatchers: &["embassy_executor"], ..Profile::BLANK };
 
 /// A module of embassy-sync, a part of the path of a future in it, and what that future waits for. The first fit counts.
 const WAITS: [(&str, &str, WaitKind); 11] = [
@@ -99,6 +101,7 @@ impl Kernel for Embassy {
             }
         }
         settle_waits(&mut snapshot, guards);
+        snapshot.heap_free = rust_heap::free_bytes(machine)?;
         if snapshot.tasks.is_empty() {
             snapshot.notes.push("No task has been spawned yet, or all have returned.".into());
         }
@@ -163,7 +166,8 @@ impl Embassy {
                 && let Some(first) = stack.frames[..=index].iter().rfind(|frame| !frame.is_caller())
             {
                 let frame = Frame { reached: Reached::Stopped, ..first.clone() };
-                (polled.task.state, polled.task.saved) = (State::Running, Some(Saved { frame, stacked_at: 0 }));
+                (polled.task.state, polled.task.saved) =
+                    (State::Running, Some(Saved { frame, stacked_at: 0, banks: Banks::default() }));
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::analysis::unwind::{Frame, Machine};
+use crate::analysis::unwind::{Banks, Frame, Machine, Stack};
 use crate::analysis::value::Suspended;
 use crate::limits::{MAX_STACK_SEARCH_BYTES, MAX_TASKS};
 use base::Result;
@@ -67,6 +67,13 @@ pub struct Saved {
     pub frame: Frame,
     /// The address of the exception frame that the core pushed.
     pub stacked_at: u32,
+    pub banks: Banks,
+}
+
+impl Saved {
+    pub fn stack(&self, machine: &mut Machine, max_frames: usize) -> Result<Stack> {
+        Stack::across_states(machine, self.frame.clone(), self.banks, max_frames)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]

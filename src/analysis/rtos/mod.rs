@@ -12,6 +12,7 @@ pub mod profile;
 mod report;
 mod rt_thread;
 mod rtx;
+mod rust_heap;
 mod stacks;
 mod threadx;
 mod zephyr;
@@ -60,6 +61,17 @@ fn detect_if_described(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>>
         Err(error) if error.code == ErrorCode::NoSymbols => Ok(None),
         other => Ok(other?.map(|(_, kernel)| kernel)),
     }
+}
+
+/// Whether the firmware has a kernel that idles inside PendSV.
+pub fn idles_in_pend_sv(programs: &Programs) -> bool {
+    PROFILES.iter().filter_map(|profile| profile.idles_in_pend_sv).any(|name| programs.symbol(name).is_some())
+}
+
+/// Whether `function` is part of an executor, which may run its tasks inside an interrupt handler.
+pub fn dispatches_tasks(function: &str) -> bool {
+    let mut words = function.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.any(|word| PROFILES.iter().any(|profile| profile.task_dispatchers.contains(&word)))
 }
 
 /// The task that thread mode is in. A kernel that gives tasks a stack runs them on the process stack.
@@ -185,7 +197,7 @@ fn task_whereabouts(
     Ok(match (kernel.stack_fill(), &task.saved) {
         (Some(_), _) => task_stack(machine, snapshot, task)?.map(Whereabouts::Stack),
         // A task without a stack borrows the executor's while it is polled.
-        (None, Some(polled)) => Some(Whereabouts::Stack(Stack::from_frame(machine, polled.frame.clone(), MAX_FRAMES)?)),
+        (None, Some(polled)) => Some(Whereabouts::Stack(polled.stack(machine, MAX_FRAMES)?)),
         (None, None) => Some(Whereabouts::Futures(task.futures.clone())),
     })
 }
@@ -218,5 +230,5 @@ fn task_stack(machine: &mut Machine, snapshot: &Snapshot, task: &Task) -> Result
             None => return Ok(Some(Stack::empty(core.end))),
         }
     }
-    task.saved.as_ref().map(|saved| Stack::from_frame(machine, saved.frame.clone(), MAX_FRAMES)).transpose()
+    task.saved.as_ref().map(|saved| saved.stack(machine, MAX_FRAMES)).transpose()
 }

@@ -28,6 +28,10 @@ pub struct Profile {
     pub handlers: &'static [FatalHandler],
     /// A symbol of a kernel whose assertions only mask interrupts and loop, and the name of its macro for them.
     pub looping_assertion: Option<(&'static str, &'static str)>,
+    /// A symbol of a kernel that idles inside PendSV, so that the core rightly stays in that handler.
+    pub idles_in_pend_sv: Option<&'static str>,
+    /// Words in the paths of functions that run tasks inside an interrupt handler, which then need not return.
+    pub task_dispatchers: Names,
 }
 
 /// A function that never returns, and what reaching it means.
@@ -84,6 +88,8 @@ impl Profile {
         dead_ends: &[],
         handlers: &[],
         looping_assertion: None,
+        idles_in_pend_sv: None,
+        task_dispatchers: &[],
     };
 
     /// `path` is in lower case, and begins with and is separated by `/`.
@@ -94,9 +100,11 @@ impl Profile {
     }
 }
 
-/// ChibiOS, NuttX, µC/OS and embOS. Their tasks are not listed, but the running one's stack ends where it should.
+/// ChibiOS, NuttX, µC/OS, embOS and RTIC. Their tasks are not listed, but the running one's stack ends where it should.
 pub(super) const UNLISTED: Profile = Profile {
     thread_entries: &["__port_thread_start", "_port_thread_start", "nxtask_start"],
     thread_exits: &["OS_TaskReturn", "OS_TASK_Terminate", "OS_StartTask"],
+    // Only RTIC's async tasks. Its hardware tasks must return, like any handler.
+    task_dispatchers: &["AsyncTaskExecutor"],
     ..Profile::BLANK
 };

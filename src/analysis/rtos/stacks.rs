@@ -43,6 +43,9 @@ impl Stacks {
             let Some(base) = task.stack_base else { continue };
             let guard = if fill.guard.is_some() && machine.word(base)? == fill.guard { 4 } else { 0 };
             let Some(free) = untouched_bytes(machine, base.wrapping_add(guard), fill.byte)? else { continue };
+            // A task that has not run yet may have used nothing, and the next stack's fill then follows its own.
+            let size = task.saved.as_ref().and_then(|saved| saved.frame.sp()?.checked_sub(base));
+            let free = size.filter(|size| *size > 0).map_or(free, |size| free.min(size));
             // A guard word counts as unused, as it does for the kernel, but alone it shows nothing of the rest.
             stacks.free.insert(task.handle, if free > 0 { free + guard } else { 0 });
             unmarked.extend((free + guard == 0).then_some(task.handle));

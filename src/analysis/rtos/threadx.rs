@@ -23,6 +23,7 @@ pub const PROFILE: Profile = Profile {
             hook: Some("_tx_thread_application_stack_error_handler"),
         },
     }],
+    idles_in_pend_sv: Some("_tx_thread_execute_ptr"),
     ..Profile::BLANK
 };
 

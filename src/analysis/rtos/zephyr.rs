@@ -7,7 +7,7 @@ use super::kernel::{Fill, Kernel, Saved, Snapshot, State, Task, Wait, WaitKind};
 use super::object::{self, Object, chain, ring};
 use super::profile::{Coded, FatalHandler, Profile, Report};
 use crate::analysis::fault::Cause;
-use crate::analysis::unwind::{ExcReturn, Machine, Stack};
+use crate::analysis::unwind::{ExcReturn, Machine};
 use crate::analysis::value::FrameRegisters;
 use crate::firmware::{SymbolKind, Type};
 use base::Result;
@@ -244,8 +244,7 @@ impl Zephyr {
                 Some(object)
             }
             None => {
-                let innermost = task.saved.as_ref().map(|saved| saved.frame.clone());
-                let stack = innermost.map(|frame| Stack::from_frame(machine, frame, KERNEL_FRAMES)).transpose()?;
+                let stack = task.saved.as_ref().map(|saved| saved.stack(machine, KERNEL_FRAMES)).transpose()?;
                 let places = stack.iter().flat_map(|it| &it.frames).flat_map(|it| it.locations(machine.programs));
                 let row = places.filter_map(|place| place.function).find_map(|function| {
                     WAITS.iter().find(|(_, waits, _)| function.trim_start_matches("z_impl_") == *waits)

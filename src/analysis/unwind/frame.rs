@@ -10,7 +10,7 @@ use crate::firmware::{Location, Programs};
 use base::{Address, Error, Result};
 
 /// How many callers a frame's context carries, for arguments known only by their value on entry.
-const CONTEXT_CALLERS: usize = 4;
+const CONTEXT_CALLERS: usize = 7;
 const THUMB_STATE: u32 = 1 << 24;
 
 /// One activation of a real function. Functions inlined into it share the frame.

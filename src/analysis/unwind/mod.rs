@@ -24,6 +24,7 @@ pub use exception::{ExcReturn, Exception};
 pub use frame::{End, Frame, Reached, Stack};
 pub use listing::Listing;
 pub use machine::Machine;
+pub use security::Banks;
 pub use stray::Arrival;
 pub use trace::{Detail, Trace, TraceFrame, Variable};
 

@@ -12,18 +12,32 @@ const SELECTS_PROCESS_STACK: u32 = 1 << 1;
 
 /// What the frames passed so far say of each state's stacks. Where they say nothing, the core's registers still hold.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Banks {
+pub struct Banks {
     /// Known once the walk has crossed.
     current: Option<Security>,
     /// By state, then main and process.
     pointers: [[Option<u32>; 2]; 2],
     /// CONTROL.SPSEL, by state.
     selects_process: [Option<bool>; 2],
+    /// The walk is of a task that does not run, so the core's stack pointers are another's.
+    is_switched_out: bool,
 }
 
 impl Banks {
+    /// For a task that does not run, of which only one state's stack is known.
+    pub fn of_task() -> Self {
+        Self { selects_process: [Some(true); 2], is_switched_out: true, ..Self::default() }
+    }
+
+    /// The same for a task that stopped in `state`, and whose stack in the other state ends at `other_sp`.
+    pub fn of_task_in(state: Security, other_sp: u32) -> Self {
+        let mut banks = Self { current: Some(state), ..Self::of_task() };
+        banks.pointers[state.other() as usize][1] = Some(other_sp);
+        banks
+    }
+
     /// Where the frame that a handler interrupted lies, and `exc_return` with that stack named in it.
-    pub fn leave_handler(
+    pub(super) fn leave_handler(
         &mut self,
         machine: &mut Machine,
         entry: &Frame,
@@ -46,7 +60,7 @@ impl Banks {
     }
 
     /// The caller of a function that began in the state `entry`, on whichever side of the boundary it is.
-    pub fn leave_function(&mut self, machine: &mut Machine, mut entry: Frame) -> Result<Result<Frame, End>> {
+    pub(super) fn leave_function(&mut self, machine: &mut Machine, mut entry: Frame) -> Result<Result<Frame, End>> {
         let callee = match entry.lr() {
             Some(link) if link & !1 == RETURN_TO_SECURE_CALLER => Security::NonSecure,
             Some(link) if self.came_through_gateway(machine, &entry, link)? => Security::Secure,
@@ -101,6 +115,7 @@ impl Banks {
 
     fn pointer(&self, machine: &mut Machine, state: Security, process: bool) -> Result<Option<u32>> {
         match self.pointers[state as usize][usize::from(process)] {
+            None if self.is_switched_out => Ok(None),
             None => machine.register(CoreRegister::Of(state, if process { Banked::Psp } else { Banked::Msp })),
             known => Ok(known),
         }

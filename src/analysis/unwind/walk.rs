@@ -8,17 +8,26 @@ use super::{Arrival, End, ExcReturn, Exception, Frame, Machine, Reached, Stack};
 use super::{debug_frame, exception, exidx, prologue, thread_end};
 use crate::analysis::rtos::PROFILES;
 use crate::analysis::value::Slot;
+use crate::firmware::Program;
 use base::Result;
+use thumb::{Flow, ItState};
 
 /// What the program counter reads as in lockup, on Armv7-M and on Armv8-M.
 const LOCKUP_ADDRESSES: [u32; 2] = [0xFFFF_FFFE, 0xEFFF_FFFE];
 /// Functions that nothing calls, so that the link register holds nothing on entry.
 const ENTRY_POINTS: [&str; 3] = ["Reset_Handler", "Reset", "__iar_program_start"];
+/// The most bytes between two steps of an epilogue. Armv6-M moves four high registers back between its pops.
+const EPILOGUE_REACH: u32 = 12;
 
 impl Stack {
     /// Unwinds from `innermost`.
     pub fn from_frame(machine: &mut Machine, innermost: Frame, max_frames: usize) -> Result<Self> {
-        let mut walker = Walker { machine, recipes: HashMap::new(), banks: Banks::default() };
+        Self::across_states(machine, innermost, Banks::default(), max_frames)
+    }
+
+    /// The same, with what is known of the stacks of TrustZone's two states.
+    pub fn across_states(machine: &mut Machine, innermost: Frame, banks: Banks, max_frames: usize) -> Result<Self> {
+        let mut walker = Walker { machine, recipes: HashMap::new(), banks };
         let mut frames: Vec<Frame> = Vec::new();
         let mut frame = innermost;
         loop {
@@ -178,6 +187,15 @@ impl Walker<'_, '_> {
         }
         let is_trusted = |recipe: &Recipe| !is_blank && (!recipe.is_outermost || self.ends_stack(recipe, frame));
         if table.as_ref().is_some_and(is_trusted) && (entry.is_some() || frame.is_caller()) {
+            // LLVM's tables say nothing of epilogues, so there the instructions decide.
+            let entry = entry.filter(|_| !frame.is_caller() && follows_a_pop(program, pc));
+            if let Some((entry, described)) = entry.zip(table.as_ref())
+                && let Some(followed) = prologue::recipe(self.machine, entry, pc, false)?
+                && let Some(cfa) = followed.cfa(self.machine, frame)?
+                && described.cfa(self.machine, frame)? != Some(cfa)
+            {
+                return Ok(Some(followed));
+            }
             return Ok(table);
         }
         let followed = match entry {
@@ -195,4 +213,15 @@ impl Walker<'_, '_> {
         let Some(handler) = self.machine.vector(frame.exception)? else { return Ok(None) };
         prologue::recipe(self.machine, handler & !1, frame.pc, frame.is_caller())
     }
+}
+
+/// Whether one of the few instructions before `pc` may have released stack without returning. Thumb code cannot be read
+/// backwards for certain, so this only says where a closer look is worth it.
+fn follows_a_pop(program: &Program, pc: u32) -> bool {
+    (2..=EPILOGUE_REACH).step_by(2).filter_map(|back| pc.checked_sub(back)).any(|address| {
+        let bytes = program.loaded_bytes(address, (pc - address).min(4) as usize);
+        let instruction = bytes.and_then(|bytes| thumb::decode(address, bytes, ItState::OUTSIDE));
+        instruction
+            .is_some_and(|it| matches!(it.flow(), Flow::Next) && it.stack_growth().is_some_and(|bytes| bytes < 0))
+    })
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::look;
 use crate::analysis::fault::{Cause, Diagnosis};
+use crate::analysis::rtos;
 use crate::analysis::unwind::Exception;
 use crate::chip::cortex_m::scs::{ICSR, SCR};
 use crate::firmware::Programs;
@@ -26,13 +27,13 @@ const PENDING_EXCEPTION: u32 = 0x1FF << 12;
 /// What CMSIS, cortex-m-rt and libopencm3 call a program's own handler of PendSV.
 const PEND_SV_HANDLERS: [&str; 3] = ["PendSV_Handler", "PendSV", "pend_sv_handler"];
 
-/// Whether the core ought to leave `exception`. ThreadX and RIOT idle inside PendSV, so that counts only where the
+/// Whether the core ought to leave `exception`. Some kernels idle inside PendSV, so that counts only where the
 /// symbols rule them out.
 pub fn is_handler(exception: Exception, programs: &Programs) -> bool {
     let has = |name: &str| programs.symbol(name).is_some();
     match exception {
         Exception::THREAD => false,
-        Exception::PEND_SV => PEND_SV_HANDLERS.into_iter().any(has) && !has("_tx_thread_execute_ptr"),
+        Exception::PEND_SV => PEND_SV_HANDLERS.into_iter().any(has) && !rtos::idles_in_pend_sv(programs),
         _ => true,
     }
 }

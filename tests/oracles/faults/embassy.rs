@@ -36,6 +36,8 @@ fn each_task_is_the_chain_of_futures_that_it_waits_in() {
         let found = json!(["kind", "name", "holder"].map(|field| &task["waiting_on"][field]));
         assert_eq!((&task["state"], found), (&json!(state), wait), "{task}");
     }
+    assert_eq!(list["heap_free"], call("evaluate_expression", json!({"expression": "HEAP_FREE"}))["value"]);
+    assert!((4400..4600).contains(&list["heap_free"].as_u64().unwrap()), "{list}");
     assert_eq!(task(&list, "impatient")["waiting_on"]["holder"], "display");
     assert_eq!(task(&list, "button")["waiting_on"]["due_at_tick"], 60_000);
 

@@ -96,3 +96,30 @@ fn exception_tables_and_bare_instructions_give_the_frames_that_debug_frame_does(
         }
     }
 }
+
+/// GDB is no judge of this, since it trusts the tables there.
+#[test]
+fn callers_are_found_at_every_instruction_of_an_epilogue_that_clang_does_not_describe() {
+    let program = "#define KEPT __attribute__((noinline))
+volatile int seen;
+KEPT void leaf(void) { seen++; }
+KEPT void inner(int n) { volatile int pad[5] = {n}; leaf(); seen = pad[0] + n; }
+KEPT void jumper(int n) { inner(n); seen = n; leaf(); }
+KEPT void outer(void) { jumper(seen); seen = 0; }
+int main(void) { for (;;) outer(); }
+";
+    for (chip, frame_pointer) in [("STM32G431RB", "-fno-omit-frame-pointer"), ("STM32G071RB", "-fomit-frame-pointer")] {
+        let folder = tempfile::tempdir().unwrap();
+        let source = folder.path().join("main.c");
+        std::fs::write(&source, program).unwrap();
+        let built = build(chip, &[source.to_str().unwrap(), "--clang", "-O2", "-w", frame_pointer]);
+        let gallery = Gallery::new(chip, &built.elf);
+        let mut stop = gallery.client.call("debug_run", json!({"to": "inner", "wait_for_stop_ms": 1000}));
+        assert_eq!(stop["location"]["function"], "inner");
+        while stop["location"]["function"] != "outer" {
+            let trace = gallery.client.call("stack_trace", json!({}));
+            assert!(functions(&trace["frames"]).windows(2).any(|pair| pair == ["outer", "main"]), "{trace}");
+            stop = gallery.client.call("debug_step", json!({"mode": "instruction"}));
+        }
+    }
+}

@@ -7,6 +7,7 @@ pub mod gallery;
 mod gdb;
 mod history;
 mod kernels;
+mod protection;
 mod qemu;
 mod rust;
 mod tasks;

@@ -10,7 +10,7 @@ use stm32_mcp::internals::analysis::{fault, rtos};
 
 use super::gallery::{Gallery, functions};
 use super::{Built, build_with_kernel, qemu};
-use crate::support::{KERNEL, line_of, seeded, stm32_mcp};
+use crate::support::{line_of, seeded, stm32_mcp};
 
 pub fn task<'a>(list: &'a Value, name: &str) -> &'a Value {
     let found = list["tasks"].as_array().unwrap().iter().find(|task| task["name"] == name);
@@ -104,33 +104,6 @@ fn cortex_m3_with_wider_structures() {
 #[test]
 fn cortex_m4f() {
     check_port("STM32G431RB", "ARM_CM4F", &["-O2"]);
-}
-
-#[test]
-fn a_port_with_an_mpu_keeps_registers_in_the_control_block() {
-    // Every task may use nearly all of RAM, so only the kernel's code needs a place of its own.
-    let regions = [
-        ("FLASH_segment", 0x0800_0000, 0x2_0000),
-        ("SRAM_segment", 0x2000_0000, 0x8000),
-        ("syscalls_flash", 0x0800_0000, 0x2_0000),
-        ("privileged_functions", 0x0801_0000, 0x1_0000),
-        ("privileged_data", 0x2000_7FE0, 0x20),
-    ];
-    let symbols = regions.map(|(name, start, size)| {
-        format!("-Wl,--defsym=__{name}_start__={start},--defsym=__{name}_end__={}", start + size)
-    });
-    let sources =
-        ["stream_buffer.c", "portable/Common/mpu_wrappers_v2.c", "portable/GCC/ARM_CM4_MPU/mpu_wrappers_v2_asm.c"];
-    let sources = sources.map(|file| KERNEL.join(file).display().to_string());
-    let placement = "-Wl,--section-start=privileged_functions=0x08010000";
-    let extra = symbols.iter().chain(&sources).map(String::as_str);
-    let flags: Vec<_> = ["tasks/main.c", "-Og", "-DWITH_MPU", "-w", placement].into_iter().chain(extra).collect();
-    let built = build_with_kernel("STM32G431RB", "ARM_CM4_MPU", &flags);
-    let gallery = Gallery::new("STM32G431RB", &built.elf);
-    run_to(&gallery, "settled");
-    let list = gallery.client.call("task_list", json!({}));
-    assert_settled(&list);
-    assert_eq!(functions(&task(&list, "sensor")["frames"]), ["take_both", "sensor"]);
 }
 
 fn crowd(flags: &[&str]) -> (Built, Gallery) {

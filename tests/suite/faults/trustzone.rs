@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use object::LittleEndian;
-use object::read::elf::{ElfFile32, ProgramHeader};
 use serde_json::{Value, json};
 use sim::{Board, Server};
 use stm32_mcp::internals::firmware::Program;
 
 use super::gallery::functions;
-use crate::support::{Client, image, line_of, repository};
+use crate::support::{Client, image, line_of, load_segments, repository};
 
 const DEVICE: &str = "STM32L552ZE";
-const SECURE_ALIAS: u32 = 0x0400_0000;
 
 // The options in `zones.h`.
 const OWN_HANDLERS: u32 = 0x100;
@@ -33,12 +30,7 @@ impl Zones {
         let probe = format!("tcp://{}", server.address());
         let client = Client::start(&["--probe", &probe]);
         for name in ["zones-secure", "zones-guest"] {
-            let bytes = std::fs::read(image(name)).unwrap();
-            let file = ElfFile32::<LittleEndian>::parse(&*bytes).unwrap();
-            for header in file.elf_program_headers().iter().filter(|header| header.p_filesz(LittleEndian) > 0) {
-                let address = header.p_paddr(LittleEndian) & !SECURE_ALIAS;
-                board.load_flash(address, header.data(LittleEndian, &*bytes).unwrap()).unwrap();
-            }
+            load_segments(&board, &image(name));
         }
         client.call("debug_connect", with_programs(json!({"probe": probe, "device": DEVICE})));
         Self { client, board, _server: server }

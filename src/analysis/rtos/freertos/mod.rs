@@ -2,6 +2,7 @@
 
 mod context;
 mod layout;
+mod secure;
 mod waits;
 
 use self::layout::Layout;
@@ -153,6 +154,7 @@ impl Kernel for FreeRtos {
         self.mark_running(machine, &mut snapshot)?;
         snapshot.note_count(number(machine, "uxCurrentNumberOfTasks")?);
         context::read_all(machine, &self.block, &mut snapshot)?;
+        secure::add_stacks(machine, &self.block, &mut snapshot)?;
         (snapshot.heap_free, snapshot.heap_least_free) = heap(machine)?;
         Ok(snapshot)
     }
@@ -262,13 +264,15 @@ impl FreeRtos {
 
 /// The bytes free now and at worst. heap_3 keeps no count, and heap_1 only how much it has handed out.
 fn heap(machine: &mut Machine) -> Result<(Option<u32>, Option<u32>)> {
-    let size = machine.programs.symbol("ucHeap").map(|heap| u64::from(heap.size));
-    let bumped = size.zip(number(machine, "xNextFreeByte")?).map(|(size, used)| size.saturating_sub(used));
+    // A Secure image has a heap of its own, whose variables have the same names.
+    let programs = machine.programs;
+    let Some(program) = programs.iter().find(|it| it.symbol("pxCurrentTCB").is_some()) else { return Ok((None, None)) };
+    let mut word = |name| program.symbol(name).map_or(Ok(None), |symbol| machine.word(symbol.address));
     // heap_4 counts nothing until its first allocation.
-    if number(machine, "pxEnd")? == Some(0) {
+    if word("pxEnd")? == Some(0) {
         return Ok((None, None));
     }
-    let free = number(machine, "xFreeBytesRemaining")?.or(bumped);
-    let least = number(machine, "xMinimumEverFreeBytesRemaining")?;
-    Ok((free.map(|bytes| bytes as u32), least.map(|bytes| bytes as u32)))
+    let bumped =
+        program.symbol("ucHeap").zip(word("xNextFreeByte")?).map(|(heap, used)| heap.size.saturating_sub(used));
+    Ok((word("xFreeBytesRemaining")?.or(bumped), word("xMinimumEverFreeBytesRemaining")?))
 }

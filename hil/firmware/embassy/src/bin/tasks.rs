@@ -2,7 +2,11 @@
 #![no_std]
 #![no_main]
 
+extern crate alloc;
+
+use core::alloc::{GlobalAlloc, Layout};
 use core::hint::black_box;
+use core::sync::atomic::{AtomicUsize, Ordering};
 
 use embassy_executor::Spawner;
 use embassy_futures::select::select;
@@ -11,12 +15,33 @@ use embassy_sync::channel::Channel;
 use embassy_sync::mutex::Mutex;
 use embassy_sync::signal::Signal;
 use embassy_time::{Duration, Timer, with_timeout};
+use embedded_alloc::{LlffHeap, TlsfHeap};
 
 static SPI: Mutex<Raw, u32> = Mutex::new(1);
 static I2C: Mutex<Raw, u32> = Mutex::new(2);
 static LINES: Channel<Raw, u16, 4> = Channel::new();
 static FULL: Channel<Raw, u8, 1> = Channel::new();
 static PRESSED: Signal<Raw, bool> = Signal::new();
+
+#[global_allocator]
+static HEAP: LlffHeap = LlffHeap::empty();
+static SECOND_HEAP: TlsfHeap = TlsfHeap::empty();
+/// The heaps' own answer, to compare with.
+static HEAP_FREE: AtomicUsize = AtomicUsize::new(0);
+
+/// Leaves a hole in each heap.
+fn use_heaps() {
+    unsafe {
+        HEAP.init(0x2000_8000, 3000);
+        SECOND_HEAP.init(0x2000_9000, 2000);
+        for heap in [&HEAP as &dyn GlobalAlloc, &SECOND_HEAP] {
+            let layout = Layout::new::<[u32; 25]>();
+            let blocks = [(); 3].map(|()| black_box(heap.alloc(layout)));
+            heap.dealloc(blocks[1], layout);
+        }
+    }
+    black_box(&HEAP_FREE).store(HEAP.free() + SECOND_HEAP.free(), Ordering::Relaxed);
+}
 
 async fn take_both(first: &Mutex<Raw, u32>, second: &Mutex<Raw, u32>) {
     let mut outer = first.lock().await;
@@ -92,6 +117,7 @@ fn settled() {
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
     embassy_firmware::start_clock();
+    use_heaps();
     spawner.spawn(sensor().unwrap());
     spawner.spawn(display().unwrap());
     spawner.spawn(logger().unwrap());
