@@ -139,6 +139,11 @@ impl Function {
         self.calls().find(|site| !site.is_tail_call() && site.end() == Some(return_address))
     }
 
+    /// Its record of the tail call that [`super::Programs::tail_calls_between`] gives as `address`.
+    pub fn tail_call_at(&self, address: u32) -> Option<CallSite> {
+        self.calls().find(|site| site.is_tail_call() && site.address() == Some(address))
+    }
+
     /// Whether the compiler promises that [`Function::calls`] leaves out no tail call.
     pub(super) fn lists_all_tail_calls(&self) -> bool {
         let promises = [

@@ -81,14 +81,15 @@ impl Variable {
         (symbol.global && symbol.kind != SymbolKind::Function).then_some(symbol.address)
     }
 
-    /// Keil gives a variable one register for the whole function, and says where it begins to hold it.
+    /// Keil gives a variable one register for the whole function, and says where it begins to hold it. That is
+    /// counted from the start of the real function, even in a block or an inlined call.
     fn is_before_scope(&self, pc: u32) -> bool {
         let start = || {
             let offset = match self.die.attribute(dw::DW_AT_start_scope)? {
                 gimli::AttributeValue::RangeListsRef(_) => return None,
                 constant => constant.udata_value()?,
             };
-            u64::from(self.die.parent()?.address(dw::DW_AT_low_pc)?).checked_add(offset)
+            u64::from(self.die.enclosing_function()?.address(dw::DW_AT_low_pc)?).checked_add(offset)
         };
         start().is_some_and(|start| u64::from(pc) < start)
     }

@@ -76,6 +76,7 @@ iar_leaf:                               /* IAR: D:\work\Src\leaf.c; its first ro
     abbreviation 14, 0x41, 1, LANGUAGE, DATA1                                                     /* type unit */
     abbreviation 15, 0x04, 1, NAME, STRING, SIZE, DATA1                                           /* enum */
     abbreviation 16, 0x28, 0, NAME, STRING, 0x1c, SDATA                                           /* enumerator */
+    abbreviation 17, 0x0b, 1, LOW, ADDR, HIGH, ADDR                                               /* block */
     .byte 0
 
     .macro unit name, version
@@ -128,7 +129,9 @@ iar_leaf:                               /* IAR: D:\work\Src\leaf.c; its first ro
     .word .Lmain, .Lranges, .Lkeil_lines
     named 10, "device"; far .Ldevice; at device
     named 12, "main"; .byte 1, 9; .word .Lmain, .Lmain_end; .byte DATA4; .word .Lframe_base
-    named 11, "count"; far .Lint; .byte 1, 0x54, .Lmain_12 - .Lmain      /* r4, from line 12 on */
+    .byte 17; .word .Lmain_11, .Lmain_end
+    named 11, "count"; far .Lint; .byte 1, 0x54, .Lmain_12 - .Lmain      /* r4, from line 12 on: not counted from its block */
+    .byte 0
     named 10, "saved_lr"; far .Lvoid_pointer; .byte 2, 0x91, 0x7c      /* 4 below the frame base */
     .byte 0, 0, 0
 .Lkeil_end:

@@ -72,7 +72,8 @@ impl Capture {
     pub fn of(target: &mut dyn Target, programs: &Programs, chip: &Chip, request: &Request, job: &Job) -> Result<Self> {
         let (description, stack) = describe(target, programs, chip)?;
         let description = Description { simulated: request.simulated, ..description };
-        let mut capture = Self { description, threads: threads(&stack), ..Self::default() };
+        let threads = threads(&stack, &description);
+        let mut capture = Self { description, threads, ..Self::default() };
         capture.read_memory(target, chip, memory_ranges(programs, chip, &stack, request.extra)?, job)?;
         let (segments, count) = read_registers(target, chip, job)?;
         capture.segments.extend(segments);
@@ -193,15 +194,24 @@ fn identity(program: &Program) -> ImageIdentity {
 
 /// The core's registers. A core file cannot tell GDB the process stack pointer, so code that was interrupted on that
 /// stack is given as a second thread.
-fn threads(stack: &Stack) -> Vec<Thread> {
+fn threads(stack: &Stack, description: &Description) -> Vec<Thread> {
     let on_process_stack = |frame: &&Frame| {
         matches!(frame.reached, Reached::Interrupted { exc_return, .. } if exc_return.uses_process_stack())
             && frame.exception == Exception::THREAD
     };
     let frames = stack.frames.first().into_iter().chain(stack.frames.iter().find(on_process_stack));
-    frames
-        .map(|frame| std::array::from_fn(|n| if n < 16 { frame.register(n) } else { frame.xpsr() }.unwrap_or(0)))
-        .collect()
+    let thread = |frame: &Frame| {
+        let single = |number: u8| {
+            let is_live = frame.registers.fpu_is_live >> number & 1 == 1;
+            let live = || description.registers.get(&CoreRegister::S(number).to_string()).copied().filter(|_| is_live);
+            frame.registers.fpu[usize::from(number)].map(|slot| slot.value).or_else(live)
+        };
+        Thread {
+            core: std::array::from_fn(|n| if n < 16 { frame.register(n) } else { frame.xpsr() }.unwrap_or(0)),
+            fpu: (0..32).map(single).collect(),
+        }
+    };
+    frames.map(thread).collect()
 }
 
 fn memory_ranges(programs: &Programs, chip: &Chip, stack: &Stack, extra: &[AddressRange]) -> Result<Vec<AddressRange>> {

@@ -5,10 +5,12 @@ use object::{LittleEndian, elf};
 use serde::Deserialize;
 
 use super::{Description, FORMAT_VERSION, Segment, not_a_dump};
+use crate::chip::cortex_m::CoreRegister;
 use base::{Error, ErrorCode, Result};
 
 const OUR_NOTE: (&str, u32) = ("STM32MCP", 1);
 const THREAD_NOTE: (&str, u32) = ("CORE", elf::NT_PRSTATUS);
+const FPU_NOTE: (&str, u32) = ("LINUX", elf::NT_ARM_VFP);
 const GDB_TARGET_NOTE: (&str, u32) = ("GDB", 0xFF00_0000);
 const FILE_HEADER_BYTES: u16 = 52;
 const SEGMENT_HEADER_BYTES: u16 = 32;
@@ -18,19 +20,32 @@ const STATUS_WORDS: usize = 37;
 const THREAD_ID_WORD: usize = 6;
 const REGISTERS_WORD: usize = 18;
 
-/// r0 to r15, then xPSR.
-pub type Thread = [u32; 17];
+/// The note has room for 32 double registers, of which a Cortex-M has half, and then FPSCR.
+const FPU_WORDS: usize = 65;
+
+pub struct Thread {
+    /// r0 to r15, then xPSR.
+    pub core: [u32; 17],
+    /// s0 to s31, if the core has them and all are known.
+    pub fpu: Option<Vec<u32>>,
+}
 
 pub fn write(description: &Description, threads: &[Thread], segments: &[Segment]) -> Result<Vec<u8>> {
     let json = serde_json::to_vec(description).map_err(|cause| Error::new(ErrorCode::Internal, cause.to_string()))?;
     let mut notes = note(OUR_NOTE, &json);
-    for (id, registers) in (1..).zip(threads) {
+    let fpscr = description.registers.get(&CoreRegister::Fpscr.to_string()).copied();
+    for (id, Thread { core, fpu }) in (1..).zip(threads) {
         let mut status = [0; STATUS_WORDS];
         status[THREAD_ID_WORD] = id;
-        status[REGISTERS_WORD..][..registers.len()].copy_from_slice(registers);
+        status[REGISTERS_WORD..][..core.len()].copy_from_slice(core);
         notes.extend(note(THREAD_NOTE, &little_endian(&status)));
+        if let Some((mut words, fpscr)) = fpu.clone().zip(fpscr) {
+            words.resize(FPU_WORDS - 1, 0);
+            words.push(fpscr);
+            notes.extend(note(FPU_NOTE, &little_endian(&words)));
+        }
     }
-    notes.extend(note(GDB_TARGET_NOTE, target_description().as_bytes()));
+    notes.extend(note(GDB_TARGET_NOTE, target_description(fpscr.is_some()).as_bytes()));
 
     let contents = segments.iter().map(|segment| (elf::PT_LOAD, segment.address, &segment.bytes));
     let contents: Vec<_> = [(elf::PT_NOTE, 0, &notes)].into_iter().chain(contents).collect();
@@ -67,12 +82,16 @@ fn note((name, kind): (&str, u32), content: &[u8]) -> Vec<u8> {
 }
 
 /// Without this GDB takes the core for an application processor, and cannot unwind exception frames.
-fn target_description() -> String {
+fn target_description(has_fpu: bool) -> String {
     let names = (0..13).map(|number| format!("r{number}")).chain(["sp", "lr", "pc", "xpsr"].map(String::from));
     let registers: String = names.map(|name| format!("<reg name=\"{name}\" bitsize=\"32\"/>")).collect();
-    format!(
-        "<target><architecture>arm</architecture><feature name=\"org.gnu.gdb.arm.m-profile\">{registers}</feature></target>\0"
-    )
+    let feature = |name, registers| format!("<feature name=\"org.gnu.gdb.arm.{name}\">{registers}</feature>");
+    let mut features = feature("m-profile", registers);
+    if has_fpu {
+        let doubles = (0..16).map(|number| format!("<reg name=\"d{number}\" bitsize=\"64\" type=\"ieee_double\"/>"));
+        features += &feature("vfp", doubles.chain(["<reg name=\"fpscr\" bitsize=\"32\"/>".into()]).collect());
+    }
+    format!("<target><architecture>arm</architecture>{features}</target>\0")
 }
 
 /// `None` if the file may be one of probe-rs's instead.

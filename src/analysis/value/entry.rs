@@ -2,9 +2,9 @@
 
 use gimli::{Operation, ValueType};
 
-use super::Context;
 use super::context::optimized_out;
 use super::locate::{Site, bits_of, from_bits};
+use super::{Context, FrameContext};
 use crate::firmware::{CallSite, DwarfExpression, Function, Programs, Variable};
 use base::Result;
 
@@ -44,12 +44,23 @@ impl Context<'_> {
             Some(callee) => Some(self.run_to_number(&callee, None, in_caller)? & !1),
             None => call.callee(),
         };
-        // After a tail call, the call site's record describes the arguments of another function, or of an earlier call
-        // of this one.
-        if callee != Some(function.entry) || may_tail_call_itself(self.programs, &function) {
-            return Err(optimized_out());
+        // The record may describe the arguments of an earlier call of this function.
+        let callee = callee.filter(|_| !may_tail_call_itself(self.programs, &function)).ok_or_else(optimized_out)?;
+        if callee == function.entry {
+            return self.run_to_value(&argument(&call).ok_or_else(optimized_out)?, None, in_caller);
         }
-        self.run_to_value(&argument(&call).ok_or_else(optimized_out)?, None, in_caller)
+        // Another function was called, and jumped here. By then it had put back its caller's registers.
+        let jump = *self.programs.tail_calls_between(callee, &function).first().ok_or_else(optimized_out)?;
+        let call = self.programs.function_at(jump).and_then(|jumping| jumping.tail_call_at(jump));
+        let jumper = FrameContext {
+            pc: jump,
+            is_return_address: false,
+            cfa: None,
+            caller: frame.caller.clone(),
+            ..caller.clone()
+        };
+        let value = call.as_ref().and_then(argument).ok_or_else(optimized_out)?;
+        self.run_to_value(&value, None, Site { frame: Some(&jumper), ..in_caller })
     }
 }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::judge::{Verdict, judge};
 use super::plans::Plan;
 use crate::support::{Client, repository};
 
@@ -24,24 +25,25 @@ pub struct Tally {
     pub wrong: Vec<String>,
 }
 
-fn items(value: &Value) -> &[Value] {
+pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn ask_gdb(client: &Client, image: &Path, plan: &Plan) -> Value {
-    let (plan_file, answers) = (client.path("plan.json"), client.path("answers.json"));
-    std::fs::write(&plan_file, plan.json.to_string()).unwrap();
+/// Runs one of our scripts in GDB, with `image` loaded.
+pub fn ask_gdb(script: &str, image: &Path, plan: &Value) -> Value {
+    let (folder, scripts) = (tempfile::tempdir().unwrap(), repository("tests/oracles/symbols"));
+    let (plan_file, answers) = (folder.path().join("plan.json"), folder.path().join("answers.json"));
+    std::fs::write(&plan_file, plan.to_string()).unwrap();
     let mut gdb = Command::new("timeout");
-    gdb.args(["150", "gdb-multiarch", "-nx", "-batch", "-readnow", "-x"])
-        .arg(repository("tests/oracles/symbols/ask_gdb.py"))
-        .arg(image);
+    gdb.args(["150", "gdb-multiarch", "-nx", "-batch", "-readnow", "-x"]).arg(scripts.join(script)).arg(image);
+    gdb.env("PYTHONPATH", scripts).env("PYTHONDONTWRITEBYTECODE", "1");
     let said = gdb.env("PLAN", plan_file).env("ANSWERS", &answers).output().unwrap().stderr;
     let said = String::from_utf8_lossy(&said);
     serde_json::from_slice(&std::fs::read(answers).unwrap_or_else(|_| panic!("GDB gave no answers: {said}"))).unwrap()
 }
 
 pub fn compare(client: &Client, image: &Path, plan: &Plan) -> Tally {
-    let answers = ask_gdb(client, image, plan);
+    let answers = ask_gdb("ask_gdb.py", image, &plan.json);
     client.boot(plan.chip, image);
     clear_leftovers(client, plan.chip);
     let mut tally = Tally::default();
@@ -87,57 +89,17 @@ fn short_name(name: &Value) -> String {
     plain.trim_end_matches(" const").trim_end_matches("::").rsplit("::").next().unwrap_or_default().to_owned()
 }
 
-fn place(location: &Value) -> String {
+pub fn place(location: &Value) -> String {
     let file = location["file"].as_str().unwrap_or_default().rsplit(['/', '\\']).next().unwrap_or_default();
     // In the compiler's library, assembler functions overlap, and any of their names is right.
     let function = if file.ends_with(".S") { String::new() } else { short_name(&location["function"]) };
     format!("{function} {file}:{} {}", location["line"], location["address"].as_str().unwrap_or_default())
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
-    Same,
-    OnlyOurs,
-    OnlyGdbs,
-    Different,
-}
-
-fn judge(ours: &Value, gdb: &Value) -> Verdict {
-    let same_if = |is_same| if is_same { Verdict::Same } else { Verdict::Different };
-    match (ours, gdb) {
-        (Value::Null, Value::Null) => Verdict::Same,
-        (_, Value::Null) => Verdict::OnlyOurs,
-        (Value::Null, Value::Array(parts)) => parts.iter().map(|part| judge(ours, part)).max().unwrap_or(Verdict::Same),
-        (Value::Null, Value::Object(parts)) => {
-            parts.values().map(|part| judge(ours, part)).max().unwrap_or(Verdict::Same)
-        }
-        (Value::Null, _) => Verdict::OnlyGdbs,
-        (_, Value::Object(form)) if form.contains_key("$any") => same_if(items(&form["$any"]).contains(ours)),
-        (_, Value::Object(form)) if form.contains_key("$float") => {
-            same_if(ours.as_f64().map(|value| value as f32) == form["$float"].as_f64().map(|value| value as f32))
-        }
-        (Value::Array(ours), Value::Array(gdb)) if ours.len() == gdb.len() => {
-            ours.iter().zip(gdb).map(|(ours, gdb)| judge(ours, gdb)).max().unwrap_or(Verdict::Same)
-        }
-        // A base's member that is hidden appears under a qualified name.
-        (Value::Object(ours), Value::Object(gdb))
-            if ours.keys().filter(|name| !name.contains("::")).count() == gdb.len() =>
-        {
-            let member = |(name, gdb)| ours.get(name).map_or(Verdict::Different, |ours| judge(ours, gdb));
-            gdb.iter().map(member).max().unwrap_or(Verdict::Same)
-        }
-        (Value::Number(ours), Value::Number(gdb)) if gdb.is_f64() => same_if(ours.as_f64() == gdb.as_f64()),
-        _ => same_if(ours == gdb),
-    }
-}
-
 impl Tally {
     fn stop(&mut self, client: &Client, request: &Value, answer: &Value) {
-        let (location, instructions) = (&request["location"], request["instructions"].as_u64().unwrap_or(0));
-        let (addresses, mut stopped_at) = run_to(client, location);
-        for _ in 0..instructions {
-            client.call("debug_step", json!({"mode": "instruction"}));
-        }
+        let location = &request["location"];
+        let (addresses, stopped_at) = run_to(client, location);
         self.breakpoints += 1;
         if addresses != answer["addresses"] {
             self.wrong.push(format!("break {location}: {addresses}, and GDB {}", answer["addresses"]));
@@ -145,22 +107,17 @@ impl Tally {
         let trace = client.call("stack_trace", json!({}));
         let (tail_calls, ours): (Vec<_>, Vec<_>) =
             items(&trace["frames"]).iter().cloned().partition(|frame| frame["tail_call"] == true);
-        let (mut ours, mut theirs, mut hidden) = (&ours[..], items(&answer["frames"]), 0);
-        if instructions > 0 {
-            // After a step, GDB leaves out the inlined calls of which nothing has run yet.
-            hidden = ours.iter().position(|frame| place(frame) == place(&theirs[0])).unwrap_or(0);
-            (ours, stopped_at) = (&ours[hidden..], ours[hidden].clone());
-        }
+        let mut theirs = items(&answer["frames"]);
         // Stopped on a line that calls an inlined function, GDB may show the callee. We show the line asked for.
         let is_asked_for = |frame: &Value| place(frame).contains(&format!(" {} ", location.as_str().unwrap()));
         let mut at_the_stop = theirs.iter().take_while(|frame| frame["address"] == theirs[0]["address"]);
         theirs = &theirs[at_the_stop.position(is_asked_for).unwrap_or(0)..];
         let places = |frames: &[Value]| frames.iter().take(theirs.len()).map(place).collect::<Vec<_>>();
-        if places(ours) != places(theirs) || place(&stopped_at) != place(&theirs[0]) {
+        if places(&ours) != places(theirs) || place(&stopped_at) != place(&theirs[0]) {
             self.wrong.push(format!(
                 "stopped at {location} ({}): {:?}, and GDB {:?}",
                 place(&stopped_at),
-                places(ours),
+                places(&ours),
                 places(theirs)
             ));
             return;
@@ -174,14 +131,13 @@ impl Tally {
                 self.wrong.push(format!("stopped at {location}: no tail call from {expected} in {tail_calls:?}"));
             }
         }
-        let at = if instructions > 0 { format!(" at {}", stopped_at["address"]) } else { String::new() };
         let in_frames = theirs.iter().map(|frame| &frame["variables"]).enumerate();
         for (frame, values) in in_frames.chain([(0, &answer["values"])]) {
             for (expression, expected) in values.as_object().unwrap() {
                 self.value(
                     client,
-                    &format!("{location}{at} #{frame} `{expression}`"),
-                    json!({"expression": expression, "frame": frame + hidden}),
+                    &format!("{location} #{frame} `{expression}`"),
+                    json!({"expression": expression, "frame": frame}),
                     expected,
                 );
             }
@@ -195,7 +151,7 @@ impl Tally {
         };
         let reason =
             DECLINES.into_iter().find(|reason| ours["unavailable"].as_str().is_some_and(|text| text.contains(reason)));
-        match (judge(&ours["value"], expected), reason) {
+        match (judge(&ours["value"], expected, false), reason) {
             (Verdict::Same, _) => self.values += 1,
             (Verdict::OnlyOurs, _) => self.beyond_gdb.push(format!("{what} = {}", ours["display"])),
             (Verdict::OnlyGdbs, Some(reason)) => *self.declined.entry(reason).or_default() += 1,

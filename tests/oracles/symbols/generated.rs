@@ -4,18 +4,18 @@ use std::fmt::Write;
 
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use serde_json::json;
 
-use super::plans::Plan;
-use super::{CHIP, check};
+use super::{CHIP, dumps};
 use crate::support::compile;
 
 const INTEGERS: [&str; 8] = ["int8_t", "uint8_t", "int16_t", "uint16_t", "int32_t", "uint32_t", "int64_t", "uint64_t"];
 const FUNCTIONS: usize = 6;
-const STOPS: usize = 10;
 const PRELUDE: &str = "#include <stdint.h>
 struct pair { int16_t low; uint32_t high; };
 struct bits { unsigned small : 3; signed wide : 17; uint8_t bytes[3]; };
+enum mode { BACK = -100, STILL, AHEAD = 100 };
+union word { uint32_t whole; int16_t halves[2]; };
+struct pair pairs[4];
 volatile uint32_t sink;
 __attribute__((noinline)) uint32_t probe(uint32_t value)
 {
@@ -48,7 +48,7 @@ impl Writer {
     fn statement(&mut self, depth: usize) {
         let (name, value, other) = (format!("v{}", self.text.len()), self.expression(), self.expression());
         let ty = INTEGERS[self.below(INTEGERS.len())];
-        let (line, parts): (String, &[&str]) = match self.below(9) {
+        let (line, parts): (String, &[&str]) = match self.below(14) {
             0 => (format!("struct pair {name} = {{(int16_t){value}, probe({other})}};"), &[".low", ".high"]),
             1 => {
                 (format!("struct bits {name} = {{{value} & 7, (int16_t){other}, {{1, 2, 3}}}};"), &[".small", ".wide"])
@@ -65,6 +65,10 @@ impl Writer {
                 self.numbers.truncate(outside);
                 return writeln!(self.text, "probe({last});\n}}").unwrap();
             }
+            6 => (format!("double {name} = (double)(uint16_t){value} / 8;"), &[""]),
+            7 => (format!("enum mode {name} = (enum mode)({value} % 3 * 100 - 100);"), &[""]),
+            8 => (format!("union word {name} = {{probe({value})}};"), &[".whole", ".halves[1]"]),
+            9 => (format!("struct pair *{name} = &pairs[{value} & 3]; {name}->high = {other};"), &["->high"]),
             _ => (format!("{ty} {name} = ({ty})({value} + probe({other}));"), &[""]),
         };
         writeln!(self.text, "{line}").unwrap();
@@ -78,9 +82,9 @@ impl Writer {
             (0..count).map(|it| format!("{} p{it}", INTEGERS[self.below(INTEGERS.len())])).collect();
         let kind = ["__attribute__((noinline))", "static inline __attribute__((always_inline))"][self.below(3) / 2];
         writeln!(self.text, "{kind} uint32_t f{index}({})\n{{", parameters.join(", ")).unwrap();
-        for number in 0..8 {
-            // The call comes early, so that most stops are deep.
-            if let Some(count) = self.functions.last().copied().filter(|_| number == 2) {
+        for number in 0..12 {
+            // The call comes midway, so that some variables are live across it.
+            if let Some(count) = self.functions.last().copied().filter(|_| number == 7) {
                 let arguments: Vec<_> = (0..count).map(|_| self.expression()).collect();
                 writeln!(self.text, "uint32_t inner = f{}({});", index - 1, arguments.join(", ")).unwrap();
                 self.numbers.push("inner".into());
@@ -93,37 +97,38 @@ impl Writer {
     }
 }
 
-/// The source, and the plan for it.
-fn program(seed: u8, chip: &'static str) -> (String, Plan) {
+fn program(seed: u8) -> String {
     let random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
     let mut writer = Writer { random, text: PRELUDE.into(), numbers: Vec::new(), functions: Vec::new() };
     (0..FUNCTIONS).for_each(|_| writer.function());
     let arguments = vec!["sink + 1"; writer.functions[FUNCTIONS - 1]].join(", ");
-    let main = format!("int main(void)\n{{\nwhile (sink != 0xDEAD) f{}({arguments});\nsink = 0;\n", FUNCTIONS - 1);
-    writer.text += &main;
-    let last_line = writer.text.lines().count();
-    writer.text += "for (;;) {}\n}\n";
-    // Some instructions on from a call of `probe`, the core is anywhere in its caller.
-    let stops: Vec<_> =
-        (0..STOPS).map(|_| json!({"location": "probe", "instructions": writer.below(32), "expressions": []})).collect();
-    let json = json!({"rust": false, "main": "generated.c", "last_line": last_line, "stops": stops, "walks": []});
-    (writer.text, Plan { chip, sources: &[], least: 150, json })
+    let last = FUNCTIONS - 1;
+    writer.text + &format!("int main(void)\n{{\nfor (;;) f{last}({arguments});\n}}\n")
+}
+
+fn check(build: &str, chip: &str, flags: &str) {
+    let count = std::env::var("GENERATED_PROGRAMS").map_or(1, |count| count.parse().unwrap());
+    let mut wrong = Vec::new();
+    for seed in 0..count {
+        let folder = tempfile::tempdir().unwrap();
+        let (source, image) = (folder.path().join("generated.c"), folder.path().join("generated.elf"));
+        std::fs::write(&source, program(seed)).unwrap();
+        compile(
+            &image,
+            chip,
+            &[source.to_str().unwrap(), "-w"].into_iter().chain(flags.split(' ')).collect::<Vec<_>>(),
+        );
+        let (agreed, differences) = dumps::compare(&format!("generated_{build}_{seed}"), chip, &image);
+        wrong.extend(differences.into_iter().chain((agreed < 100).then(|| format!("seed {seed}: too little agrees"))));
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 macro_rules! builds {
     ($($name:ident: $chip:expr, $flags:literal;)*) => {$(
         #[test]
         fn $name() {
-            let count = std::env::var("GENERATED_PROGRAMS").map_or(1, |count| count.parse().unwrap());
-            for seed in 0..count {
-                let (source, plan) = program(seed, $chip);
-                check(&format!("generated_{}_{seed}", stringify!($name)), &plan, |image| {
-                    let file = image.with_file_name("generated.c");
-                    std::fs::write(&file, source).unwrap();
-                    let flags = format!("{} -w", $flags);
-                    compile(image, $chip, &[&[file.to_str().unwrap()], &flags.split(' ').collect::<Vec<_>>()[..]].concat());
-                });
-            }
+            check(stringify!($name), $chip, $flags);
         }
     )*};
 }
@@ -133,6 +138,8 @@ builds! {
     gcc_og: CHIP, "-Og";
     gcc_o2: CHIP, "-O2";
     gcc_os_cortex_m0: "STM32G071RB", "-Os -gdwarf-4";
+    gcc_o3_dwarf3: CHIP, "-O3 -gdwarf-3";
+    clang_o0: CHIP, "--clang -O0";
     clang_o1: CHIP, "--clang -O1 -gdwarf-4";
     clang_o2: CHIP, "--clang -O2 -gdwarf-5";
 }

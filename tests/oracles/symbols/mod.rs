@@ -2,7 +2,9 @@
 
 mod compare;
 mod containers;
+mod dumps;
 mod generated;
+mod judge;
 mod lines;
 mod listing;
 mod plans;
@@ -11,6 +13,9 @@ mod tail_calls;
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use self::compare::{Tally, compare};
 use self::plans::Plan;
@@ -18,12 +23,18 @@ use crate::support::{Client, compile, compile_rust, output_of, repository};
 
 const CHIP: &str = "STM32F401RE";
 
-/// Whether `differences.txt` accounts for this difference in this build.
-fn is_explained(build: &str, difference: &str) -> bool {
-    let listed = std::fs::read_to_string(repository("tests/oracles/symbols/differences.txt")).unwrap();
-    let matches = |pattern: &str, text| regex::Regex::new(pattern).unwrap().is_match(text);
-    let mut entries = listed.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '));
-    entries.any(|(builds, pattern)| matches(builds, build) && matches(pattern, difference))
+/// The line of `differences.txt` that accounts for this difference in this build.
+fn explanation(build: &str, difference: &str) -> Option<usize> {
+    static ENTRIES: LazyLock<Vec<(usize, [Regex; 2])>> = LazyLock::new(|| {
+        let listed = std::fs::read_to_string(repository("tests/oracles/symbols/differences.txt")).unwrap();
+        let entry = |(number, line): (usize, &str)| {
+            let (builds, pattern) = line.split_once(' ').filter(|_| !line.starts_with('#'))?;
+            Some((number, [builds, pattern].map(|pattern| Regex::new(pattern).unwrap())))
+        };
+        (1..).zip(listed.lines()).filter_map(entry).collect()
+    });
+    let found = ENTRIES.iter().find(|(_, [builds, pattern])| builds.is_match(build) && pattern.is_match(difference));
+    found.map(|(number, _)| *number)
 }
 
 fn check(name: &str, plan: &Plan, build: impl FnOnce(&Path)) {
@@ -31,7 +42,8 @@ fn check(name: &str, plan: &Plan, build: impl FnOnce(&Path)) {
     let image = client.path("program.elf");
     build(&image);
     let Tally { values, frames, steps, breakpoints, declined, beyond_gdb, wrong } = compare(&client, &image, plan);
-    let (explained, wrong): (Vec<_>, Vec<_>) = wrong.into_iter().partition(|difference| is_explained(name, difference));
+    let (explained, wrong): (Vec<_>, Vec<_>) =
+        wrong.into_iter().partition(|difference| explanation(name, difference).is_some());
     let explained = explained.len();
     println!("{name}: {values} values, {frames} frames, {steps} steps, {breakpoints} breakpoints agree");
     println!("{name}: {explained} explained differences; declined {declined:?}");

@@ -59,7 +59,6 @@ fn plan(folder: &str, main: &str, stops: &[&str], expressions: Vec<String>, walk
         .chain(walks)
         .map(|(mode, place)| json!({"mode": mode, "location": location(folder, place)}));
     json!({
-        "rust": main.ends_with(".rs"),
         "main": main,
         "last_line": line_of(&format!("{folder}/{main}"), "last statement"),
         "stops": stops,

@@ -33,3 +33,22 @@ fn a_chain_of_tail_calls_is_shown_only_if_it_is_the_only_one() {
         assert_eq!(json!(next_stack()[..2]), json!([["store", 3, 0], ["main", 7, 1]]), "{flags:?}");
     }
 }
+
+#[test]
+fn an_arguments_value_on_entry_is_followed_back_through_tail_calls() {
+    let program = "#define KEPT __attribute__((noipa))
+volatile int seen;
+KEPT void work(void) { seen = 0; }
+KEPT void last(int n) { work(); seen = 1; }
+KEPT void relay(int n) { last(n + 2); }
+KEPT void forward(int n) { relay(n * 8); }
+int main(void) { for (;;) { forward(5); } }
+";
+    let client = Client::start(&[]);
+    let (source, image) = (client.path("chain.c"), client.path("chain.elf"));
+    std::fs::write(&source, program).unwrap();
+    compile(&image, CHIP, &[source.to_str().unwrap(), "-O2", "-w"]);
+    client.boot(CHIP, &image);
+    client.call("debug_run", json!({"to": "work"}));
+    assert_eq!(client.call("evaluate_expression", json!({"expression": "n", "frame": 1}))["value"], 42);
+}
