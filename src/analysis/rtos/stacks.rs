@@ -46,7 +46,7 @@ impl Stacks {
             // A task that has not run yet may have used nothing, and the next stack's fill then follows its own.
             let size = task.saved.as_ref().and_then(|saved| saved.frame.sp()?.checked_sub(base));
             let free = size.filter(|size| *size > 0).map_or(free, |size| free.min(size));
-            // A guard word counts as unused, as it does for the kernel, but alone it shows nothing of the rest.
+            // A guard word counts as unused, as it does for RTX, but alone it shows nothing of the rest.
             stacks.free.insert(task.handle, if free > 0 { free + guard } else { 0 });
             unmarked.extend((free + guard == 0).then_some(task.handle));
         }
