@@ -38,6 +38,9 @@ pub struct Args {
     /// Run for this long, and succeed if nothing has gone wrong
     #[arg(long, value_parser = seconds, value_name = "SECONDS", conflicts_with_all = ["timeout", "until"])]
     duration: Option<Duration>,
+    /// On the simulator, fail at overruns, races, uninitialised reads and other mistakes that do not crash
+    #[arg(long)]
+    checks: bool,
     /// Leave RTT's mode alone, so that the firmware drops output instead of waiting for room
     #[arg(long)]
     no_block: bool,
@@ -76,10 +79,11 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
     let settings = Arc::new(settings);
     let limit = args.timeout.map(Limit::Timeout).or(args.duration.map(Limit::Duration)).unwrap_or(Limit::None);
     let (request, pattern) = (args.connect_request(), pattern.as_ref());
-    let seeded = seeds::Run { firmware: &firmware, request, pattern, limit, settings: &settings };
+    let seeded = seeds::Run { firmware: &firmware, request, pattern, limit, checks: args.checks, settings: &settings };
     let Some(request) = args.seeds.choose(seeded, args.log.json, &job)? else { return Ok(Exit::Success) };
     let debugger = Debugger::new(settings.clone());
     let (handle, image) = firmware.connect(&debugger, &request, &settings, &job)?;
+    ops::checks::set(&handle, args.checks)?;
     if args.probe_rs.chip_erase {
         // An image that cannot be flashed must not cost the chip the one that it has.
         ops::flash::plan(&handle, image.clone(), &job)?;
@@ -188,7 +192,11 @@ impl Args {
 
 fn describe(verdict: &Verdict, handle: &SessionHandle, awaited_text: bool) -> Vec<String> {
     let summary = verdict.summary().unwrap_or_default();
-    let mut lines = Vec::from_iter(match (verdict.fault(), verdict.outcome) {
+    let found =
+        verdict.findings.iter().map(|finding| format!("{} {finding}", style("found:").for_stderr().red().bold()));
+    let mut lines: Vec<_> = found.collect();
+    lines.extend(match (verdict.fault(), verdict.outcome) {
+        _ if verdict.fails_only_checks => None,
         (Some(fault), _) => Some(format!("{} {fault}", style("crashed:").for_stderr().red().bold())),
         (_, Outcome::NotSimulated) => Some(summary.into()),
         (_, Outcome::Timeout) if !verdict.ok => Some(format!("timed out: {summary}")),
@@ -199,7 +207,7 @@ fn describe(verdict: &Verdict, handle: &SessionHandle, awaited_text: bool) -> Ve
         }),
         _ => None,
     });
-    if verdict.outcome == Outcome::Timeout && !verdict.ok && !awaited_text && verdict.fault().is_none() {
+    if verdict.outcome == Outcome::Timeout && verdict.summary().is_some() && !verdict.ok && !awaited_text {
         lines.push("note: for firmware that never exits, use --duration or --until".into());
     }
     lines.extend(report::remarks(verdict, handle).iter().map(|remark| format!("note: {remark}")));

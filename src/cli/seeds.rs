@@ -35,6 +35,7 @@ pub struct Run<'a> {
     pub request: ConnectRequest,
     pub pattern: Option<&'a Regex>,
     pub limit: Limit,
+    pub checks: bool,
     pub settings: &'a Arc<Settings>,
 }
 
@@ -95,6 +96,7 @@ impl Run<'_> {
         let debugger = Debugger::new(self.settings.clone());
         let request = ConnectRequest { probe: Some(probe.into()), ..self.request.clone() };
         let (handle, image) = self.firmware.clone().connect(&debugger, &request, self.settings, job)?;
+        crate::ops::checks::set(&handle, self.checks)?;
         // A job of its own keeps the progress of flashing off the search's bar.
         let (_, from) = run::flash_and_listen(&handle, image, Start::Run, &Job::default())?;
         let verdict = run::until(&handle, from, self.pattern, self.limit, job)?;

@@ -20,6 +20,7 @@ mod provenance;
 mod range_map;
 mod report;
 mod search;
+mod stack_slots;
 mod symbols;
 mod tail_calls;
 mod types;
@@ -39,6 +40,7 @@ pub use program::Program;
 pub use programs::Programs;
 pub use report::{Difference, Occupant};
 pub use search::{Found, Match, MatchKind};
+pub use stack_slots::{SlotBase, StackSlot};
 pub use symbols::{Symbol, SymbolKind};
 pub use types::{
     Bits, Bound, Character, Enumeration, Length, Member, Pointer, Record, Signature, Type, TypeKind, Variants,

@@ -4,6 +4,7 @@
 
 pub mod board_trial;
 pub mod breakpoints;
+pub mod checks;
 pub mod console;
 pub mod control;
 pub mod cores;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::checks;
 use super::verdict::{Ending, Outcome, Verdict, Watch};
 use crate::console::{Cursor, Filter, Source, Waited};
 use crate::firmware::image::Image;
@@ -50,7 +51,9 @@ fn flash_then(
     handle.run(job, move |session| {
         let mut written = None;
         let started = cores::restarting(session, start == Start::Run, others, |session| {
-            written = Some((session.flash(&image, Start::Halt, &worker_job)?, own_handle.console().end()));
+            let mut flashed = session.flash(&image, Start::Halt, &worker_job)?;
+            flashed.notes.extend(checks::start(&own_handle, session));
+            written = Some((flashed, own_handle.console().end()));
             if listens && start == Start::Run {
                 session.catch_first_rtt_writes();
             }
@@ -102,12 +105,17 @@ pub fn until(
                 let hint = format!("{} Firmware can switch SWD off, as CubeMX's default for the F1 does.", lost.hint);
                 return Err(lost.context("the firmware started, and then the link was lost").hint(hint));
             }
+            (_, _, Limit::None) if checks::has_findings(handle) => Ending::Elapsed,
             (_, Some(_), _) => Ending::Missed,
             (_, None, Limit::Duration(_)) => Ending::Elapsed,
             (_, None, _) => Ending::ExitAwaited,
         };
     };
     let covered = deadline.check_covered();
-    let verdict = watch.verdict(ending)?;
-    if verdict.outcome == Outcome::Timeout { covered.map(|()| verdict) } else { Ok(verdict) }
+    let mut verdict = watch.verdict(ending)?;
+    if verdict.outcome == Outcome::Timeout {
+        covered?;
+    }
+    checks::explain(&mut verdict, handle, job)?;
+    Ok(verdict)
 }

@@ -1,5 +1,6 @@
 //! Naming, leasing and opening debug probes, and memory access through them.
 
+pub mod checks;
 pub mod circuit;
 mod claim;
 pub mod dap;

@@ -10,6 +10,7 @@ pub use sim::cpu::Starts;
 use sim::cpu::TraceKind;
 pub use sim::{Absent, ClockFailure, Gap, Observations, Polling, ResetCause, Resets, Unmodelled};
 
+use super::checks::Checks;
 use super::circuit::Surroundings;
 use super::history::{Incidents, Past, Replay};
 use super::simulated;
@@ -56,6 +57,8 @@ pub trait Simulator: Send + Sync {
     fn incidents(&self) -> Incidents;
 
     fn surroundings(&self) -> Surroundings;
+
+    fn checks(&self) -> Checks;
 
     /// The instruments that are wired to the board.
     fn bench(&self, settings: Arc<Settings>) -> Arc<Bench>;
@@ -162,6 +165,7 @@ impl Simulator for Board {
 
     fn restart_observations(&self) {
         Board::restart_observations(self);
+        self.forget_findings();
     }
 
     fn fit_crystal(&self, hz: Option<u32>) {
@@ -212,6 +216,10 @@ impl Simulator for Board {
 
     fn incidents(&self) -> Incidents {
         Board::incidents(self)
+    }
+
+    fn checks(&self) -> Checks {
+        Checks(self.clone())
     }
 
     fn surroundings(&self) -> Surroundings {

@@ -264,12 +264,19 @@ impl Session {
     }
 
     pub fn flash(&mut self, image: &Image, start: Start, job: &Job) -> Result<Flashed> {
+        self.stop_checks();
         cores::with_all_cores(self, Others::Run, |session| flashing::flash(session, image, start, job))
     }
 
     /// Erases exactly `range`: the rest of a sector that it only touches is put back.
     pub fn erase(&mut self, range: Option<AddressRange>, job: &Job) -> Result<Flashed> {
+        self.stop_checks();
         cores::with_all_cores(self, Others::Run, |session| flashing::erase(session, range, job))
+    }
+
+    /// They know only the firmware that they were started for.
+    fn stop_checks(&self) {
+        self.link().and_then(|link| link.claim.simulator()).iter().for_each(|board| board.checks().stop());
     }
 
     pub fn verify(&mut self, image: &Image, job: &Job) -> Result<Comparison> {

@@ -38,6 +38,7 @@ struct Shared {
     probe: Option<Held>,
     published: Arc<Published>,
     resets: Mutex<ResetTally>,
+    is_checked: Mutex<bool>,
     worker: Arc<Worker>,
 }
 
@@ -113,6 +114,7 @@ impl SessionHandle {
             }),
             published: session.published.clone(),
             resets: Mutex::default(),
+            is_checked: Mutex::default(),
             worker,
         });
         shared.worker.sessions.lock().push(Arc::downgrade(&shared));
@@ -152,6 +154,15 @@ impl SessionHandle {
     /// The simulated board, when it is in this process.
     pub fn simulator(&self) -> Option<&Arc<dyn Simulator>> {
         self.0.probe.as_ref()?.simulator.as_ref()
+    }
+
+    /// Whether firmware that is flashed to be run gets the simulator's checks.
+    pub fn is_checked(&self) -> bool {
+        *self.0.is_checked.lock()
+    }
+
+    pub fn set_checked(&self, is_checked: bool) {
+        *self.0.is_checked.lock() = is_checked;
     }
 
     /// None for a dump.

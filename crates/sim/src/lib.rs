@@ -3,6 +3,7 @@
 //! It follows Arm's and ST's manuals and shares nothing with the debugger, so that each checks the other.
 
 mod board;
+pub mod checks;
 mod circuit;
 pub mod cpu;
 mod debug_port;

@@ -260,7 +260,10 @@ impl Machine {
         };
         self.state.cpu.set_boot(Boot { vector_table, trustzone: options.trustzone });
         let kind = if debug_loses_power { Reset::PowerOn } else { Reset::System };
-        self.with_core(|cpu, bus| cpu.reset(bus, kind));
+        self.with_core(|cpu, bus| {
+            cpu.reset(bus, kind);
+            cpu.tell_checker(bus, |checker, core| checker.reset(core, is_power_on));
+        });
         self.cache.count_starts_at(self.state.cpu.register(PC));
         self.reset_second_core(kind);
         if self.is_held() {

@@ -4,6 +4,7 @@ use crate::analysis::fault::Diagnosis;
 use crate::analysis::rtos::TaskList;
 use crate::analysis::unwind::TraceFrame;
 use crate::mcp::budget::{Page, json_bytes};
+use crate::ops::checks::Finding;
 
 /// A diagnosis stays under 4 KB, with room for what a tool adds.
 const DIAGNOSIS_BYTES: usize = 3700;
@@ -37,6 +38,23 @@ pub fn cut_diagnosis(mut diagnosis: Diagnosis) -> Diagnosis {
         diagnosis.frames_end = Some("cut for length; stack_trace has the rest".into());
     }
     Diagnosis { frames, ..diagnosis }
+}
+
+/// The first keeps its frames. Later ones give up theirs, and then their source text, for room.
+pub fn cut_findings(findings: &[Finding]) -> Vec<Finding> {
+    const FINDINGS_BYTES: usize = 4000;
+    let mut findings = findings.to_vec();
+    for index in (1..findings.len()).rev() {
+        if json_bytes(&findings) > FINDINGS_BYTES {
+            findings[index].frames.truncate(1);
+        }
+    }
+    for index in (1..findings.len()).rev() {
+        if json_bytes(&findings) > FINDINGS_BYTES {
+            (findings[index].frames, findings[index].location.source) = Default::default();
+        }
+    }
+    findings
 }
 
 pub fn cut_tasks(mut list: TaskList) -> TaskList {

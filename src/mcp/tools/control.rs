@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::fault::Diagnosis;
 use crate::limits;
-use crate::mcp::reports::stacks::cut_diagnosis;
+use crate::mcp::reports::stacks::{cut_diagnosis, cut_findings};
 use crate::mcp::{Call, Effect, Tool};
+use crate::ops::checks::Finding;
 use crate::ops::control::{self, Motion};
 use crate::ops::history;
 use crate::ops::verdict::{Outcome, Verdict};
@@ -57,6 +58,9 @@ impl From<Status> for CoreState {
 /// The reasons for a verdict.
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Judged {
+    /// What the simulator's checks found, first cause first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     fault: Option<Diagnosis>,
     /// With no fault: what the simulator lacks, or where the firmware was when the time ran out.
@@ -71,6 +75,7 @@ pub struct Judged {
 impl From<&Verdict> for Judged {
     fn from(verdict: &Verdict) -> Self {
         Self {
+            findings: cut_findings(&verdict.findings),
             fault: verdict.fault().cloned().map(cut_diagnosis),
             summary: verdict.summary().filter(|_| verdict.outcome != Outcome::Stopped).map(Into::into),
             not_simulated: verdict.not_simulated.clone(),

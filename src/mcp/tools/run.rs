@@ -18,7 +18,7 @@ use crate::ops::flash::Change;
 use crate::ops::hardware::Fitting;
 use crate::ops::run::{self, Limit};
 use crate::ops::verdict::Outcome;
-use crate::ops::{console, cores};
+use crate::ops::{checks, console, cores};
 use crate::session::ConnectRequest;
 use base::{Result, text};
 
@@ -42,6 +42,9 @@ struct Args {
     until: Option<String>,
     /// Default 5000
     timeout_ms: Option<u64>,
+    /// Simulator only: find overruns, races, uninitialised reads and the like
+    #[serde(default)]
+    checks: bool,
     #[serde(default)]
     confirm: bool,
     #[serde(flatten)]
@@ -102,6 +105,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     let fitting = Fitting::new(image, args.board.device.as_deref(), &defaults, &call.settings)?;
     let (handle, as_found) = args.board.open(call, Some(Change::Program(&fitting)), args.confirm, &defaults)?;
     let close = || as_found.into_iter().for_each(|leave| drop(call.debugger().disconnect_chip(&handle, leave)));
+    checks::require(&handle, args.checks).inspect_err(|_| close())?;
     let image = fitting.admit(&handle, args.confirm).inspect_err(|_| close())?;
     if !args.confirm {
         let plan = flash::plan(call, &handle, &image);
@@ -110,6 +114,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
     }
     let like = ConnectRequest::default();
     let handle = cores::open_for(call.debugger(), &handle, &image, &like, &call.job).inspect_err(|_| close())?;
+    checks::set(&handle, args.checks).inspect_err(|_| close())?;
     call.concerns(&handle);
     let _hurry = handle.clock().hurry();
     let (flashed, from) = run::flash_and_listen(&handle, image, Start::Run, &call.job).inspect_err(|_| close())?;

@@ -19,6 +19,7 @@ use self::resets::Resets;
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::analysis::unwind::Exception;
 use crate::console::Cursor;
+use crate::ops::checks::Finding;
 use crate::session::{Reason, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -58,6 +59,10 @@ pub struct Verdict {
     pub warnings: Vec<String>,
     /// The peripherals and modes that this run used and the simulator lacks.
     pub not_simulated: Vec<String>,
+    /// What the checks found, first cause first.
+    pub findings: Vec<Finding>,
+    /// Without the checks it would have passed.
+    pub fails_only_checks: bool,
 }
 
 /// What a [`Watch`] found when the wait ended.
@@ -120,7 +125,23 @@ impl Verdict {
             _ if reason.is_some() => (Outcome::Stopped, ending == Ending::Elapsed),
             _ => (Outcome::Timeout, ending == Ending::Elapsed),
         };
-        Self { ok, outcome, status, diagnosis, exit_code, warnings, not_simulated: Vec::new() }
+        Self {
+            ok,
+            outcome,
+            status,
+            diagnosis,
+            exit_code,
+            warnings,
+            not_simulated: Vec::new(),
+            findings: Vec::new(),
+            fails_only_checks: false,
+        }
+    }
+
+    pub(super) fn add_findings(&mut self, findings: Vec<Finding>) {
+        self.fails_only_checks = self.ok && !findings.is_empty();
+        self.ok &= findings.is_empty();
+        self.findings = findings;
     }
 
     /// Takes in the verdict on the chip's other core, which has this `name`. A crash there fails the run too.
@@ -144,7 +165,8 @@ impl Verdict {
 
     /// For a run with no fault that neither matched nor exited well: what the simulator lacks, or where the core is.
     pub fn summary(&self) -> Option<&str> {
-        let is_plain_pass = self.ok && matches!(self.outcome, Outcome::Matched | Outcome::Exited);
+        let is_plain_pass =
+            self.fails_only_checks || self.ok && matches!(self.outcome, Outcome::Matched | Outcome::Exited);
         let diagnosis = self.diagnosis.as_ref().filter(|_| self.fault().is_none() && !is_plain_pass);
         diagnosis.map(|diagnosis| diagnosis.summary.as_str())
     }

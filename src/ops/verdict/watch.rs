@@ -6,7 +6,7 @@ use super::resets::{self, Resets};
 use super::{Ending, Evidence, Verdict, handlers, look, simulator};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::console::Cursor;
-use crate::ops::describe;
+use crate::ops::{checks, describe};
 use crate::session::{Reason, SessionHandle, State, Status, Stop};
 use base::{Error, Job, Result};
 
@@ -118,6 +118,9 @@ impl<'a> Watch<'a> {
         {
             return Ok(true);
         }
+        if self.next_review.is_some() && checks::has_findings(handle) {
+            return Ok(true);
+        }
         if self.next_review.is_some_and(|due| self.handle.clock().now() >= due) {
             let review = Self::of_run(handle, job).after_resets(Self::resets(handle)).unobtrusive();
             let verdict = review.verdict(Ending::Elapsed);
@@ -181,6 +184,7 @@ impl<'a> Watch<'a> {
         let mut verdict = Verdict::of(Evidence { ending, status, diagnosis, resets, reset_after_match, warnings });
         verdict.diagnosis.iter_mut().filter(|_| handle.simulator().is_none()).for_each(resets::point_to_simulator);
         simulator::amend(&mut verdict, handle, &programs, job)?;
+        verdict.add_findings(checks::findings(handle, &programs));
         Ok(verdict)
     }
 

@@ -1,5 +1,6 @@
 //! The whole crash gallery, the real FreeRTOS kernel, and second opinions from QEMU, GDB and probe-rs-debug.
 
+mod checks;
 mod crashes;
 mod embassy;
 #[path = "../../suite/faults/gallery.rs"]
@@ -7,6 +8,8 @@ pub mod gallery;
 mod gdb;
 mod history;
 mod kernels;
+#[path = "../../suite/faults/mistakes.rs"]
+mod mistakes;
 mod protection;
 mod qemu;
 mod rust;

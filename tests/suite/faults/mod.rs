@@ -1,9 +1,11 @@
 //! Stacks, diagnoses and dumps, on the committed build of the crash gallery.
 
+mod checks;
 mod damaged;
 mod diagnosis;
 mod dumps;
 mod gallery;
+mod mistakes;
 mod snapshots;
 mod stacks;
 mod tables;

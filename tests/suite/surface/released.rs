@@ -84,7 +84,7 @@ fn the_prompts_name_only_tools_that_exist() {
     let prompts = client.block_on(client.peer().list_all_prompts()).unwrap();
     assert_eq!(
         prompts.iter().map(|prompt| &prompt.name).collect::<Vec<_>>(),
-        ["bring_up_board", "fix_crash", "look_into_the_past", "fix_build"]
+        ["bring_up_board", "fix_crash", "find_hidden_bug", "look_into_the_past", "fix_build"]
     );
     let (listed, word) = (json!(client.tools()).to_string(), regex::Regex::new(r"`(\w+)`").unwrap());
     for prompt in prompts {

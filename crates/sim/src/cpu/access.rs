@@ -21,6 +21,9 @@ impl Cpu {
     /// A write through the MEM-AP, to any address. A halt or a step that it asks for is complete on return.
     pub fn debug_write(&mut self, bus: &mut Bus, address: u32, size: Size, value: u32) -> Result<(), BusError> {
         self.write_data(bus, debugger_access(address, size), value & size.mask())?;
+        if let Some((checker, memory)) = bus.memory.checker() {
+            checker.written_from_outside(memory, address & !(size.bytes() - 1), size.bytes());
+        }
         if ppb::contains(address) {
             self.obey_debugger(bus);
         }

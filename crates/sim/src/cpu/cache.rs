@@ -9,6 +9,7 @@ use super::lines::{LINE_BYTES, Lines};
 use super::ppb::Intent;
 use super::skip::Schedule;
 use super::spy::{Spy, Written};
+use crate::checks::Checker;
 use crate::memory::{Cell, Memory, PAGE_BYTES, Placement, Size};
 
 /// How readily a core takes its shortcuts. It changes nothing but speed, which the tests check by varying it.
@@ -49,6 +50,8 @@ pub struct Cache {
     /// How many instructions have run as the host's code.
     pub translated_instructions: u64,
     pub starts: Starts,
+    /// An observer, which is kept here because the core and DMA both come by.
+    pub(crate) checker: Option<Box<Checker>>,
     pub(super) code: CodeCache,
     /// A line with decoded code is never open to stores, since a store there must discard that code.
     pub(super) lines: Lines,
@@ -137,6 +140,17 @@ impl<'a> CachedMemory<'a> {
         CachedMemory { memory: self.memory, cache: self.cache }
     }
 
+    #[inline(always)]
+    pub(crate) fn checker(&mut self) -> Option<(&mut Checker, &Memory)> {
+        Some((self.cache.checker.as_deref_mut()?, self.memory))
+    }
+
+    /// The checker, if it watches the core whose turn it is.
+    #[inline(always)]
+    pub(crate) fn checker_of_core(&mut self) -> Option<(&mut Checker, &Memory)> {
+        if self.cache.core == 0 { self.checker() } else { None }
+    }
+
     /// Shows the memory at `target` at `base` too, in place of any earlier alias there.
     pub fn alias(&mut self, base: u32, target: u32, length: u32) {
         self.memory.alias(base, target, length);
@@ -168,6 +182,9 @@ impl<'a> CachedMemory<'a> {
 
     /// Like [`CachedMemory::put`], for a bus master, which cannot change read-only memory.
     pub(crate) fn put_in_ram(&mut self, address: u32, bytes: &[u8]) -> bool {
+        if let Some((checker, memory)) = self.checker() {
+            checker.written_from_outside(memory, address, bytes.len() as u32);
+        }
         self.find(address, 1).is_some_and(|cell| cell.is_ram) && self.put(address, bytes)
     }
 

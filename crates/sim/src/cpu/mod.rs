@@ -11,6 +11,7 @@ mod access;
 mod bare;
 mod bus;
 mod cache;
+mod checked;
 mod code_cache;
 mod config;
 mod data_cache;

@@ -239,7 +239,7 @@ impl Cpu {
     /// Whether each instruction must go through [`Cpu::step_observed`].
     #[inline(always)]
     fn is_observed(&self, bus: &Bus) -> bool {
-        self.checks_code || bus.trace.is_some()
+        self.checks_code || bus.trace.is_some() || bus.memory.cache.checker.is_some()
     }
 
     /// The inner loop.
@@ -329,17 +329,18 @@ impl Cpu {
         };
         self.regs.pc = pc.wrapping_add(entry.length as u32);
         self.regs.it = it.advanced();
-        if it.0 != 0 && !self.holds(bus, it.0 >> 4) && !matches!(entry.role, Role::Breakpoint) {
-            self.port.cycles += 1;
-            return None;
+        let runs = it.0 == 0 || self.holds(bus, it.0 >> 4) || matches!(entry.role, Role::Breakpoint);
+        self.port.cycles += if runs { entry.cycles as u64 } else { 1 };
+        if bus.memory.cache.checker.is_some() {
+            self.run_checked(bus, &entry, it, runs);
+        } else if runs {
+            (entry.run)(self, bus, entry.operands);
         }
-        self.port.cycles += entry.cycles as u64;
-        (entry.run)(self, bus, entry.operands);
         // An IT instruction runs its block, and must not undo what a fault in there has restored.
         if it.0 != 0 && self.is_abandoned() {
             self.regs.it = it;
         }
-        Some(entry.role)
+        runs.then_some(entry.role)
     }
 
     #[inline(always)]

@@ -282,6 +282,8 @@ impl Board {
             (machine.state, machine.logs.recorder) = (state, replay.machine.logs.recorder.clone());
             machine.cache.count_starts_at(machine.cache.starts.address);
             machine.cache.written = current.written.clone();
+            // What the checks know is true only of the present.
+            machine.cache.checker = None;
             machine.history = History {
                 finished,
                 current: Some(current),

@@ -85,6 +85,7 @@ impl Soc<'_> {
         };
         let slot = self.chip.slot(id);
         if !self.state.wires.clocks.is_open(slot.gate) {
+            self.tell_checker(|checker, _| checker.clock_is_off(slot.name, address, None));
             return Ok(0);
         }
         let word = self.call(id, |peripheral, cx| {
@@ -115,7 +116,12 @@ impl Soc<'_> {
             return self.miss(address, None);
         };
         let slot = self.chip.slot(id);
-        if self.state.wires.clocks.is_open(slot.gate) && !self.state.fitted[id.0].is_held_in_reset {
+        if !self.state.wires.clocks.is_open(slot.gate) {
+            self.tell_checker(|checker, _| checker.clock_is_off(slot.name, address, Some(value)));
+        } else if !self.state.fitted[id.0].is_held_in_reset {
+            if slot.is_dma() {
+                self.tell_checker(|checker, memory| checker.set_up_dma(memory, slot.name, address, value));
+            }
             let (offset, shift) = ((address - slot.base) & !3, 8 * (address & 3));
             let data = Write { value: (value & size.mask()) << shift, lanes: size.mask() << shift };
             let had_swd = self.state.swd_pins_off(self.chip).is_none();

@@ -1,6 +1,7 @@
 //! Lends the bus to the DMA channels whose turn it is.
 
 use super::Soc;
+use crate::checks::Direction;
 use crate::cpu::{Access, BusError, Doer, Master, Size};
 use crate::device::{DmaController, DmaRoute};
 use crate::peripherals::Peripheral;
@@ -24,12 +25,23 @@ struct Turn {
 
 struct Port<'s, 'a> {
     soc: &'s mut Soc<'a>,
+    controller: PeripheralId,
     reach: Reach,
     doer: Doer,
 }
 
+impl Port<'_, '_> {
+    fn tell_checker(&mut self, address: u32, size: Size, direction: Direction) {
+        if let Some((checker, memory)) = self.soc.memory.checker() {
+            let name = self.soc.chip.slot(self.controller).name;
+            checker.dma_accesses(memory, name, (address, size, direction), self.reach.contains(address));
+        }
+    }
+}
+
 impl DmaBus for Port<'_, '_> {
     fn read(&mut self, address: u32, size: Size) -> Result<u32, BusError> {
+        self.tell_checker(address, size, Direction::Read);
         if !self.reach.contains(address) {
             return Err(BusError);
         }
@@ -37,6 +49,7 @@ impl DmaBus for Port<'_, '_> {
     }
 
     fn write(&mut self, address: u32, size: Size, value: u32) -> Result<(), BusError> {
+        self.tell_checker(address, size, Direction::Write);
         if !self.reach.contains(address) {
             return Err(BusError);
         }
@@ -109,7 +122,7 @@ impl Soc<'_> {
         let Peripheral::Dma(dma) = &self.state.fitted[controller.0].peripheral else { return };
         let name = self.chip.slot(controller).name;
         let doer = Doer::Dma { controller: name, channel: dma.name_of(name, channel) };
-        let is_last = self.as_master(Master::Dma, |soc| engine.step(&mut Port { soc, reach, doer }));
+        let is_last = self.as_master(Master::Dma, |soc| engine.step(&mut Port { soc, controller, reach, doer }));
         if let (Some(route), Engine::Plain(stream)) = (request, &mut engine)
             && matches!(&self.state.fitted[route.from.0].peripheral, Peripheral::SdHost(host) if host.has_ended_flow())
         {

@@ -1,8 +1,10 @@
 //! Feeds the log of observations from the accesses on the bus.
 
 use super::{Soc, SocState};
+use crate::checks::Checker;
 use crate::cpu::Master;
 use crate::device::{Description, RAM_BASE};
+use crate::memory::Memory;
 use crate::observations::{DebugPortOff, Gap, Moment, TooFewWaitStates};
 use crate::pins::Mode;
 use crate::signals::PeripheralId;
@@ -19,6 +21,13 @@ impl SocState {
 }
 
 impl Soc<'_> {
+    /// Does nothing unless the access under way is by the core that the checks watch.
+    pub(super) fn tell_checker(&mut self, tell: impl FnOnce(&mut Checker, &Memory)) {
+        if let (Some(Master::Core), Some((checker, memory))) = (self.master, self.memory.checker_of_core()) {
+            tell(checker, memory);
+        }
+    }
+
     pub(super) fn observe_store(&mut self, id: PeripheralId, address: u32, had_swd: bool) {
         if let Some(gap) = self.state.fitted[id.0].gap {
             self.note_unmodelled(gap, address, None);

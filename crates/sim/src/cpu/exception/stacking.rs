@@ -64,7 +64,9 @@ impl Cpu {
             .with(Code::PROCESS_STACK, regs.on_process_stack())
             .with(Code::THREAD_MODE, regs.ipsr == 0)
             .with(Code::BASIC_FRAME, !regs.float_context);
+        let old_sp = self.regs.r[SP];
         let pushed = self.push_frame(bus);
+        self.tell_checker(bus, |checker, core| checker.suspend(core, old_sp, !code.has(Code::BASIC_FRAME)));
         pushed.unwrap_or_else(|fault| self.pend_fault(fault));
         self.start_handler(bus, code, pushed.is_err());
     }
@@ -158,6 +160,7 @@ impl Cpu {
             };
             self.activate(bus, exception);
             self.regs.jump(vector);
+            self.tell_checker(bus, |checker, core| checker.start_afresh(core));
             self.record(bus, TraceKind::Exception { number: exception.number() });
             return self.catch_vector(exception);
         }
@@ -266,6 +269,7 @@ impl Cpu {
         regs.secure_float = secure && bit(xpsr, SECURE_FLOAT);
         regs.select_stack(secure);
         regs.set_sp(top | flag(padded, 2));
+        self.tell_checker(bus, |checker, core| checker.resume(core, frame));
         Ok(())
     }
 
