@@ -190,6 +190,8 @@ pub const LOG_TAIL_LINES: usize = 10;
 pub const LOG_REGIONS: usize = 16;
 /// Values that one `vendor_debug` reads, and steps that it takes.
 pub const MAX_VENDOR_DEBUG_ITEMS: usize = 100;
+/// Sessions on an IAR project's options that may be open at once.
+pub const MAX_OPTION_SESSIONS: usize = 64;
 
 // CubeMX
 

@@ -259,6 +259,17 @@ impl Reader {
     }
 
     /// How the serial port was last opened, or tried.
+    /// Whether the firmware waits for semihosting input, and none is on its way to it.
+    pub fn is_starved_of_input(&self) -> bool {
+        self.semihosting.is_waiting && self.semihosting.input.is_empty()
+    }
+
+    /// Takes back up to `most` bytes of queued semihosting input, and says how many are left.
+    pub fn take_input(&mut self, most: usize) -> (Vec<u8>, usize) {
+        let input = &mut self.semihosting.input;
+        (input.drain(..most.min(input.len())).collect(), input.len())
+    }
+
     pub fn uart_options(&self) -> Option<&UartOptions> {
         self.uart.as_ref().map(|uart| &uart.options)
     }

@@ -48,7 +48,7 @@ impl Guard {
 
     pub fn permit_registers(&self, purpose: Purpose) -> Result<RegisterPermit> {
         if purpose == Purpose::Request {
-            self.policy.check_target_write("writing a register")?;
+            self.policy.check_core_register_write()?;
         }
         Ok(RegisterPermit(()))
     }

@@ -98,6 +98,15 @@ impl Programs {
         Listing { lines, next: None }
     }
 
+    /// Each instruction or datum in `bytes`, which lie at `start`, with its address.
+    pub fn instructions(&self, start: u32, bytes: &[u8]) -> Vec<(u32, String)> {
+        let describe = |item| match item {
+            Item::Code(it) => (it.address, format!("{it}{}", self.remark(&it, start, bytes).unwrap_or_default())),
+            Item::Data(address, text) => (address, text),
+        };
+        self.items(start, bytes).into_iter().map(describe).collect()
+    }
+
     fn items(&self, start: u32, bytes: &[u8]) -> Vec<Item> {
         let is_data = |offset: usize| {
             let address = start.wrapping_add(offset as u32);

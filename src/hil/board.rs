@@ -11,9 +11,11 @@ use super::{Failure, FailureKind, Firmware, Result};
 use crate::console::{Cursor, Filter};
 use crate::flash::Start;
 use crate::limits::{MAX_WAIT, MIB};
+use crate::ops::launch::{self, Launching};
 use crate::ops::verdict::{Ending, Outcome, Verdict, Watch};
 use crate::ops::{control, cores, hardware, run, stack};
 use crate::probe::ProbeName;
+use crate::project::launch::Launch;
 use crate::project::manifest::Manifest;
 use crate::session::{ConnectRequest, Reason, SessionHandle};
 use crate::settings::Settings;
@@ -134,6 +136,28 @@ impl Board {
         cores::open_for(&self.turn.debugger, self.session(), &image, &ConnectRequest::default(), &Job::default())?;
         run::flash(self.session(), image, Start::Halt, &Job::default())?;
         Ok(())
+    }
+
+    /// Does what an entry of a `launch.json` says: flashes its images, resets, and runs to its symbol. The board stays
+    /// this one, whatever probe the entry names. With no `name` it is the first entry.
+    pub fn launch(&self, launch_json: &str, name: Option<&str>) -> Result {
+        let (settings, job) = (&self.settings, &Job::default());
+        let launching = Launching::new(Launch::read(launch_json, name, &settings.roots)?, settings)?;
+        self.stimulate();
+        launching.load(&self.turn.debugger, self.session(), settings, job)?;
+        for file in launching.request.elf.iter().chain(&launching.request.extra_elfs) {
+            launch::add_symbols(self.session(), file, settings, job)?;
+        }
+        let missed = |error: base::Error| Failure::new(FailureKind::Firmware, error.message);
+        launching.run_to_symbol(self.session(), job).map_err(missed)
+    }
+
+    /// Adds the symbols of an ELF file that the board already holds, such as a bootloader's.
+    pub fn add_symbols(&self, file: impl AsRef<std::path::Path>) -> Result {
+        let mut settings = self.settings.clone();
+        let file = settings.roots.base().join(file);
+        settings.roots.allow(&file);
+        Ok(launch::add_symbols(self.session(), &file, &settings, &Job::default())?)
     }
 
     /// Builds firmware without flashing it, and gives the path of its image.

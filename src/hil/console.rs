@@ -55,6 +55,15 @@ impl Console<'_> {
         Ok(Match { text: found.text, groups: found.groups, through })
     }
 
+    /// Waits until the firmware reads its standard input through semihosting, and finds nothing there.
+    pub fn expect_input_request(&self) -> Result {
+        let timeout = self.board.timeout();
+        match console::wait_for_input_request(self.board.session(), timeout, &Job::default())? {
+            true => Ok(()),
+            false => Err(self.board.not_seen("the firmware to ask for input", timeout)),
+        }
+    }
+
     /// Sends exactly this text. On the console of all sources, it goes where the firmware is most likely listening.
     pub fn send(&mut self, text: &str) -> Result {
         let timeout = self.board.timeout();

@@ -38,7 +38,7 @@ impl Tool {
         name: &'static str,
         effect: Effect,
         description: &'static str,
-        function: fn(&Call, Args) -> Result<Output>,
+        function: impl Fn(&Call, Args) -> Result<Output> + Send + Sync + 'static,
     ) -> Self
     where
         Args: DeserializeOwned + JsonSchema + 'static,

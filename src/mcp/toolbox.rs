@@ -121,16 +121,15 @@ impl Toolbox {
     pub(super) fn dispatch(&self, call: &Call, name: &str, arguments: Value) -> Result<Value> {
         let arguments = as_object(arguments)?;
         let action = self.aliases.iter().find(|alias| alias.name == name).map(|alias| &alias.action);
-        if let Some(Action::Overload { applies, run }) = action
-            && applies(call, &arguments)
-        {
-            return run(call, arguments);
-        }
         if let Some(tool) = self.tool(name)? {
             return (tool.handler)(call, arguments::fit(arguments, &schema::input(tool))?);
         }
         if let Some(theirs) = self.theirs.iter().find(|theirs| theirs.tool.name == name) {
             return self.call_theirs(call, theirs, arguments.into());
+        }
+        let mut refusals = aliases::SERVERS.iter().flat_map(|server| server.refusals);
+        if let Some((_, advice)) = refusals.find(|(names, _)| names.contains(&name)) {
+            return Err(Error::new(ErrorCode::Unsupported, format!("{name} has no equivalent here")).hint(*advice));
         }
         match action {
             Some(Action::Same { tool }) => call.invoke(tool, arguments.into()),

@@ -5,6 +5,7 @@ use crate::session::SessionHandle;
 use base::{Job, Result};
 
 /// What to change in a breakpoint. An empty condition or log removes the old one.
+#[derive(Default)]
 pub struct Change {
     pub location: Option<String>,
     pub condition: Option<String>,
@@ -45,4 +46,9 @@ pub fn clear(handle: &SessionHandle, number: Option<u32>, job: &Job) -> Result<V
 
 pub fn list(handle: &SessionHandle, job: &Job) -> Result<(Vec<Listed>, Comparators)> {
     handle.run(job, |session| session.list_breakpoints())
+}
+
+/// Whether a breakpoint at `address` takes a comparator. Otherwise it is a BKPT instruction in RAM.
+pub fn has_comparator_for(handle: &SessionHandle, address: u32, job: &Job) -> Result<bool> {
+    handle.run(job, move |session| session.has_comparator_for(address))
 }

@@ -1,6 +1,7 @@
 //! Opening a session's consoles, waiting for their text, and explaining their silence.
 
 use crate::session::cores;
+use std::ops::Range;
 use std::time::Duration;
 
 use regex::Regex;
@@ -70,6 +71,55 @@ pub fn wait(
         Waited::Matched(found) => Ok(Some(found)),
         _ => deadline.check_covered().map(|()| None),
     }
+}
+
+/// Takes the latest output. What was collected stays readable when the link is down.
+pub fn catch_up(handle: &SessionHandle, job: &Job) -> Result<()> {
+    Setup { filter: Filter::All, port: None, baud: None, swo_clock_hz: None, rtt_address: None }
+        .apply(handle, job)
+        .map(drop)
+}
+
+/// What one source has printed, with no marks between.
+#[derive(Default)]
+pub struct Printed {
+    pub end: String,
+    /// Of all of it that the console still has.
+    pub bytes: usize,
+    pub characters: usize,
+}
+
+pub fn printed(console: &Console, mut range: Range<Cursor>, source: Source, most_bytes: usize) -> Result<Printed> {
+    let mut printed = Printed::default();
+    loop {
+        let records = console.records(range.start, range.end)?;
+        let Some(last) = records.last().filter(|last| last.end() > range.start) else { return Ok(printed) };
+        range.start = last.end();
+        for record in records.iter().filter(|record| record.source == source) {
+            printed.end += &record.text;
+            printed.bytes += record.text.len();
+            printed.characters += record.text.chars().count();
+        }
+        printed.end.drain(..printed.end.ceil_char_boundary(printed.end.len().saturating_sub(most_bytes)));
+    }
+}
+
+/// Waits until the firmware is in a semihosting read with nothing to read. False if it stops, or runs for `span`.
+pub fn wait_for_input_request(handle: &SessionHandle, span: Duration, job: &Job) -> Result<bool> {
+    const INTERVAL: Duration = Duration::from_millis(2);
+    let deadline = handle.clock().deadline(span);
+    while !handle.run(job, |session| session.with_console(|reader, _| Ok(reader.is_starved_of_input())))? {
+        if deadline.has_passed() || handle.status().is_over() {
+            return deadline.check_covered().map(|()| false);
+        }
+        handle.awaiting(|| deadline.pause(INTERVAL, job))?;
+    }
+    Ok(true)
+}
+
+/// Takes back up to `most` bytes of semihosting input that the firmware has not read, and says how many are left.
+pub fn take_input(handle: &SessionHandle, most: usize, job: &Job) -> Result<(Vec<u8>, usize)> {
+    handle.run(job, move |session| session.with_console(|reader, _| Ok(reader.take_input(most))))
 }
 
 /// The sources that a read asks to be opened.

@@ -13,7 +13,7 @@ use crate::settings::Settings;
 use base::{Error, ErrorCode, Job, Means, Result};
 
 /// How long start-up code may take to reach where a `launch.json` entry stops.
-const START_UP: Duration = Duration::from_secs(10);
+pub(super) const START_UP: Duration = Duration::from_secs(10);
 
 /// Those of `project`, or without one those of the working directory.
 pub fn defaults(project: Option<&Path>, configuration: Option<&str>, settings: &Settings) -> Result<Defaults> {
@@ -114,7 +114,11 @@ pub fn to_connect(
     if let Some(launch) = launch {
         request = launched(request, launch, settings)?;
     }
-    let defaults = defaults(project, configuration.filter(|_| launch.is_none()), settings)?;
+    let of_launch = launch.filter(|_| project.is_none());
+    let project = project.or_else(|| of_launch?.project(&settings.roots));
+    let configuration =
+        configuration.filter(|_| launch.is_none()).or_else(|| of_launch?.project_configuration.as_deref());
+    let defaults = defaults(project, configuration, settings)?;
     // A folder's default image need not have been built, and has symbols only if it is an ELF.
     let has_symbols = |image: &&PathBuf| !["hex", "bin"].contains(&paths::extension(image).as_str());
     let image = defaults.image.as_ref().filter(has_symbols).filter(|image| project.is_some() || image.exists());

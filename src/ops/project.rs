@@ -1,5 +1,7 @@
 //! Finding, inspecting, building and editing projects, and reading their logs.
 
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use crate::firmware::Program;
@@ -147,4 +149,31 @@ pub fn read_log(source: LogSource, settings: &Settings, job: &Job) -> Result<Log
     };
     job.check()?;
     log.map_err(|cause| Error::io("read", &name, &cause))
+}
+
+/// The last lines of a log, and how many it has in all.
+pub struct LogEnd {
+    pub lines: Vec<String>,
+    pub total: usize,
+}
+
+impl LogEnd {
+    pub fn text(&self) -> String {
+        self.lines.iter().map(|line| format!("{line}\n")).collect()
+    }
+}
+
+/// `path` is the log of one of our own runs.
+pub fn log_end(path: &Path, most_lines: usize, most_bytes: usize) -> Result<LogEnd> {
+    let (mut lines, mut bytes, mut total) = (VecDeque::new(), 0, 0);
+    for line in BufReader::new(files::open(path, limits::MAX_LOG_BYTES)?).lines() {
+        let line = line.map_err(|cause| Error::io("read", path, &cause))?;
+        let line = crate::project::log::cut(line.trim_end(), most_bytes / 4);
+        (bytes, total) = (bytes + line.len() + 1, total + 1);
+        lines.push_back(line);
+        while lines.len() > most_lines || bytes > most_bytes {
+            bytes -= lines.pop_front().map_or(bytes, |old| old.len() + 1);
+        }
+    }
+    Ok(LogEnd { lines: lines.into(), total })
 }

@@ -83,6 +83,7 @@ pub trait View {
 }
 
 /// What the core has executed since recording began.
+#[derive(Default)]
 pub struct Trace {
     /// The last steps, oldest first, each with its address.
     pub recent: Vec<(u32, Step)>,

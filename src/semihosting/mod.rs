@@ -97,7 +97,7 @@ pub struct Semihosting {
     /// The JSON that embedded-test has sent.
     pub test_list: Vec<u8>,
     files: Files,
-    input: VecDeque<u8>,
+    pub input: VecDeque<u8>,
     pub is_waiting: bool,
     /// Whether this run has made any call.
     pub is_used: bool,

@@ -139,6 +139,17 @@ impl Session {
         Ok(self.control()?.list_breakpoints())
     }
 
+    pub fn has_comparator_for(&mut self, address: u32) -> Result<bool> {
+        Ok(self.control()?.target.core.comparator_reaches(address))
+    }
+
+    /// Takes the symbols of a further image. The application's own are there already.
+    pub fn add_program(&mut self, program: std::sync::Arc<crate::firmware::Program>) {
+        if self.programs.application().is_none_or(|application| application.path() != program.path()) {
+            self.core.programs.add(program);
+        }
+    }
+
     /// Whether the core is in a fault's handler. That needs no halt, and shows a crash from before we attached.
     pub fn is_handling_fault(&mut self) -> Result<bool> {
         self.control()?.target.is_handling_fault()

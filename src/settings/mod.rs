@@ -231,6 +231,7 @@ impl SettingsArgs {
                 read_only: self.read_only,
                 no_halt: self.no_halt,
                 no_memory_write: switch("STMCP_ALLOW_MEMORY_WRITE")? == Some(false),
+                spares_core_registers: self.toolsets.contains(&Toolset::Stm32StlinkMcp),
                 allow,
                 protect: self.protect,
                 flash_window: ranges::flash_window()?,

@@ -21,6 +21,9 @@ pub struct Policy {
     pub read_only: bool,
     pub no_halt: bool,
     pub no_memory_write: bool,
+    /// As in stm32-stlink-mcp, `no_memory_write` does not cover the core's registers.
+    #[serde(skip)]
+    pub spares_core_registers: bool,
     pub allow: Vec<Right>,
     pub protect: Vec<AddressRange>,
     /// Flash outside this range is never written or erased.
@@ -54,6 +57,11 @@ impl Policy {
     pub fn check_target_write(&self, action: &str) -> Result<()> {
         self.check_change(action)?;
         refuse_if(self.no_memory_write, action, "STMCP_ALLOW_MEMORY_WRITE=false")
+    }
+
+    pub fn check_core_register_write(&self) -> Result<()> {
+        let check = if self.spares_core_registers { Self::check_change } else { Self::check_target_write };
+        check(self, "writing a register")
     }
 
     pub fn check_right(&self, right: Right, action: &str) -> Result<()> {

@@ -17,17 +17,25 @@ pub(super) fn from_environment() -> Vec<PathBuf> {
         .collect()
 }
 
-/// `given`, or else the working directory and the Keil server's folders.
+/// `given`, or else the Keil server's folders and the working directory.
 pub(super) fn choose(given: &[PathBuf], keil: &KeilSettings) -> Result<Roots> {
-    match given {
-        [] => Roots::new(&Vec::from_iter([".".into()].into_iter().chain(keil.folders()))),
-        given => Roots::new(given),
+    if !given.is_empty() {
+        return Roots::new(given);
     }
+    // Relative paths then start at the Keil server's folder, as they do in that server.
+    let mut roots = Roots::new(&Vec::from_iter(keil.folders()))?;
+    if roots.readable(std::path::absolute(".").unwrap_or_default()).is_err() {
+        roots.allow(Path::new("."));
+    }
+    Ok(roots)
 }
 
-/// Whether `folder` is the top of a disk, or holds the user's home.
+/// Whether `folder` is the top of a disk, or holds the user's home. Test harnesses point `HOME` at their scratch folder,
+/// which is nobody's home.
 fn is_too_wide(folder: &Path) -> bool {
-    let home = dirs::home_dir().and_then(|home| dunce::canonicalize(home).ok());
+    let is_scratch =
+        |home: &PathBuf| dunce::canonicalize(std::env::temp_dir()).is_ok_and(|temp| home.starts_with(temp));
+    let home = dirs::home_dir().and_then(|home| dunce::canonicalize(home).ok()).filter(|home| !is_scratch(home));
     folder.parent().is_none() || home.is_some_and(|home| home.starts_with(folder))
 }
 
@@ -35,12 +43,12 @@ impl Settings {
     /// Whether nobody chose the roots, and the working directory is too much to give a model. Desktop clients start
     /// their servers in `/` or the home folder.
     pub fn needs_roots(&self) -> bool {
-        !self.roots_are_given && is_too_wide(self.roots.base())
+        !self.roots_are_given && dunce::canonicalize(".").is_ok_and(|working| is_too_wide(&working))
     }
 
     /// These settings with `folders` in place of the working directory.
     pub fn with_roots(&self, folders: &[PathBuf]) -> Result<Self> {
-        let mut folders = Vec::from_iter(folders.iter().filter(|it| it.is_dir()).cloned().chain(self.keil.folders()));
+        let mut folders = Vec::from_iter(self.keil.folders().chain(folders.iter().filter(|it| it.is_dir()).cloned()));
         if folders.is_empty() {
             // Relative paths and outputs need some place to go.
             folders.push(files::state_folder("files")?);

@@ -16,8 +16,8 @@ pub mod usb;
 pub use client::{Client, ClientBuilder};
 pub use kernel::{KERNEL, freertos};
 pub use programs::{
-    SimServer, built, compile, endless_image, image, line_of, load_segments, memory_mib, mib_in, output_of, playing,
-    repository, stm32_mcp,
+    SimServer, built, compile, echoing_hex, endless_image, image, line_of, load_segments, memory_mib, mib_in,
+    output_of, playing, repository, stm32_mcp,
 };
 pub use rust_firmware::{RUST_TARGET, compile_rust, embassy_program, firmware_cargo, firmware_cargo_for};
 pub use seeded::seeded;

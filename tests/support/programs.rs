@@ -38,6 +38,17 @@ pub fn endless_image(kib: usize) -> Vec<u8> {
     [0x2000_1000, 0x0800_0009, 0xE7FE_E7FE].into_iter().chain(noise).flat_map(u32::to_le_bytes).collect()
 }
 
+/// An Intel HEX image that echoes its standard input through semihosting, a character at a time.
+pub fn echoing_hex() -> String {
+    // The vector table, then SYS_READC, and SYS_WRITEC from the stack, in a loop.
+    let code: [u16; 13] =
+        [0x1000, 0x2000, 0x0009, 0x0800, 0x2007, 0x2100, 0xBEAB, 0xB401, 0x4669, 0x2003, 0xBEAB, 0xBC01, 0xE7F6];
+    let record: Vec<u8> = [26, 0, 0, 0].into_iter().chain(code.into_iter().flat_map(u16::to_le_bytes)).collect();
+    let checksum = record.iter().fold(0u8, |sum, byte| sum.wrapping_sub(*byte));
+    let digits: String = record.iter().chain([&checksum]).map(|byte| format!("{byte:02X}")).collect();
+    format!(":020000040800F2\n:{digits}\n:00000001FF\n")
+}
+
 /// The number of the one line of a file under `hil/firmware/` that contains `marker`.
 pub fn line_of(file: &str, marker: &str) -> u64 {
     let source = std::fs::read_to_string(repository("hil/firmware").join(file)).unwrap();

@@ -7,15 +7,15 @@ mod keil;
 mod row;
 mod shape;
 mod stlink;
+mod strtt;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Arguments, Call, Tool};
 use crate::settings::Toolset;
 use base::{Error, Means, Result};
 
-pub const SERVERS: &[Replaced] = &[cubemx::SERVER];
+pub const SERVERS: &[Replaced] = &[cubemx::SERVER, stlink::SERVER, strtt::SERVER, keil::SERVER, cspy::SERVER];
 
 /// A server that this one replaces.
 pub struct Replaced {
@@ -32,6 +32,8 @@ pub struct Replaced {
     pub error_fields: fn(tool: &str) -> Value,
     /// Whether a call is meant for its tool, although another has the same name.
     pub claims: fn(&Call, tool: &str, &Value) -> bool,
+    /// Its tools that have no meaning here, with what to do instead. They are not listed.
+    pub refusals: &'static [(&'static [&'static str], &'static str)],
     /// For the migration guide.
     #[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "only the guide's generator reads it"))]
     pub differences: &'static [&'static str],
@@ -46,6 +48,7 @@ impl Replaced {
         error_text: None,
         error_fields: |_| Value::Null,
         claims: |_, _, _| false,
+        refusals: &[],
         differences: &[],
     };
 }
@@ -67,7 +70,9 @@ pub fn all() -> Vec<Theirs> {
 /// What the old servers keep between calls, and our tools take as arguments.
 #[derive(Default)]
 pub struct Remembered {
-    rows: Mutex<RowState>,
+    strtt: strtt::State,
+    keil: keil::State,
+    cspy: cspy::State,
 }
 
 /// One row of the alias table.
@@ -85,30 +90,11 @@ pub enum Action {
         tools: &'static str,
         run: fn(&Call, Arguments) -> Result<Value>,
     },
-    /// The old tool has the name of one of ours. A call is the old one's if `applies` says so.
-    Overload { applies: fn(&Call, &Arguments) -> bool, run: fn(&Call, Arguments) -> Result<Value> },
     /// There is no honest equivalent; the text says what to use instead.
     Instead(&'static str),
 }
 
-#[derive(Default)]
-struct RowState {
-    /// With its configuration.
-    flashed_project: Option<(String, Option<String>)>,
-    workspace: Option<String>,
-    /// The session that `strtt_start` opened.
-    rtt_session: Option<String>,
-    /// A session, and the cursor up to which its output was cleared.
-    cleared_output: Option<(String, u64)>,
-}
-
 /// The whole table, under the name of each replaced server.
 pub fn rows() -> Vec<(&'static str, Vec<Alias>)> {
-    vec![
-        ("stm32-stlink-mcp", stlink::aliases()),
-        ("strtt-mcp", stlink::rtt_aliases()),
-        ("keil-mcp-server", keil::aliases()),
-        ("iar-cspy-mcp", cspy::aliases()),
-        ("embeddedci-mcp", bench::aliases()),
-    ]
+    vec![("embeddedci-mcp", bench::aliases())]
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-pub use super::shape::within;
+pub use super::shape::{ALWAYS_VERIFIES, within};
 use super::{Action, Alias};
 use crate::mcp::{Arguments, Call};
 use base::{Error, Result};
@@ -36,8 +36,6 @@ pub fn translate(mut arguments: Arguments, defaults: Value, renames: &[(&str, &s
     arguments
 }
 
-pub const ALWAYS_VERIFIES: &str = "Flashing always verifies. Leave it out.";
-
 /// A row of the table that only calls [`forward`]. After `;` may come a function that reshapes the result.
 macro_rules! row {
     ($name:literal, $tool:literal, $defaults:tt $(, $old:literal => $new:literal)* $(; $shape:expr)?) => {
@@ -68,10 +66,6 @@ pub fn take_text(arguments: &mut Arguments, name: &str) -> Option<String> {
         Value::Null => None,
         other => Some(other.to_string()),
     }
-}
-
-pub fn require_text(arguments: &mut Arguments, name: &str) -> Result<String> {
-    take_text(arguments, name).ok_or_else(|| Error::invalid_argument(format!("missing argument `{name}`")))
 }
 
 pub fn take_number(arguments: &mut Arguments, name: &str, default: u32) -> Result<u32> {
@@ -106,17 +100,4 @@ pub fn no_more(arguments: Arguments, unused: &[&str]) -> Result<()> {
 pub fn take_seconds(arguments: &mut Arguments, name: &str) -> Result<Option<Duration>> {
     let seconds = take_text(arguments, name).map(|text| crate::settings::seconds(&text));
     seconds.transpose().map_err(|error| error.context(format!("`{name}`")))
-}
-
-/// `result` with the fields that the old server also gave.
-pub fn with(mut result: Value, more: Value) -> Value {
-    if let (Some(fields), Value::Object(more)) = (result.as_object_mut(), more) {
-        fields.extend(more);
-    }
-    result
-}
-
-/// The items of a list in a result, or none if it was left out.
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,17 +1,40 @@
 //! What the replaced servers' tools share.
 
 use std::fmt::Display;
+use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::mcp::budget::Page;
 use crate::mcp::{Call, Tool};
+use crate::ops::project::{self, LogEnd};
 use base::{Error, ErrorCode, Result};
+
+pub const ALWAYS_VERIFIES: &str = "Flashing always verifies. Leave it out.";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct NoArgs {}
+
+/// For `#[serde(default)]`.
+pub fn yes() -> bool {
+    true
+}
+
+/// Those servers' clients send an empty text for an argument that they leave out.
+pub fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.trim().is_empty())
+}
+
+/// The last lines of one of our logs, as many of them as fit in `bytes` of a result.
+pub fn log_end(path: &Path, most_lines: usize, bytes: usize) -> Result<LogEnd> {
+    let mut end = project::log_end(path, most_lines, bytes)?;
+    let fitting = Page::new(bytes, 0).take(end.lines.iter().rev()).len();
+    end.lines.drain(..end.lines.len() - fitting);
+    Ok(end)
+}
 
 /// Takes the tool called `name` out of a list of our own.
 pub fn ours(tools: Vec<Tool>, name: &str) -> Tool {

@@ -12,7 +12,7 @@ use crate::session::{ConnectRequest, Leave, SessionHandle};
 use base::{Error, ErrorCode, Result};
 
 /// The board to use: an open session's, or else one that is connected to for this call.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 pub struct BoardChoice {
     pub session_id: Option<String>,
     /// Chip or board; detected if left out
@@ -28,6 +28,10 @@ pub struct BoardChoice {
 }
 
 impl BoardChoice {
+    pub fn of(probe: Option<String>, device: Option<String>) -> Self {
+        Self { probe, device, ..Self::default() }
+    }
+
     /// The session and, if this call has opened it, how to end it so that the core is as it was.
     /// Connecting disturbs nothing, unless a change that `is_confirmed` asks for `under_reset`.
     pub fn open(

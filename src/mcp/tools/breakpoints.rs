@@ -65,8 +65,8 @@ struct ClearArgs {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Cleared {
-    cleared: Vec<u32>,
+pub struct Cleared {
+    pub cleared: Vec<u32>,
 }
 
 fn clear(call: &Call, args: ClearArgs) -> Result<Cleared> {

@@ -50,16 +50,16 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct ReadArgs {
-    session_id: Option<String>,
+pub struct ReadArgs {
+    pub session_id: Option<String>,
     /// Such as pc, RCC, USART2.SR, GPIOA.MODER.MODER5, option_bytes, a simulated pin PA5. Default: the core's
     #[serde(default)]
-    registers: Vec<String>,
-    cursor: Option<usize>,
+    pub registers: Vec<String>,
+    pub cursor: Option<usize>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct ReadOutput {
+pub struct ReadOutput {
     registers: Vec<Reading>,
     #[serde(skip_serializing_if = "Option::is_none")]
     option_bytes: Option<OptionBytes>,
@@ -70,7 +70,7 @@ struct ReadOutput {
     cursor: Option<usize>,
 }
 
-fn register_read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
+pub fn register_read(call: &Call, args: ReadArgs) -> Result<ReadOutput> {
     let names: Vec<_> =
         args.registers.iter().flat_map(|names| names.split(',')).map(|name| name.trim().to_owned()).collect();
     if names.len() > limits::MAX_REGISTER_NAMES {

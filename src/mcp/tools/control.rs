@@ -85,7 +85,7 @@ impl From<&Verdict> for Judged {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Moved {
+pub struct Moved {
     /// Absent unless the firmware ran freely or faulted.
     #[serde(skip_serializing_if = "Option::is_none")]
     ok: Option<bool>,
@@ -100,7 +100,7 @@ struct Moved {
     next: Option<&'static str>,
 }
 
-fn moving(call: &Call, session_id: &Option<String>, wait_ms: u64, motion: Motion) -> Result<Moved> {
+pub fn moving(call: &Call, session_id: &Option<String>, wait_ms: u64, motion: Motion) -> Result<Moved> {
     let (handle, wait) = (call.session(session_id)?, limits::wait_from_ms(wait_ms)?);
     let (status, verdict) = control::run_and_wait(&handle, motion, wait, &call.job)?;
     Ok(Moved {

@@ -55,25 +55,25 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct SessionArgs {
-    session_id: Option<String>,
+pub struct SessionArgs {
+    pub session_id: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Diagnosed {
+pub struct Diagnosed {
     ok: bool,
     /// Absent when all is well.
     #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Outcome>,
     #[serde(flatten)]
-    diagnosis: Diagnosis,
+    pub diagnosis: Diagnosis,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     not_simulated: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
 }
 
-fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosed> {
+pub fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosed> {
     let verdict = Watch::of_run(&call.session(&args.session_id)?, &call.job).verdict(Ending::Elapsed)?;
     let diagnosis = verdict.diagnosis.unwrap_or_default();
     Ok(Diagnosed {

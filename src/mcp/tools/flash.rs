@@ -84,17 +84,17 @@ impl ShownPlan {
 pub const NEEDS_CONFIRM: &str = "Nothing was written. Call again with confirm: true.";
 
 #[derive(Serialize, JsonSchema)]
-struct Changed {
-    ok: bool,
+pub struct Changed {
+    pub ok: bool,
     plan: ShownPlan,
     verified: bool,
     /// Absent when a vendor's program failed, since it may have got any distance.
     #[serde(flatten)]
     flashed: Option<Flashed>,
     #[serde(flatten)]
-    core: Option<CoreState>,
+    pub core: Option<CoreState>,
     #[serde(flatten)]
-    vendor: Option<Account>,
+    pub vendor: Option<Account>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<&'static str>,
 }
@@ -125,15 +125,15 @@ impl Changed {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub struct File {
     /// Default: the session's ELF
     pub file: Option<PathBuf>,
     /// Flashed with it: another core's, a bootloader
     #[serde(default)]
-    extra_images: Vec<PathBuf>,
+    pub extra_images: Vec<PathBuf>,
     /// Where a BIN goes
-    address: Option<String>,
+    pub address: Option<String>,
     /// Gives the file and device
     pub project: Option<PathBuf>,
     pub configuration: Option<String>,
@@ -168,17 +168,17 @@ impl File {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct ProgramArgs {
+pub struct ProgramArgs {
     #[serde(flatten)]
-    file: File,
+    pub file: File,
     #[serde(default)]
-    confirm: bool,
+    pub confirm: bool,
     /// Default true; false halts at reset
-    run: Option<bool>,
+    pub run: Option<bool>,
     /// A vendor's program; needs that toolset
-    backend: Option<Backend>,
+    pub backend: Option<Backend>,
     #[serde(flatten)]
-    board: BoardChoice,
+    pub board: BoardChoice,
 }
 
 pub fn plan(call: &Call, handle: &SessionHandle, image: &Image) -> Result<ShownPlan> {
@@ -233,7 +233,7 @@ pub fn check_program(call: &Call, arguments: &crate::mcp::Arguments) -> Result<O
     Ok(Some(ShownPlan::of(&chip, board.probe, &Change::Program(&fitting).plan_for(&chip, &call.settings)?)))
 }
 
-fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
+pub fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
     if let Some(backend) = args.backend {
         return program_with(backend, call, args);
     }
@@ -263,22 +263,22 @@ fn program(call: &Call, args: ProgramArgs) -> Result<Changed> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct VerifyArgs {
+pub struct VerifyArgs {
     #[serde(flatten)]
-    file: File,
+    pub file: File,
     #[serde(flatten)]
-    board: BoardChoice,
+    pub board: BoardChoice,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Verified {
-    ok: bool,
+pub struct Verified {
+    pub ok: bool,
     verified: bool,
     #[serde(flatten)]
     difference: Option<Comparison>,
 }
 
-fn verify(call: &Call, args: VerifyArgs) -> Result<Verified> {
+pub fn verify(call: &Call, args: VerifyArgs) -> Result<Verified> {
     if args.board.under_reset {
         return Err(Error::new(ErrorCode::Unsupported, "flash_verify only reads, so it does not connect under reset")
             .hint("Call debug_connect with under_reset: true first, which restarts the firmware."));
@@ -292,16 +292,16 @@ fn verify(call: &Call, args: VerifyArgs) -> Result<Verified> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct EraseArgs {
-    address: Option<String>,
-    length: Option<u32>,
+pub struct EraseArgs {
+    pub address: Option<String>,
+    pub length: Option<u32>,
     #[serde(default)]
-    confirm: bool,
+    pub confirm: bool,
     #[serde(flatten)]
-    board: BoardChoice,
+    pub board: BoardChoice,
 }
 
-fn erase(call: &Call, args: EraseArgs) -> Result<Changed> {
+pub fn erase(call: &Call, args: EraseArgs) -> Result<Changed> {
     let range = match (args.address.as_deref().map(str::parse).transpose()?, args.length) {
         (Some(Address(start)), Some(length)) => Some(AddressRange::new(start, length)),
         (None, None) => None,

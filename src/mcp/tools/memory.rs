@@ -22,21 +22,21 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct ReadArgs {
-    session_id: Option<String>,
+pub struct ReadArgs {
+    pub session_id: Option<String>,
     /// Number or expression, such as &buffer
-    address: String,
+    pub address: String,
     /// Default 64
-    length: Option<usize>,
+    pub length: Option<usize>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Memory {
-    address: Address,
-    length: usize,
-    bytes_hex: String,
+pub struct Memory {
+    pub address: Address,
+    pub length: usize,
+    pub bytes_hex: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<String>,
+    pub note: Option<String>,
 }
 
 fn check_length(length: usize) -> Result<usize> {
@@ -50,21 +50,21 @@ fn check_length(length: usize) -> Result<usize> {
     }
 }
 
-fn read(call: &Call, args: ReadArgs) -> Result<Memory> {
+pub fn read(call: &Call, args: ReadArgs) -> Result<Memory> {
     let length = check_length(args.length.unwrap_or(64))?;
     let read = memory::read(&call.session(&args.session_id)?, args.address, length, &call.job)?;
     Ok(Memory { address: Address(read.address), length, bytes_hex: hex::encode(read.bytes), note: read.note })
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct WriteArgs {
-    session_id: Option<String>,
-    address: String,
+pub struct WriteArgs {
+    pub session_id: Option<String>,
+    pub address: String,
     /// In memory order
-    bytes_hex: String,
+    pub bytes_hex: String,
 }
 
-fn write(call: &Call, args: WriteArgs) -> Result<Written> {
+pub fn write(call: &Call, args: WriteArgs) -> Result<Written> {
     if args.bytes_hex.to_ascii_lowercase().contains("0x") {
         return Err(Error::invalid_argument("`bytes_hex` is bytes in memory order, not a number")
             .hint("Write the word 0x12345678 as 78563412, or use evaluate_expression with `assign`."));

@@ -1,23 +1,23 @@
 //! The tools, by area. Each only parses, calls and shapes.
 
 pub mod bench;
-mod board;
-mod breakpoints;
-mod chips;
-mod control;
+pub(super) mod board;
+pub(super) mod breakpoints;
+pub(super) mod chips;
+pub(super) mod control;
 pub(super) mod cubemx;
-mod diagnosis;
+pub(super) mod diagnosis;
 pub(super) mod flash;
 mod jobs;
-mod memory;
+pub(super) mod memory;
 mod observe;
 mod project;
 mod run;
 pub(super) mod session;
-mod source;
+pub(super) mod source;
 mod symbols;
 mod test;
-mod vendor;
+pub(super) mod vendor;
 
 pub use control::Judged;
 

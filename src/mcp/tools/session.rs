@@ -42,7 +42,7 @@ pub struct SessionOnly {
     pub session_id: Option<String>,
 }
 
-fn run_doctor(call: &Call, _: NoArguments) -> Result<doctor::Report> {
+pub fn run_doctor(call: &Call, _: NoArguments) -> Result<doctor::Report> {
     let in_use: Vec<String> =
         call.debugger().sessions().iter().filter_map(|session| session.probe_name().map(Into::into)).collect();
     Ok(doctor::examine(&call.settings, &in_use, &call.job))
@@ -57,37 +57,37 @@ fn list_probes(_: &Call, _: NoArguments) -> Result<Probes> {
     Ok(Probes { probes: usb::list() })
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct ConnectArgs {
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct ConnectArgs {
     /// Symbols: ELF, AXF or OUT
-    elf_path: Option<PathBuf>,
+    pub elf_path: Option<PathBuf>,
     /// Such as a bootloader's
     #[serde(default)]
-    extra_elf_paths: Vec<PathBuf>,
+    pub extra_elf_paths: Vec<PathBuf>,
     /// Chip or board; detected if left out
-    device: Option<String>,
+    pub device: Option<String>,
     /// Serial number, VID:PID or sim
-    probe: Option<String>,
-    serial: Option<String>,
-    interface: Option<Interface>,
-    frequency_khz: Option<u32>,
+    pub probe: Option<String>,
+    pub serial: Option<String>,
+    pub interface: Option<Interface>,
+    pub frequency_khz: Option<u32>,
     /// Default true
-    halt_on_connect: Option<bool>,
+    pub halt_on_connect: Option<bool>,
     /// Hold NRST; restarts the firmware
     #[serde(default)]
-    under_reset: bool,
+    pub under_reset: bool,
     /// Of a dual-core chip; each has its own session
-    core: Option<String>,
-    ap_id: Option<u8>,
-    svd: Option<PathBuf>,
+    pub core: Option<String>,
+    pub ap_id: Option<u8>,
+    pub svd: Option<PathBuf>,
     /// Open this dump, not a board
-    dump: Option<PathBuf>,
+    pub dump: Option<PathBuf>,
     /// Gives elf_path and device
-    project: Option<PathBuf>,
+    pub project: Option<PathBuf>,
     /// VS Code's: path or text
-    launch_json: Option<String>,
+    pub launch_json: Option<String>,
     /// Of the project or launch_json
-    configuration: Option<String>,
+    pub configuration: Option<String>,
 }
 
 /// `serial` is another name for `probe`.
@@ -101,8 +101,8 @@ pub fn probe_of(probe: Option<String>, serial: Option<String>) -> Result<Option<
 }
 
 #[derive(Serialize, JsonSchema)]
-struct SessionState {
-    session_id: String,
+pub struct SessionState {
+    pub session_id: String,
     device: String,
     /// Of a dual-core chip.
     #[serde(rename = "core", skip_serializing_if = "Option::is_none")]
@@ -119,7 +119,7 @@ struct SessionState {
     not_simulated: Vec<String>,
 }
 
-fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
+pub fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
     Ok(SessionState {
         core_name: (handle.chip().cores().len() > 1).then(|| handle.chip().core().name.clone()),
         session_id: handle.id().into(),
@@ -153,18 +153,15 @@ fn request_of(call: &Call, args: ConnectArgs) -> Result<(ConnectRequest, Option<
     Ok((firmware::to_connect(request, launch.as_ref(), args.project.as_deref(), name, settings)?, launch))
 }
 
-/// The image and the board that these arguments of `debug_connect` mean, as arguments of the flash tools.
-pub fn board_to_flash(call: &Call, arguments: serde_json::Value) -> Result<serde_json::Value> {
-    let (ConnectRequest { elf, device, probe, .. }, _) = request_of(call, crate::mcp::tool::read(arguments)?)?;
-    Ok(serde_json::json!({"file": elf, "device": device, "probe": probe}))
-}
-
-fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
+pub fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
     let (request, launch) = request_of(call, args)?;
     let may_reset = request.halt && request.dump.is_none();
     let handle = call.debugger().connect(request, &call.job)?;
     call.concerns(&handle);
     let mut notes = Vec::from_iter(launch.as_ref().and_then(Launch::note));
+    if launch.as_ref().is_some_and(|launch| launch.opens_all_cores) {
+        notes.push("The entry is for several cores. Open the other with `core`.".into());
+    }
     if let Some(place) = launch.and_then(|launch| launch.stop_at)
         && !(may_reset && firmware::restart_to(&handle, place.clone(), &call.job)?)
     {
@@ -178,21 +175,21 @@ fn connect(call: &Call, args: ConnectArgs) -> Result<SessionState> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct DisconnectArgs {
-    session_id: Option<String>,
+pub struct DisconnectArgs {
+    pub session_id: Option<String>,
     #[serde(default)]
-    leave_halted: bool,
+    pub leave_halted: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Disconnected {
+pub struct Disconnected {
     session_id: String,
     disconnected: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
 }
 
-fn disconnect(call: &Call, args: DisconnectArgs) -> Result<Disconnected> {
+pub fn disconnect(call: &Call, args: DisconnectArgs) -> Result<Disconnected> {
     let handle = call.session(&args.session_id)?;
     if args.leave_halted {
         call.settings.policy.check_halt("leaving the core halted")?;
@@ -206,15 +203,15 @@ fn disconnect(call: &Call, args: DisconnectArgs) -> Result<Disconnected> {
 
 /// The session that was asked for, or the only one, is also at the top.
 #[derive(Serialize, JsonSchema)]
-struct Sessions {
+pub struct Sessions {
     #[serde(flatten)]
-    only: Option<SessionState>,
-    sessions: Vec<Summary>,
+    pub only: Option<SessionState>,
+    pub sessions: Vec<Summary>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Summary {
-    session_id: String,
+pub struct Summary {
+    pub session_id: String,
     device: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     probe: Option<String>,
@@ -223,7 +220,7 @@ struct Summary {
     state: Option<crate::session::State>,
 }
 
-fn status(call: &Call, args: SessionOnly) -> Result<Sessions> {
+pub fn status(call: &Call, args: SessionOnly) -> Result<Sessions> {
     let all = call.debugger().sessions();
     let chosen = if args.session_id.is_some() || all.len() == 1 { vec![call.session(&args.session_id)?] } else { all };
     for handle in chosen.iter().filter(|handle| handle.status().lost.is_none()) {

@@ -31,9 +31,9 @@ pub fn tools() -> Vec<Tool> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct ReadArgs {
+pub struct ReadArgs {
     file: String,
-    /// From 1.
+    #[schemars(extend("default" = 1))]
     start_line: Option<usize>,
     /// Inclusive.
     end_line: Option<usize>,
@@ -42,7 +42,7 @@ struct ReadArgs {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Excerpt {
+pub struct Excerpt {
     file: String,
     total_lines: usize,
     start_line: usize,
@@ -56,7 +56,7 @@ struct Excerpt {
     guessed_encoding: Option<&'static str>,
 }
 
-fn read(call: &Call, args: ReadArgs) -> Result<Excerpt> {
+pub fn read(call: &Call, args: ReadArgs) -> Result<Excerpt> {
     let named = encoding::named(args.encoding.as_deref())?;
     let (path, source) = source::read(Path::new(&args.file), named, &call.settings, &call.job)?;
     let lines = source.lines;
@@ -82,7 +82,7 @@ fn read(call: &Call, args: ReadArgs) -> Result<Excerpt> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct EditArgs {
+pub struct EditArgs {
     file: String,
     start_line: usize,
     /// Inclusive. One less than start_line inserts.
@@ -94,7 +94,7 @@ struct EditArgs {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Edited {
+pub struct Edited {
     file: String,
     /// How many old lines were replaced.
     lines_changed: usize,
@@ -105,7 +105,7 @@ struct Edited {
     guessed_encoding: Option<&'static str>,
 }
 
-fn edit(call: &Call, args: EditArgs) -> Result<Edited> {
+pub fn edit(call: &Call, args: EditArgs) -> Result<Edited> {
     let encoding = encoding::named(args.encoding.as_deref())?;
     let replacement = Replacement { first: args.start_line, last: args.end_line, text: &args.new_content, encoding };
     let edited = source::edit(Path::new(&args.file), &replacement, &call.settings, &call.job)?;
@@ -121,21 +121,21 @@ fn edit(call: &Call, args: EditArgs) -> Result<Edited> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct SearchArgs {
+pub struct SearchArgs {
     pattern: String,
     /// File or folder.
     path: Option<String>,
     /// Search these instead.
     files: Option<Vec<String>>,
     regex: Option<bool>,
-    /// Default true.
+    #[schemars(extend("default" = true))]
     ignore_case: Option<bool>,
-    /// Default 200.
+    #[schemars(extend("default" = 200))]
     max_matches: Option<usize>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Matches {
+pub struct Matches {
     match_count: usize,
     matches: Vec<Match>,
     /// There are more: narrow the search, or raise `max_matches`.
@@ -155,7 +155,7 @@ struct Match {
     guessed_encoding: Option<&'static str>,
 }
 
-fn search(call: &Call, args: SearchArgs) -> Result<Matches> {
+pub fn search(call: &Call, args: SearchArgs) -> Result<Matches> {
     let places = args.files.filter(|files| !files.is_empty()).unwrap_or_else(|| vec![args.path.unwrap_or(".".into())]);
     let query = Query {
         pattern: &args.pattern,

@@ -27,16 +27,26 @@ pub fn tools() -> Vec<Tool> {
 pub struct Account {
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<String>,
+    pub reason: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     log_tail: Vec<String>,
     log_path: String,
+    #[serde(skip)]
+    pub log_file: PathBuf,
+    #[serde(skip)]
+    pub exit_code: Option<i32>,
 }
 
 impl Account {
     pub fn new(call: &Call, outcome: &Outcome) -> Self {
         let log_path = call.settings.roots.display(&outcome.log_path);
-        Self { reason: outcome.failure.clone(), log_tail: outcome.log_tail.clone(), log_path }
+        Self {
+            reason: outcome.failure.clone(),
+            log_tail: outcome.log_tail.clone(),
+            log_path,
+            log_file: outcome.log_path.clone(),
+            exit_code: outcome.exit_code,
+        }
     }
 }
 
@@ -67,6 +77,8 @@ struct DebugArgs {
     steps: Option<usize>,
     /// Such as uart.rx[2] or *0x20000000.
     expressions: Option<Vec<String>>,
+    /// A µVision script to run first, in place of the project's own.
+    init_script: Option<PathBuf>,
     /// If the project names no chip that is known.
     device: Option<String>,
     /// Default 120.
@@ -95,7 +107,8 @@ struct Debugged {
 
 fn debug(call: &Call, args: DebugArgs) -> Result<Debugged> {
     let location = args.location.as_deref().unwrap_or("main");
-    let script = Script::new(location, args.steps.unwrap_or(0), &args.expressions.unwrap_or_default())?;
+    let script = Script::new(Some(location), args.steps.unwrap_or(0), &args.expressions.unwrap_or_default())?
+        .after(args.init_script.as_deref());
     let project = Project::open(&args.project, &call.settings.roots)?;
     let backend = Backend::of(&project)?;
     let request = Request {

@@ -46,10 +46,11 @@ pub fn write(handle: &SessionHandle, name: String, value: String, job: &Job) -> 
 }
 
 fn write_in(session: &mut Session, name: &str, value: &str) -> Result<RegisterWrite> {
-    session.settings.policy.check_target_write("writing a register")?;
     if let Some(register) = CoreRegister::from_name(name) {
+        session.settings.policy.check_core_register_write()?;
         return write_core(session, register, value);
     }
+    session.settings.policy.check_target_write("writing a register")?;
     let chip = session.chip.clone();
     let (register, field) = match chip.resolve(name)? {
         Selection::Register(register) => (register, None),

@@ -37,10 +37,20 @@ pub struct Coverage(BTreeMap<String, File>);
 #[derive(Default)]
 struct File {
     lines: BTreeMap<u32, u64>,
+    /// The function that holds each line's code.
+    owners: BTreeMap<u32, String>,
     /// The line and the number of entries.
     functions: BTreeMap<String, (u32, u64)>,
     /// How often each way was taken, by the line, the function and the offset in that.
     branches: BTreeMap<(u32, String, u32), Vec<u64>>,
+}
+
+pub struct CoveredLine {
+    pub file: String,
+    pub function: Option<String>,
+    pub line: u32,
+    pub runs: u64,
+    pub has_untaken_way: bool,
 }
 
 /// How often a line ran, by two kinds of evidence. The busiest place counts.
@@ -87,6 +97,7 @@ impl Coverage {
     pub fn add(&mut self, other: &Self) {
         for (name, other) in &other.0 {
             let file = self.0.entry(name.clone()).or_default();
+            file.owners.extend(other.owners.clone());
             other.lines.iter().for_each(|(line, runs)| *file.lines.entry(*line).or_default() += runs);
             for (name, (line, entries)) in &other.functions {
                 file.functions.entry(name.clone()).or_insert((*line, 0)).1 += entries;
@@ -97,6 +108,23 @@ impl Coverage {
                 sums.iter_mut().zip(ways).for_each(|(sum, taken)| *sum += taken);
             }
         }
+    }
+
+    /// By file and number.
+    pub fn lines(&self) -> Vec<CoveredLine> {
+        let mut all = Vec::new();
+        for (name, file) in &self.0 {
+            let untaken = file.branches.iter().filter(|(_, ways)| ways.contains(&0));
+            let untaken = BTreeSet::from_iter(untaken.map(|((line, ..), _)| *line));
+            all.extend(file.lines.iter().map(|(&line, &runs)| CoveredLine {
+                file: name.clone(),
+                function: file.owners.get(&line).cloned(),
+                line,
+                runs,
+                has_untaken_way: untaken.contains(&line),
+            }));
+        }
+        all
     }
 
     pub fn lines_found(&self) -> usize {
@@ -199,7 +227,9 @@ impl Survey<'_> {
             }
         }
         for (source, (address, runs)) in lines {
+            let owner = self.programs.function_at(address).map(|function| (source.line, function.name));
             if let Some(file) = self.file(&source, address).filter(|_| source.line > 0) {
+                file.owners.extend(owner);
                 *file.lines.entry(source.line).or_default() += runs.count();
             }
         }

@@ -3,7 +3,9 @@
 mod coverage;
 mod cycles;
 mod history;
+mod recording;
 
-pub use coverage::Coverage;
+pub use coverage::{Coverage, CoveredLine};
 pub use cycles::{Cycles, read_cycles};
 pub use history::{Executed, Transfer, calls, instructions};
+pub use recording::Recording;

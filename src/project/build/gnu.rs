@@ -52,7 +52,7 @@ pub(super) fn cmake(build: &mut Build) -> Result<Verdict> {
     if let failed @ Err(_) = build.step(configure)? {
         return Ok(failed);
     }
-    let run = run.args(["--parallel", &job_count().to_string()]);
+    let run = run.args(["--parallel", &build.jobs.to_string()]);
     let mut cleans = build.action == Action::Rebuild;
     let Some(model) = reply::read(&folder, configuration.build_type.as_deref(), &settings.roots) else {
         return build.step(run.args(cleans.then_some("--clean-first")));
@@ -157,7 +157,7 @@ pub(super) fn make(build: &mut Build) -> Result<Verdict> {
 /// Runs make in parallel, and again serially if that fails with no error in a source. A rule such as
 /// `all: clean app.elf` works only serially.
 fn make_goal(build: &mut Build, make: Program) -> Result<Verdict> {
-    let ending = build.recorder.run(&make.clone().arg(format!("-j{}", job_count())), |_| true)?;
+    let ending = build.recorder.run(&make.clone().arg(format!("-j{}", build.jobs)), |_| true)?;
     let blames_a_line = build.recorder.log.errors.kept.iter().any(|error| error.line.is_some());
     if matches!(ending, Ending::Exited(code) if code != 0) && !blames_a_line {
         build.recorder.log = Log::default();

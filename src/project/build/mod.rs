@@ -23,7 +23,7 @@ use base::process::{Ending, Program};
 use base::{Error, ErrorCode, Job, Result, Roots, files};
 pub use cargo::CargoChoice;
 use freshness::changed;
-pub use recorder::{Recorder, roots_with_logs};
+pub use recorder::{PHASES, Recorder, roots_with_logs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -37,6 +37,8 @@ pub struct Request {
     pub configuration: Option<String>,
     pub action: Action,
     pub timeout: Duration,
+    /// Compilers to run at once. By default, one for each processor.
+    pub jobs: Option<usize>,
     pub cargo: CargoChoice,
 }
 
@@ -57,6 +59,7 @@ impl Request {
             configuration,
             action: Action::Build,
             timeout: limits::DEFAULT_PROGRAM_TIMEOUT,
+            jobs: None,
             cargo: CargoChoice::default(),
         }
     }
@@ -102,6 +105,7 @@ struct Build<'a> {
     project: &'a Project,
     configuration: &'a Configuration,
     action: Action,
+    jobs: usize,
     settings: &'a Settings,
     recorder: Recorder<'a>,
     /// The image that the caller or `stm32-mcp.toml` names, which an adapter asks its tool for if it can.
@@ -168,6 +172,7 @@ pub fn build(
         project,
         configuration,
         action: request.action,
+        jobs: request.jobs.unwrap_or_else(gnu::job_count),
         settings,
         recorder: Recorder::new(&project.name, configuration.sources.len(), request.timeout, job)?,
         wanted: wanted.as_deref(),

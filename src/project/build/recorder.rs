@@ -22,6 +22,9 @@ pub struct Recorder<'a> {
     sources: u64,
 }
 
+/// How µVision and iarbuild announce each phase after compiling, and the message that reports it.
+pub const PHASES: [(&str, &str); 4] =
+    [("linking...", "linking"), ("Linking", "linking"), ("Program Size:", "sizing"), ("FromELF:", "generating")];
 const LOG_FOLDER: &str = "build-logs";
 
 /// `roots`, and the logs of the latest runs for reading.
@@ -66,7 +69,11 @@ impl<'a> Recorder<'a> {
         });
         self.log.guessed_encoding = decoder.guessed().or(self.log.guessed_encoding);
         self.log.settle();
-        ending
+        ending.inspect(|ending| self.note_ending(*ending))
+    }
+
+    pub fn note_ending(&mut self, ending: Ending) {
+        self.log.exit_code = if let Ending::Exited(code) = ending { Some(code) } else { None };
     }
 
     pub fn record(&mut self, line: &str) {
@@ -96,6 +103,9 @@ impl<'a> Recorder<'a> {
             // Progress stays short of the end, since the count of sources is an estimate and linking follows.
             let total = (self.sources > 0).then(|| self.sources.max(self.compiled) + 1);
             self.job.report(log::cut(file, 80), self.compiled, total);
+        } else if let Some((_, phase)) = PHASES.iter().find(|(start, _)| line.starts_with(start)) {
+            let all = self.sources.max(self.compiled);
+            self.job.report(*phase, all, Some(all + 1));
         }
     }
 }

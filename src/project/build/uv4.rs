@@ -79,6 +79,7 @@ pub fn run(
     }
     recorder.log.guessed_encoding = decoder.guessed();
     recorder.log.settle();
+    recorder.note_ending(ending);
     Ok(ending)
 }
 

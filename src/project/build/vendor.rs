@@ -106,7 +106,7 @@ pub(super) fn iar(build: &mut Build) -> Result<Verdict> {
     let mut program = Program::new(toolchain::require(Tool::IarBuild, build.settings)?)
         .current_dir(project.folder())
         .arg(&project.path)
-        .args([action, name, "-log", "info", "-parallel", &gnu::job_count().to_string()]);
+        .args([action, name, "-log", "info", "-parallel", &build.jobs.to_string()]);
     // iarbuild knows no workspace, so even `$WS_DIR$` must come in a file of variables.
     if let Some(workspace) = &project.workspace {
         let variable = |(name, value): &(String, String)| {

@@ -13,17 +13,29 @@ pub(super) fn configurations<'a>(scope: &Scope, root: &'a Element) -> impl Itera
     root.all("configuration").into_iter().filter(|each| scope.covers(each.text_at("name")))
 }
 
-/// The options with a single `<state>`, named by their block, such as `ICCARM/CCOptLevel`.
+/// The options, each with a `<state>` for every item of its value, named by their block, such as `ICCARM/CCOptLevel`.
 pub(super) fn options(configuration: &Element) -> Vec<(String, &Element)> {
     let mut found = Vec::new();
     for block in configuration.all("settings") {
         for option in block.all("data/option") {
-            if let [state] = option.all("state").as_slice() {
-                found.push((format!("{}/{}", block.text_at("name"), option.text_at("name")), *state));
+            if option.at("state").is_some() {
+                found.push((format!("{}/{}", block.text_at("name"), option.text_at("name")), option));
             }
         }
     }
     found
+}
+
+/// A list has one item on each line.
+pub(super) fn value(option: &Element) -> String {
+    Vec::from_iter(option.all("state").iter().map(|state| state.text.as_str())).join("\n")
+}
+
+fn set_value(option: &Element, value: &str, splices: &mut Splices) {
+    let (states, items) = (option.all("state"), Vec::from_iter(value.split('\n')));
+    states.iter().zip(&items).for_each(|(state, item)| splices.set_text(state, item));
+    states.iter().skip(items.len()).for_each(|state| splices.remove(state));
+    items.iter().skip(states.len()).for_each(|item| splices.append(option, &splices.leaf("state", item)));
 }
 
 /// Gives whether there was anything for the change to apply to.
@@ -55,7 +67,7 @@ pub(super) fn apply(change: &Change, scope: &Scope, root: &Element, splices: &mu
         }
         Change::SetOption { name, value } => {
             for configuration in configurations(scope, root) {
-                splices.set_text(pick(options(configuration), name)?, value);
+                set_value(pick(options(configuration), name)?, value, splices);
                 found = true;
             }
         }

@@ -58,7 +58,7 @@ impl Edit {
         let scope = Scope { project, only: only.map(|only| only.name.as_str()), roots };
         let mut files = open(project, named, roots)?;
         for change in changes {
-            change.check()?;
+            change.check(project.kind)?;
             let found = match (project.kind, files.as_mut_slice()) {
                 (Kind::Keil, [file]) => file.edit(|root, splices| keil::apply(change, &scope, root, splices))?,
                 (Kind::Iar, [file]) => file.edit(|root, splices| iar::apply(change, &scope, root, splices))?,
@@ -131,8 +131,10 @@ pub fn options(project: &Project, configuration: &str, roots: &Roots) -> Result<
         Kind::Iar => iar::configurations(&scope, &root).flat_map(iar::options).collect(),
         _ => cubeide::configurations(&scope, &root).flat_map(cubeide::options).collect(),
     };
-    let value = |element: &Element| {
-        if project.kind == Kind::CubeIde { element.attribute("value").into() } else { element.text.clone() }
+    let value = |element: &Element| match project.kind {
+        Kind::CubeIde => element.attribute("value").into(),
+        Kind::Iar => iar::value(element),
+        _ => element.text.clone(),
     };
     Ok(stored.into_iter().map(|(name, element)| StoredOption { name, value: value(element) }).collect())
 }
@@ -196,7 +198,7 @@ impl Scope<'_> {
 }
 
 impl Change {
-    fn check(&self) -> Result<()> {
+    fn check(&self, kind: Kind) -> Result<()> {
         let (text, forbidden): (_, &[char]) = match self {
             Self::AddDefine(define) => {
                 let name = define_name(define);
@@ -210,6 +212,7 @@ impl Change {
             }
             Self::AddSource { path, group } => (paths::file_name(path) + group.as_deref().unwrap_or(""), &['|']),
             Self::AddIncludePath(path) => (path.to_string_lossy().into(), &[';', '"']),
+            Self::SetOption { value, .. } if kind == Kind::Iar => (value.replace(['\t', '\n'], " "), &[]),
             Self::SetOption { value, .. } => (value.replace('\t', " "), &[]),
             Self::RemoveSource(_) | Self::RemoveDefine(_) | Self::RemoveIncludePath(_) => return Ok(()),
         };

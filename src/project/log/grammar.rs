@@ -188,7 +188,7 @@ fn with_severity(mut line: &str) -> Option<Line<'_>> {
                 place = Some(self::place(start)).filter(|place| place.line.is_some()).unwrap_or_default();
             }
         }
-        let wraps = bracketed.is_some_and(|code| !code.starts_with('E'));
+        let wraps = bracketed.is_some_and(|code| !code.starts_with('E') && !is_numbered(code));
         return Some(Line::Diagnostic(severity, Parsed { place, code, message, wraps }));
     }
 }
@@ -213,7 +213,10 @@ fn split_at_severity(line: &str) -> Option<(&str, Option<Severity>, Option<&str>
         let tail = after.get(1..).filter(|tail| tail.is_empty() || tail.starts_with([' ', '\t']))?;
         let (before, code) = match before.strip_suffix(']').and_then(|open| open.rsplit_once('[')) {
             Some((before, code)) => (before, Some(code)),
-            None => (before, None),
+            None => match before.rsplit_once(' ').filter(|(_, word)| is_numbered(word)) {
+                Some((before, code)) => (before, Some(code)),
+                None => (before, None),
+            },
         };
         let (head, severity) = WORDS.iter().find_map(|(word, kind)| Some((strip_word(before, word)?, *kind)))?;
         let head = ["fatal ", "internal compiler ", "internal ", "command line ", "catastrophic "]
@@ -225,6 +228,11 @@ fn split_at_severity(line: &str) -> Option<(&str, Option<Severity>, Option<&str>
         let head = if head.is_empty() || iar_direct { head } else { head.strip_suffix(':')?.trim_end() };
         Some((head, severity, code, tail.trim()))
     })
+}
+
+/// A code that follows its severity with only a space, as in `error C2065:`.
+fn is_numbered(word: &str) -> bool {
+    matches!(word.as_bytes(), [b'A'..=b'Z', digits @ ..] if digits.len() == 4 && digits.iter().all(u8::is_ascii_digit))
 }
 
 fn strip_word<'a>(text: &'a str, word: &str) -> Option<&'a str> {

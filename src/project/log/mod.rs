@@ -72,6 +72,8 @@ pub struct Log {
     pub tail: VecDeque<String>,
     /// Of the lines that were not Unicode.
     pub guessed_encoding: Option<&'static str>,
+    /// Of the last program, if we ran it and it exited.
+    pub exit_code: Option<i32>,
     /// The first line that would explain a failure if no error did.
     suspect: Option<String>,
     /// The latest lines of the linker that had no severity.

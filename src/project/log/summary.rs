@@ -15,6 +15,8 @@ pub struct Summary {
     pub target: Option<String>,
     /// The image that µVision says it made.
     pub image: Option<String>,
+    /// How long µVision says it took.
+    pub elapsed: Option<String>,
     pub size: Option<Size>,
     pub regions: Vec<Region>,
     pub(super) says_failed: bool,
@@ -51,6 +53,8 @@ impl Summary {
             self.says_failed = true;
         } else if SUCCEEDED.iter().any(|start| line.starts_with(start)) {
             self.says_succeeded = true;
+        } else if let Some(time) = line.strip_prefix("Build Time Elapsed:") {
+            self.elapsed = Some(super::cut(time.trim(), limits::DIAGNOSTIC_SOURCE_BYTES));
         } else {
             let read = match line.as_bytes().first() {
                 Some(b'"') => self.keil_totals(line),

@@ -75,6 +75,11 @@ impl Variables {
         Self(variables)
     }
 
+    #[must_use]
+    pub fn of_configuration(&self, name: &str) -> Self {
+        Self(self.0.iter().cloned().chain([("$CONFIG_NAME$".into(), name.into())]).collect())
+    }
+
     pub fn path(&self, folder: &Path, written: &str) -> PathBuf {
         let replace = |text: String, (name, value): &(String, String)| {
             let grown = text.matches(name).count().saturating_mul(value.len()).saturating_add(text.len());
@@ -104,8 +109,7 @@ pub fn exclusion<'a>(element: &'a Element, configuration: &str) -> Option<&'a El
 
 fn configuration(element: &Element, root: &Element, project: &Path, variables: &Variables) -> Configuration {
     let (folder, name) = (paths::folder_of(project), element.text_at("name"));
-    let mut variables = variables.clone();
-    variables.0.push(("$CONFIG_NAME$".into(), name.into()));
+    let variables = variables.of_configuration(name);
     let list = |block, name| option(element, block, name).map(states).unwrap_or_default();
     let value = |block, name| list(block, name).into_iter().next();
     let build_folder = value("General", "ExePath").map(|path| variables.path(folder, &path));

@@ -39,6 +39,24 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
     Ok(project)
 }
 
+/// What µVision shows of a target, beyond what all kinds of project have.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Target {
+    vendor: String,
+    pack_id: String,
+    cpu: String,
+    groups: Vec<String>,
+}
+
+pub fn target(project: &Path, name: &str, roots: &Roots) -> Result<Target> {
+    let root = Document::parse(&paths::read_text(project, roots)?, ROOT, project)?.root;
+    let own = root.all(TARGETS).into_iter().find(|target| target.text_at("TargetName") == name);
+    let [vendor, pack_id, cpu] =
+        ["Vendor", "PackID", "Cpu"].map(|name| own.map_or("", |own| own.text_at(&format!("{COMMON}/{name}"))).into());
+    let groups = own.iter().flat_map(|own| own.all("Groups/Group/GroupName")).map(|group| group.text.clone());
+    Ok(Target { vendor, pack_id, cpu, groups: groups.collect() })
+}
+
 /// The file beside a project that holds its debugger settings.
 pub fn options_file(project: &Path) -> PathBuf {
     project.with_extension(if paths::extension(project) == "uvproj" { "uvopt" } else { "uvoptx" })

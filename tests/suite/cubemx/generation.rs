@@ -37,6 +37,28 @@ fn edited_project(client: &Client) {
 }
 
 #[test]
+fn the_replaced_server_s_workflow_runs_under_its_toolset() {
+    let client = with_cubemx().args(&["--toolsets", "stm32cubemx-mcp"]).start();
+    let nested = |tool, request: Value| client.call(tool, json!({"request": request}));
+    assert_eq!(client.call("cubemx_environment", json!({}))["cubemx"][0]["available"], true);
+    assert_says(&client.call("cubemx_list_ioc", json!({"root": "."})), "board.ioc");
+    let inspected = client.call("cubemx_inspect_ioc", json!({"path": "board.ioc"}));
+    assert_eq!(client.call("cubemx_validate_ioc", json!({"path": "board.ioc"}))["valid"], true);
+
+    let change = json!({"path": "board.ioc", "project_name": "app"});
+    let plan = nested("cubemx_plan_ioc_changes", change.clone());
+    assert_eq!(plan["source_sha256"], inspected["summary"]["source_sha256"]);
+    let approval = json!({"plan_request": change, "expected_source_sha256": plan["source_sha256"]});
+    assert_eq!(read(client.path(nested("cubemx_apply_ioc_changes", approval)["backup_path"].as_str().unwrap())), BOARD);
+
+    assert_eq!(nested("cubemx_generate_project", generation("app", "CMake"))["succeeded"], true);
+    assert!(nested("cubemx_plan_regeneration", json!({"project_directory": "app"}))["plan_id"].is_string());
+    let new =
+        json!({"target_kind": "board", "target": "NUCLEO-F401RE", "output_directory": "new", "project_name": "one"});
+    assert_eq!(nested("cubemx_create_ioc", new)["succeeded"], true);
+}
+
+#[test]
 fn a_new_file_appears_only_when_it_is_right() {
     let client = with_cubemx().start();
     let request = |kind, target| json!({"target_kind": kind, "target": target, "output_directory": "new/one", "project_name": "one", "toolchain": "CMake"});

@@ -273,6 +273,7 @@ fn launch_entries_give_the_firmware_and_chip_alone() {
     let expected = Launch {
         defaults: Defaults { device: Some("STM32G431RB".into()), ..Defaults::default() },
         interface: Some("swd".into()),
+        is_attach: true,
         unused: vec!["program (only the editor knows ${command:cmake.launchTargetPath})".into()],
         ..Launch::default()
     };

@@ -66,12 +66,31 @@ fn check(client: &Client, tool: &str, arguments: Value) -> Result<Value, Value> 
 fn every_tool_survives_every_awkward_argument() {
     let client = Client::start(&["--toolsets", "all", "--probe", "sim"]);
     client.boot(F401, &image("counter"));
+    try_each(&client, || ());
+    assert_eq!(client.call("debug_session_status", json!({}))["sessions"], json!([]));
+}
+
+#[test]
+fn so_does_every_tool_of_the_replaced_debug_servers() {
+    for toolsets in ["stm32-stlink-mcp,strtt-mcp", "keil-mcp-server", "iar-cspy-mcp"] {
+        let client = Client::start(&["--toolsets", toolsets, "--probe", "sim"]);
+        client.call("flash_standalone", json!({"file": image("counter"), "confirm": true}));
+        // Each tool finds a halted core, whatever the one before did.
+        let entry = json!({"program": image("counter"), "download": {"suppressAllDownloads": true}}).to_string();
+        try_each(&client, || {
+            client.call("debugger_configure_and_start_session", json!({"launch_json": entry}));
+        });
+    }
+}
+
+fn try_each(client: &Client, before_each: impl Fn()) {
     // Ending the session comes last, so that the others are tried on a live one.
     let mut tools: Vec<_> = client.tools().iter().collect();
     tools.sort_by_key(|tool| tool.name == "debug_disconnect");
     for tool in tools {
+        before_each();
         let schema = json!(tool.input_schema);
-        assert_eq!(check(&client, &tool.name, json!({"no_such_argument": 1})).unwrap_err()["code"], "INVALID_ARGUMENT");
+        assert_eq!(check(client, &tool.name, json!({"no_such_argument": 1})).unwrap_err()["code"], "INVALID_ARGUMENT");
         for (name, property) in schema["properties"].as_object().unwrap() {
             for value in awkward() {
                 // A wait that is long but allowed would be honoured.
@@ -80,15 +99,14 @@ fn every_tool_survives_every_awkward_argument() {
                 let mut arguments = minimal(&schema);
                 arguments.insert(name.clone(), value);
                 if !is_long_wait {
-                    let _ = check(&client, &tool.name, arguments.into());
+                    let _ = check(client, &tool.name, arguments.into());
                 }
             }
         }
         if schema["required"].is_array() {
-            assert_eq!(check(&client, &tool.name, json!({})).unwrap_err()["code"], "INVALID_ARGUMENT", "{}", tool.name);
+            assert_eq!(check(client, &tool.name, json!({})).unwrap_err()["code"], "INVALID_ARGUMENT", "{}", tool.name);
         }
     }
-    assert_eq!(client.call("debug_session_status", json!({}))["sessions"], json!([]));
 }
 
 #[test]
@@ -105,6 +123,9 @@ fn calls_out_of_order_are_refused_with_a_code() {
                 tool.name
             );
         }
+    }
+    for theirs in aliases::all() {
+        let _ = check(&client, theirs.tool.name, json!({}));
     }
     for alias in aliases::rows().into_iter().flat_map(|(_, table)| table) {
         let _ = check(&client, alias.name, json!({}));

@@ -1,40 +1,71 @@
 //! Every tool and every alias: a call that is unconfirmed or refused has no effect, and a read-only one never resets.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use stm32_mcp::internals::firmware::image::Image;
 use stm32_mcp::internals::mcp::aliases::{self, Action};
-use stm32_mcp::internals::mcp::{Effect, tools};
 use stm32_mcp::internals::settings::{Right, Settings, Toolset};
 
 use super::{F401, Rig};
 use crate::support::{Client, image};
 
 /// The tools that write flash.
-const CONFIRMED: [&str; 4] = ["flash_program", "flash_erase", "firmware_run", "vendor_debug"];
+const CONFIRMED: [&str; 5] = ["flash_program", "flash_erase", "firmware_run", "firmware_test", "vendor_debug"];
 
-/// Each name that can be called, with our tools that it runs.
-fn names() -> Vec<(&'static str, Vec<&'static str>)> {
-    let own = tools::all().into_iter().map(|(_, tool)| (tool.name, vec![tool.name]));
-    let older = aliases::rows().into_iter().flat_map(|(_, table)| table).filter_map(|alias| match alias.action {
-        Action::Same { tool: tools } | Action::Adapt { tools, .. } => Some((alias.name, tools.split(", ").collect())),
-        Action::Overload { .. } | Action::Instead(_) => None,
-    });
-    own.chain(older).collect()
+/// A name that can be called.
+struct Callable {
+    name: String,
+    is_read_only: bool,
+    /// Its arguments that are true or false.
+    flags: Vec<String>,
 }
+
+impl Callable {
+    fn takes_confirm(&self) -> bool {
+        self.flags.iter().any(|flag| flag == "confirm")
+    }
+
+    fn confirmed(&self) -> Value {
+        let arguments = arguments(&self.name);
+        if self.takes_confirm() { with(arguments, "confirm", json!(true)) } else { arguments }
+    }
+}
+
+/// Our tools, then those of the replaced servers that have other names.
+static CALLABLE: std::sync::LazyLock<Vec<Callable>> = std::sync::LazyLock::new(|| {
+    let mut all: Vec<Callable> = Vec::new();
+    for toolset in [Toolset::All].into_iter().chain(aliases::SERVERS.iter().map(|server| server.toolset)) {
+        for tool in Client::start(&["--toolsets", json!(toolset).as_str().unwrap()]).tools() {
+            let properties = tool.input_schema["properties"].as_object().unwrap().iter();
+            let flags = properties.filter(|(_, it)| it["type"] == "boolean").map(|(name, _)| name.clone()).collect();
+            let is_read_only = json!(tool.annotations)["readOnlyHint"] == true;
+            if all.iter().all(|known| known.name != tool.name) {
+                all.push(Callable { name: tool.name.to_string(), is_read_only, flags });
+            }
+        }
+    }
+    for alias in aliases::rows().into_iter().flat_map(|(_, table)| table) {
+        let flags = Vec::from_iter((alias.name == "flash").then(|| "confirm".into()));
+        if !matches!(alias.action, Action::Instead(_)) {
+            all.push(Callable { name: alias.name.into(), is_read_only: false, flags });
+        }
+    }
+    all
+});
 
 /// The arguments that `name` cannot do without, and those with which it does the most to a board.
 fn arguments(name: &str) -> Value {
     let (file, project) = (image("demo"), crate::support::repository("hil/firmware/shell"));
     let launch = json!({"type": "cspy", "request": "launch", "program": file, "stopOnSymbol": "main"}).to_string();
     match name {
-        "flash_program" | "firmware_run" | "flash_standalone" => json!({"file": file, "under_reset": true}),
-        "flash_erase" | "erase_flash" => json!({"under_reset": true}),
-        "flash_firmware" | "verify_flash" => json!({"image": file, "under_reset": true}),
-        "flash_verify" => json!({"file": file}),
+        "flash_program" | "firmware_run" => json!({"file": file, "under_reset": true}),
+        "flash_erase" => json!({"under_reset": true}),
+        "flash_firmware" | "verify_flash" => json!({"image": file}),
+        "flash_verify" | "firmware_test" | "flash_standalone" => json!({"file": file}),
+        "debugger_load_module" => json!({"filename": file}),
         "flash_load_in_session" => json!({"file": file, "runToMain": true}),
         "flash" => json!({"file": file, "target_power": 1, "connect_under_reset": true, "nreset": false}),
         "debugger_configure_and_start_session" | "debugger_configure_session" => json!({"launch_json": launch}),
-        "project_configure_and_start_debug" => json!({"project_path": project, "build_first": false, "elf_path": file}),
+        "project_configure_and_start_debug" => json!({"project_path": project, "build_first": false}),
         "vendor_debug" | "uv4_debug_session" => json!({"project": project}),
         "project_get_files" => json!({"project_path": project}),
         "project_load_workspace" => json!({"file_path": project}),
@@ -49,6 +80,8 @@ fn arguments(name: &str) -> Value {
         "breakpoints_set_on_ule" | "breakpoints_set_on_ule_with_category" => json!({"ule": "main"}),
         "breakpoints_set_on_source" => json!({"file": "main.c", "line": 1}),
         "console_read" => json!({"timeout_ms": 0}),
+        "libsupport_wait_for_input_request" => json!({"timeout_ms": 0}),
+        "libsupport_push_input" | "strtt_write" => json!({"text": ""}),
         "read_rtt_log" => json!({"timeout_seconds": 0}),
         "debugger_wait_for_core_state" | "debugger_go_and_wait_for_core_state" => json!({"timeout_ms": 0}),
         "bench_power_profile" | "measure_power" => json!({"duration": 0.01}),
@@ -123,11 +156,24 @@ fn without_effect(rig: &Rig, name: &str, arguments: Value) -> Result<Value, Valu
 
 /// The names that can write flash. Each would wait long for a board that is off, so there only those that have a bench.
 fn writers(found: Found) -> Vec<&'static str> {
-    let fits = |tools: &[&str]| {
-        tools.iter().any(|tool| CONFIRMED.contains(tool))
-            && (found != Found::Off || tools.iter().any(|tool| tool.starts_with("bench_")))
-    };
-    names().into_iter().filter(|(_, tools)| fits(tools)).map(|(name, _)| name).collect()
+    let names = CALLABLE.iter().filter(|tool| tool.takes_confirm()).map(|tool| &*tool.name);
+    // That one only passes `confirm` on to the start.
+    names.filter(|name| *name != "debugger_configure_session" && (found != Found::Off || *name == "flash")).collect()
+}
+
+/// These need an IDE's project, a session, or no session.
+fn cannot_run(name: &str, found: Found) -> bool {
+    match name {
+        "vendor_debug" | "uv4_debug_session" | "project_configure_and_start_debug" => true,
+        "flash_standalone" => found == Found::InSession,
+        "flash_load_in_session" | "debugger_load_module" => found != Found::InSession,
+        _ => false,
+    }
+}
+
+/// Gives `debugger_start_smp_session` something to start.
+fn configure(rig: &Rig) {
+    without_effect(rig, "debugger_configure_session", arguments("debugger_configure_session")).unwrap();
 }
 
 #[test]
@@ -138,11 +184,10 @@ fn a_call_that_is_not_confirmed_has_no_effect() {
     }
     for found in [Found::Running, Found::Halted, Found::InSession, Found::Off] {
         let rig = board(found, |_| {});
+        configure(&rig);
         for name in writers(found) {
             let result = without_effect(&rig, name, arguments(name));
-            // These need a Keil project, a session, or no session.
-            let may_fail = ["vendor_debug", "uv4_debug_session"].contains(&name)
-                || name == if found == Found::InSession { "flash_standalone" } else { "flash_load_in_session" };
+            let may_fail = cannot_run(name, found);
             assert!(may_fail || format!("{result:?}").contains("confirm: true"), "{name}, {found:?}: {result:?}");
         }
     }
@@ -155,12 +200,11 @@ fn a_flash_that_the_guard_refuses_has_no_effect() {
             settings.policy.protect = vec!["0x08000000+4".parse().unwrap()];
             settings.device = (found == Found::Off).then(|| F401.into());
         });
-        let mut guarded = 0;
+        configure(&rig);
         for name in writers(found) {
             let error = without_effect(&rig, name, with(arguments(name), "confirm", json!(true))).expect_err(name);
-            guarded += usize::from(error["code"] == "PROTECTED_RANGE");
+            assert!(cannot_run(name, found) || error["code"] == "PROTECTED_RANGE", "{name}, {found:?}: {error}");
         }
-        assert!(guarded >= writers(found).len().saturating_sub(3).max(1), "{found:?}: {guarded}");
     }
     // A chip that is off and not named can be refused only once it has power. Then that is switched off again.
     let rig = board(Found::Off, |settings| settings.policy.protect = vec!["0x08000000+4".parse().unwrap()]);
@@ -172,12 +216,8 @@ fn a_flash_that_the_guard_refuses_has_no_effect() {
 fn an_unknown_argument_is_refused_with_no_effect() {
     let rig = board(Found::InSession, |_| {});
     let mut obeyed = Vec::new();
-    for (name, tools) in names() {
-        let mut arguments = with(arguments(name), "no_such_argument", json!(1));
-        if tools.iter().any(|tool| CONFIRMED.contains(tool)) {
-            arguments["confirm"] = json!(true);
-        }
-        let result = without_effect(&rig, name, arguments);
+    for tool @ Callable { name, .. } in CALLABLE.iter() {
+        let result = without_effect(&rig, name, with(tool.confirmed(), "no_such_argument", json!(1)));
         if !result.as_ref().is_err_and(|error| error["message"].to_string().contains("no_such_argument")) {
             obeyed.push(format!("{name}: {result:?}"));
         }
@@ -188,14 +228,10 @@ fn an_unknown_argument_is_refused_with_no_effect() {
 #[test]
 fn a_call_that_read_only_refuses_has_no_effect() {
     let (rig, mut refused) = (board(Found::Running, |settings| settings.policy.read_only = true), 0);
-    for (name, tools) in names() {
+    for tool @ Callable { name, .. } in CALLABLE.iter() {
         let _ = rig.try_call("debug_connect", json!({"elf_path": image("counter")}));
-        let mut arguments = arguments(name);
-        if tools.iter().any(|tool| CONFIRMED.contains(tool)) {
-            arguments["confirm"] = json!(true);
-        }
         let before = state(&rig);
-        if rig.try_call(name, arguments).is_err_and(|error| error["code"] == "PERMISSION_DENIED") {
+        if rig.try_call(name, tool.confirmed()).is_err_and(|error| error["code"] == "PERMISSION_DENIED") {
             assert_eq!(state(&rig), before, "{name}");
             refused += 1;
         }
@@ -206,20 +242,11 @@ fn a_call_that_read_only_refuses_has_no_effect() {
 
 #[test]
 fn a_read_only_tool_never_resets() {
-    let is_read_only =
-        |name: &&str| tools::all().iter().any(|(_, tool)| tool.name == *name && tool.effect == Effect::ReadOnly);
-    let client = Client::start(&["--toolsets", "all"]);
-    // With each flag of the tools behind the name set in turn.
-    let flags = |tools: &[&str]| -> Vec<String> {
-        let listed = client.tools().iter().filter(|tool| tools.contains(&&*tool.name));
-        let properties = listed.flat_map(|tool| tool.input_schema["properties"].as_object().map(Map::iter)).flatten();
-        properties.filter(|(_, schema)| schema["type"] == "boolean").map(|(name, _)| name.clone()).collect()
-    };
     for found in [Found::Running, Found::Halted, Found::InSession] {
         let rig = board(found, |_| {});
         let before = state(&rig);
-        for (name, tools) in names().into_iter().filter(|(_, tools)| tools.iter().all(is_read_only)) {
-            let variants = flags(&tools).into_iter().map(|flag| with(arguments(name), &flag, json!(true)));
+        for Callable { name, flags, .. } in CALLABLE.iter().filter(|tool| tool.is_read_only) {
+            let variants = flags.iter().map(|flag| with(arguments(name), flag, json!(true)));
             for arguments in variants.chain([arguments(name)]) {
                 let _ = rig.try_call(name, arguments.clone());
                 assert_eq!(state(&rig), before, "{name} {arguments}");

@@ -239,6 +239,8 @@ fn a_server_in_a_home_folder_takes_only_the_client_s_roots() {
     }
     let start = |capabilities| {
         let mut command = stm32_mcp();
+        // A home inside the temporary folder would count as scratch.
+        command.env("TMPDIR", home.path().join("other"));
         Raw::start_with(
             command.args(["--toolsets", "source"]).current_dir(&home).env("HOME", home.path()),
             capabilities,

@@ -189,3 +189,25 @@ fn a_fault_that_followers_were_told_of_is_not_diagnosed_again_until_something_ch
     });
     assert_eq!(log.rsplit_once("stopped: fault").unwrap().1.matches("diagnosed").count(), 2, "{log}");
 }
+
+#[test]
+fn a_hil_test_follows_a_launch_entry_and_answers_a_prompt() -> hil::Result {
+    if super::runs_again_on(F401, "a_hil_test_follows_a_launch_entry_and_answers_a_prompt") {
+        return Ok(());
+    }
+    let (board, folder) = (hil::board()?, tempfile::tempdir().unwrap());
+    board.set_timeout(Duration::from_secs(60));
+    let echo = folder.path().join("echo.hex");
+    std::fs::write(&echo, crate::support::echoing_hex()).unwrap();
+    board.boot_with(&hil::Firmware::image(echo))?;
+    let mut console = board.console()?;
+    console.expect_input_request()?;
+    console.send("yes\n")?;
+    console.expect("yes\n")?;
+
+    board.launch(&json!({"program": image("counter"), "stopOnSymbol": "count"}).to_string(), None)?;
+    assert_eq!(board.stack()?[0].function, "count");
+    board.add_symbols(image("demo"))?;
+    board.break_at("raise_alarm")?;
+    Ok(())
+}

@@ -1,8 +1,8 @@
 //! What programs and people depend on: the released tools, the old servers' names, and the generated pages.
 
-mod aliases;
 mod pages;
 mod released;
+mod servers;
 
 use crate::support::{repository, stale};
 

@@ -6,6 +6,7 @@ use base::ErrorCode;
 use serde_json::{Value, json};
 use stm32_mcp::internals::mcp::aliases::{self, Action};
 use stm32_mcp::internals::mcp::tools;
+use stm32_mcp::internals::settings::Toolset;
 
 use super::assert_current;
 use crate::support::{Client, output_of, repository, stm32_mcp};
@@ -88,37 +89,82 @@ fn the_tool_reference_is_current() {
     assert_current("docs/tools.md", &page);
 }
 
+/// What a replaced server's own configuration sets, and how the rest of its command line is taken.
+fn configuration_of(server: Toolset) -> (Value, &'static str) {
+    match server {
+        Toolset::Stm32cubemxMcp => {
+            (json!({"CUBEMX_MCP_ALLOWED_ROOTS": "/home/me/projects"}), "Its `CUBEMX_MCP_` variables work.")
+        }
+        Toolset::Stm32StlinkMcp => (json!({"STMCP_DEFAULT_DEVICE": "STM32G431CBTx"}), "Its `STMCP_` variables work."),
+        Toolset::StrttMcp => (Value::Null, "`STRTT_BIN` is not needed."),
+        Toolset::KeilMcpServer => (
+            json!({"KEIL_UV4_PATH": "C:/Keil_v5/UV4/UV4.exe", "KEIL_PROJECT_DIR": "C:/projects"}),
+            "`--check` runs `doctor`, and `--tools` prints the tools' names.",
+        ),
+        Toolset::IarCspyMcp => (
+            json!({"IAR_INSTALL_PATH": "/opt/iar/ewarm"}),
+            "`--iar-path`, `--cspyserver2`, `--service-launcher` and `THRIFT_CSPYSERVER_EXE` say where IAR is. `--web`, \
+             `--web-port`, `MCP_TRANSPORT`, `MCP_HOST` and `MCP_PORT` serve HTTP. `--no-ide-services`, `--ide-services`, \
+             `NO_IDE_SERVICES`, `THRIFT_HOST_IDE_SERVICES` and `THRIFT_IDE_SERVICES` withhold the project and options \
+             tools. `--probe-cspyserver2` runs `doctor`.",
+        ),
+        _ => (
+            json!({"BENCHPOD_CONNECTION": "benchpod.local", "BENCHPOD_LA_VOLTAGE": "3.3"}),
+            "`--connection`, `--timeout`, `--transport`, `--host`, `--port`, `--auth-token`, `--allowed-host` and \
+             `--allow-unauthenticated` work.",
+        ),
+    }
+}
+
 #[test]
 fn the_migration_guide_is_current() {
     let mut page = format!(
         "# Moving from another server\n\n{GENERATED}\n\n\
-         The tool names of these servers can be called, though they are not listed. Tools that have the same name here\n\
-         take the same arguments. [Their variables](settings.md#variables-of-other-servers) work too. What differs:\n\n\
-         - Flashing needs `confirm: true` under every name, and erasing needs `--allow erase`.\n\
-         - An old argument is obeyed, or refused with `UNSUPPORTED`, as `verify: false` and `resetAfter: false` are. Those\n  \
-           that only tuned the old server, such as `poll_interval_ms` and `connect_attempts`, are accepted.\n\
-         - An old name needs the toolset of the tool behind it, such as `--toolsets all` for `source_edit`.\n\
-         - No chip is assumed. It comes from `device`, the project, or the chip's own IDs.\n\
-         - Paths must lie under a `--root`.\n\
-         - A call that cannot run is a tool error with one of [our codes](tools.md#error-codes). Results have the fields\n  \
-           of the tool behind the name, and the old server's main ones.\n\
-         - C-SPY's names drive our own session, not C-SPY. A build has a `build_id` only once it has become a job.\n"
+         Each of these servers is a toolset, which lists its tools with its arguments and its result fields. In your\n\
+         client's configuration, change `command` and put `serve --toolsets NAME` first in `args`. Keep its flags and\n\
+         [its variables](settings.md#variables-of-other-servers).\n\n\
+         Toolsets combine, as in `--toolsets keil-mcp-server,debug,trace`. Where two have a tool of one name, a replaced\n\
+         server's is listed. Its other names can be called even without its toolset.\n\n\
+         These differences hold for all of them:\n\n\
+         - Flashing needs `confirm: true`, and erasing needs `--allow erase`.\n\
+         - An argument that cannot be obeyed is refused with `UNSUPPORTED`, and an unknown one with `INVALID_ARGUMENT`.\n\
+         - No chip is assumed. It comes from an argument, the project, or the chip's own IDs.\n\
+         - Paths must lie under the working directory or a `--root`.\n\
+         - A call that cannot run is a tool error with one of [our codes](tools.md#error-codes).\n\
+         - With only these toolsets, a call answers when it has ended, and never with a job.\n"
     );
+    let quoted = |names: Vec<&str>| Vec::from_iter(names.iter().map(|name| format!("`{name}`"))).join(", ");
+    for server in aliases::SERVERS {
+        let (name, (variables, flags)) = (json!(server.toolset), configuration_of(server.toolset));
+        let name = name.as_str().unwrap();
+        let toolsets = if server.toolset == Toolset::StrttMcp { "stm32-stlink-mcp,strtt-mcp" } else { name };
+        let spaced = variables.to_string().replace("\":", "\": ").replace(",\"", ", \"");
+        let variables = if variables.is_null() { String::new() } else { format!(",\n      \"env\": {spaced}") };
+        writeln!(
+            page,
+            "\n## {name}\n\n```json\n{{\n  \"mcpServers\": {{\n    \"stm32\": {{\n      \"command\": \"stm32-mcp\",\n      \
+             \"args\": [\"serve\", \"--toolsets\", \"{toolsets}\"]{variables}\n    }}\n  }}\n}}\n```\n\n{flags}\n"
+        )
+        .unwrap();
+        server.differences.iter().for_each(|difference| writeln!(page, "- {difference}").unwrap());
+        let tools = Vec::from_iter((server.tools)().iter().map(|(_, tool)| tool.name));
+        writeln!(page, "\nIt lists {} tools: {}.", tools.len(), quoted(tools)).unwrap();
+        if !server.refusals.is_empty() {
+            writeln!(page, "\n| Refused, and not listed | Why |\n|---|---|").unwrap();
+        }
+        for (names, advice) in server.refusals {
+            writeln!(page, "| {} | {} |", quoted(names.to_vec()), cell(advice)).unwrap();
+        }
+    }
     for (server, table) in aliases::rows() {
-        writeln!(page, "\n## {server}\n\n| Old names | Now |\n|---|---|").unwrap();
-        let mut rows: Vec<(String, Vec<String>)> = Vec::new();
+        writeln!(page, "\n## {server}\n\n| Old name | Now |\n|---|---|").unwrap();
         for alias in table {
             let now = match alias.action {
                 Action::Same { tool: tools } | Action::Adapt { tools, .. } => format!("Runs {tools}"),
-                Action::Overload { .. } => "Ours also takes the old arguments".into(),
                 Action::Instead(advice) => format!("No equivalent. {}", cell(advice)),
             };
-            match rows.iter_mut().find(|(known, _)| *known == now) {
-                Some((_, names)) => names.push(format!("`{}`", alias.name)),
-                None => rows.push((now, vec![format!("`{}`", alias.name)])),
-            }
+            writeln!(page, "| `{}` | {now} |", alias.name).unwrap();
         }
-        rows.iter().for_each(|(now, names)| writeln!(page, "| {} | {now} |", names.join(", ")).unwrap());
     }
     assert_current("docs/migrating.md", &page);
 }

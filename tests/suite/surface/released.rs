@@ -44,6 +44,8 @@ fn nothing_released_is_taken_back() {
     promises
         .extend(aliases::rows().into_iter().flat_map(|(_, table)| table).map(|alias| format!("alias {}", alias.name)));
     promises.extend(aliases::all().iter().map(|theirs| format!("alias {}", theirs.tool.name)));
+    let refused = aliases::SERVERS.iter().flat_map(|server| server.refusals).flat_map(|(names, _)| *names);
+    promises.extend(refused.map(|name| format!("alias {name}")));
     let flag = regex::Regex::new(r"(?m)^ +(?:-\w, )?(--[\w-]+)|\[env: (\w+)").unwrap();
     let help = |command: &[&str]| -> Vec<String> {
         let text = output_of(stm32_mcp().args(command).arg("--help"));

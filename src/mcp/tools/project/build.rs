@@ -41,6 +41,7 @@ pub fn build(call: &Call, args: BuildArgs) -> Result<Built> {
         action: Action::from_flags(args.clean == Some(true), args.rebuild == Some(true)),
         timeout: timeout(args.timeout_seconds, limits::DEFAULT_PROGRAM_TIMEOUT)?,
         configuration: args.configuration,
+        jobs: None,
     };
     let mut outcomes = project::build(here(&args.project), &request, &call.settings, &call.job)?;
     let last = outcomes.pop().ok_or_else(|| Error::invalid_argument("the batch has no project in it"))?;

@@ -9,6 +9,7 @@ use super::here;
 use crate::mcp::Call;
 use crate::mcp::budget::Page;
 use crate::ops::project;
+use crate::project::launch::LaunchConfiguration;
 use crate::project::{Hook, Kind, Opened, Project, edit, paths};
 use base::{Result, Roots};
 
@@ -105,6 +106,9 @@ struct Details {
     sources: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     options: Vec<edit::StoredOption>,
+    /// From an IAR project's debugger settings, as an entry for `launch_json`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch: Option<LaunchConfiguration>,
 }
 
 pub fn inspect(call: &Call, args: InspectArgs) -> Result<Inspected> {
@@ -152,7 +156,9 @@ fn details(project: &Project, args: &InspectArgs, page: &mut Page, roots: &Roots
         return Ok(Details { options: page.take(project::options(project, &chosen.name, part, roots)?), ..named });
     }
     let show = |path: &PathBuf| roots.display(path);
+    let has_debugger = project.kind == Kind::Iar && project.path.with_extension("ewd").exists();
     Ok(Details {
+        launch: has_debugger.then(|| LaunchConfiguration::of(project, Some(&chosen.name), roots).ok()).flatten(),
         device: chosen.device,
         compiler: chosen.compiler,
         linker_script: chosen.linker_script.as_ref().map(show),

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::{Instant, SystemTime};
 
-use super::{Action, Build, Verdict, expect_success, gnu, take_turn};
+use super::{Action, Build, Verdict, expect_success, take_turn};
 use crate::limits;
 use crate::project::plan::{Command, OBJECT_LIST, Plan};
 use crate::project::read::cubeide;
@@ -132,7 +132,7 @@ fn compile(build: &mut Build, commands: &[&Command], gnu: &Gnu, records: &Record
     };
     std::thread::scope(|scope| {
         let (sender, results) = mpsc::channel();
-        for _ in 0..gnu::job_count().min(commands.len()) {
+        for _ in 0..build.jobs.min(commands.len()) {
             let (sender, next, run) = (sender.clone(), &next, &run);
             scope.spawn(move || {
                 while let Some(command) = commands.get(next.fetch_add(1, Ordering::Relaxed)) {

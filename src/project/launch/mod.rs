@@ -3,12 +3,15 @@
 //! Only what describes the firmware, the chip and the probe is taken. Servers, commands and network addresses are not,
 //! and every setting that is left out is reported.
 
+mod workbench;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
 use super::{Defaults, paths};
 use base::{Error, ErrorCode, Result, Roots};
+pub use workbench::LaunchConfiguration;
 
 const TYPES: &[&str] = &["cortex-debug", "cspy", "probe-rs-debug"];
 /// Settings of the editor and its own debugger, which change nothing on the board. These are not reported.
@@ -26,11 +29,14 @@ const EDITOR_SETTINGS: &[&str] = &[
     "internalConsoleOptions",
     "presentation",
     "liveWatch",
+    "target",
+    "targetOrEmpty",
+    "verifyAllDownloads",
 ];
 const MAX_REPORTED: usize = 20;
 
 /// Paths have not been checked against the roots.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
     pub defaults: Defaults,
     pub extra_images: Vec<PathBuf>,
@@ -41,6 +47,19 @@ pub struct Launch {
     pub core: Option<u32>,
     /// Where a `launch` request runs to after a reset. An `attach` request has none.
     pub stop_at: Option<String>,
+    /// Nothing is downloaded, and the chip is not reset.
+    pub is_attach: bool,
+    /// The image only gives symbols.
+    pub skips_program: bool,
+    /// Flashed with the image.
+    pub extra_downloads: Vec<PathBuf>,
+    pub erases_first: bool,
+    pub opens_all_cores: bool,
+    /// The core is to stay halted when the session ends.
+    pub leaves_halted: bool,
+    /// An IAR project, for what the entry itself leaves out.
+    pub project_file: Option<PathBuf>,
+    pub project_configuration: Option<String>,
     /// The entry is for C-SPY's simulator, not a board.
     pub is_for_simulator: bool,
     /// The settings that are not used, each with the reason if it is one that we would use.
@@ -71,7 +90,10 @@ impl Launch {
         }
         let top: Value = json5::from_str(text).map_err(|cause| invalid(super::log::cut(&cause.to_string(), 300)))?;
         let entries = top["configurations"].as_array().map_or(std::slice::from_ref(&top), Vec::as_slice);
-        let usable = || entries.iter().filter(|entry| TYPES.iter().any(|known| entry["type"] == *known));
+        // An entry that is given by itself needs no type.
+        let is_alone =
+            |entry: &Value| top.is_object() && top.get("configurations").is_none() && entry["type"].is_null();
+        let usable = || entries.iter().filter(|it| is_alone(it) || TYPES.iter().any(|known| it["type"] == *known));
         let entry = usable().find(|entry| name.is_none_or(|name| entry["name"] == name)).ok_or_else(|| {
             let names: Vec<&str> = usable().take(MAX_REPORTED).filter_map(|entry| entry["name"].as_str()).collect();
             let wanted = name.map_or(String::new(), |name| format!(" called `{name}`"));
@@ -80,6 +102,12 @@ impl Launch {
         })?;
         let settings = entry.as_object().cloned().unwrap_or_default();
         Ok(Entry { settings, workspace, folder: Some(workspace.into()), unused: Vec::new() }.describe())
+    }
+
+    /// The entry's project. One that is gone is not missed if the entry names the image.
+    pub fn project(&self, roots: &Roots) -> Option<&Path> {
+        let file = self.project_file.as_deref();
+        file.filter(|file| self.defaults.image.is_none() || paths::readable(file, roots).is_ok())
     }
 
     /// Says what was not used, if anything.
@@ -118,9 +146,21 @@ impl Entry<'_> {
         let frequency_khz = self.number(&["speed"]);
         let core = self.number(&["coreIndex", "targetProcessor"]).filter(|index| *index > 0);
         let to_main = self.take(&["runToMain", "stopOnEntry"], |_, _| Ok("main".to_owned()));
-        let stop_at = self.text(&["runToEntryPoint", "stopOnSymbol"]).or(to_main);
-        let stop_at = stop_at.filter(|_| self.settings.get("request").is_none_or(|request| request != "attach"));
-        let is_for_simulator = self.text(&["driver"]).is_some_and(|name| name.to_ascii_lowercase().contains("sim"));
+        // With `true`, C-SPY stays at the reset vector, as every launch with no symbol does here.
+        self.settings.retain(|key, value| key != "stopOnSymbol" || !value.is_boolean());
+        let is_attach = self.is_on("attachToTarget") || self.settings.get("request").is_some_and(|it| it == "attach");
+        let stop_at = self.text(&["runToEntryPoint", "stopOnSymbol"]).or(to_main).filter(|_| !is_attach);
+        let driver = self.text(&["driver", "driverNameOrEmpty"]);
+        let is_for_simulator = driver.is_some_and(|name| name.to_ascii_lowercase().contains("sim"));
+        let downloads = !self.is_on("suppressAllDownloads") && !is_attach;
+        let mut extra_downloads = self.extra_images(&mut extra_images);
+        extra_downloads.retain(|_| downloads);
+        let skips_program = (self.is_on("suppressProgramDownload") || !downloads) && !is_attach;
+        let erases_first = self.is_on("performMassErase") && downloads;
+        let opens_all_cores = self.text(&["--multicore_nr_of_cores"]).is_some_and(|count| count != "1");
+        let leaves_halted = self.settings.shift_remove("leaveTargetRunning") == Some(Value::Bool(false));
+        let project_file = self.project_file();
+        let project_configuration = self.text(&["projectConfiguration", "configNameOrEmpty"]);
 
         let is_worth_saying = |(key, value): &(&String, &Value)| {
             !is_empty(value) && *key != "request" && !EDITOR_SETTINGS.contains(&key.as_str())
@@ -134,12 +174,20 @@ impl Entry<'_> {
             frequency_khz,
             core,
             stop_at,
+            is_attach,
+            skips_program,
+            extra_downloads,
+            erases_first,
+            opens_all_cores,
+            leaves_halted,
+            project_file,
+            project_configuration,
             is_for_simulator,
             unused: self.unused,
         }
     }
 
-    /// Moves the settings of probe-rs's first core, and C-SPY's `--name=value` options, up among the others.
+    /// Moves the settings of probe-rs's first core, and C-SPY's of downloads and its `--name=value` options, up among the others.
     fn unnest(&mut self) {
         for (index, core) in self.list("coreConfigs").into_iter().enumerate() {
             match core {
@@ -147,6 +195,9 @@ impl Entry<'_> {
                 _ => self.unused.push(format!("coreConfigs[{index}]")),
             }
         }
+        let download =
+            self.take(&["download"], |_, value| value.as_object().cloned().ok_or_else(|| "not an object".into()));
+        self.settings.extend(download.unwrap_or_default());
         for option in self.list("driverOptions").iter().filter_map(Value::as_str) {
             let (name, value) = option.split_once('=').unwrap_or((option, "true"));
             self.settings.insert(name.into(), value.into());
@@ -166,6 +217,38 @@ impl Entry<'_> {
             }
         }
         files
+    }
+
+    /// C-SPY's further images that are downloaded. Those that have symbols are added to `with_symbols`.
+    fn extra_images(&mut self, with_symbols: &mut Vec<PathBuf>) -> Vec<PathBuf> {
+        let mut downloaded = Vec::new();
+        for (index, item) in self.list("extraImages").iter().enumerate() {
+            let offset = &item["offset"];
+            let is_moved = !is_empty(offset) && offset.as_str().and_then(base::parse_number) != Some(0);
+            match self.resolve(&item["image"]) {
+                Ok(_) if is_moved => self.unused.push(format!("extraImages[{index}] (an image cannot be moved)")),
+                Ok(file) => {
+                    let has_symbols = !["hex", "srec", "s19", "bin"].contains(&paths::extension(&file).as_str());
+                    with_symbols.extend(has_symbols.then(|| file.clone()));
+                    downloaded.extend((item["suppressDownload"] != true).then_some(file));
+                }
+                Err(reason) => self.unused.push(format!("extraImages[{index}] ({reason})")),
+            }
+        }
+        downloaded
+    }
+
+    fn project_file(&mut self) -> Option<PathBuf> {
+        let in_parts = self.path(&["projectDirOrEmpty"]).zip(self.text(&["projectFilenameOrEmpty"]));
+        let whole = self.take(&["projectPath"], |entry, value| {
+            let path = entry.resolve(value)?;
+            if paths::extension(&path) == "ewp" { Ok(path) } else { Err("not an .ewp file".into()) }
+        });
+        whole.or(in_parts.map(|(folder, name)| paths::join(&folder, &name)))
+    }
+
+    fn is_on(&mut self, key: &str) -> bool {
+        self.take(&[key], |_, value| value.as_bool().ok_or_else(|| "not true or false".into())) == Some(true)
     }
 
     fn list(&mut self, key: &str) -> Vec<Value> {
