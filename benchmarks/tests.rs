@@ -50,7 +50,9 @@ fn command_lines(image: &Path) -> Vec<String> {
 pub fn run() {
     let folder = tempfile::tempdir().unwrap();
     let (unity, embedded) = (unity(folder.path()), embedded_test());
-    println!("| 200 tests, median of {RUNS} | stm32-mcp | With coverage | QEMU |\n|---|---|---|---|");
+    println!(
+        "| 200 tests, median of {RUNS} | stm32-mcp | With coverage | With no checks | QEMU |\n|---|---|---|---|---|"
+    );
     for (name, image, boots) in
         [("Unity", &unity, vec![String::new()]), ("embedded-test", &embedded, command_lines(&embedded))]
     {
@@ -65,7 +67,10 @@ pub fn run() {
                 output_of(Command::new("qemu-system-arm").args(QEMU).arg(image).args(semihosting));
             }
         });
-        let (plain, covered) = (ours(&[]), ours(&["--coverage", "lcov.info"]));
-        println!("| {name} | {plain:.2} s | {covered:.2} s | {qemu:.2} s, in {} starts |", boots.len());
+        let (plain, covered, unchecked) = (ours(&[]), ours(&["--coverage", "lcov.info"]), ours(&["--no-checks"]));
+        println!(
+            "| {name} | {plain:.2} s | {covered:.2} s | {unchecked:.2} s | {qemu:.2} s, in {} starts |",
+            boots.len()
+        );
     }
 }

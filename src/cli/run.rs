@@ -71,8 +71,9 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
     args.probe_rs.adjust(&mut firmware)?;
     if let Some(filters) = filters {
         let (request, erases_chip, timeout) = (args.connect_request(), args.probe_rs.chip_erase, args.timeout);
-        let (dump_dir, view) = (args.log.dump_on_fault, Some(view));
-        let errand = test::Errand { filters, timeout, request, dump_dir, erases_chip, view, ..Default::default() };
+        let (dump_dir, view, checks) = (args.log.dump_on_fault, Some(view), Some(args.checks));
+        let errand =
+            test::Errand { filters, timeout, request, dump_dir, erases_chip, checks, view, ..Default::default() };
         let subject = Subject { image: firmware.image, defaults: firmware.defaults };
         return test::run_images(&[subject], errand, &args.harness, settings, (&job, &bar));
     }

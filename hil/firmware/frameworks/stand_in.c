@@ -35,11 +35,21 @@ static __attribute__((noipa)) int clamp(int value)
     return value; /* twice */
 }
 
+int samples[4];
+
+static __attribute__((noipa)) void fill(int *values, int length)
+{
+    for (int index = 0; index < length; index++) {
+        values[index] = 0; /* overruns */
+    }
+}
+
 static void passes(void) { clamp(clamp(1)); }
 static void fails(void) { rtt_print("its \033[31mown\001 text\n"), complaint = "Expected <5> & \"more\""; }
 static void crashes(void) { crash(); }
 static void hangs(void) { hang(); }
 static void resets(void) { *(volatile unsigned *)0xE000ED0C = 0x05FA0004, hang(); }
+static void overruns(void) { fill(samples, 5); }
 static void passes_last(void) {}
 
 int main(void)
@@ -54,6 +64,7 @@ int main(void)
     RUN_TEST(crashes);
     RUN_TEST(hangs);
     RUN_TEST(resets);
+    RUN_TEST(overruns);
     RUN_TEST(passes_last);
     UnityEnd();
 }

@@ -48,6 +48,9 @@ pub struct Args {
     /// Write line and branch coverage as lcov. Needs --probe sim
     #[arg(long, value_name = "PATH")]
     coverage: Option<PathBuf>,
+    /// Turn off the simulator's checks for overruns, races and uninitialised reads, which also cost time
+    #[arg(long)]
+    no_checks: bool,
     /// Where the dumps of crashes and hangs go [default: target/hil-failures]
     #[arg(long, env = "STM32_MCP_HIL_OUTPUT", value_name = "DIR")]
     dump_dir: Option<PathBuf>,
@@ -80,6 +83,7 @@ pub struct Errand {
     pub arguments: Vec<String>,
     pub farm: Option<Farm>,
     pub erases_chip: bool,
+    pub checks: Option<bool>,
     /// How to show the log as it comes.
     pub view: Option<View>,
     pub junit: Option<OutputFile>,
@@ -100,6 +104,7 @@ pub fn run(mut args: Args, mut settings: Settings) -> Result<Exit> {
         dump_dir: args.dump_dir,
         devices: args.devices,
         arguments: args.arguments,
+        checks: args.no_checks.then_some(false),
         farm: args.labgrid.as_deref().map(Farm::new).transpose()?,
         junit: args.junit.map(|path| report_file(&path, &["xml"], &mut settings)).transpose()?,
         coverage: args.coverage.map(|path| report_file(&path, &["info", "lcov"], &mut settings)).transpose()?,
@@ -151,6 +156,7 @@ pub fn run_images(
         arguments: errand.arguments,
         dump_folder: std::path::absolute(&dump_folder).unwrap_or(dump_folder),
         wants_coverage: errand.coverage.is_some(),
+        checks: errand.checks,
         only_lists: harness.list,
     };
     let (request, farm, threads) = (&errand.request, errand.farm.as_ref(), harness.test_threads);

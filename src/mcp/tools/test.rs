@@ -28,6 +28,7 @@ const FAILURES_BYTES: usize = 5 * KIB;
 const NAMES_BYTES: usize = KIB;
 const MESSAGE_CHARS: usize = 600;
 const OUTPUT_CHARS: usize = 400;
+const SHOWN_FINDINGS: usize = 3;
 const SHOWN_FRAMES: usize = 6;
 
 pub fn tools() -> Vec<Tool> {
@@ -52,6 +53,8 @@ struct Args {
     junit: Option<PathBuf>,
     /// Write this .info (sim only)
     coverage: Option<PathBuf>,
+    /// On by default on sim
+    checks: Option<bool>,
     #[serde(default)]
     confirm: bool,
     #[serde(flatten)]
@@ -98,11 +101,14 @@ struct Failure {
     /// The file and line of the assertion.
     #[serde(skip_serializing_if = "Option::is_none")]
     at: Option<String>,
-    /// Of a crash or a hang.
+    /// Of a crash, a hang or the first finding.
     #[serde(skip_serializing_if = "Option::is_none")]
     location: Option<Location>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     stack: Vec<String>,
+    /// What the checks found, beside `message`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     output: Option<String>,
     /// `debug_connect` opens it.
@@ -126,6 +132,7 @@ fn firmware_test(call: &Call, args: Args) -> Result<Report> {
         arguments: Vec::new(),
         dump_folder: test::FAILURES_FOLDER.into(),
         wants_coverage: args.coverage.is_some(),
+        checks: args.checks,
         only_lists: false,
     };
     if args.confirm {
@@ -223,7 +230,12 @@ fn failure(case: &Case, call: &Call) -> Failure {
     let plain = |raw: &str| text::for_terminal(&console::strip_ansi_codes(raw.trim()));
     let output = plain(&case.output);
     let start = output.char_indices().rev().nth(OUTPUT_CHARS).map_or(0, |(index, _)| index);
-    let frames = case.diagnosis.iter().flat_map(|diagnosis| &diagnosis.frames);
+    let (location, frames) = match (&case.diagnosis, case.findings.first()) {
+        (Some(diagnosis), _) => (diagnosis.location.clone(), diagnosis.frames.iter()),
+        (None, Some(finding)) => (Some(finding.location.clone()), finding.frames.iter()),
+        (None, None) => (None, [].iter()),
+    };
+    let findings = case.findings.iter().map(|finding| &finding.message).filter(|message| **message != case.message);
     Failure {
         name: plain(&case.name).chars().take(MESSAGE_CHARS).collect(),
         image: None,
@@ -233,7 +245,8 @@ fn failure(case: &Case, call: &Call) -> Failure {
             .place
             .as_ref()
             .map(|(file, line)| plain(&format!("{file}:{line}")).chars().take(MESSAGE_CHARS).collect()),
-        location: case.diagnosis.as_ref().and_then(|diagnosis| diagnosis.location.clone()),
+        location,
+        findings: findings.take(SHOWN_FINDINGS).map(|message| plain(message)).collect(),
         stack: frames
             .take(SHOWN_FRAMES)
             .map(|frame| frame.to_string().chars().take(OUTPUT_CHARS / 2).collect())

@@ -123,6 +123,8 @@ fn run_one(rig: &mut Rig, test: &Declared) -> Result<Case> {
     } else if !verdict.ok && !(test.should_panic && has_panicked) {
         rig.blame(&mut case, verdict, Some(limit));
     }
+    case.findings = rig.new_findings();
+    case.heed_findings();
     Ok(case)
 }
 

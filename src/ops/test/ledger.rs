@@ -11,6 +11,7 @@ use super::rig::Tail;
 use super::{Case, Framework, Status};
 use crate::console::Source;
 use crate::limits::{MAX_REPEATED_SUITES, MAX_TEST_LINE_BYTES, MAX_TESTS};
+use crate::ops::checks::Finding;
 
 /// The lines of an assertion's report that make a message.
 const MESSAGE_LINES: usize = 12;
@@ -46,6 +47,8 @@ pub(super) struct Ledger {
     pub now: Duration,
     /// Entries that have their result, and that nobody has taken.
     finished: Vec<usize>,
+    /// Findings that belong to no test, and that nobody has taken.
+    strays: Vec<Case>,
     by_name: HashMap<String, Vec<usize>>,
     /// The first entry for each name and whatever else tells its test apart.
     identities: HashMap<(String, String), usize>,
@@ -210,6 +213,18 @@ impl Ledger {
         Some(entry)
     }
 
+    /// Gives the checks' latest findings to the running test. Call it before feeding the text that came with them.
+    pub fn take_findings(&mut self, findings: Vec<Finding>) {
+        let Some(message) = findings.first().map(|first| first.message.clone()) else { return };
+        // The core stops at the gate, so no later test can have started.
+        let is_at_work = |entry: &Entry| entry.is_gated && entry.is_open && !entry.is_passed_over;
+        let gated = self.entries.len().checked_sub(1).filter(|last| is_at_work(&self.entries[*last]));
+        match gated.or(self.announced) {
+            Some(index) => self.entries[index].case.findings.extend(findings),
+            None => self.strays.push(Case { findings, ..Case::outside(message) }),
+        }
+    }
+
     /// Notes the test that the framework's own variables name, unless it has been seen.
     pub fn suspect(&mut self, name: &str) {
         if !self.by_name.contains_key(name) {
@@ -236,6 +251,7 @@ impl Ledger {
         if entry.case.status == Status::Passed {
             (entry.case.place, entry.case.message) = (None, String::new());
         }
+        entry.case.heed_findings();
         self.finished.push(index);
     }
 
@@ -331,7 +347,8 @@ impl Ledger {
     /// The entries that have got their results since the last call.
     pub fn take_finished(&mut self) -> Vec<Case> {
         let finished = std::mem::take(&mut self.finished).into_iter().map(|index| &self.entries[index]);
-        finished.filter(|entry| !entry.is_passed_over).map(|entry| entry.case.clone()).collect()
+        let cases = finished.filter(|entry| !entry.is_passed_over).map(|entry| entry.case.clone());
+        std::mem::take(&mut self.strays).into_iter().chain(cases).collect()
     }
 
     /// The tests that started and have no result.

@@ -23,6 +23,7 @@ pub use images::{Subject, build};
 pub use junit::junit;
 pub use matrix::Matrix;
 
+use super::checks::Finding;
 use super::trace::Coverage;
 use crate::analysis::fault::Diagnosis;
 use crate::console::Record;
@@ -109,6 +110,8 @@ pub struct Plan {
     pub arguments: Vec<String>,
     pub dump_folder: PathBuf,
     pub wants_coverage: bool,
+    /// Whether the simulator's checks are on. With None, they are wherever they can be.
+    pub checks: Option<bool>,
     /// Only names are wanted. Every test then comes back as not run.
     pub only_lists: bool,
 }
@@ -141,6 +144,8 @@ pub struct Case {
     pub output: String,
     pub diagnosis: Option<Diagnosis>,
     pub dump: Option<PathBuf>,
+    /// What the checks found while it ran.
+    pub findings: Vec<Finding>,
 }
 
 impl Case {
@@ -152,14 +157,24 @@ impl Case {
         Self { message: message.into(), ..Self::named(OUTSIDE, Status::Failed) }
     }
 
-    /// Why it did not pass, for people: the message, the diagnosis and the dump.
+    /// A test in which the checks have found a mistake fails, whatever its framework says.
+    fn heed_findings(&mut self) {
+        if let Some(first) = self.findings.first().filter(|_| self.is_ok()) {
+            (self.status, self.message, self.place) = (Status::Failed, first.message.clone(), None);
+        }
+    }
+
+    /// Why it did not pass, for people: the message, the diagnosis, the findings and the dump.
     pub fn explanation(&self) -> String {
         let place = self.place.as_ref().map_or(String::new(), |(file, line)| format!("{file}:{line}: "));
         // The message has the diagnosis's first line already.
         let diagnosis = self.diagnosis.as_ref().map(ToString::to_string).unwrap_or_default();
         let diagnosis = diagnosis.split_once('\n').map_or(String::new(), |(_, rest)| format!("\n{rest}"));
         let dump = self.dump.as_ref().map_or(String::new(), |dump| format!("\nDump: {}", dump.display()));
-        format!("{place}{}{diagnosis}{dump}", self.message).trim().into()
+        let findings: String = self.findings.iter().map(|finding| format!("\nFound: {finding}")).collect();
+        let is_a_finding = self.findings.first().is_some_and(|first| first.message == self.message);
+        let message = if is_a_finding { "" } else { &self.message };
+        format!("{place}{message}{diagnosis}{findings}{dump}").trim().into()
     }
 
     pub fn is_ok(&self) -> bool {

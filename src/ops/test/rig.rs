@@ -11,6 +11,7 @@ use crate::firmware::Programs;
 use crate::firmware::image::Image;
 use crate::flash::Start;
 use crate::limits::{MAX_TEST_DUMPS, MAX_TEST_NOTES, MAX_TEST_OUTPUT_BYTES};
+use crate::ops::checks::{self, Finding};
 use crate::ops::trace::Coverage;
 use crate::ops::verdict::{Ending, Outcome, Verdict, Watch};
 use crate::ops::{console, describe, run, stack};
@@ -33,6 +34,8 @@ pub(super) struct Rig<'a> {
     pub file_name: String,
     cursor: Cursor,
     dumps: usize,
+    /// Of this boot's findings: how many the simulator had, and how many they came to once worded.
+    taken_findings: (usize, usize),
 }
 
 impl<'a> Rig<'a> {
@@ -51,6 +54,8 @@ impl<'a> Rig<'a> {
             return Err(Error::new(ErrorCode::NoSymbols, "coverage needs an ELF file with debug information")
                 .hint("Compile with -g."));
         }
+        let can_check = handle.simulator().is_some() && handle.chip().core_index() == 0;
+        checks::set(handle, plan.checks.unwrap_or(can_check) && !plan.only_lists)?;
         let settings = handle.run(job, |session| {
             // A result that was dropped from a full buffer could not be reported.
             session.with_console(|reader, _| {
@@ -73,7 +78,19 @@ impl<'a> Rig<'a> {
             board.restart_trace();
         }
         let programs = describe::programs(handle, job)?;
-        Ok(Self { handle, plan, job, programs, suite, tell, settings, file_name, cursor, dumps: 0 })
+        Ok(Self {
+            handle,
+            plan,
+            job,
+            programs,
+            suite,
+            tell,
+            settings,
+            file_name,
+            cursor,
+            dumps: 0,
+            taken_findings: (0, 0),
+        })
     }
 
     pub fn announce(&self, tests: Option<usize>) {
@@ -84,7 +101,7 @@ impl<'a> Rig<'a> {
     pub fn boot(&mut self, command_line: String) -> Result<()> {
         console::set_command_line(self.handle, command_line, self.job)?;
         console::reset_and_listen(self.handle, self.job)?;
-        self.cursor = self.handle.console().boot();
+        (self.cursor, self.taken_findings) = (self.handle.console().boot(), (0, 0));
         Ok(())
     }
 
@@ -112,12 +129,24 @@ impl<'a> Rig<'a> {
         Ok(records)
     }
 
-    /// Judges the boot so far, and keeps the verdict's warnings.
+    /// What the checks have found since the last call.
+    pub fn new_findings(&mut self) -> Vec<Finding> {
+        let found = self.handle.simulator().and_then(|board| board.checks().findings()).map_or(0, |all| all.len());
+        if found == self.taken_findings.0 {
+            return Vec::new();
+        }
+        let all = checks::findings(self.handle, &self.programs);
+        let (_, taken) = std::mem::replace(&mut self.taken_findings, (found, all.len()));
+        all.into_iter().skip(taken).collect()
+    }
+
+    /// Judges the boot so far, and keeps the verdict's warnings. Findings are left to [`Rig::new_findings`].
     pub fn judge(&mut self, ending: Ending) -> Result<Verdict> {
         let watch = Watch::of_run(self.handle, self.job);
         // A diagnosis would take longer than most tests do.
         let has_exited_well = self.handle.status().stop.is_some_and(|stop| stop.exit_code == Some(0));
-        let verdict = if has_exited_well { watch.unobtrusive() } else { watch }.verdict(ending)?;
+        let mut verdict = if has_exited_well { watch.unobtrusive() } else { watch }.verdict(ending)?;
+        verdict.ok |= std::mem::take(&mut verdict.fails_only_checks);
         if !verdict.not_simulated.is_empty() {
             self.note(format!("Used, but not simulated: {}.", verdict.not_simulated.join(", ")));
         }
@@ -180,6 +209,8 @@ impl<'a> Rig<'a> {
     /// Undoes what the run set up, as far as the link allows.
     pub fn finish(mut self) -> Suite {
         let _ = console::set_command_line(self.handle, String::new(), &Job::default());
+        let _ = checks::set(self.handle, false);
+        self.handle.simulator().iter().for_each(|board| board.checks().stop());
         if let Some(board) = self.handle.simulator().filter(|_| self.plan.wants_coverage) {
             self.suite.coverage = board.trace().map(|trace| Coverage::of(&trace, &self.programs)).unwrap_or_default();
             if !self.settings.offers(Toolset::Trace) {

@@ -160,6 +160,7 @@ impl Run<'_, '_> {
 
     fn read(&mut self) -> Result<()> {
         self.ledger.now = self.rig.handle.clock().now();
+        self.ledger.take_findings(self.rig.new_findings());
         for record in self.rig.read()? {
             match &record.detail {
                 // What follows is the next boot's. Firmware may reset before its tests, as after setting option bytes.
@@ -211,6 +212,12 @@ impl Run<'_, '_> {
     /// Reports a result, unless the test has one from an earlier boot or was not chosen.
     fn settle(&mut self, case: Case) {
         let is_new = self.settled.insert(case.name.clone());
+        // What goes wrong outside the tests does so in every boot.
+        if case.name == OUTSIDE
+            && self.rig.suite.cases.iter().any(|it| it.name == OUTSIDE && it.message == case.message)
+        {
+            return;
+        }
         let is_chosen = self.rig.plan.selection.admits(&case.name, case.status == Status::Ignored);
         // A crash is reported even if nobody chose its test, since it has kept later ones from running.
         if case.name == OUTSIDE || case.diagnosis.is_some() || is_new && is_chosen {

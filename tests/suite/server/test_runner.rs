@@ -4,7 +4,8 @@ use serde_json::json;
 
 use crate::support::{Client, SimServer, TestRun, image, line_of};
 
-const ALL: &str = "passes ok, fails FAILED, crashes FAILED, hangs FAILED, resets FAILED, passes_last ok";
+const ALL: &str =
+    "passes ok, fails FAILED, crashes FAILED, hangs FAILED, resets FAILED, overruns FAILED, passes_last ok";
 
 fn run(arguments: &[&str]) -> TestRun {
     TestRun::simulated(&image("stand-in-tests"), arguments)
@@ -28,7 +29,7 @@ fn the_rest_run_after_a_crash_a_hang_and_a_reset_and_each_has_its_evidence() {
     let xml = std::fs::read_to_string(ran.folder.path().join("out/results.xml")).unwrap();
     let xml = roxmltree::Document::parse(&xml).unwrap();
     let suite = xml.descendants().find(|node| node.has_tag_name("testsuite")).unwrap();
-    assert_eq!((suite.attribute("tests"), suite.attribute("failures")), (Some("6"), Some("4")));
+    assert_eq!((suite.attribute("tests"), suite.attribute("failures")), (Some("7"), Some("5")));
     let case = suite.children().find(|node| node.attribute("name") == Some("fails")).unwrap();
     assert_eq!(case.attribute("line").unwrap(), line_of("frameworks/stand_in.c", "/* fails */").to_string());
     assert_eq!(case.first_element_child().unwrap().attribute("message"), Some("Expected <5> & \"more\""));
@@ -40,7 +41,11 @@ fn a_board_behind_a_probe_gives_the_same_results_but_no_coverage() {
     let server = SimServer::start("STM32F401RE", &[]);
     let on_it = |more: &[&str]| TestRun::of(&image("stand-in-tests"), &[&["--probe", &server.probe()], more].concat());
     let ran = on_it(&["--timeout", "30", "--skip", "hangs"]);
-    assert_eq!((ran.code, ran.results()), (1, ALL.replace("hangs FAILED, ", "")), "{ran}");
+    assert_eq!(
+        (ran.code, ran.results()),
+        (1, ALL.replace("hangs FAILED, ", "").replace("overruns FAILED", "overruns ok")),
+        "{ran}"
+    );
     let refused = on_it(&["--coverage", "lcov.info"]);
     assert!(refused.code != 0 && refused.stderr.contains("coverage needs the simulated board"), "{refused}");
 }
@@ -57,7 +62,19 @@ fn filters_choose_tests_and_choosing_none_is_a_failure() {
         assert_eq!((ran.code, ran.results().as_str()), (code, results), "{ran}");
     }
     let listed = run(&["--list", "--format", "terse", "--skip", "passes"]);
-    assert_eq!((listed.code, &*listed.stdout), (0, "fails: test\ncrashes: test\nhangs: test\nresets: test\n"));
+    assert_eq!(
+        (listed.code, &*listed.stdout),
+        (0, "fails: test\ncrashes: test\nhangs: test\nresets: test\noverruns: test\n")
+    );
+}
+
+#[test]
+fn the_checks_fail_the_test_that_makes_the_mistake_unless_they_are_off() {
+    let ran = run(&["overruns", "passes"]);
+    assert_eq!((ran.code, &*ran.results()), (1, "passes ok, overruns FAILED, passes_last ok"), "{ran}");
+    let place = format!("stand_in.c:{}", line_of("frameworks/stand_in.c", "/* overruns */"));
+    assert!(ran.details("overruns").contains(&place), "{ran}");
+    assert_eq!(run(&["overruns", "--no-checks"]).code, 0);
 }
 
 #[test]
@@ -96,7 +113,7 @@ fn the_tool_plans_first_and_then_reports_only_the_failures() {
 
     arguments["confirm"] = true.into();
     let ran = client.call("firmware_test", arguments.clone());
-    assert_eq!(json!([ran["ok"], ran["framework"], ran["passed"], ran["failed"]]), json!([false, "unity", 2, 4]));
+    assert_eq!(json!([ran["ok"], ran["framework"], ran["passed"], ran["failed"]]), json!([false, "unity", 2, 5]));
     let crash = &ran["failures"][1];
     assert_eq!(crash["location"]["line"], line_of("frameworks/mishaps.h", "/* crashes */"), "{ran}");
     assert!(client.path(crash["dump"].as_str().unwrap()).is_file() && ran.to_string().len() < 8192, "{ran}");
