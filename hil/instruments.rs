@@ -31,6 +31,19 @@ fn ask(bench: &Bench, command: &str) -> hil::Result<String> {
 }
 
 #[test]
+fn the_bench_is_a_gps_receiver() -> hil::Result {
+    let board = board()?;
+    let bench = ready(&board)?;
+    bench.gps("PC13", 115_200)?.set_position(48.1173, 11.5)?;
+    // A recording that starts inside the first sentences would have bad frames.
+    bench.record(Duration::from_millis(200)).start()?.finish()?;
+    let capture = bench.record(Duration::from_millis(1200)).start()?.finish()?;
+    let sentences = String::from_utf8_lossy(&capture.uart("PC13", 115_200)?).into_owned();
+    assert!(sentences.contains("4807.03800,N,01130.00000,E"), "{sentences}");
+    Ok(())
+}
+
+#[test]
 fn a_simulated_board_takes_parts_voltages_and_presses() -> hil::Result {
     let board = board()?;
     if !board.is_simulated() {

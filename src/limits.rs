@@ -258,6 +258,16 @@ pub const MAX_LISTED_POINTS: usize = 500;
 pub const BENCH_TEXT_BYTES: usize = 6 * KIB;
 /// One `bench_spi` transfer.
 pub const MAX_SPI_BYTES: usize = 16 * KIB;
+/// An image for an SPI flash chip.
+pub const MAX_SPI_FLASH_BYTES: usize = 16 * MIB;
+/// A read of an SPI flash chip that is shown, and not saved to a file.
+pub const MAX_SHOWN_SPI_BYTES: usize = 4 * KIB;
+/// Text in one result of the pod's own server.
+pub const POD_SERVER_TEXT_BYTES: usize = 16_000;
+/// A sensor's definition, and each file that we share with the pod's own programs.
+pub const MAX_POD_SETTINGS_BYTES: usize = MIB;
+/// A recording, a build or any other reply from the pod's cloud.
+pub const MAX_CLOUD_BYTES: usize = 64 * MIB;
 /// One `bench_uart` write.
 pub const MAX_UART_WRITE_BYTES: usize = 64 * KIB;
 /// Unread text from a bench's UART.

@@ -25,6 +25,9 @@ pub struct Args {
     /// Serve the board with its instruments as a BenchPod
     #[arg(long)]
     benchpod: bool,
+    /// The pod's protocol: 1 as in firmware 3.9, or 2 as in firmware 4
+    #[arg(long, value_name = "LEVEL", default_value = "1", requires = "benchpod", value_parser = clap::value_parser!(u8).range(1..=2))]
+    pod_level: u8,
     /// Join the board's serial ports to standard input and output
     #[arg(long)]
     terminal: bool,
@@ -34,7 +37,8 @@ pub fn run(args: Args, settings: Settings) -> Result<Exit> {
     // Like any board, it has an ID of its own, by which an unfinished flash is found again through any probe.
     let serial = format!("serial={}", getrandom::u32().unwrap_or_else(|_| std::process::id()));
     let options = [&[serial], &args.options[..]].concat().join(",");
-    let served = Served::new(settings.device.as_deref(), &options, &args.listen, args.benchpod)?;
+    let served =
+        Served::new(settings.device.as_deref(), &options, &args.listen, args.benchpod.then_some(args.pod_level))?;
     let terminal = if args.terminal { Some((served.terminal()?, served.terminal()?)) } else { None };
     let (board, address, scheme) =
         (served.simulator(), served.address(), if args.benchpod { "benchpod" } else { "tcp" });

@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Instruments;
-use crate::instruments::pod::{DacPath, Gateware, LoopInput, LoopSettings, Waveform};
+use crate::instruments::pod::{
+    AdcReading, AdcSource, AnalogPath, DacLevel, DacPath, Gateware, LoadedGateware, LoopCodes, LoopInput, LoopState,
+    Playback, Played, Waveform,
+};
 use crate::limits;
 use base::{Error, ErrorCode, Result};
 
@@ -14,6 +17,7 @@ use base::{Error, ErrorCode, Result};
 #[derive(Default)]
 pub struct Dac {
     path: Option<DacPath>,
+    input: AdcSource,
     runs_loop: bool,
 }
 
@@ -29,6 +33,8 @@ pub struct DacOutput {
     pub sample_rate_hz: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub switched_image: Option<Gateware>,
+    #[serde(skip)]
+    pub played: Played,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -52,11 +58,10 @@ pub struct Fault {
 #[derive(Clone, Debug, Default)]
 pub struct Replay {
     pub values: Vec<f64>,
-    pub rate_hz: f64,
+    pub playback: Playback,
     /// Stretches the values over the output's whole range.
     pub fit: bool,
     pub fault: Option<Fault>,
-    pub on_capture: bool,
     pub switch_image: bool,
 }
 
@@ -94,9 +99,10 @@ impl Replay {
                 format!("a replay has at most {} samples", limits::MAX_ADC_SAMPLES),
             ));
         }
-        if self.values.is_empty() || !(1.0..=870e3).contains(&self.rate_hz) {
-            return Err(Error::invalid_argument("a replay needs samples, and a sample_rate_hz of 1 to 870000"));
+        if self.values.is_empty() {
+            return Err(Error::invalid_argument("a replay needs samples"));
         }
+        self.playback.check()?;
         let low = self.values.iter().copied().fold(f64::INFINITY, f64::min);
         let span = self.values.iter().copied().fold(low, f64::max) - low;
         let code = |&value: &f64| {
@@ -119,22 +125,46 @@ impl Instruments<'_> {
         self.bench.dac.lock().path
     }
 
-    pub fn set_level(&self, path: DacPath, value: f64) -> Result<DacOutput> {
-        let level = self.commands.set_dac(path, value)?;
-        Ok(DacOutput { level: Some(level), ..self.routed(path, false) })
+    /// The input that this process last gave the ADC.
+    pub fn adc_source(&self) -> AdcSource {
+        self.bench.dac.lock().input
     }
 
-    pub fn generate(&self, path: DacPath, waveform: &Waveform, on_capture: bool) -> Result<DacOutput> {
-        self.commands.generate(path, waveform, on_capture)?;
-        Ok(self.routed(path, false))
+    pub fn route(&self, path: AnalogPath) -> Result<()> {
+        self.commands.route(path).map(|()| self.note_routing(path))
+    }
+
+    pub fn read_adc(&self, source: AdcSource) -> Result<AdcReading> {
+        self.commands.read_adc(source).inspect(|_| self.note_routing(source.into()))
+    }
+
+    pub(super) fn note_routing(&self, path: AnalogPath) {
+        let ((output, input), dac) = (path.ends(), &mut *self.bench.dac.lock());
+        (dac.path, dac.input) = (output.or(dac.path).filter(|_| path != AnalogPath::Off), input);
+    }
+
+    pub fn set_level(&self, path: DacPath, value: f64) -> Result<DacLevel> {
+        self.commands.set_dac(path, value).inspect(|_| drop(self.playing(path, Playback::default(), Played::default())))
+    }
+
+    pub fn generate(&self, path: DacPath, waveform: &Waveform, playback: Playback) -> Result<DacOutput> {
+        Ok(self.playing(path, playback, self.commands.generate(path, waveform, playback)?))
     }
 
     pub fn replay(&self, path: DacPath, replay: &Replay) -> Result<DacOutput> {
         let codes = replay.codes(path)?;
         let switched = Gateware::for_replay(codes.len()).map(|image| self.ensure_gateware(image, replay.switch_image));
         let switched_image = switched.transpose()?.flatten();
-        let sample_rate_hz = self.commands.replay(path, &codes, replay.rate_hz, replay.on_capture)?;
-        Ok(DacOutput { sample_rate_hz, switched_image, ..self.routed(path, false) })
+        let played = self.commands.replay(path, &codes, replay.playback)?;
+        Ok(DacOutput { switched_image, ..self.playing(path, replay.playback, played) })
+    }
+
+    /// Ends what the DAC plays. A voltage output keeps its last level, and the current loop drops to 4 mA.
+    pub fn stop_dac(&self) -> Result<()> {
+        if self.dac_path() == Some(DacPath::Current) {
+            return self.dac_off().map(drop);
+        }
+        self.commands.stop_dac().map(|_| self.bench.dac.lock().runs_loop = false)
     }
 
     pub fn dac_off(&self) -> Result<DacOutput> {
@@ -150,25 +180,43 @@ impl Instruments<'_> {
         if !(1..=limits::MAX_CURVE_POINTS).contains(&request.curve.len()) {
             return Err(Error::invalid_argument(format!("a curve has 1 to {} points", limits::MAX_CURVE_POINTS)));
         }
-        let settings = LoopSettings {
-            curve: stretched(&request.curve).map(|level| path.code(level)).collect::<Result<_>>()?,
-            clamp: path.code(*request.clamp.start())?..=path.code(*request.clamp.end())?,
-            gain: request.gain,
-            tick_hz: request.tick_hz,
-            input: request.input.clone(),
+        let (k, divider) = ((request.gain * 32768.0).round(), (48e6 / request.tick_hz).round());
+        if k > 32768.0 || divider > 65535.0 {
+            return Err(LoopCodes::out_of_range());
+        }
+        let codes = LoopCodes {
+            curve: Some(stretched(&request.curve).map(|level| path.code(level)).collect::<Result<_>>()?),
+            k: k.min(32767.0) as u16,
+            vmin: path.code(*request.clamp.start())?,
+            vmax: path.code(*request.clamp.end())?,
+            tick_div: divider as u16,
+            feed: request.input.feed()?,
         };
-        settings.check()?;
-        let switched_image = self.ensure_gateware(Gateware::Loop, request.switch_image)?;
-        self.commands.start_loop(path, &settings)?;
-        Ok(DacOutput { switched_image, ..self.routed(path, true) })
+        let (_, switched_image) = self.start_loop_in_codes(Some(path), &codes, request.switch_image)?;
+        Ok(DacOutput { dac_path: Some(path), switched_image, ..DacOutput::default() })
+    }
+
+    /// With no `path` the switches stay as they are. Also returns the gateware image if it had to be loaded.
+    pub fn start_loop_in_codes(
+        &self,
+        path: Option<DacPath>,
+        codes: &LoopCodes,
+        may_switch: bool,
+    ) -> Result<(LoopState, Option<Gateware>)> {
+        codes.check()?;
+        let switched_image = self.ensure_gateware(Gateware::Loop, may_switch)?;
+        let state = self.commands.start_loop(path, codes)?;
+        path.into_iter().for_each(|path| self.note_routing(path.into()));
+        self.bench.dac.lock().runs_loop = true;
+        Ok((state, switched_image))
     }
 
     pub fn read_loop(&self) -> Result<LoopReading> {
         let path = self.dac_path().filter(|_| self.bench.dac.lock().runs_loop);
         let path =
             path.ok_or_else(|| Error::invalid_argument("no control loop is running").hint("Start one first."))?;
-        let point = self.commands.probe_loop()?;
-        Ok(LoopReading { adc_volts: point.adc_volts, output: path.value(point.code), tripped: point.tripped })
+        let (state, adc_volts) = self.commands.probe_loop()?;
+        Ok(LoopReading { adc_volts, output: path.value(state.code), tripped: state.tripped })
     }
 
     /// Returns the image if it had to be loaded.
@@ -180,18 +228,26 @@ impl Instruments<'_> {
             return Err(Error::new(ErrorCode::Unsupported, format!("this needs the pod's `{image}` gateware image"))
                 .hint("Leave switch_image on to load it."));
         }
+        self.load_gateware(image).map(|_| Some(image))
+    }
+
+    /// Opens the UART again if it was open.
+    pub fn load_gateware(&self, image: Gateware) -> Result<LoadedGateware> {
         let uart = self.uart();
-        self.commands.load_gateware(image)?;
+        let loaded = self.commands.load_gateware(image)?;
         self.bench.dac.lock().runs_loop = false;
         self.bench
             .note("Loading the gateware stopped any emulated sensor and DAC output, and interrupted the UART and SWD.");
         uart.map_or(Ok(()), |settings| self.commands.open_uart(settings))?;
-        Ok(Some(image))
+        Ok(loaded)
     }
 
-    fn routed(&self, path: DacPath, runs_loop: bool) -> DacOutput {
-        *self.bench.dac.lock() = Dac { path: Some(path), runs_loop };
-        DacOutput { dac_path: Some(path), ..DacOutput::default() }
+    fn playing(&self, path: DacPath, playback: Playback, played: Played) -> DacOutput {
+        if !playback.keeps_routing {
+            self.note_routing(path.into());
+        }
+        self.bench.dac.lock().runs_loop = false;
+        DacOutput { dac_path: Some(path), sample_rate_hz: played.sample_rate_hz, played, ..DacOutput::default() }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The emulated I2C sensor, the CAN node and the SPI master.
+//! The CAN node and the SPI master.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,22 +7,22 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Instruments;
-use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Readings, Role, SpiSettings};
+use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Role, Spi, SpiSettings};
 use crate::limits;
-use base::{Error, ErrorCode, Means, Result};
+use base::{Error, ErrorCode, Job, Means, Result};
 
 const CAN_POLL: Duration = Duration::from_millis(5);
 /// This many reads empty the pod's queue of CAN frames.
 const CAN_READS_PER_POLL: usize = 8;
 
-/// A field that is `None` comes from the wiring profile.
-#[derive(Clone, Debug, Default)]
-pub struct SensorRequest {
-    pub sensor: String,
-    pub sda: Option<String>,
-    pub scl: Option<String>,
-    pub address: Option<u8>,
-    pub readings: Readings,
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SpiRequest<'a> {
+    /// SCK, MOSI, MISO and CS, each the wiring's if it is left out.
+    pub pins: [Option<&'a str>; 4],
+    pub hz: u32,
+    pub mode: u8,
+    /// The board is held in reset meanwhile, so that its own master leaves the bus alone.
+    pub holds_reset: bool,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -37,48 +37,6 @@ pub struct ReceivedFrame {
 pub type Backlog = VecDeque<ReceivedFrame>;
 
 impl Instruments<'_> {
-    /// Replaces any other sensor, and pulls the bus up where the pod can.
-    pub fn start_sensor(&self, request: &SensorRequest) -> Result<()> {
-        let sensor = request.sensor.to_ascii_lowercase();
-        self.check_readings(&sensor, &request.readings)?;
-        let wiring = self.wired()?;
-        let sda = wiring.pin_or(request.sda.as_deref(), Role::I2cSda)?;
-        let scl = wiring.pin_or(request.scl.as_deref(), Role::I2cScl)?;
-        let usual = matches!(sensor.as_str(), "bmp280" | "bme280").then_some(wiring.i2c_address);
-        self.commands.start_sensor(&sensor, sda, scl, request.address.or(usual))?;
-        if !request.readings.is_empty() {
-            // If the readings are refused, the sensor stops, so that the firmware does not read its defaults.
-            self.commands.set_sensor(&request.readings).or_else(|cause| self.commands.stop_sensor().and(Err(cause)))?;
-        }
-        for pin in [sda, scl] {
-            if !pin.has_pull_up() || self.commands.set_pull(pin, true).is_err() {
-                self.bench.note(format!("The pod cannot pull {pin} up, so the board must."));
-            }
-        }
-        Ok(())
-    }
-
-    pub fn set_sensor(&self, readings: &Readings) -> Result<()> {
-        let sensor = self.commands.sensor_status()?.sensor.filter(|_| self.keeps_outputs());
-        let sensor = sensor.ok_or_else(|| Error::invalid_argument("no sensor is running").hint("Start one first."))?;
-        self.check_readings(&sensor, readings)?;
-        self.commands.set_sensor(readings)
-    }
-
-    fn check_readings(&self, sensor: &str, readings: &Readings) -> Result<()> {
-        let models = self.commands.sensor_models()?;
-        let Some(model) = models.iter().find(|model| model.sensor == sensor) else {
-            let names: Vec<&str> = models.iter().map(|model| model.sensor.as_str()).collect();
-            return Err(Error::invalid_argument(format!("the pod cannot emulate a `{sensor:.40}`"))
-                .hint(format!("It has {}.", names.join(", "))));
-        };
-        match readings.keys().find(|name| !model.readings.contains(name)) {
-            Some(name) => Err(Error::invalid_argument(format!("a {sensor} has no reading `{name:.40}`"))
-                .hint(format!("It has {}.", model.readings.join(", ")))),
-            None => Ok(()),
-        }
-    }
-
     pub fn open_can(&self, bitrate: u32, mode: CanMode, terminate: bool) -> Result<()> {
         self.commands.open_can(bitrate, mode, terminate)?;
         self.bench.can_backlog.lock().clear();
@@ -126,6 +84,17 @@ impl Instruments<'_> {
         }
     }
 
+    /// Gathers frames for the whole of `time`, or until there are `most`.
+    pub fn collect_can(&self, most: usize, time: Duration) -> Result<Vec<ReceivedFrame>> {
+        let (deadline, mut frames) = (self.bench.clock.deadline(time), Vec::new());
+        loop {
+            frames.extend(self.receive_can(None, most - frames.len(), deadline.remaining())?);
+            if frames.len() >= most || deadline.has_passed() {
+                return Ok(frames);
+            }
+        }
+    }
+
     fn drain_can(&self) -> Result<()> {
         for _ in 0..CAN_READS_PER_POLL {
             let frames = self.commands.take_can_frames()?;
@@ -148,13 +117,10 @@ impl Instruments<'_> {
         Some(self.commands.can_status()?).filter(|status| status.open && self.keeps_outputs()).ok_or_else(closed)
     }
 
-    /// One transfer as the bus's master. `pins` are SCK, MOSI, MISO and CS, each the wiring's if left out.
-    /// Returns what came back, and the clock rate achieved.
-    pub fn transfer_spi(&self, pins: [Option<&str>; 4], hz: u32, mode: u8, bytes: &[u8]) -> Result<(Vec<u8>, u32)> {
-        if !matches!(mode, 0 | 3) || !(190_000..=6_000_000).contains(&hz) || bytes.is_empty() {
-            return Err(Error::invalid_argument(
-                "the pod sends one byte or more, in SPI mode 0 or 3, at 190000 to 6000000 Hz",
-            ));
+    /// One transfer as the bus's master. Returns what came back, and the clock rate achieved.
+    pub fn transfer_spi(&self, request: SpiRequest, bytes: &[u8]) -> Result<(Vec<u8>, u32)> {
+        if bytes.is_empty() {
+            return Err(Error::invalid_argument("a transfer has one byte or more"));
         }
         if bytes.len() > limits::MAX_SPI_BYTES {
             return Err(Error::new(
@@ -162,7 +128,16 @@ impl Instruments<'_> {
                 format!("a transfer has at most {} bytes", limits::MAX_SPI_BYTES),
             ));
         }
-        let (wiring, [sck, mosi, miso, cs]) = (self.wired()?, pins);
+        self.with_spi(request, |spi| Ok((spi.transfer(bytes)?, spi.hz)))
+    }
+
+    /// Makes the pod the bus's master for the length of `work`.
+    pub fn with_spi<T>(&self, request: SpiRequest, work: impl FnOnce(&Spi) -> Result<T>) -> Result<T> {
+        let SpiRequest { pins: [sck, mosi, miso, cs], hz, mode, holds_reset } = request;
+        if !matches!(mode, 0 | 3) || !(190_000..=6_000_000).contains(&hz) {
+            return Err(Error::invalid_argument("the pod's SPI has mode 0 or 3, at 190000 to 6000000 Hz"));
+        }
+        let wiring = self.wired()?;
         let settings = SpiSettings {
             sck: wiring.pin_or(sck, Role::SpiSclk)?,
             mosi: wiring.pin_or(mosi, Role::SpiMosi)?,
@@ -171,7 +146,16 @@ impl Instruments<'_> {
             hz,
             mode,
         };
-        self.commands.transfer_spi(&settings, bytes).map_err(|error| match error.code {
+        let releases_reset = holds_reset && !self.commands.is_reset_held()?;
+        if releases_reset {
+            self.hold_reset(true)?;
+        }
+        let outcome = self.commands.with_spi(&settings, work);
+        if releases_reset {
+            // A fresh job releases the reset even if the call was cancelled.
+            self.pod.commands(&Job::default()).hold_reset(false)?;
+        }
+        outcome.map_err(|error| match error.code {
             ErrorCode::PinConflict | ErrorCode::DeviceBusy if self.has_debugger() => error.hint_by(
                 Means::Disconnect,
                 "The pod's SPI master and SWD share one engine: first end the debug session.",

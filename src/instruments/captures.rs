@@ -99,6 +99,9 @@ impl Instruments<'_> {
         if request.logic.is_some() || request.trigger.is_some() {
             self.wired()?;
         }
-        self.commands.arm_capture(request)
+        let source = request.analog.map(|(_, source)| source);
+        self.commands
+            .arm_capture(request)
+            .inspect(|_| source.into_iter().for_each(|source| self.note_routing(source.into())))
     }
 }

@@ -53,13 +53,13 @@ impl Instruments<'_> {
             self.commands.pins()?.into_iter().filter(|state| wanted.is_empty() || wanted.contains(&state.channel));
         let pins: Vec<Pin> = states
             .map(|state| Pin {
+                pull: state.pull(),
                 la: state.channel,
                 name: wiring.name_of(state.channel),
                 level: state.high.into(),
                 active: wiring.signal_on(state.channel).filter(|signal| signal.active_low).map(|_| !state.high),
                 owner: state.owner,
                 mode: state.mode,
-                pull: state.pull,
             })
             .collect();
         match wanted.iter().find(|channel| pins.iter().all(|pin| pin.la != **channel)) {
@@ -110,8 +110,8 @@ impl Instruments<'_> {
         }
     }
 
-    /// Waits for the end of a short train. `direction` is a pin to hold at a level meanwhile.
-    pub fn pulse(&self, name: &str, width: Duration, count: u16, direction: Option<(&str, bool)>) -> Result<()> {
+    /// `direction` is a pin to hold at a level meanwhile.
+    pub fn start_pulses(&self, name: &str, width: Duration, count: u16, direction: Option<(&str, bool)>) -> Result<()> {
         let wiring = self.wired()?;
         let names: Vec<String> = [name].into_iter().chain(direction.map(|(name, _)| name)).map(String::from).collect();
         for pin in self.pin_table(&names)? {
@@ -121,7 +121,12 @@ impl Instruments<'_> {
             }
         }
         let direction = direction.map(|(name, high)| wiring.pin(name).map(|pin| (pin, high))).transpose()?;
-        self.commands.pulse(wiring.pin(name)?, width, count, direction)?;
+        self.commands.pulse(wiring.pin(name)?, width, count, direction)
+    }
+
+    /// Like [`Self::start_pulses`], but waits for the end of a short train.
+    pub fn pulse(&self, name: &str, width: Duration, count: u16, direction: Option<(&str, bool)>) -> Result<()> {
+        self.start_pulses(name, width, count, direction)?;
         let length = width.saturating_mul(2 * u32::from(count));
         if length > LONGEST_AWAITED_TRAIN {
             self.bench.note(format!("The pulses go on for {:.0} s, and nothing can stop them.", length.as_secs_f64()));

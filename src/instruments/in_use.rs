@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Bench;
-use crate::instruments::pod::{Commands, Pod, Wiring};
+use crate::instruments::pod::{Carrier, Commands, Library, Pod, Wiring};
 use base::{Job, Result};
 
 /// While one of these exists the bench is not idle.
@@ -19,6 +19,19 @@ impl<'a> Instruments<'a> {
     pub(super) fn new(bench: &'a Bench, pod: &'a Arc<Pod>, job: &'a Job) -> Self {
         bench.tenancy.lock().begin_call();
         Self { commands: pod.commands(job), bench, pod, job }
+    }
+
+    pub fn carrier(&self) -> Carrier {
+        self.pod.carrier()
+    }
+
+    /// Whether this process holds the cloud's or the pod's lease.
+    pub fn is_leased(&self) -> bool {
+        self.pod.is_leased()
+    }
+
+    pub fn library(&self) -> Result<Library<'a>> {
+        self.commands.library(&self.bench.settings)
     }
 
     pub fn wiring(&self) -> Result<Wiring> {

@@ -4,6 +4,7 @@ mod analog;
 mod buses;
 mod captures;
 pub mod decode;
+mod emulation;
 mod export;
 mod gpio;
 mod in_use;
@@ -17,23 +18,27 @@ mod terminal;
 mod trace;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 pub use analog::{DacOutput, Fault, FaultKind, LoopReading, LoopRequest, Replay};
-pub use buses::{ReceivedFrame, SensorRequest};
+pub use buses::{ReceivedFrame, SpiRequest};
 pub use captures::CaptureId;
+pub use emulation::SensorRequest;
 pub use export::{plot, plot_power, vcd};
 pub use gpio::{Pin, PinLevels};
 pub use in_use::Instruments;
 pub use lines::{Lines, Received};
-pub use summary::{AnalogSummary, EdgeKind, LogicSummary, Timing, TimingRequest};
+pub use pod::{Entry, Recording};
+pub use summary::{AnalogSummary, EdgeKind, LogicSummary, Spread, Timing, TimingRequest};
 pub use terminal::Heard;
+pub use trace::{Trace, logic_of, rounded};
 
 use self::safety::Tenancy;
 use crate::clock::Clock;
 use crate::instruments::pod::Pod;
-use crate::settings::Settings;
+use crate::settings::{Right, Settings};
 use base::{Error, ErrorCode, Job, Result};
 use sim::Board;
 
@@ -58,9 +63,9 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// The BenchPod at `host:port`.
-    pub fn pod(settings: Arc<Settings>, address: &str) -> Arc<Self> {
-        Self::new(settings, Provider::Pod(Pod::at(address)), Clock::default())
+    pub fn pod(settings: Arc<Settings>, reach: &pod::Reach) -> Result<Arc<Self>> {
+        let pod = Pod::at(reach, &settings)?;
+        Ok(Self::new(settings, Provider::Pod(pod), Clock::default()))
     }
 
     /// The instruments that are wired to a simulated board.
@@ -91,6 +96,11 @@ impl Bench {
         }
     }
 
+    /// The time of the board on it.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
     pub fn has_instruments(&self) -> bool {
         matches!(self.provider, Provider::Pod(_))
     }
@@ -114,10 +124,22 @@ impl Bench {
 
     /// The instruments, for a call that drives the board. The first leases the pod and makes its outputs safe.
     pub fn drive<'a>(self: &'a Arc<Self>, job: &'a Job) -> Result<Instruments<'a>> {
+        self.drive_within(job, self.settings.lease_wait)
+    }
+
+    /// Like [`Self::drive`], with a wait of its own for another holder of the pod.
+    pub fn drive_within<'a>(self: &'a Arc<Self>, job: &'a Job, wait: Duration) -> Result<Instruments<'a>> {
         self.settings.policy.check_change("driving the bench")?;
         let instruments = self.observe(job)?;
-        self.take_over(&instruments)?;
+        self.take_over(&instruments, wait)?;
         Ok(instruments)
+    }
+
+    /// Like [`Self::drive`], for a call that sends the caller's own commands.
+    pub fn drive_raw<'a>(self: &'a Arc<Self>, job: &'a Job) -> Result<Instruments<'a>> {
+        self.settings.policy.check_right(Right::RawBench, "a raw bench command")?;
+        self.settings.policy.check_halt("a raw bench command, which can reset the board,")?;
+        self.drive(job)
     }
 
     /// Like [`Self::drive`], for `work` that may refuse its arguments. Since taking the pod over stops its outputs,

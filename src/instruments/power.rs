@@ -1,16 +1,14 @@
 //! Switching the board's supply, and resetting it.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Bench, Instruments, Lines};
-use crate::instruments::pod::{Rail, RailStatus};
+use crate::instruments::pod::{Carrier, Rail, RailStatus};
 use base::{Error, ErrorCode, Job, Result};
 
 /// Time for the last bytes of the old run to come through the network.
 const UART_SETTLE: Duration = Duration::from_millis(50);
-/// How late a pod may be in switching a rail.
-const SWITCH_GRACE: Duration = Duration::from_secs(5);
 
 impl Bench {
     /// With `listen`, the next read of the UART starts with what the board prints as it boots.
@@ -51,15 +49,6 @@ impl Bench {
         let on = self.drive(&Job::default())?.switch_power(rail, true, Duration::ZERO);
         quiet.and(on)
     }
-
-    /// Waits for a rail that the pod will switch on after `delay`. A wait in simulated time could otherwise be over first.
-    pub fn await_rail(&self, job: &Job, rail: Option<Rail>, delay: Duration) -> Result<()> {
-        let latest = Instant::now() + delay + SWITCH_GRACE;
-        while !self.observe(job)?.rail_status(rail)?.on && Instant::now() < latest {
-            job.sleep(UART_SETTLE)?;
-        }
-        Ok(())
-    }
 }
 
 impl Instruments<'_> {
@@ -73,12 +62,15 @@ impl Instruments<'_> {
         Ok(if rail == Rail::Usb { usb } else { external })
     }
 
-    /// With no `delay`, the rail is read back.
+    /// With no `delay`, the rail is read back, unless the pod's USB console cannot do that.
     pub fn switch_power(&self, rail: Option<Rail>, on: bool, delay: Duration) -> Result<()> {
         if !on {
             self.bench.settings.policy.check_halt("switching the board off")?;
         }
         self.commands.switch_rail(self.rail(rail)?, on, delay)?;
+        if self.carrier() == Carrier::UsbConsole {
+            return Ok(());
+        }
         let status = self.rail_status(rail)?;
         if delay.is_zero() && (status.on != on || (on && status.fault)) {
             let cause = if status.fault { "its fuse has tripped" } else { "it did not follow" };

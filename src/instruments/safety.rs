@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::{Bench, Instruments};
-use crate::instruments::pod::Feature;
+use crate::instruments::pod::{Carrier, Emulation, Feature, PodLease};
 use base::lease::Lease;
 use base::{ErrorCode, Job, Result};
 
@@ -21,7 +21,8 @@ pub struct Tenancy {
 }
 
 struct Hold {
-    _lease: Option<Lease>,
+    /// Against other machines, and then against other processes on this one.
+    _leases: (Option<Arc<PodLease>>, Option<Lease>),
 }
 
 impl Tenancy {
@@ -79,22 +80,16 @@ impl Bench {
         hold.lock().is_some()
     }
 
-    pub(super) fn take_over(self: &Arc<Self>, instruments: &Instruments) -> Result<()> {
+    pub(super) fn take_over(self: &Arc<Self>, instruments: &Instruments, wait: Duration) -> Result<()> {
         let hold = self.tenancy.lock().hold.clone();
         let mut hold = hold.lock();
         if hold.is_some() {
             return Ok(());
         }
-        let lease = self.is_shared.then(|| {
-            Lease::take(
-                &format!("instruments of {}", self.name()),
-                false,
-                "the bench tools",
-                self.settings.lease_wait,
-                instruments.job,
-            )
-        });
-        let held = Hold { _lease: lease.transpose()? };
+        let (key, since) = (format!("instruments of {}", instruments.pod.identity()), Instant::now());
+        let local =
+            self.is_shared.then(|| Lease::take(&key, false, "the bench tools", wait, instruments.job)).transpose()?;
+        let held = Hold { _leases: (instruments.commands.lease(wait.saturating_sub(since.elapsed()))?, local) };
         instruments.make_safe()?;
         *hold = Some(held);
         if let Some(timeout) = self.settings.bench.idle_timeout.filter(|_| self.is_shared) {
@@ -141,6 +136,9 @@ impl Instruments<'_> {
     /// Stops everything that drives the board. The rails stay as they are, so that firmware is left running.
     /// If the pod refuses one step, the others still run.
     fn make_safe(&self) -> Result<()> {
+        if self.carrier() == Carrier::UsbConsole {
+            return Ok(());
+        }
         let commands = self.commands;
         let status = commands.status()?;
         let pins = if status.has(Feature::Gpio) { commands.pins()? } else { Vec::new() };
@@ -148,16 +146,19 @@ impl Instruments<'_> {
         if super::gpio::is_pulsing(pins.iter().map(|pin| &pin.owner)) {
             self.bench.note(super::gpio::STILL_PULSING);
         }
-        let steps: [(bool, &dyn Fn() -> Result<()>); 8] = [
+        let steps: [(bool, &dyn Fn() -> Result<()>); 9] = [
             (status.has(Feature::Dac), &|| self.dac_off().map(drop)),
             (owns("gpio"), &|| commands.release_pins(&[])),
-            (true, &|| if commands.sensor_status()?.active { commands.stop_sensor() } else { Ok(()) }),
+            (status.has(Feature::Definitions), &|| commands.stop_defined_sensors()),
+            (true, &|| {
+                if commands.sensor_status()?.active { commands.stop_emulation(Emulation::Sensor) } else { Ok(()) }
+            }),
             (owns("spi"), &|| commands.stop_spi()),
-            (owns("gps"), &|| commands.stop_gps()),
+            (owns("gps"), &|| commands.stop_emulation(Emulation::Gps)),
             (status.has(Feature::Can), &|| self.close_can()),
             (status.has(Feature::Reset), &|| commands.hold_reset(false)),
             (true, &|| {
-                pins.iter().filter(|pin| pin.pull.is_some()).try_for_each(|pin| commands.set_pull(pin.channel, false))
+                pins.iter().filter(|pin| pin.pull().is_some()).try_for_each(|pin| commands.set_pull(pin.channel, false))
             }),
         ];
         for (_, step) in steps.into_iter().filter(|(is_needed, _)| *is_needed) {

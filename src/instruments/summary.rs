@@ -107,7 +107,7 @@ pub struct Spread {
 }
 
 impl Spread {
-    fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
+    pub fn of(values: impl Iterator<Item = f64>) -> Option<Self> {
         let (count, min, sum, max) = values
             .fold((0.0, f64::INFINITY, 0.0, f64::NEG_INFINITY), |(count, min, sum, max), value| {
                 (count + 1.0, value.min(min), sum + value, value.max(max))
@@ -148,7 +148,7 @@ fn rises(values: &[f32], range: Spread) -> Vec<u32> {
     rises.map(|(sample, _)| sample).collect()
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EdgeKind {
     #[default]
@@ -191,9 +191,7 @@ impl Timing {
             let early = trace.edges.partition_point(|&edge| f64::from(edge) / trace.rate_hz < request.after);
             trace.edges.drain(..early);
             trace.starts_high ^= early % 2 == 1;
-            let chosen =
-                trace.transitions().filter(|&(_, rises)| kind == EdgeKind::Both || rises == (kind == EdgeKind::Rising));
-            let edges = chosen.map(|(sample, _)| sample).collect();
+            let edges = trace.edges_of(kind).collect();
             Ok((trace, edges))
         };
         let (trace, edges) = trace_of(request.from)?;

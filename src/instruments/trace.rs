@@ -1,5 +1,6 @@
 //! One pin of a logic capture, as the samples at which it changes.
 
+use super::EdgeKind;
 use crate::instruments::pod::{Capture, Channel, Logic, TriggerEdge};
 use base::{Error, Result};
 
@@ -19,16 +20,23 @@ pub fn logic_of(capture: &Capture) -> Result<&Logic> {
 
 impl Trace {
     pub fn of(capture: &Capture, channel: Channel) -> Result<Self> {
-        let logic = logic_of(capture)?;
-        let first = logic.changes.first().is_some_and(|(_, word)| channel.is_high_in(*word));
-        let arrival = if first { TriggerEdge::Rising } else { TriggerEdge::Falling };
-        let starts_high =
-            first != capture.trigger.is_some_and(|trigger| (trigger.channel, trigger.edge) == (channel, arrival));
+        let mut trace = Self::as_sampled(logic_of(capture)?, channel);
+        let arrival = if trace.starts_high { TriggerEdge::Rising } else { TriggerEdge::Falling };
+        if capture.trigger.is_some_and(|trigger| (trigger.channel, trigger.edge) == (channel, arrival)) {
+            trace.starts_high = !trace.starts_high;
+            trace.edges.insert(0, 0);
+        }
+        Ok(trace)
+    }
+
+    /// Without the edge that triggered the capture.
+    pub fn as_sampled(logic: &Logic, channel: Channel) -> Self {
+        let starts_high = logic.changes.first().is_some_and(|(_, word)| channel.is_high_in(*word));
         let mut high = starts_high;
         let changes =
             logic.changes.iter().filter(|(_, word)| std::mem::replace(&mut high, channel.is_high_in(*word)) != high);
         let edges = changes.map(|(sample, _)| *sample).collect();
-        Ok(Self { rate_hz: logic.rate_hz, samples: logic.samples, starts_high, edges })
+        Self { rate_hz: logic.rate_hz, samples: logic.samples, starts_high, edges }
     }
 
     pub fn is_high_at(&self, sample: u32) -> bool {
@@ -44,9 +52,22 @@ impl Trace {
         self.transitions().filter(move |&(_, rises)| rises == high).map(|(sample, _)| sample)
     }
 
+    pub fn edges_of(&self, kind: EdgeKind) -> impl Iterator<Item = u32> {
+        let is_chosen = move |rises: bool| kind == EdgeKind::Both || rises == (kind == EdgeKind::Rising);
+        self.transitions().filter(move |&(_, rises)| is_chosen(rises)).map(|(sample, _)| sample)
+    }
+
     /// The length in samples of each whole pulse, and whether it is high.
     pub fn pulses(&self) -> impl Iterator<Item = (u32, bool)> + Clone {
         self.transitions().zip(self.edges.iter().skip(1)).map(|((start, high), end)| (end - start, high))
+    }
+
+    /// The part of the capture for which it is high.
+    pub fn high_fraction(&self) -> f64 {
+        let bounds: Vec<u32> = [0].into_iter().chain(self.edges.iter().copied()).chain([self.samples]).collect();
+        let high: u32 =
+            bounds.windows(2).skip(usize::from(!self.starts_high)).step_by(2).map(|span| span[1] - span[0]).sum();
+        rounded(f64::from(high) / f64::from(self.samples))
     }
 
     pub fn shortest_pulse(&self) -> Option<u32> {

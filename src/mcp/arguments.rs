@@ -48,6 +48,8 @@ fn fit_value(value: Value, schema: &Value) -> Result<Value> {
             Some(whole) if whole.fract() == 0.0 && whole.abs() < 1e15 => (whole as i64).into(),
             _ => number.into(),
         },
+        // A number keeps its spelling, and flattened arguments can read only the shortest, so not 1.50 or 1e3.
+        (Some("number"), Value::Number(number)) if number.is_f64() => number.as_f64().into(),
         (Some("boolean"), Value::String(text)) => text.to_lowercase().parse().map_or(text.into(), Value::Bool),
         (_, value) => value,
     })

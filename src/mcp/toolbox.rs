@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
-use super::aliases::{self, Action, Replaced, Theirs};
+use super::aliases::{self, Replaced, Theirs};
 use super::jobs::Jobs;
 use super::{Arguments, Call, Tool, arguments, hints, schema, tools};
 use crate::limits;
@@ -22,7 +22,6 @@ pub struct Toolbox {
     pub bench: BenchSlot,
     pub(super) jobs: Jobs,
     pub(super) remembered: aliases::Remembered,
-    aliases: LazyLock<Vec<aliases::Alias>>,
     theirs: LazyLock<Vec<Theirs>>,
     tools: Vec<(Toolset, Tool)>,
 }
@@ -36,7 +35,6 @@ impl Toolbox {
             bench: BenchSlot::default(),
             jobs: Jobs::default(),
             remembered: aliases::Remembered::default(),
-            aliases: LazyLock::new(|| aliases::rows().into_iter().flat_map(|(_, table)| table).collect()),
             theirs: LazyLock::new(aliases::all),
             tools: tools::all(),
         })
@@ -79,8 +77,9 @@ impl Toolbox {
             Some(theirs) => toolbox.call_theirs(call, theirs, arguments).map(|result| call.labelled(result)),
             None => call.invoke(name, arguments),
         }));
-        let named = |error| match toolbox.server_of(name) {
-            Some(server) => hints::naming(error, server.means),
+        let named = |error: Error| match toolbox.server_of(name) {
+            // The server's wording of the error still needs to know its next step.
+            Some(server) => Error { means: error.means, ..hints::naming(error, server.means) },
             None => hints::naming_the_tool(error),
         };
         let result =
@@ -120,7 +119,6 @@ impl Toolbox {
     /// Calls our own tool called `name`, or else a replaced server's.
     pub(super) fn dispatch(&self, call: &Call, name: &str, arguments: Value) -> Result<Value> {
         let arguments = as_object(arguments)?;
-        let action = self.aliases.iter().find(|alias| alias.name == name).map(|alias| &alias.action);
         if let Some(tool) = self.tool(name)? {
             return (tool.handler)(call, arguments::fit(arguments, &schema::input(tool))?);
         }
@@ -131,15 +129,8 @@ impl Toolbox {
         if let Some((_, advice)) = refusals.find(|(names, _)| names.contains(&name)) {
             return Err(Error::new(ErrorCode::Unsupported, format!("{name} has no equivalent here")).hint(*advice));
         }
-        match action {
-            Some(Action::Same { tool }) => call.invoke(tool, arguments.into()),
-            Some(Action::Adapt { run, .. }) => run(call, arguments),
-            Some(Action::Instead(advice)) => {
-                Err(Error::new(ErrorCode::Unsupported, format!("{name} has no equivalent here")).hint(*advice))
-            }
-            _ => Err(Error::new(ErrorCode::UnknownTool, format!("there is no tool called `{name}`"))
-                .suggest(name, self.listed().iter().map(|tool| tool.name))),
-        }
+        Err(Error::new(ErrorCode::UnknownTool, format!("there is no tool called `{name}`"))
+            .suggest(name, self.listed().iter().map(|tool| tool.name)))
     }
 
     /// Our own tool called `name`, if there is one. Fails if its toolset is off.

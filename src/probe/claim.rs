@@ -11,7 +11,7 @@ use super::dap::{self, Transport};
 use super::speed::{NETWORK_KHZ, Speed};
 use super::{LinkError, ProbeName, Simulator, link_error, simulated, simulator, usb};
 use crate::clock::Clock;
-use crate::instruments::pod::Pod;
+use crate::instruments::pod::{Pod, Reach};
 use crate::settings::{Interface, Settings};
 use base::lease::{self, Lease};
 use base::{Error, ErrorCode, Job, Result};
@@ -30,7 +30,7 @@ enum Endpoint {
     Usb(Box<usb::UsbProbe>),
     Sim(String),
     Tcp(SocketAddr),
-    Pod(SocketAddr),
+    Pod(Reach),
 }
 
 pub struct Claim {
@@ -58,8 +58,8 @@ impl Claim {
         if let Endpoint::Sim(name) = &claim.place {
             claim.board = Some(simulated::board(name, device)?);
         }
-        if let Endpoint::Pod(address) = &claim.place {
-            claim.pod = Some((Pod::at(&address.to_string()), settings.clone()));
+        if let Endpoint::Pod(reach) = &claim.place {
+            claim.pod = Some((Pod::at(reach, settings)?, settings.clone()));
         }
         Ok(claim)
     }
@@ -78,7 +78,7 @@ impl Claim {
             Endpoint::Usb(probe) => ProbeName::Usb(Some(probe.probe.clone())),
             Endpoint::Sim(name) => ProbeName::Sim(name.clone()),
             Endpoint::Tcp(address) => ProbeName::Tcp(address.to_string()),
-            Endpoint::Pod(address) => ProbeName::Pod(address.to_string()),
+            Endpoint::Pod(reach) => ProbeName::Pod(reach.name.clone()),
         }
     }
 
@@ -176,7 +176,7 @@ impl Endpoint {
             ProbeName::Usb(wanted) => Self::Usb(Box::new(usb::choose(usb::list(), wanted.as_deref())?)),
             ProbeName::Sim(name) => Self::Sim(name.clone()),
             ProbeName::Tcp(address) => Self::Tcp(resolve(address)?),
-            ProbeName::Pod(address) => Self::Pod(resolve(address)?),
+            ProbeName::Pod(place) => Self::Pod(place.find()?),
         })
     }
 
@@ -187,7 +187,8 @@ impl Endpoint {
         match self {
             Self::Usb(probe) => probe.identity(),
             Self::Sim(name) => format!("{name} in {}", *THIS_PROCESS),
-            Self::Tcp(address) | Self::Pod(address) => address.to_string(),
+            Self::Tcp(address) => address.to_string(),
+            Self::Pod(reach) => reach.identity.clone(),
         }
     }
 }

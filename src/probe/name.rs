@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::instruments::pod;
-use crate::settings::{BenchSettings, Settings};
+use crate::instruments::pod::Place;
+use crate::settings::{BenchSettings, Settings, Toolset};
 use base::{Error, ErrorCode, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,8 +14,8 @@ pub enum ProbeName {
     Sim(String),
     /// CMSIS-DAP at `host:port`.
     Tcp(String),
-    /// A BenchPod at `host:port`.
-    Pod(String),
+    /// A BenchPod.
+    Pod(Place),
 }
 
 impl ProbeName {
@@ -35,11 +35,26 @@ impl ProbeName {
         let name = Self::parse(asked)?;
         let of_bench =
             settings.bench.connection.as_deref().and_then(|bench| Self::parse(&BenchSettings::probe_of(bench)).ok());
-        if matches!(name, Self::Tcp(_) | Self::Pod(_)) && !offered.contains(&name) && of_bench.as_ref() != Some(&name) {
+        let named: Vec<&Self> = offered.iter().chain(&of_bench).collect();
+        let is_allowed = named.contains(&&name) || name.is_free_to_choose(&named, settings);
+        if !is_allowed {
             return Err(Error::new(ErrorCode::PermissionDenied, format!("{name} is not one of the server's probes"))
                 .hint(format!("Ask the user to start the server with --probe {name}.")));
         }
         Ok(name)
+    }
+
+    /// With the bench on and no pod `named`, a caller may choose one by a name that gives no host. Any pod of the
+    /// operator's account may also take the place of another.
+    fn is_free_to_choose(&self, named: &[&Self], settings: &Settings) -> bool {
+        let mut pods = named.iter().filter(|name| matches!(name, Self::Pod(_)));
+        match self {
+            Self::Usb(_) | Self::Sim(_) => true,
+            Self::Tcp(_) | Self::Pod(Place::Lan(_) | Place::Port(_)) => false,
+            _ if !settings.offers(Toolset::Bench) => false,
+            Self::Pod(Place::Cloud(_)) => pods.all(|pod| matches!(pod, Self::Pod(Place::Cloud(_)))),
+            Self::Pod(Place::Usb(_) | Place::Discover | Place::Saved) => pods.next().is_none(),
+        }
     }
 
     pub fn parse(text: &str) -> Result<Self> {
@@ -51,7 +66,7 @@ impl ProbeName {
         match lower.split_once("://").map(|(scheme, address)| (scheme, address.trim_end_matches('/').to_owned())) {
             None => Ok(Self::Usb(Some(text.into()))),
             Some(("tcp", address)) => Ok(Self::Tcp(address)),
-            Some(("benchpod", address)) => pod::address_of(&address).map(Self::Pod),
+            Some(("benchpod", _)) => Place::parse(text).map(Self::Pod),
             Some(_) => Err(Error::invalid_argument(format!("`{text}` does not name a probe"))
                 .hint("Use a serial number, VID:PID[:serial], sim, tcp://host:port or benchpod://host:port.")),
         }

@@ -21,12 +21,14 @@ enum Listener {
 }
 
 impl Served {
-    /// Listens at `address` as a CMSIS-DAP probe, or with the board's instruments as a BenchPod.
-    pub fn new(device: Option<&str>, options: &str, address: &str, as_pod: bool) -> Result<Self> {
+    /// Listens at `address` as a CMSIS-DAP probe, or with the board's instruments as a BenchPod that
+    /// speaks `pod_level` of its protocol.
+    pub fn new(device: Option<&str>, options: &str, address: &str, pod_level: Option<u8>) -> Result<Self> {
         let board =
             Board::new(device.map(part_meant).as_deref(), options.parse().map_err(refusal)?).map_err(refusal)?;
-        let listener = if as_pod {
-            PodServer::bind(Pod::new(board.clone()), address).map(Listener::Pod)
+        let listener = if let Some(level) = pod_level {
+            let pod = if level == 2 { Pod::at_level_2 } else { Pod::new };
+            PodServer::bind(pod(board.clone()), address).map(Listener::Pod)
         } else {
             Server::start(board.clone(), address).map(Listener::Dap)
         };

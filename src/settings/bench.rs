@@ -12,7 +12,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// The instruments around the board.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct BenchSettings {
-    /// A BenchPod's HOST[:PORT], sim, or probe for the probe's reset line and UART
+    /// A BenchPod (HOST[:PORT], embeddedci:NAME, usb, discover, saved), sim, or probe for the probe's reset line and UART
     #[arg(long = "bench", global = true, env = "STM32_MCP_BENCH", value_name = "BENCH")]
     pub connection: Option<String>,
     /// The board's I/O voltage, for the bench's pins: 1.8 or 3.3
@@ -45,6 +45,6 @@ impl BenchSettings {
     pub fn probe_of(connection: &str) -> String {
         let name = connection.trim().to_ascii_lowercase();
         let is_probe = name.starts_with("benchpod://") || name.split([':', '#']).next() == Some("sim");
-        if is_probe { name } else { format!("benchpod://{name}") }
+        if is_probe { connection.trim().into() } else { format!("benchpod://{}", connection.trim()) }
     }
 }

@@ -4,6 +4,7 @@ mod client;
 pub mod eclipse;
 pub mod ioc_errands;
 mod kernel;
+pub mod pod_services;
 pub mod pod_streams;
 mod programs;
 mod rust_firmware;

@@ -99,11 +99,20 @@ pub fn mib_in(status: &str, field: &str) -> f64 {
 pub fn stm32_mcp() -> Command {
     let mut command = Command::new(built(env!("CARGO_BIN_EXE_stm32-mcp")));
     command.env("STM32_MCP_STATE_DIR", built(env!("CARGO_TARGET_TMPDIR")).join("state"));
+    // The user's own folder may hold a saved pod, or a login to its cloud.
+    command.env("XDG_CONFIG_HOME", built(env!("CARGO_TARGET_TMPDIR")).join("config"));
     for (name, _) in std::env::vars_os() {
         let names_equipment = |start| name.to_string_lossy().starts_with(start);
-        if ["STM32_MCP_PROBE", "STM32_MCP_DEVICE", "STM32_MCP_BENCH", "STM32_MCP_WIRING", "BENCHPOD_"]
-            .into_iter()
-            .any(names_equipment)
+        if [
+            "STM32_MCP_PROBE",
+            "STM32_MCP_DEVICE",
+            "STM32_MCP_BENCH",
+            "STM32_MCP_WIRING",
+            "BENCHPOD_",
+            "ACTIONS_ID_TOKEN_",
+        ]
+        .into_iter()
+        .any(names_equipment)
         {
             command.env_remove(name);
         }

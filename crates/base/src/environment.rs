@@ -8,8 +8,15 @@ pub fn variable(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
 }
 
-/// Where the bearer token of `serve --http` may come from.
-pub const TOKEN_VARIABLES: &[&str] = &["STM32_MCP_TOKEN", "EMBEDDEDCI_MCP_TOKEN"];
+/// Secrets that no child process gets: the bearer token of `serve --http`, and the keys to a BenchPod and its cloud.
+pub const TOKEN_VARIABLES: &[&str] = &[
+    "STM32_MCP_TOKEN",
+    "EMBEDDEDCI_MCP_TOKEN",
+    "BENCHPOD_API_KEY",
+    "BENCHPOD_CLIENT_KEY_PEM",
+    "BENCHPOD_LEASE",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+];
 
 /// `line` with each token blanked, for what is shown or logged. A build can print one that it read from a file.
 pub fn without_tokens(line: &str) -> Cow<'_, str> {

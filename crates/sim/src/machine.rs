@@ -197,6 +197,9 @@ impl Machine {
         if self.state.soc.wires.core != 0 {
             return;
         }
+        if let Some(on) = self.state.soc.bench.supply_request.take() {
+            self.set_power(on);
+        }
         self.follow_second_core();
         let by_software = self.state.cpu.take_reset_request().then_some(ResetCause::Software);
         if let Some(cause) = self.state.soc.wires.reset_request.take().or(by_software)

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Bench;
 use crate::hil::Result;
-use crate::instruments::pod::{AdcSource, DacPath, LoopInput, Shape, Waveform};
+use crate::instruments::pod::{AdcSource, DacPath, LoopInput, Playback, Shape, Waveform};
 use crate::instruments::{LoopRequest, Replay};
 
 const OUTPUT: DacPath = DacPath::V3_3;
@@ -24,7 +24,7 @@ pub enum Wave {
 impl Bench<'_> {
     /// Reads the ADC's input.
     pub fn read_volts(&self) -> Result<f64> {
-        self.with(|instruments| instruments.commands.read_adc(AdcSource::Ext)).map(|reading| reading.volts)
+        self.with(|instruments| instruments.read_adc(AdcSource::Ext)).map(|reading| reading.volts)
     }
 
     /// Holds the DAC at a level from 0 to 3.3 V.
@@ -42,13 +42,20 @@ impl Bench<'_> {
         let (low, high) = volts.into_inner();
         let waveform =
             Waveform { shape, frequency_hz, amplitude: (high - low) / 2.0, offset: low.midpoint(high), duration: None };
-        self.with(|instruments| instruments.generate(OUTPUT, &waveform, false)).map(drop)
+        self.with(|instruments| instruments.generate(OUTPUT, &waveform, Playback::default())).map(drop)
     }
 
     /// Plays these volts over and over. More than 2048 may load other gateware, which stops an emulated sensor.
     pub fn replay(&self, volts: &[f64], rate_hz: f64) -> Result {
-        let replay = Replay { values: volts.into(), rate_hz, switch_image: true, ..Replay::default() };
+        let playback = Playback { rate_hz: Some(rate_hz), ..Playback::default() };
+        let replay = Replay { values: volts.into(), playback, switch_image: true, ..Replay::default() };
         self.with(|instruments| instruments.replay(OUTPUT, &replay)).map(drop)
+    }
+
+    /// Plays a recording from the bench's library over and over, at its own rate.
+    pub fn replay_recording(&self, id: &str) -> Result {
+        let (recording, _) = self.with(|instruments| instruments.library()?.load(id, Some(OUTPUT)))?;
+        self.replay(&recording.values_for(OUTPUT, false)?, recording.sample_rate_hz)
     }
 
     /// Makes the DAC follow a `curve` of volts, whose points are spread evenly over the ADC's `input` volts.

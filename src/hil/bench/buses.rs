@@ -1,11 +1,12 @@
-//! The bench as an I2C sensor, a CAN node and an SPI master.
+//! The bench as an I2C sensor, a GPS receiver, a CAN node and an SPI master.
 
 use super::Bench;
 use crate::hil::{Failure, FailureKind, Result};
-use crate::instruments::SensorRequest;
-use crate::instruments::pod::{CanFrame, CanMode};
+use crate::instruments::pod::{CanFrame, CanMode, GpsFix};
+use crate::instruments::{SensorRequest, SpiRequest};
 
 const LAST_STANDARD_ID: u32 = 0x7FF;
+const FLASH_BUS: SpiRequest = SpiRequest { pins: [None; 4], hz: 6_000_000, mode: 0, holds_reset: true };
 
 impl Bench<'_> {
     /// Becomes a `bmp280`, `bme280`, `sht4x` or `mpu6050` on the wiring's I2C pins.
@@ -21,7 +22,53 @@ impl Bench<'_> {
 
     /// One transfer as the SPI master, in mode 0 or 3. A pod cannot do this while it is also the board's probe.
     pub fn spi_transfer(&self, hz: u32, mode: u8, bytes: &[u8]) -> Result<Vec<u8>> {
-        self.with(|instruments| instruments.transfer_spi([None; 4], hz, mode, bytes)).map(|(received, _)| received)
+        let request = SpiRequest { hz, mode, ..SpiRequest::default() };
+        self.with(|instruments| instruments.transfer_spi(request, bytes)).map(|(received, _)| received)
+    }
+
+    /// Reads the flash chip on the wiring's SPI pins, with the board held in reset meanwhile.
+    pub fn read_spi_flash(&self, address: usize, length: usize) -> Result<Vec<u8>> {
+        self.with(|instruments| instruments.with_spi(FLASH_BUS, |spi| spi.read_flash(address, length)))
+    }
+
+    /// Writes and verifies that chip likewise. Its other bytes are kept.
+    pub fn write_spi_flash(&self, address: usize, bytes: &[u8]) -> Result {
+        self.with(|instruments| instruments.with_spi(FLASH_BUS, |spi| spi.program_flash(address, bytes, true, true)))
+            .map(drop)
+    }
+
+    /// Becomes a GPS receiver that sends NMEA sentences on `pin` once a second.
+    pub fn gps(&self, pin: &str, baud: u32) -> Result<Gps<'_>> {
+        self.with(|instruments| instruments.start_gps(pin, baud, 1, None, &GpsFix::default())).map(|()| Gps(self))
+    }
+}
+
+/// An emulated GPS receiver.
+pub struct Gps<'a>(&'a Bench<'a>);
+
+impl Gps<'_> {
+    /// Gives it a fix at these degrees north and east.
+    pub fn set_position(&self, latitude: f64, longitude: f64) -> Result {
+        self.set(GpsFix {
+            latitude_deg: Some(latitude),
+            longitude_deg: Some(longitude),
+            fix: Some(1),
+            ..GpsFix::default()
+        })
+    }
+
+    /// Sets its speed in km/h, and its course in degrees.
+    pub fn set_motion(&self, speed: f64, course: f64) -> Result {
+        self.set(GpsFix { speed_kmh: Some(speed), course_deg: Some(course), ..GpsFix::default() })
+    }
+
+    /// Makes it report that it has no fix.
+    pub fn lose_fix(&self) -> Result {
+        self.set(GpsFix { fix: Some(0), ..GpsFix::default() })
+    }
+
+    fn set(&self, fix: GpsFix) -> Result {
+        self.0.with(|instruments| instruments.set_gps(&fix))
     }
 }
 
@@ -37,7 +84,7 @@ impl Sensor<'_> {
     /// How often the firmware has addressed it.
     pub fn transactions(&self) -> Result<u64> {
         let count = self.0.with(|instruments| instruments.commands.sensor_status())?.transactions;
-        count.ok_or_else(|| Failure::new(FailureKind::Bench, "the sensor has stopped"))
+        count.ok_or_else(|| Failure::new(FailureKind::Bench, "the sensor has stopped, or the pod does not count"))
     }
 }
 

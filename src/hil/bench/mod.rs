@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use analog::Wave;
-pub use buses::{Can, Sensor};
+pub use buses::{Can, Gps, Sensor};
 pub use capture::{Capture, I2cMessage, Recorder, Recording};
 pub use pin::Pin;
 

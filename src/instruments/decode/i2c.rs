@@ -22,6 +22,12 @@ pub struct I2cMessage {
     /// It ends in the middle of a byte, or the capture ends before its stop.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    /// Of the address, and then of each byte.
+    #[serde(skip)]
+    pub acknowledgements: Vec<bool>,
+    /// A stop ends it, and not a repeated start.
+    #[serde(skip)]
+    pub is_stopped: bool,
 }
 
 pub fn i2c(capture: &Capture, sda: Channel, scl: Channel) -> Result<Vec<I2cMessage>> {
@@ -51,6 +57,8 @@ pub fn i2c(capture: &Capture, sda: Channel, scl: Channel) -> Result<Vec<I2cMessa
             data: payload.into(),
             // The clock rises once more to prepare a stop or a repeated start.
             incomplete: end.is_none() || bits.len() % 9 > 1,
+            acknowledgements,
+            is_stopped: conditions.get(index + 1).is_some_and(|&(_, is_stop)| is_stop),
         })
     };
     Ok(conditions.iter().enumerate().filter(|(_, (_, is_stop))| !is_stop).filter_map(message).collect())

@@ -31,6 +31,8 @@ pub struct SpiTransfer {
     /// The capture starts or ends inside it, or it is not whole bytes, so its bits may be misaligned.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,
+    #[serde(skip)]
+    pub byte_times: Vec<f64>,
 }
 
 pub fn spi(capture: &Capture, lines: SpiLines, mode: u8, lsb_first: bool) -> Result<Vec<SpiTransfer>> {
@@ -55,6 +57,7 @@ pub fn spi(capture: &Capture, lines: SpiLines, mode: u8, lsb_first: bool) -> Res
             mosi: mosi.as_ref().map(bytes).unwrap_or_default(),
             miso: miso.as_ref().map(bytes).unwrap_or_default(),
             incomplete: is_cut || !samples.len().is_multiple_of(8),
+            byte_times: samples.chunks_exact(8).map(|bits| f64::from(bits[0]) / clock.rate_hz).collect(),
         }
     };
     let mut periods: Vec<u32> = samples.windows(2).map(|pair| pair[1] - pair[0]).collect();

@@ -28,6 +28,8 @@ pub struct UartFormat {
 #[derive(Clone, Debug, Default)]
 pub struct UartTraffic {
     pub bytes: Vec<u8>,
+    /// Each whole frame's time and byte, and whether it is good.
+    pub frames: Vec<(f64, u8, bool)>,
     /// Frames with a bad stop or parity bit. Their bytes are left out.
     pub errors: usize,
     /// Whether the capture may have begun inside a frame, so that the first bytes may be wrong.
@@ -71,8 +73,11 @@ pub fn uart(capture: &Capture, line: Channel, format: UartFormat) -> Result<Uart
         let word = (1..stop_bit).rev().fold(0u16, |word, nth| word << 1 | u16::from(trace.is_high_at(middle(nth))));
         let is_parity_right =
             format.parity == Parity::None || (word.count_ones() % 2 == 1) == (format.parity == Parity::Odd);
-        if is_parity_right && trace.is_high_at(free_from) {
-            traffic.bytes.push((word & ((1 << format.data_bits) - 1)) as u8);
+        let (byte, is_good) =
+            ((word & ((1 << format.data_bits) - 1)) as u8, is_parity_right && trace.is_high_at(free_from));
+        traffic.frames.push((f64::from(start) / trace.rate_hz, byte, is_good));
+        if is_good {
+            traffic.bytes.push(byte);
         } else {
             traffic.errors += 1;
         }

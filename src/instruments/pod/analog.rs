@@ -9,9 +9,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::connection::{Flag, to_base64};
+use super::connection::flag;
+use super::link::Traffic;
 use super::{Commands, Feature, PodStatus};
-use base::{Error, ErrorCode, Result};
+use base::{Error, Result};
 
 /// Longer replays stream from the pod's external memory, which only one gateware image can do.
 const SHALLOW_REPLAY_SAMPLES: usize = 2048;
@@ -69,6 +70,10 @@ impl DacPath {
 
     pub fn unit(self) -> &'static str {
         if self == Self::Current { "A" } else { "V" }
+    }
+
+    pub fn middle(self) -> f64 {
+        self.range().start().midpoint(*self.range().end())
     }
 
     /// The nominal DAC code. A value out of range is refused, never clipped.
@@ -148,34 +153,95 @@ impl fmt::Display for Gateware {
 pub struct AdcReading {
     pub volts: f64,
     pub amperes: Option<f64>,
+    /// The mean of the counts that were averaged, and how far they spread.
+    pub count: u32,
+    pub span: u32,
+    /// The volts of calibration that have been taken off.
+    pub offset: Option<f64>,
 }
 
-/// What indexes a control loop's curve.
-#[derive(Clone, Debug)]
-pub enum LoopInput {
-    /// The ADC, with the curve spread over these volts. Past `trip` the output drops to its minimum and stays there.
-    Adc { volts: RangeInclusive<f64>, trip: Option<f64> },
-    /// A place on the curve, from 0 to 1.
-    Fixed(f64),
-    /// Advances by this fraction of the curve at each tick.
-    Sweep(f64),
+/// A setting of the analog switches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum AnalogPath {
+    Off,
+    #[serde(rename = "dac_3v3")]
+    Dac3v3,
+    #[serde(rename = "dac_5v")]
+    Dac5v,
+    #[serde(rename = "dac_12v")]
+    Dac12v,
+    AdcExt,
+    Cal1,
+    Cal2,
+    CurrentIn,
+    CurrentOut,
 }
 
-#[derive(Clone, Debug)]
-pub struct LoopSettings {
-    pub curve: Vec<u16>,
-    pub clamp: RangeInclusive<u16>,
-    /// The part of the remaining error that each tick removes.
-    pub gain: f64,
-    pub tick_hz: f64,
-    pub input: LoopInput,
+impl AnalogPath {
+    /// The output that it makes live, and the input that it gives the ADC.
+    pub fn ends(self) -> (Option<DacPath>, AdcSource) {
+        match self {
+            Self::Off | Self::AdcExt => (None, AdcSource::Ext),
+            Self::Dac3v3 => (Some(DacPath::V3_3), AdcSource::Ext),
+            Self::Dac5v => (Some(DacPath::V5), AdcSource::Ext),
+            Self::Dac12v => (Some(DacPath::V12), AdcSource::Ext),
+            Self::Cal1 => (Some(DacPath::V5), AdcSource::Cal1),
+            Self::Cal2 => (Some(DacPath::V12), AdcSource::Cal2),
+            Self::CurrentIn => (None, AdcSource::CurrentIn),
+            Self::CurrentOut => (Some(DacPath::Current), AdcSource::Ext),
+        }
+    }
 }
 
+impl From<AdcSource> for AnalogPath {
+    fn from(source: AdcSource) -> Self {
+        [Self::AdcExt, Self::Cal1, Self::Cal2, Self::CurrentIn][source as usize]
+    }
+}
+
+impl From<DacPath> for AnalogPath {
+    fn from(path: DacPath) -> Self {
+        [Self::Dac3v3, Self::Dac5v, Self::Dac12v, Self::CurrentOut][path as usize]
+    }
+}
+
+/// A level that the pod has set.
 #[derive(Clone, Copy, Debug)]
-pub struct LoopPoint {
-    pub adc_volts: f64,
-    pub code: u16,
-    pub tripped: bool,
+pub struct DacLevel {
+    /// In volts or amperes.
+    pub value: f64,
+    /// Of 16 bits for a current, and of 8 for a voltage, which newer firmware also gives as `fine_code`.
+    pub code: Option<i32>,
+    pub fine_code: Option<u16>,
+}
+
+/// How a waveform or a replay is played.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Playback {
+    /// With none, the pod chooses.
+    pub rate_hz: Option<f64>,
+    /// It starts with the next capture.
+    pub on_capture: bool,
+    /// The switches stay as they are, as for a loopback.
+    pub keeps_routing: bool,
+}
+
+/// What the pod says of a playback that it has started.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Played {
+    pub sample_rate_hz: Option<f64>,
+    pub bits: Option<u8>,
+    #[serde(rename = "cotrig", deserialize_with = "flag")]
+    pub awaits_capture: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct LoadedGateware {
+    pub version: u32,
+    pub features: u32,
 }
 
 /// A straight line from ADC counts to volts or amperes.
@@ -193,7 +259,7 @@ impl Default for AdcFit {
 }
 
 impl AdcFit {
-    fn of(status: &PodStatus) -> Self {
+    pub fn of(status: &PodStatus) -> Self {
         match (status.adc_cal_a_uv, status.adc_cal_b_nv) {
             (Some(offset), Some(slope)) if slope != 0.0 => Self { offset: offset / 1e6, slope: slope / 1e9 },
             _ => Self::default(),
@@ -206,128 +272,109 @@ impl AdcFit {
     }
 }
 
-impl LoopSettings {
-    /// Fails if a setting is beyond the pod. Gives the gain and the clock's divider, as the pod counts them.
-    pub fn check(&self) -> Result<(f64, f64)> {
-        let (gain, divider) = ((self.gain * 32768.0).round(), (48e6 / self.tick_hz).round());
-        if !(1.0..=32768.0).contains(&gain) || !(8.0..=65535.0).contains(&divider) || self.clamp.is_empty() {
-            let message = "a loop needs a gain above 0 and up to 1, a rate of 733 Hz to 6 MHz, and min not above max";
-            return Err(Error::invalid_argument(message));
-        }
-        self.input.add_to(json!({})).map(|_| (gain, divider))
-    }
-}
-
-impl LoopInput {
-    /// Adds its fields to a command, if the pod has such an input.
-    fn describe(&self, status: &PodStatus, command: Value) -> Result<Value> {
-        status.require(if matches!(self, Self::Adc { .. }) { Feature::LoopInputMap } else { Feature::LoopSources })?;
-        self.add_to(command)
-    }
-
-    fn add_to(&self, mut command: Value) -> Result<Value> {
-        let code = |part: f64, least: f64| match (part * 65535.0).round() {
-            code if (least..=65535.0).contains(&code) => Ok(code as u16),
-            _ => Err(Error::invalid_argument(format!("{part} is not a part of the curve, between 0 and 1"))),
-        };
-        let fields = match self {
-            Self::Adc { volts, .. } if volts.start() >= volts.end() => {
-                return Err(Error::invalid_argument("the loop's input range is empty"));
-            }
-            Self::Adc { volts, trip } => json!({
-                "source": "adc", "in_mv_per_unit": 1000, "in_mv_at_zero": 0,
-                "in_min": volts.start(), "in_max": volts.end(), "in_trip": trip,
-            }),
-            Self::Fixed(place) => json!({"source": "fixed", "input": code(*place, 0.0)?}),
-            Self::Sweep(step) => json!({"source": "sweep", "step": code(*step, 1.0)?}),
-        };
-        for (name, value) in fields.as_object().into_iter().flatten() {
-            command[name] = value.clone();
-        }
-        Ok(command)
-    }
-}
-
 impl Commands<'_> {
     pub fn read_adc(&self, source: AdcSource) -> Result<AdcReading> {
         #[derive(Deserialize)]
         struct Reply {
             mv: f64,
             ua: Option<f64>,
+            #[serde(default)]
+            count: u32,
+            #[serde(default)]
+            span: u32,
+            offset_mv: Option<f64>,
         }
-        let reply: Reply = self.ask(json!({"cmd": "adc_read", "source": source}))?;
-        Ok(AdcReading { volts: reply.mv / 1e3, amperes: reply.ua.map(|microamperes| microamperes / 1e6) })
+        let Reply { mv, ua, count, span, offset_mv } = self.ask(json!({"cmd": "adc_read", "source": source}))?;
+        let (amperes, offset) =
+            (ua.map(|microamperes| microamperes / 1e6), offset_mv.map(|millivolts| millivolts / 1e3));
+        Ok(AdcReading { volts: mv / 1e3, amperes, count, span, offset })
+    }
+
+    pub fn route(&self, path: AnalogPath) -> Result<()> {
+        self.tell(json!({"cmd": "analog_path", "path": path}))
     }
 
     /// Connects the ADC to `source`, and returns how to read its counts.
     pub(super) fn route_adc(&self, status: &PodStatus, source: AdcSource) -> Result<AdcFit> {
-        #[derive(Deserialize)]
-        struct Calibration {
-            a_uv: f64,
-            b_nv: f64,
-        }
         status.require(Feature::Adc)?;
         let mut fit = AdcFit::of(status);
         if source == AdcSource::CurrentIn {
-            status.require(Feature::CurrentInputFit)?;
-            let line: Calibration = self.ask(json!({"cmd": "calibrate"}))?;
-            fit = AdcFit { offset: line.a_uv / 1e6 / SENSE_OHMS, slope: line.b_nv / 1e9 / SENSE_OHMS };
+            let line = self.calibration()?;
+            fit = AdcFit { offset: line.a / SENSE_OHMS, slope: line.b / SENSE_OHMS };
         }
-        let path = if source == AdcSource::Ext { json!("adc_ext") } else { json!(source) };
-        self.tell(json!({"cmd": "analog_path", "path": path}))?;
+        self.route(source.into())?;
         // The relay has to settle.
         self.job.sleep(Duration::from_millis(20))?;
         Ok(fit)
     }
 
-    /// Returns the level that the pod really set.
-    pub fn set_dac(&self, path: DacPath, value: f64) -> Result<f64> {
+    pub fn set_dac(&self, path: DacPath, value: f64) -> Result<DacLevel> {
         #[derive(Deserialize)]
         struct Current {
             ua: f64,
+            code: Option<i32>,
         }
         #[derive(Deserialize)]
         struct Voltage {
             mv: f64,
+            code: Option<i32>,
+            code16: Option<u16>,
         }
         path.code(value)?;
         if path == DacPath::Current {
-            let reply: Current = self.order(json!({"cmd": "current_out", "ua": (value * 1e6).round() as u32}))?;
-            return Ok(reply.ua / 1e6);
+            let Current { ua, code } = self.order(json!({"cmd": "current_out", "ua": (value * 1e6).round() as u32}))?;
+            return Ok(DacLevel { value: ua / 1e6, code, fine_code: None });
         }
-        self.order::<Voltage>(json!({"cmd": "dac_out", "path": path, "volts": value})).map(|reply| reply.mv / 1e3)
+        let Voltage { mv, code, code16 } = self.order(json!({"cmd": "dac_out", "path": path, "volts": value}))?;
+        Ok(DacLevel { value: mv / 1e3, code, fine_code: code16 })
     }
 
-    /// Stops what the DAC plays and takes its outputs away, unless the pod has limits and parks it at their safe end.
-    /// Returns the parked level.
-    pub fn dac_off(&self, status: &PodStatus) -> Result<Option<f64>> {
+    /// The amperes that this pod's current output can drive.
+    pub fn current_range(&self) -> Result<RangeInclusive<f64>> {
+        #[derive(Deserialize)]
+        struct Reply {
+            min_ua: f64,
+            max_ua: f64,
+        }
+        self.require(Feature::CurrentOutput)?;
+        self.ask::<Reply>(json!({"cmd": "current_out"})).map(|reply| reply.min_ua / 1e6..=reply.max_ua / 1e6)
+    }
+
+    /// The DAC keeps its last level, unless the pod has limits and parks it at their safe end. Returns the parked volts.
+    pub fn stop_dac(&self) -> Result<Option<f64>> {
         let stopped: Value = self.order(json!({"cmd": "dac_stop"}))?;
-        let parked = stopped.get("parked_mv").and_then(Value::as_f64);
+        Ok(stopped["parked_mv"].as_f64().map(|millivolts| millivolts / 1e3))
+    }
+
+    /// Stops the DAC and takes its outputs away, unless the pod parks it. Returns the parked volts.
+    pub fn dac_off(&self, status: &PodStatus) -> Result<Option<f64>> {
+        let parked = self.stop_dac()?;
         if parked.is_none() {
             // Disconnect the outputs first, because the lowest code is -12 V on the bipolar one.
-            self.tell(json!({"cmd": "analog_path", "path": "off"}))?;
+            self.route(AnalogPath::Off)?;
             // The current loop has no switch, and follows the DAC whichever output is chosen.
             if status.has(Feature::CurrentOutput) {
                 self.set_dac(DacPath::Current, *DacPath::Current.range().start())?;
             }
         }
-        Ok(parked.map(|millivolts| millivolts / 1e3))
+        Ok(parked)
     }
 
-    pub fn generate(&self, path: DacPath, wave: &Waveform, on_capture: bool) -> Result<()> {
+    pub fn generate(&self, path: DacPath, wave: &Waveform, playback: Playback) -> Result<Played> {
         let (low, high) = (path.code(wave.offset - wave.amplitude)?, path.code(wave.offset + wave.amplitude)?);
         if low >= high || wave.frequency_hz <= 0.0 {
             return Err(Error::invalid_argument("a waveform's amplitude and frequency must be above zero"));
         }
-        let status = self.dac_status(on_capture)?;
+        let status = self.dac_status(playback)?;
         let mut command = json!({
-            "cmd": "generate", "waveform": wave.shape, "freq": wave.frequency_hz, "on_capture": on_capture.then_some(true),
+            "cmd": "generate", "waveform": wave.shape, "freq": wave.frequency_hz,
             "duration_ms": wave.duration.map(|duration| duration.as_millis().max(1) as u64),
+            "route": playback.keeps_routing.then_some(false),
         });
         if !status.has(Feature::CalibratedWaveforms) {
             command["amplitude"] = json!((high - low) / 514);
             command["offset"] = json!(low.midpoint(high) / 257);
-            self.set_dac(path, wave.offset)?;
+            self.route_at(path, wave.offset, playback)?;
         } else if path == DacPath::Current {
             command["amplitude_ua"] = json!((wave.amplitude * 1e6).round() as u32);
             command["offset_ua"] = json!((wave.offset * 1e6).round() as u32);
@@ -336,23 +383,19 @@ impl Commands<'_> {
             command["amplitude_v"] = json!(wave.amplitude);
             command["offset_v"] = json!(wave.offset);
         }
-        self.tell(command)
+        self.order::<Option<Played>>(playback.added_to(command)).map(Option::unwrap_or_default)
     }
 
-    /// Plays `codes` over and over, and returns the rate achieved where the pod tells it.
-    pub fn replay(&self, path: DacPath, codes: &[u16], rate_hz: f64, on_capture: bool) -> Result<Option<f64>> {
-        #[derive(Deserialize)]
-        struct Reply {
-            sample_rate_hz: Option<f64>,
-        }
-        let status = self.dac_status(on_capture)?;
+    /// Plays `codes` over and over.
+    pub fn replay(&self, path: DacPath, codes: &[u16], playback: Playback) -> Result<Played> {
+        let status = self.dac_status(playback)?;
         let deep = Gateware::for_replay(codes.len());
         // The wrong gateware image would accept the replay and put out nothing.
         deep.map_or(Ok(()), |image| status.require(image.feature()))?;
         let first = codes.first().ok_or_else(|| Error::invalid_argument("there is nothing to replay"))?;
-        self.set_dac(path, path.value(*first))?;
+        self.route_at(path, path.value(*first), playback)?;
         let bytes = little_endian(codes);
-        let mut connection = self.connect()?;
+        let mut connection = self.connect(Traffic::Upload)?;
         let load = json!({"cmd": "load_bin", "total": bytes.len(), "psram": deep.map(|_| true)});
         connection.ask::<IgnoredAny>(self.job, &load)?;
         for block in bytes.chunks(0x4000) {
@@ -360,66 +403,46 @@ impl Commands<'_> {
             connection.send(block)?;
         }
         connection.data::<IgnoredAny>(self.job)?;
-        let play = json!({
-            "cmd": "replay", "samples": codes.len(), "sample_rate_mhz": rate_hz / 1e6,
-            "on_capture": on_capture.then_some(true),
-        });
-        connection.ask::<Reply>(self.job, &play).map(|reply| reply.sample_rate_hz)
-    }
-
-    pub fn start_loop(&self, path: DacPath, settings: &LoopSettings) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Reply {
-            armed: Flag,
-        }
-        let (gain, divider) = settings.check()?;
-        let command = json!({
-            "cmd": "dac_control_loop", "curve": to_base64(&little_endian(&settings.curve)),
-            "k": gain.min(32767.0) as u16, "tick_div": divider as u16,
-            "vmin": settings.clamp.start(), "vmax": settings.clamp.end(),
-        });
-        let status = self.status()?;
-        let command = settings.input.describe(&status, command)?;
-        self.route_adc(&status, AdcSource::Ext)?;
-        self.set_dac(path, path.value(*settings.clamp.start()))?;
-        if !self.order::<Reply>(command)?.armed.0 {
-            return Err(Error::new(ErrorCode::VerifyFailed, "the pod did not start the control loop"));
-        }
-        Ok(())
-    }
-
-    pub fn set_loop_input(&self, input: &LoopInput) -> Result<()> {
-        self.tell(input.describe(&self.status()?, json!({"cmd": "dac_loop_input"}))?)
-    }
-
-    pub fn probe_loop(&self) -> Result<LoopPoint> {
-        #[derive(Deserialize)]
-        struct Reply {
-            i: u16,
-            v: u16,
-            #[serde(default)]
-            tripped: Flag,
-        }
-        let fit = AdcFit::of(&self.status()?);
-        let reply: Reply = self.ask(json!({"cmd": "dac_loop_probe"}))?;
-        Ok(LoopPoint { adc_volts: fit.value(reply.i), code: reply.v, tripped: reply.tripped.0 })
+        connection.ask(self.job, &playback.added_to(json!({"cmd": "replay", "samples": codes.len()})))
     }
 
     /// This resets the FPGA, which ends any UART, SWD, SPI, sensor and DAC activity.
-    pub fn load_gateware(&self, image: Gateware) -> Result<()> {
+    pub fn load_gateware(&self, image: Gateware) -> Result<LoadedGateware> {
         self.check_may_change()?;
         self.pod.uart.close();
-        self.tell(json!({"cmd": "fpga_image", "image": image as u8}))?;
-        self.require(image.feature())
+        let loaded = self.order(json!({"cmd": "fpga_image", "image": image as u8}))?;
+        self.require(image.feature()).map(|()| loaded)
     }
 
-    fn dac_status(&self, on_capture: bool) -> Result<PodStatus> {
+    fn route_at(&self, path: DacPath, level: f64, playback: Playback) -> Result<()> {
+        if playback.keeps_routing { self.check_may_change() } else { self.set_dac(path, level).map(drop) }
+    }
+
+    fn dac_status(&self, playback: Playback) -> Result<PodStatus> {
+        playback.check()?;
         let status = self.status()?;
-        status.require(if on_capture { Feature::StartOnCapture } else { Feature::Dac })?;
+        status.require(if playback.on_capture { Feature::StartOnCapture } else { Feature::Dac })?;
         Ok(status)
     }
 }
 
-fn little_endian(codes: &[u16]) -> Vec<u8> {
+impl Playback {
+    pub fn check(self) -> Result<()> {
+        match self.rate_hz {
+            Some(rate) if !(1.0..=870e3).contains(&rate) => {
+                Err(Error::invalid_argument("sample_rate_hz is 1 to 870000"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn added_to(self, mut command: Value) -> Value {
+        command["sample_rate_mhz"] = json!(self.rate_hz.map(|rate| rate / 1e6));
+        command["on_capture"] = json!(self.on_capture.then_some(true));
+        command
+    }
+}
+
+pub(super) fn little_endian(codes: &[u16]) -> Vec<u8> {
     codes.iter().flat_map(|code| code.to_le_bytes()).collect()
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::analog::AdcFit;
-use super::connection::{Connection, encode, from_base64, garbled};
+use super::connection::{Connection, from_base64, garbled};
+use super::link::Traffic;
 use super::{AdcSource, Channel, Commands, Feature};
 use crate::limits;
 use base::{Error, ErrorCode, Job, Result};
@@ -80,7 +81,9 @@ pub struct ArmedCapture {
 
 #[derive(Deserialize)]
 struct Chunk {
+    #[serde(alias = "adc_sample_rate_hz")]
     adc_rate_hz: Option<f64>,
+    #[serde(alias = "la_sample_rate_hz")]
     la_rate_hz: Option<f64>,
     b64: Option<String>,
     data: Option<Vec<u16>>,
@@ -91,6 +94,9 @@ struct Chunk {
 }
 
 impl Sampling {
+    pub const FASTEST_LOGIC_HZ: f64 = 12e6;
+    pub const FASTEST_ADC_HZ: f64 = 400e3;
+
     fn check(self, what: &str, most_samples: u32, top_rate_hz: f64) -> Result<Duration> {
         if self.samples > most_samples {
             let message = format!("{} {what} samples are over the limit of {most_samples}", self.samples);
@@ -108,10 +114,21 @@ impl Sampling {
 }
 
 impl CaptureRequest {
+    /// Whether it changes an output too.
+    pub fn drives(&self) -> bool {
+        self.stop_dac_after.is_some() || self.analog.is_some_and(|(_, source)| source.drives_an_output())
+    }
+
     /// The capture's length after its trigger. Fails if the request is beyond the pod.
     pub fn duration(&self) -> Result<Duration> {
-        let logic = self.logic.map(|logic| logic.check("logic", limits::MAX_LOGIC_SAMPLES, 12e6)).transpose()?;
-        let analog = self.analog.map(|(adc, _)| adc.check("ADC", limits::MAX_ADC_SAMPLES, 400e3)).transpose()?;
+        let logic = self
+            .logic
+            .map(|logic| logic.check("logic", limits::MAX_LOGIC_SAMPLES, Sampling::FASTEST_LOGIC_HZ))
+            .transpose()?;
+        let analog = self
+            .analog
+            .map(|(adc, _)| adc.check("ADC", limits::MAX_ADC_SAMPLES, Sampling::FASTEST_ADC_HZ))
+            .transpose()?;
         if self.trigger.is_some_and(|trigger| !(0.001..=600.0).contains(&trigger.timeout.as_secs_f64())) {
             return Err(Error::invalid_argument("a trigger's timeout is 0.001 to 600 s"));
         }
@@ -148,8 +165,8 @@ impl Commands<'_> {
             command["trigger_timeout_ms"] = json!(trigger.timeout.as_millis() as u64);
         }
         // The pod does not acknowledge a capture, so a ping goes just before it, and its reply stands in.
-        let mut connection = self.connect()?;
-        connection.send(&[encode(&json!({"cmd": "ping"}))?, encode(&command)?].concat())?;
+        let mut connection = self.connect(Traffic::Capture)?;
+        connection.send(&[connection.encode(&json!({"cmd": "ping"}))?, connection.encode(&command)?].concat())?;
         connection.data::<IgnoredAny>(self.job)?;
         Ok(ArmedCapture { connection, request, fit })
     }

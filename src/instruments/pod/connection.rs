@@ -10,14 +10,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::refusal;
+use super::{level2, refusal};
 use crate::limits;
 use base::{Error, ErrorCode, Job, Result};
 
 /// The longest request that a pod reads, without its line end.
 const MAX_REQUEST_BYTES: usize = 1279;
-/// How long a pod may take, beyond any wait that the command asks for.
-pub const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A two-way byte stream to a pod.
 pub trait Wire: Send + Sync {
@@ -36,22 +34,50 @@ pub trait Dial: Send + Sync {
     fn dial(&self) -> io::Result<Arc<dyn Wire>>;
 }
 
+/// What each request carries besides its own fields.
+pub struct Envelope {
+    pub is_at_level_2: bool,
+    pub lease: Option<String>,
+}
+
+impl Envelope {
+    /// A request of level 1, as the pod is to get it.
+    pub fn seal(&self, request: &Value) -> Result<Value> {
+        self.enclose(request, self.is_at_level_2)
+    }
+
+    /// Null fields are left out, since a pod would read them as zero.
+    fn enclose(&self, request: &Value, translates: bool) -> Result<Value> {
+        let mut fields = request.as_object().cloned().unwrap_or_default();
+        fields.retain(|_, value| !value.is_null());
+        if translates {
+            level2::translate(&mut fields);
+        }
+        fields.extend(self.is_at_level_2.then(|| ("client_api".into(), 2.into())));
+        fields.extend(self.lease.as_deref().map(|id| ("lease".into(), id.into())));
+        let request = Value::Object(fields);
+        match request.to_string().len() {
+            ..=MAX_REQUEST_BYTES => Ok(request),
+            length => {
+                let message = format!("the command has {length} bytes, and a pod takes {MAX_REQUEST_BYTES}");
+                Err(Error::new(ErrorCode::LimitExceeded, message))
+            }
+        }
+    }
+}
+
 pub struct Connection {
     pod: String,
+    envelope: Envelope,
+    patience: Duration,
     pub wire: Arc<dyn Wire>,
     /// Received and not yet used. Raw bytes can arrive together with the reply that announces them.
     pub unread: Vec<u8>,
 }
 
 impl Connection {
-    pub fn open(pod: &str, dial: &dyn Dial) -> Result<Self> {
-        let wire = dial.dial().map_err(|cause| {
-            Error::new(ErrorCode::BenchUnavailable, format!("cannot reach the pod at {pod}: {cause}")).hint(
-                "Check the pod's power and address. A pod that serves only TLS on the LAN, as firmware 4 does, \
-                 is not supported.",
-            )
-        })?;
-        Ok(Self { pod: pod.into(), wire, unread: Vec::new() })
+    pub fn new(pod: &str, wire: Arc<dyn Wire>, envelope: Envelope, patience: Duration) -> Self {
+        Self { pod: pod.into(), envelope, patience, wire, unread: Vec::new() }
     }
 
     pub fn send(&self, bytes: &[u8]) -> Result<()> {
@@ -59,7 +85,15 @@ impl Connection {
     }
 
     pub fn request(&self, request: &Value) -> Result<()> {
-        self.send(&encode(request)?)
+        self.send(&self.encode(request)?)
+    }
+
+    pub fn request_as_given(&self, request: &Value) -> Result<()> {
+        self.send(format!("{}\n", self.envelope.enclose(request, false)?).as_bytes())
+    }
+
+    pub fn encode(&self, request: &Value) -> Result<Vec<u8>> {
+        Ok(format!("{}\n", self.envelope.seal(request)?).into_bytes())
     }
 
     /// Sends a command and returns the `data` of its one reply.
@@ -69,7 +103,7 @@ impl Connection {
     }
 
     pub fn data<T: DeserializeOwned>(&mut self, job: &Job) -> Result<T> {
-        let reply = self.reply(job, REPLY_TIMEOUT)?;
+        let reply = self.reply(job, self.patience)?;
         T::deserialize(reply.get("data").unwrap_or(&Value::Null)).map_err(garbled)
     }
 
@@ -80,7 +114,7 @@ impl Connection {
         wait: Duration,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let mut patience = REPLY_TIMEOUT.saturating_add(wait);
+        let mut patience = self.patience.saturating_add(wait);
         for _ in 0..limits::MAX_POD_REPLY_LINES {
             let line = self.reply(job, patience)?;
             let more = line.get("more").and_then(|more| Flag::deserialize(more).ok()).is_some_and(|more| more.0);
@@ -88,7 +122,7 @@ impl Connection {
             if !more {
                 return Ok(());
             }
-            patience = REPLY_TIMEOUT;
+            patience = self.patience;
         }
         Err(garbled("the reply does not end"))
     }
@@ -116,21 +150,15 @@ impl Connection {
             match memchr::memchr(b'\n', &self.unread) {
                 Some(end) => match self.unread.drain(..=end).collect::<Vec<u8>>() {
                     line if line.trim_ascii().is_empty() => {}
+                    // The cloud's tunnel counts off an upload in lines of its own.
+                    line if line.starts_with(br#"{"ack":"#) && Instant::now() < deadline => {}
                     line => break line,
                 },
                 None if self.unread.len() > limits::MAX_POD_LINE_BYTES => return Err(garbled("a line does not end")),
                 None => self.receive(job, deadline)?,
             }
         };
-        let reply: Value = serde_json::from_slice(&line).map_err(garbled)?;
-        match reply.get("status").and_then(Value::as_str) {
-            Some("ok" | "chunk") => Ok(reply),
-            Some("error") => Err(match reply.get("message").and_then(Value::as_str) {
-                Some(message) => refusal::explain(message),
-                None => refusal::other_level("2 or later"),
-            }),
-            _ => Err(garbled("it has no status")),
-        }
+        accepted(serde_json::from_slice(&line).map_err(garbled)?)
     }
 
     fn receive(&mut self, job: &Job, deadline: Instant) -> Result<()> {
@@ -146,24 +174,22 @@ impl Connection {
     }
 }
 
-/// A request as a line. Null fields are left out, since a pod would read them as zero.
-pub fn encode(request: &Value) -> Result<Vec<u8>> {
-    let mut request = request.clone();
-    if let Some(fields) = request.as_object_mut() {
-        fields.retain(|_, value| !value.is_null());
+fn accepted(reply: Value) -> Result<Value> {
+    match reply["status"].as_str() {
+        Some("ok" | "chunk") => Ok(reply),
+        Some("error") => Err(refusal::of_reply(&reply)),
+        _ => Err(garbled("it has no status")),
     }
-    let line = format!("{request}\n");
-    if line.len() > MAX_REQUEST_BYTES + 1 {
-        let message = format!("the command has {} bytes, and a pod takes {MAX_REQUEST_BYTES}", line.len() - 1);
-        return Err(Error::new(ErrorCode::LimitExceeded, message));
-    }
-    Ok(line.into_bytes())
+}
+
+pub fn data_of(reply: Value) -> Result<Value> {
+    accepted(reply).map(|reply| reply["data"].clone())
 }
 
 pub fn garbled(cause: impl fmt::Display) -> Error {
     let cause: String = cause.to_string().chars().take(200).collect();
     Error::new(ErrorCode::BenchUnavailable, format!("the pod's reply makes no sense: {cause}"))
-        .hint("Check that this address is a BenchPod with firmware 3.9.")
+        .hint("Check that this address is a BenchPod's, and set BENCHPOD_TLS=on if its port has TLS.")
 }
 
 pub fn to_base64(bytes: &[u8]) -> String {

@@ -1,12 +1,14 @@
 //! CMSIS-DAP packets through a pod's SWD pins. Each packet follows its length as two bytes.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::connection::{Connection, garbled};
-use super::{Pod, Role, UartSettings};
+use super::link::Traffic;
+use super::{Pod, PodLease, Role, UartSettings};
 use crate::settings::Settings;
 use base::{Error, ErrorCode, Job, Result};
 
@@ -18,15 +20,17 @@ const TARGET_WAIT: Duration = Duration::from_secs(3);
 pub struct DapLink {
     pub is_simulated: bool,
     connection: Connection,
+    _lease: Option<Arc<PodLease>>,
 }
 
 impl DapLink {
     /// Claims the SWD pins of the wiring profile, and opens its UART so that the console has it.
     pub fn open(pod: &Pod, settings: &Settings, job: &Job) -> Result<Self> {
         let commands = pod.commands(job);
+        let lease = commands.lease(settings.lease_wait)?;
         commands.prepare_pins(settings)?;
         let wiring = commands.wiring(settings)?;
-        let mut connection = commands.connect()?;
+        let mut connection = commands.connect(Traffic::Debug)?;
         let start = json!({
             "cmd": "dap_start", "swclk": wiring.role(Role::SwdSwclk)?, "swdio": wiring.role(Role::SwdSwdio)?,
             "packet_size": MAX_PACKET_BYTES, "wait_ms": TARGET_WAIT.as_millis() as u64,
@@ -40,7 +44,7 @@ impl DapLink {
         {
             tracing::info!("the console has no UART from the pod: {cause}");
         }
-        Ok(Self { is_simulated: pod.is_simulated(), connection })
+        Ok(Self { is_simulated: pod.is_simulated(), connection, _lease: lease })
     }
 
     pub fn exchange(&mut self, packet: &[u8], timeout: Duration) -> Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::connection::Flag;
+use super::connection::flag;
 use super::{Channel, Commands};
 use base::{Error, ErrorCode, Result};
 
@@ -26,8 +26,27 @@ pub struct PinState {
     /// The pod's name for the function that has claimed the pin.
     pub owner: Option<String>,
     pub mode: Option<GpioMode>,
+    /// What an output is told to drive.
+    pub commanded: Option<u8>,
+    pub resistor: Option<Resistor>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Resistor {
+    /// `up` or `down`.
+    pub dir: String,
+    /// Such as `4.7k`.
+    #[serde(default)]
+    pub ohms: String,
+    #[serde(deserialize_with = "flag")]
+    pub on: bool,
+}
+
+impl PinState {
     /// `up` or `down`, while the resistor is switched in.
-    pub pull: Option<String>,
+    pub fn pull(&self) -> Option<String> {
+        self.resistor.as_ref().filter(|resistor| resistor.on).map(|resistor| resistor.dir.clone())
+    }
 }
 
 impl Commands<'_> {
@@ -36,28 +55,33 @@ impl Commands<'_> {
         struct Reply {
             pins: Vec<Entry>,
             levels: u16,
+            /// The pin at which the next page starts.
+            next: Option<Channel>,
         }
         #[derive(Deserialize)]
         struct Entry {
             la: Channel,
             function: String,
             gpio: Option<GpioMode>,
+            level: Option<u8>,
             pull: Option<Resistor>,
         }
-        #[derive(Deserialize)]
-        struct Resistor {
-            dir: String,
-            on: Flag,
+        let (mut states, mut from) = (Vec::new(), None);
+        loop {
+            let Reply { pins, levels, next } = self.ask(json!({"cmd": "la_pins", "from": from}))?;
+            states.extend(pins.into_iter().map(|entry| PinState {
+                channel: entry.la,
+                high: entry.la.is_high_in(levels),
+                owner: (entry.function != "none").then_some(entry.function),
+                mode: entry.gpio,
+                commanded: entry.level,
+                resistor: entry.pull,
+            }));
+            if next <= from {
+                return Ok(states);
+            }
+            from = next;
         }
-        let Reply { pins, levels } = self.ask(json!({"cmd": "la_pins"}))?;
-        let state = |entry: Entry| PinState {
-            channel: entry.la,
-            high: entry.la.is_high_in(levels),
-            owner: (entry.function != "none").then_some(entry.function),
-            mode: entry.gpio,
-            pull: entry.pull.filter(|pull| pull.on.0).map(|pull| pull.dir),
-        };
-        Ok(pins.into_iter().map(state).collect())
     }
 
     pub fn claim_pins(&self, pins: &[Channel], mode: GpioMode, high: Option<bool>) -> Result<()> {
@@ -70,12 +94,8 @@ impl Commands<'_> {
     }
 
     pub fn set_pull(&self, pin: Channel, on: bool) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Reply {
-            pullup: Flag,
-        }
-        let reply: Reply = self.order(json!({"cmd": "la", "la": pin, "pullup": if on { "on" } else { "off" }}))?;
-        if reply.pullup.0 != on {
+        self.tell(json!({"cmd": "la", "la": pin, "pullup": if on { "on" } else { "off" }}))?;
+        if !self.pins()?.iter().any(|state| state.channel == pin && state.pull().is_some() == on) {
             return Err(Error::new(ErrorCode::VerifyFailed, format!("the resistor of {pin} did not switch")));
         }
         Ok(())

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::connection::{Flag, garbled};
+use super::link::Traffic;
 use super::{Commands, Feature};
 use crate::limits;
 use base::{Error, ErrorCode, Result};
@@ -49,11 +50,24 @@ pub struct RailStatus {
     pub voltage: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<f64>,
+    /// Whether the pod can sense `on` and `fault`.
+    #[serde(skip)]
+    pub is_sensed: bool,
 }
+
+/// The rails, and the volts and amperes of the pod itself where it has a meter for them.
+pub type Supplies = ([RailStatus; 2], Option<(f64, f64)>);
 
 /// In seconds, hertz, amperes, volts, joules and coulombs.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct PowerProfile {
+    #[serde(skip)]
+    pub rail: Option<Rail>,
+    #[serde(skip)]
+    pub samples: u64,
+    /// The rate that the meter was set to.
+    #[serde(skip)]
+    pub meter_rate_hz: f64,
     pub duration: f64,
     /// The rate achieved.
     pub rate_hz: f64,
@@ -97,6 +111,12 @@ struct ProfileChunk {
 
 #[derive(Deserialize)]
 struct Statistics {
+    efuse: Option<Rail>,
+    #[serde(default)]
+    n: u64,
+    #[serde(default, alias = "adc_sample_rate_hz")]
+    adc_rate_hz: f64,
+    #[serde(alias = "sample_rate_hz")]
     rate_hz: f64,
     duration_ms: f64,
     avg_ua: f64,
@@ -121,6 +141,10 @@ impl Commands<'_> {
     }
 
     pub fn rails(&self) -> Result<[RailStatus; 2]> {
+        self.supplies().map(|(rails, _)| rails)
+    }
+
+    pub fn supplies(&self) -> Result<Supplies> {
         #[derive(Deserialize)]
         struct Switches {
             efuse1: Switch,
@@ -131,11 +155,14 @@ impl Commands<'_> {
             enabled: Flag,
             #[serde(default)]
             fault: Flag,
+            #[serde(default)]
+            valid: Flag,
         }
         #[derive(Deserialize)]
         struct Meters {
             internal: Meter,
             external: Meter,
+            pod: Option<Meter>,
         }
         #[derive(Deserialize)]
         struct Meter {
@@ -151,11 +178,14 @@ impl Commands<'_> {
             fault: switch.fault.0,
             voltage: meter.bus_mv.filter(|_| meter.ok.0).map(|millivolts| millivolts / 1e3),
             current: meter.current_ua.filter(|_| meter.ok.0).map(|microamperes| microamperes / 1e6),
+            is_sensed: switch.valid.0,
         };
-        Ok([
-            status(Rail::Usb, switches.efuse1, meters.internal),
-            status(Rail::External, switches.efuse2, meters.external),
-        ])
+        let own = meters
+            .pod
+            .filter(|meter| meter.ok.0)
+            .and_then(|meter| Some((meter.bus_mv? / 1e3, meter.current_ua? / 1e6)));
+        let usb = status(Rail::Usb, switches.efuse1, meters.internal);
+        Ok(([usb, status(Rail::External, switches.efuse2, meters.external)], own))
     }
 
     pub fn is_reset_held(&self) -> Result<bool> {
@@ -212,7 +242,7 @@ impl Commands<'_> {
     }
 
     fn read_profile(&self, request: &Value, wait: Duration) -> Result<PowerProfile> {
-        let mut connection = self.connect()?;
+        let mut connection = self.connect(Traffic::Capture)?;
         connection.request(request)?;
         let (mut trace, mut statistics) = (Vec::new(), None);
         connection.chunks(self.job, wait, |line: Value| {
@@ -226,6 +256,9 @@ impl Commands<'_> {
         })?;
         let total: Statistics = statistics.ok_or_else(|| garbled("the profile has no statistics"))?;
         Ok(PowerProfile {
+            rail: total.efuse,
+            samples: total.n,
+            meter_rate_hz: total.adc_rate_hz,
             duration: total.duration_ms / 1e3,
             rate_hz: total.rate_hz,
             avg_current: total.avg_ua / 1e6,

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::connection::{Flag, flag, garbled};
-use super::{Commands, refusal};
+use super::{Commands, level2, refusal};
 use crate::settings::Settings;
 use base::{Error, ErrorCode, Means, Result};
 
@@ -31,6 +31,11 @@ pub enum Feature {
     ControlLoop,
     LoopSources,
     LoopInputMap,
+    MeterCalibration,
+    Gps,
+    /// Sensors that a client defines, in place of built-in models.
+    Definitions,
+    Lease,
 }
 
 impl Feature {
@@ -54,6 +59,10 @@ impl Feature {
             Self::ControlLoop => "dac_control_loop",
             Self::LoopSources => "dac_loop_sources",
             Self::LoopInputMap => "dac_loop_input_map",
+            Self::MeterCalibration => "cal_dmm",
+            Self::Gps => "gps",
+            Self::Definitions => "sensors",
+            Self::Lease => "lease",
         }
     }
 }
@@ -68,16 +77,38 @@ pub struct PodStatus {
     #[serde(default, deserialize_with = "flag")]
     pub safe_mode: bool,
     #[serde(default)]
-    caps: Vec<String>,
+    pub caps: Vec<String>,
     #[serde(default)]
     nrst_pin: Flag,
     #[serde(default)]
     la_vccio_mv: u32,
     pub(super) adc_cal_a_uv: Option<f64>,
     pub(super) adc_cal_b_nv: Option<f64>,
+    /// All that the pod said.
+    #[serde(skip)]
+    pub report: Value,
 }
 
 impl PodStatus {
+    fn of(report: Value) -> Result<Self> {
+        let mut status = Self::deserialize(&report).map_err(garbled)?;
+        if status.caps.is_empty() && report["features_rev"].is_u64() {
+            status.caps = level2::features(&report);
+        }
+        // No firmware lists its lease.
+        let version: Vec<u32> = status.firmware.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+        if version[..] >= [3, 10, 13][..] && !status.caps.is_empty() {
+            status.caps.push(Feature::Lease.wire_name().into());
+        }
+        Ok(Self { report, ..status })
+    }
+
+    /// Who holds the pod's lease, if anyone does.
+    pub fn lease_holder(&self) -> Option<String> {
+        let lease = &self.report["lease"];
+        (lease["held"] == true).then(|| format!("{:.60}", lease["holder"].as_str().unwrap_or("a cloud job")))
+    }
+
     pub fn has(&self, feature: Feature) -> bool {
         (feature == Feature::Reset && self.nrst_pin.0) || self.caps.iter().any(|name| name == feature.wire_name())
     }
@@ -124,13 +155,16 @@ impl IoVoltage {
 }
 
 impl Commands<'_> {
-    /// Also refuses a pod at another protocol level.
+    /// Also learns the pod's protocol level, and refuses one that we do not know.
     pub fn status(&self) -> Result<PodStatus> {
-        let status: Value = self.dial()?.ask(self.job, &json!({"cmd": "status"}))?;
-        let status = match status.get("api").filter(|level| **level != 1) {
+        let report = self.pod.link.ask(self.job, &json!({"cmd": "status"}), false)?;
+        self.pod.link.is_at_level_2.store(report["api"] == 2, Ordering::Relaxed);
+        let status = match report.get("api").filter(|level| **level != 1 && **level != 2) {
             Some(level) => Err(refusal::other_level(format!("{:.20}", level.to_string()))),
-            None => PodStatus::deserialize(status).map_err(garbled),
+            None => PodStatus::of(report),
         };
+        let takes_definitions = status.as_ref().is_ok_and(|status| status.has(Feature::Definitions));
+        self.pod.takes_definitions.store(takes_definitions, Ordering::Relaxed);
         self.pod.simulated.store(status.as_ref().is_ok_and(|status| status.simulated), Ordering::Relaxed);
         self.pod.level_checked.store(status.is_ok(), Ordering::Relaxed);
         status
@@ -140,12 +174,13 @@ impl Commands<'_> {
         self.status()?.require(feature)
     }
 
-    /// Sets the I/O voltage for the life of this process. It may not be above the operator's.
-    pub fn choose_io_voltage(&self, settings: &Settings, voltage: IoVoltage) -> Result<()> {
+    /// Sets the I/O voltage for the life of this process. It may not be above the operator's. Returns the volts that
+    /// the pod measures there, if it can.
+    pub fn choose_io_voltage(&self, settings: &Settings, voltage: IoVoltage) -> Result<Option<f64>> {
         voltage.check_allowed(settings)?;
-        self.set_io_voltage(voltage)?;
+        let measured = self.set_io_voltage(voltage)?;
         self.pod.chosen.lock().io_voltage = Some(voltage);
-        Ok(())
+        Ok(measured)
     }
 
     /// Sets the I/O voltage, without which the pod refuses to use its pins. It is never guessed for a real board.
@@ -156,8 +191,8 @@ impl Commands<'_> {
         match (chosen.or(operators).or(self.wiring(settings)?.io_voltage), status.io_voltage()) {
             (Some(_), _) if self.is_rehearsal => Ok(()),
             (None, None) if self.is_rehearsal && status.simulated => Ok(()),
-            (Some(wanted), present) if present != Some(wanted) => self.set_io_voltage(wanted),
-            (None, None) if status.simulated => self.set_io_voltage(IoVoltage::V3_3),
+            (Some(wanted), present) if present != Some(wanted) => self.set_io_voltage(wanted).map(drop),
+            (None, None) if status.simulated => self.set_io_voltage(IoVoltage::V3_3).map(drop),
             (None, None) => Err(Error::invalid_argument("the board's I/O voltage is not known").hint_by(
                 Means::SetIoVoltage,
                 "Give it as BENCHPOD_LA_VOLTAGE or as la_mv in the wiring profile, or set it.",
@@ -166,15 +201,16 @@ impl Commands<'_> {
         }
     }
 
-    fn set_io_voltage(&self, voltage: IoVoltage) -> Result<()> {
+    fn set_io_voltage(&self, voltage: IoVoltage) -> Result<Option<f64>> {
         #[derive(Deserialize)]
         struct Reply {
             mv: u16,
+            readback_mv: Option<f64>,
         }
         let reply: Reply = self.order(json!({"cmd": "la_voltage", "mv": voltage as u16}))?;
         if reply.mv != voltage as u16 {
             return Err(Error::new(ErrorCode::VerifyFailed, format!("the pod's pins stayed at {} mV", reply.mv)));
         }
-        Ok(())
+        Ok(reply.readback_mv.filter(|millivolts| *millivolts > 0.0).map(|millivolts| millivolts / 1e3))
     }
 }

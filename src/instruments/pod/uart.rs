@@ -13,6 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::connection::Connection;
+use super::link::Traffic;
 use super::{Channel, Commands, Role, Wire, Wiring};
 use crate::limits;
 use base::{Error, ErrorCode, Means, Result};
@@ -137,7 +138,7 @@ impl Commands<'_> {
 
     fn start_proxy(&self, settings: UartSettings) -> Result<Proxy> {
         let UartSettings { rx, tx, baud } = settings;
-        let mut connection = self.connect()?;
+        let mut connection = self.connect(Traffic::Uart)?;
         connection
             .ask::<IgnoredAny>(self.job, &json!({"cmd": "uart_proxy_start", "rx": rx, "tx": tx, "baud": baud}))?;
         let (wire, log, stop) = (connection.wire.clone(), self.pod.uart.log.clone(), Arc::new(AtomicBool::new(false)));

@@ -4,18 +4,18 @@ mod bench;
 mod cspy;
 mod cubemx;
 mod keil;
-mod row;
 mod shape;
 mod stlink;
 mod strtt;
 
 use serde_json::Value;
 
-use super::{Arguments, Call, Tool};
+use super::{Call, Tool};
 use crate::settings::Toolset;
-use base::{Error, Means, Result};
+use base::{Error, Means};
 
-pub const SERVERS: &[Replaced] = &[cubemx::SERVER, stlink::SERVER, strtt::SERVER, keil::SERVER, cspy::SERVER];
+pub const SERVERS: &[Replaced] =
+    &[cubemx::SERVER, stlink::SERVER, strtt::SERVER, keil::SERVER, cspy::SERVER, bench::SERVER];
 
 /// A server that this one replaces.
 pub struct Replaced {
@@ -73,28 +73,5 @@ pub struct Remembered {
     strtt: strtt::State,
     keil: keil::State,
     cspy: cspy::State,
-}
-
-/// One row of the alias table.
-pub struct Alias {
-    pub name: &'static str,
-    pub action: Action,
-}
-
-pub enum Action {
-    /// Calls `tool` with the same arguments.
-    Same { tool: &'static str },
-    /// Does the job with [`Call::invoke`]. `tools` names what it calls, for the migration guide.
-    Adapt {
-        #[cfg_attr(not(feature = "internals"), expect(dead_code, reason = "only the guide's generator reads it"))]
-        tools: &'static str,
-        run: fn(&Call, Arguments) -> Result<Value>,
-    },
-    /// There is no honest equivalent; the text says what to use instead.
-    Instead(&'static str),
-}
-
-/// The whole table, under the name of each replaced server.
-pub fn rows() -> Vec<(&'static str, Vec<Alias>)> {
-    vec![("embeddedci-mcp", bench::aliases())]
+    pod: parking_lot::Mutex<bench::Kept>,
 }

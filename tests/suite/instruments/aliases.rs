@@ -1,129 +1,137 @@
-//! The tools of embeddedci-mcp, under their own names and with their own arguments.
+//! The tools of embeddedci-mcp, under their own names and with their own arguments and results.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use stm32_mcp::internals::mcp::aliases::{self, Action};
 
-use crate::support::{Client, SimServer, image};
+use super::{define_sensors, pod, pod_at_level_2};
+use crate::support::pod_services::{API_KEY, MockCloud, TlsFront};
+use crate::support::{Client, ClientBuilder, image};
 
-/// Each call, with a place in its result and what must be there.
-fn script() -> Vec<(&'static str, Value, &'static str, Value)> {
-    let spi = json!({"swd_nreset": true, "spi_sclk": 9, "spi_mosi": 13, "spi_miso": 10, "spi_cs": 6});
-    let flash = json!({"swclk": 11, "swdio": 12, "nreset": true, "target": "target/stm32f4x.cfg", "file": image("bench"), "target_power": 1, "confirm": true});
-    vec![
-        ("connect", json!({"la_voltage": 3.3, "lease_wait": 30}), "/la_voltage", json!(3.3)),
-        ("set_la_voltage", json!({"voltage": 3.3}), "/la_voltage", json!(3.3)),
-        ("set_wiring", json!({"profile": spi}), "/wiring/spi_cs", json!(6)),
-        ("wiring", json!({}), "/wiring/uart_rx", json!(5)),
-        ("status", json!({}), "/firmware", json!("3.9.4")),
-        ("command", json!({"request": {"cmd": "ping"}}), "/replies/0/data", json!("pong")),
-        ("power_off", json!({"efuse": 1}), "/on", json!(false)),
-        ("measure_power", json!({"duration": 0.02}), "/peak_current", json!(0.0)),
-        ("power_profile_start", json!({"max_duration": 5}), "/running", json!(true)),
-        ("power_profile_stop", json!({}), "/max_voltage", json!(0.0)),
-        ("power_on", json!({}), "/on", json!(true)),
-        ("power_status", json!({}), "/rails/0/voltage", json!(5.0)),
-        ("flash", flash, "/verified", json!(true)),
-        (
-            "power_cycle_and_capture",
-            json!({"rx": 5, "tx": 4, "delay": 0.01, "duration": 60, "until_regex": "ready"}),
-            "/text",
-            json!("bench ready\n"),
-        ),
-        ("reset_target", json!({"action": "hold"}), "/reset_held", json!(true)),
-        ("uart_close", json!({}), "/ok", json!(true)),
-        ("uart_open", json!({"baud": 115_200}), "/rx", json!(5)),
-        ("reset_target", json!({"pulse": 0.01}), "/ok", json!(true)),
-        ("capture_uart", json!({"duration": 60, "until_regex": "ready"}), "/matched", json!(true)),
-        ("i2c_sensor_types", json!({}), "/models/2/sensor", json!("sht4x")),
-        (
-            "enable_i2c_sensor",
-            json!({"sensor": "bme280", "address": 118, "values": {"humidity_pct": 40}}),
-            "/values/humidity_pct",
-            json!(40.0),
-        ),
-        ("set_i2c_sensor", json!({"temperature_c": 19}), "/values/temperature_c", json!(19.0)),
-        ("i2c_sensor_regs", json!({"start": 208, "length": 1}), "/registers_hex", json!("60")),
-        ("uart_write", json!({"text": "t", "line_ending": "crlf"}), "/written", json!(3)),
-        ("uart_read", json!({"until_regex": "=", "timeout": 60}), "/text", json!("temperature=1900\n")),
-        ("i2c_sensor_status", json!({}), "/transactions", json!(6)),
-        ("i2c_sensor_capture", json!({"samples": 256, "address": 118}), "/count", json!(0)),
-        ("disable_i2c_sensor", json!({}), "/active", json!(false)),
-        ("spi_transfer", json!({"tx_hex": "9f00"}), "/rx_hex", json!("0000")),
-        ("set_pull", json!({"las": [3], "enabled": true}), "/pins/0/pull", json!("up")),
-        ("pull_status", json!({}), "/pins/2/pull", json!("up")),
-        ("gpio_mode", json!({"la": [14]}), "/pins/0/mode", json!("output")),
-        ("gpio_write", json!({"la": [14], "level": 1}), "/pins/0/level", json!(1)),
-        ("gpio_wait", json!({"la": 14}), "/ok", json!(true)),
-        ("gpio_read", json!({"la": [14]}), "/pins/0/level", json!(1)),
-        ("la_pins", json!({}), "/pins/13/owner", json!("gpio")),
-        ("gpio_release", json!({"la": null}), "/pins/13/level", json!(0)),
-        ("gpio_pulse", json!({"la": 14, "width": 0.000_01}), "/pins/0/la", json!(14)),
-        (
-            "capture_la",
-            json!({"samples": 1000, "trigger_la": 3, "trigger_edge": "high"}),
-            "/logic/duration",
-            json!(0.001),
-        ),
-        (
-            "la_step",
-            json!({"la": 14, "steps": 60000, "delay": 0.002, "dir_la": 7, "direction": 1}),
-            "/pins/0/owner",
-            json!("step"),
-        ),
-        ("decode_la", json!({"protocol": "uart", "rx": 5, "baud": 115_200, "capture": "new"}), "/text", json!("")),
-        ("la_timing", json!({"la": 14}), "/frequency_hz", json!(250.0)),
-        ("dac_output", json!({"path": "3v3", "volts": 1.25}), "/level", json!(1.25)),
-        ("adc_read", json!({}), "/volts", json!(1.25)),
-        ("generate", json!({"waveform": "square", "freq_hz": 1000, "amplitude": 1}), "/dac_path", json!("3v3")),
-        ("capture_adc", json!({"points": 2}), "/adc/frequency_hz", json!(1000.0)),
-        (
-            "replay",
-            json!({"volts": [1, 2], "mapping": "fit", "sample_rate_hz": 1000}),
-            "/sample_rate_hz",
-            json!(1000.0),
-        ),
-        ("capture_correlated", json!({"adc_samples": 400, "la_samples": 100}), "/adc/max", json!(3.3)),
-        ("current_out", json!({"current": 0.012}), "/level", json!(0.012)),
-        ("fpga_image", json!({"image": "deep_replay"}), "/switched_image", json!("deep_replay")),
-        (
-            "bench_control_loop",
-            json!({"action": "start", "curve": [0, 3.3], "fixed_input": 0}),
-            "/running",
-            json!(true),
-        ),
-        ("loop_input", json!({"input_code": 65535}), "/running", json!(true)),
-        ("loop_probe", json!({}), "/tripped", json!(false)),
-        ("dac_stop", json!({}), "/simulated", json!(true)),
-        ("can_open", json!({"mode": "internal"}), "/bitrate", json!(500_000)),
-        (
-            "can_respond",
-            json!({"match_id": 0x7DF, "reply_id": 0x7E8, "reply_data": [65]}),
-            "/responder_rules",
-            json!(1),
-        ),
-        ("can_write", json!({"can_id": 0x7DF, "data": [2, 1]}), "/ok", json!(true)),
-        ("can_read", json!({"can_id": 0x7E8}), "/frames/0/data", json!([65])),
-        ("can_status", json!({}), "/responder_hits", json!(1)),
-        ("can_close", json!({}), "/open", json!(false)),
-        ("disconnect", json!({}), "/simulated", json!(true)),
-    ]
+/// A tool, its arguments, a part of its result, and any limit on where it applies. The oracle tests hold the vendor's
+/// own server to the same lines.
+const CALLS: &str = include_str!("vendor-calls.jsonl");
+
+fn server(connection: &str) -> ClientBuilder {
+    let builder = Client::builder().args(&["--toolsets", "embeddedci-mcp"]).env("BENCHPOD_CONNECTION", connection);
+    std::fs::copy(image("bench"), builder.folder().join("bench.elf")).unwrap();
+    std::fs::write(builder.folder().join("data.bin"), "0123456789".repeat(200)).unwrap();
+    let settings = builder.folder().to_owned();
+    builder.env("XDG_CONFIG_HOME", &settings).env("STM32_MCP_STATE_DIR", settings.join("state"))
+}
+
+/// Whether `actual` has all that `wanted` has. A text that starts with `~` is a pattern.
+fn has(actual: &Value, wanted: &Value) -> bool {
+    match (actual, wanted) {
+        (Value::Object(actual), Value::Object(wanted)) => {
+            wanted.iter().all(|(name, wanted)| actual.get(name).is_some_and(|actual| has(actual, wanted)))
+        }
+        (Value::Array(actual), Value::Array(wanted)) if !wanted.is_empty() => {
+            actual.len() >= wanted.len() && actual.iter().zip(wanted).all(|(actual, wanted)| has(actual, wanted))
+        }
+        (Value::Number(actual), Value::Number(wanted)) => {
+            let [actual, wanted] = [actual, wanted].map(|number| number.as_f64().unwrap());
+            (actual - wanted).abs() <= wanted.abs() * 1e-4 + 1e-9
+        }
+        (Value::String(actual), Value::String(wanted)) if wanted.starts_with('~') => {
+            regex::Regex::new(&wanted[1..]).unwrap().is_match(actual)
+        }
+        _ => actual == wanted,
+    }
+}
+
+/// Returns the tools that were called.
+fn run_calls(server: ClientBuilder, cloud: &MockCloud, left_out: &str) -> BTreeSet<String> {
+    let client = server
+        .args(&["--allow", "raw-bench"])
+        .env("BENCHPOD_API_BASE", &cloud.base)
+        .env("BENCHPOD_API_KEY", API_KEY)
+        .start();
+    assert_eq!(client.tools().len(), 78);
+    let (mut called, mut wrong) = (BTreeSet::new(), Vec::new());
+    for call in
+        CALLS.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).filter(|call| call[3] != left_out)
+    {
+        let tool = call[0].as_str().unwrap();
+        let result = client.call_raw(tool, call[1].clone());
+        if result.is_error == Some(true)
+            || !result.structured_content.as_ref().is_some_and(|result| has(result, &call[2]))
+        {
+            wrong.push(format!("{call}\n  gave {:.1500}", json!(result.content).to_string()));
+        }
+        called.insert(tool.into());
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    called
 }
 
 #[test]
-fn each_of_the_78_does_its_job_or_says_what_to_use() {
-    let pod = SimServer::start("STM32F401RE", &["--benchpod"]);
-    let client = Client::builder().env("BENCHPOD_CONNECTION", &pod.address).args(&["--allow", "raw-bench"]).start();
-    let script = script();
-    for (tool, arguments, place, expected) in &script {
-        let result = client.call(tool, arguments.clone());
-        assert_eq!(result.pointer(place), Some(expected), "{tool}: {result}");
+fn all_78_work_on_the_lan() {
+    let pod = pod();
+    assert_eq!(run_calls(server(&pod.address), &MockCloud::start(&pod.address), "").len(), 78);
+}
+
+#[test]
+fn all_78_work_through_the_cloud() {
+    let pod = pod();
+    let cloud = MockCloud::start(&pod.address);
+    assert_eq!(run_calls(server("embeddedci:Bench-1"), &cloud, "").len(), 78);
+    assert_eq!((cloud.state().lease.take(), cloud.times_asked("/lease/release") > 0), (None, true));
+    assert_eq!(cloud.state().waveforms.len(), 1);
+}
+
+#[test]
+fn they_work_with_firmware_4_over_tls() {
+    let pod = pod_at_level_2();
+    let front = TlsFront::start(&pod.address);
+    let server = server(&front.address).env("BENCHPOD_TLS", "on");
+    define_sensors(server.folder());
+    run_calls(server, &MockCloud::start(&pod.address), "level 1");
+}
+
+#[test]
+fn an_error_starts_with_the_vendors_name_for_it() {
+    let pod = pod();
+    let client = server(&pod.address).start();
+    client.call("uart_open", json!({}));
+    let flash = |more: &str, value: Value| json!({"file": "bench.elf", "confirm": true, more: value});
+    for (tool, arguments, start) in [
+        ("gpio_mode", json!({"la": [5]}), "PinConflictError: LA5 is in use by uart_rx"),
+        ("capture_la", json!({"trigger_la": 14, "trigger_timeout": 0.01}), "TriggerTimeout: "),
+        ("la_timing", json!({"la": 1}), "SessionStateError: "),
+        ("command", json!({"request": {"cmd": "ping"}}), "PermissionDeniedError: "),
+        ("connect", json!({"connection": "127.0.0.1:9"}), "PermissionDeniedError: "),
+        ("cloud_list_devices", json!({}), "PermissionDeniedError: there is no login"),
+        ("dac_output", json!({"path": "3v3", "volts": 4}), "invalid argument: 4 V is outside"),
+        ("spi_flash_program", json!({"file": "data.bin"}), "BenchPodError: this would write 2000 bytes"),
+        ("flash", flash("target", json!("target/stm32g4x.cfg")), "invalid argument: the chip is an STM32F4"),
+        ("flash", flash("extra_args", json!(["-d"])), "UnsupportedFeatureError: `extra_args`"),
+    ] {
+        let result = json!(client.call_raw(tool, arguments));
+        assert!(result["content"][0]["text"].as_str().unwrap().starts_with(start), "{tool}: {result}");
     }
-    let (_, table) = aliases::rows().into_iter().find(|(server, _)| *server == "embeddedci-mcp").unwrap();
-    assert_eq!(table.len(), 78);
-    for alias in table {
-        match alias.action {
-            Action::Instead(advice) => assert_eq!(client.refused(alias.name, json!({}), "UNSUPPORTED")["hint"], advice),
-            _ => assert!(script.iter().any(|(tool, ..)| *tool == alias.name), "{} is not tried", alias.name),
-        }
-    }
+    assert_eq!(client.call("flash", flash("confirm", json!(false)))["ok"], false);
+    let miswired = client
+        .call("flash", json!({"file": "bench.elf", "swclk": 12, "swdio": 11, "connect_attempts": 1, "confirm": true}));
+    assert!(has(&miswired, &json!({"ok": false, "target_unreachable": true})), "{miswired}");
+    assert_eq!(client.call("wiring", json!({}))["profile"]["swd_swclk"], 11);
+}
+
+#[test]
+fn i2c_traffic_is_written_as_the_vendor_writes_it() {
+    let client = server("sim").args(&["--device", "STM32F401RE"]).start();
+    client.call("flash", json!({"file": "bench.elf", "confirm": true}));
+    client.call("enable_i2c_sensor", json!({}));
+    client.call("power_cycle_and_capture", json!({"delay": 0, "duration": 60, "until_regex": "ready"}));
+    client.call("uart_open", json!({}));
+    // The firmware gets these commands one after another, so the bus is busy when the capture starts.
+    let found = (0..100).map(|_| {
+        client.call("uart_write", json!({"text": "t\n".repeat(100)}));
+        client.call("i2c_sensor_capture", json!({"samples": 16384, "address": 0x76, "register": 0xD0}))
+    });
+    let traffic = found.into_iter().find(|traffic| traffic["register_value"] == json!([0x58])).unwrap();
+    assert!(
+        has(&traffic, &json!({"addressed": true, "trace": r"~(?m)^S 0x76W\+ 0xD0\+ Sr 0x76R\+ 0x58- P$"})),
+        "{traffic}"
+    );
 }

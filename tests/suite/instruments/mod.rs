@@ -3,14 +3,32 @@
 mod aliases;
 mod analog;
 mod decoders;
+mod extras;
 mod firmware;
+mod links;
 mod pod;
 mod robustness;
 mod wiring;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, image};
+use crate::support::{Client, SimServer, image};
+
+fn pod() -> SimServer {
+    SimServer::start("STM32F401RE", &["--benchpod"])
+}
+
+fn pod_at_level_2() -> SimServer {
+    SimServer::start("STM32F401RE", &["--benchpod", "--pod-level", "2"])
+}
+
+/// Definitions for a pod with firmware 4. The first takes several commands to upload.
+fn define_sensors(root: &std::path::Path) {
+    std::fs::create_dir_all(root.join("sensors/uart")).unwrap();
+    let long = format!("name: bme280\nkind: i2c\nregisters:\n  0xD0: 0x60\nlabel: {}\n", "x".repeat(2000));
+    std::fs::write(root.join("sensors/bme280.yaml"), long).unwrap();
+    std::fs::write(root.join("sensors/uart/gps_nmea.json"), r#"{"name": "gps_nmea", "kind": "uart"}"#).unwrap();
+}
 
 /// A server with the simulated bench, whose board has started the `bench` firmware.
 fn running_firmware(device: &str) -> Client {

@@ -6,12 +6,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{ask, capture_from};
-use crate::support::{Client, SimServer, image};
-
-fn pod() -> SimServer {
-    SimServer::start("STM32F401RE", &["--benchpod"])
-}
+use super::{ask, capture_from, pod};
+use crate::support::{Client, image};
 
 fn drive_everything(client: &Client) {
     client.call("bench_gpio", json!({"action": "write", "pins": ["PA0"], "level": 1}));
@@ -139,7 +135,7 @@ fn rights_and_addresses_come_only_from_the_operator() {
     let trusted = Client::start(&["--bench", &other.address, "--allow", "raw-bench"]);
     assert_eq!(trusted.call("bench_command", json!({"command": {"cmd": "ping"}}))["replies"][0]["data"], "pong");
     trusted.refused("bench_command", json!({"command": {"cmd": "no_such"}}), "UNSUPPORTED");
-    assert_eq!(trusted.tools().iter().filter(|tool| tool.name.starts_with("bench_")).count(), 14);
+    assert_eq!(trusted.tools().iter().filter(|tool| tool.name.starts_with("bench_")).count(), 17);
     Client::start(&[]).refused("bench_status", json!({}), "TOOLSET_DISABLED");
 }
 
@@ -168,13 +164,13 @@ fn verbs_heard_by_pod(status: &Value, use_pod: impl FnOnce(&str) + Send) -> Vec<
 
 #[test]
 fn a_pod_at_another_level_is_refused_before_anything_is_sent() {
-    let verbs = verbs_heard_by_pod(&json!({"api": 2, "version": "4.0.1", "features_rev": 3}), |address| {
+    let verbs = verbs_heard_by_pod(&json!({"api": 3, "version": "5.0.0", "features_rev": 3}), |address| {
         let client = Client::start(&["--probe", &format!("benchpod://{address}")]);
         for (tool, arguments) in
             [("bench_power", json!({"action": "on"})), ("bench_capture", json!({})), ("debug_connect", json!({}))]
         {
             let refusal = client.refused(tool, arguments, "UNSUPPORTED");
-            assert!(refusal["message"].as_str().unwrap().contains("protocol level 2"), "{refusal}");
+            assert!(refusal["message"].as_str().unwrap().contains("protocol level 3"), "{refusal}");
         }
     });
     assert_eq!(verbs, ["status"]);
@@ -190,21 +186,4 @@ fn the_voltage_of_a_real_board_is_never_guessed() {
         }
     });
     assert_eq!(verbs, ["status"]);
-}
-
-#[test]
-fn addresses_are_read_as_the_vendor_writes_them() {
-    use stm32_mcp::internals::instruments::pod::address_of;
-    for (given, meant) in [
-        ("Pod.local", "pod.local:8080"),
-        ("benchpod://pod:81/", "pod:81"),
-        ("::1", "[::1]:8080"),
-        ("[::1]:81", "[::1]:81"),
-        ("[::1]", "[::1]:8080"),
-    ] {
-        assert_eq!(address_of(given).unwrap(), meant);
-    }
-    for unsupported in ["embeddedci:my-bench", "usb", "COM3", "/dev/ttyACM0", "discover", ""] {
-        assert_eq!(address_of(unsupported).unwrap_err().code.to_string(), "UNSUPPORTED");
-    }
 }

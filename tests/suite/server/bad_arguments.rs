@@ -127,9 +127,6 @@ fn calls_out_of_order_are_refused_with_a_code() {
     for theirs in aliases::all() {
         let _ = check(&client, theirs.tool.name, json!({}));
     }
-    for alias in aliases::rows().into_iter().flat_map(|(_, table)| table) {
-        let _ = check(&client, alias.name, json!({}));
-    }
 }
 
 #[cfg(target_os = "linux")]

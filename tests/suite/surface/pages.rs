@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use base::ErrorCode;
 use serde_json::{Value, json};
-use stm32_mcp::internals::mcp::aliases::{self, Action};
+use stm32_mcp::internals::mcp::aliases;
 use stm32_mcp::internals::mcp::tools;
 use stm32_mcp::internals::settings::Toolset;
 
@@ -154,16 +154,6 @@ fn the_migration_guide_is_current() {
         }
         for (names, advice) in server.refusals {
             writeln!(page, "| {} | {} |", quoted(names.to_vec()), cell(advice)).unwrap();
-        }
-    }
-    for (server, table) in aliases::rows() {
-        writeln!(page, "\n## {server}\n\n| Old name | Now |\n|---|---|").unwrap();
-        for alias in table {
-            let now = match alias.action {
-                Action::Same { tool: tools } | Action::Adapt { tools, .. } => format!("Runs {tools}"),
-                Action::Instead(advice) => format!("No equivalent. {}", cell(advice)),
-            };
-            writeln!(page, "| `{}` | {now} |", alias.name).unwrap();
         }
     }
     assert_current("docs/migrating.md", &page);

@@ -41,8 +41,6 @@ fn nothing_released_is_taken_back() {
         !["job_id", "job_status", "simulated", "warning"].iter().any(|shared| line.contains(&format!(" out.{shared}:")))
     });
     promises.extend(ErrorCode::ALL.iter().map(|code| format!("error {code}")));
-    promises
-        .extend(aliases::rows().into_iter().flat_map(|(_, table)| table).map(|alias| format!("alias {}", alias.name)));
     promises.extend(aliases::all().iter().map(|theirs| format!("alias {}", theirs.tool.name)));
     let refused = aliases::SERVERS.iter().flat_map(|server| server.refusals).flat_map(|(names, _)| *names);
     promises.extend(refused.map(|name| format!("alias {name}")));

@@ -105,6 +105,8 @@ pub struct Analog {
     pub has_deep_replay: bool,
     /// The last upload, and whether it went to the external memory.
     pub staged: (Vec<u16>, bool),
+    /// The control loop's last curve.
+    pub curve: Vec<u16>,
     code: f64,
     /// `None` while the program waits for a capture.
     started: Option<Time>,

@@ -94,13 +94,14 @@ pub enum Owner {
     SpiMosi,
     SpiMiso,
     SpiCs,
+    GpsTx,
     Step,
     StepDir,
 }
 
 impl Owner {
     fn idles_high(self) -> bool {
-        matches!(self, Self::UartRx | Self::UartTx | Self::SwdDio | Self::I2cSda | Self::I2cScl)
+        matches!(self, Self::UartRx | Self::UartTx | Self::GpsTx | Self::SwdDio | Self::I2cSda | Self::I2cScl)
     }
 }
 

@@ -6,6 +6,7 @@ mod analog;
 pub(super) mod can_bus;
 mod control_loop;
 mod eeprom;
+mod gps;
 mod header;
 mod i2c_target;
 mod parts;
@@ -20,6 +21,7 @@ pub use pod::{Connection, Pod, PodServer};
 use self::analog::Analog;
 use self::can_bus::CanBus;
 use self::eeprom::Eeprom;
+use self::gps::Gps;
 use self::header::Header;
 use self::i2c_target::OnI2c;
 use self::recorder::Recording;
@@ -50,6 +52,11 @@ pub struct Bench {
     pulses: Option<PulseTrain>,
     serial: Option<SerialOut>,
     spi: Option<SpiMaster>,
+    gps: Option<Gps>,
+    /// When the pod will switch the board's supply, and whether on.
+    supply_switch: Option<(Time, bool)>,
+    /// A switch of the supply that is due, for the machine to carry out.
+    pub(super) supply_request: Option<bool>,
     /// Counts gateware loads, each of which ends the UART and SWD sessions.
     generation: u32,
 }
@@ -81,13 +88,21 @@ impl Bench {
         if let Some(spi) = &mut self.spi {
             spi.advance(pins);
         }
+        if let Some(gps) = &mut self.gps {
+            gps.advance(pins);
+        }
+        if let Some((_, on)) = self.supply_switch.take_if(|(at, _)| *at <= pins.now()) {
+            self.supply_request = Some(on);
+        }
     }
 
     pub fn deadline(&self) -> Option<Time> {
         let recording = self.recording.as_ref().and_then(Recording::deadline);
         let pulses = self.pulses.as_ref().map(PulseTrain::deadline);
         let serial = self.serial.as_ref().and_then(SerialOut::deadline);
-        earliest(earliest(recording, pulses), earliest(serial, self.spi.as_ref().and_then(SpiMaster::deadline)))
+        let spi = self.spi.as_ref().and_then(SpiMaster::deadline);
+        let (gps, supply) = (self.gps.as_ref().map(Gps::deadline), self.supply_switch.map(|(at, _)| at));
+        [pulses, serial, spi, gps, supply].into_iter().fold(recording, earliest)
     }
 
     pub fn on_edge(&mut self, edge: Edge, pins: &mut Pins) {

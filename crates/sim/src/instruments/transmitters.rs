@@ -51,7 +51,7 @@ impl PulseTrain {
 #[derive(Clone, PartialEq)]
 pub struct SerialOut {
     pub line: Line,
-    baud: u32,
+    pub baud: u32,
     pub queue: VecDeque<u8>,
     busy_until: Option<Time>,
     pub is_closing: bool,

@@ -10,6 +10,7 @@ use base::{Error, Result, parse_number, text};
 const VERSION: u64 = 1;
 const SETTINGS: [&str; 8] =
     ["version", "la_mv", "efuse", "uart_baud", "i2c_addr", "swd_nreset", "swd_target", "signals"];
+const SIGNAL_KEYS: [&str; 5] = ["name", "la", "direction", "active_low", "description"];
 /// An error lists at most this many problems.
 const PROBLEMS_SHOWN: usize = 12;
 
@@ -84,6 +85,20 @@ impl Wiring {
         defaults.retain(|_, pin| wiring.name_of(*pin).is_none());
         wiring.roles.extend(defaults);
         Ok(wiring)
+    }
+
+    /// The cloud's editor may know keys that we do not, and nobody here can correct them, so they are passed over.
+    pub fn from_cloud(profile: Value) -> Result<Self> {
+        let mut fields = table(profile)?;
+        let is_role = |key: &str| Role::all().any(|role| role.to_string() == key);
+        fields.retain(|key, _| SETTINGS.contains(&key.as_str()) || key.starts_with("loop_input_") || is_role(key));
+        for signal in fields.get_mut("signals").and_then(Value::as_array_mut).into_iter().flatten() {
+            signal
+                .as_object_mut()
+                .into_iter()
+                .for_each(|signal| signal.retain(|key, _| SIGNAL_KEYS.contains(&key.as_str())));
+        }
+        Self::from_fields(fields, Self::FROM_CLOUD)
     }
 
     /// Every role is spelled out, so that the vendor's tools read the same wiring.

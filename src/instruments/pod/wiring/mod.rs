@@ -20,7 +20,6 @@ use base::{Error, ErrorCode, Means, Result, files, text};
 /// Where a profile is saved when the operator named no file.
 const FILE_NAME: &str = "bench-wiring.json";
 const MANIFEST_NAME: &str = "stm32-mcp.toml";
-const DEFAULTS: &str = "defaults";
 
 /// A pin with a fixed job. UART directions are the pod's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -106,7 +105,7 @@ impl Default for Wiring {
     fn default() -> Self {
         let wired = |(role, pin): (Role, Option<u64>)| Some((role, Channel::try_from(pin?).ok()?));
         Self {
-            source: DEFAULTS.into(),
+            source: Self::DEFAULTS.into(),
             io_voltage: None,
             rail: Rail::Usb,
             uart_baud: 115_200,
@@ -121,6 +120,10 @@ impl Default for Wiring {
 
 impl Wiring {
     pub const BAUD_RATES: RangeInclusive<u32> = 300..=4_000_000;
+    // The sources of a profile that are no file and no call.
+    pub const DEFAULTS: &str = "defaults";
+    pub const SIMULATED: &str = "the simulated bench";
+    pub const FROM_CLOUD: &str = "the cloud";
 
     /// The operator's file, else `bench-wiring.json` or the `[wiring]` of `stm32-mcp.toml` in the first root.
     pub(super) fn stored(settings: &Settings) -> Result<Option<Self>> {
@@ -138,7 +141,7 @@ impl Wiring {
     }
 
     pub(super) fn of_simulated_bench() -> Result<Self> {
-        Self::parse(include_str!("../simulated-wiring.json"), "the simulated bench")
+        Self::parse(include_str!("../simulated-wiring.json"), Self::SIMULATED)
     }
 
     /// Reads JSON or TOML. A project's manifest with no `[wiring]` gives the defaults.
@@ -182,7 +185,7 @@ impl Wiring {
 
     /// Whether this is the default wiring, which no profile has confirmed.
     pub fn is_default(&self) -> bool {
-        self.source == DEFAULTS
+        self.source == Self::DEFAULTS
     }
 
     pub fn wired(&self, role: Role) -> Option<Channel> {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, duration, needed, refuse_misplaced};
-use crate::instruments::pod::{AdcSource, DacPath, Gateware, LoopInput, Shape, Waveform};
-use crate::instruments::{Bench, CaptureId, DacOutput, Fault, LoopReading, LoopRequest, Replay};
+use crate::instruments::pod::{AdcSource, DacPath, Gateware, LoopInput, Playback, Shape, Waveform};
+use crate::instruments::{Bench, CaptureId, DacOutput, Entry, Fault, LoopReading, LoopRequest, Recording, Replay};
 use crate::mcp::Call;
 use base::{Error, Result};
 
@@ -18,6 +18,8 @@ enum Action {
     Replay,
     Off,
     Image,
+    Save,
+    Recordings,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,6 +41,8 @@ pub struct AnalogArgs {
     /// replay: default the ADC part of a capture
     values: Option<Vec<f64>>,
     capture_id: Option<CaptureId>,
+    /// save: a name for the capture. replay: one that recordings lists
+    recording: Option<String>,
     sample_rate_hz: Option<f64>,
     /// replay: stretch to the output's range
     #[serde(default)]
@@ -61,6 +65,8 @@ pub struct Analog {
     amperes: Option<f64>,
     #[serde(flatten)]
     output: DacOutput,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recordings: Option<Vec<Entry>>,
 }
 
 impl AnalogArgs {
@@ -69,32 +75,43 @@ impl AnalogArgs {
             shape: self.waveform.unwrap_or(Shape::Sine),
             frequency_hz: needed("freq_hz", self.freq_hz)?,
             amplitude: needed("amplitude", self.amplitude)?,
-            offset: self.offset.unwrap_or(path.range().start().midpoint(*path.range().end())),
+            offset: self.offset.unwrap_or(path.middle()),
             duration: duration("duration", self.duration)?,
         })
     }
 
-    fn replay(self, bench: &Bench, path: DacPath) -> Result<Replay> {
-        let (values, recorded_hz) = match self.values {
-            Some(values) => (values, None),
-            None => {
-                let (_, capture) = bench.capture(self.capture_id)?;
-                let analog = capture.analog.as_ref().filter(|analog| self.fit || analog.source.unit() == path.unit());
-                let unfit = || Error::invalid_argument(format!("that capture has no ADC samples in {}", path.unit()));
-                let analog = analog.ok_or_else(unfit)?;
-                // Noise around the end of the range is no reason to refuse a recording.
-                let settled = |&value: &f32| if self.fit { value.into() } else { path.nearly_within(value.into()) };
-                (analog.values.iter().map(settled).collect(), Some(analog.rate_hz))
+    fn playback(&self) -> Playback {
+        Playback { rate_hz: self.sample_rate_hz, on_capture: self.on_capture, keeps_routing: false }
+    }
+
+    fn captured(&self, bench: &Bench) -> Result<Recording> {
+        let (_, capture) = bench.capture(self.capture_id)?;
+        capture
+            .analog
+            .as_ref()
+            .map(Recording::of)
+            .ok_or_else(|| Error::invalid_argument("that capture has no ADC samples"))
+    }
+
+    fn replay(&self, call: &Call, bench: &Bench) -> Result<(DacPath, Replay)> {
+        let (recording, path) = match (&self.values, &self.recording) {
+            (Some(_), Some(_)) => return Err(Error::invalid_argument("give `values` or `recording`, not both")),
+            (Some(_), None) => (None, self.dac_path.unwrap_or_default()),
+            (None, Some(id)) => {
+                bench.observe(&call.job)?.library()?.load(id, self.dac_path).map(|(it, path)| (Some(it), path))?
             }
+            (None, None) => (Some(self.captured(bench)?), self.dac_path.unwrap_or_default()),
         };
-        Ok(Replay {
-            values,
-            rate_hz: needed("sample_rate_hz", self.sample_rate_hz.or(recorded_hz))?,
+        let recorded = recording.as_ref().map(|recording| recording.values_for(path, self.fit)).transpose()?;
+        let rate_hz = needed("sample_rate_hz", self.sample_rate_hz.or(recording.map(|it| it.sample_rate_hz)))?;
+        let replay = Replay {
+            values: recorded.or_else(|| self.values.clone()).unwrap_or_default(),
+            playback: Playback { rate_hz: Some(rate_hz), ..self.playback() },
             fit: self.fit,
             fault: self.fault,
-            on_capture: self.on_capture,
             switch_image: self.switch_image.unwrap_or(true),
-        })
+        };
+        Ok((path, replay))
     }
 }
 
@@ -110,6 +127,7 @@ pub(super) fn analog(call: &Call, args: AnalogArgs) -> Result<Report<Analog>> {
         ("on_capture", args.on_capture, plays),
         ("level", args.level.is_some(), args.action == Action::Level),
         ("sample_rate_hz", args.sample_rate_hz.is_some(), args.action == Action::Replay),
+        ("recording", args.recording.is_some(), matches!(args.action, Action::Replay | Action::Save)),
         ("fault", args.fault.is_some(), args.action == Action::Replay),
     ])?;
     let job = &call.job;
@@ -117,22 +135,28 @@ pub(super) fn analog(call: &Call, args: AnalogArgs) -> Result<Report<Analog>> {
     match args.action {
         Action::Read => {
             let instruments = if source.drives_an_output() { bench.drive(job)? } else { bench.observe(job)? };
-            let reading = instruments.commands.read_adc(source)?;
+            let reading = instruments.read_adc(source)?;
             (result.volts, result.amperes) = (Some(reading.volts), reading.amperes);
         }
         Action::Level => {
             let level = needed("level", args.level)?;
-            result.output = bench.try_driving(job, |pod| pod.set_level(path, level))?;
+            result.output.level = Some(bench.try_driving(job, |pod| pod.set_level(path, level))?.value);
+            result.output.dac_path = Some(path);
         }
         Action::Waveform => {
             let waveform = args.waveform(path)?;
-            result.output = bench.try_driving(job, |pod| pod.generate(path, &waveform, args.on_capture))?;
+            result.output = bench.try_driving(job, |pod| pod.generate(path, &waveform, args.playback()))?;
         }
         Action::Replay => {
-            let replay = args.replay(&bench, path)?;
+            let (path, replay) = args.replay(call, &bench)?;
             result.output = bench.try_driving(job, |pod| pod.replay(path, &replay))?;
         }
         Action::Off => result.output = bench.drive(job)?.dac_off()?,
+        Action::Save => {
+            let (name, recording) = (needed("recording", args.recording.as_deref())?, args.captured(&bench)?);
+            result.recordings = Some(vec![bench.observe(job)?.library()?.save(name, &recording, None)?]);
+        }
+        Action::Recordings => result.recordings = Some(bench.observe(job)?.library()?.list()?),
         Action::Image => {
             let image = needed("image", args.image)?;
             result.output.switched_image = bench.drive(job)?.ensure_gateware(image, true)?;
@@ -205,7 +229,7 @@ pub(super) fn control_loop(call: &Call, args: LoopArgs) -> Result<Report<Looping
         }
         LoopAction::Input => {
             let input = needed("fixed_input` or `sweep_step", open_loop)?;
-            bench.try_driving(job, |pod| pod.commands.set_loop_input(&input))?;
+            bench.try_driving(job, |pod| pod.commands.feed_loop(&input.feed()?))?;
             DacOutput::default()
         }
         LoopAction::Read => DacOutput::default(),

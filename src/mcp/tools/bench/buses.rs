@@ -1,14 +1,14 @@
-//! `bench_sensor`, `bench_can` and `bench_spi`.
+//! `bench_sensor` and `bench_can`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Report, bench, duration_or, needed, number, refuse_misplaced};
-use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Readings, SensorModel, SensorStatus};
+use crate::instruments::pod::{CanFrame, CanMode, CanStatus, Emulation, Readings, SensorModel, SensorStatus};
 use crate::instruments::{Instruments, ReceivedFrame, SensorRequest};
 use crate::limits;
 use crate::mcp::Call;
-use base::{Error, Result};
+use base::Result;
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -74,7 +74,7 @@ pub(super) fn sensor(call: &Call, args: SensorArgs) -> Result<Report<Sensor>> {
             let values = needed("values", Some(&args.values).filter(|values| !values.is_empty()))?;
             bench.try_driving(job, |pod| pod.set_sensor(values))?
         }
-        SensorAction::Stop => bench.drive(job)?.commands.stop_sensor()?,
+        SensorAction::Stop => bench.drive(job)?.commands.stop_emulation(Emulation::Sensor)?,
         SensorAction::Status => {}
         SensorAction::Models => models = commands.sensor_models()?,
         SensorAction::Registers => {
@@ -182,35 +182,4 @@ pub(super) fn can(call: &Call, args: CanArgs) -> Result<Report<Can>> {
         bench.try_driving(&call.job, act)
     };
     Ok(Report::new(&bench, can?))
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub struct SpiArgs {
-    tx_hex: String,
-    /// Default 1000000
-    hz: Option<u32>,
-    /// 0 or 3
-    mode: Option<u8>,
-    sck: Option<String>,
-    mosi: Option<String>,
-    miso: Option<String>,
-    cs: Option<String>,
-}
-
-#[derive(Serialize, JsonSchema)]
-pub struct Spi {
-    rx_hex: String,
-    /// The clock rate achieved.
-    hz: u32,
-}
-
-pub(super) fn spi(call: &Call, args: SpiArgs) -> Result<Report<Spi>> {
-    let digits: String = args.tx_hex.split_whitespace().map(|word| word.trim_start_matches("0x")).collect();
-    let bytes = hex::decode(digits).map_err(|cause| Error::invalid_argument(format!("`tx_hex`: {cause}")))?;
-    let pins = [&args.sck, &args.mosi, &args.miso, &args.cs].map(Option::as_deref);
-    let bench = bench(call)?;
-    let (received, hz) = bench.try_driving(&call.job, |pod| {
-        pod.transfer_spi(pins, args.hz.unwrap_or(1_000_000), args.mode.unwrap_or(0), &bytes)
-    })?;
-    Ok(Report::new(&bench, Spi { rx_hex: hex::encode(received), hz }))
 }

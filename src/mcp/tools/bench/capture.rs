@@ -79,16 +79,17 @@ impl CaptureArgs {
 
 pub(super) fn capture(call: &Call, args: CaptureArgs) -> Result<Report<Captured>> {
     let bench = bench(call)?;
-    let drives = args.stop_dac_after.is_some() || args.adc_source.is_some_and(AdcSource::drives_an_output);
     let wiring = bench.observe(&call.job)?.wiring()?;
+    let request = args.request(&wiring, 10.0)?;
+    let drives = request.drives();
     // The request is checked first, since the first call that drives the bench stops its outputs.
     if drives {
-        args.request(&wiring, 10.0)?.duration()?;
+        request.duration()?;
     }
     let instruments = if drives { bench.drive(&call.job)? } else { bench.observe(&call.job)? };
     let still_armed = || Report::new(&bench, Captured { armed: true, ..Captured::default() });
     let (id, capture) = match args.action.unwrap_or_default() {
-        Action::Run => instruments.capture(args.request(&wiring, 10.0)?)?,
+        Action::Run => instruments.capture(request)?,
         Action::Collect => {
             match instruments.collect_capture(duration_or("trigger_timeout", args.trigger_timeout, 30.0)?)? {
                 Some(collected) => collected,

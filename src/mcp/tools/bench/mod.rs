@@ -5,8 +5,11 @@ mod buses;
 mod capture;
 mod decode;
 mod gpio;
+mod gps;
+mod pod;
 mod power;
 mod setup;
+mod spi;
 mod uart;
 
 use std::sync::Arc;
@@ -15,11 +18,17 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub(in crate::mcp) use self::setup::Object;
+pub(in crate::mcp) use self::spi::{SpiPins, hex_bytes};
+pub(in crate::mcp) use self::uart::LineEnding;
 use crate::instruments::Bench;
 use crate::mcp::Effect::{Changes, Destructive, ReadOnly};
 use crate::mcp::{Call, Tool};
 use crate::settings::seconds;
 use base::{Error, Result};
+
+pub(in crate::mcp) const USB_NETWORK_IS_OFF: &str =
+    "The pod's USB is now only a console. The vendor's `benchpod usb-network on` undoes that.";
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -92,12 +101,24 @@ pub fn tools() -> Vec<Tool> {
             "bench_spi",
             Destructive,
             "One SPI transfer with the bench as master. Not while debugging through the same pod.",
-            buses::spi,
+            spi::spi,
+        ),
+        Tool::new(
+            "bench_spi_flash",
+            Destructive,
+            "Identify, read or program an SPI flash chip. Programming verifies, and keeps the bytes around the file.",
+            spi::flash,
+        ),
+        Tool::new(
+            "bench_gps",
+            Changes,
+            "Be a GPS receiver that sends NMEA sentences on a pin, and set its fix.",
+            gps::gps,
         ),
         Tool::new(
             "bench_analog",
             Destructive,
-            "Read the ADC, or make the DAC hold a level, play a waveform or replay samples until off.",
+            "Read the ADC, or make the DAC hold a level, play a waveform or replay samples until off. Save ADC captures as recordings.",
             analog::analog,
         ),
         Tool::new(
@@ -105,6 +126,12 @@ pub fn tools() -> Vec<Tool> {
             Destructive,
             "Make the DAC follow a curve of the ADC in the pod's gateware, to emulate a source or a plant.",
             analog::control_loop,
+        ),
+        Tool::new(
+            "bench_pod",
+            Destructive,
+            "Find BenchPods; read or change a pod's calibration and network settings; download a build from its cloud.",
+            pod::pod,
         ),
         Tool::new(
             "bench_command",
@@ -117,7 +144,7 @@ pub fn tools() -> Vec<Tool> {
 
 /// A result, with what the caller should also know.
 #[derive(Serialize, JsonSchema)]
-struct Report<T> {
+pub(in crate::mcp) struct Report<T> {
     #[serde(flatten)]
     result: T,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -127,7 +154,7 @@ struct Report<T> {
 }
 
 impl<T> Report<T> {
-    fn new(bench: &Bench, result: T) -> Self {
+    pub fn new(bench: &Bench, result: T) -> Self {
         Self { result, simulated: bench.is_simulated(), notes: bench.take_notes() }
     }
 }
@@ -136,20 +163,20 @@ pub(in crate::mcp) fn bench(call: &Call) -> Result<Arc<Bench>> {
     bench_named(call, None)
 }
 
-fn bench_named(call: &Call, name: Option<&str>) -> Result<Arc<Bench>> {
+pub(in crate::mcp) fn bench_named(call: &Call, name: Option<&str>) -> Result<Arc<Bench>> {
     call.toolbox.bench.get(name, &call.settings, &call.debugger().sessions())
 }
 
-fn duration(name: &str, value: Option<f64>) -> Result<Option<Duration>> {
+pub(in crate::mcp) fn duration(name: &str, value: Option<f64>) -> Result<Option<Duration>> {
     value.map(|value| seconds(&value.to_string()).map_err(|error| error.context(format!("`{name}`")))).transpose()
 }
 
-fn duration_or(name: &str, value: Option<f64>, default: f64) -> Result<Duration> {
+pub(in crate::mcp) fn duration_or(name: &str, value: Option<f64>, default: f64) -> Result<Duration> {
     Ok(duration(name, value)?.unwrap_or(Duration::from_secs_f64(default)))
 }
 
 /// An argument that this action cannot do without.
-fn needed<T>(name: &str, value: Option<T>) -> Result<T> {
+pub(in crate::mcp) fn needed<T>(name: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::invalid_argument(format!("this action needs `{name}`")))
 }
 

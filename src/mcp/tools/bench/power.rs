@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::uart::Listening;
 use super::{Report, bench, duration_or, refuse_misplaced};
-use crate::instruments::pod::{Feature, PowerProfile, Rail, RailStatus};
+use crate::instruments::pod::{Carrier, Feature, PowerProfile, Rail, RailStatus};
 use crate::instruments::{Heard, plot_power};
 use crate::limits;
 use crate::mcp::Call;
@@ -79,15 +79,13 @@ pub(super) fn power(call: &Call, args: PowerArgs) -> Result<Report<Power>> {
             bench.try_driving(job, |pod| pod.hold_reset(action == Action::HoldReset))?
         }
     }
-    if listening.is_some() && action == Action::On && !delay.is_zero() {
-        bench.await_rail(job, args.efuse, delay)?;
-    }
-    let heard = listening.map(|listening| listening.read(&bench, job)).transpose()?;
+    let heard = listening.map(|listening| listening.after(delay).read(&bench, job)).transpose()?;
     let pending = matches!(action, Action::On | Action::Off) && !delay.is_zero() && heard.is_none();
     let (mut rail, mut reset_held) = (None, false);
     if bench.has_instruments() || action == Action::Status {
         let instruments = bench.observe(job)?;
-        rail = Some(instruments.rail_status(args.efuse)?);
+        let is_blind = instruments.carrier() == Carrier::UsbConsole && action != Action::Status;
+        rail = (!is_blind).then(|| instruments.rail_status(args.efuse)).transpose()?;
         reset_held = instruments.commands.status()?.has(Feature::Reset) && instruments.commands.is_reset_held()?;
     }
     let ok = heard.as_ref().is_none_or(|heard| heard.matched != Some(false));

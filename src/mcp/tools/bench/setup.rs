@@ -5,28 +5,37 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Report, bench, bench_named};
-use crate::instruments::pod::{CanStatus, DacPath, Feature, IoVoltage, RailStatus, SensorStatus, UartSettings, Wiring};
+use crate::instruments::pod::{
+    CanStatus, Carrier, DacPath, Feature, IoVoltage, RailStatus, SensorStatus, UartSettings, Wiring,
+};
 use crate::instruments::{Bench, Pin};
 use crate::mcp::{Arguments, Call};
-use crate::settings::Right;
 use base::Result;
 
 /// What a pod may have beyond power, a UART, logic captures and a sensor.
-const CAPABILITIES: [(Feature, &str); 9] = [
+const CAPABILITIES: [(Feature, &str); 11] = [
     (Feature::Reset, "reset"),
     (Feature::PowerProfile, "power_profile"),
     (Feature::Gpio, "gpio"),
     (Feature::Trigger, "trigger"),
     (Feature::Can, "can"),
     (Feature::Spi, "spi"),
+    (Feature::Gps, "gps"),
+    (Feature::Definitions, "sensor_definitions"),
     (Feature::Adc, "adc"),
     (Feature::Dac, "dac"),
     (Feature::LoopSources, "control_loop"),
 ];
 
 /// The schema of an object with any keys, written in the only form that all clients accept.
-#[derive(Serialize, Deserialize)]
-pub struct Object(Arguments);
+#[derive(Default, Serialize, Deserialize)]
+pub struct Object(pub Arguments);
+
+impl From<Value> for Object {
+    fn from(value: Value) -> Self {
+        Self(if let Value::Object(fields) = value { fields } else { Arguments::new() })
+    }
+}
 
 impl JsonSchema for Object {
     fn schema_name() -> std::borrow::Cow<'static, str> {
@@ -48,6 +57,11 @@ pub struct BenchOverview {
     capabilities: Vec<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     firmware: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    link: Option<Carrier>,
+    /// Another program holds the pod's lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    leased_to: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     la_voltage: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -93,15 +107,31 @@ fn describe(call: &Call, bench: &Bench) -> Result<BenchOverview> {
     let instruments = bench.observe(&call.job)?;
     let commands = instruments.commands;
     let (pod, wiring) = (commands.status()?, instruments.wiring()?);
+    let (link, la_voltage) = (Some(instruments.carrier()), pod.io_voltage().map(IoVoltage::volts));
+    if link == Some(Carrier::UsbConsole) {
+        let (bench, firmware) = (bench.name(), Some(pod.firmware));
+        return Ok(BenchOverview {
+            bench,
+            capabilities: vec!["power"],
+            firmware,
+            link,
+            la_voltage,
+            ..BenchOverview::default()
+        });
+    }
     let optional = CAPABILITIES.into_iter().filter(|(feature, _)| pod.has(*feature)).map(|(_, name)| name);
+    // A pod that is leased to another program does not tell of its reset line.
+    let is_free = instruments.is_leased() || pod.lease_holder().is_none();
     let mut pins_in_use = if pod.has(Feature::Gpio) { instruments.pin_table(&[])? } else { Vec::new() };
     pins_in_use.retain(|pin| pin.owner.is_some() || pin.pull.is_some());
     Ok(BenchOverview {
         bench: bench.name(),
         capabilities: ["power", "uart", "logic", "sensor"].into_iter().chain(optional).collect(),
-        la_voltage: pod.io_voltage().map(IoVoltage::volts),
+        link,
+        leased_to: pod.lease_holder().filter(|_| !is_free),
+        la_voltage,
         rails: commands.rails()?.into(),
-        reset_held: pod.has(Feature::Reset) && commands.is_reset_held()?,
+        reset_held: is_free && pod.has(Feature::Reset) && commands.is_reset_held()?,
         safe_mode: pod.safe_mode,
         pins_in_use,
         uart: instruments.uart(),
@@ -118,7 +148,7 @@ fn describe(call: &Call, bench: &Bench) -> Result<BenchOverview> {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SetupArgs {
-    /// sim, probe, or a pod that the server was started with
+    /// sim, probe, a pod that the server was started with, or one that bench_pod lists
     connection: Option<String>,
     /// The board's I/O voltage: 1.8 or 3.3
     la_voltage: Option<f64>,
@@ -180,10 +210,8 @@ pub struct Replies {
 }
 
 pub(super) fn command(call: &Call, args: CommandArgs) -> Result<Report<Replies>> {
-    call.settings.policy.check_right(Right::RawBench, "a raw bench command")?;
-    call.settings.policy.check_halt("a raw bench command, which can reset the board,")?;
     let bench = bench(call)?;
-    let lines = bench.drive(&call.job)?.commands.raw(&Value::Object(args.command.0))?;
+    let lines = bench.drive_raw(&call.job)?.commands.raw(&args.command.0.into())?;
     let replies = lines.into_iter().filter_map(|line| line.as_object().cloned()).map(Object).collect();
     Ok(Report::new(&bench, Replies { replies }))
 }

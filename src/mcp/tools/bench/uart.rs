@@ -30,6 +30,11 @@ impl Listening {
         (until.is_some() || timeout.is_some()).then(|| Self::new(until, timeout)).transpose()
     }
 
+    /// The time counts from the end of `delay`.
+    pub fn after(self, delay: Duration) -> Self {
+        Self { timeout: self.timeout + delay, ..self }
+    }
+
     pub fn read(&self, bench: &Arc<Bench>, job: &Job) -> Result<Heard> {
         let mut heard = bench.read_uart(job, self.until.as_ref(), self.timeout, || false)?;
         let excess = heard.text.floor_char_boundary(heard.text.len().saturating_sub(limits::BENCH_TEXT_BYTES));
@@ -50,13 +55,25 @@ enum Action {
     Close,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-enum LineEnding {
+pub enum LineEnding {
     None,
     #[default]
     Lf,
     Crlf,
+}
+
+impl LineEnding {
+    /// The line to write, if it is not too long.
+    pub fn after(self, text: String) -> Result<String> {
+        let line = text + ["", "\n", "\r\n"][self as usize];
+        if line.len() > limits::MAX_UART_WRITE_BYTES {
+            let message = format!("a write has at most {} bytes", limits::MAX_UART_WRITE_BYTES);
+            return Err(Error::new(ErrorCode::LimitExceeded, message));
+        }
+        Ok(line)
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -99,12 +116,8 @@ pub(super) fn uart(call: &Call, args: UartArgs) -> Result<Report<Uart>> {
         Action::Close => None,
         Action::Write | Action::Open => Listening::if_asked(until, args.timeout)?,
     };
-    let ending = ["", "\n", "\r\n"][args.line_ending.unwrap_or_default() as usize];
-    let line = (action == Action::Write).then(|| needed("text", args.text)).transpose()?.map(|text| text + ending);
-    if line.as_ref().is_some_and(|line| line.len() > limits::MAX_UART_WRITE_BYTES) {
-        let message = format!("a write has at most {} bytes", limits::MAX_UART_WRITE_BYTES);
-        return Err(Error::new(ErrorCode::LimitExceeded, message));
-    }
+    let ending = args.line_ending.unwrap_or_default();
+    let line = (action == Action::Write).then(|| ending.after(needed("text", args.text)?)).transpose()?;
     let bench = bench(call)?;
     let (mut written, mut settings) = (None, None);
     if action == Action::Close {

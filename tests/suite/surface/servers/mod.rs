@@ -32,6 +32,7 @@ fn a_toolset_lists_its_server_s_tools_and_an_example_calls_each() {
         ("strtt-mcp", 5, stlink),
         ("keil-mcp-server", 27, include_str!("keil.rs")),
         ("iar-cspy-mcp", 80, include_str!("cspy.rs")),
+        ("embeddedci-mcp", 78, include_str!("../../instruments/vendor-calls.jsonl")),
     ] {
         let client = Client::start(&["--toolsets", toolset]);
         let untried = client.tools().iter().filter(|tool| !examples.contains(&format!("\"{}\"", tool.name)));

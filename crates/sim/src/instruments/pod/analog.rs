@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::request::words;
-use super::{Refusal, Reply, Request, buses, whole};
+use super::{Refusal, Reply, Request, buses, gps, whole};
 use crate::instruments::Bench;
-use crate::instruments::analog::{ADC_OFFSET_VOLTS, ADC_VOLTS_PER_COUNT, FULL_SCALE, Input, Output, Program, count_of};
+use crate::instruments::analog::{FULL_SCALE, Input, Output, Program, count_of};
 use crate::instruments::control_loop::{ControlLoop, InputMap, Source};
 use crate::instruments::header::Owner;
 use crate::pins::Pins;
@@ -40,14 +40,6 @@ pub fn read(bench: &mut Bench, pins: &mut Pins, request: &Request) -> Reply {
         reply["ua"] = json!(whole(volts / 249.0 * 1e6));
     }
     Ok(reply)
-}
-
-pub fn calibration(_: &mut Bench, _: &mut Pins, request: &Request) -> Reply {
-    if ["source", "clear", "dac", "adc"].iter().any(|key| request.has(key)) {
-        return Err("the simulated pod cannot be calibrated".into());
-    }
-    let (offset, slope) = (whole(ADC_OFFSET_VOLTS * 1e6), whole(ADC_VOLTS_PER_COUNT * 1e9));
-    Ok(json!({"source": "current_in", "calibrated": false, "offset_uv": 0, "a_uv": offset, "b_nv": slope}))
 }
 
 pub fn set_volts(bench: &mut Bench, _: &mut Pins, request: &Request) -> Reply {
@@ -134,7 +126,11 @@ pub fn start_loop(bench: &mut Bench, pins: &mut Pins, request: &Request) -> Repl
     if bench.analog.has_deep_replay {
         return Err("control loop not in the running gateware image".into());
     }
-    let curve = Some(words(&request.bytes("curve")?)).filter(|curve| !curve.is_empty()).ok_or("invalid curve")?;
+    // With no curve, the one from last time stays.
+    if request.has("curve") {
+        bench.analog.curve = words(&request.bytes("curve")?);
+    }
+    let curve = Some(bench.analog.curve.clone()).filter(|curve| !curve.is_empty()).ok_or("invalid curve")?;
     let lowest = request.number("vmin", 0..=65535, Some(0))?;
     let highest = request.number("vmax", lowest..=65535, Some(65535))?;
     let (k, divider) = (request.number("k", 1..=32767, Some(8192))?, request.number("tick_div", 8..=65535, Some(64))?);
@@ -185,6 +181,7 @@ pub fn load_image(bench: &mut Bench, pins: &mut Pins, request: &Request) -> Repl
     buses::end_uart(bench, pins);
     buses::stop_sensor(bench, pins, request)?;
     buses::stop_spi(bench, pins, request)?;
+    gps::stop(bench, pins, request)?;
     Ok(json!({"image": image, "version": 48, "features": 1 << image}))
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::request::base64;
 use super::{Refusal, Request};
 use crate::instruments::Bench;
+use crate::instruments::header::Line;
 use crate::instruments::recorder::{Plan, Recording, Sampling, Stage, Trigger};
 use crate::pins::Pins;
 use crate::time::Time;
@@ -20,6 +21,8 @@ pub fn arm(bench: &mut Bench, pins: &mut Pins, request: &Request) -> Result<(), 
     let (adc, logic, adc_rate, logic_rate) = match request.verb() {
         "capture" => (single(SHALLOW_ADC_SAMPLES)?, 0, "sample_rate_mhz", "sample_rate_mhz"),
         "la_capture" => (0, single(MEMORY_SAMPLES)?, "sample_rate_mhz", "sample_rate_mhz"),
+        "sensor_la" if bench.sensor.is_none() => return Err("no sensor active".into()),
+        "sensor_la" => (0, 4 * single(4096)?, "sample_rate_mhz", "sample_rate_mhz"),
         _ => (part("adc_samples")?, part("la_samples")?, "adc_rate_mhz", "la_rate_mhz"),
     };
     if !(1..=MEMORY_SAMPLES).contains(&(adc + logic)) {
@@ -79,4 +82,17 @@ pub fn chunks(recording: &Recording, as_base64: bool) -> Result<Vec<Value>, Refu
         last["trigger"] = json!({"la": line.number(), "edge": condition, "fired": true});
     }
     Ok(chunks)
+}
+
+/// The sensor's two pins, as bytes of four samples with the oldest on top and SCL above SDA.
+pub fn packed_chunks(recording: &Recording, bench: &Bench) -> Result<Vec<Value>, Refusal> {
+    let masks = bench.sensor.as_ref().ok_or("no sensor active")?.pins().map(|pin| Line::on(pin).map_or(0, Line::mask));
+    let pair = |sample: u64| {
+        let (_, word) = recording.changes[recording.changes.partition_point(|&(at, _)| at <= sample) - 1];
+        let [sda, scl] = masks.map(|mask| u8::from(word & mask != 0));
+        scl << 1 | sda
+    };
+    let byte = |index: u64| (index * 4..index * 4 + 4).fold(0, |byte, sample| byte << 2 | pair(sample));
+    let bytes: Vec<u8> = (0..recording.plan.logic.samples / 4).map(byte).collect();
+    Ok(bytes.chunks(CHUNK_ITEMS).map(|bytes| json!({"data": bytes})).collect())
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::request::{base64, words};
 use super::swd::{self, Swd};
-use super::{Pod, Refusal, Reply, Request, buses, capture};
+use super::{Pod, Refusal, Reply, Request, buses, capture, level2, spi_flash};
 use crate::Uart;
 use crate::time::Time;
 
@@ -22,6 +22,7 @@ enum Mode {
     Skipping,
     Capturing {
         as_base64: bool,
+        is_of_sensor: bool,
     },
     Profiling,
     Resetting {
@@ -29,6 +30,8 @@ enum Mode {
     },
     Transferring {
         keeps_selected: bool,
+        /// What the flash chip answers, if it is the one selected.
+        answer: Option<Vec<u8>>,
     },
     Uploading {
         total: usize,
@@ -131,16 +134,21 @@ impl Connection {
                 self.input.clear();
                 None
             }
-            Mode::Capturing { as_base64 } => {
-                let recording = self.pod.with_bench(|bench, _| capture::take_finished(bench));
-                recording.map(|recording| capture::chunks(&recording, as_base64).map(Outcome::Chunks))
-            }
+            Mode::Capturing { as_base64, is_of_sensor } => self.pod.with_bench(|bench, _| {
+                let recording = capture::take_finished(bench)?;
+                let chunks = if is_of_sensor {
+                    capture::packed_chunks(&recording, bench)
+                } else {
+                    capture::chunks(&recording, as_base64)
+                };
+                Some(chunks.map(Outcome::Chunks))
+            }),
             Mode::Profiling => (!self.pod.is_profiling()).then(|| self.pod.stop_profile(false).map(Outcome::Chunks)),
             Mode::Resetting { until } => {
                 (self.pod.board.now() >= until).then(|| Ok(Outcome::Data(self.hold_reset(false))))
             }
-            Mode::Transferring { keeps_selected } => {
-                self.finish_transfer(keeps_selected).map(|reply| reply.map(Outcome::Data))
+            Mode::Transferring { keeps_selected, ref answer } => {
+                self.finish_transfer(keeps_selected, answer.as_deref()).map(|reply| reply.map(Outcome::Data))
             }
             Mode::Uploading { total, is_deep } => (self.input.len() >= total).then(|| {
                 let codes = words(&self.input.drain(..total).collect::<Vec<_>>());
@@ -167,6 +175,9 @@ impl Connection {
         let outcome = match line.trim_ascii() {
             line if was_skipping || line.len() > MOST_REQUEST_BYTES => Err("command too long".into()),
             [] => Ok(Outcome::Later),
+            line if self.pod.is_at_level_2 => Request::parse(line)
+                .and_then(|request| self.pod.admit(request))
+                .and_then(|request| self.begin(&request)),
             line => Request::parse(line).and_then(|request| self.begin(&request)),
         };
         self.send(outcome);
@@ -176,9 +187,15 @@ impl Connection {
     fn begin(&mut self, request: &Request) -> Result<Outcome, Refusal> {
         let pod = self.pod.clone();
         let (mode, data) = match (request.verb(), request.text("action")) {
-            ("capture" | "la_capture" | "capture_dual", _) => {
+            (verb @ ("capture" | "la_capture" | "capture_dual" | "sensor_la"), _) => {
                 pod.with_bench(|bench, pins| capture::arm(bench, pins, request))?;
-                (Mode::Capturing { as_base64: request.text("enc") == Some("b64") }, None)
+                (
+                    Mode::Capturing {
+                        as_base64: request.text("enc") == Some("b64"),
+                        is_of_sensor: verb == "sensor_la",
+                    },
+                    None,
+                )
             }
             ("power_profile", Some("start")) => (Mode::Commands, Some(pod.start_profile(request, "max_duration_ms")?)),
             ("power_profile", Some("status")) => (Mode::Commands, Some(pod.profile_status())),
@@ -208,6 +225,7 @@ impl Connection {
                 let swd = pod.with_bench(|bench, pins| Swd::start(bench, pins, request))?;
                 (Mode::Swd { swd, generation: self.generation() }, Some(json!("dap ready")))
             }
+            _ if pod.is_at_level_2 => (Mode::Commands, Some(pod.answer_at_level_2(request)?)),
             _ => (Mode::Commands, Some(pod.answer(request)?)),
         };
         self.mode = mode;
@@ -223,18 +241,20 @@ impl Connection {
     fn begin_transfer(&self, request: &Request) -> Result<Mode, Refusal> {
         let bytes = Some(request.bytes("tx")?).filter(|bytes| bytes.len() <= MOST_SPI_BYTES).ok_or("tx too long")?;
         let keeps_selected = request.text("cs") == Some("hold");
-        self.pod.with_bench(|bench, pins| {
+        let reaches_flash = self.pod.with_bench(|bench, pins| -> Result<bool, Refusal> {
             let spi = bench.spi.as_mut().ok_or("no spi session")?;
             spi.received().ok_or("busy")?;
             spi.transfer(&bytes, keeps_selected, pins.now());
-            Ok(Mode::Transferring { keeps_selected })
-        })
+            Ok(spi_flash::is_wired(bench) == Some(true))
+        })?;
+        let answer = reaches_flash.then(|| self.pod.kept.lock().spi_flash.exchange(&bytes, keeps_selected));
+        Ok(Mode::Transferring { keeps_selected, answer })
     }
 
-    fn finish_transfer(&self, keeps_selected: bool) -> Option<Reply> {
+    fn finish_transfer(&self, keeps_selected: bool, answer: Option<&[u8]>) -> Option<Reply> {
         let select = if keeps_selected { "hold" } else { "release" };
         self.pod.with_bench(|bench, _| match &bench.spi {
-            Some(spi) => spi.received().map(|bytes| Ok(json!({"rx": base64(&bytes), "cs": select}))),
+            Some(spi) => spi.received().map(|bytes| Ok(json!({"rx": base64(answer.unwrap_or(&bytes)), "cs": select}))),
             None => Some(Err("no spi session".into())),
         })
     }
@@ -288,7 +308,10 @@ impl Connection {
                 chunks
             }
         };
-        for line in lines {
+        for mut line in lines {
+            if self.pod.is_at_level_2 {
+                level2::reword(&mut line);
+            }
             self.output.extend(format!("{line}\n").bytes());
         }
     }

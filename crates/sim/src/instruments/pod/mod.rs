@@ -1,4 +1,4 @@
-//! The simulated bench as a BenchPod at protocol level 1, in-process or over TCP.
+//! The simulated bench as a BenchPod with firmware 3.9 or 4, in-process or over TCP.
 //!
 //! Nothing here is shared with our client of that protocol, so that each checks the other.
 
@@ -6,9 +6,14 @@ mod analog;
 mod buses;
 mod capture;
 mod connection;
+mod definitions;
+mod gps;
+mod level2;
 mod pins;
 mod request;
 mod server;
+mod spi_flash;
+mod stored;
 mod supply;
 mod swd;
 
@@ -27,7 +32,7 @@ use super::{Bench, Refusal};
 use crate::Board;
 use crate::pins::Pins;
 
-const CAPABILITIES: [&str; 21] = [
+const CAPABILITIES: [&str; 25] = [
     "la",
     "uart",
     "scope",
@@ -41,6 +46,10 @@ const CAPABILITIES: [&str; 21] = [
     "can",
     "sensor_types",
     "spi_master",
+    "gps",
+    "cal_dmm",
+    "usb_net_setting",
+    "lan_tls",
     "calibrate",
     "current_out",
     "dac",
@@ -58,11 +67,27 @@ type Reply = Result<Value, Refusal>;
 pub struct Pod {
     board: Board,
     supply: Arc<Mutex<Supply>>,
+    kept: Arc<Mutex<Kept>>,
+    is_at_level_2: bool,
+}
+
+/// What no pin of the board depends on.
+#[derive(Default)]
+struct Kept {
+    spi_flash: spi_flash::SpiFlash,
+    stored: stored::Stored,
+    lease: Option<level2::Lease>,
+    definitions: definitions::Definitions,
 }
 
 impl Pod {
     pub fn new(board: Board) -> Self {
-        Self { board, supply: Arc::default() }
+        Self { board, supply: Arc::default(), kept: Arc::default(), is_at_level_2: false }
+    }
+
+    /// A pod with firmware 4, which speaks level 2 of the protocol.
+    pub fn at_level_2(board: Board) -> Self {
+        Self { is_at_level_2: true, ..Self::new(board) }
     }
 
     pub fn connect(&self) -> Connection {
@@ -86,6 +111,10 @@ impl Pod {
             "target_power" => return self.switch_rail(request),
             "target_status" => return Ok(self.rail_switches()),
             "power_status" => return Ok(self.rail_meters()),
+            "spi_flash" => return self.use_spi_flash(request),
+            "calibrate" => return self.calibrate(request),
+            "usb_network" => return self.usb_network(request),
+            "lan_tls" => return self.lan_tls(request),
             "status" => status,
             "la_voltage" => pins::voltage,
             "la_pins" => pins::table,
@@ -93,7 +122,6 @@ impl Pod {
             "la" => pins::resistor_or_pulses,
             "analog_path" => analog::route,
             "adc_read" => analog::read,
-            "calibrate" => analog::calibration,
             "dac_out" => analog::set_volts,
             "current_out" => analog::set_current,
             "generate" => analog::generate,
@@ -109,6 +137,10 @@ impl Pod {
             "sensor_status" => buses::sensor_status,
             "sensor_regs" => buses::sensor_registers,
             "sensor_stop" => buses::stop_sensor,
+            "gps_start" => gps::start,
+            "gps_set" => gps::set,
+            "gps_status" => gps::status,
+            "gps_stop" => gps::stop,
             "can_config" => buses::configure_can,
             "can_write" => buses::write_can,
             "can_read" => buses::read_can,

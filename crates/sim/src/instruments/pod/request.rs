@@ -11,6 +11,7 @@ use super::Refusal;
 use crate::instruments::header::Line;
 use crate::options::parse_number;
 
+#[derive(Default)]
 pub struct Request(Map<String, Value>);
 
 impl Request {
@@ -20,6 +21,14 @@ impl Request {
 
     pub fn verb(&self) -> &str {
         self.text("cmd").unwrap_or_default()
+    }
+
+    /// `None` removes the field.
+    pub fn set(&mut self, key: &str, value: Option<Value>) {
+        match value {
+            Some(value) => self.0.insert(key.into(), value),
+            None => self.0.shift_remove(key),
+        };
     }
 
     pub fn has(&self, key: &str) -> bool {

@@ -17,8 +17,8 @@ const FASTEST_METER_HZ: u64 = 365;
 pub struct Supply {
     pub holds_reset: bool,
     external_on: bool,
-    /// Numbers the requests to switch each rail, so that a delayed one can tell when a later one has replaced it.
-    requests: [u64; 2],
+    /// When rail 2 will be switched, and whether on. Nothing depends on that rail, so it needs no event.
+    external_switch: Option<(Time, bool)>,
     profile: Option<Profile>,
     profiles_started: u64,
 }
@@ -38,36 +38,26 @@ impl Pod {
     pub(super) fn switch_rail(&self, request: &Request) -> Reply {
         let (rail, on) = (request.number("efuse", 1..=2, None)?, request.number("state", 0..=1, None)? == 1);
         let delay = request.number("delay_ms", 0..=600_000, Some(0))?;
-        let slot = rail as usize - 1;
-        let ticket = {
-            let requests = &mut self.supply.lock().requests;
-            requests[slot] += 1;
-            requests[slot]
-        };
-        let pod = self.clone();
-        let switch = move || {
-            let mut supply = pod.supply.lock();
-            match (supply.requests[slot] == ticket, rail) {
-                (false, _) => {}
-                (true, 1) => pod.board.set_power(on),
-                (true, _) => supply.external_on = on,
-            }
-        };
-        if delay == 0 {
-            switch();
+        let after_delay = |now: Time| Some((now + Time::from_micros(1000 * delay), on));
+        if rail == 1 {
+            self.with_bench(|bench, pins| bench.supply_switch = after_delay(pins.now()));
         } else {
-            self.in_background(move |pod| {
-                pod.board.run_for(Duration::from_millis(delay));
-                switch();
-            })?;
+            let external_on = self.is_external_on();
+            let mut supply = self.supply.lock();
+            (supply.external_on, supply.external_switch) = (external_on, after_delay(self.board.now()));
         }
         Ok(json!({"efuse": rail, "enabled": u8::from(on), "delay_ms": delay}))
     }
 
     pub(super) fn rail_switches(&self) -> Value {
         let switch = |on: bool| json!({"enabled": u8::from(on), "fault": 0, "valid": 1});
-        let external = switch(self.supply.lock().external_on);
+        let external = switch(self.is_external_on());
         json!({"efuse1": switch(self.board.is_powered()), "efuse2": external, "status_supported": true})
+    }
+
+    fn is_external_on(&self) -> bool {
+        let supply = self.supply.lock();
+        supply.external_switch.filter(|(at, _)| *at <= self.board.now()).map_or(supply.external_on, |(_, on)| on)
     }
 
     pub(super) fn rail_meters(&self) -> Value {
