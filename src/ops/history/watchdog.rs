@@ -10,19 +10,24 @@ use crate::chip::Chip;
 use crate::chip::cortex_m::CoreRegister;
 use crate::firmware::Programs;
 use crate::ops::verdict::Simulated;
-use crate::probe::history::{Bite, Past, Position};
+use crate::probe::history::{Bite, Past, Position, Replay, Runner, Time};
 use crate::session::SessionHandle;
 use base::{Job, Result};
+
+const LOOK_BACK: Time = Time::from_micros(100_000);
 
 /// The state before the last reset by a watchdog. Its summary goes on from "The chip was reset by the watchdog".
 pub fn explain_bite(handle: &SessionHandle, programs: &Programs, job: &Job) -> Result<Option<Diagnosis>> {
     let board = handle.simulator().filter(|_| handle.chip().core_index() == 0);
     let Some((board, bite)) = board.and_then(|board| Some((board, board.incidents().bite?))) else { return Ok(None) };
     let (past, chip) = (board.past(), handle.chip());
-    let (mut before, tasks) = past.view_of(&bite.state, |view| {
-        let target = &mut Simulated(view);
+    let examine = |target: &mut dyn Target| {
         fault::diagnose(target, programs, chip).map(|it| (it, rtos::tasks(target, programs).unwrap_or_default()))
-    })?;
+    };
+    let (mut before, tasks) = match typical_moment(&bite, &past, job) {
+        Some(mut replay) => moment::look(&mut replay, examine),
+        None => past.view_of(&bite.state, |view| examine(&mut Simulated(view))),
+    }?;
     let refresh = last_refresh(&bite, &past, programs, chip, job);
     let since = match bite.refresh.zip(refresh.as_ref()) {
         None => "with no refresh since the chip started".into(),
@@ -45,6 +50,25 @@ pub fn explain_bite(handle: &SessionHandle, programs: &Programs, job: &Job) -> R
         format!("Just before: {sequel}{}", feeder.unwrap_or_default())
     };
     Ok(Some(Diagnosis { summary: format!("at {} ms, {since}. {state}", milliseconds(bite.at)), ..before }))
+}
+
+/// The reset may strike in a handler that is not to blame, and often does where the tick times the refreshes. Or it
+/// may strike between the runs of one that is. This is then the last moment of whatever was running the most.
+fn typical_moment(bite: &Bite, past: &Past, job: &Job) -> Option<Replay> {
+    let goes_on = || !job.is_cancelled();
+    let since = bite.refresh.map_or(Time::ZERO, |refresh| refresh.at).max(bite.at - LOOK_BACK).max(past.start().at);
+    if bite.provocation.is_some() || since >= bite.at {
+        return None;
+    }
+    let schedule = past.schedule(since, bite.at, &goes_on).ok()?;
+    let running = schedule.tallies.iter().filter(|(runner, _)| **runner != Runner::Stopped);
+    let (busiest, _) = running.max_by_key(|(_, tally)| tally.time)?;
+    let (_, last) = schedule.slices.back()?;
+    let has_handler = [busiest, last].iter().any(|runner| matches!(runner, Runner::Handler(_)));
+    let (time, _) = schedule.slices.iter().rfind(|(_, runner)| runner == busiest && busiest != last && has_handler)?;
+    let mut replay = past.replay();
+    replay.go_to(Position::at(time.start + Time((time.end - time.start).0 / 2)), &goes_on).ok()?;
+    Some(replay)
 }
 
 /// Its callers and its task are known only while the history still reaches back to it.

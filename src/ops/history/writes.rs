@@ -155,7 +155,10 @@ fn describe_row(
     };
     match doer {
         Doer::Debugger => write.context = "debugger".into(),
-        Doer::Dma { controller, channel: (kind, number) } => write.context = format!("{controller} {kind} {number}"),
+        Doer::Dma { controller, channel: None } => write.context = controller.into(),
+        Doer::Dma { controller, channel: Some((kind, number)) } => {
+            write.context = format!("{controller} {kind} {number}")
+        }
         Doer::Core { core, pc, exception, .. } => {
             let own = cores.iter().find(|(_, session)| session.chip().core_index() == core);
             let programs = own.map_or(programs, |(programs, _)| programs);

@@ -34,11 +34,14 @@ fn writes_and_the_timeline_name_each_task() {
 
 #[test]
 fn a_watchdog_reset_says_what_kept_the_task_that_refreshes_it() {
-    for (flag, blamed, words) in [(
-        "-O0",
-        "/* waits */",
-        "Task \"feeder\", which refreshes it, was waiting for `bus_lock`, which \"logger\" holds",
-    )] {
+    for (flag, blamed, words) in [
+        (
+            "-O0",
+            "/* waits */",
+            "Task \"feeder\", which refreshes it, was waiting for `bus_lock`, which \"logger\" holds",
+        ),
+        ("-DHOG", "/* hogs */", "Task \"feeder\", which refreshes it, was ready"),
+    ] {
         let (_, ran) = run(&build_with_kernel(CHIP, "ARM_CM4F", &["history/kernel.c", flag]), 200);
         let (summary, refresh) =
             (ran["fault"]["summary"].as_str().unwrap(), line_of("history/kernel.c", "/* refresh */"));

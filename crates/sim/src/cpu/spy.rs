@@ -41,10 +41,10 @@ pub enum Doer {
         frame_pointer: u32,
         exception: u16,
     },
-    /// Such as `DMA2`, `stream` and 5.
+    /// Such as `DMA2`, `stream` and 5. A peripheral with DMA of its own has no channel.
     Dma {
         controller: &'static str,
-        channel: (&'static str, usize),
+        channel: Option<(&'static str, usize)>,
     },
     Debugger,
 }
@@ -180,6 +180,17 @@ impl CachedMemory<'_> {
         {
             let position = Position { at, inputs: spy.inputs.1 };
             spy.hits.push(Hit { position, deed: Deed::Store { address, size, value }, doer });
+        }
+    }
+
+    /// The same for a block that a peripheral stores by itself.
+    pub(crate) fn note_block(&mut self, address: u32, bytes: &[u8], at: Time, controller: &'static str) {
+        let (key, length) = (key_of(self, address), bytes.len() as u32);
+        let is_watched = self.cache.spy.as_ref().is_some_and(|spy| overlaps(spy.ranges(Intent::Write), key, length));
+        let step = if is_watched { 1 } else { LINE_BYTES as usize };
+        for index in (0..bytes.len()).step_by(step).chain(bytes.len().checked_sub(1)) {
+            let access = Access { address: address.wrapping_add(index as u32), size: Size::Byte, master: Master::Dma };
+            self.note_dma_store(access, bytes[index].into(), at, Doer::Dma { controller, channel: None });
         }
     }
 

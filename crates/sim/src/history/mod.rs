@@ -23,7 +23,7 @@ use crate::observations::Recorder;
 use crate::time::Time;
 
 /// What a stretch may cost to replay before the next begins. A cost is about one interpreted cycle.
-const STRETCH_COST: u64 = 2_000_000;
+const STRETCH_COST: u64 = 8_000_000;
 /// Time costs something too, since ticks and the search for loops are dearer than their cycles.
 const COST_PER_MILLISECOND: u64 = 400;
 const COST_PER_INPUT: u64 = 20;
@@ -33,7 +33,7 @@ const MOST_BYTES: usize = 48 << 20;
 const CHECKPOINT_BYTES: usize = 256 << 10;
 /// So much is kept however dear its stretches become. Older ones are kept only while merging them is cheap.
 const KEPT_TIME: Time = Time::from_micros(60_000_000);
-const CHEAP_MERGE_COST: u64 = 4 * STRETCH_COST;
+const CHEAP_MERGE_COST: u64 = 2 * STRETCH_COST;
 /// The newest stretches are never merged, since most questions are about them.
 const UNMERGED: usize = 8;
 

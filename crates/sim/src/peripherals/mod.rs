@@ -314,6 +314,12 @@ impl Context<'_> {
         self.wires.clocks.rate(self.chip.slot(self.id).bus_clock).whole_hz()
     }
 
+    /// Stores a block as a bus master, and returns whether there is RAM for it.
+    pub fn put_in_ram(&mut self, address: u32, bytes: &[u8]) -> bool {
+        self.memory.note_block(address, bytes, self.now, self.name);
+        self.memory.put_in_ram(address, bytes)
+    }
+
     /// Which core makes the access under way.
     pub fn core(&self) -> usize {
         self.wires.core

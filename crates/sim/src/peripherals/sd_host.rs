@@ -252,7 +252,7 @@ impl SdHost {
             let block = card(cx).and_then(SdCard::read_block).filter(|block| block.len() == size).ok_or(DCRCFAIL)?;
             if !uses_memory {
                 self.fifo.extend(block.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)));
-            } else if !cx.memory.put_in_ram(address, &block) {
+            } else if !cx.put_in_ram(address, &block) {
                 return Err(IDMATE);
             }
         } else {

@@ -121,7 +121,7 @@ impl Soc<'_> {
     fn take_turn(&mut self, controller: PeripheralId, Turn { channel, mut engine, reach, request, counted_by }: Turn) {
         let Peripheral::Dma(dma) = &self.state.fitted[controller.0].peripheral else { return };
         let name = self.chip.slot(controller).name;
-        let doer = Doer::Dma { controller: name, channel: dma.name_of(name, channel) };
+        let doer = Doer::Dma { controller: name, channel: Some(dma.name_of(name, channel)) };
         let is_last = self.as_master(Master::Dma, |soc| engine.step(&mut Port { soc, controller, reach, doer }));
         if let (Some(route), Engine::Plain(stream)) = (request, &mut engine)
             && matches!(&self.state.fitted[route.from.0].peripheral, Peripheral::SdHost(host) if host.has_ended_flow())

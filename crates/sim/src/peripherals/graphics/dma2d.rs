@@ -170,7 +170,7 @@ impl Dma2d {
         for line in 0..lines {
             let (bytes, format) = self.drawn_line(line, cx)?;
             let address = self.line_address(OMAR, line, format);
-            if !cx.memory.put_in_ram(address, &bytes) {
+            if !cx.put_in_ram(address, &bytes) {
                 // The rest of the picture would be lost in the same way.
                 miss(address, cx).map_err(|_| TRANSFER_ERROR)?;
                 break;

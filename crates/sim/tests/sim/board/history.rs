@@ -73,7 +73,7 @@ fn a_store_names_the_debugger_or_the_dma_stream_and_is_found_through_a_bit_band(
     let hits = newest(&rig.board.past(), stores_to(target), 10);
     assert_eq!(hits.iter().map(stored).collect::<Vec<_>>(), [7, RAM + 0x1001, RAM + 0x1000]);
     assert!(hits[0].doer == Doer::Debugger && matches!(hits[1].doer, Doer::Core { .. }));
-    assert_eq!(hits[2].doer, Doer::Dma { controller: "DMA2", channel: ("stream", 3) });
+    assert_eq!(hits[2].doer, Doer::Dma { controller: "DMA2", channel: Some(("stream", 3)) });
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_long_past_stays_bounded_and_an_old_store_costs_one_stretch() {
     assert!(past.bytes() < 50 << 20 && !past.is_cut_short() && past.start().at == Time::ZERO);
     let mut search = past.search(stores_to(apart), past.start()..past.end());
     assert_eq!(stored(&search.older(ALWAYS).unwrap().unwrap().hit), 5);
-    assert!(search.spent() < 5_000_000 && search.older(ALWAYS).unwrap().is_none());
+    assert!(search.spent() < 20_000_000 && search.older(ALWAYS).unwrap().is_none());
 
     // With no effort allowed, the store that changed nothing is missed, and the search says so.
     let mut search = past.search(stores_to(beside), past.start()..past.end()).with_effort(0);
@@ -172,4 +172,19 @@ fn a_seed_tears_the_firmwares_flash_writes_the_same_way_each_time() {
     let torn: Vec<_> = runs.iter().flat_map(|(torn, _)| *torn).collect();
     assert!(torn.iter().any(|(_, word)| ![0, u32::MAX].contains(word)), "{torn:x?}");
     assert!(torn.iter().any(|(address, _)| *address != torn[0].0), "{torn:x?}");
+}
+
+#[test]
+fn a_peripheral_with_dma_of_its_own_is_named_as_a_writer() {
+    let (rig, dma2d, output) = (Rig::new("STM32F429ZI"), 0x4002_B000, RAM + 0x100);
+    rig.set_bit((0x4002_3830, 23));
+    rig.write_all(&[
+        (dma2d + 0x38, 0x0707_0707),
+        (dma2d + 0x3C, output),
+        (dma2d + 0x44, 40 << 16 | 1),
+        (dma2d, 3 << 16 | 1),
+    ]);
+    let hits = newest(&rig.board.past(), stores_to(output + 100), 10);
+    assert_eq!(hits.iter().map(stored).collect::<Vec<_>>(), [7; 4]);
+    assert_eq!(hits[0].doer, Doer::Dma { controller: "DMA2D", channel: None });
 }
