@@ -176,7 +176,7 @@ fn firmware_test(call: &Call, args: Args) -> Result<Report> {
         }
         let core = cores::open_for(call.debugger(), &handle, &image, &ConnectRequest::default(), job);
         let suite = core.and_then(|core| test::run(&core, image, &plan, &|_| {}, job));
-        close(as_found.map(|_| Leave::Running));
+        close(if suite.is_ok() { as_found.map(|_| Leave::Running) } else { as_found });
         runs.push(Ok(suite?));
     }
     let mut report = Report { build, ..summarise(runs.iter().flatten().collect(), call) };
