@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use thumb::{Destination, Flow, Instruction, ItState, Operation};
+use thumb::{Destination, FloatOperation, Flow, Instruction, ItState, Operation};
 
 use crate::analysis::library;
 use crate::firmware::{Location, Program, Programs, SourceLine, Symbol, SymbolKind};
@@ -79,11 +79,14 @@ struct Survey<'a> {
     coverage: Coverage,
     /// Each file as results name it, or None if it is not the user's.
     names: HashMap<Arc<str>, Option<String>>,
+    /// The line whose instructions start at each address. A debugger shows the last statement there instead.
+    owners: BTreeMap<u32, SourceLine>,
 }
 
 impl Coverage {
     pub fn of(trace: &Trace, programs: &Programs) -> Self {
-        let mut survey = Survey { trace, programs, coverage: Self::default(), names: HashMap::new() };
+        let mut survey =
+            Survey { trace, programs, coverage: Self::default(), names: HashMap::new(), owners: BTreeMap::new() };
         for program in programs.iter() {
             survey.add_lines(program);
             let functions = program.symbols().iter().filter(|symbol| symbol.kind == SymbolKind::Function);
@@ -214,6 +217,7 @@ impl Survey<'_> {
                 Operation::IfThen(_) if first.end() < end => self.busiest(first.end()..end),
                 _ => self.busiest(start..end),
             };
+            self.owners.extend((!row.is_empty).then(|| (start, row.source.clone())));
             let (_, own) = lines.entry(row.source).or_insert((start, Runs::default()));
             own.is_guarded |= !row.is_empty && matches!(first.operation, Operation::IfThen(_));
             own.has_run_an_instruction |= !row.is_empty && runs > 0;
@@ -246,16 +250,34 @@ impl Survey<'_> {
             let line = line.unwrap_or(home).line;
             file.functions.entry(function.linkage_name.clone()).or_insert((line, 0)).1 += entries;
         }
-        let mut address = start;
+        let (mut address, mut it, mut comparison, mut last_guard) = (start, ItState::OUTSIDE, start, None);
         while address < end && program.is_code(address) {
-            let instruction = instruction_at(program, address);
-            if let Some(ways) = instruction.and_then(|it| self.ways(&it, program, start..end))
-                && let Some(span) = program.line_at(address)
-                && let Some(file) = self.file(&span.source, address)
-            {
-                file.branches.insert((span.source.line, function.linkage_name.clone(), address - start), ways);
+            let Some(instruction) = instruction_at(program, address) else {
+                address = address.saturating_add(2);
+                continue;
+            };
+            let (mut decider, is_guarded) = (Some(address), it.is_inside());
+            it = it.advanced();
+            match instruction.operation {
+                // An IT has the line that it guards, not that of the decision, and one decision may need several.
+                Operation::IfThen(block) => {
+                    let guard = Some((comparison, block.0 >> 5));
+                    decider = (std::mem::replace(&mut last_guard, guard) != guard).then_some(comparison);
+                    it = block;
+                }
+                Operation::Data { op, set_flags, .. } if op.is_comparison() || set_flags && !is_guarded => {
+                    comparison = address
+                }
+                Operation::Float(FloatOperation::Status { .. }) => comparison = address,
+                _ => {}
             }
-            address = instruction.map_or(address.saturating_add(2), |it| it.end());
+            if let Some(ways) = self.ways(&instruction, program, start..end)
+                && let Some(source) = decider.and_then(|it| Some(self.owners.range(start..=it).next_back()?.1.clone()))
+                && let Some(file) = self.file(&source, address)
+            {
+                file.branches.insert((source.line, function.linkage_name.clone(), address - start), ways);
+            }
+            address = instruction.end();
         }
     }
 

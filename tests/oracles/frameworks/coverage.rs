@@ -46,8 +46,6 @@ fn lines_ran_as_gcov_says_at_every_optimisation_and_each_branch_has_its_ways() {
             let line = line_of("frameworks/covered.c", marker).to_string();
             let mut ways: Vec<_> = rows("BRDA:").filter(|row| row[0] == line).map(|row| row[3]).collect();
             ways.sort_unstable();
-            // One condition may guard several IT blocks.
-            ways.dedup_by(|one, other| one == other && marker == "/* one way */");
             ways.join(" ")
         };
         let all = ["/* one way */", "/* both ways */", "/* not reached */", "/* switch */"].map(ways);
