@@ -113,6 +113,20 @@ impl Function {
         variables
     }
 
+    /// The variables, declared up to `line`, of blocks that this copy has lost whole. Nothing says where they are in scope.
+    pub fn removed_variables(&self, line: u32) -> Vec<Variable> {
+        let Some(die) = &self.die else { return Vec::new() };
+        let Some(origin) = die.lineage().skip(1).find(|it| !it.has(dw::DW_AT_declaration)) else { return Vec::new() };
+        let is_variable = |die: &Die| die.tag() == dw::DW_TAG_variable && !die.has(dw::DW_AT_declaration);
+        let kept: HashSet<_> = die.descendants().filter(is_variable).map(|die| die.origin().id()).collect();
+        let is_removed = |variable: &Die| {
+            !kept.contains(&variable.origin().id())
+                && variable.enclosing_function().as_ref() == Some(&origin)
+                && variable.declared_at().is_some_and(|declared| declared.line <= line)
+        };
+        origin.descendants().filter(is_variable).filter(is_removed).map(Variable::new).collect()
+    }
+
     /// Whether it was built without optimisation, as far as its arguments show: each has one place, in its frame.
     pub(super) fn keeps_arguments_in_frame(&self) -> bool {
         let is_in_frame = |parameter: Die| {

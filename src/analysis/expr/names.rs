@@ -20,6 +20,8 @@ pub(super) struct Names<'a> {
     scope: Scope,
     has_frame: bool,
     locals: Vec<Variable>,
+    /// Locals that the optimiser removed with their block. Another thing of the same name must not be taken for one.
+    removed_locals: Vec<Variable>,
     /// The variables of the functions that this one is inlined into. They are searched last.
     outer_locals: Vec<Variable>,
     macros: RefCell<HashMap<String, Option<Macro>>>,
@@ -30,6 +32,7 @@ impl<'a> Names<'a> {
         let functions = frame.map(|frame| frame.functions(programs)).unwrap_or_default();
         let mut variables =
             functions.iter().map(|function| function.variables(frame.map_or(0, FrameContext::lookup_pc)));
+        let line = frame.and_then(|frame| frame.source(programs)).map_or(0, |source| source.line);
         Self {
             programs,
             chip,
@@ -40,6 +43,7 @@ impl<'a> Names<'a> {
             scope: frame.map(|frame| frame.scope(programs)).unwrap_or_default(),
             has_frame: frame.is_some(),
             locals: variables.next().unwrap_or_default(),
+            removed_locals: functions.first().map(|function| function.removed_variables(line)).unwrap_or_default(),
             outer_locals: variables.flatten().collect(),
             macros: RefCell::default(),
         }
@@ -99,6 +103,9 @@ impl<'a> Names<'a> {
         }
         if let Some(this) = self.owner(name) {
             return Ok(Operation::Member(Node::new(Operation::Variable(this.clone()), column)?, name.into()));
+        }
+        if let Some(removed) = self.removed_locals.iter().find(|variable| variable.name() == name) {
+            return Ok(Operation::Variable(removed.clone()));
         }
         let outer =
             || self.outer_locals.iter().find(|variable| variable.name() == name).cloned().map(Operation::Variable);

@@ -8,6 +8,7 @@ mod judge;
 mod lines;
 mod listing;
 mod plans;
+mod removed_blocks;
 mod separate_files;
 mod tail_calls;
 
