@@ -76,7 +76,8 @@ fn all_78_work_through_the_cloud() {
     let pod = pod();
     let cloud = MockCloud::start(&pod.address);
     assert_eq!(run_calls(server("embeddedci:Bench-1"), &cloud, "").len(), 78);
-    assert_eq!((cloud.state().lease.take(), cloud.times_asked("/lease/release") > 0), (None, true));
+    assert_eq!(cloud.state().lease, None);
+    assert!(cloud.times_asked("/lease/release") > 0);
     assert_eq!(cloud.state().waveforms.len(), 1);
 }
 
