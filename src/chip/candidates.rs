@@ -31,6 +31,14 @@ impl Candidates {
         Self::unless_empty(parts)
     }
 
+    /// The parts of the line of `chip` that are made of the same die.
+    pub fn on_die_of(chip: &Chip) -> Option<Self> {
+        let name = chip.part()?;
+        let line = || names::line_of(Code::of(name).map_or(name, |code| code.line)).map(|(part, _)| part);
+        let own = line().find(|part| part.name == name)?;
+        Self::unless_empty(line().filter(|part| die_of(part) == die_of(own)).collect())
+    }
+
     /// The parts that both allow.
     pub fn and(&self, other: &Self) -> Option<Self> {
         let is_shared = |part: &&Part| other.0.iter().any(|theirs| theirs.name == part.name);

@@ -109,7 +109,11 @@ pub fn size_of(image: &Image) -> usize {
 }
 
 pub fn describe(handle: &SessionHandle, bytes: usize, flashed: &Flashed) -> String {
-    let done = if flashed.sectors_written == 0 { "already in" } else { "flashed to" };
+    let done = match (flashed.sectors_written, flashed.sectors_skipped) {
+        (0, 0) => "loaded into",
+        (0, _) => "already in",
+        _ => "flashed to",
+    };
     let label = style("verified:").for_stderr().green().bold();
     [&[format!("{label} {bytes} bytes {done} {}", report::board_name(handle))], &flashed.notes[..]].concat().join("\n")
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::{Outcome, Verdict, capitalised, finding, look};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::chip::cortex_m::scs::{EXTERNAL_MEMORY, NVIC_ISER};
+use crate::chip::{Candidates, Chip, RegionKind};
 use crate::firmware::Programs;
 use crate::ops::describe;
 use crate::probe::simulator::{Absent, ClockFailure, Gap, Observations, Polling, Starts, Unmodelled};
@@ -66,7 +67,7 @@ pub fn amend(verdict: &mut Verdict, handle: &SessionHandle, programs: &Programs,
     jumps_to_start(verdict, seen.starts, programs);
     let correction = match clock_problem(verdict, &seen, programs) {
         Some(problem) => Some(problem),
-        None => missing_model(verdict, &seen, handle, job)?,
+        None => missing_model(verdict, &seen, handle, job)?.or_else(|| unpromised_flash(verdict, handle.chip())),
     };
     if let Some(diagnosis) = correction {
         let is_excused = diagnosis.cause == Some(Cause::NotSimulated);
@@ -200,6 +201,20 @@ fn missing_model(
         let hint = format!("{blame} Run it on a real board, or {}.", remedy(gap));
         preceded(verdict, Cause::NotSimulated, &format!("{gap} is not simulated, and {how}."), &hint)
     }))
+}
+
+/// A part is often a larger one's die, whose extra flash is there but untested. Much firmware for the F103C8 uses it.
+fn unpromised_flash(verdict: &Verdict, chip: &Chip) -> Option<Diagnosis> {
+    let address = verdict.fault()?.address?;
+    let holds = |chip: &Chip| chip.ranges_of(&[RegionKind::Flash]).iter().any(|flash| flash.contains(address.0));
+    let larger = Chip::named(&Candidates::on_die_of(chip)?.fullest_of_each_die().next()?).ok()?;
+    (holds(&larger) && !holds(chip)).then(|| {
+        let (name, larger) = (chip.name(), larger.name());
+        let sentence =
+            format!("{address} is past the flash that ST promises for the {name}, but real ones may have it.");
+        let hint = format!("If the firmware means to use that flash, simulate the {larger}, which is the same die.");
+        preceded(verdict, Cause::NotSimulated, &sentence, &hint)
+    })
 }
 
 fn remedy(gap: Gap) -> String {

@@ -408,3 +408,15 @@ fn the_firmware_cannot_hide_what_a_terminal_shows() {
     let printed = String::from_utf8(call.stdout).unwrap();
     assert!(printed.contains(r"\u009b") && !printed.contains('\u{9b}'), "{printed:?}");
 }
+
+#[test]
+fn flash_that_the_die_has_and_the_part_does_not_promise_is_not_held_against_the_firmware() {
+    for (address, outcome) in [(0x0801_FC00, "not_simulated"), (0x0802_0000, "fault")] {
+        let client = Client::start(&["--probe", "sim", "--device", "STM32F103C8"]);
+        // Four vectors, then `ldr r0, =address; ldr r0, [r0]; b .; b .`
+        let words = [0x2000_1000, 0x0800_0011, 0x0800_0017, 0x0800_0017, 0x6800_4801, 0xE7FE_E7FE, address];
+        std::fs::write(client.path("reads.bin"), words.map(u32::to_le_bytes).concat()).unwrap();
+        let ran = client.call("firmware_run", json!({"file": "reads.bin", "timeout_ms": 50, "confirm": true}));
+        assert_eq!((&ran["ok"], &ran["outcome"]), (&json!(false), &json!(outcome)), "{ran}");
+    }
+}
