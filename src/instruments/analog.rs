@@ -144,7 +144,9 @@ impl Instruments<'_> {
     }
 
     pub fn set_level(&self, path: DacPath, value: f64) -> Result<DacLevel> {
-        self.commands.set_dac(path, value).inspect(|_| drop(self.playing(path, Playback::default(), Played::default())))
+        let level = self.commands.set_dac(path, value)?;
+        self.playing(path, Playback::default(), Played::default());
+        Ok(level)
     }
 
     pub fn generate(&self, path: DacPath, waveform: &Waveform, playback: Playback) -> Result<DacOutput> {

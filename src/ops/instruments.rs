@@ -48,7 +48,8 @@ impl BenchSlot {
             (None, _, Some((_, bench))) if bench.has_instruments() => return Ok(bench.clone()),
             (None, ..) => ProbeName::choose(None, settings)?,
         };
-        let (identity, open): (String, Box<dyn FnOnce() -> Result<Arc<Bench>>>) = match (&name, sessions) {
+        type Open<'a> = Box<dyn FnOnce() -> Result<Arc<Bench>> + 'a>;
+        let (identity, open): (String, Open) = match (&name, sessions) {
             (ProbeName::Pod(place), _) => {
                 let reach = place.find()?;
                 (reach.identity.clone(), Box::new(move || Bench::pod(settings.clone(), &reach)))

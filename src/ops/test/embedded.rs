@@ -120,7 +120,7 @@ fn run_one(rig: &mut Rig, test: &Declared) -> Result<Case> {
     };
     if test.should_panic && verdict.ok {
         (case.status, case.message) = (Status::Failed, "The test did not panic, as it should have.".into());
-    } else if !verdict.ok && !(test.should_panic && has_panicked) {
+    } else if !(verdict.ok || test.should_panic && has_panicked) {
         rig.blame(&mut case, verdict, Some(limit));
     }
     case.findings = rig.new_findings();

@@ -81,7 +81,7 @@ impl Threads {
     pub fn context(&self, actor: Actor) -> Context {
         match actor {
             0 => Context::Main,
-            ..FIRST_TASK => Context::Handler(actor),
+            1..FIRST_TASK => Context::Handler(actor),
             _ => Context::Task(self.task_names.get(usize::from(actor - FIRST_TASK)).cloned().flatten()),
         }
     }
