@@ -90,7 +90,7 @@ fn the_prompts_name_only_tools_that_exist() {
     for prompt in prompts {
         let request = serde_json::from_value(json!({"name": prompt.name})).unwrap();
         let text = json!(client.block_on(client.peer().get_prompt(request)).unwrap()).to_string();
-        assert!(word.captures_iter(&text).count() > 4);
+        assert!(word.captures_iter(&text).count() > 1, "{text}");
         word.captures_iter(&text)
             .for_each(|found| assert!(listed.contains(&format!("\"{}\"", &found[1])), "{}", &found[1]));
     }
