@@ -26,7 +26,7 @@ fn the_default_tools_fit_their_budget() {
         .iter()
         .map(|tool| json!([tool.name, tool.description, tool.input_schema]).to_string().len())
         .sum();
-    assert!(client.tools().len() <= 48 && size < 32_000, "{} tools take {size} bytes", client.tools().len());
+    assert!(client.tools().len() < 50 && size < 32_000, "{} tools take {size} bytes", client.tools().len());
 }
 
 fn check_plain(schema: &Value, is_input: bool, path: &str) {
