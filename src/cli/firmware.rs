@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 
 use super::{build, report};
 use crate::console::Cursor;
-use crate::firmware::image::Image;
+use crate::firmware::image::{Image, bytes_in};
 use crate::flash::{Flashed, Start};
 use crate::mcp::reports::BuildReport;
 use crate::ops::flash::{Change, connect};
@@ -98,14 +98,10 @@ impl Firmware {
 
 /// Flashes for a command that goes on to watch the firmware, and says what was done.
 pub fn flash(handle: &SessionHandle, image: Image, start: Start, job: &Job) -> Result<Cursor> {
-    let bytes = size_of(&image);
+    let bytes = bytes_in(&image.segments);
     let (flashed, from) = run::flash_and_listen(handle, image, start, job)?;
     report::tell(&describe(handle, bytes, &flashed));
     Ok(from)
-}
-
-pub fn size_of(image: &Image) -> usize {
-    image.segments.iter().map(|segment| segment.bytes.len()).sum()
 }
 
 pub fn describe(handle: &SessionHandle, bytes: usize, flashed: &Flashed) -> String {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::firmware;
 use super::report::{self, Exit, Output};
+use crate::firmware::image::bytes_in;
 use crate::flash::{Flashed, Start};
 use crate::ops::control::{self, Motion};
 use crate::ops::flash::{self, Change};
@@ -75,7 +76,7 @@ pub fn flash(args: FlashArgs, mut settings: Settings) -> Result<Exit> {
     let debugger = Debugger::new(settings.clone());
     let request = ConnectRequest { leaves_console: true, ..args.firmware.connect_request() };
     let (handle, image) = firmware.connect(&debugger, &request, &settings, &job)?;
-    let bytes = firmware::size_of(&image);
+    let bytes = bytes_in(&image.segments);
     let (flashed, _) = run::flash(&handle, image, if args.halt { Start::Halt } else { Start::Run }, &job)?;
     bar.finish_and_clear();
     args.output.show(&Changed::of(&handle, Some(&flashed)), || firmware::describe(&handle, bytes, &flashed));

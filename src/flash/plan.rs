@@ -59,7 +59,7 @@ impl Plan {
                 check_fit(chip, file)?;
                 if let Some(loaded) = ram::ram_image(chip, std::slice::from_ref(file))? {
                     loaded.segments.iter().try_for_each(|segment| guard::check_flash(chip, policy, segment.range()))?;
-                    ram_bytes += loaded.segments.iter().map(|segment| segment.bytes.len()).sum::<usize>();
+                    ram_bytes += image::bytes_in(&loaded.segments);
                     continue;
                 }
                 let (own, left_out) = flash_segments(chip, file);
@@ -120,7 +120,7 @@ impl Plan {
     }
 
     pub fn bytes(&self) -> usize {
-        self.ram_bytes + self.segments.iter().map(|segment| segment.bytes.len()).sum::<usize>()
+        self.ram_bytes + image::bytes_in(&self.segments)
     }
 
     pub(super) fn sector_at(&self, address: u32) -> Option<&Sector> {

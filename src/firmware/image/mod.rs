@@ -40,6 +40,10 @@ impl Segment {
     }
 }
 
+pub fn bytes_in(segments: &[Segment]) -> usize {
+    segments.iter().map(|segment| segment.bytes.len()).sum()
+}
+
 /// The lowest architecture that can run an image.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Architecture {

@@ -116,7 +116,7 @@ pub fn writes(handle: &SessionHandle, expression: &str, count: usize, span: Span
     }
 
     let (mut replay, mut writes) = (past.replay(), Vec::new());
-    let cores = handle.others().into_iter().chain([handle.clone()]);
+    let cores = handle.all_cores().into_iter();
     let cores = cores.map(|core| Ok((describe::programs(&core, job)?, core))).collect::<Result<Vec<_>>>()?;
     for row in rows.iter().rev() {
         replay.visit(&row.newest, &goes_on).map_err(failure)?;

@@ -10,7 +10,7 @@ use super::envelope::{self, Answer, Bare, Kind, Okay, Problem, bare, enveloped, 
 use super::running::core_state;
 use super::{cores, main_session, of_session, state};
 use crate::firmware::Program;
-use crate::firmware::image::Image;
+use crate::firmware::image::{Image, bytes_in};
 use crate::flash::{Flashed, Start};
 use crate::mcp::aliases::shape::NoArgs;
 use crate::mcp::tools::control::CoreState;
@@ -350,7 +350,7 @@ fn modules(call: &Call, _: NoArgs) -> Result<Bare<Vec<Module>>> {
             base_address: segments.first().map(|first| Address(first.address)),
             to_address: segments.last().map(|last| Address((last.range().end() - 1) as u32)),
             symbols_are_loaded: program.has_debug_info(),
-            size: segments.iter().map(|segment| segment.bytes.len()).sum(),
+            size: bytes_in(&segments),
         }
     };
     let mut modules: Vec<Module> = Vec::new();
