@@ -148,6 +148,10 @@ impl Chip {
         self.0.origin.clone().with_core(core)
     }
 
+    pub fn core_at(&self, index: usize) -> Result<Self> {
+        self.with_core(&index.to_string())
+    }
+
     /// Without `_IRQn`. `irq` is the exception number less 16.
     pub fn interrupt_name(&self, irq: u32) -> Option<&str> {
         let is_it = |interrupt: &&Interrupt| interrupt.number == irq;

@@ -87,7 +87,17 @@ impl Reader {
     pub fn load(&mut self, elves: &[&[u8]]) {
         self.problems.clear();
         let firmware = Firmware::read(elves, &mut self.problems);
-        self.rtt = Rtt::new(firmware, &self.chip_ram, &self.options);
+        let before = std::mem::replace(&mut self.rtt, Rtt::new(firmware, &self.chip_ram, &self.options));
+        self.rtt.exclude_from_search(before.excluded);
+    }
+
+    /// The addresses of the RTT control blocks that this reader empties.
+    pub fn rtt_blocks(&self) -> Vec<u32> {
+        self.rtt.blocks().collect()
+    }
+
+    pub fn exclude_from_rtt_search(&mut self, ranges: Vec<AddressRange>) {
+        self.rtt.exclude_from_search(ranges);
     }
 
     /// Takes what has arrived. True means that it is worth polling again at once.
@@ -258,7 +268,6 @@ impl Reader {
         self.rtt.status.state == RttState::Waiting
     }
 
-    /// How the serial port was last opened, or tried.
     /// Whether the firmware waits for semihosting input, and none is on its way to it.
     pub fn is_starved_of_input(&self) -> bool {
         self.semihosting.is_waiting && self.semihosting.input.is_empty()
@@ -270,6 +279,7 @@ impl Reader {
         (input.drain(..most.min(input.len())).collect(), input.len())
     }
 
+    /// How the serial port was last opened, or tried.
     pub fn uart_options(&self) -> Option<&UartOptions> {
         self.uart.as_ref().map(|uart| &uart.options)
     }

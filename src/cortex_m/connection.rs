@@ -135,7 +135,7 @@ impl Route {
 
 /// The chip, with the core chosen that is behind this access port.
 pub fn core_behind(chip: &Chip, port: u8) -> Result<Chip> {
-    let mut cores = (0..chip.cores().len()).filter_map(|index| chip.with_core(&index.to_string()).ok());
+    let mut cores = (0..chip.cores().len()).filter_map(|index| chip.core_at(index).ok());
     let found = cores.find(|core| Route::to(core).is_ok_and(|route| route.ap.ap_v1().ok() == Some(port)));
     found.ok_or_else(|| {
         Error::invalid_argument(format!("{} has no core behind access port {port}", chip.name())).hint("Use `core`.")

@@ -14,7 +14,7 @@ use crate::probe::BoardUarts;
 use crate::run_control::breakpoints::Breakpoints;
 use crate::run_control::{Control, Debuggee, Patches, Run};
 use crate::settings::Policy;
-use base::Result;
+use base::{AddressRange, Result};
 
 pub struct CoreSession {
     /// The chip, with this core chosen.
@@ -42,7 +42,7 @@ impl CoreSession {
         let elves: Vec<&[u8]> = programs.iter().map(|program| program.bytes()).collect();
         let is_wanted = !elves.is_empty() || options.rtt_address.is_some() || options.swo.is_some();
         let reader = Reader::new(log.clone(), &elves, chip.ranges_of(&[RegionKind::Ram]), options);
-        Self {
+        let mut core = Self {
             consoles: Consoles::new(log, reader, is_wanted, guard.clone(), uarts),
             chip,
             programs,
@@ -52,7 +52,17 @@ impl CoreSession {
             hidden_inline_frames: 0,
             ram_image: None,
             patches: Patches::default(),
-        }
+        };
+        core.limit_rtt_search(Vec::new());
+        core
+    }
+
+    /// Keeps a search for RTT from finding one block under two addresses, and from the blocks `of_other_core`: text
+    /// that one reader takes is lost to the other.
+    pub(super) fn limit_rtt_search(&mut self, of_other_core: Vec<u32>) {
+        let aliases = self.chip.memory().iter().filter(|region| region.alias).map(|region| region.range);
+        let taken = of_other_core.into_iter().flat_map(|block| self.chip.reached_by(AddressRange::new(block, 1)));
+        self.consoles.reader.exclude_from_rtt_search(aliases.chain(taken).collect());
     }
 
     /// Borrows the link's port for this core.

@@ -66,8 +66,7 @@ pub fn with_all_cores<T>(
 fn borrow_missing_cores(session: &mut Session) -> Result<()> {
     for index in 0..session.chip.cores().len() {
         if attached_cores(session).all(|chip| chip.core_index() != index) {
-            let (chip, programs) =
-                (session.chip.with_core(&index.to_string())?, Programs::new(session.settings.roots.clone()));
+            let (chip, programs) = (session.chip.core_at(index)?, Programs::new(session.settings.roots.clone()));
             match add_core(session, None, chip, programs, Options::default(), |_| Ok(())) {
                 // A second core can be locked against debuggers, or be without power.
                 Err(error) if error.code == ErrorCode::TargetUnreachable && index > 0 => {
@@ -99,7 +98,7 @@ fn let_go(session: &mut Session, releases: bool) -> Result<()> {
 /// Opens the session `id` on another core, and makes calls act on it.
 pub(super) fn join(session: &mut Session, id: &str, request: &ConnectRequest) -> Result<()> {
     let elfs = request.load_elfs(&session.settings)?;
-    let chip = request.choose_core(session.chip.with_core("0")?, &elfs)?;
+    let chip = request.choose_core(session.chip.core_at(0)?, &elfs)?;
     if attached_cores(session).any(|attached| attached.core_index() == chip.core_index()) {
         let message = format!("a session is already open on the {}", chip.core().name);
         return Err(Error::new(ErrorCode::DeviceBusy, message).hint("Use that session."));

@@ -162,7 +162,7 @@ impl Lender for ToCore<'_> {
     fn with_probe(&mut self, work: &mut dyn FnMut(Probe) -> Result<()>) -> Result<()> {
         let link = &mut *self.link;
         let attached = link.up.iter().flat_map(|up| up.cores.keys());
-        let attached: Vec<_> = attached.filter_map(|index| self.core.with_core(&index.to_string()).ok()).collect();
+        let attached: Vec<_> = attached.filter_map(|index| self.core.core_at(*index).ok()).collect();
         let worked = link.detach(false).and_then(|()| work(link.claim.open(link.wiring)?.0));
         let reattached = link.reattach(self.core).and_then(|_| attached.iter().try_for_each(|core| link.join(core)));
         link.failure = reattached.as_ref().err().cloned();

@@ -86,7 +86,7 @@ impl ConnectRequest {
             (None, Some(port)) => crate::cortex_m::core_behind(chip, port).map(Some),
             (None, None) => {
                 let index = elfs.application.as_ref().and_then(|program| core_of_program(program, chip));
-                index.map(|index| chip.with_core(&index.to_string())).transpose()
+                index.map(|index| chip.core_at(index)).transpose()
             }
         }
     }

@@ -155,6 +155,7 @@ impl Session {
         // Flash is the chip's, so neither core may start a partial image.
         self.flash.image_is_partial = other.flash.image_is_partial;
         self.flash.unfinished_journal.clone_from(&other.flash.unfinished_journal);
+        self.core.limit_rtt_search(other.core.consoles.reader.rtt_blocks());
     }
 
     /// Makes calls act on the core of the session `id`.

@@ -30,6 +30,8 @@ pub(super) struct Rtt {
     pub ram: Ram,
     /// Present when no symbol or option says where the block is.
     scanner: Option<Scanner>,
+    /// Where a search must not find the block.
+    pub excluded: Vec<AddressRange>,
     make_blocking: bool,
     open: Option<Open>,
     pub status: RttStatus,
@@ -64,6 +66,7 @@ impl Rtt {
             ram: Ram::new(chip_ram, &firmware.variables),
             scanner: (firmware.places.is_empty() && (options.rtt_search || !firmware.has_symbols))
                 .then(|| Scanner::new(chip_ram)),
+            excluded: Vec::new(),
             firmware,
             make_blocking: options.rtt_blocking,
             open: None,
@@ -84,6 +87,23 @@ impl Rtt {
             self.scanner = None;
             self.close();
         }
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = u32> {
+        self.firmware.places.iter().map(|place| place.address)
+    }
+
+    /// Also gives up a block there that a search has already found.
+    pub fn exclude_from_search(&mut self, excluded: Vec<AddressRange>) {
+        self.excluded = excluded;
+        if self.scanner.is_some() && self.blocks().any(|address| self.is_excluded(address)) {
+            self.firmware.places.clear();
+            self.close();
+        }
+    }
+
+    fn is_excluded(&self, address: u32) -> bool {
+        self.excluded.iter().any(|range| range.contains(address))
     }
 
     fn close(&mut self) {
@@ -213,7 +233,7 @@ impl Rtt {
     }
 
     fn scan(&mut self, link: &mut dyn Link, streams: &Streams) -> Result<bool> {
-        let hits = match self
+        let mut hits = match self
             .scanner
             .as_mut()
             .filter(|_| !self.search_is_paused)
@@ -223,6 +243,7 @@ impl Rtt {
             Some(Step::Scanning) => return Ok(true),
             Some(Step::Done(hits)) => hits,
         };
+        hits.retain(|address| !self.is_excluded(*address));
         let sound = self.sound_blocks(link, &hits)?;
         if sound.len() > 1 {
             let list: Vec<_> =

@@ -169,7 +169,7 @@ fn describe_row(
             } else {
                 // Only the first core's registers can be read, so this one's callers and task are unknown.
                 write.location = Some(programs.location(pc));
-                let chip = handle.chip().with_core(&core.to_string())?;
+                let chip = handle.chip().core_at(core)?;
                 write.context =
                     if exception == 0 { moment::MAIN.into() } else { Exception(exception).name(Some(&chip)) };
             }
