@@ -68,6 +68,7 @@ impl Args {
         let request = ops::firmware::to_connect(request, None, None, None, &settings)?;
         if !self.flash {
             let handle = debugger.connect(request, &job)?;
+            handle.status().warning.iter().for_each(|warning| report::tell(&format!("warning: {warning}")));
             return Ok(Attached { leave: ops::flash::as_found(&handle, &settings), handle, job, bar, debugger });
         }
         settings.policy.check_halt("flashing")?;

@@ -94,11 +94,22 @@ pub fn save(file: &OutputFile, contents: &[u8]) -> Result<()> {
     Ok(())
 }
 
+/// How hints name the tools' arguments, and the flags that a person types for them.
+const FLAGS_FOR_ARGUMENTS: [(&str, &str); 6] = [
+    ("under_reset: true", "--under-reset"),
+    ("under_reset", "--under-reset"),
+    ("elf_path", "--elf"),
+    ("frequency_khz", "--frequency-khz"),
+    ("`device`", "--device"),
+    ("`probe`", "--probe"),
+];
+
 /// Prints an error, if there is one, and gives the exit code.
 pub fn finish(result: Result<Exit>) -> ExitCode {
     let exit = result.unwrap_or_else(|error| {
         let label = style(format!("error[{}]", error.code)).for_stderr().red().bold();
-        let _ = writeln!(std::io::stderr(), "{label}: {}", text::for_terminal(&format!("{error}\n  {}", error.hint)));
+        let hint = FLAGS_FOR_ARGUMENTS.iter().fold(error.hint.clone(), |hint, (name, flag)| hint.replace(name, flag));
+        let _ = writeln!(std::io::stderr(), "{label}: {}", text::for_terminal(&format!("{error}\n  {hint}")));
         exit_for(error.code)
     });
     ExitCode::from(match exit {

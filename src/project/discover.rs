@@ -11,6 +11,7 @@ use base::{Error, ErrorCode, Job, Result, Roots, files};
 const FOREIGN_FOLDERS: &[&str] = &["target", "node_modules", "Drivers", "Middlewares", "stm32cubemx", "CMakeFiles"];
 pub(super) const KINDS: &str = "Pass a CMakeLists.txt, Makefile, Cargo.toml, .cproject, .uvprojx, .uvproj, .uvmpw, .ewp, \
                                 .eww, platformio.ini or .csolution.yml, or its folder.";
+const GENERATE_FIRST: &str = "An .ioc file alone cannot be built. Have CubeMX generate its code first.";
 const MAKEFILES: &[&str] = &["gnumakefile", "makefile"];
 
 /// The kind of project that a file of this name is.
@@ -127,9 +128,9 @@ pub(super) fn locate(path: &Path, roots: &Roots) -> Result<(PathBuf, Vec<PathBuf
         found.retain(|each| !is_workspace(each));
     }
     if found.is_empty() {
-        return Err(
-            Error::new(ErrorCode::ProjectNotFound, format!("{} holds no project", folder.display())).hint(KINDS)
-        );
+        let has_ioc = paths::entries(&folder).iter().any(|file| paths::extension(file) == "ioc");
+        return Err(Error::new(ErrorCode::ProjectNotFound, format!("{} holds no project", folder.display()))
+            .hint(if has_ioc { GENERATE_FIRST } else { KINDS }));
     }
     Ok((folder, found))
 }

@@ -162,6 +162,9 @@ pub fn fill_pattern_hint(address: u32) -> Option<String> {
         0xFF if [second, third] == [top; 2] => {
             "That value is about -1: an error code, erased flash, or null minus an offset."
         }
+        b' '..=b'~' if [second, third] == [top; 2] => {
+            "That value is one character repeated: text has overrun the pointer, or it came from memory with a fill pattern."
+        }
         1.. if [second, third] == [top; 2] || address >> 8 == 0xDE_ADBE => {
             "That value is a fill pattern: the pointer came from freed or uninitialised memory."
         }

@@ -109,6 +109,31 @@ fn run_saves_its_log_and_a_dump_that_diagnose_explains() {
 }
 
 #[test]
+fn a_board_that_does_not_hold_the_elf_file_is_not_read_in_silence() {
+    let folder = tempfile::tempdir().unwrap();
+    for command in ["read counter", "tasks", "diagnose"] {
+        let (_, _, told) = typed(folder.path(), &format!("{command} --elf @counter --probe sim"));
+        assert!(told.contains("warning: The code in flash is not the ELF's"), "{command}: {told}");
+    }
+    let (code, output, told) = typed(folder.path(), "diagnose --probe sim");
+    assert!(code == 1 && output.is_empty() && told.contains("flash is blank"), "{output}{told}");
+}
+
+#[test]
+fn hints_give_a_step_that_can_be_taken_at_a_terminal() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("board.ioc"), "Mcu.UserName=STM32F401RETx\n").unwrap();
+    for (line, step) in [
+        ("read counter --probe sim", "Connect with --elf"),
+        ("run @counter --probe sim --device STM32G071RB", "and --device"),
+        ("build", "Have CubeMX generate its code"),
+    ] {
+        let (_, _, told) = typed(folder.path(), line);
+        assert!(told.contains(step), "{line}: {told}");
+    }
+}
+
+#[test]
 fn a_tag_stays_once_a_second_source_has_spoken() {
     let folder = tempfile::tempdir().unwrap();
     let (_, output, _) =
