@@ -11,6 +11,8 @@ mod cubemx;
 mod faults;
 mod frameworks;
 mod instruments;
+#[cfg(target_os = "linux")]
+mod manual;
 mod project;
 mod server;
 mod symbols;
