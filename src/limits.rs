@@ -1,4 +1,5 @@
-//! Every limit on input, each set above real use. `docs/limits.md` states them.
+//! Every limit on input, each set above real use. `tests/suite/surface/limits.rs` chooses those that a user
+//! can meet for `docs/limits.md`.
 
 use std::time::Duration;
 

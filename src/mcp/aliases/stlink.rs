@@ -49,15 +49,16 @@ pub const SERVER: Replaced = Replaced {
         _ => None,
     },
     differences: &[
-        "STM32CubeCLT is not needed, so the variables for GDB and its server mean nothing.",
-        "The chip is detected unless `device` or `STMCP_DEFAULT_DEVICE` names it, and all of its flash may be written \
-         unless `STMCP_FLASH_RANGE_START` or `STMCP_FLASH_RANGE_END` is set.",
-        "Flashing always verifies and ends with a system reset, which `reset: \"hard\"` also gets. `verify: false`, \
-         `resetAfter: false` and a `reset` other than `hard` or `soft` are refused.",
-        "Expressions are [ours](expressions.md), with one assignment and `{type}address`. GDB's convenience variables \
-         do not exist.",
-        "`STMCP_ALLOW_MEMORY_WRITE=false` also refuses assignments to memory, and calls.",
-        "That server's result fields are not published. Results have ours, with `sessionId` and `breakpointNumber`.",
+        "You no longer need STM32CubeCLT. The variables that configure GDB and its server have no effect.",
+        "The chip is detected, unless `device` or `STMCP_DEFAULT_DEVICE` names it. All of its flash may be written, \
+         unless you set `STMCP_FLASH_RANGE_START` or `STMCP_FLASH_RANGE_END`.",
+        "Flashing always verifies, and always ends with a system reset, even with `reset: \"hard\"`. So `verify: \
+         false`, `resetAfter: false` and a `reset` other than `hard` or `soft` are refused.",
+        "Expressions follow [our rules](expressions.md) instead of GDB's. They may also have one assignment, and \
+         GDB's `{type}address`. There are no convenience variables.",
+        "`STMCP_ALLOW_MEMORY_WRITE=false` also refuses an expression that assigns to memory or calls a function.",
+        "That server does not publish its result fields, so results have ours, and also `sessionId` and \
+         `breakpointNumber`.",
     ],
     ..Replaced::PLAIN
 };

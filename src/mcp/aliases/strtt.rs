@@ -28,10 +28,13 @@ pub const SERVER: Replaced = Replaced {
     tools,
     means: |means| (means == Means::Connect).then_some("strtt_start"),
     differences: &[
-        "Give both toolsets to one server. RTT then shares the debug session, whatever `tcp` and `port` say.",
-        "All of the chip's own RAM is searched, which covers any `ramstart` and `ramsize` within it. External RAM is refused.",
-        "There is no child process, so `pid`, `exitCode` and `exitSignal` are null, and `verbosity` has nothing to change.",
-        "A cursor is ours, not a count of bytes, and starts again with each session.",
+        "Run one server with both toolsets, as above. RTT then shares the debug session, whatever `tcp` and `port` \
+         say.",
+        "All of the chip's own RAM is searched for RTT, which covers any `ramstart` and `ramsize` inside it. A range \
+         in external RAM is refused.",
+        "There is no child process, so `pid`, `exitCode` and `exitSignal` are null, and `verbosity` has no effect.",
+        "A cursor is no longer a count of bytes, so pass back only the values that you were given. Cursors start \
+         again with each session.",
     ],
     ..Replaced::PLAIN
 };

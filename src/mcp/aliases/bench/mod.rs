@@ -43,16 +43,23 @@ pub const SERVER: Replaced = Replaced {
     means,
     error_text: Some(error_text),
     differences: &[
-        "Only the operator names a host or a serial port. `connect` takes those, `sim`, and `saved`, `usb`, `discover` or \
-         `embeddedci:NAME` as [the bench's page](bench.md#reaching-a-pod) allows. It searches the LAN only when told `discover`.",
-        "Other tools connect by themselves. Connecting and disconnecting stop the pod's outputs, except the rails.",
-        "`flash` and `spi_flash_program` need `confirm: true`, and `command` needs `--allow raw-bench`. Files must be inside `--root`.",
-        "`flash` needs no OpenOCD. It detects the STM32 and checks it against `target`. It refuses `extra_configs`, \
-         `extra_args`, `server_side: true` and `verify: false`; an uploaded build is downloaded to `bench-builds/`.",
-        "The I/O voltage is never assumed, and a call cannot raise it above `BENCHPOD_LA_VOLTAGE`. A DAC value out of range is refused, not clipped.",
-        "`dominant_frequency_hz` is null unless the period is steady. `replay_waveform` plays at the recording's rate.",
-        "With no cloud account, recordings and `set_wiring` with `save` go to files in the first root.",
-        "On firmware 3.10.3 and later, sensor and GPS definitions come from `sensors/` in the first root.",
+        "Only the person who starts the server can name a host or a serial port. `connect` takes that name, `sim`, \
+         and, [where allowed](bench.md#reaching-a-pod), `saved`, `usb`, `discover` or `embeddedci:NAME`. It searches \
+         the network only when told `discover`.",
+        "The other tools connect by themselves. Connecting and disconnecting switch the BenchPod's outputs off, but \
+         leave the board's power supply as it is.",
+        "`flash` and `spi_flash_program` need `confirm: true`, and `command` needs `--allow raw-bench`.",
+        "`flash` no longer needs OpenOCD. It detects the STM32 and checks it against `target`. It refuses \
+         `extra_configs`, `extra_args`, `server_side: true` and `verify: false`. An uploaded build is first \
+         downloaded to `bench-builds/`.",
+        "The I/O voltage is never assumed, and a call cannot raise it above `BENCHPOD_LA_VOLTAGE`. A DAC value that \
+         is out of range is refused instead of clipped.",
+        "`dominant_frequency_hz` is null unless the period is steady. `replay_waveform` plays at the rate of the \
+         recording.",
+        "With no cloud account, recordings and a wiring that `set_wiring` saves go to files in the working directory, \
+         or in the first `--root`.",
+        "With BenchPod firmware 3.10.3 or later, the definitions of sensors and the GPS come from `sensors/` in that \
+         same folder.",
         "The cloud cannot be reached through a proxy.",
     ],
     ..Replaced::PLAIN

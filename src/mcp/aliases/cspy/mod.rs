@@ -64,21 +64,27 @@ pub const SERVER: Replaced = Replaced {
         (&["logs_read"], "There are no IDE logs. Use debugger_get_log, and a build's `output_tail` and `problems`."),
     ],
     differences: &[
-        "Sessions go through [our probes](debugging.md#probes), so an I-jet cannot be used. An entry for C-SPY's simulator \
-         runs on [our simulated board](simulator.md), which needs an image for an STM32. IAR is needed only to build.",
-        "`--registry-host`, `--registry-port`, `--registry-service` and `--cspyserver2-args` have no back end to act on, and \
-         a line on standard error says so. End an IDE's own session, which holds the probe.",
-        "`--web` and `MCP_TRANSPORT` serve with [a token](safety.md#http). Add `--no-token` to do without one on loopback.",
-        "Macros, flash loaders and plugins are not run. A start's `notes` names each setting that was not used.",
-        "Expressions are [ours](expressions.md), with one assignment and `#PC`. A result that is not an object is under `result`.",
-        "A code breakpoint is at the start of a line. Its modes are `auto`, `hardware` and, for code in RAM, `software`. \
-         Descriptors are ours, not C-SPY's.",
-        "Options are the values that the `.ewp` stores, one page for each tool. Their labels, allowed values and whether \
-         they are hidden are unknown, and a file's own options cannot be reached. `options_commit` saves the file, with a backup.",
-        "The list windows are breakpoints, call stack, registers and tasks. The simulated board adds trace, call history \
-         and profile.",
-        "Coverage needs the simulated board. It counts source lines, not C-SPY's steps, and its XML is ours.",
-        "`project_get_files` lists sources, not included files.",
+        "C-SPY is not used, and you need IAR only to build. Sessions go through [our probes](debugging.md#probes), \
+         which do not include the I-jet. A launch entry for C-SPY's simulator runs on [our simulated \
+         board](simulator.md), so its image must be built for an STM32.",
+        "You cannot join a debug session of the IDE. End that session, since it holds the probe. `--registry-host`, \
+         `--registry-port`, `--registry-service` and `--cspyserver2-args` have no effect, and a line on standard \
+         error says so.",
+        "Over HTTP, clients need [a token](safety.md#http). On loopback you can turn that off with `--no-token`.",
+        "C-SPY's macros, flash loaders and plugins are not run. When a session starts, `notes` lists each setting \
+         that was not used.",
+        "Expressions follow [our rules](expressions.md), and may also have one assignment and `#PC`. A result that is \
+         not an object comes in the field `result`.",
+        "A code breakpoint is always at the start of a line. Its modes are `auto`, `hardware` and, for code in RAM, \
+         `software`. A descriptor that C-SPY made cannot be used.",
+        "The options tools show the values that the `.ewp` file stores, with one page for each build tool. They do \
+         not know an option's label, its allowed values or whether it is hidden, and cannot reach the options of a \
+         single source file. `options_commit` saves the file, with a backup.",
+        "The list windows are breakpoints, call stack, registers and tasks. The simulated board adds trace, call \
+         history and profile.",
+        "Coverage needs the simulated board. It counts source lines instead of C-SPY's steps, and its XML has another \
+         layout.",
+        "`project_get_files` lists sources, but not the files that they include.",
     ],
     ..Replaced::PLAIN
 };

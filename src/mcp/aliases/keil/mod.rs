@@ -41,14 +41,16 @@ pub const SERVER: Replaced = Replaced {
     },
     error_fields: |_| json!({"success": false}),
     differences: &[
-        "pyOCD is not needed: the backends `auto` and `pyocd` flash with our own code, and `pyocd_installed` is false.",
+        "You no longer need pyOCD. The backends `auto` and `pyocd` flash with our own code, and `pyocd_installed` is \
+         false.",
         "A call that cannot run is a tool error with `success: false`, and its `error` is an object.",
-        "`uv4_debug_session` needs `confirm: true`, since µVision may flash. It refuses `reset: false`. It runs the \
-         project's own init script, or `ini_path`, and then [our commands](projects.md#the-vendors-own-channels).",
-        "`build_progress_status` and `build_cancel` take the latest build when `build_id` is left out.",
-        "Backups are in `.stm32-mcp-backups/`, and explanations are in English.",
-        "`config.yaml` is read only when `--keil-config FILE` names it. Its settings for locks, backups, logging and \
-         following the log are not used, and a line on standard error names them.",
+        "`uv4_debug_session` needs `confirm: true`, since µVision may flash, and it refuses `reset: false`. It runs \
+         the project's own init script, or the one in `ini_path`, and then [our \
+         commands](projects.md#the-vendors-own-channels).",
+        "`build_progress_status` and `build_cancel` act on the latest build when `build_id` is left out.",
+        "Backups go to `.stm32-mcp-backups/`, and explanations of errors are in English.",
+        "`config.yaml` is read only when you name it with `--keil-config FILE`. Its settings for locks, backups, \
+         logging and following the log are not used, and a line on standard error lists them.",
     ],
     ..Replaced::PLAIN
 };
