@@ -105,7 +105,9 @@ fn every_documented_variable_is_known() {
     let page = std::fs::read_to_string(crate::support::repository("docs/settings.md")).unwrap();
     let pattern = regex::Regex::new(r"`(STM32_MCP_[A-Z_]+)`").unwrap();
     let mut command = crate::support::stm32_mcp();
-    for name in pattern.captures_iter(&page).filter(|name| !name[1].ends_with("LEASE_WAIT")) {
+    // Those of flags are known to the help, and some of them refuse an empty value.
+    let help = crate::support::output_of(crate::support::stm32_mcp().arg("--help"));
+    for name in pattern.captures_iter(&page).filter(|name| !help.contains(&format!("[env: {}=", &name[1]))) {
         command.env(&name[1], "");
     }
     crate::support::output_of(command.args(["completions", "bash"]));

@@ -185,10 +185,7 @@ fn the_settings_page_names_every_flag_and_variable() {
     text += &source_under("src");
     let prefixes = "STM32_MCP|STMCP|CUBEMX_MCP|KEIL|IAR|BENCHPOD|PROBE_RS|THRIFT|MCP|EMBEDDEDCI";
     let variable = regex::Regex::new(&format!(r#""((?:{prefixes})_[A-Z0-9_]+)""#)).unwrap();
-    let follows_a_flag = |name: &str| {
-        flags.iter().any(|flag| name == format!("STM32_MCP_{}", flag[2..].replace('-', "_").to_uppercase()))
-    };
-    let variables = variable.captures_iter(&text).map(|found| found[1].to_owned()).filter(|name| !follows_a_flag(name));
+    let variables = variable.captures_iter(&text).map(|found| found[1].to_owned());
     let missing: Vec<String> =
         flags.iter().cloned().chain(variables).filter(|name| !page.contains(&format!("`{name}"))).collect();
     assert!(flags.len() > 10 && missing.is_empty(), "docs/settings.md lacks {missing:?}");
