@@ -15,7 +15,7 @@ use crate::firmware::image::{Segment, hex as intel_hex};
 use crate::limits::{MAX_FLASHED_BYTES, MAX_MEMORY_ACCESS_BYTES};
 use crate::ops::evaluate::{self, Question};
 use crate::ops::verdict::{Ending, Outcome, Watch};
-use crate::ops::{control, memory, stack};
+use crate::ops::{memory, stack};
 use crate::project::paths;
 use crate::settings::Settings;
 use base::{Address, Error, ErrorCode, Result};
@@ -121,11 +121,6 @@ pub fn diagnose(args: DumpArgs, settings: Settings) -> Result<Exit> {
     let attached = args.board.attach(args.dump.as_deref(), Log::Read, settings)?;
     let verdict = Watch::of_run(&attached.handle, &attached.job).verdict(Ending::Elapsed)?;
     let diagnosis = &verdict.diagnosis.clone().unwrap_or_default();
-    // A blank chip faults before it has run anything. Firmware in RAM leaves flash blank too, but has a location.
-    if diagnosis.faulted && diagnosis.location.is_none() && control::is_flash_blank(&attached.handle, &attached.job) {
-        return Err(Error::new(ErrorCode::InvalidImage, "flash is blank, so there is no firmware to diagnose")
-            .hint("Flash it first, or add --flash. The simulated board starts blank for each command."));
-    }
     let (ok, not_simulated, notes) = (verdict.ok, &verdict.not_simulated, &verdict.warnings);
     let result = Diagnosed { ok, outcome: (!ok).then_some(verdict.outcome), diagnosis, not_simulated, notes };
     args.board.output.show(&result, || {

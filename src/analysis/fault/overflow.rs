@@ -50,6 +50,10 @@ pub fn explain(case: &mut Case, whole: &Stack) -> Result<Option<Finding>> {
         (format!("reached its limit, {}", limit.to_string().to_uppercase()), sp..ram_around)
     } else if let Some(ram) = ram_above.filter(|_| left_ram) {
         (format!("ran off the start of RAM at {}", Address(ram.start)), ram.clone())
+    } else if left_ram && case.machine.vector(Exception::THREAD)? == Some(u32::MAX) {
+        let what = "the vector table is blank, so there is no firmware to start".to_owned();
+        let hint = "Flash the firmware, and its bootloader if it has one. A simulated board starts blank.";
+        return Ok(Some(Finding::new(Cause::BadStackPointer, what).hint(hint)));
     } else if left_ram && case.chip.is_some() {
         let what = format!("the pointer of {stack} is {}, which is not in RAM", Address(sp));
         return Ok(Some(Finding::new(Cause::BadStackPointer, what).hint(

@@ -116,7 +116,7 @@ fn a_board_that_does_not_hold_the_elf_file_is_not_read_in_silence() {
         assert!(told.contains("warning: The code in flash is not the ELF's"), "{command}: {told}");
     }
     let (code, output, told) = typed(folder.path(), "diagnose --probe sim");
-    assert!(code == 1 && output.is_empty() && told.contains("flash is blank"), "{output}{told}");
+    assert!(code == 1 && output.contains("the vector table is blank") && !output.contains("_estack"), "{output}{told}");
 }
 
 #[test]
