@@ -113,7 +113,8 @@ fn the_table_of_limits_is_current() {
     let mut page = format!(
         "# Limits\n\n{GENERATED}\n\n\
          These are the limits that you can meet in ordinary use. A refusal has the code `LIMIT_EXCEEDED`, or a message that\n\
-         names the limit. The limits that only a damaged or hostile file reaches are in [`src/limits.rs`](../src/limits.rs).\n"
+         names the limit. The others, which shorten long lists or guard against damaged files, are in \
+         [`src/limits.rs`](../src/limits.rs).\n"
     );
     for (title, rows) in sections() {
         writeln!(page, "\n## {title}\n\n| What | Limit | Past the limit |\n|---|---|---|").unwrap();
