@@ -2,7 +2,7 @@
 
 use crate::session::cores;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 
@@ -14,6 +14,9 @@ use crate::serial::SerialChoice;
 use crate::session::Others;
 use crate::session::{Session, SessionHandle};
 use base::{Address, Error, ErrorCode, Job, Result};
+
+/// Long enough for the session to try a few times to open it again.
+const WAIT_FOR_LOST_PROBE: Duration = Duration::from_secs(2);
 
 /// Starts collecting output. With no ELF file, a session leaves the consoles alone until then.
 pub fn listen(handle: &SessionHandle, job: &Job) -> Result<()> {
@@ -56,7 +59,8 @@ pub fn check_source(handle: &SessionHandle, filter: Filter, job: &Job) -> Result
     })
 }
 
-/// Waits for a match of `pattern`, or for any text, until the core stops or the chip has run for `span`.
+/// Waits for a match of `pattern`, or for any text, until the core stops, the probe is gone or the chip has run for
+/// `span`.
 pub fn wait(
     handle: &SessionHandle,
     (console, from): (&Console, Cursor),
@@ -66,7 +70,17 @@ pub fn wait(
     job: &Job,
 ) -> Result<Option<Match>> {
     let deadline = handle.clock().deadline(span);
-    let has_ended = || (deadline.has_passed() || handle.status().is_over()).then_some(());
+    let mut probe_last_seen = Instant::now();
+    let mut is_cut_off = || {
+        // A chip that does not answer may only be asleep, and a serial port of its own needs no probe.
+        if handle.status().lost.is_none_or(|lost| lost.code == ErrorCode::TargetUnreachable) {
+            probe_last_seen = Instant::now();
+        }
+        let takes_uart = matches!(filter, Filter::All | Filter::Uart | Filter::Only(Source::Uart(_)));
+        let hears_uart = || takes_uart && status(handle, job).is_ok_and(|it| it.is_some_and(|it| it.uart.is_some()));
+        probe_last_seen.elapsed() > WAIT_FOR_LOST_PROBE && !hears_uart()
+    };
+    let has_ended = || (deadline.has_passed() || handle.status().is_over() || is_cut_off()).then_some(());
     match handle.awaiting(|| console.wait_driving(from, filter, pattern, &deadline, job, has_ended))? {
         Waited::Matched(found) => Ok(Some(found)),
         _ => deadline.check_covered().map(|()| None),

@@ -111,13 +111,16 @@ pub fn edit(path: &Path, request: &EditRequest, settings: &Settings, job: &Job) 
 impl EditRequest {
     /// Removals come first, so that one request can replace an item.
     fn changes(&self, project: &Project, roots: &Roots) -> Result<Vec<Change>> {
-        let listed = |path: &String| project.listed_path(path, roots);
         let mut changes: Vec<Change> = self.remove_defines.iter().cloned().map(Change::RemoveDefine).collect();
-        changes.extend(self.remove_sources.iter().map(listed).map(Change::RemoveSource));
-        changes.extend(self.remove_include_paths.iter().map(listed).map(Change::RemoveIncludePath));
+        if !self.remove_sources.is_empty() {
+            changes.push(Change::RemoveSources(project.listed_paths(&self.remove_sources, roots)));
+        }
+        let include_paths = project.listed_paths(&self.remove_include_paths, roots);
+        changes.extend(include_paths.into_iter().map(Change::RemoveIncludePath));
         changes.extend(self.add_defines.iter().cloned().map(Change::AddDefine));
-        for path in &self.add_sources {
-            changes.push(Change::AddSource { path: project.file_to_add(path, roots)?, group: self.group.clone() });
+        if !self.add_sources.is_empty() {
+            let paths = self.add_sources.iter().map(|path| project.file_to_add(path, roots)).collect::<Result<_>>()?;
+            changes.push(Change::AddSources { paths, group: self.group.clone() });
         }
         for path in &self.add_include_paths {
             changes.push(Change::AddIncludePath(project.folder_to_add(path, roots)?));

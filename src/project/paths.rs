@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 
 use globset::{GlobBuilder, GlobMatcher};
@@ -48,6 +49,11 @@ pub fn relative(folder: &Path, path: &Path) -> String {
 /// Whether Windows would take the two for one file.
 pub fn same(a: &Path, b: &Path) -> bool {
     a.as_os_str().eq_ignore_ascii_case(b)
+}
+
+/// Equal for paths that are [`same`].
+pub fn key(path: &Path) -> OsString {
+    path.as_os_str().to_ascii_lowercase()
 }
 
 /// The real path of something that a project file names, if it exists under the roots in any case.

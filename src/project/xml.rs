@@ -35,9 +35,17 @@ pub struct Document {
     pub faults: Vec<String>,
 }
 
+#[cfg(feature = "internals")]
+thread_local! {
+    /// How many documents this thread has parsed, for tests that count work.
+    pub static PARSED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 impl Document {
     /// Reads the text of the file at `path`, whose outermost element must be `root`.
     pub fn parse(text: &str, root: &str, path: &Path) -> Result<Self> {
+        #[cfg(feature = "internals")]
+        PARSED.set(PARSED.get() + 1);
         let line_of = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
         let invalid = |offset, why: &str| {
             Error::new(ErrorCode::InvalidFile, format!("{}, line {}: {why}", path.display(), line_of(offset)))

@@ -121,6 +121,10 @@ impl Ledger {
     }
 
     fn apply(&mut self, event: Event) {
+        // One read of a console can hold a thousand summaries, and each can tell of as many tests as the limit.
+        if self.is_full() {
+            return;
+        }
         // Only Unity's users run several suites in one boot. The others list their failures again at the end.
         let is_epilogue = self.has_summary && self.framework != Some(Framework::Unity);
         match event {
@@ -299,7 +303,7 @@ impl Ledger {
         let result = |entry: &Entry| if entry.is_open { entry.presumed } else { entry.case.status };
         let having =
             |status| stretch.iter().filter(is_kept).filter(|it| !it.is_passed_over && result(it) == status).count();
-        let unnamed = total.saturating_sub(counted().filter(is_kept).count()).min(MAX_TESTS);
+        let unnamed = total.saturating_sub(counted().filter(is_kept).count()).min(MAX_TESTS + 1);
         let unexplained = totals.failed.saturating_sub(having(Status::Failed));
         let unnamed_ignored = totals.ignored.saturating_sub(having(Status::Ignored));
 

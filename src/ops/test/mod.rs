@@ -232,6 +232,15 @@ pub fn listed(image: &Image, selection: &Selection) -> Result<Option<Vec<String>
     Ok(tests.map(|tests| tests.into_iter().filter_map(chosen).collect()))
 }
 
+/// The results that a framework's output gives by itself.
+#[cfg(feature = "internals")]
+pub fn results_in(output: &str) -> Vec<Case> {
+    let mut ledger = ledger::Ledger::default();
+    ledger.feed(crate::console::Source::Semihosting, output);
+    ledger.flush();
+    ledger.take_finished()
+}
+
 /// Flashes `image` and runs its tests. An error means that the board or the request was at fault, never a test.
 pub fn run(handle: &SessionHandle, image: Image, plan: &Plan, tell: &dyn Fn(News), job: &Job) -> Result<Suite> {
     let _hurry = handle.clock().hurry();

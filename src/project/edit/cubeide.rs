@@ -1,9 +1,10 @@
 //! Changes to an STM32CubeIDE project: options and exclusions in `.cproject`, links in `.project`.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::splice::wrap;
-use super::{Change, Scope, Splices, XmlFile, pick};
+use super::{Change, Scope, Splices, XmlFile, distinct, pick};
 use crate::project::paths;
 use crate::project::read::cubeide::{self, Tree, below, builds, exclusions, percent_encoded};
 use crate::project::xml::Element;
@@ -28,46 +29,77 @@ pub(super) fn apply(change: &Change, scope: &Scope, settings: &mut XmlFile, desc
     let folder = scope.project.folder();
     let tree = Tree::new(&description.root()?, folder);
     match change {
-        Change::AddSource { path, group } => {
-            let place = match tree.place_of(path) {
-                Some(place) => place,
-                None => link(path, group.as_deref(), scope, settings, description)?,
-            };
-            let home = paths::folder_of(path);
-            let is_built = |other: &PathBuf| other != path && (other.is_dir() || paths::is_source(other));
-            let neighbours: Vec<String> = paths::entries(home)
-                .iter()
-                .filter(|other| is_built(other))
-                .map(|other| paths::file_name(other))
-                .collect();
-            each(scope, settings, |configuration, splices| {
-                include(configuration, &place, &neighbours, splices)?;
-                Ok(true)
-            })
+        Change::AddSources { paths, group } => {
+            add_sources(paths, group.as_deref(), &tree, scope, settings, description)
         }
-        Change::RemoveSource(path) => {
-            let unlinked = description.edit(|root, splices| {
-                let is_it = |link: &&Element| {
-                    cubeide::link_target(link, folder).is_some_and(|target| paths::same(&target, path))
-                };
-                let link = root.all(cubeide::LINKS).into_iter().find(is_it).filter(|_| scope.only.is_none());
-                Ok(link.map(|link| splices.remove(link)).is_some())
-            })?;
-            let is_listed =
-                scope.project.configurations.iter().flat_map(|each| &each.sources).any(|each| paths::same(each, path));
-            match tree.place_of(path).filter(|_| !unlinked && is_listed) {
-                Some(place) => {
-                    each(scope, settings, |configuration, splices| Ok(exclude(configuration, &place, splices)))
-                }
-                None => Ok(unlinked),
-            }
-        }
+        Change::RemoveSources(paths) => remove_sources(paths, &tree, scope, settings, description),
         Change::SetOption { name, value } => each(scope, settings, |configuration, splices| {
             set_option(pick(options(configuration), name)?, value, splices);
             Ok(true)
         }),
         _ => each(scope, settings, |configuration, splices| Ok(change_lists(change, configuration, &tree, splices))),
     }
+}
+
+fn add_sources(
+    named: &[PathBuf],
+    group: Option<&str>,
+    tree: &Tree,
+    scope: &Scope,
+    settings: &mut XmlFile,
+    description: &mut XmlFile,
+) -> Result<bool> {
+    let (mut placed, mut outside) = (Vec::new(), Vec::new());
+    for path in distinct(named) {
+        match tree.place_of(path) {
+            Some(place) => placed.push((path, place)),
+            None => outside.push(path),
+        }
+    }
+    if !outside.is_empty() {
+        placed.extend(outside.iter().copied().zip(link(&outside, group, scope, settings, description)?));
+    }
+    let root = settings.root()?;
+    placed.retain(|(_, place)| !configurations(scope, &root).all(|configuration| is_built(configuration, place)));
+    for (path, place) in placed {
+        let is_neighbour = |other: &PathBuf| other != path && (paths::is_source(other) || other.is_dir());
+        let neighbours = || {
+            let others = paths::entries(paths::folder_of(path)).into_iter().filter(is_neighbour);
+            others.map(|other| paths::file_name(&other)).collect()
+        };
+        each(scope, settings, |configuration, splices| {
+            include(configuration, &place, &neighbours, splices).map(|()| true)
+        })?;
+    }
+    Ok(true)
+}
+
+/// A file that is linked loses its link. Any other is excluded from the build.
+fn remove_sources(
+    named: &[PathBuf],
+    tree: &Tree,
+    scope: &Scope,
+    settings: &mut XmlFile,
+    description: &mut XmlFile,
+) -> Result<bool> {
+    let mut left: Vec<&PathBuf> = distinct(named).collect();
+    description.edit(|root, splices| {
+        let links = root.all(cubeide::LINKS).into_iter().rev().filter(|_| scope.only.is_none());
+        let keyed = |link| Some((paths::key(&cubeide::link_target(link, scope.project.folder())?), link));
+        let links: HashMap<_, _> = links.filter_map(keyed).collect();
+        left.retain(|path| links.get(&paths::key(path)).map(|link| splices.remove(link)).is_none());
+        Ok(())
+    })?;
+    let in_scope = scope.project.configurations.iter().filter(|each| scope.covers(&each.name));
+    let listed: HashSet<_> = in_scope.flat_map(|each| &each.sources).map(|source| paths::key(source)).collect();
+    let place = |path: &PathBuf| {
+        tree.place_of(path).filter(|_| listed.contains(&paths::key(path))).ok_or_else(|| scope.unused(path))
+    };
+    let places = left.into_iter().map(place).collect::<Result<Vec<_>>>()?;
+    each(scope, settings, |configuration, splices| {
+        exclude(configuration, &places, splices);
+        Ok(true)
+    })
 }
 
 fn each(scope: &Scope, file: &mut XmlFile, change: impl Fn(&Element, &mut Splices) -> Result<bool>) -> Result<bool> {
@@ -133,41 +165,49 @@ fn change_lists(change: &Change, configuration: &Element, tree: &Tree, splices: 
     found
 }
 
-/// Links a file from outside into the tree, for only the configurations in scope. Gives its path in the tree.
+/// Links files from outside into the tree, for only the configurations in scope. Gives their paths in the tree.
 fn link(
-    path: &Path,
+    outside: &[&PathBuf],
     group: Option<&str>,
     scope: &Scope,
     settings: &mut XmlFile,
     description: &mut XmlFile,
-) -> Result<String> {
+) -> Result<Vec<String>> {
     let folder = scope.project.folder();
     let root = settings.root()?;
     let first_folder = configurations(scope, &root).find_map(|each| each.at("sourceEntries/entry"));
     let parent = group.or(first_folder.map(|entry| entry.attribute("name"))).unwrap_or("").trim_matches('/');
-    let place = format!("{parent}/{}", paths::file_name(path)).trim_start_matches('/').to_owned();
-    let relative = paths::relative(folder, path);
-    let rest = relative.trim_start_matches("../");
-    let location = match (relative.len() - rest.len()) / 3 {
-        0 => format!("file:/{}", percent_encoded(rest.trim_start_matches('/'))),
-        levels => format!("PARENT-{levels}-PROJECT_LOC/{}", percent_encoded(rest)),
-    };
+    let place = |path: &&PathBuf| format!("{parent}/{}", paths::file_name(path)).trim_start_matches('/').to_owned();
+    let places: Vec<String> = outside.iter().map(place).collect();
     description.edit(|root, splices| {
-        if folder.join(&place).exists() || root.all(cubeide::LINKS).iter().any(|link| link.text_at("name") == place) {
-            return Err(
-                Error::invalid_argument(format!("the project has another {place}")).hint("Choose another `group`.")
-            );
+        let mut taken: HashSet<&str> = root.all(cubeide::LINKS).into_iter().map(|link| link.text_at("name")).collect();
+        let mut links = Vec::new();
+        for (path, place) in outside.iter().zip(&places) {
+            if folder.join(place).exists() || !taken.insert(place) {
+                let message = format!("the project has another {place}");
+                return Err(Error::invalid_argument(message).hint("Choose another `group`."));
+            }
+            let fields = [("name", &**place), ("type", "1"), ("locationURI", &location(path, folder))];
+            links.push(wrap("link", &fields.map(|(name, value)| splices.leaf(name, value)).join("\n")));
         }
-        let fields = [("name", &*place), ("type", "1"), ("locationURI", &location)]
-            .map(|(name, value)| splices.leaf(name, value));
-        splices.append_in(root, "linkedResources", &wrap("link", &fields.join("\n")));
+        splices.append_in(root, "linkedResources", &links.join("\n"));
         Ok(())
     })?;
     settings.edit(|root, splices| {
         let others = root.all(cubeide::CONFIGURATIONS).into_iter().filter(|each| !scope.covers(each.attribute("name")));
-        others.for_each(|configuration| _ = exclude(configuration, &place, splices));
-        Ok(place.clone())
-    })
+        others.for_each(|configuration| exclude(configuration, &places, splices));
+        Ok(())
+    })?;
+    Ok(places)
+}
+
+fn location(path: &Path, folder: &Path) -> String {
+    let relative = paths::relative(folder, path);
+    let rest = relative.trim_start_matches("../");
+    match (relative.len() - rest.len()) / 3 {
+        0 => format!("file:/{}", percent_encoded(rest.trim_start_matches('/'))),
+        levels => format!("PARENT-{levels}-PROJECT_LOC/{}", percent_encoded(rest)),
+    }
 }
 
 fn source_entry(name: &str, excluding: &str, splices: &Splices) -> String {
@@ -179,26 +219,36 @@ fn source_entry(name: &str, excluding: &str, splices: &Splices) -> String {
     )
 }
 
-fn exclude(configuration: &Element, place: &str, splices: &mut Splices) -> bool {
+fn exclude(configuration: &Element, places: &[String], splices: &mut Splices) {
     let entries = configuration.all("sourceEntries/entry");
-    if entries.is_empty() {
-        splices.append_in(configuration, "sourceEntries", &source_entry("", place, splices));
-        return true;
+    if entries.is_empty() && !places.is_empty() {
+        splices.append_in(configuration, "sourceEntries", &source_entry("", &places.join("|"), splices));
     }
-    let building: Vec<_> = entries.into_iter().filter(|entry| builds(entry, place)).collect();
-    for entry in &building {
-        let list: Vec<&str> = exclusions(entry).chain(below(place, entry.attribute("name"))).collect();
-        splices.set_attribute(entry, "excluding", &list.join("|"));
+    for entry in entries {
+        let built = places.iter().filter(|place| builds(entry, place));
+        let new: Vec<&str> = built.filter_map(|place| below(place, entry.attribute("name"))).collect();
+        if !new.is_empty() {
+            splices.set_attribute(entry, "excluding", &Vec::from_iter(exclusions(entry).chain(new)).join("|"));
+        }
     }
-    !building.is_empty()
 }
 
-/// `neighbours` are the other sources and the folders beside the file.
-fn include(configuration: &Element, place: &str, neighbours: &[String], splices: &mut Splices) -> Result<()> {
+fn is_built(configuration: &Element, place: &str) -> bool {
     let entries = configuration.all("sourceEntries/entry");
-    if entries.is_empty() || entries.iter().any(|entry| builds(entry, place)) {
+    entries.is_empty() || entries.iter().any(|entry| builds(entry, place))
+}
+
+/// `neighbours` gives the other sources and the folders beside the file.
+fn include(
+    configuration: &Element,
+    place: &str,
+    neighbours: &dyn Fn() -> Vec<String>,
+    splices: &mut Splices,
+) -> Result<()> {
+    if is_built(configuration, place) {
         return Ok(());
     }
+    let entries = configuration.all("sourceEntries/entry");
     let around = entries.iter().find_map(|entry| Some((entry, below(place, entry.attribute("name"))?)));
     match (around, place.rsplit_once('/')) {
         (Some((entry, rest)), _) if exclusions(entry).any(|pattern| pattern == rest) => {
@@ -207,7 +257,7 @@ fn include(configuration: &Element, place: &str, neighbours: &[String], splices:
         }
         // Eclipse builds whole folders, so the file's neighbours must be excluded.
         (None, Some((folder, _))) => {
-            splices.append_in(configuration, "sourceEntries", &source_entry(folder, &neighbours.join("|"), splices))
+            splices.append_in(configuration, "sourceEntries", &source_entry(folder, &neighbours().join("|"), splices))
         }
         _ => {
             return Err(Error::invalid_argument(format!("{place} is in a folder that the project does not build"))

@@ -1,9 +1,11 @@
 //! Changes to an IAR project, whose configurations share one list of files and can each exclude some.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::splice::wrap;
-use super::{Change, Scope, Splices, pick};
+use super::{Change, Scope, Splices, distinct, pick};
 use crate::project::paths;
 use crate::project::read::iar::{self, Variables, exclusion};
 use crate::project::xml::Element;
@@ -49,19 +51,28 @@ pub(super) fn apply(change: &Change, scope: &Scope, root: &Element, splices: &mu
     };
     let mut found = false;
     match change {
-        Change::AddSource { path, group } => {
-            match lineage(root, path, &resolve).as_slice() {
-                [] => add_file(&spell(path), group.as_deref(), scope, root, splices),
-                [file, groups @ ..] => include_again(file, groups, scope, splices)?,
+        Change::AddSources { paths, group } => {
+            let (entries, mut new) = (entries(root, &resolve), Vec::new());
+            for path in distinct(paths) {
+                match entries.get(&paths::key(path)) {
+                    Some((file, groups)) => include_again(file, groups, scope, splices)?,
+                    None => new.push(spell(path)),
+                }
+            }
+            if !new.is_empty() {
+                add_files(&new, group.as_deref(), scope, root, splices);
             }
             found = true;
         }
-        Change::RemoveSource(path) => {
-            let Some(file) = lineage(root, path, &resolve).first().copied() else { return Ok(false) };
-            match scope.only.filter(|_| project.configurations.len() > 1) {
-                Some(only) if exclusion(file, only).is_some() => {}
-                Some(only) => splices.append_in(file, "excluded", &splices.leaf("configuration", only)),
-                None => splices.remove(file),
+        Change::RemoveSources(paths) => {
+            let entries = entries(root, &resolve);
+            for path in distinct(paths) {
+                let (file, _) = entries.get(&paths::key(path)).ok_or_else(|| scope.unused(path))?;
+                match scope.only.filter(|_| project.configurations.len() > 1) {
+                    Some(only) if exclusion(file, only).is_some() => {}
+                    Some(only) => splices.append_in(file, "excluded", &splices.leaf("configuration", only)),
+                    None => splices.remove(file),
+                }
             }
             found = true;
         }
@@ -99,16 +110,24 @@ fn set_states(option: &Element, new: Vec<String>, splices: &mut Splices) {
     spare.filter(|state| !state.text.is_empty()).for_each(|state| splices.remove(state));
 }
 
-/// The entry of the file at `path`, then the groups around it. Empty if there is none.
-fn lineage<'a>(parent: &'a Element, path: &Path, resolve: &dyn Fn(&str) -> PathBuf) -> Vec<&'a Element> {
-    let search = |child: &'a Element| match child.name.as_str() {
-        "file" if paths::same(&resolve(child.text_at("name")), path) => Some(vec![child]),
-        "group" => Some(lineage(child, path, resolve))
-            .filter(|found| !found.is_empty())
-            .map(|found| [found, vec![child]].concat()),
-        _ => None,
-    };
-    parent.children.iter().find_map(search).unwrap_or_default()
+/// Each file's entry and the groups around it, innermost first, by the key of its path. Of two entries, the first counts.
+fn entries<'a>(
+    parent: &'a Element,
+    resolve: &dyn Fn(&str) -> PathBuf,
+) -> HashMap<OsString, (&'a Element, Vec<&'a Element>)> {
+    let mut found = HashMap::new();
+    for child in parent.children.iter().rev() {
+        match child.name.as_str() {
+            "file" => drop(found.insert(paths::key(&resolve(child.text_at("name"))), (child, Vec::new()))),
+            "group" => {
+                let mut inside = entries(child, resolve);
+                inside.values_mut().for_each(|(_, groups)| groups.push(child));
+                found.extend(inside);
+            }
+            _ => {}
+        }
+    }
+    found
 }
 
 fn include_again(file: &Element, groups: &[&Element], scope: &Scope, splices: &mut Splices) -> Result<()> {
@@ -132,18 +151,17 @@ fn is_excluded(group: &Element, scope: &Scope) -> bool {
     group.all("excluded/configuration").iter().any(|entry| scope.covers(&entry.text))
 }
 
-fn add_file(spelling: &str, group: Option<&str>, scope: &Scope, root: &Element, splices: &mut Splices) {
+fn add_files(spellings: &[String], group: Option<&str>, scope: &Scope, root: &Element, splices: &mut Splices) {
     let others = scope.project.configurations.iter().filter(|each| !scope.covers(&each.name));
     let others: Vec<String> = others.map(|each| splices.leaf("configuration", &each.name)).collect();
-    let mut contents = splices.leaf("name", spelling);
-    if !others.is_empty() {
-        contents = format!("{contents}\n{}", wrap("excluded", &others.join("\n")));
-    }
-    let file = wrap("file", &contents);
+    let excluded =
+        if others.is_empty() { String::new() } else { format!("\n{}", wrap("excluded", &others.join("\n"))) };
+    let files = spellings.iter().map(|spelling| wrap("file", &(splices.leaf("name", spelling) + &excluded)));
+    let files = Vec::from_iter(files).join("\n");
     match group.map(|name| (name, built_group(root, name, scope))) {
-        None => splices.append(root, &file),
-        Some((_, Some(group))) => splices.append(group, &file),
-        Some((name, None)) => splices.append(root, &wrap("group", &format!("{}\n{file}", splices.leaf("name", name)))),
+        None => splices.append(root, &files),
+        Some((_, Some(group))) => splices.append(group, &files),
+        Some((name, None)) => splices.append(root, &wrap("group", &format!("{}\n{files}", splices.leaf("name", name)))),
     }
 }
 

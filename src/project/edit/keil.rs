@@ -1,9 +1,11 @@
 //! Changes to a µVision project, where each target has its own files and options.
 
-use std::path::Path;
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use super::splice::wrap;
-use super::{Change, Scope, Splices, pick};
+use super::{Change, Scope, Splices, distinct, pick};
 use crate::project::paths;
 use crate::project::read::keil::{self, exclusion};
 use crate::project::xml::Element;
@@ -36,11 +38,16 @@ pub(super) fn options(target: &Element) -> Vec<(String, &Element)> {
 /// Gives whether there was anything for the change to apply to.
 pub(super) fn apply(change: &Change, scope: &Scope, root: &Element, splices: &mut Splices) -> Result<bool> {
     let folder = scope.project.folder();
+    if let Change::RemoveSources(paths) = change {
+        return remove_sources(paths, scope, root, splices).map(|()| true);
+    }
     let mut found = false;
     for target in targets(scope, root) {
         found |= match change {
-            Change::AddSource { path, group } => add_source(target, path, group.as_deref(), folder, splices)?,
-            Change::RemoveSource(path) => entry(target, path, folder).map(|(_, file)| splices.remove(file)).is_some(),
+            Change::AddSources { paths, group } => {
+                add_sources(target, paths, group.as_deref(), folder, splices)?;
+                true
+            }
             Change::SetOption { name, value } => {
                 splices.set_text(pick(options(target), name)?, value);
                 true
@@ -74,30 +81,73 @@ fn change_list(change: &Change, target: &Element, folder: &Path, splices: &mut S
     Some(())
 }
 
-/// The group and the entry of the file at `path`.
-fn entry<'a>(target: &'a Element, path: &Path, folder: &Path) -> Option<(&'a Element, &'a Element)> {
-    let is_it = |file: &&Element| paths::same(&paths::join(folder, file.text_at("FilePath")), path);
-    target
-        .all("Groups/Group")
-        .into_iter()
-        .find_map(|group| Some((group, group.all("Files/File").into_iter().find(is_it)?)))
+/// The group and the entry of each file, by the key of its path. Of two entries for one file, the first counts.
+fn entries<'a>(target: &'a Element, folder: &Path) -> HashMap<OsString, (&'a Element, &'a Element)> {
+    let of_group = |group: &'a Element| group.all("Files/File").into_iter().map(move |file| (group, file));
+    let all = target.all("Groups/Group").into_iter().flat_map(of_group).rev();
+    all.map(|(group, file)| (paths::key(&paths::join(folder, file.text_at("FilePath"))), (group, file))).collect()
 }
 
-fn add_source(
+fn remove_sources(named: &[PathBuf], scope: &Scope, root: &Element, splices: &mut Splices) -> Result<()> {
+    let of_targets: Vec<_> = targets(scope, root).map(|target| entries(target, scope.project.folder())).collect();
+    for path in distinct(named) {
+        let key = paths::key(path);
+        let found: Vec<_> = of_targets.iter().filter_map(|entries| entries.get(&key)).collect();
+        if found.is_empty() {
+            return Err(scope.unused(path));
+        }
+        found.into_iter().for_each(|(_, file)| splices.remove(file));
+    }
+    Ok(())
+}
+
+fn add_sources(
     target: &Element,
-    path: &Path,
+    named: &[PathBuf],
     group: Option<&str>,
     folder: &Path,
     splices: &mut Splices,
-) -> Result<bool> {
-    let excluded = |group: &Element| {
-        Error::invalid_argument(format!("the group `{}` is left out of the build", group.text_at("GroupName")))
-            .hint("Remove the file if it is there, and add it to another `group`.")
+) -> Result<()> {
+    let check_built = |group: &Element| match exclusion(group) {
+        None => Ok(()),
+        Some(_) => {
+            Err(Error::invalid_argument(format!("the group `{}` is left out of the build", group.text_at("GroupName")))
+                .hint("Remove the file if it is there, and add it to another `group`."))
+        }
     };
-    if let Some((group, file)) = entry(target, path, folder) {
-        exclusion(file).into_iter().for_each(|switch| splices.set_text(switch, "1"));
-        return exclusion(group).map_or(Ok(true), |_| Err(excluded(group)));
+    let (entries, groups) = (entries(target, folder), target.all("Groups/Group"));
+    // A new file goes to the first group that has a file of its folder.
+    let mut homes = HashMap::new();
+    for group in groups.iter().rev().filter(|group| exclusion(group).is_none()) {
+        let folders = group.all("Files/File/FilePath").into_iter().map(|file| paths::join(folder, &file.text));
+        let name = group.text_at("GroupName");
+        homes.extend(folders.map(|file| (paths::folder_of(&file).to_owned(), name)));
     }
+    let mut added: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for path in distinct(named) {
+        if let Some((group, file)) = entries.get(&paths::key(path)) {
+            exclusion(file).into_iter().for_each(|switch| splices.set_text(switch, "1"));
+            check_built(group)?;
+        } else {
+            let name = group.or(homes.get(paths::folder_of(path)).copied()).unwrap_or(DEFAULT_GROUP);
+            added.entry(name).or_default().push(new_entry(path, folder, splices));
+        }
+    }
+    // At most one group is new: the one that was asked for, or the default.
+    for (name, files) in added {
+        let files = files.join("\n");
+        match groups.iter().find(|group| group.text_at("GroupName") == name) {
+            Some(group) => check_built(group).map(|()| splices.append_in(group, "Files", &files))?,
+            None => {
+                let contents = format!("{}\n{}", splices.leaf("GroupName", name), wrap("Files", &files));
+                splices.append_in(target, "Groups", &wrap("Group", &contents));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn new_entry(path: &Path, folder: &Path, splices: &Splices) -> String {
     let file_type = match paths::extension(path).as_str() {
         "c" => "1",
         "s" | "asm" => "2",
@@ -107,21 +157,5 @@ fn add_source(
         _ => "5",
     };
     let fields = [("FileName", &*paths::file_name(path)), ("FileType", file_type), ("FilePath", &spell(folder, path))];
-    let file = wrap("File", &fields.map(|(name, value)| splices.leaf(name, value)).join("\n"));
-    let groups = target.all("Groups/Group");
-    let holds_neighbour = |group: &&&Element| {
-        let mut files = group.all("Files/File/FilePath").into_iter().map(|file| paths::join(folder, &file.text));
-        exclusion(group).is_none() && files.any(|file| file.parent() == path.parent())
-    };
-    let name =
-        group.or_else(|| Some(groups.iter().find(holds_neighbour)?.text_at("GroupName"))).unwrap_or(DEFAULT_GROUP);
-    match groups.iter().find(|group| group.text_at("GroupName") == name) {
-        Some(group) if exclusion(group).is_some() => return Err(excluded(group)),
-        Some(group) => splices.append_in(group, "Files", &file),
-        None => {
-            let contents = format!("{}\n{}", splices.leaf("GroupName", name), wrap("Files", &file));
-            splices.append_in(target, "Groups", &wrap("Group", &contents));
-        }
-    }
-    Ok(true)
+    wrap("File", &fields.map(|(name, value)| splices.leaf(name, value)).join("\n"))
 }

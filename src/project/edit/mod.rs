@@ -5,7 +5,8 @@ mod iar;
 mod keil;
 mod splice;
 
-use std::path::PathBuf;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use super::saved::SavedText;
 use super::xml::Element;
@@ -15,13 +16,14 @@ use base::lock::Lock;
 use base::{Error, ErrorCode, Job, Result, Roots, files};
 pub use splice::{Splices, XmlFile};
 
+/// Each change reads the project's text anew, so sources, which come by the hundred, make one change together.
 #[derive(Debug, Clone)]
 pub enum Change {
-    AddSource {
-        path: PathBuf,
+    AddSources {
+        paths: Vec<PathBuf>,
         group: Option<String>,
     },
-    RemoveSource(PathBuf),
+    RemoveSources(Vec<PathBuf>),
     /// `NAME` or `NAME=value`. It replaces another value of the same name.
     AddDefine(String),
     RemoveDefine(String),
@@ -66,7 +68,7 @@ impl Edit {
                 _ => false,
             };
             if !found {
-                return Err(change.not_found(roots));
+                return Err(change.not_found(&scope));
             }
         }
         Ok(Self { files })
@@ -174,13 +176,19 @@ impl Project {
         roots.readable(written).or_else(from_project)
     }
 
-    /// The same for a path to remove, which may be gone or lie outside the roots.
-    pub fn listed_path(&self, written: &str, roots: &Roots) -> PathBuf {
-        let from_project = paths::join(self.folder(), written);
-        let usual = paths::join(roots.base(), written);
-        let listed = || self.configurations.iter().flat_map(|each| each.sources.iter().chain(&each.include_paths));
-        let is_listed = |path: &PathBuf| listed().any(|each| paths::same(each, path));
-        if is_listed(&from_project) && !is_listed(&usual) { from_project } else { usual }
+    /// The same for paths to remove, which may be gone or lie outside the roots.
+    pub fn listed_paths(&self, written: &[String], roots: &Roots) -> Vec<PathBuf> {
+        if written.is_empty() {
+            return Vec::new();
+        }
+        let listed = self.configurations.iter().flat_map(|each| each.sources.iter().chain(&each.include_paths));
+        let listed: HashSet<_> = listed.map(|path| paths::key(path)).collect();
+        let is_listed = |path: &Path| listed.contains(&paths::key(path));
+        let meant = |written: &String| {
+            let (from_project, usual) = (paths::join(self.folder(), written), paths::join(roots.base(), written));
+            if is_listed(&from_project) && !is_listed(&usual) { from_project } else { usual }
+        };
+        written.iter().map(meant).collect()
     }
 }
 
@@ -194,6 +202,10 @@ struct Scope<'a> {
 impl Scope<'_> {
     fn covers(&self, configuration: &str) -> bool {
         self.only.is_none_or(|only| only == configuration)
+    }
+
+    fn unused(&self, path: &Path) -> Error {
+        not_found(format!("the project does not use {}", self.roots.display(path)))
     }
 }
 
@@ -210,27 +222,24 @@ impl Change {
                 }
                 (define.clone(), &[])
             }
-            Self::AddSource { path, group } => (paths::file_name(path) + group.as_deref().unwrap_or(""), &['|']),
+            Self::AddSources { paths, group } => {
+                let mut names = paths.iter().map(|path| paths::file_name(path)).chain(group.clone());
+                return names.try_for_each(|name| check_storable(&name, &['|']));
+            }
             Self::AddIncludePath(path) => (path.to_string_lossy().into(), &[';', '"']),
             Self::SetOption { value, .. } if kind == Kind::Iar => (value.replace(['\t', '\n'], " "), &[]),
             Self::SetOption { value, .. } => (value.replace('\t', " "), &[]),
-            Self::RemoveSource(_) | Self::RemoveDefine(_) | Self::RemoveIncludePath(_) => return Ok(()),
+            Self::RemoveSources(_) | Self::RemoveDefine(_) | Self::RemoveIncludePath(_) => return Ok(()),
         };
-        match text.chars().find(|c| c.is_control() || forbidden.contains(c)) {
-            Some(c) => Err(Error::invalid_argument(format!("a project cannot store {c:?} in {text:?}"))),
-            None => Ok(()),
-        }
+        check_storable(&text, forbidden)
     }
 
-    fn not_found(&self, roots: &Roots) -> Error {
-        let message = match self {
-            Self::RemoveSource(path) | Self::RemoveIncludePath(path) => {
-                format!("the project does not use {}", roots.display(path))
-            }
-            Self::RemoveDefine(name) => format!("the project does not define {name}"),
-            _ => "the project has no place for this change".into(),
-        };
-        Error::invalid_argument(message).hint("Inspect the project to see what it has. Nothing was changed.")
+    fn not_found(&self, scope: &Scope) -> Error {
+        match self {
+            Self::RemoveIncludePath(path) => scope.unused(path),
+            Self::RemoveDefine(name) => not_found(format!("the project does not define {name}")),
+            _ => not_found("the project has no place for this change".into()),
+        }
     }
 
     /// For a change of defines or include paths: `list` as it should be, or `None` if there is nothing to remove.
@@ -239,7 +248,7 @@ impl Change {
         &self,
         mut list: Vec<String>,
         resolve: impl Fn(&str) -> PathBuf,
-        spell: impl Fn(&std::path::Path) -> String,
+        spell: impl Fn(&Path) -> String,
     ) -> Option<Vec<String>> {
         let is_it = |item: &String| match self {
             Self::AddDefine(define) | Self::RemoveDefine(define) => define_name(item) == define_name(define),
@@ -260,6 +269,23 @@ impl Change {
     fn is_of_defines(&self) -> bool {
         matches!(self, Self::AddDefine(_) | Self::RemoveDefine(_))
     }
+}
+
+fn check_storable(text: &str, forbidden: &[char]) -> Result<()> {
+    match text.chars().find(|c| c.is_control() || forbidden.contains(c)) {
+        Some(c) => Err(Error::invalid_argument(format!("a project cannot store {c:?} in {text:?}"))),
+        None => Ok(()),
+    }
+}
+
+fn not_found(message: String) -> Error {
+    Error::invalid_argument(message).hint("Inspect the project to see what it has. Nothing was changed.")
+}
+
+/// Without those that were named before.
+fn distinct(named: &[PathBuf]) -> impl Iterator<Item = &PathBuf> {
+    let mut seen = HashSet::new();
+    named.iter().filter(move |path| seen.insert(paths::key(path)))
 }
 
 fn define_name(define: &str) -> &str {

@@ -186,3 +186,18 @@ fn without_leave_to_halt_the_board_counts_no_halt() {
     let after = served.board.counters();
     assert_eq!((after.halts, after.resets), (before.halts, before.resets));
 }
+
+#[test]
+fn a_wait_ends_when_the_probe_is_gone_for_good() {
+    let board = crate::support::SimServer::start("STM32F401RE", &[]);
+    let client = Client::start(&["--probe", &board.probe(), "--job-after", "170"]);
+    client.call(
+        "firmware_run",
+        json!({"file": image("counter"), "until": "ready", "timeout_ms": 60000, "confirm": true}),
+    );
+    drop(board);
+    // A wait that went on would come back as a job.
+    let read = client.call_raw("console_read", json!({"until": "never", "timeout_ms": 86_400_000}));
+    let read = read.structured_content.unwrap();
+    assert!(read["ok"] == false && read["notes"].to_string().contains("the link is down"), "{read}");
+}

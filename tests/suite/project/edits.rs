@@ -1,8 +1,11 @@
 //! `project_edit`.
 
+use base::{Job, Roots};
 use serde_json::{Value, json};
+use stm32_mcp::internals::project::edit::{Change, Edit};
+use stm32_mcp::internals::project::{Project, xml};
 
-use super::{IDES, as_saved, assert_mentions, home, inspect, with_projects, write};
+use super::{IDES, as_saved, assert_mentions, home, inspect, lay_out, with_projects, write};
 use crate::support::Client;
 
 const FILES: [&str; 3] = ["keil/app.uvprojx", "iar/app.ewp", "cubeide/.cproject"];
@@ -160,4 +163,33 @@ fn a_file_whose_encoding_is_a_guess_keeps_its_text_and_takes_more_only_in_a_name
     named["encoding"] = json!("gbk");
     edit(&client, "keil", named);
     assert!(std::fs::read(&path).unwrap() == in_gbk(&text.replace("定时器", "定时器,A,B=温度")));
+}
+
+#[test]
+fn many_sources_cost_no_more_readings_of_the_project_than_two() {
+    for (file, only) in FILES.into_iter().flat_map(|file| [(file, None), (file, Some("Debug"))]) {
+        let readings = [2, 40].map(|count| {
+            let folder = tempfile::tempdir().unwrap();
+            let roots = Roots::only(folder.path()).unwrap();
+            lay_out(roots.base());
+            let open = || Project::open(&roots.base().join(file), &roots).unwrap();
+            let sources = || open().configuration(Some("Debug")).unwrap().sources.clone();
+            let readings_for = |change| {
+                let (project, earlier) = (open(), xml::PARSED.get());
+                let edit = Edit::new(&project, only, &[change], None, &roots).unwrap();
+                edit.save(&edit.sha256(), &Job::default()).map(|_| xml::PARSED.get() - earlier).unwrap()
+            };
+            let (before, mut paths) =
+                (sources(), Vec::from_iter((0..count).map(|number| roots.base().join(format!("more/{number}.c")))));
+            paths.iter().for_each(|path| write(path, ""));
+            paths.push(paths[0].clone());
+            let adding = readings_for(Change::AddSources { paths: paths.clone(), group: None });
+            let after = sources();
+            assert!(after.len() == before.len() + count && paths.iter().all(|path| after.contains(path)), "{file}");
+            let removing = readings_for(Change::RemoveSources(paths));
+            assert_eq!(sources(), before, "{file}");
+            (adding, removing)
+        });
+        assert_eq!(readings[0], readings[1], "{file}");
+    }
 }

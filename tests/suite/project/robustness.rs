@@ -94,7 +94,7 @@ proptest! {
         let (roots, path) = (Roots::new(&[folder.path().into()]).unwrap(), folder.path().join(file));
         lay_out(folder.path());
         write(&path, damaged(std::fs::read(&path).unwrap(), &damage));
-        let changes = [Change::AddDefine("A".into()), Change::AddSource { path: roots.base().join("src/extra.c"), group: None }];
+        let changes = [Change::AddDefine("A".into()), Change::AddSources { paths: vec![roots.base().join("src/extra.c")], group: None }];
         let edit = Project::open(&path, &roots).and_then(|project| Edit::new(&project, None, &changes, None, &roots));
         if let Ok(edit) = edit && edit.save(&edit.sha256(), &base::Job::default()).is_ok() {
             prop_assert!(Project::open(&path, &roots).is_ok(), "an edit broke the project");

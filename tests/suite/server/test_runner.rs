@@ -124,3 +124,11 @@ fn the_tool_plans_first_and_then_reports_only_the_failures() {
         assert_eq!(client.call("firmware_test", arguments.clone())["ok"], is_ok);
     }
 }
+
+#[test]
+fn summaries_that_tell_of_countless_tests_end_just_past_the_limit() {
+    use stm32_mcp::internals::{limits::MAX_TESTS, ops::test::results_in};
+    for count in [1, 20] {
+        assert_eq!(results_in(&"4000000000 Tests 0 Failures 0 Ignored\n".repeat(count)).len(), MAX_TESTS + 1);
+    }
+}

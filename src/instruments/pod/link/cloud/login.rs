@@ -83,7 +83,7 @@ impl Cloud {
         };
         let token = token_in(&reply, "token").or_else(|_| token_in(&reply, "access_token"))?;
         let lasts = seconds_until(&reply["expires_at"]).or(reply["expires_in"].as_i64()).unwrap_or(SESSION_SECONDS);
-        let usable = (lasts - MARGIN_SECONDS).max(lasts / 2).clamp(1, SESSION_SECONDS);
+        let usable = lasts.saturating_sub(MARGIN_SECONDS).max(lasts / 2).clamp(1, SESSION_SECONDS);
         *session =
             Some(Session { token: token.clone(), renew_at: Instant::now() + Duration::from_secs(usable as u64) });
         Ok(token)
