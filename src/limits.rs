@@ -171,8 +171,12 @@ pub const MAX_INCLUDED_FILES: usize = 512;
 pub const MAX_VARIABLE_BYTES: usize = 256 * KIB;
 /// Variables that are replaced in one option of a project.
 pub const MAX_VARIABLE_USES: usize = 256;
-/// Contexts of a csolution.
-pub const MAX_CONTEXTS: usize = 1_000;
+/// Configurations of one project, such as the contexts of a csolution.
+pub const MAX_CONFIGURATIONS: usize = 1_000;
+/// Sources, defines and include paths, over all of a project's configurations.
+pub const MAX_PROJECT_ITEMS: usize = 1_000_000;
+/// Settings that people write by hand, in INI, YAML, TOML or JSON. Their parsers take a hundred times as much memory.
+pub const MAX_SETTINGS_BYTES: usize = 2 * MIB;
 /// Files and folders looked at in one search.
 pub const MAX_WALKED_FILES: usize = 200_000;
 /// A build log that is read, or kept.
@@ -281,6 +285,21 @@ pub const MAX_POD_LINE_BYTES: usize = MIB;
 pub const MAX_POD_REPLY_LINES: usize = 1_000_000;
 /// Lines in the reply to a raw command.
 pub const MAX_RAW_POD_REPLY_LINES: usize = 16;
+
+/// Refuses settings that would cost a parser too much memory, time or stack. The error says why.
+pub fn check_settings(text: &str) -> Result<(), String> {
+    let mut depths = text.bytes().scan(0usize, |depth, byte| {
+        *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
+        Some(*depth)
+    });
+    if text.len() > MAX_SETTINGS_BYTES {
+        Err(format!("it has {} bytes, over the limit of {MAX_SETTINGS_BYTES}", text.len()))
+    } else if depths.any(|depth| depth > MAX_PROJECT_DEPTH) {
+        Err("it is nested too deeply".into())
+    } else {
+        Ok(())
+    }
+}
 
 /// A wait that a caller gave in milliseconds.
 pub fn wait_from_ms(milliseconds: u64) -> Result<Duration> {

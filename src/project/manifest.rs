@@ -79,6 +79,7 @@ impl Manifest {
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        crate::limits::check_settings(text).map_err(|why| invalid(path, why))?;
         let table: toml::Table = toml::from_str(text).map_err(|cause| {
             invalid(path, cause).hint("Correct the line. Write Windows paths with / or in 'single quotes'.")
         })?;

@@ -54,7 +54,9 @@ impl Config {
 impl SettingsArgs {
     /// Fills in from `file` what flags and variables leave open. Returns the settings that mean nothing here.
     pub fn read_keil_config(&mut self, file: &Path) -> Result<Vec<String>> {
-        let parsed = yaml_serde::from_str(&files::read_text(file)?);
+        let text = files::read_text(file)?;
+        crate::limits::check_settings(&text).map_err(Error::invalid_argument)?;
+        let parsed = yaml_serde::from_str(&text);
         let mut config = Config(parsed.map_err(|cause| Error::invalid_argument(cause.to_string()))?);
         let uv4 = config.take("keil", "uv4_path")?.filter(|_| variable(&["KEIL_UV4_PATH", "KEIL_PATH"]).is_none());
         self.tool_paths.uv4_path = self.tool_paths.uv4_path.take().or(uv4);

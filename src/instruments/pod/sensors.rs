@@ -31,6 +31,7 @@ impl Definition {
     /// Reads YAML or JSON.
     pub fn parse(text: &str) -> Result<Self> {
         let refuse = |cause: String| Error::new(ErrorCode::InvalidFile, format!("{cause:.300}"));
+        crate::limits::check_settings(text).map_err(refuse)?;
         let document: yaml_serde::Value = yaml_serde::from_str(text).map_err(|cause| refuse(cause.to_string()))?;
         serde_json::to_string(&document).map(Self).map_err(|cause| refuse(cause.to_string()))
     }

@@ -80,14 +80,7 @@ impl Launch {
 
     pub fn parse(text: &str, name: Option<&str>, workspace: &Path) -> Result<Self> {
         let invalid = |why: String| Error::new(ErrorCode::InvalidFile, format!("launch.json: {why}"));
-        // The parser recurses once for each level.
-        let levels = text.bytes().scan(0usize, |depth, byte| {
-            *depth = (*depth + usize::from(b"[{".contains(&byte))).saturating_sub(usize::from(b"]}".contains(&byte)));
-            Some(*depth)
-        });
-        if levels.max() > Some(crate::limits::MAX_PROJECT_DEPTH) {
-            return Err(invalid("it is nested too deeply".into()));
-        }
+        crate::limits::check_settings(text).map_err(invalid)?;
         let top: Value = json5::from_str(text).map_err(|cause| invalid(super::log::cut(&cause.to_string(), 300)))?;
         let entries = top["configurations"].as_array().map_or(std::slice::from_ref(&top), Vec::as_slice);
         // An entry that is given by itself needs no type.

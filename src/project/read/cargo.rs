@@ -4,14 +4,18 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::{distinct, invalid};
+use super::{check_settings, distinct, gather, invalid};
 use crate::project::{Configuration, Hook, Kind, Project, discover, paths};
 use base::{Result, Roots, variable};
 
 pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project> {
+    check_settings(path, text)?;
     let manifest: Table = toml::from_str(text).map_err(|cause| invalid(path, cause))?;
     let folder = paths::folder_of(path);
-    let table_at = |path: &Path| toml::from_str::<Table>(&paths::read_text(path, roots).ok()?).ok();
+    let table_at = |path: &Path| {
+        let text = paths::read_text(path, roots).ok().filter(|text| check_settings(path, text).is_ok())?;
+        toml::from_str::<Table>(&text).ok()
+    };
     // Nearest first, as Cargo merges them.
     let configs: Vec<(&Path, Table)> = (folder.ancestors())
         .filter_map(|above| {
@@ -63,7 +67,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
     };
     let built = profiles.into_iter().filter(|profile| !["test", "bench"].contains(profile));
     let name = package.unwrap_or_else(|| paths::file_name(folder));
-    Ok(Project::new(Kind::Cargo, path, name, built.map(configuration).collect()))
+    Ok(Project::new(Kind::Cargo, path, name, gather(path, built.map(configuration))?))
 }
 
 /// The text, or list of texts, at a path of keys.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{device_of_board, invalid};
+use super::{add, check_settings, device_of_board, invalid};
 use crate::limits;
 use crate::project::{Configuration, Kind, Project, paths};
 use base::{Result, Roots};
@@ -39,13 +39,15 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
     let solution = parse::<Node>(path, text)?.solution.ok_or_else(|| invalid(path, "it has no `solution`"))?;
     let (folder, untyped) = (paths::folder_of(path), [Node::default()]);
     let build_types = if solution.build_types.is_empty() { &untyped[..] } else { &solution.build_types };
-    if solution.projects.len() * build_types.len() * solution.target_types.len() > limits::MAX_CONTEXTS {
-        return Err(invalid(path, format!("it has more than {} contexts", limits::MAX_CONTEXTS)));
-    }
-    let mut configurations = Vec::new();
+    let (mut configurations, mut bytes) = (Vec::new(), 0);
     for listed in &solution.projects {
         let file = paths::join(folder, &listed.project);
-        let own = parse::<Node>(&file, &paths::read_text(&file, roots)?)?.project.unwrap_or_default();
+        let text = paths::read_text(&file, roots)?;
+        let own = parse::<Node>(&file, &text)?.project.ok_or_else(|| invalid(&file, "it has no `project`"))?;
+        bytes += text.len();
+        if bytes > limits::MAX_SETTINGS_BYTES {
+            return Err(invalid(path, format!("its projects have over {} bytes", limits::MAX_SETTINGS_BYTES)));
+        }
         let name = name_of(&file);
         let mut sources = Vec::new();
         list_sources(&own, paths::folder_of(&file), &mut sources);
@@ -64,7 +66,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
                 _ => "elf",
             });
             let dot = if build.r#type.is_empty() { "" } else { "." };
-            configurations.push(Configuration {
+            let configuration = Configuration {
                 name: format!("{name}{dot}{}+{}", build.r#type, target.r#type),
                 device: device(target, &own),
                 compiler,
@@ -72,7 +74,8 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
                 output: extension.map(|extension| build_folder.join(format!("{name}.{extension}"))),
                 build_folder: Some(build_folder),
                 ..Configuration::default()
-            });
+            };
+            add(path, &mut configurations, configuration)?;
         }
     }
     let mut project = Project::new(Kind::Csolution, path, name_of(path), configurations);
@@ -81,7 +84,14 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
 }
 
 fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
-    yaml_serde::from_str(text).map_err(|why| invalid(path, why))
+    check_settings(path, text)?;
+    yaml_serde::from_str(text).map_err(|why| {
+        let line = why.location().and_then(|place| text.lines().nth(place.line().saturating_sub(1)));
+        match line {
+            Some(line) if line.starts_with('\t') => invalid(path, why).hint("YAML is indented with spaces, not tabs."),
+            _ => invalid(path, why),
+        }
+    })
 }
 
 /// `Blinky`, of `Blinky.cproject.yml`.

@@ -32,7 +32,8 @@ pub(super) fn project(path: &Path, text: &str, workspace: Option<&Path>, roots: 
     let workspace = workspace.map(Path::to_owned).or_else(|| workspace_beside(path, roots));
     let variables = Variables::new(path, workspace.as_deref(), roots);
     let all = document.root.all("configuration");
-    let configurations = all.iter().map(|each| configuration(each, &document.root, path, &variables)).collect();
+    let configurations =
+        super::gather(path, all.iter().map(|each| configuration(each, &document.root, path, &variables)))?;
     let mut project = Project::new(Kind::Iar, path, paths::stem(path), configurations);
     project.workspace = workspace;
     project.notes = document.faults;

@@ -17,6 +17,7 @@ use regex::Regex;
 
 use super::{Configuration, Kind, Opened, discover, paths};
 use crate::chip::Chip;
+use crate::limits;
 use base::{Error, ErrorCode, Result, Roots};
 
 /// Reads the project or workspace at `path`, which has been checked against the roots.
@@ -73,6 +74,30 @@ fn invalid(path: &Path, why: impl ToString) -> Error {
     Error::new(ErrorCode::InvalidFile, format!("{}: {why}", path.display()))
 }
 
+/// A short file can give each of many configurations the same long lists, so they are counted as they are made.
+fn gather(path: &Path, configurations: impl IntoIterator<Item = Configuration>) -> Result<Vec<Configuration>> {
+    let mut all = Vec::new();
+    configurations.into_iter().try_for_each(|configuration| add(path, &mut all, configuration)).map(|()| all)
+}
+
+fn add(path: &Path, all: &mut Vec<Configuration>, configuration: Configuration) -> Result<()> {
+    all.push(configuration);
+    let items: usize = all.iter().map(|each| each.sources.len() + each.defines.len() + each.include_paths.len()).sum();
+    let excess = if all.len() > limits::MAX_CONFIGURATIONS {
+        format!("{} configurations", limits::MAX_CONFIGURATIONS)
+    } else if items > limits::MAX_PROJECT_ITEMS {
+        format!("{} sources, defines and include paths in all its configurations", limits::MAX_PROJECT_ITEMS)
+    } else {
+        return Ok(());
+    };
+    Err(Error::new(ErrorCode::LimitExceeded, format!("{} has over {excess}", path.display()))
+        .hint("Split the project."))
+}
+
+fn check_settings(path: &Path, text: &str) -> Result<()> {
+    limits::check_settings(text).map_err(|why| invalid(path, why))
+}
+
 fn non_empty(text: &str) -> Option<String> {
     Some(text.trim().to_owned()).filter(|text| !text.is_empty())
 }
@@ -112,7 +137,7 @@ fn implied_device(folder: &Path, configuration: &Configuration, roots: &Roots) -
 
 /// The part in the name of a board, such as `nucleo_f401re`, `genericSTM32F103C8` or `nucleo_h745zi_q/stm32h745xx/m4`.
 fn device_of_board(board: &str) -> Option<String> {
-    let upper = board.to_ascii_uppercase();
+    let upper = board.trim_matches(['"', '\'']).to_ascii_uppercase();
     let words = upper.split(['_', '-', '/', '@']).map(|word| word.rsplit("STM32").next().unwrap_or(word));
     let parts = words.filter(|word| word.len() >= 6).map(|word| format!("STM32{word}"));
     let name = upper.split(['/', '@']).next().unwrap_or("").replace('_', "-");

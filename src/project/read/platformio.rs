@@ -4,18 +4,25 @@ use std::path::Path;
 
 use configparser::ini::Ini;
 
-use super::{device_of_board, invalid, read_flags, words};
+use super::{check_settings, device_of_board, gather, invalid, read_flags, words};
 use crate::project::{Configuration, Hook, Kind, Project, discover, paths};
 use base::{Result, Roots};
 
 /// How many sections may extend each other, or values name each other.
 const MAX_DEPTH: usize = 4;
+/// How many sections one may extend.
+const MAX_PARENTS: usize = 32;
 
 pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project> {
+    check_settings(path, text)?;
     let mut syntax = Ini::new_cs().defaults();
     (syntax.multiline, syntax.delimiters, syntax.inline_comment_symbols) = (true, vec!['='], Some(vec![';']));
     let mut ini = Ini::new_from_defaults(syntax);
     ini.read(text.replace("\r\n", "\n").replace('\r', "\n")).map_err(|why| invalid(path, why))?;
+    let parents = |section: &String| own_value(&ini, section, "extends").map_or(0, |names| words(&names, &[',']).len());
+    if let Some(section) = ini.sections().iter().find(|section| parents(section) > MAX_PARENTS) {
+        return Err(invalid(path, format!("[{section}] extends more than {MAX_PARENTS} sections")));
+    }
     let folder = paths::folder_of(path);
     let place = |key, usual: &str| paths::join(folder, &value(&ini, "platformio", key).unwrap_or(usual.into()));
     let own = paths::readable(&place("src_dir", "src"), roots).map(|real| discover::own_files(&real));
@@ -42,7 +49,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
         read_flags(flags.iter().map(String::as_str), folder, &mut configuration);
         Some(configuration)
     };
-    let configurations = ini.sections().iter().filter_map(configuration).collect();
+    let configurations = gather(path, ini.sections().iter().filter_map(configuration))?;
     let mut project = Project::new(Kind::PlatformIo, path, paths::file_name(folder), configurations);
     let defaults = words(&value(&ini, "platformio", "default_envs").unwrap_or_default(), &[',']);
     project.preferred = defaults.into_iter().find(|name| project.configuration(Some(name)).is_ok());

@@ -1,11 +1,12 @@
 //! A Zephyr application, which west builds. A configuration is a board.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{cmake, device_of_board, distinct, wildcard};
+use super::{cmake, device_of_board, distinct, gather, wildcard};
 use crate::project::manifest::Manifest;
 use crate::project::{Configuration, Kind, Project, discover, paths};
 use base::{Result, Roots};
@@ -31,11 +32,8 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
     let scripted = BOARD.captures(text).map(|found| found[1].to_owned());
     let mut boards = distinct(stated.into_iter().chain(scripted).chain(built.iter().map(|(board, _)| board.clone())));
     // The name of a board's file has `_` for the `/` before each qualifier.
-    for name in own_files.iter().map(|file| paths::stem(file)) {
-        if !boards.iter().any(|board| board.replace('/', "_") == name) {
-            boards.push(name);
-        }
-    }
+    let mut known: HashSet<String> = boards.iter().map(|board| board.replace('/', "_")).collect();
+    boards.extend(own_files.iter().map(|file| paths::stem(file)).filter(|name| known.insert(name.clone())));
     if boards.is_empty() {
         boards.push(DEFAULT.into());
     }
@@ -60,7 +58,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
             ..Configuration::default()
         }
     };
-    let configurations = boards.into_iter().enumerate().map(configuration).collect();
+    let configurations = gather(path, boards.into_iter().enumerate().map(configuration))?;
     let mut project = Project::new(Kind::West, path, paths::file_name(folder), configurations);
     project.notes.push("For another board, name it as `configuration` in stm32-mcp.toml.".into());
     Ok(project)

@@ -127,3 +127,45 @@ fn scripts_that_explode_or_include_themselves_still_end() {
         assert_eq!(project.configurations[0].sources.len(), 1, "{name}");
     }
 }
+
+#[test]
+fn a_project_that_is_past_a_limit_is_refused_with_the_cause() {
+    let many =
+        |pattern: &str, count| (0..count).map(|at: usize| pattern.replace('#', &at.to_string())).collect::<String>();
+    let solution =
+        |more: &str| format!("solution:\n  target-types: [{{type: A}}]\n  projects: [{{project: b.yml}}]\n{more}");
+    let sources = format!("project: {{files: [{}]}}", many("{file: f#.c},", 1100));
+    let configurations = many("<configuration><name>c#</name></configuration>", 1001);
+    for (name, text, other, cause) in [
+        ("platformio.ini", many("[env:e#]\n", 1001), "", "over 1000 configurations"),
+        ("platformio.ini", format!("[env:a]\nextends = {}", many("s#,", 33)), "", "extends more than 32"),
+        ("platformio.ini", " ".repeat(3 << 20), "", "over the limit"),
+        (
+            "Cargo.toml",
+            format!("[package]\nname = 'a'\n{}", many("[profile.p#]\n", 1000)),
+            "",
+            "over 1000 configurations",
+        ),
+        ("a.ewp", format!("<project>{configurations}</project>"), "", "over 1000 configurations"),
+        ("a.csolution.yml", "[".repeat(100), "", "nested too deeply"),
+        ("a.csolution.yml", solution("\tcompiler: GCC"), "", "not tabs"),
+        ("a.csolution.yml", solution(""), "", "it has no `project`"),
+        (
+            "a.csolution.yml",
+            solution(&format!("  build-types: [{}]", many("{type: B#},", 1000))),
+            &sources,
+            "over 1000000 sources",
+        ),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let roots = Roots::only(folder.path()).unwrap();
+        write(&roots.base().join(name), text);
+        write(&roots.base().join("b.yml"), other);
+        let error = Project::open(&roots.base().join(name), &roots).err().expect(cause);
+        assert!(format!("{error} {}", error.hint).contains(cause), "{error:?}");
+    }
+    assert!(
+        Manifest::parse("a".as_ref(), &" ".repeat(3 << 20))
+            .is_err_and(|error| error.message.contains("over the limit"))
+    );
+}

@@ -40,6 +40,9 @@ fn sections() -> [(&'static str, Vec<Row>); 7] {
             ("An ELF file or a dump", bytes(MAX_IMAGE_BYTES), REFUSED),
             ("An image in another format, or the part of an ELF file that is loaded", bytes(MAX_FLASHED_BYTES), REFUSED),
             ("A project, source or SVD file", bytes(MAX_TEXT_FILE_BYTES), REFUSED),
+            ("A project's settings in INI, YAML or TOML, and `launch.json`", bytes(MAX_SETTINGS_BYTES), REFUSED),
+            ("Configurations of one project", count(MAX_CONFIGURATIONS, "configurations"), REFUSED),
+            ("Sources, defines and include paths, over all configurations", count(MAX_PROJECT_ITEMS, "in all"), REFUSED),
             ("A file that must be backed up before it is replaced", bytes(MAX_BACKUP_BYTES), REFUSED),
         ]),
         ("Debugging", vec![

@@ -34,15 +34,9 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
         }
         configuration.device = implied_device(folder, &configuration, roots);
         let Preset { name, build_folder, build_type, configure, build, targets, .. } = preset;
-        project.configurations.push(Configuration {
-            name,
-            build_folder: Some(build_folder),
-            build_type,
-            configure,
-            build,
-            targets,
-            ..configuration
-        });
+        let build_folder = Some(build_folder);
+        let named = Configuration { name, build_folder, build_type, configure, build, targets, ..configuration };
+        super::add(path, &mut project.configurations, named)?;
     }
     if estimated {
         project.notes.push("Until a configuration has been built, its lists are estimated from the scripts.".into());

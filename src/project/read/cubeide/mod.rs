@@ -45,7 +45,7 @@ pub(super) fn project(path: &Path, text: &str, roots: &Roots) -> Result<Project>
     let Files { settings, description, tree } = Files::read(path, text, roots)?;
     let sources = tree.sources(roots);
     let all = settings.root.all(CONFIGURATIONS);
-    let mut configurations: Vec<_> = all.iter().map(|each| configuration(each, &tree, &sources)).collect();
+    let mut configurations = super::gather(path, all.iter().map(|each| configuration(each, &tree, &sources)))?;
     for builder in external_builders(&description.root) {
         configurations.iter_mut().for_each(|each| each.hooks.extend(Hook::new("builder", builder)));
     }
