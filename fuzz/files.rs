@@ -1,37 +1,37 @@
 //! Users' files and expressions, through the tools that read them.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use stm32_mcp::internals::chip::Chip;
-use stm32_mcp::internals::firmware::image::{Image, hex};
-use stm32_mcp::internals::flash::Plan;
-use stm32_mcp::internals::project::launch::Launch;
-use stm32_mcp::internals::settings::Policy;
+use stm32_mcp::internals::ops::test::{Suite, junit, results_in};
 
 use crate::Target;
-use crate::server::{call, dump_at, repository, save};
+use crate::server::{call, dump_at, elf, image, read, save};
 
 pub const TARGETS: &[Target] = &[
     Target { name: "ioc", seeds: || vec![read("tests/suite/cubemx/board.ioc")], run: ioc },
     Target { name: "log", seeds: || vec![read("tests/suite/project/fixtures/every-tool.log")], run: log },
-    Target { name: "project", seeds: project_seeds, run: project },
     Target { name: "svd", seeds: || vec![read("tests/suite/chips/constructs.svd")], run: svd },
     Target { name: "expression", seeds: || EXPRESSIONS.map(Vec::from).into(), run: expression },
-    Target { name: "image", seeds: image_seeds, run: image },
+    Target { name: "test-output", seeds: || TEST_OUTPUTS.map(Vec::from).into(), run: test_output },
     Target { name: "dwarf", seeds: || ["values-optimised", "dialects"].map(elf).into(), run: dwarf },
     Target { name: "dump", seeds: || vec![read("tests/suite/faults/format-1.core")], run: dump },
 ];
 
-/// An input's first byte chooses one of these.
-const PROJECT_FILES: [&str; 7] = [
-    "tests/suite/project/fixtures/keil/app.uvprojx",
-    "tests/suite/project/fixtures/iar/app.ewp",
-    "tests/suite/project/fixtures/cubeide/.cproject",
-    "tests/oracles/project/fixtures/c/Makefile",
-    "tests/oracles/project/fixtures/c/CMakeLists.txt",
-    "tests/oracles/project/fixtures/c/CMakePresets.json",
-    "tests/oracles/project/fixtures/rust/Cargo.toml",
+/// One for each framework that prints its results.
+const TEST_OUTPUTS: [&str; 6] = [
+    "a.c:7:sum:FAIL: Expected 1 Was 2\n(a.c:8) b:PASS\nfile://a.c:9 c:IGNORE\n<SRCREF line=7 file=\"a.c\">d</SRCREF> PASS\n\
+     4 Tests 1 Failures 1 Ignored \n",
+    "Unity test run 1 of 1\nTEST(g, a) PASS (1 ms)\nIGNORE_TEST(g, b)\nTEST(g, c)a.c:3::FAIL: x\n3 Tests 1 Failures 1 Ignored\n",
+    "TEST(g, a) - 0 ms\nTEST(g, b)\na.cpp:9: error: Failure in TEST(g, b)\n\texpected <1>\n - 1 ms\n.!\n\
+     Errors (1 failures, 3 tests, 2 ran, 2 checks, 1 ignored, 0 filtered out, 1 ms)\n",
+    "[==========] Running 2 tests from 1 test suite.\n[ RUN      ] G.a\n[       OK ] G.a (0 ms)\n[ RUN      ] G.b\n\
+     a.cpp:5: Failure\nValue of: x\n[  FAILED  ] G.b (0 ms)\n[==========] 2 tests from 1 test suite ran.\n\
+     [  FAILED  ] 1 test, listed below:\n",
+    "Running TESTSUITE s\nSTART - a\n    Assertion failed at m.c:9: a: x\n FAIL - a in 0.001 seconds\n\
+     - SKIP - [s.c] duration = 0.000 seconds\nPROJECT EXECUTION FAILED\n",
+    "(1/2) running `a`...\n\x1b[32m(2/2) ignoring `b`...\x1b[0m\nall tests passed!\n",
 ];
 
 const EXPRESSIONS: [&str; 6] = [
@@ -42,14 +42,6 @@ const EXPRESSIONS: [&str; 6] = [
     "other.c::twin",
     "main.c:100",
 ];
-
-fn read(path: &str) -> Vec<u8> {
-    std::fs::read(repository(path)).unwrap()
-}
-
-fn elf(name: &str) -> Vec<u8> {
-    read(&format!("hil/firmware/images/{name}.elf"))
-}
 
 fn ioc(bytes: &[u8]) {
     let path = save("board.ioc", bytes);
@@ -68,22 +60,9 @@ fn log(bytes: &[u8]) {
     call("build_explain", json!({"log_path": save("build.log", bytes)})).unwrap();
 }
 
-fn project_seeds() -> Vec<Vec<u8>> {
-    (0..).zip(PROJECT_FILES).map(|(index, file)| [vec![index], read(file)].concat()).collect()
-}
-
-fn project(bytes: &[u8]) {
-    let Some((choice, bytes)) = bytes.split_first() else { return };
-    let index = usize::from(*choice) % PROJECT_FILES.len();
-    save(&format!("{index}/.project"), &read("tests/suite/project/fixtures/cubeide/.project"));
-    save(&format!("{index}/CMakeLists.txt"), &read(PROJECT_FILES[4]));
-    let (source, name) = (save("extra.c", b""), PROJECT_FILES[index].rsplit('/').next().unwrap());
-    let project = save(&format!("{index}/{name}"), bytes);
-    call("project_inspect", json!({"project": project}));
-    call("project_inspect", json!({"project": project, "options": ""}));
-    call("project_edit", json!({"project": project, "add_defines": ["A"], "add_sources": [source]}));
-    call("project_edit", json!({"project": project, "remove_defines": ["DEBUG"], "add_include_paths": ["."]}));
-    let _ = Launch::parse(&String::from_utf8_lossy(bytes), None, "/".as_ref());
+fn test_output(bytes: &[u8]) {
+    let cases = results_in(&String::from_utf8_lossy(bytes));
+    roxmltree::Document::parse(&junit(&[Ok(Suite { cases, ..Suite::default() })])).unwrap();
 }
 
 fn svd(bytes: &[u8]) {
@@ -92,25 +71,12 @@ fn svd(bytes: &[u8]) {
 
 fn expression(bytes: &[u8]) {
     static SESSION: LazyLock<Value> = LazyLock::new(|| {
-        let elf = repository("hil/firmware/images/values.elf");
-        call("debug_connect", json!({"dump": dump_at("values", "consume"), "elf_path": elf})).unwrap()
+        let elf = image("values");
+        call("debug_connect", json!({"dump": dump_at(&elf, "consume"), "elf_path": elf})).unwrap()
     });
     let (text, session) = (String::from_utf8_lossy(bytes), &SESSION["session_id"]);
     call("evaluate_expression", json!({"expression": text, "session_id": session}));
     call("code_lookup", json!({"query": text, "disassemble": true}));
-}
-
-fn image_seeds() -> Vec<Vec<u8>> {
-    let demo = Image::load(&repository("hil/firmware/images/demo.elf"), None).unwrap();
-    vec![elf("demo"), hex::write(&demo.segments).into(), demo.segments[0].bytes.clone()]
-}
-
-fn image(bytes: &[u8]) {
-    static CHIP: LazyLock<Chip> = LazyLock::new(|| Chip::named("STM32F401RE").unwrap());
-    let image = Image::load(&save("app.bin", bytes), None);
-    if let Ok(plan) = image.and_then(|image| Plan::new(&CHIP, None, &image, &Policy::default())) {
-        assert!(plan.sectors.iter().all(|sector| sector.range.start() >> 24 == 0x08));
-    }
 }
 
 /// Makes each call on a session, if one opens.
@@ -122,7 +88,7 @@ fn examine(connect: Value, calls: &[(&str, Value)]) {
 }
 
 fn dwarf(bytes: &[u8]) {
-    static DUMP: LazyLock<String> = LazyLock::new(|| dump_at("values-optimised", "consume"));
+    static DUMP: LazyLock<PathBuf> = LazyLock::new(|| dump_at(&image("values-optimised"), "consume"));
     let mut calls =
         vec![("stack_trace", json!({"locals": true})), ("fault_diagnose", json!({})), ("firmware_inspect", json!({}))];
     calls.extend(
@@ -137,7 +103,7 @@ fn dwarf(bytes: &[u8]) {
 }
 
 fn dump(bytes: &[u8]) {
-    let connect = json!({"dump": save("a.core", bytes), "elf_path": repository("hil/firmware/images/crashes.elf")});
+    let connect = json!({"dump": save("a.core", bytes), "elf_path": image("crashes")});
     let calls =
         [("fault_diagnose", json!({})), ("stack_trace", json!({"locals": true})), ("peripheral_check", json!({}))];
     examine(connect, &calls);

@@ -4,14 +4,23 @@
 
 #![no_main]
 
+#[path = "../tests/support/kernel.rs"]
+pub mod kernel;
+#[path = "../tests/support/pod_services/mod.rs"]
+pub mod pod_services;
 #[path = "../tests/support/pod_streams.rs"]
 pub mod pod_streams;
 
 mod files;
+mod images;
+mod kernels;
+mod projects;
+mod replies;
 mod server;
 mod wires;
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::LazyLock;
 
 struct Target {
@@ -22,10 +31,18 @@ struct Target {
 }
 
 static CHOSEN: LazyLock<&Target> = LazyLock::new(|| {
-    let (name, all) = (std::env::var("FUZZ_TARGET").unwrap(), || files::TARGETS.iter().chain(wires::TARGETS));
+    let lists =
+        [files::TARGETS, images::TARGETS, kernels::TARGETS, projects::TARGETS, replies::TARGETS, wires::TARGETS];
+    let (name, all) = (std::env::var("FUZZ_TARGET").unwrap(), || lists.into_iter().flatten());
     let names: Vec<&str> = all().map(|target| target.name).collect();
     all().find(|target| target.name == name).unwrap_or_else(|| panic!("choose one of {names:?}"))
 });
+
+fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
 
 fn write_seeds() {
     let corpus = PathBuf::from(std::env::var_os("FUZZ_CORPUS").unwrap());

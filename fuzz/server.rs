@@ -10,13 +10,37 @@ use stm32_mcp::internals::settings::SettingsArgs;
 
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| tempfile::tempdir().unwrap().keep());
 
-static TOOLBOX: LazyLock<Arc<Toolbox>> = LazyLock::new(|| {
-    let root = vec![FOLDER.clone(), repository("")];
-    Toolbox::new(SettingsArgs { root, probe: vec!["sim".into()], ..SettingsArgs::default() }.resolve().unwrap())
-});
+static TOOLBOX: LazyLock<Arc<Toolbox>> =
+    LazyLock::new(|| toolbox(SettingsArgs { probe: vec!["sim".into()], ..SettingsArgs::default() }));
+
+/// It has none of the user's own state, logins or pods.
+pub fn toolbox(settings: SettingsArgs) -> Arc<Toolbox> {
+    for name in ["STM32_MCP_STATE_DIR", "XDG_CONFIG_HOME"] {
+        set_variable(name, FOLDER.join(".state").to_str().unwrap());
+    }
+    Toolbox::new(SettingsArgs { root: vec![FOLDER.clone(), repository("")], ..settings }.resolve().unwrap())
+}
+
+#[expect(unsafe_code, reason = "some settings are read only from the environment")]
+pub fn set_variable(name: &str, value: &str) {
+    // SAFETY: it is called while a target is set up, when no other thread reads the environment.
+    unsafe { std::env::set_var(name, value) }
+}
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn read(path: &str) -> Vec<u8> {
+    std::fs::read(repository(path)).unwrap()
+}
+
+pub fn image(name: &str) -> PathBuf {
+    repository(&format!("hil/firmware/images/{name}.elf"))
+}
+
+pub fn elf(name: &str) -> Vec<u8> {
+    std::fs::read(image(name)).unwrap()
 }
 
 pub fn save(name: &str, bytes: &[u8]) -> PathBuf {
@@ -28,7 +52,11 @@ pub fn save(name: &str, bytes: &[u8]) -> PathBuf {
 
 /// The result, unless the tool refused.
 pub fn call(tool: &str, arguments: Value) -> Option<Value> {
-    let result = Toolbox::run(&Call::new(&TOOLBOX, Job::default(), None), tool, arguments);
+    call_in(&TOOLBOX, tool, arguments)
+}
+
+pub fn call_in(toolbox: &Arc<Toolbox>, tool: &str, arguments: Value) -> Option<Value> {
+    let result = Toolbox::run(&Call::new(toolbox, Job::default(), None), tool, arguments);
     let checked = result.inspect_err(|error| {
         assert!(!error.message.is_empty() && !error.hint.is_empty(), "{tool}: {error:?}");
         assert!(error.code != ErrorCode::LimitExceeded || !error.message.contains("too large to return"), "{error}");
@@ -36,9 +64,9 @@ pub fn call(tool: &str, arguments: Value) -> Option<Value> {
     checked.ok()
 }
 
-/// Runs `firmware` on the simulated board as far as `place`, and gives the name of a dump.
-pub fn dump_at(firmware: &str, place: &str) -> String {
-    let (elf, name) = (repository(&format!("hil/firmware/images/{firmware}.elf")), format!("{firmware}.core"));
+/// Runs `elf` on the simulated board as far as `place`, and gives a dump.
+pub fn dump_at(elf: &Path, place: &str) -> PathBuf {
+    let name = FOLDER.join(elf.file_name().unwrap()).with_extension("core");
     for (tool, arguments) in [
         ("debug_connect", json!({"elf_path": elf})),
         ("flash_program", json!({"confirm": true, "run": false})),
