@@ -2,6 +2,7 @@
 
 mod attach;
 mod build;
+mod completions;
 mod demo;
 mod doctor;
 mod firmware;
@@ -131,10 +132,7 @@ fn run(command: Command, mut settings: SettingsArgs) -> Result<Exit> {
         Command::Profile(args) => sample::profile(args, settings),
         Command::Call(args) => serve::call(args, settings),
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Stm32Mcp::command(), "stm32-mcp", &mut script);
-            clap_complete::generate(shell, &mut Rtt::command(), "rtt", &mut script);
-            report::print(&String::from_utf8_lossy(&script));
+            report::print(&completions::script(shell));
             Ok(Exit::Success)
         }
         Command::Build(args) => build::run(args, settings),

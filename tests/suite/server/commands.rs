@@ -70,4 +70,14 @@ fn doctor_reports_as_text_and_as_json() {
 fn completions_cover_both_programs() {
     let script = command(&["completions", "bash"]).1;
     assert!(script.contains("--lease-wait") && script.contains("_rtt"));
+    // The script works out which command is being typed, and then looks for that command's case.
+    let commands: Vec<_> =
+        script.lines().filter_map(|line| line.trim().strip_prefix("cmd=\"")?.strip_suffix('"')).collect();
+    let missing: Vec<_> =
+        commands.iter().filter(|name| !name.is_empty() && !script.contains(&format!(" {name})\n"))).collect();
+    assert!(commands.len() > 10 && missing.is_empty(), "{missing:?}");
+
+    let script = command(&["completions", "powershell"]).1;
+    let (_, after_first_statement) = script.split_once("-CommandName 'stm32-mcp'").unwrap();
+    assert!(after_first_statement.contains("-CommandName 'rtt'") && !after_first_statement.contains("\nusing "));
 }
