@@ -10,6 +10,7 @@ mod processes;
 mod readers;
 mod robustness;
 mod sources;
+mod stored;
 mod toolchains;
 mod vendors;
 
