@@ -1,5 +1,6 @@
 //! What the state of a core means. Nothing here touches a probe: it reads a [`Target`], live or dumped.
 
+pub mod blame;
 pub mod dump;
 pub mod expr;
 pub mod fault;

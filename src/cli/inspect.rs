@@ -4,17 +4,15 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 
 use console::style;
-use serde::Serialize;
 use serde_json::json;
 
 use super::attach::{self, Attached, Log};
 use super::report::{self, Exit};
-use crate::analysis::fault::Diagnosis;
 use crate::analysis::rtos::{TaskEntry, TaskList};
 use crate::firmware::image::{Segment, hex as intel_hex};
 use crate::limits::{MAX_FLASHED_BYTES, MAX_MEMORY_ACCESS_BYTES};
 use crate::ops::evaluate::{self, Question};
-use crate::ops::verdict::{Ending, Outcome, Watch};
+use crate::ops::verdict::{Diagnosed, Ending, Watch};
 use crate::ops::{memory, stack};
 use crate::project::paths;
 use crate::settings::Settings;
@@ -106,30 +104,18 @@ fn rows(read: &Segment) -> String {
     read.bytes.chunks(BYTES_IN_A_ROW).enumerate().map(row).collect::<Vec<_>>().join("\n")
 }
 
-#[derive(Serialize)]
-struct Diagnosed<'a> {
-    ok: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<Outcome>,
-    #[serde(flatten)]
-    diagnosis: &'a Diagnosis,
-    not_simulated: &'a [String],
-    notes: &'a [String],
-}
-
 pub fn diagnose(args: DumpArgs, settings: Settings) -> Result<Exit> {
     let attached = args.board.attach(args.dump.as_deref(), Log::Read, settings)?;
     let verdict = Watch::of_run(&attached.handle, &attached.job).verdict(Ending::Elapsed)?;
-    let diagnosis = &verdict.diagnosis.clone().unwrap_or_default();
-    let (ok, not_simulated, notes) = (verdict.ok, &verdict.not_simulated, &verdict.warnings);
-    let result = Diagnosed { ok, outcome: (!ok).then_some(verdict.outcome), diagnosis, not_simulated, notes };
+    let (exit, result) = (Exit::of_verdict(&verdict), Diagnosed::from(verdict));
+    let Diagnosed { diagnosis, not_simulated, notes, .. } = &result;
     args.board.output.show(&result, || {
         let lacking = not_simulated.iter().map(|name| format!("\nnote: {name} is used, but not simulated."));
         lacking
             .chain(notes.iter().map(|note| format!("\nnote: {note}")))
             .fold(diagnosis.to_string(), |all, it| all + &it)
     });
-    Ok(Exit::of_verdict(&verdict))
+    Ok(exit)
 }
 
 pub fn tasks(args: DumpArgs, settings: Settings) -> Result<Exit> {

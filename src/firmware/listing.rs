@@ -1,4 +1,6 @@
-//! Disassembly with source lines and names.
+//! Listings of a function: its source, or its disassembly with source lines and names.
+
+use std::iter::successors;
 
 use super::{Match, MatchKind, Programs};
 use crate::limits::MAX_LISTING_BYTES;
@@ -8,6 +10,7 @@ use thumb::{Destination, Flow, Instruction};
 
 /// Instructions that are shown before the one that was asked for.
 const LEAD_IN: usize = 4;
+const SOURCE_LINES: u32 = 50;
 
 pub struct Listing {
     pub lines: Vec<String>,
@@ -49,6 +52,22 @@ impl Programs {
         let range = function.unwrap_or(address..address.saturating_add(64).min(section_end.unwrap_or(u32::MAX)));
         let start = if address - range.start <= 4 * REACH { range.start } else { address };
         Ok(AddressRange::new(start, range.end.min(address.saturating_add(REACH)) - start))
+    }
+
+    /// The source of the innermost function at `address`. Of a long one, the lines around that address.
+    pub fn source_around(&self, address: u32) -> Option<Vec<String>> {
+        let (here, function) = (self.line_at(address)?.source, self.inline_chain(address).into_iter().next()?);
+        let spans = function.ranges.iter().flat_map(|range| {
+            successors(self.line_at(range.start), |span| self.line_at(span.range.end))
+                .take_while(|span| span.range.start < range.end)
+        });
+        let own =
+            spans.filter(|span| self.inline_chain(span.range.start).first().is_some_and(|it| it.name == function.name));
+        let known = own.map(|span| span.source).chain(function.declared_at()).filter(|source| source.file == here.file);
+        let (first, last) =
+            known.fold((here.line, here.line), |(first, last), it| (first.min(it.line), last.max(it.line)));
+        let first = first.max(here.line.saturating_sub(SOURCE_LINES / 2).min(last.saturating_sub(SOURCE_LINES - 1)));
+        self.sources.excerpt(&here.file, first..=last.min(first + SOURCE_LINES - 1), self.program_at(address)?)
     }
 
     pub fn stored_code(&self, range: AddressRange) -> Result<&[u8]> {

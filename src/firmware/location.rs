@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -45,6 +46,10 @@ impl fmt::Display for Location {
     }
 }
 
+fn shown(line: &str) -> String {
+    text::for_terminal(&line.trim().chars().take(MAX_SOURCE_LINE_CHARS).collect::<String>())
+}
+
 /// Source files under the allowed roots.
 pub(super) struct Sources {
     pub roots: Roots,
@@ -65,10 +70,17 @@ impl Sources {
         location.line = Some(source.line);
         let Some((saved, contents)) = found.and_then(|path| self.read(path)) else { return };
         let line = contents.lines().nth((source.line as usize).saturating_sub(1)).unwrap_or_default();
-        let line: String = line.trim().chars().take(MAX_SOURCE_LINE_CHARS).collect();
-        location.source = Some(text::for_terminal(&line)).filter(|line| !line.is_empty());
+        location.source = Some(shown(line)).filter(|line| !line.is_empty());
         let age = program.modified().and_then(|built| saved.duration_since(built).ok());
         location.source_is_newer = age.is_some_and(|age| age > CHECKOUT);
+    }
+
+    /// Those of the `lines` of a file that are not blank, each after its number. None if the file may not be read.
+    pub fn excerpt(&self, file: &str, lines: RangeInclusive<u32>, program: &Program) -> Option<Vec<String>> {
+        let (_, contents) = self.read(self.find(file, program.path())?)?;
+        let wanted = (1..=*lines.end()).zip(contents.lines()).filter(|(number, _)| lines.contains(number));
+        let wanted = wanted.filter(|(_, line)| !line.trim().is_empty());
+        Some(wanted.map(|(number, line)| format!("{number} {}", shown(line))).collect())
     }
 
     /// The file where the compiler saw it. A project that was built elsewhere is looked for around the image, by the

@@ -10,7 +10,7 @@ use base::{Address, Error, ErrorCode, Result, Roots};
 pub struct Programs {
     application: Option<Arc<Program>>,
     others: Vec<Arc<Program>>,
-    sources: Arc<Sources>,
+    pub(super) sources: Arc<Sources>,
 }
 
 impl Programs {

@@ -26,8 +26,11 @@ const INSTRUCTIONS: &str = "\
 Builds, flashes, runs and debugs STM32 firmware.
 The usual loop is one call: firmware_run (project or file, until: a regex for the log, confirm: true) builds, flashes, \
 runs, and returns the log, or the crash with its line. Its session stays open.
+For wrong behaviour with no crash, add checks: true on the simulator: findings name overruns, uses after free, \
+uninitialised reads and races at their line. debug_history says who wrote a variable, and reverse: true steps back.
 Then: console_read for more log, evaluate_expression for variables, register_read for peripherals, breakpoint_set and \
-debug_run or debug_step, stack_trace, fault_diagnose for any crash or hang, peripheral_check for a silent peripheral.
+debug_run or debug_step, stack_trace, code_lookup for source, fault_diagnose for any crash or hang, peripheral_check \
+for a silent peripheral. firmware_test runs unit tests.
 debug_connect attaches without flashing or resetting; it halts unless halt_on_connect is false.
 With no board, pass probe: \"sim\". Those results say simulated: true; do not report them as hardware results.
 session_id may be left out while one session is open. Addresses may be numbers, hex or C expressions.

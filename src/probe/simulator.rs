@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sim::Board;
-pub use sim::cpu::Starts;
 use sim::cpu::TraceKind;
+pub use sim::cpu::{FailedStore, Starts};
 pub use sim::{Absent, ClockFailure, Gap, Observations, Polling, ResetCause, Resets, Unmodelled};
 
 use super::checks::Checks;

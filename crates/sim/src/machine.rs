@@ -335,6 +335,7 @@ impl Machine {
         let mut observations = self.logs.recorder.report(at, wires.crystal_hz, self.debug_port_off());
         observations.unmodelled.extend(self.state.partner.iter().flat_map(|partner| partner.unmodelled()));
         observations.starts = self.cache.starts;
+        observations.failed_store = self.state.cpu.failed_store;
         observations.crystal_is_assumed = wires.crystal_is_assumed;
         if self.device().is_boot_rom(pc) && self.chip.boot_memory(wires) == BootMemory::Flash {
             observations.unmodelled.insert(0, Unmodelled::bootloader(Moment { at, pc }));

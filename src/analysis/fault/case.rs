@@ -37,6 +37,8 @@ pub struct Finding {
     /// Nothing is wrong, and `what` only says what the core is doing.
     pub is_whereabouts: bool,
     pub blame: Option<Location>,
+    /// With no `blame`: the tests that all lead to one call, because the optimiser has merged their paths.
+    pub merged_tests: Vec<Location>,
     pub address: Option<u32>,
     pub inferred: bool,
     /// What the firmware passed to `exit`.
@@ -55,6 +57,7 @@ impl Finding {
             names_task: false,
             is_whereabouts: false,
             blame: None,
+            merged_tests: Vec::new(),
             address: None,
             inferred: false,
             exit_code: None,

@@ -6,10 +6,10 @@
 use super::case::{Case, Finding};
 use super::status::{FaultRegisters, Flag};
 use super::{Cause, access, control, pointer, security};
-use crate::analysis::unwind::{Frame, Listing};
+use crate::analysis::blame;
+use crate::analysis::unwind::Frame;
 use crate::chip::cortex_m::Security;
 use crate::chip::cortex_m::scs::CPACR;
-use crate::firmware::Location;
 use base::{Address, Result};
 use thumb::{Instruction, ItState, Operation};
 
@@ -39,7 +39,9 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Finding> {
         };
         if let Some(finding) = own {
             let finding = case.blame(finding.inferred(unrecorded), 0);
-            return off_the_closing_brace(case, finding, frame.pc);
+            let own_line = finding.blame.as_ref().filter(|blamed| blamed.address.0 == frame.pc);
+            let moved = own_line.and_then(|blamed| blame::statement_before_brace(case.machine.programs, blamed));
+            return Ok(Finding { blame: moved.or(finding.blame), ..finding });
         }
     }
     if case.status.has(Flag::IMPRECISERR) {
@@ -49,23 +51,6 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Finding> {
         Some(finding) => finding.inferred(true),
         None => from_flags_alone(case, frame, instruction.as_ref()),
     })
-}
-
-/// Optimised GCC code gives a `return`'s last instruction the line of the closing brace. This blames the `return` itself.
-fn off_the_closing_brace(case: &mut Case, finding: Finding, pc: u32) -> Result<Finding> {
-    let programs = case.machine.programs;
-    let is_suspect =
-        |blamed: &&Location| blamed.address.0 == pc && blamed.source.as_deref().is_none_or(|text| text == "}");
-    let Some(blamed) = finding.blame.as_ref().filter(is_suspect) else { return Ok(finding) };
-    let Some(listing) = Listing::around(&mut case.machine, pc)? else { return Ok(finding) };
-    let own_row = |at: u32| programs.line_at(at).filter(|_| programs.inline_chain(at).len() == 1);
-    let last_line = listing.instructions().filter_map(|it| own_row(it.address)).map(|row| row.source.line).max();
-    if blamed.line != last_line || own_row(pc).is_none_or(|row| row.is_stmt) {
-        return Ok(finding);
-    }
-    let statement = listing.history(pc).iter().filter_map(|it| own_row(it.address)).find(|row| row.is_stmt);
-    let moved = statement.map(|row| programs.located(pc, blamed.function.clone(), Some(&row.source)));
-    Ok(Finding { blame: moved.or(finding.blame), ..finding })
 }
 
 /// The core stacks the address after an `svc`.

@@ -97,6 +97,9 @@ pub struct Diagnosis {
     /// For a core with nothing wrong, the words of `summary` before and after the location.
     #[serde(skip)]
     pub whereabouts: Option<(String, String)>,
+    /// With no `location`: the tests of which any may have led here.
+    #[serde(skip)]
+    pub merged_tests: Vec<Location>,
 }
 
 /// The fault status registers, and the core registers as they were at the fault.
@@ -122,7 +125,33 @@ pub struct Registers {
     pub xpsr: Option<Address>,
 }
 
+const PATHS_MERGED: &str =
+    "The optimiser merged these paths, so the frame's line may be any of them. Build with -Og to tell.";
+
+fn one_of(tests: &[Location]) -> String {
+    const LISTED: usize = 12;
+    let Some(Location { function, file, .. }) = tests.first() else { return String::new() };
+    let mut lines: Vec<String> = tests.iter().filter_map(|test| Some(test.line?.to_string())).collect();
+    lines.dedup();
+    if lines.len() > LISTED {
+        lines.splice(LISTED.., ["...".into()]);
+    }
+    let [function, file] = [function, file].map(|name| name.as_deref().unwrap_or("?"));
+    format!(" in {function}, after one of the tests on lines {} of {file}", lines.join(", "))
+}
+
 impl Diagnosis {
+    /// Blames `test`, which is known to be the one of the `merged_tests` that was taken.
+    pub fn settle_on(&mut self, test: Location) {
+        let open = one_of(&std::mem::take(&mut self.merged_tests));
+        self.summary = self.summary.replacen(&open, &format!(" after the test at {test}"), 1);
+        self.hints.retain(|hint| hint != PATHS_MERGED);
+        if let Some(frame) = self.frames.iter_mut().find(|frame| frame.location.function == test.function) {
+            frame.location.line = test.line;
+        }
+        self.location = Some(test);
+    }
+
     pub(super) fn new(mut case: Case, finding: Finding, fault: Option<Exception>, locked_up: bool) -> Self {
         let context = finding.context.or(case.stack.frames.first().map(|frame| frame.exception));
         let in_thread = context.is_none_or(|exception| exception == Exception::THREAD);
@@ -140,7 +169,7 @@ impl Diagnosis {
             None if finding.is_whereabouts => NO_FAULT.into(),
             None => String::new(),
         };
-        let place = finding.blame.as_ref().map_or(String::new(), |location| format!(" at {location}"));
+        let place = finding.blame.as_ref().map_or_else(|| one_of(&finding.merged_tests), |at| format!(" at {at}"));
         let mut summary = format!("{lead}{}{place}{ending}", finding.what);
         if let Some(first) = summary.get_mut(..1) {
             first.make_ascii_uppercase();
@@ -180,7 +209,9 @@ impl Diagnosis {
             exit_code: finding.exit_code,
             activity: Activity::default(),
             whereabouts: finding.is_whereabouts.then_some((finding.what, ending)),
+            merged_tests: finding.merged_tests,
         };
+        diagnosis.hints.extend((!diagnosis.merged_tests.is_empty()).then(|| PATHS_MERGED.into()));
         if case.machine.programs.is_empty() {
             diagnosis.hints.push("Connect with elf_path to see functions and lines.".into());
         }

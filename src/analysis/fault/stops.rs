@@ -126,19 +126,19 @@ fn reached(case: &mut Case, dead_end: &DeadEnd, places: &[Activation], at: usize
             true => case.machine.call_before(frame.pc | 1)?,
             false => case.machine.instruction(frame.pc, ItState::OUTSIDE)?,
         };
-        if let Some(lines) = end.map(|end| merged_lines(case, &end, &culprit)).transpose()?.flatten() {
-            return Ok(ambiguous(finding, &culprit, &lines));
+        if let Some(tests) = end.map(|end| merged_tests(case, &end, &culprit)).transpose()?.flatten() {
+            return Ok(Finding { merged_tests: tests, ..finding });
         }
     }
     Ok(Finding { blame: Some(culprit.location), ..finding })
 }
 
-/// If the optimiser merged several calls or loops into `end`, the lines of the conditions that branch to it.
-fn merged_lines(case: &mut Case, end: &Instruction, shown: &Activation) -> Result<Option<Vec<u32>>> {
+/// If the optimiser merged several calls or loops into `end`, the branches to it, in the order of their lines.
+fn merged_tests(case: &mut Case, end: &Instruction, shown: &Activation) -> Result<Option<Vec<Location>>> {
     let Some(listing) = Listing::around(&mut case.machine, end.address)? else { return Ok(None) };
     let programs = case.machine.programs;
     let scope = programs.inline_chain(end.address);
-    let (mut pending, mut lines) = (vec![(end.address, 0)], Vec::new());
+    let (mut pending, mut tests) = (vec![(end.address, 0)], Vec::new());
     while let Some((address, steps)) = pending.pop() {
         for earlier in listing.ways_into(address).into_iter().filter(|earlier| earlier.address != end.address) {
             match earlier.flow() {
@@ -146,7 +146,8 @@ fn merged_lines(case: &mut Case, end: &Instruction, shown: &Activation) -> Resul
                     // The line in the innermost function that both belong to.
                     let chain = programs.inline_chain(earlier.address);
                     let depth = chain.iter().position(|function| scope.contains(function)).unwrap_or(0);
-                    lines.extend(programs.frame_locations(earlier.address, false).get(depth).and_then(|at| at.line));
+                    let place = programs.frame_locations(earlier.address, false).into_iter().nth(depth);
+                    tests.extend(place.filter(|place| place.line.is_some()));
                 }
                 Flow::Call(_) => {}
                 _ if steps < CALL_SETUP => pending.push((earlier.address, steps + 1)),
@@ -154,22 +155,14 @@ fn merged_lines(case: &mut Case, end: &Instruction, shown: &Activation) -> Resul
             }
         }
     }
-    lines.sort_unstable();
+    tests.sort_by_key(|test| test.line);
+    let mut lines: Vec<u32> = tests.iter().filter_map(|test| test.line).collect();
     lines.dedup();
     let (Some(first), Some(last)) = (lines.first(), lines.last()) else { return Ok(None) };
     // One condition may run over several lines, with its body just below.
     let is_one_condition = (last - first) as usize == lines.len() - 1
         && shown.location.line.is_some_and(|body| (1..=3).contains(&body.wrapping_sub(*last)));
-    Ok((lines.len() > 1 && !is_one_condition).then_some(lines))
-}
-
-fn ambiguous(mut finding: Finding, place: &Activation, lines: &[u32]) -> Finding {
-    let mut listed: Vec<String> = lines.iter().take(CALL_SETUP * 2).map(u32::to_string).collect();
-    listed.extend((lines.len() > listed.len()).then(|| "...".into()));
-    let file = place.location.file.as_deref().unwrap_or("?");
-    finding.what +=
-        &format!(" in {}, after one of the tests on lines {} of {file}", place.function(), listed.join(", "));
-    finding.hint("The optimiser merged these paths, so the frame's line may be any of them. Build with -Og to tell.")
+    Ok((lines.len() > 1 && !is_one_condition).then_some(tests))
 }
 
 fn task_overflowed(case: &mut Case, found: &str) -> Result<Finding> {
@@ -276,8 +269,8 @@ fn looping_assertion(case: &mut Case, start: usize, places: &[Activation]) -> Re
         }
     };
     let finding = Finding::new(Cause::Assertion, what).inferred(!says_assert);
-    if let Some(lines) = merged_lines(case, &branch, place)?.filter(|_| !library::holds(&place.location)) {
-        return Ok(Some(ambiguous(finding, place, &lines)));
+    if let Some(tests) = merged_tests(case, &branch, place)?.filter(|_| !library::holds(&place.location)) {
+        return Ok(Some(Finding { merged_tests: tests, ..finding }));
     }
     Ok(Some(case.blame(finding, start)))
 }

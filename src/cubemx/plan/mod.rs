@@ -37,7 +37,8 @@ pub struct Plan {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub chosen_pins: Vec<ChosenPin>,
     pub changes: Vec<Change>,
-    pub unified_diff: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unified_diff: Option<String>,
     pub validation_status: ValidationStatus,
     pub diagnostics: Vec<Diagnostic>,
     #[serde(skip)]
@@ -98,15 +99,21 @@ impl Plan {
         diagnostics.push(Code::ValidationRequired.saying("CubeMX checks this plan when it is applied"));
         let changes = draft.changes();
         let bytes = if changes.is_empty() { source.bytes.clone() } else { draft.document().to_bytes()? };
-        let (old, new) = (source.document.to_string(), draft.document().to_string());
-        let name = source.path.to_string_lossy();
+        let unified_diff = request.diff.then(|| {
+            let (old, new) = (source.document.to_string(), draft.document().to_string());
+            if changes.is_empty() {
+                String::new()
+            } else {
+                super::unified_diff(&old, &new, &source.path.to_string_lossy())
+            }
+        });
         Ok(Self {
             plan_id: identify(source, &changes),
             path: source.path.clone(),
             source_sha256: source.sha256.clone(),
             planned_sha256: files::sha256_hex(&bytes),
             chosen_pins,
-            unified_diff: if changes.is_empty() { String::new() } else { super::unified_diff(&old, &new, &name) },
+            unified_diff,
             changes,
             validation_status: ValidationStatus::NotRun,
             diagnostics,

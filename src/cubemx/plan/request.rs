@@ -32,6 +32,9 @@ pub struct Request {
     pub context: Option<String>,
     #[serde(default)]
     pub allow_debug_pin_change: bool,
+    /// Also give the changes as a unified diff
+    #[serde(default)]
+    pub diff: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

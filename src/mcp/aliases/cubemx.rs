@@ -41,7 +41,9 @@ fn tools() -> Vec<(Toolset, Tool)> {
         Tool::new("cubemx_list_ioc", Effect::ReadOnly, "Find .ioc files under a folder.", list),
         named("cubemx_inspect_ioc"),
         named("cubemx_validate_ioc"),
-        named("cubemx_plan_ioc_changes").reshaped(|call, args: Nested<plan::Request>| own::plan(call, args.request)),
+        named("cubemx_plan_ioc_changes").reshaped(|call, args: Nested<plan::Request>| {
+            own::plan(call, plan::Request { diff: true, ..args.request })
+        }),
         named("cubemx_apply_ioc_changes").reshaped(apply),
         named("cubemx_create_ioc").reshaped(|call, args: Nested<create::Request>| own::create(call, args.request)),
         Tool { description: "Generate a project in a new folder.", ..named("cubemx_generate_project") }

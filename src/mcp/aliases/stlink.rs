@@ -377,7 +377,7 @@ struct RegisterValue {
 #[derive(Serialize, JsonSchema)]
 struct Faults {
     #[serde(flatten)]
-    diagnosed: diagnosis::Diagnosed,
+    diagnosed: crate::ops::verdict::Diagnosed,
     /// Takes the place of the diagnosis's own, which has only those that bear on the fault.
     #[schemars(skip)]
     registers: BTreeMap<&'static str, Address>,

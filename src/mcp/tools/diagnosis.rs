@@ -8,11 +8,11 @@ use crate::analysis::fault::{Diagnosis, Registers};
 use crate::analysis::rtos::TaskList;
 use crate::analysis::unwind::{Detail, End, TraceFrame};
 use crate::firmware::Location;
-use crate::mcp::reports::stacks::{cut_diagnosis, cut_frames, cut_tasks};
+use crate::mcp::reports::stacks::{cut_diagnosis, cut_findings, cut_frames, cut_tasks};
 use crate::mcp::{Call, Effect, Tool};
 use crate::ops::output::OutputFile;
 use crate::ops::stack;
-use crate::ops::verdict::{Ending, Outcome, Watch};
+use crate::ops::verdict::{Diagnosed, Ending, Outcome, Watch};
 use base::{AddressRange, Error, ErrorCode, Result};
 
 /// Leaves room under 8 KB for the rest of the result.
@@ -59,30 +59,12 @@ pub struct SessionArgs {
     pub session_id: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
-pub struct Diagnosed {
-    ok: bool,
-    /// Absent when all is well.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    outcome: Option<Outcome>,
-    #[serde(flatten)]
-    pub diagnosis: Diagnosis,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    not_simulated: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    notes: Vec<String>,
-}
-
 pub fn fault_diagnose(call: &Call, args: SessionArgs) -> Result<Diagnosed> {
     let verdict = Watch::of_run(&call.session(&args.session_id)?, &call.job).verdict(Ending::Elapsed)?;
-    let diagnosis = verdict.diagnosis.unwrap_or_default();
-    Ok(Diagnosed {
-        ok: verdict.ok,
-        outcome: (!verdict.ok).then_some(verdict.outcome),
-        diagnosis: if verdict.ok && diagnosis.cause.is_none() { healthy(diagnosis) } else { cut_diagnosis(diagnosis) },
-        not_simulated: verdict.not_simulated,
-        notes: verdict.warnings,
-    })
+    let whole = Diagnosed::from(verdict);
+    let is_running_well = whole.diagnosis.cause.is_none() && matches!(whole.outcome, None | Some(Outcome::Findings));
+    let diagnosis = if is_running_well { healthy(whole.diagnosis) } else { cut_diagnosis(whole.diagnosis) };
+    Ok(Diagnosed { findings: cut_findings(&whole.findings), diagnosis, ..whole })
 }
 
 /// Leaves out the core registers and the stack, and says the place once.

@@ -25,7 +25,6 @@ use base::{Address, AddressRange, Error, ErrorCode, Result};
 
 /// Firmware that reconfigures the SWD pins usually does so just after it starts.
 const START_WATCH: Duration = Duration::from_millis(20);
-const LISTED_SECTORS: usize = 16;
 
 pub fn tools() -> Vec<Tool> {
     vec![
@@ -52,7 +51,7 @@ pub struct ShownPlan {
     probe: Option<String>,
     bytes: usize,
     sector_count: usize,
-    /// Neighbours are joined when there are many.
+    /// Neighbours are joined.
     sectors: Vec<AddressRange>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
@@ -65,11 +64,8 @@ impl ShownPlan {
 
     pub fn of(chip: &Chip, probe: Option<String>, plan: &Plan) -> Self {
         let mut sectors: Vec<AddressRange> = plan.sectors.iter().map(|sector| sector.range).collect();
-        if sectors.len() > LISTED_SECTORS {
-            sectors.dedup_by(|next, run| {
-                (run.end() == u64::from(next.start())).then(|| run.length += next.length).is_some()
-            });
-        }
+        sectors
+            .dedup_by(|next, run| (run.end() == u64::from(next.start())).then(|| run.length += next.length).is_some());
         Self {
             device: chip.name().into(),
             probe,

@@ -61,11 +61,14 @@ struct LookupArgs {
     query: String,
     /// ELF; default the session's
     file: Option<String>,
+    /// List that function's source
+    #[serde(default)]
+    source: bool,
     #[serde(default)]
     disassemble: bool,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Default, Serialize, JsonSchema)]
 struct Lookup {
     matches: Vec<Match>,
     /// How many more match. A longer prefix shows them.
@@ -73,6 +76,9 @@ struct Lookup {
     omitted: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
+    /// Of the first match that is code: numbered lines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    source: Vec<String>,
     /// Of the first match: from `file`, or else from the target's memory.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     disassembly: Vec<String>,
@@ -104,9 +110,14 @@ fn code_lookup(call: &Call, args: LookupArgs) -> Result<Lookup> {
     };
     let found = programs.search(&args.query)?;
     let omitted = (found.omitted > 0).then_some(found.omitted);
-    let mut lookup =
-        Lookup { matches: found.matches, omitted, note: found.note, disassembly: Vec::new(), next_query: None };
-    if let Some(address) = programs.start_of_listing(&args.query, &lookup.matches).filter(|_| args.disassemble) {
+    let code = programs.start_of_listing(&args.query, &found.matches);
+    let mut lookup = Lookup { matches: found.matches, omitted, note: found.note, ..Lookup::default() };
+    if args.source {
+        lookup.source = code.and_then(|address| programs.source_around(address)).unwrap_or_default();
+        let why = if code.is_some() { "its source file is not under the roots" } else { "no match is code" };
+        lookup.note = lookup.note.or(lookup.source.is_empty().then(|| format!("there is no source to list: {why}")));
+    }
+    if let Some(address) = code.filter(|_| args.disassemble) {
         let range = programs.listing_range(address)?;
         let bytes = match session {
             Some(session) => memory::read_bytes(&session, range.start(), range.length as usize, &call.job)?,

@@ -143,8 +143,7 @@ fn found(handle: &SessionHandle) -> Option<Vec<checks::Finding>> {
 fn worded(found: &[checks::Finding], handle: &SessionHandle, programs: &Programs) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
     for (index, one) in found.iter().enumerate() {
-        if findings.len() == MOST_FINDINGS || found[..index].iter().any(|it| has_same_cause(&it.problem, &one.problem))
-        {
+        if findings.len() == MOST_FINDINGS || found[..index].iter().any(|it| has_same_cause(it, one)) {
             continue;
         }
         let finding = wording::finding(one, programs, handle.chip());
@@ -157,15 +156,16 @@ fn worded(found: &[checks::Finding], handle: &SessionHandle, programs: &Programs
 }
 
 /// Whether one fix ends both.
-fn has_same_cause(earlier: &Problem, later: &Problem) -> bool {
+fn has_same_cause(earlier: &checks::Finding, later: &checks::Finding) -> bool {
     use Problem::{ClockOff, OutOfBounds, StackOverflow, Unwritten};
-    match (earlier, later) {
+    let is_in_same_call = earlier.calls.get(1..) == later.calls.get(1..);
+    match (&earlier.problem, &later.problem) {
         (ClockOff { peripheral: one, .. }, ClockOff { peripheral: other, .. }) => one == other,
         (StackOverflow { limit: one, .. }, StackOverflow { limit: other, .. }) => one == other,
         (Unwritten { origin: one, .. }, Unwritten { origin: other, .. }) => one == other,
-        // Text that has overrun its array is then read to its end.
-        (OutOfBounds { object: one, .. }, OutOfBounds { object: other, direction: Direction::Read, .. }) => {
-            one == other
+        // Text that has overrun its array is then read to its end, or given its terminator.
+        (OutOfBounds { object: one, .. }, OutOfBounds { object: other, direction, .. }) => {
+            one == other && (*direction == Direction::Read || is_in_same_call)
         }
         _ => false,
     }

@@ -1,14 +1,15 @@
 //! Puts what the checks found into words.
 
 use super::{Check, Finding};
-use crate::analysis::library;
 use crate::analysis::unwind::{Exception, TraceFrame};
+use crate::analysis::{blame, library};
 use crate::chip::Chip;
 use crate::firmware::{Location, Programs};
 use crate::probe::checks::{self, Block, Context, Decision, Direction, DmaMistake, Object, Origin, Problem};
 use base::{Address, text};
 
 const MOST_FRAMES: usize = 8;
+const FREEING_CALLERS: usize = 1;
 
 struct Names<'a> {
     programs: &'a Programs,
@@ -46,7 +47,7 @@ fn count_of_bytes(count: u32) -> String {
 
 impl Names<'_> {
     fn places(&self, calls: &[u32]) -> Vec<Location> {
-        calls.iter().flat_map(|&pc| self.programs.frame_locations(pc, false)).collect()
+        calls.iter().flat_map(|&pc| blame::places(self.programs, pc)).collect()
     }
 
     /// The innermost line outside libraries. Failing that, the innermost that has a line, or the instruction.
@@ -86,10 +87,17 @@ impl Names<'_> {
         described.or_else(|| Some(self.programs.symbol_at(address)?.0.name.clone()))
     }
 
+    /// The line that allocates is often the one at fault, and the one that frees is often only a wrapper's.
     fn life(&self, block: &Block) -> String {
-        let freed =
-            block.freed.as_ref().map_or(String::new(), |calls| format!(" and freed at {}", self.own_line(calls)));
-        format!("The block was allocated at {}{freed}.", self.own_line(&block.allocated))
+        let allocated = self.own_line(&block.allocated);
+        let statement = allocated.source.as_ref().map_or(String::new(), |text| format!(" by `{text}`"));
+        let freed = block.freed.as_ref().map_or(String::new(), |calls| {
+            let places = self.places(calls).into_iter().filter(|place| !library::holds(place));
+            let callers: String =
+                places.skip(1).take(FREEING_CALLERS).map(|at| format!(", called from {at}")).collect();
+            format!(" and freed at {}{callers}", self.own_line(calls))
+        });
+        format!("The block was allocated at {allocated}{statement}{freed}.")
     }
 
     /// The check, what happened, and what else there is to say.

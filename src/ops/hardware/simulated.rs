@@ -110,7 +110,7 @@ fn has_its_core(image: &Image, chip: &Chip, rccs: &[u32]) -> bool {
         Some(Architecture::V7M) if !rccs.is_empty() => kind == CoreKind::M3,
         Some(Architecture::V7EM) if !rccs.is_empty() => matches!(kind, CoreKind::M4 | CoreKind::M7),
         Some(Architecture::V7EMWithFpv5) => kind == CoreKind::M7,
-        Some(Architecture::V8M) if !rccs.is_empty() => kind == CoreKind::M33,
+        Some(Architecture::V8M) => kind == CoreKind::M33,
         _ => true,
     }
 }
@@ -158,6 +158,7 @@ fn unnamed(image: &Image, rccs: &[u32], current: &str) -> Error {
     let core = match architecture(image) {
         Some(Architecture::V7M) => Some("is built for a Cortex-M3".into()),
         Some(Architecture::V7EMWithFpv5) => Some("is built for a Cortex-M7".into()),
+        Some(Architecture::V8M) => Some("is built for a Cortex-M33".into()),
         _ => None,
     };
     let signs: Vec<String> =

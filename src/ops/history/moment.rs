@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::analysis::expr::Expression;
 use crate::analysis::unwind::{self, Exception, Machine, Stack};
 use crate::analysis::value::{Context, Datum, Limits, Value};
-use crate::analysis::{Target, library, rtos};
+use crate::analysis::{Target, blame, library, rtos};
 use crate::chip::Chip;
 use crate::firmware::{Location, Programs};
 use crate::limits::{MAX_FRAMES, MAX_MEMORY_ACCESS_BYTES};
@@ -42,7 +42,7 @@ impl Running {
         };
         let own = stack.frames.iter().skip_while(|frame| frame.exception != exception);
         let callers = own.take_while(|frame| frame.exception == exception).skip(1);
-        let places = programs.frame_locations(pc, false).into_iter();
+        let places = blame::places(programs, pc).into_iter();
         Ok(Self { context, task, places: places.chain(callers.flat_map(|it| it.locations(programs))).collect() })
     }
 

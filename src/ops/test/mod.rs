@@ -164,17 +164,18 @@ impl Case {
         }
     }
 
-    /// Why it did not pass, for people: the message, the diagnosis, the findings and the dump.
+    /// Why it did not pass, for people: the findings, which are the first cause, then the message, diagnosis and dump.
     pub fn explanation(&self) -> String {
         let place = self.place.as_ref().map_or(String::new(), |(file, line)| format!("{file}:{line}: "));
         // The message has the diagnosis's first line already.
         let diagnosis = self.diagnosis.as_ref().map(ToString::to_string).unwrap_or_default();
         let diagnosis = diagnosis.split_once('\n').map_or(String::new(), |(_, rest)| format!("\n{rest}"));
         let dump = self.dump.as_ref().map_or(String::new(), |dump| format!("\nDump: {}", dump.display()));
-        let findings: String = self.findings.iter().map(|finding| format!("\nFound: {finding}")).collect();
+        let findings: String = self.findings.iter().map(|finding| format!("Found: {finding}\n")).collect();
         let is_a_finding = self.findings.first().is_some_and(|first| first.message == self.message);
         let message = if is_a_finding { "" } else { &self.message };
-        format!("{place}{message}{diagnosis}{findings}{dump}").trim().into()
+        let failure = format!("{place}{message}{diagnosis}{dump}");
+        format!("{findings}{}", failure.trim_start()).trim().into()
     }
 
     pub fn is_ok(&self) -> bool {

@@ -3,6 +3,7 @@
 //! A [`Watch`] notices during a wait that the firmware cannot go on, and gives the [`Verdict`] when the wait ends.
 
 mod handlers;
+mod hindsight;
 mod look;
 mod resets;
 mod simulator;
@@ -31,6 +32,8 @@ pub enum Outcome {
     /// At a breakpoint, or by request.
     Stopped,
     Timeout,
+    /// It ran for its time without failing, but the checks found something.
+    Findings,
     NotSimulated,
     BuildFailed,
 }
@@ -63,6 +66,30 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// Without the checks it would have passed.
     pub fails_only_checks: bool,
+}
+
+/// A verdict on the core as it is now, laid out around its diagnosis.
+#[derive(Serialize, JsonSchema)]
+pub struct Diagnosed {
+    pub ok: bool,
+    /// Absent when all is well.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
+    #[serde(flatten)]
+    pub diagnosis: Diagnosis,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_simulated: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl From<Verdict> for Diagnosed {
+    fn from(Verdict { ok, outcome, findings, diagnosis, not_simulated, warnings, .. }: Verdict) -> Self {
+        let (outcome, diagnosis) = ((!ok).then_some(outcome), diagnosis.unwrap_or_default());
+        Self { ok, outcome, findings, diagnosis, not_simulated, notes: warnings }
+    }
 }
 
 /// What a [`Watch`] found when the wait ended.
@@ -141,6 +168,9 @@ impl Verdict {
     pub(super) fn add_findings(&mut self, findings: Vec<Finding>) {
         self.fails_only_checks = self.ok && !findings.is_empty();
         self.ok &= findings.is_empty();
+        if self.fails_only_checks && self.outcome == Outcome::Timeout {
+            self.outcome = Outcome::Findings;
+        }
         self.findings = findings;
     }
 

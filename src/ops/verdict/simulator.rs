@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Outcome, Verdict, capitalised, finding, look};
+use super::{Outcome, Verdict, capitalised, finding, hindsight, look};
 use crate::analysis::fault::{Cause, Diagnosis};
 use crate::chip::cortex_m::scs::{EXTERNAL_MEMORY, NVIC_ISER};
 use crate::chip::{Candidates, Chip, RegionKind};
@@ -64,6 +64,7 @@ pub fn amend(verdict: &mut Verdict, handle: &SessionHandle, programs: &Programs,
             programs.location(moment.pc),
         ));
     }
+    verdict.diagnosis.iter_mut().for_each(|diagnosis| hindsight::settle(diagnosis, &seen, handle, programs, job));
     jumps_to_start(verdict, seen.starts, programs);
     let correction = match clock_problem(verdict, &seen, programs) {
         Some(problem) => Some(problem),

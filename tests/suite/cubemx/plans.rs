@@ -46,13 +46,14 @@ fn refused(source: &str, request: Value, saying: &str) {
 
 #[test]
 fn a_plan_lists_its_changes_and_is_identified_by_them() {
-    let plan = plan_on(BOARD, json!({"parameter_updates": {"USART2.BaudRate": "9600"}})).unwrap();
+    let plan = plan_on(BOARD, json!({"parameter_updates": {"USART2.BaudRate": "9600"}, "diff": true})).unwrap();
     let source = sha256_hex(BOARD.as_bytes());
     let identity = format!(
         r#"{{"path":"/home/\u677f.ioc","source_sha256":"{source}","updates":[["USART2.BaudRate","9600"],["USART2.IPParameters","VirtualMode,BaudRate"]]}}"#
     );
     assert_eq!(plan.plan_id, sha256_hex(identity.as_bytes())[..20]);
-    assert!(plan.unified_diff.contains("板.ioc.planned\n") && plan.unified_diff.contains("\n+USART2.BaudRate=9600\n"));
+    let diff = plan.unified_diff.as_ref().unwrap();
+    assert!(diff.contains("板.ioc.planned\n") && diff.contains("\n+USART2.BaudRate=9600\n"));
     let plan = json!(plan);
     assert_eq!(
         plan["changes"][0],
@@ -61,7 +62,7 @@ fn a_plan_lists_its_changes_and_is_identified_by_them() {
     assert_eq!((codes(&plan), &plan["validation_status"]), (vec!["ioc.validation_required"], &json!("not_run")));
 
     let nothing = plan_on(BOARD, with(pins("pa5=gpio_output"), json!({"enabled_peripherals": ["usart2"]}))).unwrap();
-    assert!(nothing.changes.is_empty() && nothing.planned_sha256 == source && nothing.unified_diff.is_empty());
+    assert!(nothing.changes.is_empty() && nothing.planned_sha256 == source && nothing.unified_diff.is_none());
 }
 
 #[test]

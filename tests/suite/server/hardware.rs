@@ -52,6 +52,8 @@ fn an_image_whose_vectors_fit_no_simulated_chip_is_asked_about() {
     let client = Client::start(&["--probe", "sim"]);
     let error = run(&client, &binary("STM32WBA55CG", 0x4002_1000)).unwrap_err();
     assert!(error["code"] == "UNKNOWN_DEVICE" && error["hint"].to_string().contains("`device`"), "{error}");
+    let arguments = json!({"file": image("zones-secure"), "confirm": true});
+    assert!(client.refused("firmware_run", arguments, "UNKNOWN_DEVICE").to_string().contains("Cortex-M33"));
 }
 
 #[test]

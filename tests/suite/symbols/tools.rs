@@ -72,6 +72,25 @@ fn assigning_obeys_the_write_policy() {
 }
 
 #[test]
+fn lookup_lists_a_functions_source_from_its_name_to_its_brace() {
+    let client = Client::start(&[]);
+    let list =
+        |query: &str| client.call("code_lookup", json!({"file": image("crashes"), "query": query, "source": true}));
+    let line = line_of("crashes/data.c", "guilty: index_out_of_bounds.");
+    let expected = [
+        "OPAQUE static uint32_t sample_at(uint16_t index)",
+        "{",
+        "return samples[index]; /* guilty: index_out_of_bounds. */",
+        "}",
+    ];
+    let expected: Vec<_> = (line - 2..).zip(expected).map(|(number, text)| format!("{number} {text}")).collect();
+    for query in ["sample_at".into(), format!("data.c:{line}")] {
+        assert_eq!(list(&query)["source"], json!(expected));
+    }
+    assert_eq!(list("samples")["note"], "there is no source to list: no match is code");
+}
+
+#[test]
 fn lookup_goes_both_ways_without_a_probe() {
     let client = Client::start(&[]);
     let look_up = |query: &str| client.call("code_lookup", json!({"file": image("values"), "query": query}));

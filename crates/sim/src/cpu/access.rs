@@ -12,6 +12,13 @@ pub fn is_executable_by_default(address: u32) -> bool {
     matches!(address >> 29, 0 | 1 | 3 | 4)
 }
 
+/// The store behind an imprecise bus fault, of which a real core keeps no record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FailedStore {
+    pub pc: u32,
+    pub address: u32,
+}
+
 impl Cpu {
     /// A read through the MEM-AP, of any address.
     pub fn debug_read(&mut self, bus: &mut Bus, address: u32, size: Size) -> Result<u32, BusError> {
@@ -64,7 +71,10 @@ impl Cpu {
         }
         match self.store_unbuffered(bus, address, size, value, privileged) {
             Err(fault) if fault.is_bus_error() && self.is_buffered(address) => {
-                self.buffered_fault_due.get_or_insert(self.port.cycles + WRITE_BUFFER_CYCLES);
+                if self.buffered_fault_due.is_none() {
+                    self.buffered_fault_due = Some(self.port.cycles + WRITE_BUFFER_CYCLES);
+                    self.failed_store = Some(FailedStore { pc: self.regs.current_address(), address });
+                }
                 self.port.attend();
                 Ok(())
             }

@@ -34,6 +34,7 @@ mod trace;
 mod translate;
 
 pub use crate::memory::Size;
+pub use access::FailedStore;
 pub use bare::BareCore;
 pub use bus::{Access, Bus, BusError, Devices, Master, Port};
 pub use cache::{Cache, CachedMemory, Shortcuts, Starts};
@@ -100,6 +101,7 @@ pub struct Cpu {
     protection_changed: bool,
     /// When the error of a buffered store reaches the core.
     buffered_fault_due: Option<u64>,
+    pub(crate) failed_store: Option<FailedStore>,
     reset_requested: bool,
     clocked_in_sleep: bool,
     /// Cycles in which SysTick was stopped.
@@ -133,6 +135,7 @@ impl Cpu {
             checks_data: false,
             protection_changed: false,
             buffered_fault_due: None,
+            failed_store: None,
             reset_requested: false,
             clocked_in_sleep: false,
             stopped_cycles: 0,
@@ -198,6 +201,7 @@ impl Cpu {
         self.sau = Sau::default();
         self.data_cache = DataCache::new(&self.config);
         (self.trap, self.buffered_fault_due, self.reset_requested) = (None, None, false);
+        self.failed_store = None;
         self.debug.note_reset();
     }
 

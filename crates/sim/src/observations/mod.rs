@@ -12,7 +12,7 @@ use std::fmt;
 
 use self::clocks::WaitStateLog;
 use self::unmodelled::UnmodelledLog;
-use crate::cpu::Starts;
+use crate::cpu::{FailedStore, Starts};
 use crate::history::Incidents;
 use crate::pins::Pin;
 use crate::time::Time;
@@ -40,6 +40,8 @@ pub struct Observations {
     pub resets: Vec<Resets>,
     /// Since the last reset.
     pub starts: Starts,
+    /// The first core's latest, since the last reset.
+    pub failed_store: Option<FailedStore>,
 }
 
 /// A simulated time, and the instruction that the core was at.
@@ -172,6 +174,7 @@ impl Recorder {
             swd_switched_off: self.swd_switched_off,
             resets: self.resets.clone(),
             starts: Starts::default(),
+            failed_store: None,
         }
     }
 }
