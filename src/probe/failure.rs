@@ -102,7 +102,7 @@ impl LinkError {
                 format!("the probe works, but the chip does not: {}", innermost(cause)),
             )
             .hint(
-                "Check power and wiring. If the firmware reuses the SWD pins (PA13, PA14) or enters Stop or Standby, \
+                "Check power and wiring, and with long wires lower frequency_khz. If the firmware reuses the SWD pins (PA13, PA14) or enters Stop or Standby, \
                  connect with under_reset: true, or power-cycle with BOOT0 high. Read-out protection level 2 looks the same.",
             ),
         }

@@ -101,7 +101,11 @@ pub struct Moved {
 }
 
 pub fn moving(call: &Call, session_id: &Option<String>, wait_ms: u64, motion: Motion) -> Result<Moved> {
-    let (handle, wait) = (call.session(session_id)?, limits::wait_from_ms(wait_ms)?);
+    // For all cores, any session will do while they are all on one chip.
+    let sessions = call.debugger().sessions();
+    let of_chip = sessions.first().filter(|first| first.all_cores().len() == sessions.len());
+    let of_chip = of_chip.filter(|_| matches!(motion, Motion::OfAllCores(_))).map(|first| first.id().to_owned());
+    let (handle, wait) = (call.session(&session_id.clone().or(of_chip))?, limits::wait_from_ms(wait_ms)?);
     let (status, verdict) = control::run_and_wait(&handle, motion, wait, &call.job)?;
     Ok(Moved {
         ok: verdict.as_ref().map(|verdict| verdict.ok),

@@ -213,6 +213,9 @@ pub struct Sessions {
 pub struct Summary {
     pub session_id: String,
     device: String,
+    /// On a chip that has two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    core: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     probe: Option<String>,
     simulated: bool,
@@ -230,6 +233,7 @@ pub fn status(call: &Call, args: SessionOnly) -> Result<Sessions> {
     let summary = |handle: &SessionHandle| Summary {
         session_id: handle.id().into(),
         device: handle.chip().name().into(),
+        core: (handle.chip().cores().len() > 1).then(|| handle.chip().core().name.clone()),
         probe: handle.probe_name().map(Into::into),
         simulated: handle.is_simulated(),
         state: CoreState::from(handle.status()).state,

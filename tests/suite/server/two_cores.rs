@@ -122,7 +122,8 @@ fn a_crash_of_either_core_is_reported_and_the_dump_holds_both() {
 fn a_wait_on_one_core_fails_when_the_other_crashes() {
     for pair in &PAIRS {
         let (rig, [first, second]) = running(pair);
-        rig.call("debug_halt", json!({"session_id": first, "all_cores": true}));
+        rig.call("debug_halt", json!({"all_cores": true}));
+        assert_eq!(rig.call("debug_session_status", json!({}))["sessions"][1]["core"], pair.cores[1]);
         rig.call("evaluate_expression", json!({"session_id": second, "expression": "must_crash", "assign": "1"}));
         let ran = rig.call("debug_run", json!({"session_id": first, "all_cores": true, "wait_for_stop_ms": 5000}));
         let named = format!("{} (session {})", pair.cores[1], second.as_str().unwrap());
