@@ -66,6 +66,8 @@ impl Programs {
         let known = own.map(|span| span.source).chain(function.declared_at()).filter(|source| source.file == here.file);
         let (first, last) =
             known.fold((here.line, here.line), |(first, last), it| (first.min(it.line), last.max(it.line)));
+        // After a tail call, the closing brace has no code.
+        let last = last + 1;
         let first = first.max(here.line.saturating_sub(SOURCE_LINES / 2).min(last.saturating_sub(SOURCE_LINES - 1)));
         self.sources.excerpt(&here.file, first..=last.min(first + SOURCE_LINES - 1), self.program_at(address)?)
     }

@@ -14,6 +14,7 @@ use thumb::{Direction, Flow, Instruction, MemoryAccess};
 const NEARBY: u32 = 0x1000;
 /// An imprecise bus fault comes within a few instructions of the buffered store that caused it.
 const MAX_STORE_DELAY: usize = 12;
+const MEMORY_CONTROLLERS: [&str; 6] = ["FSMC", "FMC", "QUADSPI", "OCTOSPI", "HSPI", "XSPI"];
 
 fn access_of(instruction: &Instruction, frame: &Frame) -> Option<MemoryAccess> {
     instruction.access(&std::array::from_fn(|number| frame.register(number).unwrap_or(0)))
@@ -195,7 +196,12 @@ fn address_hint(case: &mut Case, address: u32) -> Result<Option<String>> {
             Some("Text has overwritten the pointer: look for a buffer before it.".into())
         }
         _ => fill_pattern_hint(address).or_else(|| {
-            let hint = "That range is for external memory, which answers only once FMC or QUADSPI is set up.";
+            let is_controller = |name: &str| MEMORY_CONTROLLERS.iter().any(|kind| name.starts_with(kind));
+            let own = case.chip.map(|chip| chip.built_in_registers().peripherals()).filter(|all| !all.is_empty());
+            let hint = match own.is_none_or(|all| all.iter().any(|it| is_controller(&it.name))) {
+                true => "That range is for external memory, which answers only once FMC or QUADSPI is set up.",
+                false => "That range is for external memory, for which this chip has no controller.",
+            };
             EXTERNAL_MEMORY.contains(&address).then(|| hint.into())
         }),
     })

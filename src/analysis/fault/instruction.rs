@@ -7,7 +7,7 @@ use super::case::{Case, Finding};
 use super::status::{FaultRegisters, Flag};
 use super::{Cause, access, control, pointer, security};
 use crate::analysis::blame;
-use crate::analysis::unwind::Frame;
+use crate::analysis::unwind::{Exception, Frame};
 use crate::chip::cortex_m::Security;
 use crate::chip::cortex_m::scs::CPACR;
 use base::{Address, Result};
@@ -57,8 +57,9 @@ pub fn explain(case: &mut Case, frame: &Frame) -> Result<Finding> {
 fn blocked_supervisor_call(case: &mut Case, frame: &Frame) -> Result<Option<Finding>> {
     let before = case.machine.instruction(frame.pc.wrapping_sub(2), ItState::OUTSIDE)?;
     let Some(Instruction { operation: Operation::SupervisorCall(_), address, .. }) = before else { return Ok(None) };
-    let what = "an svc instruction could not be taken, because interrupts were masked or a handler of at least its \
-                priority was running,";
+    let or_handler =
+        if frame.exception == Exception::THREAD { "" } else { " or a handler of at least its priority was running" };
+    let what = format!("an svc instruction could not be taken, because interrupts were masked{or_handler},");
     let finding = Finding::new(Cause::BlockedSupervisorCall, what)
         .hint("Make supervisor and kernel calls only with interrupts enabled, and not from interrupt handlers.");
     if let Some(innermost) = case.stack.frames.first_mut() {

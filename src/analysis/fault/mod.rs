@@ -12,6 +12,7 @@ mod kernels;
 mod overflow;
 mod panic;
 mod pointer;
+mod polling;
 mod quiet;
 mod report;
 mod running;

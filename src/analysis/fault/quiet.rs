@@ -1,7 +1,7 @@
 //! A core that has not faulted: it may still be stuck, deadlocked or just out of a watchdog reset.
 
 use super::case::{Activation, Case, Finding};
-use super::{Cause, instruction, overflow, stops};
+use super::{Cause, instruction, overflow, polling, stops};
 use crate::analysis::rtos;
 use crate::analysis::unwind::{Exception, Frame};
 use crate::chip::cortex_m::CoreRegister;
@@ -127,10 +127,11 @@ fn whereabouts(case: &mut Case) -> Result<Finding> {
         return Ok(finding.hint("Check BOOT0. After programming a blank chip, switch it off and on."));
     }
     let (is_asleep, only_loops) = (stops::is_asleep(case, &frame)?, stops::endless_loop(case, &frame)?.is_some());
-    let (what, joint) = match (is_asleep, only_loops) {
-        (true, _) => ("the core is waiting for an interrupt", ", "),
-        (_, true) => ("the core is in an endless loop", ", "),
-        _ => ("the core is", " "),
+    let (what, joint) = match (is_asleep, only_loops, polling::polled(case, &frame)?) {
+        (true, ..) => ("the core is waiting for an interrupt".into(), ", "),
+        (_, true, _) => ("the core is in an endless loop".into(), ", "),
+        (.., Some(polled)) => (format!("the core is polling {polled}"), ", "),
+        _ => ("the core is".into(), " "),
     };
     let finding = case.blame_joined(Finding::new(None, what), 0, joint);
     let is_in_delay = case.places_from(0).any(|place| place.function() == "HAL_Delay");

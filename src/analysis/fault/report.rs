@@ -176,7 +176,7 @@ impl Diagnosis {
         }
 
         let detail =
-            Detail { arguments: true, locals: false, source: false, hidden: 0, start: 0, most: MAX_SHOWN_FRAMES };
+            Detail { arguments: true, locals: false, source: true, hidden: 0, start: 0, most: MAX_SHOWN_FRAMES };
         let trace = Trace::new(&mut case.machine, case.chip, &case.stack, detail);
         let (status, innermost) = (&case.status, case.stack.frames.first().filter(|frame| !frame.is_caller()));
         let core = |read: fn(&Frame) -> Option<u32>| innermost.and_then(read).map(Address);
@@ -211,6 +211,7 @@ impl Diagnosis {
             whereabouts: finding.is_whereabouts.then_some((finding.what, ending)),
             merged_tests: finding.merged_tests,
         };
+        TraceFrame::keep_callers_source(&mut diagnosis.frames, diagnosis.location.as_ref());
         diagnosis.hints.extend((!diagnosis.merged_tests.is_empty()).then(|| PATHS_MERGED.into()));
         if case.machine.programs.is_empty() {
             diagnosis.hints.push("Connect with elf_path to see functions and lines.".into());

@@ -68,6 +68,14 @@ pub struct Trace {
 }
 
 impl TraceFrame {
+    /// Drops the source text of all but the line that called the `blamed` one, since that often passed the bad value.
+    pub fn keep_callers_source(frames: &mut [Self], blamed: Option<&Location>) {
+        let own = blamed.and_then(|blamed| frames.iter().position(|frame| frame.location.function == blamed.function));
+        for (_, frame) in frames.iter_mut().enumerate().filter(|(index, _)| Some(*index) != own.map(|own| own + 1)) {
+            (frame.location.source, frame.location.source_is_newer) = (None, false);
+        }
+    }
+
     pub fn at(location: Location) -> Self {
         let (arguments, locals) = Default::default();
         Self {

@@ -20,7 +20,7 @@ const STACK_BYTES: usize = 7400;
 /// More than ever fit in `STACK_BYTES`.
 const STACK_FRAMES: usize = 256;
 /// A healthy diagnosis stays under 400 bytes if its function, file and summary together take no more than this.
-const HEALTHY_TEXT_BYTES: usize = 165;
+const HEALTHY_TEXT_BYTES: usize = 140;
 
 pub fn tools() -> Vec<Tool> {
     vec![

@@ -113,7 +113,7 @@ pub(super) fn explain(verdict: &mut Verdict, handle: &SessionHandle, job: &Job) 
     let replayed = program::describe(&programs, handle.chip()).and_then(|it| board.checks().replay(it, &goes_on));
     job.check()?;
     let Some((found, is_whole)) = replayed else { return Ok(()) };
-    verdict.findings = worded(&found, handle, &programs);
+    verdict.add_findings(worded(&found, handle, &programs));
     if !verdict.findings.is_empty() {
         verdict
             .warnings

@@ -33,8 +33,9 @@ pub fn finding(found: &checks::Finding, programs: &Programs, chip: &Chip) -> Fin
     // A library's depths must not crowd out the line to blame, nor a recursion its own start.
     let mut shown: Vec<_> = places.into_iter().skip(blamed.saturating_sub(MOST_FRAMES / 2)).collect();
     shown.dedup();
-    let frame = |location| TraceFrame::at(Location { source: None, source_is_newer: false, ..location });
-    Finding { check, message, location, frames: shown.into_iter().take(MOST_FRAMES).map(frame).collect() }
+    let mut frames: Vec<_> = shown.into_iter().take(MOST_FRAMES).map(TraceFrame::at).collect();
+    TraceFrame::keep_callers_source(&mut frames, Some(&location));
+    Finding { check, message, location, frames }
 }
 
 fn verb(direction: Direction) -> &'static str {
@@ -63,6 +64,12 @@ impl Names<'_> {
             .unwrap_or_default()
     }
 
+    /// [`Names::own_line`] with its text.
+    fn statement(&self, calls: &[u32]) -> String {
+        let place = self.own_line(calls);
+        place.source.as_ref().map_or(place.to_string(), |text| format!("{place} by `{text}`"))
+    }
+
     fn function(&self, entry: u32) -> String {
         self.programs.function_at(entry).map_or_else(|| Address(entry).to_string(), |function| function.name)
     }
@@ -89,15 +96,13 @@ impl Names<'_> {
 
     /// The line that allocates is often the one at fault, and the one that frees is often only a wrapper's.
     fn life(&self, block: &Block) -> String {
-        let allocated = self.own_line(&block.allocated);
-        let statement = allocated.source.as_ref().map_or(String::new(), |text| format!(" by `{text}`"));
         let freed = block.freed.as_ref().map_or(String::new(), |calls| {
             let places = self.places(calls).into_iter().filter(|place| !library::holds(place));
             let callers: String =
                 places.skip(1).take(FREEING_CALLERS).map(|at| format!(", called from {at}")).collect();
             format!(" and freed at {}{callers}", self.own_line(calls))
         });
-        format!("The block was allocated at {allocated}{statement}{freed}.")
+        format!("The block was allocated at {}{freed}.", self.statement(&block.allocated))
     }
 
     /// The check, what happened, and what else there is to say.
@@ -138,15 +143,16 @@ impl Names<'_> {
             &Problem::StackOverflow { limit, size, excess, is_main, is_saving_context } => {
                 let stack = if is_main { "the main stack" } else { "the task's stack" };
                 let when = if is_saving_context { " as an interrupt saves the registers" } else { "" };
-                let what = format!("{stack} of {size} bytes overflows by {excess}{when}");
+                let what = format!("{stack} of {size} bytes overflows by at least {excess}{when}");
                 let victim = self
                     .symbol(limit.wrapping_sub(1))
                     .filter(|_| self.symbol(limit.wrapping_sub(1)) != self.symbol(limit));
                 (Check::StackOverflow, what, victim.map_or(String::new(), |name| format!("Below it lies `{name}`.")))
             }
             Problem::LostUpdate { address, other, other_pc } => {
-                let (other, line) = (self.context(other), self.own_line(&[*other_pc]));
-                let more = format!("Between this read and its write, {other} wrote it at {line}.");
+                let (other, line) = (self.context(other), self.statement(&[*other_pc]));
+                let more =
+                    format!("This write is based on an earlier read, and in between {other} wrote it at {line}.");
                 (Check::Race, format!("an update of {} is lost", self.place(*address)), more)
             }
             &Problem::ClockOff { peripheral, address, direction } => {
@@ -160,10 +166,11 @@ impl Names<'_> {
             }
             &Problem::Dma { controller, address, direction, mistake } => {
                 let (verb, place) = (verb(direction), self.place(address));
+                let memory = self.chip.region_at(address).map_or(Address(address).to_string(), |it| it.name.clone());
                 match mistake {
                     DmaMistake::Unreachable => misuse(
                         format!("{controller} is set to {verb} {place}, in memory that it cannot reach"),
-                        &format!("Move the buffer from {} to a RAM on that controller's bus.", Address(address)),
+                        &format!("Move the buffer from {memory} to a RAM on that controller's bus."),
                     ),
                     DmaMistake::DeadFrame(function) => misuse(
                         format!(

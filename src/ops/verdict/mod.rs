@@ -171,6 +171,10 @@ impl Verdict {
         if self.fails_only_checks && self.outcome == Outcome::Timeout {
             self.outcome = Outcome::Findings;
         }
+        // Advice on how to find the line is of no use once a finding has one.
+        let unplaced =
+            self.diagnosis.iter_mut().filter(|it| it.location.is_none() && it.faulted && !findings.is_empty());
+        unplaced.for_each(|diagnosis| diagnosis.hints.clear());
         self.findings = findings;
     }
 

@@ -110,6 +110,10 @@ fn a_finding_blames_a_return_and_not_the_brace_after_it() {
     let guilty = line_of("crashes/data.c", "guilty: index_out_of_bounds.");
     assert_eq!(crashed["findings"][0]["location"]["line"], guilty, "{crashed}");
     assert_eq!(crashed["fault"]["location"]["line"], guilty, "{crashed}");
+    for frames in [&crashed["findings"][0]["frames"], &crashed["fault"]["frames"]] {
+        let texts: Vec<_> = frames.as_array().unwrap().iter().filter_map(|frame| frame["source"].as_str()).collect();
+        assert_eq!(texts, ["sink = sample_at((uint16_t)-1);"]);
+    }
 }
 
 #[test]

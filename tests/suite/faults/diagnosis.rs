@@ -88,6 +88,7 @@ fn with_nothing_wrong_it_says_where_the_core_is_and_leaves_it_running() {
     let spinning = gallery.live("waits_for_ever", Context::Main, 0);
     assert_eq!((&spinning["faulted"], spinning.get("cause")), (&json!(false), None), "{spinning}");
     assert_eq!(spinning["location"]["line"], line_of("crashes/stops.c", "guilty: waits_for_ever"));
+    assert!(spinning["summary"].as_str().unwrap().contains("is polling `conversion_done`"), "{spinning}");
     assert!(spinning["summary"].as_str().unwrap().starts_with("No fault"), "{spinning}");
     assert_eq!(gallery.client.call("debug_session_status", json!({}))["state"], "running");
     assert_eq!(gallery.client.call("task_list", json!({}))["tasks"], json!([]));
