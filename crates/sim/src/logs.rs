@@ -10,4 +10,6 @@ pub struct Logs {
     pub resets: u64,
     pub sectors_erased: u64,
     pub bytes_programmed: u64,
+    /// Accesses to peripherals and their own events, which take the host far longer than instructions do.
+    pub peripheral_calls: u64,
 }

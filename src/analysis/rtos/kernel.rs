@@ -20,6 +20,17 @@ pub trait Kernel {
 
     /// `None` if its tasks have no stacks of their own.
     fn stack_fill(&self) -> Option<Fill>;
+
+    /// Empty if it is not known how this kernel marks a task as ready.
+    fn ready_marks(&self, _machine: &mut Machine, _handle: u32) -> Vec<ReadyMark> {
+        Vec::new()
+    }
+}
+
+/// A word of a task's. Storing one of `values` there makes the task ready, and storing any other but zero ends that.
+pub struct ReadyMark {
+    pub address: u32,
+    pub values: Range<u32>,
 }
 
 /// How a kernel marks a new task's stack.

@@ -19,7 +19,7 @@ mod zephyr;
 
 pub use embassy::polls_task;
 use kernel::{Kernel, Snapshot};
-pub use kernel::{State, Task};
+pub use kernel::{ReadyMark, State, Task};
 use profile::Profile;
 pub use report::{TaskEntry, TaskList, tasks};
 pub use stacks::Overflow;
@@ -78,6 +78,13 @@ pub fn dispatches_tasks(function: &str) -> bool {
 pub fn running_task(machine: &mut Machine, is_on_process_stack: bool) -> Result<Option<Task>> {
     let kernel = detect_if_described(machine)?.filter(|kernel| is_on_process_stack || kernel.stack_fill().is_none());
     kernel.map_or(Ok(None), |kernel| kernel.running_task(machine))
+}
+
+/// The words that show when each of these tasks becomes ready, with the task's handle.
+pub fn ready_marks(machine: &mut Machine, handles: impl Iterator<Item = u32>) -> Result<Vec<(u32, ReadyMark)>> {
+    let Some(kernel) = detect_if_described(machine)? else { return Ok(Vec::new()) };
+    let marks = |handle| kernel.ready_marks(machine, handle).into_iter().map(move |mark| (handle, mark));
+    Ok(handles.flat_map(marks).collect())
 }
 
 /// What is wrong among the tasks.

@@ -22,7 +22,7 @@ use base::{Error, ErrorCode, Job, Result};
 /// Later findings are mostly consequences of the first.
 const MOST_FINDINGS: usize = 12;
 /// A replay that nobody asked for ends after so many steps, each of half a million executed cycles or more.
-const MOST_REPLAY_STEPS: u32 = 60;
+const MOST_REPLAY_STEPS: u32 = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

@@ -2,6 +2,7 @@
 
 mod moment;
 mod perfetto;
+mod readiness;
 mod reverse;
 mod timeline;
 mod watchdog;

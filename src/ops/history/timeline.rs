@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::moment::{self, MAIN};
+use super::readiness::{self, Readiness};
 use super::{Span, milliseconds, past_of, perfetto};
 use crate::analysis::rtos;
 use crate::analysis::unwind::{Exception, Machine};
@@ -20,6 +21,8 @@ use crate::session::SessionHandle;
 use base::{Address, Error, ErrorCode, Job, Result};
 
 const DEFAULT_SPAN: Duration = Duration::from_secs(1);
+/// The default span is cut short where its replay would take longer than interpreting so many cycles.
+const DEFAULT_EFFORT: u64 = 80_000_000;
 const LANES_DRAWN: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -41,7 +44,7 @@ pub struct Lane {
     /// How often an interrupt was entered, or a task switched to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs: Option<u64>,
-    /// From becoming pending to the handler's first instruction.
+    /// From becoming pending or ready to running.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worst_latency_us: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,6 +54,9 @@ pub struct Lane {
     /// Bytes that were left at the deepest, now or earlier. Negative after an overflow.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack_free: Option<i64>,
+    /// A task's.
+    #[serde(skip)]
+    handle: Option<u32>,
     #[serde(skip)]
     slices: Vec<Range<Time>>,
 }
@@ -86,20 +92,23 @@ pub fn timeline(handle: &SessionHandle, span: Span, job: &Job) -> Result<Timelin
     }
     let to = span.to.or(span.from.map(|from| from.saturating_add(DEFAULT_SPAN))).unwrap_or(past.last_ran().into());
     let to = Span { to: Some(to), ..span }.of(&past)?.end.at;
-    let from = span.from.map_or(to - DEFAULT_SPAN.into(), Time::from).max(past.start().at);
+    let wanted = span.from.map_or(to - DEFAULT_SPAN.into(), Time::from).max(past.start().at);
+    let from = if span.from.is_some() { wanted } else { wanted.max(past.reach_back(to, DEFAULT_EFFORT)) };
     if Duration::from(to - from) > MAX_TIMELINE {
         let message = format!("a timeline covers at most {} simulated seconds", MAX_TIMELINE.as_secs());
         return Err(Error::new(ErrorCode::LimitExceeded, message).hint("Ask for it in parts."));
     }
     let (programs, goes_on) = (describe::programs(handle, job)?, || !job.is_cancelled());
-    let schedule = past.schedule(from, to, &goes_on).map_err(failure)?;
-    let tasks = tasks_of(&schedule, &past, &programs, job)?;
     let mut replay = past.replay();
     replay.go_to(Position::at(to), &goes_on).map_err(failure)?;
-    let (listed, top) = moment::look(&mut replay, |target| {
-        let top = Machine::new(target, &programs).vector(Exception::THREAD).ok().flatten();
-        (rtos::tasks(target, &programs).map(|list| list.tasks).unwrap_or_default(), top)
+    let (listed, marks, top) = moment::look(&mut replay, |target| {
+        let listed = rtos::tasks(target, &programs).map(|list| list.tasks).unwrap_or_default();
+        let machine = &mut Machine::new(target, &programs);
+        let marks = rtos::ready_marks(machine, listed.iter().map(|task| task.handle.0)).unwrap_or_default();
+        (listed, marks, machine.vector(Exception::THREAD).ok().flatten())
     });
+    let (schedule, hits) = past.schedule_and_hits(from..to, &readiness::watch(&marks), &goes_on).map_err(failure)?;
+    let tasks = tasks_of(&schedule, &past, &programs, job)?;
 
     let halted = schedule.tallies.get(&Runner::Stopped).map_or(Time::ZERO, |tally| tally.time);
     let (mut lanes, mut lane_of) = (Vec::<Lane>::new(), BTreeMap::new());
@@ -126,8 +135,8 @@ pub fn timeline(handle: &SessionHandle, span: Span, job: &Job) -> Result<Timelin
         let lane = &mut lanes[index];
         lane.load_percent += 100.0 * tally.time.as_secs_f64() / (to - from - halted).max(Time(1)).as_secs_f64();
         lane.runs = matches!(kind, Kind::Interrupt | Kind::Task).then(|| lane.runs.unwrap_or(0) + tally.runs);
-        lane.worst_latency_us = tally.worst_latency.map(|(latency, _)| rounded(latency.as_secs_f64() * 1e6));
-        lane.worst_latency_at_ms = tally.worst_latency.map(|(_, at)| milliseconds(at));
+        lane.set_worst_latency(tally.worst_latency);
+        lane.handle = handle_of(runner);
         if let Runner::Task(index) = runner {
             let lowest = lane.stack_low.map_or(u32::MAX, |low| low.0).min(schedule.tasks[index].lowest);
             let base = tasks[index].as_ref().and_then(|task| task.stack_base);
@@ -142,11 +151,23 @@ pub fn timeline(handle: &SessionHandle, span: Span, job: &Job) -> Result<Timelin
     for (time, runner) in &schedule.slices {
         lane_of.get(runner).into_iter().for_each(|&lane| lanes[lane].slices.push(time.clone()));
     }
+    let hits = hits.filter(|_| !schedule.has_dropped_slices);
+    if let Some(readiness) = hits.as_ref().map(|hits| Readiness::new(&marks, hits, &schedule, to)) {
+        for lane in &mut lanes {
+            if let Some(handle) = lane.handle {
+                lane.set_worst_latency(readiness.worst_wait(handle, &lane.slices));
+            }
+        }
+    }
     lanes.sort_by(|one, other| other.load_percent.total_cmp(&one.load_percent));
     lanes.iter_mut().for_each(|lane| lane.load_percent = rounded(lane.load_percent));
 
     let drawn_from = schedule.slices.front().map(|(time, _)| time.start).filter(|_| schedule.has_dropped_slices);
     let cut = drawn_from.map(|at| format!("The picture and the file begin at {} ms, for room.", milliseconds(at)));
+    let is_too_busy = hits.is_none() && !marks.is_empty();
+    let unmeasured = is_too_busy.then(|| "For the tasks' latencies, ask for a shorter time.".into());
+    let shortened =
+        (from > wanted).then(|| "This firmware is slow to replay. For a longer time, give `from_ms`.".into());
     Ok(Timeline {
         from_ms: milliseconds(from),
         to_ms: milliseconds(to),
@@ -155,7 +176,7 @@ pub fn timeline(handle: &SessionHandle, span: Span, job: &Job) -> Result<Timelin
         main_stack: schedule
             .lowest_of_main_stack
             .map(|low| MainStack { low: Address(low), used: top.and_then(|top| top.checked_sub(low)) }),
-        notes: cut.into_iter().collect(),
+        notes: [shortened, cut, unmeasured].into_iter().flatten().collect(),
     })
 }
 
@@ -186,8 +207,15 @@ impl Lane {
             worst_latency_at_ms: None,
             stack_low: None,
             stack_free: None,
+            handle: None,
             slices: Vec::new(),
         }
+    }
+
+    /// Takes the wait and the time at which it ended.
+    fn set_worst_latency(&mut self, worst: Option<(Time, Time)>) {
+        self.worst_latency_us = worst.map(|(latency, _)| rounded(latency.as_secs_f64() * 1e6));
+        self.worst_latency_at_ms = worst.map(|(_, at)| milliseconds(at));
     }
 }
 

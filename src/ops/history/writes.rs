@@ -16,8 +16,8 @@ use crate::probe::history::{Deed, Doer, Hit, Sighting, Time, Watch, failure};
 use crate::session::SessionHandle;
 use base::{Address, Job, Result};
 
-/// About how many cycles are replayed before only the stretches in which the value changed are.
-const EFFORT: u64 = 60_000_000;
+/// After as long as so many interpreted cycles take, only the stretches in which the value changed are replayed.
+const EFFORT: u64 = 40_000_000;
 /// With this many replayed, the writes that have been found must do.
 const MOST_EFFORT: u64 = 2 * EFFORT;
 /// Repeats of one write are counted up to here, since finding each takes time.

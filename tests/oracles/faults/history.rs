@@ -33,6 +33,21 @@ fn writes_and_the_timeline_name_each_task() {
 }
 
 #[test]
+fn the_timeline_gives_each_tasks_wait_from_ready_to_running() {
+    let built = build_with_kernel(CHIP, "ARM_CM4F", &["history/kernel.c", "-DHOG"]);
+    let (client, _) = run(&built, 130);
+    let start_ms = client.call("debug_history", json!({"timeline": true}))["timeline"]["from_ms"].as_f64().unwrap();
+    let worst_us = |until_ms: f64| {
+        let found = client.call("debug_history", json!({"timeline": true, "to_ms": start_ms + until_ms}));
+        let lanes = found["timeline"]["contexts"].as_array().unwrap();
+        lanes.iter().find(|lane| lane["name"] == "feeder").unwrap()["worst_latency_us"].as_f64().unwrap()
+    };
+    // At first it waits only for the tick's handler and the switch. From its eleventh turn, at 110 ms, it starves.
+    let (switching, starving) = (worst_us(100.0), worst_us(125.0));
+    assert!((5.0..100.0).contains(&switching) && (13_000.0..15_000.0).contains(&starving), "{switching}, {starving}");
+}
+
+#[test]
 fn a_watchdog_reset_says_what_kept_the_task_that_refreshes_it() {
     for (flag, blamed, words) in [
         (

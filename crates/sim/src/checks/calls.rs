@@ -1,7 +1,7 @@
 //! Follows calls and returns, so that a finding has its callers even when the stack is damaged.
 
 use super::heap::Request;
-use super::shadow::Tag;
+use super::tag::{Kind, Tag};
 use super::{Checker, Core, Problem, Role};
 
 /// Calls that never return must not fill the host's memory.
@@ -54,6 +54,7 @@ impl Call {
 }
 
 impl Checker {
+    #[inline(always)]
     pub(super) fn is_in_running_function(&self, address: u32) -> bool {
         let code = |index: u32| &self.program.functions[index as usize].code;
         let function = self.run.threads.running.call().function;
@@ -61,22 +62,41 @@ impl Checker {
     }
 
     /// After `bl` or `blx`. Cortex-M0 code also uses `bl` for a long jump within a function.
-    pub(super) fn called(&mut self, core: &Core, target: u32) {
+    pub(super) fn called(&mut self, core: Core, target: u32) {
         if !self.is_in_running_function(target) {
-            self.leave_while(core, |call| call.entry_sp < core.r[13]);
-            self.enter(core, target, core.r[14] & !1, false);
+            self.leave_while(core, |call| call.entry_sp < core.r()[13]);
+            self.enter(core, target, core.r()[14] & !1, false);
         }
     }
 
+    /// After a branch to a fixed address has been taken.
+    #[inline(always)]
+    pub(super) fn branched(&mut self, core: Core) {
+        self.jumped(core, core.cpu.next_pc(), false);
+    }
+
     /// After any other branch that may leave the function.
-    pub(super) fn jumped(&mut self, core: &Core, target: u32, looks_like_return: bool) {
-        let (sp, call) = (core.r[13], *self.run.threads.running.call());
-        if target == call.returns_to && sp >= call.entry_sp {
-            while self.leave(core).is_some_and(|call| call.is_tail) {}
-        } else if looks_like_return {
+    #[inline(always)]
+    pub(super) fn jumped(&mut self, core: Core, target: u32, looks_like_return: bool) {
+        if looks_like_return
+            || target == self.run.threads.running.call().returns_to
+            || !self.is_in_running_function(target)
+        {
+            self.jumped_far(core, target, looks_like_return);
+        }
+    }
+
+    #[inline(never)]
+    fn jumped_far(&mut self, core: Core, target: u32, looks_like_return: bool) {
+        self.run.pc = core.pc();
+        if self.returned_to(core, target) {
+            return;
+        }
+        let (sp, call) = (core.r()[13], *self.run.threads.running.call());
+        if looks_like_return {
             self.leave_while(core, |call| call.entry_sp <= sp);
         } else if !self.is_in_running_function(target)
-            && self.program.function_at(target).is_some_and(|index| Some(index as u32) != call.function)
+            && self.function_at(target).is_some_and(|index| Some(index as u32) != call.function)
         {
             let calls = &self.run.threads.running.calls;
             if calls.iter().rev().take_while(|call| call.is_tail && call.request.is_none()).count() >= LONGEST_TAIL {
@@ -86,22 +106,34 @@ impl Checker {
         }
     }
 
-    fn enter(&mut self, core: &Core, target: u32, returns_to: u32, is_tail: bool) {
-        let function = self.program.function_at(target);
+    /// Ends the running call if `target` is where it returns to, and says whether it did.
+    pub(super) fn returned_to(&mut self, core: Core, target: u32) -> bool {
+        let call = self.run.threads.running.call();
+        let has_returned = target == call.returns_to && core.r()[13] >= call.entry_sp;
+        while has_returned && self.leave(core).is_some_and(|call| call.is_tail) {}
+        has_returned
+    }
+
+    fn function_at(&mut self, address: u32) -> Option<usize> {
+        self.functions.get(address, || self.program.function_at(address))
+    }
+
+    fn enter(&mut self, core: Core, target: u32, returns_to: u32, is_tail: bool) {
+        let function = self.function_at(target);
         let entered = function.map(|index| &self.program.functions[index]).filter(|it| it.code.start == target);
         let (mut role, caller) = (entered.map_or(Role::Fragment, |it| it.role), *self.run.threads.running.call());
         let mut call = Call {
             site: self.run.pc,
             returns_to,
             is_tail,
-            caller_r7: core.r[7],
+            caller_r7: core.r()[7],
             is_in_allocator: caller.is_in_allocator,
-            ..Call::first(function.map(|index| index as u32), core.r[13], self.run.threads.next_serial())
+            ..Call::first(function.map(|index| index as u32), core.r()[13], self.run.threads.next_serial())
         };
         for register in (0..4).filter(|_| role != Role::Fragment) {
             let tag = self.run.registers[register].tag;
-            call.tied |= u8::from(matches!(tag, Tag::Loose(_))) << register;
-            self.run.registers[register].tag = self.escaped(core, tag, core.r[register]);
+            call.tied |= u8::from(tag.kind() == Kind::LOOSE) << register;
+            self.run.registers[register].tag = self.escaped(core, tag, core.r()[register]);
         }
         match role {
             Role::Main => self.run.has_reached_main = true,
@@ -120,19 +152,19 @@ impl Checker {
         calls.push(Call { role, ..call });
     }
 
-    pub(super) fn leave_while(&mut self, core: &Core, is_over: impl Fn(&Call) -> bool) {
+    pub(super) fn leave_while(&mut self, core: Core, is_over: impl Fn(&Call) -> bool) {
         while is_over(self.run.threads.running.call()) && self.leave(core).is_some() {}
     }
 
-    fn leave(&mut self, core: &Core) -> Option<Call> {
+    fn leave(&mut self, core: Core) -> Option<Call> {
         let calls = &mut self.run.threads.running.calls;
         let call = if calls.len() > 1 { calls.pop()? } else { return None };
         // A compiler that knows the callee may keep a base for several variables in one of these.
         for register in 0..4 {
             let shadow = &mut self.run.registers[register];
             let was_tied = call.tied >> register & 1 != 0;
-            if was_tied && matches!(shadow.tag, Tag::Global { .. } | Tag::Local { .. }) {
-                shadow.tag = Tag::fixed(core.r[register], matches!(shadow.tag, Tag::Local { .. }));
+            if was_tied && shadow.tag.is_to_variable() {
+                shadow.tag = Tag::fixed(core.r()[register], shadow.tag.kind() == Kind::LOCAL);
             } else if call.role != Role::Fragment {
                 shadow.tag = shadow.tag.passed_on();
             }
@@ -146,7 +178,7 @@ impl Checker {
         Some(call)
     }
 
-    fn check_kernel_call(&mut self, core: &Core, role: Role, function: u32) {
+    fn check_kernel_call(&mut self, core: Core, role: Role, function: u32) {
         let exception = self.run.threads.running.actor;
         let Some(priority) = core.cpu.running_priority().filter(|_| exception >= FIRST_INTERRUPT) else { return };
         let is_nested = self.run.threads.running.calls.iter().any(|call| call.role == Role::ForInterrupts);
@@ -163,7 +195,7 @@ impl Checker {
     }
 
     /// At a write to BASEPRI.
-    pub(super) fn learn_kernel_ceiling(&mut self, core: &Core, basepri: u32) {
+    pub(super) fn learn_kernel_ceiling(&mut self, core: Core, basepri: u32) {
         let mut innermost = self.run.threads.running.calls.iter().rev().take(2);
         if self.run.kernel_ceiling.is_none() && innermost.any(|call| call.role == Role::EntersCritical) {
             let unused_bits = core.cpu.unused_priority_bits();

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use super::shadow::{Place, Shadow, Tag};
+use super::shadow::Shadow;
+use super::tag::{Place, Tag};
 use super::{Block, Checker, Core, Problem, Service};
 
 /// Pointers to a freed block are recognised until so many more have been freed.
@@ -14,6 +15,19 @@ const REMEMBERED_FREED: usize = 4096;
 pub struct Handle {
     slot: u16,
     generation: u16,
+}
+
+impl From<Handle> for u32 {
+    fn from(Handle { slot, generation }: Handle) -> u32 {
+        u32::from(slot) | u32::from(generation) << 16
+    }
+}
+
+impl From<u32> for Handle {
+    #[inline(always)]
+    fn from(word: u32) -> Handle {
+        Handle { slot: word as u16, generation: (word >> 16) as u16 }
+    }
 }
 
 #[derive(Default)]
@@ -40,6 +54,14 @@ impl Heap {
     pub fn block(&self, handle: Handle) -> Option<&Block> {
         let (generation, block) = &self.slots[usize::from(handle.slot)];
         (*generation == handle.generation).then_some(block)
+    }
+
+    /// Whether these bytes lie within a block that is still in use.
+    #[inline(always)]
+    pub fn holds(&self, handle: Handle, address: u32, bytes: u32) -> bool {
+        let Some((generation, block)) = self.slots.get(usize::from(handle.slot)) else { return false };
+        let end = u64::from(address.wrapping_sub(block.start)) + u64::from(bytes);
+        *generation != handle.generation || block.freed.is_none() && end <= block.size.into()
     }
 
     fn block_mut(&mut self, handle: Handle) -> Option<&mut Block> {
@@ -78,18 +100,18 @@ impl Heap {
 
 impl Checker {
     /// At the call of an allocator's function, from outside the allocator.
-    pub(super) fn ask_allocator(&mut self, core: &Core, service: Service) -> Option<Request> {
+    pub(super) fn ask_allocator(&mut self, core: Core, service: Service) -> Option<Request> {
         let new = |size: u32, written: u32| Some(Request { size, written, replaces: None });
         match service {
-            Service::Allocate { size } => new(core.r[size], 0),
+            Service::Allocate { size } => new(core.r()[size], 0),
             Service::AllocateZeroed { count, size } => {
-                new(core.r[size].checked_mul(count.map_or(1, |count| core.r[count]))?, u32::MAX)
+                new(core.r()[size].checked_mul(count.map_or(1, |count| core.r()[count]))?, u32::MAX)
             }
             Service::Resize { block, size } => {
                 let replaces = self.hand_back(core, block);
-                let unknown = if core.r[block] == 0 { 0 } else { u32::MAX };
+                let unknown = if core.r()[block] == 0 { 0 } else { u32::MAX };
                 let written = replaces.and_then(|old| self.run.heap.block(old)).map_or(unknown, |old| old.size);
-                Some(Request { size: core.r[size], written, replaces })
+                Some(Request { size: core.r()[size], written, replaces })
             }
             Service::Free { block } => {
                 let handle = self.hand_back(core, block)?;
@@ -101,12 +123,12 @@ impl Checker {
     }
 
     /// The live block that this argument points to. The allocator's own copies of the pointer carry no tag.
-    fn hand_back(&mut self, core: &Core, register: usize) -> Option<Handle> {
-        let (address, argument) = (core.r[register], self.run.registers[register]);
+    fn hand_back(&mut self, core: Core, register: usize) -> Option<Handle> {
+        let (address, argument) = (core.r()[register], self.run.registers[register]);
         self.run.registers[register] = Shadow::PLAIN;
         if argument.unwritten != 0 {
             self.report_unwritten(argument.place(), super::Decision::Address);
-        } else if let Tag::Heap(handle) = argument.pointer()
+        } else if let Some(handle) = argument.pointer().block()
             && let Some(block) = self.run.heap.block(handle).filter(|it| it.freed.is_some() && it.start == address)
         {
             let block = block.clone();
@@ -126,10 +148,10 @@ impl Checker {
     }
 
     /// When the function that was called at `site` has returned.
-    pub(super) fn take_block(&mut self, core: &Core, request: Request, site: u32) {
-        let (start, Request { size, written, replaces }) = (core.r[0], request);
+    pub(super) fn take_block(&mut self, core: Core, request: Request, site: u32) {
+        let (start, Request { size, written, replaces }) = (core.r()[0], request);
         self.run.registers[0] = Shadow::PLAIN;
-        if !core.memory.find(start, size).is_some_and(|cell| cell.is_ram) || start == 0 {
+        if !core.memory().find(start, size).is_some_and(|cell| cell.is_ram) || start == 0 {
             return;
         }
         let mut calls = self.calls();
@@ -146,11 +168,11 @@ impl Checker {
         };
         let kept = written.min(size);
         if written == u32::MAX && replaces.is_none() {
-            self.fill(core.memory, start, size, Shadow::PLAIN);
+            self.fill(core.memory(), start, size, Shadow::PLAIN);
         }
         let fresh = handle.map_or(Shadow::PLAIN, |handle| Shadow::unwritten(Place::Heap(handle)));
-        self.fill(core.memory, start + kept, size - kept, fresh);
-        self.run.registers[0] = Shadow::tagged(handle.map_or(Tag::Plain, Tag::Heap));
+        self.fill(core.memory(), start + kept, size - kept, fresh);
+        self.run.registers[0] = Shadow::tagged(handle.map_or(Tag::PLAIN, Tag::heap));
         self.follow_heap_below_main_stack();
     }
 }

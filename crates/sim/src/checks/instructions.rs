@@ -7,7 +7,9 @@ use thumb::{
 
 use super::accesses::Access;
 use super::bits::{self, Bits, CARRY, EQUAL, EVERY_CONDITION};
-use super::shadow::{Loose, Motion, Place, Shadow, Tag};
+use super::shadow::{Shadow, Source};
+use super::tag::{Place, Tag};
+use super::watchers::Watched;
 use super::{Checker, Core, Decision, Direction, Flags, pointers};
 use crate::memory::Size;
 
@@ -25,6 +27,8 @@ const CONTROL: u8 = 20;
 pub enum Sequel {
     Nothing,
     Call,
+    /// A jump, if it is taken.
+    Branch,
     Jump,
     Return,
     Push,
@@ -35,39 +39,51 @@ pub enum Sequel {
 }
 
 impl Checker {
-    /// Before an instruction, which has the `condition` with this encoding, and which `runs` if that holds.
     #[inline(always)]
-    pub(crate) fn before(&mut self, core: &Core, operation: &Operation, condition: u8, runs: bool) {
-        let pc = core.r[PC].wrapping_sub(4);
-        if pc != self.run.next_pc {
-            // A debugger has been at work, as for semihosting.
-            self.run.registers[..4].fill(Shadow::PLAIN);
+    pub(super) fn begin(&mut self, core: Core) {
+        (self.run.pc, self.run.peripherals.sp) = (core.pc(), core.r()[SP]);
+    }
+
+    /// Before any instruction, which has the `condition` with this encoding, and which `runs` if that holds.
+    #[inline(always)]
+    pub(crate) fn before(&mut self, core: Core, watched: &Watched, condition: u8, runs: bool) {
+        if std::mem::take(&mut self.has_seen_next) {
+            return;
         }
-        (self.run.pc, self.run.sequel, self.run.peripherals.sp) = (pc, Sequel::Nothing, core.r[SP]);
         if condition < ALWAYS && self.run.flags.open >> (condition >> 1) & 1 != 0 {
-            self.follow_open_condition(core, operation, runs);
+            self.begin(core);
+            self.follow_open_condition(core, &watched.operation, runs);
         } else if runs {
-            self.follow(core, operation);
+            (watched.before)(self, core.cpu, core.scene, watched);
         }
+    }
+
+    /// Whether [`Checker::after`] has anything to do.
+    #[inline(always)]
+    pub(crate) fn awaits_outcome(&self) -> bool {
+        self.run.sequel != Sequel::Nothing
     }
 
     /// After an instruction that has run to its end, and has not returned from an exception.
     #[inline(always)]
-    pub(crate) fn after(&mut self, core: &Core, operation: &Operation) {
+    pub(crate) fn after(&mut self, core: Core, operation: &Operation) {
         let (next, old_sp) = (core.cpu.next_pc(), self.run.peripherals.sp);
-        self.run.next_pc = next;
-        match self.run.sequel {
-            Sequel::Nothing => {}
+        match std::mem::replace(&mut self.run.sequel, Sequel::Nothing) {
+            Sequel::Branch if matches!(*operation, Operation::Branch { target, .. } if target == next) => {
+                self.branched(core)
+            }
+            Sequel::Nothing | Sequel::Branch => {}
             Sequel::Call => self.called(core, next),
             Sequel::Jump => self.jumped(core, next, false),
             Sequel::Return => self.jumped(core, next, true),
             Sequel::Push => self.stack_grew(core, old_sp, false),
-            Sequel::StackMoves if core.r[SP] < old_sp => self.stack_grew(core, old_sp, true),
+            Sequel::StackMoves if core.r()[SP] < old_sp => self.stack_grew(core, old_sp, true),
             Sequel::StackMoves => {}
             Sequel::StackReplaced => self.stack_replaced(core),
             Sequel::RegisterRead => {
                 if let Operation::Transfer { rt, .. } = *operation {
-                    self.run.registers[rt.index()].sources[0].value = core.r[rt.index()];
+                    let source = &mut self.run.registers[rt.index()].source;
+                    *source = Source::new(source.address(), core.r()[rt.index()]);
                 }
             }
         }
@@ -76,11 +92,11 @@ impl Checker {
     /// An optimiser may choose between two values before it is known that either is wanted, so that only passes the
     /// doubt on.
     #[cold]
-    fn follow_open_condition(&mut self, core: &Core, operation: &Operation, runs: bool) {
+    #[inline(never)]
+    fn follow_open_condition(&mut self, core: Core, operation: &Operation, runs: bool) {
         let (address, Flags { place, by, .. }) = (self.run.pc, self.run.flags);
-        let instruction =
-            Instruction { address, length: 4, encoding: 0, condition: Condition::Always, operation: *operation };
-        let stores = instruction.access(core.r).is_some_and(|access| access.direction == thumb::Direction::Store);
+        let instruction = Instruction { address, ..unplaced(*operation) };
+        let stores = instruction.access(core.r()).is_some_and(|access| access.direction == thumb::Direction::Store);
         let decides = stores || instruction.flow() != Flow::Next;
         if decides {
             self.run.flags = Flags::KNOWN;
@@ -98,10 +114,18 @@ impl Checker {
     }
 
     #[inline(always)]
-    fn get(&self, core: &Core, register: Register) -> Shadow {
+    fn get(&self, core: Core, register: Register) -> Shadow {
         match register.index() {
-            SP => Shadow::tagged(Tag::fixed(core.r[SP], true)),
+            SP => Shadow::tagged(Tag::fixed(core.r()[SP], true)),
             index => self.run.registers[index],
+        }
+    }
+
+    #[inline(always)]
+    fn get_or_plain(&self, core: Core, register: Option<Register>) -> Shadow {
+        match register {
+            Some(register) => self.get(core, register),
+            None => Shadow::PLAIN,
         }
     }
 
@@ -115,33 +139,38 @@ impl Checker {
                     self.report_unwritten(shadow.place(), Decision::Address);
                 }
             }
-            index => self.run.registers[index] = shadow,
+            index => self.run.registers[index].assign(shadow),
         }
     }
 
     /// The shadow of a register that is about to be used as part of an address.
     #[inline(always)]
-    fn get_address(&mut self, core: &Core, register: Register) -> Tag {
+    fn get_address(&mut self, core: Core, register: Register) -> Tag {
         let shadow = self.get(core, register);
         if shadow.unwritten == 0 {
             return shadow.pointer();
         }
         self.run.registers[register.index()] = Shadow::PLAIN;
         self.report_unwritten(shadow.place(), Decision::Address);
-        Tag::Plain
+        Tag::PLAIN
     }
 
-    fn follow(&mut self, core: &Core, operation: &Operation) {
+    #[inline(never)]
+    pub(super) fn follow(&mut self, core: Core, operation: &Operation) {
         match *operation {
             Operation::Data { op, set_flags, rd, rn, operand } => self.data(core, op, set_flags, rd, rn, operand),
+            Operation::Transfer {
+                load: true,
+                bytes,
+                rt,
+                address: address @ Address { base: Register::PC, .. },
+                ..
+            } => {
+                self.load_literal(core, bytes.into(), rt, address);
+            }
             Operation::Transfer { load, bytes, signed, rt, address, .. } => {
                 self.transfer(core, load, (bytes.into(), signed), rt, address);
             }
-            Operation::Branch { link: true, .. } => {
-                (self.run.registers[14], self.run.sequel) = (Shadow::PLAIN, Sequel::Call);
-            }
-            Operation::Branch { .. } => self.run.sequel = Sequel::Jump,
-            Operation::IfThen(_) => {}
             Operation::BranchExchange { link, rm } | Operation::BranchNonSecure { link, rm } => {
                 self.get_address(core, rm);
                 self.run.sequel = if rm == Register::LR { Sequel::Return } else { Sequel::Jump };
@@ -149,87 +178,117 @@ impl Checker {
                     (self.run.registers[14], self.run.sequel) = (Shadow::PLAIN, Sequel::Call);
                 }
             }
-            Operation::CompareBranch { rn, .. } => {
-                let shadow = self.get(core, rn);
-                if (Bits { value: core.r[rn.index()], unwritten: shadow.unwritten }).may_be_zero_or_not() {
-                    self.set(rn, Shadow::PLAIN);
-                    self.report_unwritten(shadow.place(), Decision::Branch);
-                }
-            }
-            Operation::Multiple { load, decrement, writeback, rn, list } => {
-                let mut access = self.locate(core, block(rn, list.count_ones(), decrement, writeback), 4, load);
-                access.moves_many = true;
-                let mut rest = list;
-                while rest != 0 {
-                    self.move_word(core, &mut access, Register(rest.trailing_zeros() as u8));
-                    rest &= rest - 1;
-                }
-                if load && list >> PC != 0 && rn == Register::SP {
-                    self.run.sequel = Sequel::Return;
-                }
-            }
             Operation::Dual { load, rt, rt2, address } => {
                 let mut access = self.locate(core, address, 4, load);
                 self.move_word(core, &mut access, rt);
                 self.move_word(core, &mut access, rt2);
             }
-            Operation::Float(operation) => self.float(core, operation),
+            Operation::Branch { .. } | Operation::CompareBranch { .. } | Operation::IfThen(_) => {
+                self.branch(core, operation)
+            }
+            Operation::Multiple { load, decrement, writeback, rn, list } => {
+                self.multiple(core, load, (decrement, writeback), rn, list)
+            }
+            Operation::Float(ref operation) => self.float(core, operation),
             _ => self.follow_rarer(core, operation),
         }
     }
 
-    #[inline(never)]
-    fn follow_rarer(&mut self, core: &Core, operation: &Operation) {
-        let or_plain = |checker: &Checker, it: Option<Register>| it.map_or(Shadow::PLAIN, |it| checker.get(core, it));
+    #[inline(always)]
+    pub(super) fn branch(&mut self, core: Core, operation: &Operation) {
         match *operation {
-            Operation::MoveTop { rd, value } => {
-                let (old, whole) = (self.get(core, rd), u32::from(value) << 16 | core.r[rd.index()] & 0xFFFF);
-                let tag = if old.tag == Tag::Constant { self.literal(whole) } else { Tag::Plain };
-                self.set(rd, old.joined(&Shadow::PLAIN, old.unwritten & 0xFFFF, tag));
+            Operation::Branch { link: true, .. } => {
+                (self.run.registers[14], self.run.sequel) = (Shadow::PLAIN, Sequel::Call);
             }
-            Operation::Multiply { product, rd, rn, rm, ra } => {
-                let (n, m, start) = (self.get(core, rn), self.get(core, rm), or_plain(self, ra));
-                let is_zero = |shadow: &Shadow, it: Register| shadow.unwritten == 0 && core.r[it.index()] == 0;
-                let is_low = matches!(product, thumb::Product::Low { .. });
-                let open = if is_zero(&n, rn) || is_zero(&m, rm) || !is_low { 0 } else { n.unwritten | m.unwritten };
-                let term = (Tag::Plain, core.r[rn.index()].wrapping_mul(core.r[rm.index()]));
-                let is_distance = n.tag == Tag::Distance || m.tag == Tag::Distance;
-                let tag = match ra {
-                    _ if is_distance => Tag::Distance,
-                    Some(ra) if is_low => pointers::sum(self.run.pc, (start.pointer(), core.r[ra.index()]), term),
-                    _ => Tag::Plain,
-                };
-                let factors = n.joined(&m, bits::upwards(open), Tag::Plain);
-                self.set(rd, start.joined(&factors, bits::upwards(open | start.unwritten), tag));
-                if product == (thumb::Product::Low { set_flags: true }) {
-                    self.run.flags = Flags::KNOWN;
+            Operation::Branch { .. } => self.run.sequel = Sequel::Branch,
+            Operation::CompareBranch { rn, .. } => {
+                let shadow = self.get(core, rn);
+                if (Bits { value: core.r()[rn.index()], unwritten: shadow.unwritten }).may_be_zero_or_not() {
+                    self.set(rn, Shadow::PLAIN);
+                    self.report_unwritten(shadow.place(), Decision::Branch);
                 }
             }
-            Operation::LongMultiply { product, low, high, rn, rm } => {
-                let result = self.get(core, rn).mixed(&self.get(core, rm));
-                let accumulates = !matches!(product, LongProduct::Words { accumulate: false, .. });
-                for half in [low, high] {
-                    self.set(half, or_plain(self, accumulates.then_some(half)).mixed(&result));
-                }
-            }
-            Operation::Divide { rd, rn, rm, .. } => self.set(rd, self.get(core, rn).mixed(&self.get(core, rm))),
+            _ => {}
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn multiple(
+        &mut self,
+        core: Core,
+        load: bool,
+        (decrement, writeback): (bool, bool),
+        rn: Register,
+        list: u16,
+    ) {
+        let mut access = self.locate(core, block(rn, list.count_ones(), decrement, writeback), 4, load);
+        access.moves_many = true;
+        let mut rest = list;
+        while rest != 0 {
+            self.move_word(core, &mut access, Register(rest.trailing_zeros() as u8));
+            rest &= rest - 1;
+        }
+        if load && list >> PC != 0 && rn == Register::SP {
+            self.run.sequel = Sequel::Return;
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn multiply(&mut self, core: Core, operation: &Operation) {
+        let Operation::Multiply { product, rd, rn, rm, ra } = *operation else { return };
+        let (n, m, start) = (self.get(core, rn), self.get(core, rm), self.get_or_plain(core, ra));
+        let is_zero = |shadow: &Shadow, it: Register| shadow.unwritten == 0 && core.r()[it.index()] == 0;
+        let is_low = matches!(product, thumb::Product::Low { .. });
+        let open = if is_zero(&n, rn) || is_zero(&m, rm) || !is_low { 0 } else { n.unwritten | m.unwritten };
+        let term = (Tag::PLAIN, core.r()[rn.index()].wrapping_mul(core.r()[rm.index()]));
+        let is_distance = n.tag == Tag::DISTANCE || m.tag == Tag::DISTANCE;
+        let tag = match ra {
+            _ if is_distance => Tag::DISTANCE,
+            Some(ra) if is_low => pointers::sum(self.run.pc, (start.pointer(), core.r()[ra.index()]), term),
+            _ => Tag::PLAIN,
+        };
+        let factors = n.joined(&m, bits::upwards(open), Tag::PLAIN);
+        self.set(rd, start.joined(&factors, bits::upwards(open | start.unwritten), tag));
+        if product == (thumb::Product::Low { set_flags: true }) {
+            self.run.flags = Flags::KNOWN;
+        }
+    }
+
+    #[inline(never)]
+    fn follow_rarer(&mut self, core: Core, operation: &Operation) {
+        match *operation {
+            Operation::Multiply { .. } => self.multiply(core, operation),
             Operation::Extend { signed, from: from @ (Extension::Byte | Extension::Half), rd, rn, rm, rotation } => {
-                let (m, start) = (self.get(core, rm), or_plain(self, rn));
+                let (m, start) = (self.get(core, rm), self.get_or_plain(core, rn));
                 let width = if from == Extension::Byte { 8 } else { 16 };
                 let open = extended(m.unwritten.rotate_right(rotation.into()), width, signed);
-                let term = (Tag::Plain, extended(core.r[rm.index()].rotate_right(rotation.into()), width, signed));
-                let tag =
-                    rn.map_or(Tag::Plain, |rn| pointers::sum(self.run.pc, (start.pointer(), core.r[rn.index()]), term));
+                let term = (Tag::PLAIN, extended(core.r()[rm.index()].rotate_right(rotation.into()), width, signed));
+                let tag = rn
+                    .map_or(Tag::PLAIN, |rn| pointers::sum(self.run.pc, (start.pointer(), core.r()[rn.index()]), term));
                 self.set(rd, start.joined(&m, open | start.unwritten, tag));
             }
             Operation::Extract { signed, rd, rn, lsb, width } => {
                 let n = self.get(core, rn);
                 self.set(rd, n.changed(extended(n.unwritten >> lsb, width.into(), signed)));
             }
+            Operation::MoveTop { rd, value } => {
+                let (old, whole) = (self.get(core, rd), u32::from(value) << 16 | core.r()[rd.index()] & 0xFFFF);
+                let tag = if old.tag == Tag::CONSTANT { self.literal(whole) } else { Tag::PLAIN };
+                self.set(rd, old.joined(&Shadow::PLAIN, old.unwritten & 0xFFFF, tag));
+            }
+            Operation::LongMultiply { product, low, high, rn, rm } => {
+                let result = self.get(core, rn).mixed(&self.get(core, rm));
+                let accumulates = !matches!(product, LongProduct::Words { accumulate: false, .. });
+                for half in [low, high] {
+                    self.set(half, self.get_or_plain(core, accumulates.then_some(half)).mixed(&result));
+                }
+            }
+            Operation::Divide { rd, rn, rm, .. } => self.set(rd, self.get(core, rn).mixed(&self.get(core, rm))),
             Operation::Insert { rd, rn, lsb, width } => {
-                let (old, n, field) = (self.get(core, rd), or_plain(self, rn), u32::MAX >> (32 - width) << lsb);
+                let (old, n, field) =
+                    (self.get(core, rd), self.get_or_plain(core, rn), u32::MAX >> (32 - width) << lsb);
                 let (kept, new) = (old.changed(old.unwritten & !field), n.changed(n.unwritten << lsb & field));
-                self.set(rd, kept.joined(&new, kept.unwritten | new.unwritten, Tag::Plain));
+                self.set(rd, kept.joined(&new, kept.unwritten | new.unwritten, Tag::PLAIN));
             }
             Operation::Unary { op, rd, rm } => {
                 let m = self.get(core, rm);
@@ -239,7 +298,7 @@ impl Checker {
                     UnaryOp::Revsh => (m.unwritten.swap_bytes() as i32 >> 16) as u32,
                     UnaryOp::Rbit => m.unwritten.reverse_bits(),
                     // Compilers test for zero by counting the leading zeros and keeping bit 5.
-                    UnaryOp::Clz if m.unwritten != 0 && core.r[rm.index()] & !m.unwritten == 0 => 0x3F,
+                    UnaryOp::Clz if m.unwritten != 0 && core.r()[rm.index()] & !m.unwritten == 0 => 0x3F,
                     UnaryOp::Clz => 0,
                 };
                 self.set(rd, m.changed(open));
@@ -252,16 +311,16 @@ impl Checker {
                 self.transfer(core, load, (bytes.into(), false), rt, Address::at(rn, 0));
             }
             Operation::TableBranch { rm, .. } => _ = self.get_address(core, rm),
-            Operation::ReadSpecial { rd, special: PSP } => self.set(rd, Shadow::tagged(Tag::TaskStack)),
+            Operation::ReadSpecial { rd, special: PSP } => self.set(rd, Shadow::tagged(Tag::TASK_STACK)),
             Operation::WriteSpecial { special: MSP | PSP | CONTROL, .. } => self.run.sequel = Sequel::StackReplaced,
-            Operation::WriteSpecial { special: BASEPRI, rn, .. } => self.learn_kernel_ceiling(core, core.r[rn.index()]),
+            Operation::WriteSpecial { special: BASEPRI, rn, .. } => {
+                self.learn_kernel_ceiling(core, core.r()[rn.index()])
+            }
             Operation::WriteSpecial { special: 0..=3, .. } => self.run.flags = Flags::KNOWN,
             Operation::Breakpoint(0xAB) => self.run.registers[0] = Shadow::PLAIN,
             Operation::Hint(_) | Operation::Barrier { .. } | Operation::ChangeState { .. } => {}
             operation => {
-                let condition = Condition::Always;
-                let written =
-                    Instruction { address: 0, length: 4, encoding: 0, condition, operation }.written_registers();
+                let written = unplaced(operation).written_registers();
                 for register in (0..PC).filter(|register| written >> register & 1 != 0) {
                     self.run.registers[register] = Shadow::PLAIN;
                 }
@@ -269,54 +328,61 @@ impl Checker {
         }
     }
 
+    /// In a [usual](super::usual) case the register is written, and saying so lets the compiler drop much code.
+    #[inline(always)]
+    pub(super) fn get_input(&self, core: Core, register: Register, is_usual: bool) -> Shadow {
+        if is_usual {
+            Shadow { unwritten: 0, ..self.run.registers[register.index()] }
+        } else {
+            self.get(core, register)
+        }
+    }
+
     /// The second operand's value and shadow, and whether its shift sets the carry to an unwritten bit.
     #[inline(always)]
-    fn operand(&self, core: &Core, operand: Operand) -> (u32, Shadow, Option<bool>) {
+    pub(super) fn operand(&self, core: Core, operand: Operand, is_usual: bool) -> (u32, Shadow, Option<bool>) {
         let (rm, shift, amount) = match operand {
-            Operand::Immediate(value) => return (value, Shadow::tagged(Tag::Constant), None),
-            Operand::Wide(value) => return (value.into(), Shadow::tagged(Tag::Constant), None),
-            Operand::Rotated(value) => return (value, Shadow::tagged(Tag::Constant), Some(false)),
+            Operand::Immediate(value) => return (value, Shadow::tagged(Tag::CONSTANT), None),
+            Operand::Wide(value) => return (value.into(), Shadow::tagged(Tag::CONSTANT), None),
+            Operand::Rotated(value) => return (value, Shadow::tagged(Tag::CONSTANT), Some(false)),
             Operand::Register { rm, shift: Shift::Lsl, amount: 0 } => {
-                return (core.r[rm.index()], self.get(core, rm), None);
+                return (core.r()[rm.index()], self.get_input(core, rm, is_usual), None);
             }
             Operand::Register { rm, shift, amount } => (rm, shift, u32::from(amount)),
             Operand::ShiftedByRegister { rm, shift, rs } => {
-                let (m, by, amount) = (self.get(core, rm), self.get(core, rs), core.r[rs.index()] & 0xFF);
+                let (m, by, amount) = (
+                    self.get_input(core, rm, is_usual),
+                    self.get_input(core, rs, is_usual),
+                    core.r()[rs.index()] & 0xFF,
+                );
                 let open = if by.unwritten & 0xFF != 0 { u32::MAX } else { bits::shifted(m.unwritten, shift, amount) };
                 return (
-                    bits::shifted(core.r[rm.index()], shift, amount),
-                    m.joined(&by, open, Tag::Plain),
+                    bits::shifted(core.r()[rm.index()], shift, amount),
+                    m.joined(&by, open, Tag::PLAIN),
                     Some(false),
                 );
             }
         };
-        let m = self.get(core, rm);
+        let m = self.get_input(core, rm, is_usual);
         let (tag, last_out) = match shift {
             Shift::Lsl => (m.pointer().scaled(amount), 32 - amount),
-            _ if m.tag == Tag::Distance => (Tag::Distance, amount.max(1) - 1),
-            _ => (Tag::Plain, amount.max(1) - 1),
+            _ if m.tag == Tag::DISTANCE => (Tag::DISTANCE, amount.max(1) - 1),
+            _ => (Tag::PLAIN, amount.max(1) - 1),
         };
         let shadow = m.joined(&Shadow::PLAIN, bits::shifted(m.unwritten, shift, amount), tag);
         let shadow = if shadow.unwritten == 0 && m.unwritten != 0 { m.changed(0) } else { shadow };
-        (bits::shifted(core.r[rm.index()], shift, amount), shadow, Some(m.unwritten >> last_out & 1 != 0))
+        (bits::shifted(core.r()[rm.index()], shift, amount), shadow, Some(m.unwritten >> last_out & 1 != 0))
     }
 
     #[inline(always)]
-    fn data(&mut self, core: &Core, op: DataOp, set_flags: bool, rd: Register, rn: Register, operand: Operand) {
-        let (b, second, carry) = self.operand(core, operand);
+    fn data(&mut self, core: Core, op: DataOp, set_flags: bool, rd: Register, rn: Register, operand: Operand) {
+        let (b, second, carry) = self.operand(core, operand, false);
         let is_move = matches!(op, DataOp::Mov | DataOp::Mvn);
-        let (a, first) = if is_move { (0, Shadow::PLAIN) } else { (core.r[rn.index()], self.get(core, rn)) };
-        let (pc, terms) = (self.run.pc, ((first.pointer(), a), (second.pointer(), b)));
+        let (a, first) = if is_move { (0, Shadow::PLAIN) } else { (core.r()[rn.index()], self.get(core, rn)) };
         let tag = match op {
-            DataOp::Add | DataOp::Sub if rn == Register::PC => Tag::Plain,
-            DataOp::Add => pointers::sum(pc, terms.0, terms.1),
-            DataOp::Sub => pointers::difference(pc, terms.0, terms.1),
-            DataOp::Rsb if terms == ((Tag::Constant, a), (Tag::Constant, 0)) => Tag::Constant,
-            DataOp::Rsb => pointers::difference(pc, terms.1, terms.0),
-            DataOp::Mov if second.unwritten == 0 => terms.1.0,
-            DataOp::And => pointers::rounded(terms.0, a & b),
-            DataOp::Bic => pointers::rounded(terms.0, a & !b),
-            _ => Tag::Plain,
+            DataOp::Add | DataOp::Sub if rn == Register::PC => Tag::PLAIN,
+            DataOp::Mov if second.unwritten != 0 => Tag::PLAIN,
+            _ => pointers::result(self.run.pc, op, (first.pointer(), a), (second.pointer(), b)),
         };
         let mut result = first.joined(&second, 0, tag);
         if first.unwritten | second.unwritten != 0 || self.run.flags.open != 0 || carry == Some(true) {
@@ -341,7 +407,7 @@ impl Checker {
                 self.check_stack_reaches(core, a, sp, false);
             } else if rd == Register::SP && op == DataOp::Mov && self.is_computed_from_sp(core, second.tag) {
                 self.run.sequel = Sequel::StackMoves;
-                self.check_stack_reaches(core, core.r[SP], b, false);
+                self.check_stack_reaches(core, core.r()[SP], b, false);
             } else if rd == Register::PC && operand == Operand::plain(Register::LR) {
                 self.run.sequel = Sequel::Return;
             }
@@ -349,8 +415,8 @@ impl Checker {
     }
 
     /// Some compilers make room for an array of variable length by way of another register.
-    fn is_computed_from_sp(&self, core: &Core, tag: Tag) -> bool {
-        matches!(tag, Tag::Loose(Loose { motion: Motion::Indexed, is_on_stack: true, anchor, .. }) if anchor == core.r[SP])
+    fn is_computed_from_sp(&self, core: Core, tag: Tag) -> bool {
+        tag.is_indexed() && tag.is_on_stack() && tag.word() == core.r()[SP]
     }
 
     /// Brings in the carry, and sets the flags, of an operation near which something is unwritten.
@@ -389,14 +455,14 @@ impl Checker {
 
     /// The first access of a load or store. Moves the base's shadow if the base moves.
     #[inline(always)]
-    fn locate(&mut self, core: &Core, address: Address, bytes: u32, load: bool) -> Access {
-        let (pc, (at, new_base)) = (self.run.pc, address.resolve(|register| core.r[register.index()]));
-        let base = (self.get_address(core, address.base), core.r[address.base.index()]);
+    fn locate(&mut self, core: Core, address: Address, bytes: u32, load: bool) -> Access {
+        let (pc, (at, new_base)) = (self.run.pc, resolve(core, address));
+        let base = (self.get_address(core, address.base), core.r()[address.base.index()]);
         let offset = match address.offset {
-            Offset::Immediate(by) => (Tag::Constant, by as u32),
-            Offset::Register { rm, shift: 0 } => (self.get_address(core, rm), core.r[rm.index()]),
+            Offset::Immediate(by) => (Tag::CONSTANT, by as u32),
+            Offset::Register { rm, shift: 0 } => (self.get_address(core, rm), core.r()[rm.index()]),
             Offset::Register { rm, shift } => {
-                (self.get_address(core, rm).scaled(shift.into()), core.r[rm.index()] << shift)
+                (self.get_address(core, rm).scaled(shift.into()), core.r()[rm.index()] << shift)
             }
         };
         let moved = pointers::sum(pc, base, offset);
@@ -415,29 +481,38 @@ impl Checker {
 
     /// Loads or stores one of several words, and steps to the next.
     #[inline(always)]
-    fn move_word(&mut self, core: &Core, access: &mut Access, register: Register) {
-        if access.direction == Direction::Read {
-            let shadow = self.load(core, access);
+    fn move_word(&mut self, core: Core, access: &mut Access, register: Register) {
+        if access.direction == Direction::Write {
+            let (shadow, value) = (self.get(core, register), core.r()[register.index()]);
+            if self.usual_store(core, *access, shadow, value).is_none() {
+                self.store(core, *access, self.get(core, register), value);
+            }
+        } else if let Some(shadow) = self.usual_load(core, *access) {
             self.set(register, shadow);
         } else {
-            self.store(core, access, self.get(core, register), core.r[register.index()]);
+            let shadow = self.load(core, *access);
+            self.set(register, shadow);
         }
         access.address = access.address.wrapping_add(4);
     }
 
     #[inline(always)]
-    fn transfer(&mut self, core: &Core, load: bool, (bytes, signed): (u32, bool), rt: Register, address: Address) {
-        if address.base == Register::PC && load {
-            let (at, _) = address.resolve(|register| core.r[register.index()]);
-            let value = core.memory.read(at & !3, Size::Word).filter(|_| bytes == 4);
-            return self.set(rt, Shadow::tagged(value.map_or(Tag::Plain, |value| self.literal(value))));
-        }
+    pub(super) fn load_literal(&mut self, core: Core, bytes: u32, rt: Register, address: Address) {
+        let (at, _) = resolve(core, address);
+        let value = core.scene.read_open(at & !3, Size::Word).or_else(|| core.memory().read(at & !3, Size::Word));
+        let value = value.filter(|_| bytes == 4);
+        let tag = value.map_or(Tag::PLAIN, |value| self.literal(value));
+        self.set(rt, Shadow::tagged(tag));
+    }
+
+    #[inline(never)]
+    fn transfer(&mut self, core: Core, load: bool, (bytes, signed): (u32, bool), rt: Register, address: Address) {
         let stored = self.get(core, rt);
         let access = self.locate(core, address, bytes, load);
         if !load {
-            return self.store(core, &access, stored, core.r[rt.index()]);
+            return self.store(core, access, stored, core.r()[rt.index()]);
         }
-        let mut shadow = self.load(core, &access);
+        let mut shadow = self.load(core, access);
         shadow.unwritten = extended(shadow.unwritten, 8 * bytes, signed);
         self.set(rt, shadow);
         if rt == Register::PC && address.base == Register::SP {
@@ -446,52 +521,59 @@ impl Checker {
     }
 
     /// `ldrex`, or with a `status` register `strex`, which stores nothing if anything has come between.
-    fn exclusive(&mut self, core: &Core, status: Option<Register>, bytes: u8, rt: Register, address: Address) {
+    fn exclusive(&mut self, core: Core, status: Option<Register>, bytes: u8, rt: Register, address: Address) {
         if status.is_none() || core.cpu.holds_exclusive() {
             self.transfer(core, status.is_none(), (bytes.into(), false), rt, address);
         }
         status.into_iter().for_each(|status| self.set(status, Shadow::PLAIN));
     }
 
+    #[inline(always)]
     fn get_float(&self, register: FloatRegister) -> Shadow {
         let word = |index: u8| self.run.floats[usize::from(register.first_word() + index) % 32];
         word(0).mixed(&word(register.words() - 1))
     }
 
+    #[inline(always)]
     fn set_float(&mut self, register: FloatRegister, shadow: Shadow) {
-        (0..register.words())
-            .for_each(|index| self.run.floats[usize::from(register.first_word() + index) % 32] = shadow);
+        for index in 0..register.words() {
+            self.run.floats[usize::from(register.first_word() + index) % 32].assign(shadow);
+        }
     }
 
-    fn move_float(&mut self, core: &Core, to_core: bool, rt: Register, word: u8) {
+    fn move_float(&mut self, core: Core, to_core: bool, rt: Register, word: u8) {
         let word = usize::from(word) % 32;
         if to_core { self.set(rt, self.run.floats[word]) } else { self.run.floats[word] = self.get(core, rt) }
     }
 
-    fn transfer_floats(&mut self, core: &Core, load: bool, address: Address, first: u8, words: u8) {
+    fn transfer_floats(&mut self, core: Core, load: bool, address: Address, first: u8, words: u8) {
         let mut access = self.locate(core, address, 4, load);
         for word in (first..first.saturating_add(words)).map(|word| word % 32) {
             if load {
-                self.run.floats[usize::from(word)] = self.load(core, &access);
+                self.run.floats[usize::from(word)] = self.load(core, access);
             } else {
-                self.store(core, &access, self.run.floats[usize::from(word)], core.cpu.float_word(word));
+                self.store(core, access, self.run.floats[usize::from(word)], core.cpu.float_word(word));
             }
             access.address = access.address.wrapping_add(4);
         }
     }
 
+    #[inline(always)]
+    pub(super) fn float_arithmetic(&mut self, op: FloatArithmetic, [d, n, m]: [FloatRegister; 3]) {
+        let start = match op {
+            FloatArithmetic::Select(_) => return self.set_float(d, Shadow::PLAIN),
+            FloatArithmetic::Accumulate { .. } => self.get_float(d),
+            _ => Shadow::PLAIN,
+        };
+        self.set_float(d, start.mixed(&self.get_float(n).mixed(&self.get_float(m))));
+    }
+
     #[inline(never)]
-    fn float(&mut self, core: &Core, operation: FloatOperation) {
+    fn float(&mut self, core: Core, operation: &FloatOperation) {
         use FloatOperation as F;
-        match operation {
-            F::Arithmetic { op: FloatArithmetic::Select(_), d, .. } | F::Constant { d, .. } | F::Half { d, .. } => {
-                self.set_float(d, Shadow::PLAIN);
-            }
-            F::Arithmetic { op, d, n, m } => {
-                let accumulates = matches!(op, FloatArithmetic::Accumulate { .. });
-                let start = if accumulates { self.get_float(d) } else { Shadow::PLAIN };
-                self.set_float(d, start.mixed(&self.get_float(n).mixed(&self.get_float(m))));
-            }
+        match *operation {
+            F::Constant { d, .. } | F::Half { d, .. } => self.set_float(d, Shadow::PLAIN),
+            F::Arithmetic { op, d, n, m } => self.float_arithmetic(op, [d, n, m]),
             F::Unary { op: FloatUnary::Move, d, m } => {
                 for index in 0..d.words() {
                     let [to, from] = [d, m].map(|register| usize::from(register.first_word() + index) % 32);
@@ -527,6 +609,16 @@ impl Checker {
             }
         }
     }
+}
+
+#[inline(always)]
+fn resolve(core: Core, address: Address) -> (u32, u32) {
+    address.resolve(|register| core.r()[register.index()])
+}
+
+/// An instruction for questions whose answers depend on its operation alone.
+pub fn unplaced(operation: Operation) -> Instruction {
+    Instruction { address: 0, length: 4, encoding: 0, condition: Condition::Always, operation }
 }
 
 /// The low `width` bits, from 1 to 32.

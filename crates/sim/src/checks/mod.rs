@@ -14,20 +14,26 @@ mod finding;
 mod heap;
 mod instructions;
 mod locals;
+mod memo;
 mod peripherals;
 mod pointers;
 mod program;
 mod shadow;
+mod tag;
 mod threads;
+mod usual;
+pub(crate) mod watchers;
 
 use std::collections::BTreeMap;
 
 pub use finding::{Block, Calls, Context, Decision, Direction, DmaMistake, Finding, Object, Origin, Problem};
 pub use program::{Base, Details, Frame, Function, Local, Program, Role, Service, Variable};
 
-use self::shadow::{Cells, Place, Shadow};
+use self::memo::Memo;
+use self::shadow::{Cells, Shadow};
+use self::tag::{Place, Tag};
 use crate::Board;
-use crate::cpu::Cpu;
+use crate::cpu::{Cpu, Scene};
 use crate::history::Past;
 use crate::machine::Machine;
 use crate::memory::Memory;
@@ -37,11 +43,28 @@ const MOST_FINDINGS: usize = 32;
 const MOST_CALLS_SHOWN: usize = 16;
 
 /// The core as an instruction finds it or leaves it.
+#[derive(Clone, Copy)]
 pub(crate) struct Core<'a> {
     pub cpu: &'a Cpu,
-    pub memory: &'a Memory,
-    /// The last reads as the instruction's address plus 4.
-    pub r: &'a [u32; 16],
+    pub scene: &'a Scene<'a>,
+}
+
+impl<'a> Core<'a> {
+    /// The registers. The last reads as the instruction's address plus 4.
+    #[inline(always)]
+    fn r(self) -> &'a [u32; 16] {
+        self.cpu.core_registers()
+    }
+
+    #[inline(always)]
+    fn pc(self) -> u32 {
+        self.r()[15].wrapping_sub(4)
+    }
+
+    #[inline(always)]
+    fn memory(self) -> &'a Memory {
+        self.scene.memory
+    }
 }
 
 /// Which conditions depend on unwritten bits, as in [`bits`], and where those came from.
@@ -67,12 +90,20 @@ pub struct Checker {
     cells: Cells,
     locals: locals::Locals,
     data_registers: BTreeMap<u32, bool>,
+    /// The program's answers about addresses: the function, a pointer to the variable, and whether a literal leads to one.
+    functions: Memo<Option<usize>>,
+    globals: Memo<Option<Tag>>,
+    literals: Memo<bool>,
+    /// Translated code has shown it the next instruction, and then left that to the interpreter.
+    pub(crate) has_seen_next: bool,
+    /// A panic cannot pass through translated code, so it is raised again when the core pauses.
+    has_panicked: bool,
     run: Run,
 }
 
 /// What a reset clears.
 struct Run {
-    /// The instruction that is running, and the one that should follow.
+    /// The last instruction that could make a finding, and the one at which the core last paused.
     pc: u32,
     next_pc: u32,
     registers: [Shadow; 16],
@@ -110,14 +141,40 @@ impl Run {
 }
 
 impl Checker {
+    /// Where translated code finds the byte behind [`Checker::doubts_flags`].
+    #[cfg(all(feature = "translation", target_os = "linux", target_arch = "x86_64"))]
+    pub(crate) const DOUBTS_OFFSET: usize = std::mem::offset_of!(Checker, run.flags.open);
+
+    /// Whether any condition depends on unwritten bits. Conditional instructions must then go to [`Checker::before`].
+    #[inline(always)]
+    pub(crate) fn doubts_flags(&self) -> bool {
+        self.run.flags.open != 0
+    }
+
+    /// Before a stretch of instructions with no exception's entry or return among them.
+    pub(crate) fn go_on(&mut self, core: Core) {
+        if core.cpu.next_pc() != self.run.next_pc {
+            // A debugger has been at work, as for semihosting, or to make a function return at once.
+            self.returned_to(core, core.cpu.next_pc());
+            self.run.registers[..4].fill(Shadow::PLAIN);
+        }
+        self.run.sequel = instructions::Sequel::Nothing;
+    }
+
+    /// After such a stretch.
+    pub(crate) fn pause(&mut self, core: Core) {
+        self.run.next_pc = core.cpu.next_pc();
+        assert!(!std::mem::take(&mut self.has_panicked), "the checks panicked while they followed an instruction");
+    }
+
     /// Starts again from the reset vector. RAM keeps what was written to it, unless it has lost power.
-    pub(crate) fn reset(&mut self, core: &Core, has_lost_power: bool) {
+    pub(crate) fn reset(&mut self, core: Core, has_lost_power: bool) {
         self.run = Run::new(&self.program);
         self.cells.forget_run();
         for section in self.program.unwritten.iter().filter(|_| has_lost_power) {
             for address in section.clone().step_by(4) {
                 let length = (section.end - address).min(4);
-                if let Some(cell) = core.memory.find(address, length).filter(|cell| cell.is_ram) {
+                if let Some(cell) = core.memory().find(address, length).filter(|cell| cell.is_ram) {
                     self.cells.fill(cell.offset, length, Shadow::unwritten(Place::Static(address)));
                 }
             }
@@ -164,6 +221,7 @@ impl Checker {
     }
 
     #[cold]
+    #[inline(never)]
     fn report_unwritten(&mut self, place: Option<Place>, decides: Decision) {
         let entry = |checker: &Checker, function: u32| checker.program.functions[function as usize].code.start;
         let (call, Some(place)) = (*self.run.threads.running.call(), place) else { return };
@@ -196,22 +254,27 @@ impl Machine {
     /// Checks the first core from now on. It should be at its reset vector.
     pub fn start_checks(&mut self, program: Program) {
         let rams = self.device().rams().map(|(start, _)| start).collect();
-        self.cache.checker = Some(Box::new(Checker {
+        self.cache.set_checker(Some(Box::new(Checker {
             run: Run::new(&program),
+            locals: locals::Locals::new(&program),
             program,
             rams,
             findings: Vec::new(),
             reported: Vec::new(),
             cells: Cells::default(),
-            locals: locals::Locals::default(),
             data_registers: BTreeMap::new(),
-        }));
+            functions: Memo::default(),
+            globals: Memo::default(),
+            literals: Memo::default(),
+            has_seen_next: false,
+            has_panicked: false,
+        })));
         self.with_core(|cpu, bus| cpu.tell_checker(bus, |checker, core| checker.reset(core, true)));
     }
 
     /// In the order in which they happened. `None` unless the checks are on.
     pub fn findings(&self) -> Option<Vec<Finding>> {
-        self.cache.checker.as_ref().map(|checker| checker.findings.clone())
+        self.cache.checker().map(|checker| checker.findings.clone())
     }
 }
 
@@ -234,7 +297,7 @@ impl Board {
     }
 
     pub fn stop_checks(&self) {
-        self.with_machine(|machine| machine.cache.checker = None);
+        self.with_machine(|machine| machine.cache.set_checker(None));
     }
 
     /// In the order in which they happened. `None` unless the checks are on.
@@ -244,7 +307,7 @@ impl Board {
 
     pub fn forget_findings(&self) {
         self.with_machine(|machine| {
-            if let Some(checker) = &mut machine.cache.checker {
+            if let Some(checker) = machine.cache.checker_mut() {
                 checker.findings.clear();
                 checker.reported.clear();
             }

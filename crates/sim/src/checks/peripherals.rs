@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::accesses::Access;
 use super::instructions::Sequel;
-use super::shadow::{Actor, DMA, NO_SOURCE, Shadow, Source, lanes};
+use super::shadow::{Actor, DMA, Shadow, Source, lanes};
 use super::{Calls, Checker, Context, Decision, Direction, DmaMistake, Finding, Problem, Role};
 use crate::memory::{Memory, Size};
 
@@ -62,16 +62,17 @@ fn is_register(address: u32) -> bool {
 }
 
 impl Checker {
-    pub(super) fn read_register(&mut self, access: &Access) -> Shadow {
+    pub(super) fn read_register(&mut self, access: Access) -> Shadow {
         if !is_register(access.address) {
             return Shadow::PLAIN;
         }
         self.run.threads.running.register_read = (access.address, self.run.peripherals.write_count);
         self.run.sequel = Sequel::RegisterRead;
-        Shadow { sources: [Source { address: access.address, value: 0 }, NO_SOURCE], ..Shadow::PLAIN }
+        Shadow::PLAIN.with_only(Source::new(access.address, 0))
     }
 
-    pub(super) fn write_register(&mut self, access: &Access, shadow: Shadow, value: u32) {
+    #[inline(never)]
+    pub(super) fn write_register(&mut self, access: Access, shadow: Shadow, value: u32) {
         let (address, actor) = (access.address, self.run.threads.running.actor);
         if !is_register(address) {
             return;
@@ -88,7 +89,7 @@ impl Checker {
         let (read, writes_before) = self.run.threads.running.register_read;
         if let Some(other) = peripherals.writes.insert(address, write)
             && (read == address && other.number > writes_before && other.actor != actor)
-            && shadow.sources.iter().any(|it| it.address == address && ![other.value, value].contains(&it.value))
+            && shadow.sources().iter().any(|it| it.address() == address && ![other.value, value].contains(&it.value()))
             && !*self.data_registers.entry(address).or_insert_with(|| self.program.details.carries_data(address))
         {
             let other_pc = other.pc;
@@ -148,9 +149,9 @@ impl Checker {
             if direction == Direction::Write {
                 cell.write_part(lanes, Shadow::PLAIN);
                 cell.writers[lane..][..size as usize].fill(DMA);
-                cell.cached = None;
-            } else if let Some((cached, word)) = cell.cached.zip(memory.load(place.offset & !3, 4)) {
-                is_only_cached = (cached ^ word) & lanes & !cell.shadow.unwritten != 0;
+                cell.is_cached = false;
+            } else if let Some(word) = memory.load(place.offset & !3, 4).filter(|_| cell.is_cached) {
+                is_only_cached = (cell.cached ^ word) & lanes & !cell.shadow.unwritten != 0;
             }
         } else if place.is_ram && can_reach && direction == Direction::Write {
             self.cells.fill(place.offset, size.bytes(), Shadow::PLAIN);

@@ -3,8 +3,10 @@
 //! Within a function an address may be a base for several variables, or lie before its array. Once it is passed to
 //! another function or stored, it is a pointer of the language, and its value says which object it is for.
 
-use super::shadow::{Loose, Motion, Tag};
-use super::{Checker, Core};
+use thumb::DataOp;
+
+use super::tag::{Kind, MOST_VARIABLES, Tag};
+use super::{Checker, Core, Variable};
 
 /// No index is this large, and no memory with variables lies below it.
 const FAR: u32 = 0x0100_0000;
@@ -12,135 +14,141 @@ const FAR: u32 = 0x0100_0000;
 const LARGEST_ALIGNMENT: u32 = 64;
 
 impl Tag {
-    #[inline(always)]
-    pub(super) fn is_pointer(self) -> bool {
-        matches!(self, Tag::Loose(_) | Tag::Global { .. } | Tag::Local { .. } | Tag::Heap(_) | Tag::TaskStack)
-    }
-
     /// As another function, or a later load, sees it.
     #[inline(always)]
     pub(super) fn passed_on(self) -> Tag {
-        if matches!(self, Tag::Constant | Tag::Biased { .. }) { Tag::Plain } else { self }
-    }
-
-    #[inline(always)]
-    pub(super) fn is_on_stack(self) -> bool {
-        matches!(self, Tag::Loose(Loose { is_on_stack: true, .. }))
-    }
-
-    #[inline(always)]
-    pub(super) fn fixed(anchor: u32, is_on_stack: bool) -> Tag {
-        Tag::Loose(Loose { anchor, by: 0, path: 0, motion: Motion::Fixed, is_on_stack })
+        if matches!(self.kind(), Kind::CONSTANT | Kind::BIASED) { Tag::PLAIN } else { self }
     }
 
     /// After a shift to the left.
     #[inline(always)]
     pub(super) fn scaled(self, shift: u32) -> Tag {
-        match self {
-            Tag::Biased { bias, by } => biased(u32::from(bias) << shift.min(16), by),
-            Tag::Constant | Tag::Distance => self,
-            _ => Tag::Plain,
+        match self.kind() {
+            Kind::BIASED => self.with_bias(self.word() << shift.min(16)),
+            Kind::CONSTANT | Kind::DISTANCE => self,
+            _ => Tag::PLAIN,
         }
+    }
+
+    #[inline(always)]
+    fn is_to_object(self) -> bool {
+        matches!(self.kind(), Kind::GLOBAL | Kind::LOCAL | Kind::HEAP)
     }
 }
 
+/// The tag of what the instruction at `pc` computes from two written values.
 #[inline(always)]
-fn biased(bias: u32, by: u32) -> Tag {
-    u16::try_from(bias).map_or(Tag::Plain, |bias| Tag::Biased { bias, by })
+pub fn result(pc: u32, op: DataOp, a: (Tag, u32), b: (Tag, u32)) -> Tag {
+    match op {
+        DataOp::Add => sum(pc, a, b),
+        DataOp::Sub => difference(pc, a, b),
+        DataOp::Rsb if a.0 == Tag::CONSTANT && b == (Tag::CONSTANT, 0) => Tag::CONSTANT,
+        DataOp::Rsb => difference(pc, b, a),
+        DataOp::Mov => b.0,
+        DataOp::And => rounded(a, a.1 & b.1),
+        DataOp::Bic => rounded(a, a.1 & !b.1),
+        _ => Tag::PLAIN,
+    }
 }
 
 /// The tag of a sum that the instruction at `pc` makes. Each term is a tag and a value.
 #[inline(always)]
 pub fn sum(pc: u32, a: (Tag, u32), b: (Tag, u32)) -> Tag {
-    let ((first, _), (second, amount)) = if b.0.is_pointer() || a.0 == Tag::Constant { (b, a) } else { (a, b) };
-    match (first, second) {
-        (Tag::Plain, Tag::Constant) => biased(amount, pc),
-        (Tag::Biased { by, .. }, Tag::Constant) if by == pc => first,
-        (Tag::Biased { bias, .. }, Tag::Constant) if amount < FAR => biased(u32::from(bias) + amount, pc),
-        (Tag::Constant, Tag::Constant) => biased(a.1.wrapping_add(b.1), pc),
-        (Tag::Distance, _) => Tag::Distance,
-        (_, Tag::Distance) if !first.is_pointer() => Tag::Distance,
-        (Tag::Biased { .. }, Tag::Plain) => first,
-        (Tag::Plain | Tag::Biased { .. }, Tag::Biased { .. }) => second,
-        _ if !first.is_pointer() || second.is_pointer() || second == Tag::Distance => Tag::Plain,
-        _ if (amount as i32).unsigned_abs() >= FAR => Tag::Plain,
-        (Tag::Loose(loose), _) => Tag::Loose(moved(loose, pc, second, amount)),
-        _ => first,
+    if b.0.is_pointer() {
+        moved(pc, b.0, a)
+    } else if a.0.is_pointer() {
+        moved(pc, a.0, b)
+    } else if a.0 == Tag::CONSTANT {
+        sum_of_numbers(pc, b, a)
+    } else {
+        sum_of_numbers(pc, a, b)
     }
 }
 
 #[inline(always)]
-fn moved(loose: Loose, pc: u32, term: Tag, amount: u32) -> Loose {
-    let indexed = |bias: u16| Loose {
-        anchor: loose.anchor.wrapping_add(bias.into()),
-        path: loose.path.rotate_left(3) ^ (pc >> 1) as u8,
-        motion: Motion::Indexed,
-        by: pc,
-        ..loose
-    };
-    match term {
-        _ if loose.by == pc => Loose { motion: loose.motion.max(Motion::Walking), ..loose },
-        Tag::Constant => Loose { anchor: loose.anchor.wrapping_add(amount), by: pc, ..loose },
-        Tag::Biased { bias, .. } => indexed(bias),
-        _ => indexed(0),
+fn sum_of_numbers(pc: u32, (first, value): (Tag, u32), (second, amount): (Tag, u32)) -> Tag {
+    match (first.kind(), second.kind()) {
+        (Kind::PLAIN, Kind::CONSTANT) => Tag::biased(amount, pc),
+        (Kind::BIASED, Kind::CONSTANT) if first.was_moved_by(pc) => first,
+        (Kind::BIASED, Kind::CONSTANT) if amount < FAR => Tag::biased(first.word() + amount, pc),
+        (Kind::CONSTANT, Kind::CONSTANT) => Tag::biased(value.wrapping_add(amount), pc),
+        (Kind::DISTANCE, _) | (_, Kind::DISTANCE) => Tag::DISTANCE,
+        (Kind::BIASED, Kind::PLAIN) => first,
+        (Kind::PLAIN | Kind::BIASED, Kind::BIASED) => second,
+        _ => Tag::PLAIN,
+    }
+}
+
+#[inline(always)]
+fn moved(pc: u32, pointer: Tag, (term, amount): (Tag, u32)) -> Tag {
+    match term.kind() {
+        _ if term.is_pointer() || term == Tag::DISTANCE || (amount as i32).unsigned_abs() >= FAR => Tag::PLAIN,
+        _ if pointer.kind() != Kind::LOOSE => pointer,
+        _ if pointer.was_moved_by(pc) => pointer.stepped(),
+        Kind::CONSTANT => pointer.offset(amount, pc),
+        Kind::BIASED => pointer.indexed(term.word(), pc),
+        _ => pointer.indexed(0, pc),
     }
 }
 
 /// The tag of `a` less `b`.
 #[inline(always)]
-pub fn difference(pc: u32, a: (Tag, u32), b: (Tag, u32)) -> Tag {
-    match b.0 {
-        Tag::Global { .. } | Tag::Local { .. } | Tag::Heap(_) if a.0 == b.0 => Tag::Plain,
+fn difference(pc: u32, a: (Tag, u32), b: (Tag, u32)) -> Tag {
+    match b.0.kind() {
+        _ if b.0.is_to_object() && a.0 == b.0 => Tag::PLAIN,
         // It may also be an address that has lost its tag.
-        _ if b.0.is_pointer() || a.0.is_pointer() && (b.1 as i32).unsigned_abs() >= FAR => Tag::Distance,
-        Tag::Biased { .. } => sum(pc, a, (Tag::Plain, b.1.wrapping_neg())),
-        _ => sum(pc, a, (b.0, b.1.wrapping_neg())),
+        _ if b.0.is_pointer() || a.0.is_pointer() && (b.1 as i32).unsigned_abs() >= FAR => Tag::DISTANCE,
+        kind => sum(pc, a, (if kind == Kind::BIASED { Tag::PLAIN } else { b.0 }, b.1.wrapping_neg())),
     }
 }
 
 /// The tag of a value after a logical operation that has made it `result`.
-pub fn rounded((tag, value): (Tag, u32), result: u32) -> Tag {
-    match tag {
-        _ if value.abs_diff(result) >= LARGEST_ALIGNMENT => Tag::Plain,
-        Tag::Global { .. } | Tag::Local { .. } | Tag::Heap(_) | Tag::Distance => tag,
-        _ => Tag::Plain,
-    }
+#[inline(always)]
+fn rounded((tag, value): (Tag, u32), result: u32) -> Tag {
+    let is_kept = (tag.is_to_object() || tag == Tag::DISTANCE) && value.abs_diff(result) < LARGEST_ALIGNMENT;
+    if is_kept { tag } else { Tag::PLAIN }
 }
 
 impl Checker {
     /// The tag of a number that the code itself holds.
-    pub(super) fn literal(&self, value: u32) -> Tag {
+    #[inline(always)]
+    pub(super) fn literal(&mut self, value: u32) -> Tag {
         let is_own_code = |index: u32| self.program.functions[index as usize].code.contains(&self.run.pc);
         if (value as i32).unsigned_abs() < FAR {
-            Tag::Constant
+            Tag::CONSTANT
         } else if value >> 30 == 0
             && self.run.has_reached_main
             && self.run.threads.running.call().function.is_some_and(is_own_code)
-            && self.program.leads_to_variable(value)
+            && self.literals.get(value, || self.program.leads_to_variable(value))
         {
             Tag::fixed(value, false)
         } else {
-            Tag::Plain
+            Tag::PLAIN
         }
     }
 
     /// A pointer to the variable at `address`, if there is one.
-    pub(super) fn pointer_to(&mut self, core: &Core, address: u32, is_on_stack: bool) -> Option<Tag> {
+    #[inline(never)]
+    pub(super) fn pointer_to(&mut self, core: Core, address: u32, is_on_stack: bool) -> Option<Tag> {
         if is_on_stack {
             let slot = self.local_at(core, address)?;
-            let (start, size) = (slot.bytes.start, slot.bytes.end - slot.bytes.start);
-            return Some(Tag::Local { start, size, variable: slot.variable, is_inside: address > start });
+            let index = self.locals.index_of(&slot)?;
+            return Some(Tag::variable(Kind::LOCAL, index, slot.bytes.start, address > slot.bytes.start));
         }
-        let index = self.program.variable_from(address)?;
-        let variable = &self.program.variables[index];
-        let is_inside = address > variable.bytes.start;
-        (variable.has_bounds && address < variable.bytes.end).then_some(Tag::Global { index: index as u32, is_inside })
+        self.globals.get(address, || {
+            let index = self.program.variable_from(address).filter(|index| *index < MOST_VARIABLES)?;
+            let Variable { bytes, has_bounds } = &self.program.variables[index];
+            let pointer = Tag::variable(Kind::GLOBAL, index, bytes.start, address > bytes.start);
+            (*has_bounds && address < bytes.end).then_some(pointer)
+        })
     }
 
     /// The tag of a value that leaves its function.
     #[inline(always)]
-    pub(super) fn escaped(&mut self, core: &Core, tag: Tag, value: u32) -> Tag {
-        let Tag::Loose(loose) = tag else { return tag.passed_on() };
-        self.pointer_to(core, value, loose.is_on_stack).unwrap_or(Tag::Plain)
+    pub(super) fn escaped(&mut self, core: Core, tag: Tag, value: u32) -> Tag {
+        match tag.kind() {
+            Kind::LOOSE => self.pointer_to(core, value, tag.is_on_stack()).unwrap_or(Tag::PLAIN),
+            _ => tag.passed_on(),
+        }
     }
 }

@@ -1,113 +1,85 @@
 //! What is known about each register and word of RAM, besides its value.
 
-use super::heap::Handle;
+use super::tag::{Place, Tag};
 use crate::memory::PAGE_BYTES;
 
 const PAGE_WORDS: usize = PAGE_BYTES as usize / 4;
 
+/// No two fields of one size are neighbours, for the reason given at [`Shadow::assign`].
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub struct Shadow {
-    /// The bits that nothing has written. If there are any, the tag is [`Tag::Unwritten`].
-    pub unwritten: u32,
     pub tag: Tag,
+    /// The bits that nothing has written. If there are any, the tag says where they came from.
+    pub unwritten: u32,
+    /// This and `other_source` are two of the loads that the value was computed from.
+    pub source: Source,
     /// For part of a word, one more than the number of its first byte. Pointers are often copied a byte at a time.
-    pub piece: u8,
-    /// Two of the loads that the value was computed from.
-    pub sources: [Source; 2],
+    pub piece: u32,
+    pub other_source: Source,
 }
 
 /// A load from shared memory or from a peripheral. Address 0 stands for none.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Source {
-    pub address: u32,
-    pub value: u32,
-}
+#[repr(C, packed(4))]
+pub struct Source(u64);
 
-pub const NO_SOURCE: Source = Source { address: 0, value: 0 };
+pub const NO_SOURCE: Source = Source(0);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tag {
-    Plain,
-    Unwritten(Place),
-    /// A number that the function's own code states.
-    Constant,
-    /// A number to which the instruction at `by` has added a constant, which may be part of an array's address.
-    Biased {
-        bias: u16,
-        by: u32,
-    },
-    /// The distance between two objects. Adding it to a pointer leads from one to the other.
-    Distance,
-    Loose(Loose),
-    /// A pointer that was bound at an object's first byte may be meant as the end of the object before.
-    Global {
-        index: u32,
-        is_inside: bool,
-    },
-    Local {
-        start: u32,
-        size: u32,
-        variable: u16,
-        is_inside: bool,
-    },
-    Heap(Handle),
-    /// The process stack pointer, as a handler has read it.
-    TaskStack,
-}
+impl Source {
+    #[inline(always)]
+    pub fn new(address: u32, value: u32) -> Source {
+        Source(u64::from(address) | u64::from(value) << 32)
+    }
 
-/// An address that is not yet known to belong to one object. Compilers reach many variables from one base.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Loose {
-    /// The sum of the constants in it.
-    pub anchor: u32,
-    /// The instruction that last added to it.
-    pub by: u32,
-    /// A hash of the instructions that added variables to it.
-    pub path: u8,
-    pub motion: Motion,
-    pub is_on_stack: bool,
-}
+    #[inline(always)]
+    pub fn address(self) -> u32 {
+        self.0 as u32
+    }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Motion {
-    Fixed,
-    /// A loop has stepped it.
-    Walking,
-    Indexed,
-}
-
-/// Where an unwritten value came from.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
-    /// Room that a function has made on the stack. The first load finds out whose it is.
-    NewStack,
-    Local(u16),
-    /// With the function's index.
-    Frame(u32),
-    Heap(Handle),
-    Static(u32),
+    pub fn value(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
 }
 
 impl Shadow {
-    pub const PLAIN: Shadow = Shadow::tagged(Tag::Plain);
+    pub const PLAIN: Shadow = Shadow::tagged(Tag::PLAIN);
 
+    #[inline(always)]
     pub const fn tagged(tag: Tag) -> Shadow {
-        Shadow { unwritten: 0, tag, piece: 0, sources: [NO_SOURCE; 2] }
+        Shadow { unwritten: 0, tag, piece: 0, source: NO_SOURCE, other_source: NO_SOURCE }
     }
 
-    pub const fn unwritten(place: Place) -> Shadow {
-        Shadow { unwritten: u32::MAX, ..Shadow::tagged(Tag::Unwritten(place)) }
+    /// Copies field by field. The host stalls on a wide copy of fields that it has just stored one at a time, which
+    /// would cost more than all else that an instruction needs.
+    #[inline(always)]
+    pub fn assign(&mut self, new: Shadow) {
+        (self.tag, self.unwritten, self.piece) = (new.tag, new.unwritten, new.piece);
+        (self.source, self.other_source) = (new.source, new.other_source);
+    }
+
+    pub fn sources(&self) -> [Source; 2] {
+        [self.source, self.other_source]
+    }
+
+    #[inline(always)]
+    pub fn with_only(self, source: Source) -> Shadow {
+        Shadow { source, other_source: NO_SOURCE, ..self }
+    }
+
+    pub fn unwritten(place: Place) -> Shadow {
+        Shadow { unwritten: u32::MAX, ..Shadow::tagged(Tag::unwritten(place)) }
     }
 
     #[inline(always)]
     pub fn place(&self) -> Option<Place> {
-        if let Tag::Unwritten(place) = self.tag { Some(place) } else { None }
+        self.tag.place()
     }
 
     /// The tag of a whole value.
     #[inline(always)]
     pub fn pointer(&self) -> Tag {
-        if self.piece == 0 { self.tag } else { Tag::Plain }
+        if self.piece == 0 { self.tag } else { Tag::PLAIN }
     }
 
     /// A result of `self` and `other` that has these unwritten bits, and otherwise this tag.
@@ -118,23 +90,24 @@ impl Shadow {
             (_, 0) => other.tag,
             _ => self.tag,
         };
-        let sources = match (self.sources[0].address, other.sources[0].address) {
-            (_, 0) => self.sources,
-            (0, _) => other.sources,
-            _ => [self.sources[0], other.sources[0]],
+        let (source, other_source) = match (self.source.address(), other.source.address()) {
+            (_, 0) => (self.source, self.other_source),
+            (0, _) => (other.source, other.other_source),
+            _ => (self.source, other.source),
         };
-        Shadow { unwritten, tag, piece: 0, sources }
+        Shadow { unwritten, tag, piece: 0, source, other_source }
     }
 
     /// A result of `self` alone that is no pointer.
     #[inline(always)]
     pub fn changed(&self, unwritten: u32) -> Shadow {
-        self.joined(&Shadow::PLAIN, unwritten, Tag::Plain)
+        self.joined(&Shadow::PLAIN, unwritten, Tag::PLAIN)
     }
 
     /// A result in which each bit depends on all the bits of both.
+    #[inline(always)]
     pub fn mixed(&self, other: &Shadow) -> Shadow {
-        self.joined(other, if self.unwritten | other.unwritten == 0 { 0 } else { u32::MAX }, Tag::Plain)
+        self.joined(other, if self.unwritten | other.unwritten == 0 { 0 } else { u32::MAX }, Tag::PLAIN)
     }
 }
 
@@ -145,6 +118,7 @@ pub const DMA: Actor = u16::MAX - 1;
 
 /// One word of RAM.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub struct Cell {
     pub shadow: Shadow,
     /// Who last wrote each byte, and with which instruction.
@@ -152,13 +126,15 @@ pub struct Cell {
     pub written_by: [u32; 4],
     /// Who last read or wrote it.
     pub visitor: Actor,
-    /// What the core last stored, if that went to its data cache.
-    pub cached: Option<u32>,
+    /// What the core last stored, if that went to its data cache. An `Option` would make a cell outgrow a cache line.
+    pub cached: u32,
+    pub is_cached: bool,
 }
 
 impl Cell {
+    #[inline(always)]
     pub const fn of(shadow: Shadow) -> Cell {
-        Cell { shadow, writers: [NOBODY; 4], written_by: [0; 4], visitor: NOBODY, cached: None }
+        Cell { shadow, writers: [NOBODY; 4], written_by: [0; 4], visitor: NOBODY, cached: 0, is_cached: false }
     }
 
     /// Gives the bits of `lanes` the state of `value`, whose own bits are already in those lanes.
@@ -168,11 +144,11 @@ impl Cell {
         let tag = if unwritten != 0 && value.unwritten & lanes == 0 {
             self.shadow.tag
         } else if unwritten == 0 && value.unwritten != 0 {
-            Tag::Plain
+            Tag::PLAIN
         } else {
             value.tag
         };
-        self.shadow = Shadow { unwritten, tag, piece: 0, sources: value.sources };
+        self.shadow.assign(Shadow { unwritten, tag, piece: 0, ..value });
     }
 }
 
@@ -181,6 +157,12 @@ impl Cell {
 pub struct Cells(Vec<Option<Box<[Cell; PAGE_WORDS]>>>);
 
 impl Cells {
+    /// `None` if nothing in its page has been reached yet.
+    #[inline(always)]
+    pub fn known(&mut self, offset: u32) -> Option<&mut Cell> {
+        Some(&mut self.0.get_mut((offset / PAGE_BYTES) as usize)?.as_mut()?[(offset % PAGE_BYTES / 4) as usize])
+    }
+
     #[inline(always)]
     pub fn at(&mut self, offset: u32) -> &mut Cell {
         let page = (offset / PAGE_BYTES) as usize;
@@ -193,7 +175,7 @@ impl Cells {
     /// Keeps only which static variables have never been written.
     pub fn forget_run(&mut self) {
         for cell in self.0.iter_mut().flatten().flat_map(|page| page.iter_mut()) {
-            let is_kept = matches!(cell.shadow.tag, Tag::Unwritten(Place::Static(_)));
+            let is_kept = matches!(cell.shadow.place(), Some(Place::Static(_)));
             *cell = Cell::of(if is_kept { cell.shadow } else { Shadow::PLAIN });
         }
     }
@@ -205,13 +187,14 @@ impl Cells {
             let bytes = (4 - at % 4).min(end - at);
             let cell = self.at(at);
             cell.write_part(lanes(at, bytes), shadow);
-            *cell = Cell::of(cell.shadow);
+            (cell.writers, cell.visitor, cell.is_cached) = ([NOBODY; 4], NOBODY, false);
             at += bytes;
         }
     }
 }
 
 #[cold]
+#[inline(never)]
 fn blank_page() -> Box<[Cell; PAGE_WORDS]> {
     Box::new([Cell::of(Shadow::PLAIN); PAGE_WORDS])
 }

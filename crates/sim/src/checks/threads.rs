@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::calls::Call;
-use super::shadow::{Actor, Place, Shadow};
+use super::shadow::{Actor, Shadow};
+use super::tag::Place;
 use super::{Checker, Context, Core, Flags, Problem};
 use crate::memory::Size;
 
@@ -89,26 +90,27 @@ impl Threads {
 
 impl Checker {
     /// Makes the code at the core's PC the bottom of a new thread.
-    pub(crate) fn start_afresh(&mut self, core: &Core) {
+    pub(crate) fn start_afresh(&mut self, core: Core) {
         let (pc, exception) = (core.cpu.next_pc(), core.cpu.exception_number());
         let function = self.program.function_at(pc).map(|index| index as u32);
-        let first = Call::first(function, core.r[13], self.run.threads.next_serial());
+        let first = Call::first(function, core.r()[13], self.run.threads.next_serial());
         let is_task = exception == 0 && core.cpu.is_on_process_stack();
         let actor = if is_task { self.new_task(core) } else { exception };
         self.run.threads.running = Thread::new(actor, first);
         (self.run.next_pc, self.run.flags, self.run.float_flags) = (pc, Flags::KNOWN, Flags::KNOWN);
         self.run.registers[14] = Shadow::PLAIN;
         let main_stack = &self.run.threads.main_stack;
-        if exception == 0 || !(main_stack.start..=main_stack.end).contains(&core.r[13]) {
+        if exception == 0 || !(main_stack.start..=main_stack.end).contains(&core.r()[13]) {
             self.find_stack(core);
         }
     }
 
-    fn new_task(&mut self, core: &Core) -> Actor {
+    fn new_task(&mut self, core: Core) -> Actor {
         let name = self.program.task_name.and_then(|(pointer, offset)| {
             let start =
-                core.cpu.peek(core.memory, pointer, Size::Word).filter(|task| *task != 0)?.checked_add(offset)?;
-            let byte = |index| core.cpu.peek(core.memory, start.wrapping_add(index), Size::Byte).filter(|it| *it != 0);
+                core.cpu.peek(core.memory(), pointer, Size::Word).filter(|task| *task != 0)?.checked_add(offset)?;
+            let byte =
+                |index| core.cpu.peek(core.memory(), start.wrapping_add(index), Size::Byte).filter(|it| *it != 0);
             let bytes: Vec<u8> = (0..LONGEST_NAME).map_while(byte).map(|byte| byte as u8).collect();
             Some(String::from_utf8_lossy(&bytes).into_owned())
         });
@@ -121,12 +123,12 @@ impl Checker {
     }
 
     /// The core has stacked the running thread's registers, from `old_sp` down.
-    pub(crate) fn suspend(&mut self, core: &Core, old_sp: u32, has_floats: bool) {
-        let (frame, pc) = (core.r[13], core.cpu.next_pc());
+    pub(crate) fn suspend(&mut self, core: Core, old_sp: u32, has_floats: bool) {
+        let (frame, pc) = (core.r()[13], core.cpu.next_pc());
         self.run.pc = pc;
         self.check_stack_reaches(core, old_sp, frame, true);
-        self.fill(core.memory, frame, old_sp.saturating_sub(frame), Shadow::PLAIN);
-        if let Some(start) = core.memory.find(frame, 4 * STACKED.len() as u32).filter(|cell| cell.is_ram) {
+        self.fill(core.memory(), frame, old_sp.saturating_sub(frame), Shadow::PLAIN);
+        if let Some(start) = core.memory().find(frame, 4 * STACKED.len() as u32).filter(|cell| cell.is_ram) {
             for (offset, register) in (start.offset..).step_by(4).zip(STACKED) {
                 self.cells.at(offset).shadow = self.run.registers[register];
             }
@@ -144,8 +146,8 @@ impl Checker {
     }
 
     /// The core has returned from an exception through the frame at this address.
-    pub(crate) fn resume(&mut self, core: &Core, frame: u32) {
-        if let Some(start) = core.memory.find(frame, 4 * STACKED.len() as u32).filter(|cell| cell.is_ram) {
+    pub(crate) fn resume(&mut self, core: Core, frame: u32) {
+        if let Some(start) = core.memory().find(frame, 4 * STACKED.len() as u32).filter(|cell| cell.is_ram) {
             for (offset, register) in (start.offset..).step_by(4).zip(STACKED) {
                 self.run.registers[register] = self.cells.at(offset).shadow;
             }
@@ -154,7 +156,7 @@ impl Checker {
         let Some(resumed) = run.threads.suspended.remove(&frame).filter(|it| it.pc == core.cpu.next_pc()) else {
             (run.registers, run.floats) = ([Shadow::PLAIN; 16], [Shadow::PLAIN; 32]);
             // A task's argument is often a pointer that is worth following.
-            if let Some(cell) = core.memory.find(frame, 4).filter(|cell| cell.is_ram) {
+            if let Some(cell) = core.memory().find(frame, 4).filter(|cell| cell.is_ram) {
                 run.registers[0] =
                     Some(self.cells.at(cell.offset).shadow).filter(|it| it.unwritten == 0).unwrap_or(Shadow::PLAIN);
             }
@@ -165,7 +167,7 @@ impl Checker {
         run.floats[..resumed.floats.len()].copy_from_slice(&resumed.floats);
     }
 
-    fn stack(&self, core: &Core) -> Range<u32> {
+    fn stack(&self, core: Core) -> Range<u32> {
         let threads = &self.run.threads;
         if core.cpu.is_on_process_stack() { threads.running.stack.clone() } else { threads.main_stack.clone() }
     }
@@ -181,8 +183,8 @@ impl Checker {
         })
     }
 
-    fn find_stack(&mut self, core: &Core) {
-        let room = self.room_below(core.r[13]);
+    fn find_stack(&mut self, core: Core) {
+        let room = self.room_below(core.r()[13]);
         let threads = &mut self.run.threads;
         *(if core.cpu.is_on_process_stack() { &mut threads.running.stack } else { &mut threads.main_stack }) = room;
     }
@@ -193,8 +195,8 @@ impl Checker {
     }
 
     /// After the stack pointer was given a value, and not moved by an amount.
-    pub(super) fn stack_replaced(&mut self, core: &Core) {
-        let (sp, stack, calls) = (core.r[13], self.stack(core), &self.run.threads.running.calls);
+    pub(super) fn stack_replaced(&mut self, core: Core) {
+        let (sp, stack, calls) = (core.r()[13], self.stack(core), &self.run.threads.running.calls);
         let is_within_frame = calls[calls.len() - 1].entry_sp.checked_sub(sp).is_some_and(|depth| depth < 0x1_0000);
         let is_same_stack = (stack.start..=stack.end).contains(&sp)
             || is_within_frame && sp < stack.start && sp.abs_diff(stack.start) < 0x1000;
@@ -206,18 +208,18 @@ impl Checker {
     }
 
     /// After a push, or with `makes_room` a subtraction, has moved the stack pointer down from `old_sp`.
-    pub(super) fn stack_grew(&mut self, core: &Core, old_sp: u32, makes_room: bool) {
-        let (sp, stack) = (core.r[13], self.stack(core));
+    pub(super) fn stack_grew(&mut self, core: Core, old_sp: u32, makes_room: bool) {
+        let (sp, stack) = (core.r()[13], self.stack(core));
         let lowest = sp.max(stack.start);
         if makes_room && lowest < old_sp {
-            self.fill(core.memory, lowest, old_sp - lowest, Shadow::unwritten(Place::NewStack));
+            self.fill(core.memory(), lowest, old_sp - lowest, Shadow::unwritten(Place::NewStack));
         } else if let Some(call) = self.run.threads.running.calls.last_mut().filter(|call| call.saved == old_sp) {
             call.saved = sp;
         }
     }
 
     /// Before the stack pointer moves, since the move may fault.
-    pub(super) fn check_stack_reaches(&mut self, core: &Core, old_sp: u32, sp: u32, is_saving_context: bool) {
+    pub(super) fn check_stack_reaches(&mut self, core: Core, old_sp: u32, sp: u32, is_saving_context: bool) {
         let (stack, is_main) = (self.stack(core), !core.cpu.is_on_process_stack());
         if sp < stack.start && (stack.start..=stack.end).contains(&old_sp) {
             self.report(|_| overflow(&stack, sp, is_main, is_saving_context));
@@ -225,6 +227,8 @@ impl Checker {
     }
 
     /// A handler stores at `address` through the process stack pointer, as kernels do to switch tasks.
+    #[cold]
+    #[inline(never)]
     pub(super) fn check_saved_context(&mut self, address: u32) {
         let frame = self.run.threads.interrupted_task;
         let overflows = |it: &Suspended| address < it.thread.stack.start && it.thread.stack.contains(&frame);

@@ -4,6 +4,7 @@
 
 use std::ops::Deref;
 
+use super::checked::Scene;
 use super::code_cache::CodeCache;
 use super::lines::{LINE_BYTES, Lines};
 use super::ppb::Intent;
@@ -51,7 +52,7 @@ pub struct Cache {
     pub translated_instructions: u64,
     pub starts: Starts,
     /// An observer, which is kept here because the core and DMA both come by.
-    pub(crate) checker: Option<Box<Checker>>,
+    pub(super) checker: Option<Box<Checker>>,
     pub(super) code: CodeCache,
     /// A line with decoded code is never open to stores, since a store there must discard that code.
     pub(super) lines: Lines,
@@ -79,20 +80,47 @@ impl Cache {
         }
     }
 
+    /// Decoded and translated code is made for a checker or for none, so it is dropped.
+    pub(crate) fn set_checker(&mut self, checker: Option<Box<Checker>>) {
+        if checker.is_some() || self.checker.is_some() {
+            self.checker = checker;
+            self.clear();
+        }
+    }
+
+    pub(crate) fn checker(&self) -> Option<&Checker> {
+        self.checker.as_deref()
+    }
+
+    pub(crate) fn checker_mut(&mut self) -> Option<&mut Checker> {
+        self.checker.as_deref_mut()
+    }
+
+    /// Whether the checks are on, and the core whose turn it is is not the one that they watch.
+    #[inline(always)]
+    pub(super) fn checks_other_core(&self) -> bool {
+        self.core != 0 && self.checker.is_some()
+    }
+
     pub fn count_starts_at(&mut self, address: u32) {
         self.starts = Starts { address, count: 0 };
         self.for_each_core(|code, _| code.forget(address, 2));
     }
 
-    pub(super) fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.for_each_core(|code, _| code.clear());
         self.code_lines.clear();
         self.close_lines();
     }
 
     /// Sends every access through the checked path again.
-    pub(super) fn close_lines(&mut self) {
+    pub(crate) fn close_lines(&mut self) {
         self.for_each_core(|_, lines| lines.close_all());
+    }
+
+    /// Whether all that has been decoded from one memory is also in the other.
+    pub(crate) fn finds_same_code(&self, one: &Memory, other: &Memory) -> bool {
+        one.agrees_with(other, (0..self.code_lines.len()).filter(|&page| self.code_lines[page] != 0))
     }
 
     fn for_each_core(&mut self, mut action: impl FnMut(&mut CodeCache, &mut Lines)) {
@@ -149,6 +177,20 @@ impl<'a> CachedMemory<'a> {
     #[inline(always)]
     pub(crate) fn checker_of_core(&mut self) -> Option<(&mut Checker, &Memory)> {
         if self.cache.core == 0 { self.checker() } else { None }
+    }
+
+    /// The same, with all that it needs to see an instruction.
+    #[inline(always)]
+    pub(super) fn checker_in_scene(&mut self) -> Option<(&mut Checker, Scene<'_>, &CodeCache)> {
+        let is_watched = self.cache.core == 0;
+        let (checker, scene, code) = self.lend();
+        Some((checker.filter(|_| is_watched)?, scene, code))
+    }
+
+    #[inline(always)]
+    pub(super) fn lend(&mut self) -> (Option<&mut Checker>, Scene<'_>, &CodeCache) {
+        let Cache { checker, code, lines, .. } = &mut *self.cache;
+        (checker.as_deref_mut(), Scene { memory: self.memory, lines }, code)
     }
 
     /// Shows the memory at `target` at `base` too, in place of any earlier alias there.

@@ -1,52 +1,86 @@
 //! Shows the core's instructions and exceptions to the [checks](crate::checks).
 
-use super::code_cache::{self, Entry};
+use super::code_cache::{self, CodeCache, Entry};
 use super::exception::Exception;
+use super::lines::Lines;
 use super::meaning::{Action, Kind};
+use super::ppb::Intent;
 use super::registers::LR;
 use super::{Bus, Cpu};
 use crate::checks::{Checker, Core};
 use crate::memory::{Memory, Size};
 use thumb::{Condition, Direction, Instruction, ItState, Operation};
 
+/// Memory as the core sees it.
+pub(crate) struct Scene<'a> {
+    pub memory: &'a Memory,
+    pub(super) lines: &'a Lines,
+}
+
+impl Scene<'_> {
+    /// What the core would read, if the line is open.
+    #[inline(always)]
+    pub fn read_open(&self, address: u32, size: Size) -> Option<u32> {
+        self.memory.load(self.lines.find(address, size as u8, Intent::Read)?, size as u8)
+    }
+}
+
 impl Cpu {
     /// Does nothing unless the checks are on, and this is the core that they watch.
     #[inline(always)]
-    pub(crate) fn tell_checker(&self, bus: &mut Bus, tell: impl FnOnce(&mut Checker, &Core)) {
-        if let Some((checker, memory)) = bus.memory.checker_of_core()
-            && let Some(r) = self.regs.r.first_chunk()
-        {
-            tell(checker, &Core { cpu: self, memory, r });
+    pub(crate) fn tell_checker(&self, bus: &mut Bus, tell: impl FnOnce(&mut Checker, Core)) {
+        if let Some((checker, scene, _)) = bus.memory.checker_in_scene() {
+            tell(checker, Core { cpu: self, scene: &scene });
         }
     }
 
-    /// Runs a fetched instruction, if it `runs`, between the checker's two looks at it.
+    /// Runs a fetched instruction that is outside any IT block, while the checker is sure of the flags.
+    #[inline(always)]
+    pub(super) fn run_watched(&mut self, bus: &mut Bus, slot: usize) {
+        if let Some((checker, scene, CodeCache { watched: Some(watched), .. })) = bus.memory.checker_in_scene() {
+            (watched[slot].before)(checker, self, &scene, &watched[slot]);
+        }
+        let Entry { run, operands, .. } = bus.memory.cache.code.entries[slot];
+        run(self, bus, operands);
+        self.show_outcome(bus, slot);
+    }
+
+    #[inline(always)]
+    fn show_outcome(&self, bus: &mut Bus, slot: usize) {
+        if let Some((checker, scene, code)) = bus.memory.checker_in_scene()
+            && checker.awaits_outcome()
+            && matches!(self.trap, None | Some(super::Trap::SupervisorCall))
+        {
+            checker.after(Core { cpu: self, scene: &scene }, &code.operations[slot]);
+        }
+    }
+
+    /// Runs any fetched instruction, if it `runs`, between the checker's two looks at it.
     #[inline(never)]
     pub(super) fn run_checked(&mut self, bus: &mut Bus, entry: &Entry, it: ItState, runs: bool) {
         let address = self.regs.current_address();
-        let operation = bus.memory.cache.code.operations[code_cache::slot(address)];
+        let slot = code_cache::slot(address);
         let condition = match entry.action {
             _ if it.0 != 0 => it.0 >> 4,
             Some(Action { kind: Kind::Branch { condition }, .. }) => condition,
             _ => Condition::Always as u8,
         };
-        if bus.memory.checker_of_core().is_some() {
-            self.tell_checker(bus, |checker, core| checker.before(core, &operation, condition, runs));
+        if let Some((checker, scene, CodeCache { watched: Some(watched), .. })) = bus.memory.checker_in_scene() {
+            checker.before(Core { cpu: self, scene: &scene }, &watched[slot], condition, runs);
         } else if runs {
+            let operation = bus.memory.cache.code.operations[slot];
             self.tell_of_other_core(bus, address, operation);
         }
         if runs {
             (entry.run)(self, bus, entry.operands);
         }
-        if matches!(self.trap, None | Some(super::Trap::SupervisorCall)) {
-            self.tell_checker(bus, |checker, core| checker.after(core, &operation));
-        }
+        self.show_outcome(bus, slot);
     }
 
     /// What the second core stores counts as written.
     fn tell_of_other_core(&self, bus: &mut Bus, address: u32, operation: Operation) {
         let instruction = Instruction { address, length: 4, encoding: 0, condition: Condition::Always, operation };
-        let access = self.regs.r.first_chunk().and_then(|registers| instruction.access(registers));
+        let access = instruction.access(self.core_registers());
         if let Some(store) = access.filter(|access| access.direction == Direction::Store)
             && let Some((checker, memory)) = bus.memory.checker()
         {
@@ -59,6 +93,12 @@ impl Cpu {
         vector == Some(self.regs.pc | 1) && self.regs.r[LR] == u32::MAX
     }
 
+    #[inline(always)]
+    pub(crate) fn core_registers(&self) -> &[u32; 16] {
+        self.regs.r.first_chunk().unwrap_or(&[0; 16])
+    }
+
+    #[inline(always)]
     pub(crate) fn next_pc(&self) -> u32 {
         self.regs.pc
     }
@@ -89,6 +129,7 @@ impl Cpu {
         self.controls().caches_data()
     }
 
+    #[inline(always)]
     pub(crate) fn float_word(&self, number: u8) -> u32 {
         self.fpu.word(number)
     }

@@ -3,6 +3,7 @@
 use super::execute::{Decoded, Handler};
 use super::meaning::{Action, Operands};
 use super::translate::Translations;
+use crate::checks::watchers::Watched;
 use thumb::Operation;
 
 /// Enough for 32 KiB of code without a collision.
@@ -39,6 +40,8 @@ pub struct CodeCache {
     pub entries: Box<[Entry; SLOTS]>,
     /// For the entries whose handler interprets the whole operation.
     pub operations: Box<[Operation; SLOTS]>,
+    /// Filled in only while the checks are on.
+    pub watched: Option<Box<[Watched; SLOTS]>>,
     pub translations: Translations,
     is_empty: bool,
 }
@@ -59,6 +62,7 @@ impl Default for CodeCache {
         CodeCache {
             entries: table(entry),
             operations: table(operation),
+            watched: None,
             translations: Translations::default(),
             is_empty: true,
         }
@@ -71,6 +75,12 @@ impl CodeCache {
         self.entries[slot(address)] = Entry { translation, ..entry };
         self.operations[slot(address)] = operation;
         self.is_empty = false;
+    }
+
+    /// Makes the instruction that was just inserted ready for the checks.
+    pub fn watch(&mut self, address: u32) {
+        let watched = Watched::new(self.operations[slot(address)]);
+        self.watched.get_or_insert_with(|| table(watched))[slot(address)] = watched;
     }
 
     /// Drops the instructions that overlap these bytes.

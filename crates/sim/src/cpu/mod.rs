@@ -38,10 +38,11 @@ pub use access::FailedStore;
 pub use bare::BareCore;
 pub use bus::{Access, Bus, BusError, Devices, Master, Port};
 pub use cache::{Cache, CachedMemory, Shortcuts, Starts};
+pub(crate) use checked::Scene;
 pub use config::{Boot, Config, Model};
 pub use schedule::{Runner, Schedule, Tally, TaskStack};
+pub(crate) use spy::Written;
 pub use spy::{Deed, Doer, Hit, Watch};
-pub(crate) use spy::{Spy, Written};
 pub use trace::{Trace, TraceEntry, TraceKind};
 
 use data_cache::DataCache;

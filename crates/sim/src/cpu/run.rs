@@ -6,6 +6,7 @@ use super::exception::{Exception, Fault};
 use super::execute::Decoded;
 use super::registers::{PC, SCRATCH};
 use super::{Bus, Cache, Cpu, Reset, Schedule, State, TraceEntry, TraceKind, Trap};
+use crate::checks::Checker;
 use crate::memory::{Memory, Size};
 use thumb::{self, Instruction, ItState};
 
@@ -45,7 +46,9 @@ impl Cpu {
             } else if *work == 0 {
                 break;
             } else {
+                self.tell_checker(bus, Checker::go_on);
                 self.execute_until(bus, until, work);
+                self.tell_checker(bus, Checker::pause);
                 self.settle(bus);
             }
         }
@@ -93,7 +96,9 @@ impl Cpu {
         if !self.take_pending_exception(bus) && self.state == State::Running {
             self.port.attend();
             self.follow_regime(bus.memory.cache);
+            self.tell_checker(bus, Checker::go_on);
             self.step_observed(bus);
+            self.tell_checker(bus, Checker::pause);
             self.settle(bus);
         }
     }
@@ -228,10 +233,13 @@ impl Cpu {
         while self.port.cycles < self.port.deadline {
             if self.is_observed(bus) || self.regs.it.is_inside() || !self.regs.thumb {
                 self.step_observed(bus);
-            } else if self.is_protected() {
-                self.run_cached::<true>(bus);
-            } else {
-                self.run_cached::<false>(bus);
+                continue;
+            }
+            match (self.is_protected(), bus.memory.cache.checker.is_some()) {
+                (false, false) => self.run_cached::<false, false>(bus),
+                (true, false) => self.run_cached::<true, false>(bus),
+                (false, true) => self.run_cached::<false, true>(bus),
+                (true, true) => self.run_cached::<true, true>(bus),
             }
         }
     }
@@ -239,11 +247,12 @@ impl Cpu {
     /// Whether each instruction must go through [`Cpu::step_observed`].
     #[inline(always)]
     fn is_observed(&self, bus: &Bus) -> bool {
-        self.checks_code || bus.trace.is_some() || bus.memory.cache.checker.is_some()
+        self.checks_code || bus.trace.is_some() || bus.memory.cache.checks_other_core()
     }
 
     /// The inner loop.
-    fn run_cached<const PROTECTED: bool>(&mut self, bus: &mut Bus) {
+    #[inline(never)]
+    fn run_cached<const PROTECTED: bool, const CHECKED: bool>(&mut self, bus: &mut Bus) {
         let (mut completed, mut next_sample) = (0, u64::from(bus.memory.cache.code.translations.countdown));
         while self.port.cycles < self.port.deadline {
             let pc = self.regs.pc;
@@ -253,12 +262,16 @@ impl Cpu {
                 continue;
             }
             if entry.translation != 0 {
-                if self.run_translation(bus, entry.translation) {
+                if self.run_translation::<CHECKED>(bus, entry.translation) {
                     self.finish_it_block(bus);
                     continue;
                 }
             } else if completed >= next_sample {
                 next_sample = completed + u64::from(self.sample(bus));
+                continue;
+            }
+            if CHECKED && bus.memory.cache.checker().is_some_and(Checker::doubts_flags) {
+                self.step(bus);
                 continue;
             }
             let entry = &bus.memory.cache.code.entries[code_cache::slot(pc)];
@@ -274,7 +287,11 @@ impl Cpu {
             }
             self.port.cycles += entry.cycles as u64;
             completed += 1;
-            (entry.run)(self, bus, entry.operands);
+            if CHECKED {
+                self.run_watched(bus, code_cache::slot(pc));
+            } else {
+                (entry.run)(self, bus, entry.operands);
+            }
         }
         self.instructions += completed;
         bus.memory.cache.code.translations.countdown = next_sample.saturating_sub(completed) as u32;
@@ -315,7 +332,7 @@ impl Cpu {
     }
 
     /// One instruction, in any state of the core. Returns its role, if it was executed.
-    fn step(&mut self, bus: &mut Bus) -> Option<Role> {
+    pub(super) fn step(&mut self, bus: &mut Bus) -> Option<Role> {
         let (pc, it) = (self.regs.pc, self.regs.it);
         self.regs.r[PC] = pc.wrapping_add(4);
         self.instructions += 1;
@@ -392,6 +409,9 @@ impl Cpu {
             decoded.entry.key = pc | u32::from(in_it);
         }
         bus.memory.cache.code.insert(pc, decoded);
+        if bus.memory.cache.checker.is_some() {
+            bus.memory.cache.code.watch(pc);
+        }
         Ok(decoded.entry)
     }
 }

@@ -125,10 +125,6 @@ pub struct Spy {
 }
 
 impl Spy {
-    pub fn with_schedule() -> Spy {
-        Spy { schedule: Some(Schedule::default()), ..Spy::default() }
-    }
-
     fn is_watching(&self) -> bool {
         self.hits.len() < self.most_hits
     }

@@ -23,7 +23,7 @@ impl Cpu {
         u32::MAX
     }
 
-    pub(super) fn run_translation(&mut self, _: &mut Bus, _number: u16) -> bool {
+    pub(super) fn run_translation<const CHECKED: bool>(&mut self, _: &mut Bus, _number: u16) -> bool {
         false
     }
 }

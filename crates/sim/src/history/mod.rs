@@ -27,6 +27,7 @@ const STRETCH_COST: u64 = 8_000_000;
 /// Time costs something too, since ticks and the search for loops are dearer than their cycles.
 const COST_PER_MILLISECOND: u64 = 400;
 const COST_PER_INPUT: u64 = 20;
+const COST_PER_PERIPHERAL_CALL: u64 = 40;
 /// The past takes about this much memory at most.
 const MOST_BYTES: usize = 48 << 20;
 /// A generous guess at a checkpoint without its pages of memory.
@@ -92,9 +93,16 @@ struct Stretch {
     written: Written,
     written_pages: usize,
     cost: u64,
+    /// How many of its instructions ran as the host's code.
+    translated: u64,
 }
 
 impl Stretch {
+    /// What a replay costs that watches no instruction, and so may translate them too.
+    fn effort(&self) -> u64 {
+        self.cost.saturating_sub(self.translated)
+    }
+
     fn bytes(&self) -> usize {
         CHECKPOINT_BYTES + self.written_pages * PAGE_BYTES as usize + self.input_bytes
     }
@@ -105,6 +113,7 @@ impl Stretch {
         self.written_pages = self.written.pages().max(self.written_pages).max(next.written_pages);
         (self.end, self.fingerprint) = (next.end, next.fingerprint);
         (self.cost, self.input_bytes) = (self.cost + next.cost, self.input_bytes + next.input_bytes);
+        self.translated += next.translated;
     }
 }
 
@@ -190,6 +199,7 @@ impl Machine {
             written: Written::default(),
             written_pages: 0,
             cost: 0,
+            translated: 0,
         });
     }
 
@@ -226,11 +236,14 @@ impl Machine {
     pub(crate) fn run_recorded(&mut self, work: &mut u64, run: impl FnOnce(&mut Machine, &mut u64) -> bool) -> bool {
         self.recorded(|machine| {
             let (since, allowed, instructions) = (machine.now(), *work, machine.state.cpu.instructions());
+            let (calls, translated) = (machine.logs.peripheral_calls, machine.cache.translated_instructions);
             let has_arrived = run(machine, work);
             let micros = (machine.now() - since).0 / Time::from_micros(1).0;
             let has_run = machine.state.cpu.instructions() != instructions;
             if let Some(current) = &mut machine.history.current {
                 current.cost += allowed - *work + if has_run { micros * COST_PER_MILLISECOND / 1000 } else { 0 };
+                current.cost += (machine.logs.peripheral_calls - calls) * COST_PER_PERIPHERAL_CALL;
+                current.translated += machine.cache.translated_instructions - translated;
             }
             has_arrived
         })
@@ -283,7 +296,7 @@ impl Board {
             machine.cache.count_starts_at(machine.cache.starts.address);
             machine.cache.written = current.written.clone();
             // What the checks know is true only of the present.
-            machine.cache.checker = None;
+            machine.cache.set_checker(None);
             machine.history = History {
                 finished,
                 current: Some(current),

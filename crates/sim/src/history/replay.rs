@@ -1,9 +1,10 @@
 //! Making a moment of the past again, on a machine of its own.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Checkpoint, DebugAccess, Input, Position, Sighting, Stretch, fingerprint};
-use crate::cpu::{Schedule, Spy};
+use crate::cpu::{Hit, Schedule, Watch};
 use crate::device::Description;
 use crate::error::{Error, Result};
 use crate::inspection::View;
@@ -12,6 +13,8 @@ use crate::time::Time;
 
 /// A replay asks whether to go on after so much work.
 const WORK_BETWEEN_QUESTIONS: u64 = 500_000;
+/// Bounds the memory of the hits that come with a schedule.
+const MOST_HITS: usize = 400_000;
 
 /// What a board has done, up to the moment when this was taken. The board may run on meanwhile.
 #[derive(Clone)]
@@ -41,6 +44,17 @@ impl Past {
         self.present().recorder.halted_since().unwrap_or(self.end().at).max(self.start().at)
     }
 
+    /// The earliest time from which a replay up to `to` takes about as long as interpreting so many `cycles`.
+    pub fn reach_back(&self, to: Time, mut cycles: u64) -> Time {
+        let earlier = self.stretches[..=self.stretch_at(Position::at(to))].iter().rev();
+        let reached = earlier.take_while(|stretch| {
+            let is_affordable = cycles > 0;
+            cycles = cycles.saturating_sub(stretch.effort());
+            is_affordable
+        });
+        reached.last().map_or(to, |stretch| stretch.start.position.at)
+    }
+
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
         self.stretches.iter().map(|stretch| stretch.bytes()).sum()
@@ -61,14 +75,25 @@ impl Past {
 
     /// What the first core ran between two times.
     pub fn schedule(&self, from: Time, to: Time, goes_on: &dyn Fn() -> bool) -> Result<Schedule> {
+        Ok(self.schedule_and_hits(from..to, &Watch::default(), goes_on)?.0)
+    }
+
+    /// The same, with the hits of that time unless there were too many.
+    pub fn schedule_and_hits(
+        &self,
+        during: Range<Time>,
+        watch: &Watch,
+        goes_on: &dyn Fn() -> bool,
+    ) -> Result<(Schedule, Option<Vec<Hit>>)> {
         let mut replay = self.replay();
-        replay.go_to(Position::at(from), goes_on)?;
-        replay.machine.with_soc(|soc| soc.memory.clear_cache());
-        replay.machine.cache.spy = Some(Box::new(Spy::with_schedule()));
-        replay.advance_to(Position::at(to), goes_on)?;
-        let mut schedule = replay.machine.cache.spy.take().and_then(|spy| spy.schedule).unwrap_or_default();
+        replay.go_to(Position::at(during.start), goes_on)?;
+        replay.machine.with_soc(|soc| soc.memory.watch(watch, MOST_HITS));
+        replay.machine.cache.spy.iter_mut().for_each(|spy| spy.schedule = Some(Schedule::default()));
+        replay.advance_to(Position::at(during.end), goes_on)?;
+        let spy = replay.machine.cache.spy.take().unwrap_or_default();
+        let mut schedule = spy.schedule.unwrap_or_default();
         schedule.finish(replay.position().at);
-        Ok(schedule)
+        Ok((schedule, Some(spy.hits).filter(|hits| hits.len() < MOST_HITS)))
     }
 
     fn present(&self) -> &Checkpoint {
@@ -147,8 +172,13 @@ impl Replay {
 
     pub(super) fn load(&mut self, checkpoint: &Checkpoint) {
         (self.stretch, self.inputs) = (self.past.stretch_at(checkpoint.position), checkpoint.position.inputs);
-        (self.machine.state, self.machine.logs.recorder) = (checkpoint.state.clone(), checkpoint.recorder.clone());
-        self.machine.with_soc(|soc| soc.memory.clear_cache());
+        let (old, new) = (&self.machine.state, &checkpoint.state);
+        // Translating the hot code again would take longer than replaying a stretch.
+        let keeps_code = old.other_core.is_none()
+            && old.cpu.has_breakpoints_of(&new.cpu)
+            && self.machine.cache.finds_same_code(&old.memory, &new.memory);
+        (self.machine.state, self.machine.logs.recorder) = (new.clone(), checkpoint.recorder.clone());
+        if keeps_code { self.machine.cache.close_lines() } else { self.machine.cache.clear() }
     }
 
     /// The stretches before this position, and the one that it lies in, cut short here.

@@ -89,7 +89,7 @@ impl Replay {
 }
 
 impl Search {
-    /// Once it has replayed about so many cycles, it replays only stretches at whose end the stored memory differs.
+    /// Once it has [spent](Search::spent) so much, it replays only stretches at whose end the stored memory differs.
     #[must_use]
     pub fn with_effort(self, effort: u64) -> Search {
         Search { effort, ..self }
@@ -105,7 +105,7 @@ impl Search {
         self.pieces.iter().all(|piece| matches!(piece, Piece::Searched(_, hits) if hits.is_empty()))
     }
 
-    /// About how many cycles it has replayed.
+    /// What it has replayed, as the number of cycles that would take as long to interpret.
     pub fn spent(&self) -> u64 {
         self.spent
     }
@@ -145,7 +145,7 @@ impl Search {
         if may_store && !has_changed && (self.is_skimming || self.spent >= self.effort) {
             self.skipped_before.get_or_insert(end.at);
         } else if may_store || !code.is_empty() || !loads.is_empty() {
-            self.spent += stretch.cost;
+            self.spent += stretch.effort();
             self.divide(Arc::clone(&stretch.start), end, goes_on)?;
             if end == stretch.end {
                 self.replay.check(stretch)?;

@@ -139,6 +139,11 @@ impl Memory {
         self.pages[page].words_mut()
     }
 
+    /// Whether both have the same map, and the same bytes in these pages.
+    pub(crate) fn agrees_with(&self, other: &Memory, mut pages: impl Iterator<Item = usize>) -> bool {
+        self.regions == other.regions && pages.all(|page| self.pages.get(page) == other.pages.get(page))
+    }
+
     /// How many pages have been written since they were last shared.
     pub(crate) fn own_pages(&self) -> usize {
         self.pages.iter().filter(|page| matches!(page, Page::Owned(_))).count()
@@ -207,6 +212,7 @@ impl Memory {
     }
 
     /// The first of these bytes, if they all lie within one region.
+    #[inline]
     pub(crate) fn find(&self, address: u32, length: u32) -> Option<Cell> {
         // Every peripheral access comes by here, so those addresses are turned away first.
         if address >> 29 == 2 {

@@ -259,6 +259,7 @@ impl Soc<'_> {
 
     /// Brings a peripheral up to date, lets `action` work on it, and passes its outputs on.
     fn call<R>(&mut self, id: PeripheralId, action: impl FnOnce(&mut Peripheral, &mut Context) -> R) -> R {
+        self.logs.peripheral_calls += 1;
         let (state, slot) = (&mut *self.state, self.chip.slot(id));
         let (fitted, is_resetting) = (&mut state.fitted[id.0], state.wires.resetting.is_some());
         let mut cx = Context {

@@ -6,7 +6,7 @@ mod secure;
 mod waits;
 
 use self::layout::Layout;
-use super::kernel::{Fill, Kernel, Snapshot, State, Task};
+use super::kernel::{Fill, Kernel, ReadyMark, Snapshot, State, Task};
 use super::object::{self, Object, name_from, number};
 use super::profile::{DeadEnd, Profile};
 use crate::analysis::fault::Cause;
@@ -118,6 +118,17 @@ fn detect(machine: &mut Machine) -> Result<Option<Box<dyn Kernel>>> {
 impl Kernel for FreeRtos {
     fn stack_fill(&self) -> Option<Fill> {
         Some(Fill { byte: 0xA5, guard: None, option: "set configCHECK_FOR_STACK_OVERFLOW to 2" })
+    }
+
+    /// Each of a task's two list items names the list that it is in.
+    fn ready_marks(&self, machine: &mut Machine, handle: u32) -> Vec<ReadyMark> {
+        let (task, list) = (&self.layout.task, &self.layout.list);
+        let mark = |item: u32, first: u32, lists: u32| ReadyMark {
+            address: handle.wrapping_add(item).wrapping_add(list.item_container.offset),
+            values: first..first.saturating_add(lists.saturating_mul(list.size)),
+        };
+        let pending = Object::global(machine, "xPendingReadyList").map(|it| mark(task.event_item, it.address, 1));
+        [mark(task.state_item, self.ready_lists, self.priorities)].into_iter().chain(pending).collect()
     }
 
     fn running_task(&self, machine: &mut Machine) -> Result<Option<Task>> {

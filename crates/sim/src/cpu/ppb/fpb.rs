@@ -70,6 +70,10 @@ impl Cpu {
         self.debug.fpb.matches(address) && (self.debug.can_halt() || !self.is_v6m())
     }
 
+    pub(crate) fn has_breakpoints_of(&self, other: &Cpu) -> bool {
+        self.debug.fpb == other.debug.fpb && self.debug.can_halt() == other.debug.can_halt()
+    }
+
     pub(super) fn write_fpb(&mut self, Write { offset, value, .. }: Write) {
         let fpb = &mut self.debug.fpb;
         if offset == CTRL && bit(value, 1) {

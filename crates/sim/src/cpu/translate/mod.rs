@@ -3,6 +3,8 @@
 //! A translation is a region of instructions, calls included, that can be entered wherever a branch leads. It only
 //! computes, and loads and stores in open lines. Before anything else (a peripheral, a fault, a rare instruction, the
 //! deadline) it leaves, with the core exactly as the interpreter would have it, and the interpreter goes on.
+//!
+//! With the checks on, it also calls each instruction's [watchers](crate::checks::watchers).
 
 mod emit;
 mod host;
@@ -13,6 +15,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::code_cache::{self, CodeCache};
 use super::lines::LINE_BYTES;
 use super::{Bus, Cache, Cpu, Shortcuts};
+use crate::checks::watchers::Watched;
 use host::Code;
 use plan::Plan;
 
@@ -31,9 +34,13 @@ const MOST_TRANSLATIONS: usize = 512;
 /// Translated code counts down in one word: the cycles left above this bit, and instructions below.
 const CYCLE_SHIFT: u32 = 24;
 const INSTRUCTION_BITS: u64 = (1 << CYCLE_SHIFT) - 1;
+/// Set in that word if the instruction at which it left has been shown to the checker.
+const WAS_SHOWN: u64 = 1 << 63;
 
 struct Translation {
     code: Code,
+    /// What checked code shows to the watchers.
+    _watched: Vec<Watched>,
     /// An address in each line that it runs.
     lines: Vec<u32>,
     /// Whether the protection let all of them run, and the generation of open lines in which it was asked.
@@ -82,20 +89,21 @@ impl CodeCache {
         }
     }
 
-    fn add_translation(&mut self, plan: &Plan) {
+    fn add_translation(&mut self, mut plan: Plan) {
         if self.translations.all.len() >= MOST_TRANSLATIONS {
             self.forget_translations(0, u32::MAX);
         }
         let translations = &mut self.translations;
         translations.translated += plan.steps.len() as u64;
         translations.covered.extend(&plan.visited);
-        let Some(code) = plan.doors().next().and_then(|_| Code::compile(|function| emit::region(function, plan)))
+        let Some(code) = plan.doors().next().and_then(|_| Code::compile(|function| emit::region(function, &plan)))
         else {
             return;
         };
         let ends = plan.steps.iter().flat_map(|(at, step)| [at.address, step.next.address - 2]);
         let lines: BTreeSet<u32> = ends.map(|address| address & !(LINE_BYTES - 1)).collect();
-        translations.all.push(Translation { code, lines: lines.into_iter().collect(), verdict: None });
+        let _watched = std::mem::take(&mut plan.watched);
+        translations.all.push(Translation { code, _watched, lines: lines.into_iter().collect(), verdict: None });
         let number = translations.all.len() as u16;
         for door in plan.doors() {
             translations.doors.insert(door, number);
@@ -121,25 +129,38 @@ impl Cpu {
         if is_due {
             translations.heat.remove(&(pc / STRETCH_BYTES));
             let plan = Plan::from(pc, &bus.memory);
-            bus.memory.cache.code.add_translation(&plan);
+            bus.memory.cache.code.add_translation(plan);
         }
         countdown
     }
 
     /// Enters a translation at the PC, and returns whether it got anywhere.
     #[inline(always)]
-    pub(super) fn run_translation(&mut self, bus: &mut Bus, number: u16) -> bool {
+    pub(super) fn run_translation<const CHECKED: bool>(&mut self, bus: &mut Bus, number: u16) -> bool {
         let index = usize::from(number - 1);
         if self.is_protected() && !self.may_run_translation(bus.memory.cache, index) {
             return false;
         }
         let cycles = (self.port.deadline - self.port.cycles).min(INSTRUCTION_BITS);
         let before = cycles << CYCLE_SHIFT | INSTRUCTION_BITS;
-        let spent = before - host::run(self, &mut bus.memory, index, before);
+        let after = host::run(self, &mut bus.memory, index, before);
+        let spent = before - (after & !WAS_SHOWN);
         self.port.cycles += spent >> CYCLE_SHIFT;
         self.instructions += spent & INSTRUCTION_BITS;
         bus.memory.cache.translated_instructions += spent & INSTRUCTION_BITS;
+        if CHECKED && after & WAS_SHOWN != 0 {
+            self.step_shown(bus);
+            return true;
+        }
         spent != 0
+    }
+
+    /// Interprets an instruction that the checker has seen already.
+    fn step_shown(&mut self, bus: &mut Bus) {
+        self.tell_checker(bus, |checker, _| checker.has_seen_next = true);
+        self.step(bus);
+        // The step never reaches the checker if its fetch fails.
+        self.tell_checker(bus, |checker, _| checker.has_seen_next = false);
     }
 
     fn may_run_translation(&self, cache: &mut Cache, index: usize) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use crate::checks::watchers::Watched;
 use crate::cpu::code_cache::{self, Entry};
 use crate::cpu::meaning::{Action, Kind};
 use crate::cpu::registers::PC;
@@ -11,7 +12,7 @@ use thumb::{ItState, Operation};
 /// Compiling takes more than proportionally longer beyond this.
 const MOST_STEPS: usize = 400;
 const MOST_CASES: u32 = 64;
-const ALWAYS: u8 = 14;
+pub const ALWAYS: u8 = 14;
 
 /// An instruction, with the IT state in which it is reached.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,6 +37,8 @@ pub struct Step {
     pub falls_through: bool,
     /// The first address of the function in which it was found.
     pub function: u32,
+    /// Its place in [`Plan::watched`].
+    pub index: usize,
 }
 
 impl Step {
@@ -59,6 +62,8 @@ pub struct Plan {
     pub returns: BTreeMap<u32, Vec<u32>>,
     /// The addresses of the steps, and of the instructions between them that are left to the interpreter.
     pub visited: BTreeSet<u32>,
+    /// With the checks on, what each step shows to its watchers. The translation holds their addresses.
+    pub watched: Vec<Watched>,
     waiting: VecDeque<(Place, u32)>,
 }
 
@@ -115,8 +120,9 @@ impl Plan {
             };
             let is_conditional =
                 matches!(action.kind, Kind::Branch { condition: ..ALWAYS } | Kind::CompareBranch { .. });
-            let step =
-                Step { action, entry, next, falls_through: is_conditional || !branches(action, entry), function };
+            let falls_through = is_conditional || !branches(action, entry);
+            let step = Step { action, entry, next, falls_through, function, index: self.watched.len() };
+            self.watched.extend(memory.cache.checker().map(|_| Watched::new(code.operations[slot])));
             self.steps.insert(place, step);
             self.follow_branch(&step, memory);
             if in_it && !step.is_selectable() {

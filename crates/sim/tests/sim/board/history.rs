@@ -64,6 +64,28 @@ fn every_store_of_a_hot_loop_is_found_newest_first() {
 }
 
 #[test]
+fn a_search_replays_each_stretch_with_the_code_of_its_time() {
+    let rig = Rig::running(F4, "", COUNT);
+    rig.wait_ms(1);
+    // The loop counts in twos from now on.
+    rig.board.load_flash(CODE + 4, &0x3002_u16.to_le_bytes()).unwrap();
+    rig.wait_ms(1);
+    let values: Vec<_> = newest(&rig.board.past(), stores_to(RAM), usize::MAX).iter().map(stored).collect();
+    let steps = |step| values.windows(2).filter(|pair| pair[0].wrapping_sub(pair[1]) == step).count();
+    assert!(steps(1) > 1000 && steps(2) > 1000, "{} and {}", steps(1), steps(2));
+}
+
+#[test]
+fn a_replay_reaches_back_as_far_as_its_effort_allows() {
+    let rig = Rig::running(F4, "", COUNT);
+    rig.wait_ms(10);
+    let middle = rig.board.past().end().at;
+    rig.wait_ms(10);
+    let past = rig.board.past();
+    assert_eq!([1, u64::MAX].map(|cycles| past.reach_back(past.end().at, cycles)), [middle, past.start().at]);
+}
+
+#[test]
 fn a_store_names_the_debugger_or_the_dma_stream_and_is_found_through_a_bit_band() {
     let (target, stream) = (RAM + 0x800, 0x4002_6400 + 0x10 + 3 * 0x18);
     let copy = [(0x4002_3830, 1 << 22), (stream + 4, 1), (stream + 8, FLASH), (stream + 12, target), (stream, 0x5081)];

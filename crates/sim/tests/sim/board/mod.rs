@@ -5,6 +5,8 @@ mod buses;
 mod caches;
 mod can;
 mod cards;
+#[cfg(all(feature = "translation", target_os = "linux", target_arch = "x86_64"))]
+mod checks;
 mod chips;
 mod circuit;
 mod clocks;

@@ -9,18 +9,24 @@ use stm32_mcp_sim::cpu::Shortcuts;
 
 use super::rig::*;
 
-/// A board that has run one of the repository's images for 5 ms.
-pub fn running(image: &str) -> Board {
-    let path = format!("{}/../../hil/firmware/images/{image}.elf", env!("CARGO_MANIFEST_DIR"));
-    let bytes = std::fs::read(path).unwrap();
-    let elf = ElfFile32::<Endianness>::parse(&*bytes).unwrap();
-    let board = Rig::unconnected(F4, "").board;
+pub fn read_image(image: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/../../hil/firmware/images/{image}.elf", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+pub fn load(board: &Board, bytes: &[u8]) {
+    let elf = ElfFile32::<Endianness>::parse(bytes).unwrap();
     for segment in elf.elf_program_headers() {
-        let (address, data) = (segment.p_paddr(elf.endian()), segment.data(elf.endian(), &*bytes).unwrap());
+        let (address, data) = (segment.p_paddr(elf.endian()), segment.data(elf.endian(), bytes).unwrap());
         if !data.is_empty() {
             board.load_flash(address, data).unwrap();
         }
     }
+}
+
+/// A board that has run one of the repository's images for 5 ms.
+pub fn running(image: &str) -> Board {
+    let board = Rig::unconnected(F4, "").board;
+    load(&board, &read_image(image));
     board.run_for(Duration::from_millis(5));
     board
 }

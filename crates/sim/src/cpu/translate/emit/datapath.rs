@@ -17,7 +17,7 @@ use crate::cpu::registers::{PC, SCRATCH, ZERO};
 /// The table of lines stays as it is while translated code runs, so a lookup need not be repeated.
 const UNCHANGING: MemFlagsData = TRUSTED.with_readonly().with_can_move();
 
-fn register_offset(register: u8) -> usize {
+pub(super) fn register_offset(register: u8) -> usize {
     offset_of!(Cpu, regs.r) + 4 * usize::from(register)
 }
 
@@ -245,7 +245,10 @@ impl Datapath for Emitter<'_> {
         match condition {
             Word::Known(0) => {}
             Word::Known(_) => self.current.target = Some(Word::Known(target)),
-            Word::Computed(_) => self.aside(condition, |this| this.go_to(Place::outside_it(target), cost)),
+            Word::Computed(_) => self.aside(condition, |this| {
+                this.show_outcome(Word::Known(target));
+                this.go_to(Place::outside_it(target), cost);
+            }),
         }
     }
 }

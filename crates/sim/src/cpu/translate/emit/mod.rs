@@ -4,6 +4,7 @@
 //! once, so that leaving costs nothing. Flags are computed and stored only on the way out of a block.
 
 mod datapath;
+mod watching;
 
 use std::collections::BTreeMap;
 use std::mem::offset_of;
@@ -13,10 +14,11 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, MemFlagsData, Type, Value};
 
-use super::CYCLE_SHIFT;
-use super::plan::{Place, Plan, Step};
+use self::watching::{Shown, Watching};
+use super::plan::{ALWAYS, Place, Plan, Step};
+use super::{CYCLE_SHIFT, WAS_SHOWN};
 use crate::cpu::Cpu;
-use crate::cpu::meaning::{self, Datapath, Op};
+use crate::cpu::meaning::{self, Datapath, Kind, Op};
 
 const PC_OFFSET: i32 = offset_of!(Cpu, regs.pc) as i32;
 const IT_OFFSET: i32 = offset_of!(Cpu, regs.it.0) as i32;
@@ -61,6 +63,8 @@ struct Current {
     /// Its results count only if this is set.
     condition: Option<Word>,
     target: Option<Word>,
+    /// Set once the checker has seen it.
+    shown: Option<Shown>,
 }
 
 struct Emitter<'a> {
@@ -68,6 +72,7 @@ struct Emitter<'a> {
     cpu: Value,
     lines: Value,
     float_is_ready: Value,
+    watching: Option<Watching>,
     /// Each takes the counter.
     heads: BTreeMap<Place, Block>,
     /// These take the counter and an address. The first goes on there if it can, and the second returns.
@@ -85,7 +90,14 @@ impl Progress {
 
 impl Current {
     fn new(place: Place, cycles: u8) -> Current {
-        Current { place, cost: u64::from(cycles) * ONE_CYCLE + 1, escape: None, condition: None, target: None }
+        Current {
+            place,
+            cost: u64::from(cycles) * ONE_CYCLE + 1,
+            escape: None,
+            condition: None,
+            target: None,
+            shown: None,
+        }
     }
 }
 
@@ -97,16 +109,18 @@ fn new_block(function: &mut Function, parameters: &[Type]) -> Block {
 }
 
 pub fn region(function: &mut Function, plan: &Plan) {
-    const PARAMETERS: [Type; 4] = [I64, I64, I64, I32];
+    const PARAMETERS: [Type; 6] = [I64, I64, I64, I32, I64, I64];
     function.signature.params.extend(PARAMETERS.map(AbiParam::new));
     function.signature.returns.push(AbiParam::new(I64));
     let entrance = new_block(function, &PARAMETERS);
-    let [cpu, lines, counter, float_is_ready] = [0, 1, 2, 3].map(|index| function.dfg.block_params(entrance)[index]);
+    let [cpu, lines, counter, float_is_ready, checker, scene] =
+        std::array::from_fn(|index| function.dfg.block_params(entrance)[index]);
+    let watching = (!plan.watched.is_empty()).then(|| Watching::new(function, checker, scene));
     let [search, leave] = [(); 2].map(|()| new_block(function, &[I64, I32]));
     let heads = plan.heads.iter().map(|&head| (head, new_block(function, &[I64]))).collect();
     let (progress, current) = (Progress::new(counter), Current::new(Place::outside_it(0), 0));
     let at = FuncCursor::new(function).at_bottom(entrance);
-    let mut emitter = Emitter { at, cpu, lines, float_is_ready, heads, search, leave, progress, current };
+    let mut emitter = Emitter { at, cpu, lines, float_is_ready, watching, heads, search, leave, progress, current };
     emitter.ways_in_and_out(&plan.doors().collect::<Vec<_>>());
     plan.heads.iter().for_each(|&head| emitter.block(plan, head));
 }
@@ -187,6 +201,9 @@ impl Emitter<'_> {
     /// Returns the place that it falls through to.
     fn step(&mut self, plan: &Plan, place: Place, step: &Step) -> Option<Place> {
         self.current = Current::new(place, step.entry.cycles);
+        if place.it != 0 || matches!(step.action.kind, Kind::Branch { condition: ..ALWAYS }) {
+            self.escape_if_flags_are_in_doubt();
+        }
         if place.it != 0 {
             let holds = meaning::holds(self, place.it >> 4);
             if step.is_selectable() {
@@ -196,8 +213,15 @@ impl Emitter<'_> {
                 self.aside(fails, |this| this.go_to(step.next, ONE_CYCLE + 1));
             }
         }
+        if let Some(watched) = plan.watched.get(step.index) {
+            self.show(watched);
+        }
         // This datapath never stops: it emits the escapes in place of that.
         _ = step.action.perform(self, step.entry.operands);
+        match self.current.target {
+            None if matches!(step.action.kind, Kind::Branch { .. }) => {}
+            target => self.show_outcome(target.unwrap_or(Word::Known(step.next.address))),
+        }
         self.progress.spent += self.current.cost;
         match self.current.target {
             None => return Some(step.next),
@@ -244,7 +268,9 @@ impl Emitter<'_> {
         if matches!(condition, Word::Known(0)) {
             return;
         }
-        let escape = self.current.escape.unwrap_or_else(|| self.detached(|this| this.leave_at(this.current.place, 0)));
+        let mark = if self.current.shown.is_some() { WAS_SHOWN } else { 0 };
+        let escape =
+            self.current.escape.unwrap_or_else(|| self.detached(|this| this.leave_at(this.current.place, mark)));
         self.at.func.layout.set_cold(escape);
         self.current.escape = Some(escape);
         self.branch_to(condition, escape, None);
