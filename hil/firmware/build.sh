@@ -19,6 +19,7 @@ build() {
     STM32F401RE) family=F4 flash=512K ram=96K ;;
     STM32F411RE) family=F4 flash=512K ram=128K ;;
     STM32F407VG) family=F4 flash=1024K ram=128K ;;
+    STM32L552ZE) family=L5 flash=512K ram=192K core=("${m33[@]}") ;;
     STM32L552ZE:secure) family=L5 flash=248K ram=96K core=("${m33[@]}") starts=(0x0C000000 0x30000000) ;;
     STM32L552ZE:guest) family=L5 flash=256K ram=96K core=("${m33[@]}") starts=(0x08040000 0x20018000) ;;
     STM32G431CB | STM32G431RB) family=G4 flash=128K ram=32K ;;

@@ -1,8 +1,12 @@
-//! The gallery of bugs that do not crash, on four cores, from two compilers, at -O0 and -O2, and on FreeRTOS.
+//! The gallery of bugs that do not crash, on five cores, from two compilers, at -O0 and -O2, and on FreeRTOS.
+
+use serde_json::json;
+use stm32_mcp::internals::firmware::Program;
 
 use super::gallery::{CONTEXTS, Context};
 use super::mistakes::Checked;
 use super::{build, build_with_kernel};
+use crate::support::{compile_rust, line_of};
 
 const EVERYWHERE: [&str; 7] = [
     "-Icrashes",
@@ -47,6 +51,11 @@ fn on_a_cortex_m7() {
 }
 
 #[test]
+fn on_a_cortex_m33() {
+    without_kernel("STM32L552ZE", &[], 50);
+}
+
+#[test]
 fn from_clang() {
     without_kernel("STM32F407VG", &["--clang", "-Wno-unknown-attributes"], 56);
 }
@@ -61,5 +70,32 @@ fn on_freertos() {
         );
         let gallery = Checked::new("STM32G431RB", &built.elf);
         assert_eq!(gallery.assert_all_found(|_, _| Some(Context::Task)), 52, "{level}");
+    }
+}
+
+/// Unoptimised, since the optimiser inlines the functions by which the heap is known.
+#[test]
+fn on_rusts_heap() {
+    let folder = tempfile::tempdir().unwrap();
+    let bugs = [
+        ("filled_past_capacity", "heap_overflow"),
+        ("pointer_outlives_box", "use_after_free"),
+        ("pointer_outlives_growth", "use_after_free"),
+        ("dropped_twice", "double_free"),
+    ];
+    let elf = folder.path().join("mistakes.elf");
+    compile_rust(&elf, "mistakes-rust", "mistakes-rust", "0");
+    let client = Checked::new("STM32F401RE", &elf).client;
+    let address = Program::load(&elf).unwrap().symbol("CHOICE").unwrap().address;
+    let run = |choice: u32| {
+        client.call("debug_reset", json!({"halt": true}));
+        client.call("memory_write", json!({"address": address, "bytes_hex": hex::encode(choice.to_le_bytes())}));
+        client.call("debug_run", json!({"to": "sleep_for_ever", "wait_for_stop_ms": 300}))
+    };
+    for (choice, (name, check)) in (0..).step_by(2).zip(bugs) {
+        let (bug, twin) = (run(choice), run(choice + 1));
+        let (found, line) = (&bug["findings"][0], line_of("mistakes-rust/src/main.rs", &format!("guilty: {name}")));
+        assert!(found["check"] == check && found["location"]["line"] == line, "{name}: {bug}");
+        assert!(twin["ok"] == true && twin["state"] == "halted", "the twin of {name}: {twin}");
     }
 }

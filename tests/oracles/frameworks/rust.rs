@@ -54,6 +54,16 @@ fn a_runner_line_for_probe_rs_runs_embedded_test() {
 }
 
 #[test]
+fn a_runner_line_turns_the_checks_on() {
+    let run = |runner: &str| TestRun::of_command(cargo("test").env(RUNNER, runner).args(["--test", "overrun"]));
+    let (plain, checked) = (run("stm32-mcp run"), run("stm32-mcp run --checks"));
+    assert_eq!((plain.code, &*plain.results()), (0, "lines::overruns ok"), "{plain}");
+    assert_eq!((checked.code, &*checked.results()), (1, "lines::overruns FAILED"), "{checked}");
+    let place = format!("overrun.rs:{}", line_of("rust-tests/tests/overrun.rs", "/* overruns */"));
+    assert!(checked.details("lines::overruns").contains(&place), "{checked}");
+}
+
+#[test]
 fn defmt_test_stops_at_its_first_failure() {
     let ran = cargo_test("sequence", &[]);
     let results = "passes ok, is_ignored ignored, fails FAILED, passes_last NOT RUN";

@@ -42,6 +42,25 @@ fn every_probe_is_listed_and_runs_firmware_at_its_fastest_clock() {
 }
 
 #[test]
+fn a_board_is_told_that_the_checks_and_the_history_need_the_simulator() {
+    let probe = plug(Model::ST_LINK_V2_1, F401, "");
+    let client = Client::start(&["--probe", &probe.serial()]);
+    let checked = json!({"file": image("demo"), "checks": true, "confirm": true});
+    let refusal = client.refused("firmware_run", checked, "UNSUPPORTED").to_string();
+    assert!(refusal.contains("need the simulator") && refusal.contains("the device STM32F401"), "{refusal}");
+    assert_eq!(probe.board.counters().bytes_programmed, 0);
+
+    let crashed = client.call("firmware_run", json!({"file": image("demo"), "timeout_ms": 60_000, "confirm": true}));
+    let note = "Only the simulator can look for an earlier cause";
+    assert!(crashed["outcome"] == "fault" && crashed.to_string().contains(note), "{crashed}");
+
+    for (tool, arguments) in [("debug_history", json!({"timeline": true})), ("debug_step", json!({"reverse": true}))] {
+        let refusal = client.refused(tool, arguments, "UNSUPPORTED").to_string();
+        assert!(refusal.contains("needs the simulator") && refusal.contains("--probe sim"), "{refusal}");
+    }
+}
+
+#[test]
 fn two_probes_work_at_once_and_neither_is_guessed() {
     let probes = [plug(Model::ST_LINK_V2_1, F401, ""), plug(Model::ST_LINK_V2_1, "STM32G071RB", "")];
     let client = Client::start(&[]);

@@ -154,7 +154,7 @@ impl Mistake {
 
 /// The real server, with the checks on.
 pub struct Checked {
-    client: Client,
+    pub client: Client,
     program: Arc<Program>,
 }
 
