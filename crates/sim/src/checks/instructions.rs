@@ -1,12 +1,12 @@
-//! What each instruction does to the shadows of its registers.
+//! What each instruction does to the shadows of its registers. The FPU's are in [`floats`](super::floats).
 
 use thumb::{
-    Address, Condition, DataOp, Extension, FloatArithmetic, FloatOperation, FloatRegister, FloatUnary, Flow, Indexing,
-    Instruction, LongProduct, Offset, Operand, Operation, Register, Shift, UnaryOp,
+    Address, Condition, DataOp, Extension, Flow, Indexing, Instruction, LongProduct, Offset, Operand, Operation,
+    Register, Shift, UnaryOp,
 };
 
 use super::accesses::Access;
-use super::bits::{self, Bits, CARRY, EQUAL, EVERY_CONDITION};
+use super::bits::{self, Bits, CARRY, EQUAL};
 use super::shadow::{Shadow, Source};
 use super::tag::{Place, Tag};
 use super::watchers::Watched;
@@ -114,7 +114,7 @@ impl Checker {
     }
 
     #[inline(always)]
-    fn get(&self, core: Core, register: Register) -> Shadow {
+    pub(super) fn get(&self, core: Core, register: Register) -> Shadow {
         match register.index() {
             SP => Shadow::tagged(Tag::fixed(core.r()[SP], true)),
             index => self.run.registers[index],
@@ -130,7 +130,7 @@ impl Checker {
     }
 
     #[inline(always)]
-    fn set(&mut self, register: Register, shadow: Shadow) {
+    pub(super) fn set(&mut self, register: Register, shadow: Shadow) {
         match register.index() {
             SP => self.run.sequel = Sequel::StackReplaced,
             PC => {
@@ -455,7 +455,7 @@ impl Checker {
 
     /// The first access of a load or store. Moves the base's shadow if the base moves.
     #[inline(always)]
-    fn locate(&mut self, core: Core, address: Address, bytes: u32, load: bool) -> Access {
+    pub(super) fn locate(&mut self, core: Core, address: Address, bytes: u32, load: bool) -> Access {
         let (pc, (at, new_base)) = (self.run.pc, resolve(core, address));
         let base = (self.get_address(core, address.base), core.r()[address.base.index()]);
         let offset = match address.offset {
@@ -527,88 +527,6 @@ impl Checker {
         }
         status.into_iter().for_each(|status| self.set(status, Shadow::PLAIN));
     }
-
-    #[inline(always)]
-    fn get_float(&self, register: FloatRegister) -> Shadow {
-        let word = |index: u8| self.run.floats[usize::from(register.first_word() + index) % 32];
-        word(0).mixed(&word(register.words() - 1))
-    }
-
-    #[inline(always)]
-    fn set_float(&mut self, register: FloatRegister, shadow: Shadow) {
-        for index in 0..register.words() {
-            self.run.floats[usize::from(register.first_word() + index) % 32].assign(shadow);
-        }
-    }
-
-    fn move_float(&mut self, core: Core, to_core: bool, rt: Register, word: u8) {
-        let word = usize::from(word) % 32;
-        if to_core { self.set(rt, self.run.floats[word]) } else { self.run.floats[word] = self.get(core, rt) }
-    }
-
-    fn transfer_floats(&mut self, core: Core, load: bool, address: Address, first: u8, words: u8) {
-        let mut access = self.locate(core, address, 4, load);
-        for word in (first..first.saturating_add(words)).map(|word| word % 32) {
-            if load {
-                self.run.floats[usize::from(word)] = self.load(core, access);
-            } else {
-                self.store(core, access, self.run.floats[usize::from(word)], core.cpu.float_word(word));
-            }
-            access.address = access.address.wrapping_add(4);
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn float_arithmetic(&mut self, op: FloatArithmetic, [d, n, m]: [FloatRegister; 3]) {
-        let start = match op {
-            FloatArithmetic::Select(_) => return self.set_float(d, Shadow::PLAIN),
-            FloatArithmetic::Accumulate { .. } => self.get_float(d),
-            _ => Shadow::PLAIN,
-        };
-        self.set_float(d, start.mixed(&self.get_float(n).mixed(&self.get_float(m))));
-    }
-
-    #[inline(never)]
-    fn float(&mut self, core: Core, operation: &FloatOperation) {
-        use FloatOperation as F;
-        match *operation {
-            F::Constant { d, .. } | F::Half { d, .. } => self.set_float(d, Shadow::PLAIN),
-            F::Arithmetic { op, d, n, m } => self.float_arithmetic(op, [d, n, m]),
-            F::Unary { op: FloatUnary::Move, d, m } => {
-                for index in 0..d.words() {
-                    let [to, from] = [d, m].map(|register| usize::from(register.first_word() + index) % 32);
-                    self.run.floats[to] = self.run.floats[from];
-                }
-            }
-            F::Unary { d, m, .. } | F::ToInteger { d, m, .. } | F::FromInteger { d, m, .. } | F::Resize { d, m } => {
-                self.set_float(d, self.get_float(m));
-            }
-            F::Fixed { .. } => {}
-            F::Compare { d, m, .. } => {
-                let place = self.get_float(d).place().or(m.and_then(|m| self.get_float(m).place()));
-                let by = self.run.pc;
-                self.run.float_flags = place.map_or(Flags::KNOWN, |place| Flags { open: EVERY_CONDITION, place, by });
-            }
-            F::Move { to_core, rt, word, .. } => self.move_float(core, to_core, rt, word),
-            F::MovePair { to_core, rt, rt2, first } => {
-                self.move_float(core, to_core, rt, first.first_word());
-                self.move_float(core, to_core, rt2, first.first_word() + 1);
-            }
-            F::Status { to_core: true, rt: Register::PC } => self.run.flags = self.run.float_flags,
-            F::Status { to_core: true, rt } => self.set(rt, Shadow::PLAIN),
-            F::Status { .. } => self.run.float_flags = Flags::KNOWN,
-            F::Transfer { load, d, address } => self.transfer_floats(core, load, address, d.first_word(), d.words()),
-            F::Multiple { load, decrement, writeback, rn, first, words } => {
-                self.transfer_floats(
-                    core,
-                    load,
-                    block(rn, words.into(), decrement, writeback),
-                    first.first_word(),
-                    words,
-                );
-            }
-        }
-    }
 }
 
 #[inline(always)]
@@ -630,7 +548,7 @@ fn extended(value: u32, width: u32, signed: bool) -> u32 {
 
 /// The address of a load or store of several words.
 #[inline(always)]
-fn block(base: Register, words: u32, decrement: bool, writeback: bool) -> Address {
+pub fn block(base: Register, words: u32, decrement: bool, writeback: bool) -> Address {
     let bytes = 4 * words as i16;
     let (offset, indexing) = match (decrement, writeback) {
         (true, true) => (-bytes, Indexing::Pre),

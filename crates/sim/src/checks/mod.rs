@@ -11,6 +11,7 @@ mod bits;
 mod bounds;
 mod calls;
 mod finding;
+mod floats;
 mod heap;
 mod instructions;
 mod locals;

@@ -121,21 +121,28 @@ impl Checker {
         } else {
             self.usual_store(core, access, self.run.registers[rt.index()], core.r()[rt.index()])?;
         }
-        if !matches!(transfer.indexing, Indexing::Offset) {
-            self.run.registers[transfer.base.index()].tag = moved;
-        }
+        self.move_base(transfer, moved);
         Some(())
     }
 
     /// The same for a single-precision register.
     #[inline(always)]
     pub(super) fn usual_float_transfer(&mut self, core: Core, transfer: Transfer, word: u8) -> Option<()> {
-        let ((access, _), index) = (self.locate_usually(core, transfer)?, usize::from(word % 32));
-        if matches!(transfer.direction, Direction::Write) {
-            return self.usual_store(core, access, self.run.floats[index], core.cpu.float_word(word % 32));
+        let ((access, moved), index) = (self.locate_usually(core, transfer)?, usize::from(word % 32));
+        if matches!(transfer.direction, Direction::Read) {
+            let shadow = self.usual_load(core, access)?;
+            self.run.floats[index].assign(shadow);
+        } else {
+            self.usual_store(core, access, self.run.floats[index], core.cpu.float_word(word % 32))?;
         }
-        let shadow = self.usual_load(core, access)?;
-        self.run.floats[index].assign(shadow);
+        self.move_base(transfer, moved);
         Some(())
+    }
+
+    #[inline(always)]
+    fn move_base(&mut self, transfer: Transfer, moved: Tag) {
+        if !matches!(transfer.indexing, Indexing::Offset) {
+            self.run.registers[transfer.base.index()].tag = moved;
+        }
     }
 }

@@ -9,6 +9,7 @@ use thumb::{
     Address, DataOp, Extension, FloatOperation, FloatRegister, Indexing, Offset, Operand, Operation, Register, Shift,
 };
 
+use super::instructions::block;
 use super::usual::{Term, Transfer};
 use super::{Checker, Core, Direction};
 use crate::cpu::{Cpu, Scene};
@@ -65,6 +66,7 @@ macro_rules! by_form {
 static DATA: [[Watcher; 4]; 9] = by_form!(data: 0 1 2 3 4 5 6 7 8);
 static LOADS: [[Watcher; 4]; 3] = by_form!(load: 1 2 4);
 static STORES: [[Watcher; 4]; 3] = by_form!(store: 1 2 4);
+static FLOAT_TRANSFERS: [[Watcher; 4]; 2] = by_form!(float_transfer: false true);
 
 impl Watched {
     pub fn new(operation: Operation) -> Watched {
@@ -115,8 +117,11 @@ fn usual_watcher(operation: Operation) -> Option<(Watcher, Parts)> {
             ((if load { &LOADS } else { &STORES })[usize::from(bytes / 2)][form], parts)
         }
         Operation::Float(FloatOperation::Transfer { load, d: FloatRegister::Single(word), address }) => {
-            let (_, parts) = addressing(Register(0), address).filter(|(form, _)| *form == OFFSET)?;
-            (if load { float_transfer::<true> } else { float_transfer::<false> }, Parts { shift: word, ..parts })
+            float_transfer_of(load, word, address)?
+        }
+        // GCC steps through an array of floats with these.
+        Operation::Float(FloatOperation::Multiple { load, decrement, writeback, rn, first, words: 1 }) => {
+            float_transfer_of(load, first.first_word(), block(rn, 1, decrement, writeback))?
         }
         Operation::Multiply { rd, rn, rm, ra: None, .. } if !is_special(rd) => {
             (product, Parts { d: rd, n: rn, m: rm, ..NO_PARTS })
@@ -129,6 +134,11 @@ fn usual_watcher(operation: Operation) -> Option<(Watcher, Parts)> {
         }
         _ => return None,
     })
+}
+
+fn float_transfer_of(load: bool, word: u8, address: Address) -> Option<(Watcher, Parts)> {
+    let (form, parts) = addressing(Register(0), address).filter(|(form, _)| *form != INDEXED)?;
+    Some((FLOAT_TRANSFERS[usize::from(load)][form], Parts { shift: word, ..parts }))
 }
 
 fn addressing(d: Register, Address { base: n, offset, indexing }: Address) -> Option<(usize, Parts)> {
@@ -150,6 +160,8 @@ fn general_watcher(operation: Operation) -> Watcher {
         Operation::Multiply { .. } => multiply,
         Operation::Branch { .. } | Operation::CompareBranch { .. } | Operation::IfThen(_) => branch,
         Operation::Float(FloatOperation::Arithmetic { d: FloatRegister::Single(_), .. }) => float_arithmetic,
+        Operation::Float(FloatOperation::Compare { d: FloatRegister::Single(_), .. }) => float_comparison,
+        Operation::Float(_) => float,
         _ => any,
     }
 }
@@ -196,6 +208,18 @@ general! {
         checker.branch(core, operation);
     }
 
+    fn float(checker, core, operation) {
+        if let Operation::Float(operation) = operation {
+            checker.float(core, operation);
+        }
+    }
+
+    fn float_comparison(checker, core, operation) {
+        if let Operation::Float(FloatOperation::Compare { d: FloatRegister::Single(d), m, .. }) = *operation {
+            checker.compare_floats(FloatRegister::Single(d), m.map(|m| FloatRegister::Single(m.first_word())));
+        }
+    }
+
     fn float_arithmetic(checker, core, operation) {
         use FloatRegister::Single;
         if let Operation::Float(FloatOperation::Arithmetic { op, d: Single(d), n: Single(n), m: Single(m) }) = *operation {
@@ -237,9 +261,9 @@ usual! {
         checker.usual_transfer(core, watched.parts.transfer(Direction::Write, BYTES, FORM), watched.parts.d)
     }
 
-    fn float_transfer<const LOAD: bool>(checker, core, watched) {
+    fn float_transfer<const LOAD: bool, const FORM: usize>(checker, core, watched) {
         let direction = if LOAD { Direction::Read } else { Direction::Write };
-        checker.usual_float_transfer(core, watched.parts.transfer(direction, 4, OFFSET), watched.parts.shift)
+        checker.usual_float_transfer(core, watched.parts.transfer(direction, 4, FORM), watched.parts.shift)
     }
 
     fn product(checker, _, watched) {
