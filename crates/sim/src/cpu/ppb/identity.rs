@@ -30,7 +30,9 @@ pub fn cpuid(config: &Config) -> u32 {
         Model::M0Plus => 0x410C_C601,
         Model::M3 => 0x411F_C231,
         Model::M4 | Model::M4F => 0x410F_C241,
-        Model::M7Single => 0x410F_C271,
+        // The first chips, which have the smallest caches, have revision r0p1. FreeRTOS asserts on that one.
+        Model::M7Single if config.cache_kib == 4 => 0x410F_C271,
+        Model::M7Single => 0x411F_C270,
         Model::M7Double => 0x411F_C271,
         Model::M33 => 0x410F_D214,
     }

@@ -15,6 +15,12 @@ const FIRST_CLOCKS: &[(&str, u32)] = &[
     ("L4 L5 U5 WB WL", 4_000_000),
 ];
 
+/// As ST's device headers give them: r1p0 and r0p1.
+#[test]
+fn the_f722_has_a_later_core_than_the_f746() {
+    assert_eq!(["STM32F722ZE", "STM32F746ZG"].map(|part| Rig::new(part).read(0xE000_ED00)), [0x411F_C270, 0x410F_C271]);
+}
+
 /// One part of each line, or with `ALL_PARTS` set every part.
 #[test]
 fn each_part_starts_from_flash_on_its_first_clock() {
