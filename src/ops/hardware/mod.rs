@@ -8,6 +8,8 @@ mod simulated;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::analysis::peripheral_check::Intent;
 use crate::chip::{Candidates, Chip, Family};
 use crate::cubemx::ioc::Document;
@@ -25,6 +27,12 @@ use clues::{Clue, Evidence, Source};
 /// How many folders above its image CubeMX may leave the `.ioc`, as in `EWARM/app/Exe/app.out`.
 const IOC_DEPTH: usize = 4;
 
+#[cfg(feature = "internals")]
+thread_local! {
+    /// How often this thread has chosen a simulated chip, for tests that count work.
+    pub static CHOICES: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 /// An image that is about to be flashed, with what it needs of the board.
 pub struct Fitting<'a> {
     image: Image,
@@ -36,6 +44,8 @@ pub struct Fitting<'a> {
     is_overruled: bool,
     /// For an image that joins several files, each of them.
     parts: Vec<Self>,
+    /// The simulated chip that was last chosen, and the one that was plugged in then. Choosing unpacks dozens of chips.
+    chosen: Mutex<Option<(Option<String>, simulated::Choice)>>,
     defaults: &'a Defaults,
     settings: &'a Settings,
 }
@@ -76,6 +86,7 @@ impl<'a> Fitting<'a> {
             evidence: Evidence::weigh(clues),
             is_overruled,
             parts: Vec::new(),
+            chosen: Mutex::default(),
             defaults,
             settings,
         })
@@ -169,7 +180,16 @@ impl<'a> Fitting<'a> {
     }
 
     fn simulated_chip(&self, plugged_in: Option<&str>) -> Result<simulated::Choice> {
-        simulated::choose(&self.image, self.evidence.as_ref(), plugged_in)
+        let plugged_in = plugged_in.or(self.evidence.is_none().then_some(probe::simulator::DEFAULT_DEVICE));
+        let mut chosen = self.chosen.lock();
+        if let Some((_, choice)) = chosen.as_ref().filter(|(then, _)| then.as_deref() == plugged_in) {
+            return Ok(choice.clone());
+        }
+        #[cfg(feature = "internals")]
+        CHOICES.set(CHOICES.get() + 1);
+        let choice = simulated::choose(&self.image, self.evidence.as_ref(), plugged_in)?;
+        *chosen = Some((plugged_in.map(Into::into), choice.clone()));
+        Ok(choice)
     }
 
     /// What is known of the board comes before what the firmware believes.

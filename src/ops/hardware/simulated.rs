@@ -30,6 +30,7 @@ const SHORTEST_TELLING_TABLE: u32 = 28;
 /// A start-up file may fill in or leave out a few interrupts that only a sibling has.
 const VECTOR_DIFFERENCES: usize = 4;
 
+#[derive(Clone)]
 pub struct Choice {
     pub chip: Chip,
     /// Says what was assumed, if the evidence left the chip open.

@@ -116,3 +116,15 @@ fn partial_names_and_crystal_definitions_are_understood() {
         assert_eq!(parse_hse_value(body), hz, "{body}");
     }
 }
+
+#[test]
+fn a_run_chooses_its_simulated_chip_once() {
+    use stm32_mcp::internals::mcp::{Call, Toolbox};
+    use stm32_mcp::internals::{ops::hardware::CHOICES, settings::SettingsArgs};
+    let (root, probe) = (vec![crate::support::repository("")], vec!["sim#chosen-once".into()]);
+    let toolbox = Toolbox::new(SettingsArgs { root, probe, ..SettingsArgs::default() }.resolve().unwrap());
+    let (call, earlier) = (Call::new(&toolbox, base::Job::default(), None), CHOICES.get());
+    let ran = Toolbox::run(&call, "firmware_run", json!({"file": crate::support::image("demo"), "confirm": true}));
+    assert_eq!((&ran.unwrap()["outcome"], CHOICES.get() - earlier), (&json!("fault"), 1));
+    toolbox.shut_down();
+}
