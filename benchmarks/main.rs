@@ -6,6 +6,7 @@ pub mod support;
 mod chips;
 mod console;
 mod cpu;
+mod everything;
 mod peers;
 mod project;
 mod qemu;
@@ -21,6 +22,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("chips", chips::run),
     ("console", console::run),
     ("cpu", cpu::run),
+    ("everything", everything::run),
+    ("oversized", everything::oversized),
     ("peers", peers::run),
     ("project", project::run),
     ("qemu", qemu::run),
@@ -35,6 +38,10 @@ const BENCHMARKS: &[(&str, fn())] = &[
 ];
 
 fn main() {
+    // `everything` starts this program again, since the `hil` API takes its board from the environment.
+    if let Ok(scale) = std::env::var("HIL_SCALE") {
+        return everything::hil::run(scale.parse().unwrap());
+    }
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let chosen: Vec<_> = BENCHMARKS.iter().filter(|(name, _)| name.contains(&filter)).collect();
     assert!(!chosen.is_empty(), "no benchmark is called `{filter}`");
