@@ -72,7 +72,8 @@ fn try_board(args: &Args, settings: &Settings) -> Result<Exit> {
     }
     report::print(&if args.json { format!("{:#}\n", serde_json::json!(found)) } else { text.clone() });
     let save = || {
-        let (_, path) = tempfile::Builder::new().prefix("stm32-mcp-board-").suffix(".txt").tempfile_in(".")?.keep()?;
+        let here = std::env::current_dir()?;
+        let (_, path) = tempfile::Builder::new().prefix("stm32-mcp-board-").suffix(".txt").tempfile_in(here)?.keep()?;
         std::fs::write(&path, &text).map(|()| path)
     };
     let path = save().map_err(|cause| Error::new(ErrorCode::Internal, format!("cannot save the report: {cause}")))?;
