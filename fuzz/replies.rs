@@ -122,9 +122,9 @@ fn answer(shared: &Arc<Mutex<Player>>, mut client: TcpStream) -> io::Result<()> 
     });
     thread::spawn(move || {
         let mut block = [0; 8192];
+        // With no stated length, a changed body is still read to its end.
+        let stated_length = Regex::new(r"Content-Length: \d+\r\n").unwrap();
         while let length @ 1.. = original.read(&mut block)? {
-            // With no stated length, a changed body is still read to its end.
-            let stated_length = Regex::new(r"Content-Length: \d+\r\n").unwrap();
             shared.lock().unwrap().recorded[index].reply.extend(&*stated_length.replace(&block[..length], b""));
             client.write_all(&block[..length])?;
         }
