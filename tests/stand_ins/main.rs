@@ -18,6 +18,11 @@ fn main() {
     let name = env::current_exe().unwrap().file_stem().unwrap().to_string_lossy().into_owned();
     match (name.as_str(), &arguments[..]) {
         (_, ["--stay"]) => stay(),
+        (_, ["--leave-a-child"]) => leave_a_child(),
+        (_, ["--chatter", text]) => chatter(text),
+        (_, ["--flood"]) => loop {
+            println!("{}", "y".repeat(1000));
+        },
         (_, ["--finish-log", log]) => return ides::finish_keils_log(log),
         (_, ["--version"]) => return println!("1.0"),
         ("STM32CubeMX", rest) | ("java", ["-jar", _, rest @ ..]) => return cubemx::run(rest),
@@ -76,6 +81,23 @@ fn hang() -> ! {
     }
     child.arg("--stay").status().unwrap();
     exit(1)
+}
+
+/// Ends well, while a child still holds its outputs.
+fn leave_a_child() -> ! {
+    let _child = Command::new(env::current_exe().unwrap()).arg("--stay").spawn();
+    while !work("child").exists() {
+        thread::sleep(Duration::from_millis(10));
+    }
+    exit(0)
+}
+
+/// Reads its input to the end, and writes to both outputs in turn.
+fn chatter(text: &str) -> ! {
+    print!("{}a\r\n", std::io::read_to_string(std::io::stdin()).unwrap());
+    eprintln!("{text}");
+    print!("c");
+    exit(3)
 }
 
 /// Holds a lock on `child` for as long as it lives.

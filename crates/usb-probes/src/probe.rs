@@ -95,6 +95,7 @@ impl Probe {
     }
 
     /// Starts the probe afresh.
+    #[cfg(target_os = "linux")]
     pub(crate) fn power_on(&self) {
         let mut state = self.state.lock();
         (state.firmware, state.received, state.answers) = (Firmware::new(&self.model), (Vec::new(), 0), [].into());

@@ -8,11 +8,12 @@ mod fake;
 mod itm;
 mod log;
 mod plot;
+#[cfg(unix)]
+mod pseudo_terminal;
 mod rtt;
 mod sampling;
 mod second_opinion;
 mod semihosting;
-#[cfg(unix)]
 mod serial;
 mod served;
 mod terminal;

@@ -70,7 +70,10 @@ fn the_unlisted_tools_work_and_the_listed_ones_are_small() {
 
     let environment = client.call("cubemx_environment", json!({}));
     let cubemx = &environment["cubemx"][0];
-    assert!(cubemx["available"] == true && cubemx["invocation_prefix"] == json!([cubemx["path"]]), "{environment}");
+    // On Windows the Java that comes with CubeMX starts it.
+    let java = dunce::canonicalize(crate::support::stand_ins::shared(super::JAVA)).unwrap();
+    let invocation = if cfg!(windows) { json!([java, "-jar", cubemx["path"]]) } else { json!([cubemx["path"]]) };
+    assert!(cubemx["available"] == true && cubemx["invocation_prefix"] == invocation, "{environment}");
     assert_eq!(environment["allowed_roots"].as_array().unwrap().len(), 2);
 }
 

@@ -5,7 +5,6 @@ mod edits;
 mod logs;
 mod managers;
 mod plans;
-#[cfg(unix)]
 mod processes;
 mod readers;
 mod robustness;

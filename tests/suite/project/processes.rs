@@ -1,61 +1,47 @@
 //! The child-process runner.
 
 use std::ops::ControlFlow;
-use std::process::Command;
 use std::time::Duration;
 
 use base::process::{Ending, Event, Program};
 use base::{ErrorCode, Job};
 
-use crate::support::stand_ins::wait_until;
+use crate::support::stand_ins::{assert_ends, child_of_hanging, shared};
 
-fn shell(script: &str) -> Program {
-    Program::new("/bin/sh").args(["-c", script]).timeout(Duration::from_secs(120))
-}
-
-/// A zombie has ended too: in a container there may be nobody to reap it.
-#[track_caller]
-fn assert_ends(id: &str) {
-    wait_until(&format!("process {id} has ended"), || {
-        if cfg!(target_os = "linux") {
-            return std::fs::read_to_string(format!("/proc/{}/stat", id.trim()))
-                .ok()
-                .is_none_or(|stat| stat.contains(") Z "));
-        }
-        let state = Command::new("ps").args(["-o", "stat=", "-p", id.trim()]).output().unwrap().stdout;
-        matches!(state.trim_ascii().first(), None | Some(b'Z'))
-    });
+fn stand_in(role: &str) -> Program {
+    Program::new(shared("any-program")).arg(role).timeout(Duration::from_secs(120))
 }
 
 #[test]
 fn merges_the_outputs_and_closes_the_input() {
-    let program = shell("cat; printf 'a\\r\\n'; echo \"$0\" >&2; printf c; exit 3").arg("b; $HOME");
-    assert_eq!(program.output(&Job::default()).unwrap(), (Ending::Exited(3), "a\nb; $HOME\nc\n".into()));
+    let text = r#"b; $HOME & %PATH% "固件\"#;
+    let output = stand_in("--chatter").arg(text).output(&Job::default()).unwrap();
+    assert_eq!(output, (Ending::Exited(3), format!("a\n{text}\nc\n")));
     assert_eq!(Program::new("/nonexistent").output(&Job::default()).unwrap_err().code, ErrorCode::ToolFailed);
 }
 
 #[test]
 fn a_child_that_holds_the_pipe_ends_with_its_parent() {
-    let (ending, child) = shell("sleep 600 & echo $!").output(&Job::default()).unwrap();
+    let work = tempfile::tempdir().unwrap();
+    let (ending, _) = stand_in("--leave-a-child").env("WORK", work.path()).output(&Job::default()).unwrap();
     assert_eq!(ending, Ending::Exited(0));
-    assert_ends(&child);
+    assert_ends(&child_of_hanging(work.path()));
 }
 
+/// On Windows no child can leave its job.
+#[cfg(unix)]
 #[test]
 fn cancelling_ends_a_child_in_another_process_group() {
-    let (job, mut child) = (Job::default(), String::new());
-    let program = Program::new("bash").args(["-c", "set -m; sleep 600 & echo $!; wait"]);
-    let ended = program.run(&job, |line| {
-        child = String::from_utf8_lossy(line).into();
-        job.cancel();
-    });
-    assert_eq!(ended.unwrap_err().code, ErrorCode::Cancelled);
-    assert_ends(&child);
+    let (job, work) = (Job::default(), tempfile::tempdir().unwrap());
+    let script = "set -m; \"$0\" --stay & until [ -e \"$WORK/child\" ]; do sleep 0.01; done; echo started; wait";
+    let program = Program::new("bash").args(["-c", script]).arg(shared("any-program")).env("WORK", work.path());
+    assert_eq!(program.run(&job, |_| job.cancel()).unwrap_err().code, ErrorCode::Cancelled);
+    assert_ends(&child_of_hanging(work.path()));
 }
 
 #[test]
 fn a_flood_of_output_holds_up_neither_the_deadline_nor_the_watcher() {
-    let flood = Program::new("yes").arg("y".repeat(1000));
+    let flood = stand_in("--flood");
     assert_eq!(
         flood.clone().timeout(Duration::from_millis(100)).run(&Job::default(), |_| {}).unwrap(),
         Ending::TimedOut

@@ -229,7 +229,6 @@ fn json_rpc_s_own_errors_and_batches() {
     assert_eq!(replies.as_array().unwrap().len(), 3);
 }
 
-#[cfg(unix)]
 #[test]
 fn a_server_in_a_home_folder_takes_only_the_client_s_roots() {
     let home = tempfile::tempdir().unwrap();
@@ -237,12 +236,16 @@ fn a_server_in_a_home_folder_takes_only_the_client_s_roots() {
         std::fs::create_dir(home.path().join(folder)).unwrap();
         std::fs::write(home.path().join(folder).join("a.c"), folder).unwrap();
     }
+    // No variable moves the home on Windows, where the top of a disk is too wide as well.
+    let working = if cfg!(windows) { home.path().ancestors().last().unwrap() } else { home.path() };
+    // As VS Code writes it.
+    let uri = home.path().to_str().unwrap().trim_start_matches('/').replace('\\', "/").replace(':', "%3A");
     let start = |capabilities| {
         let mut command = stm32_mcp();
         // A home inside the temporary folder would count as scratch.
         command.env("TMPDIR", home.path().join("other"));
         Raw::start_with(
-            command.args(["--toolsets", "source"]).current_dir(&home).env("HOME", home.path()),
+            command.args(["--toolsets", "source"]).current_dir(working).env("HOME", home.path()),
             capabilities,
         )
     };
@@ -251,7 +254,7 @@ fn a_server_in_a_home_folder_takes_only_the_client_s_roots() {
         if let Some(root) = root {
             let question = raw.receive();
             assert_eq!(question["method"], "roots/list");
-            let roots = json!([{"uri": format!("file://{}/{root}", home.path().display())}]);
+            let roots = json!([{"uri": format!("file:///{uri}/{root}")}]);
             raw.send(json!({"id": question["id"], "result": {"roots": roots}}));
         }
         let result = raw.receive()["result"].take();
