@@ -1,5 +1,7 @@
 //! What only Windows does. `.ci/windows` runs these under Wine.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::os::windows::fs::OpenOptionsExt;
 use std::time::Duration;
 
@@ -45,4 +47,16 @@ fn a_path_may_have_either_slash_and_any_case() {
     {
         assert_eq!(client.call("flash_program", json!({"file": file, "confirm": true}))["ok"], true, "{file}");
     }
+}
+
+#[test]
+fn a_served_board_is_dropped_without_waiting_for_its_client() {
+    let board = sim::Board::new(None, sim::Options::default()).unwrap();
+    let server = sim::Server::start(board, "127.0.0.1:0").unwrap();
+    let mut client = TcpStream::connect(server.address()).unwrap();
+    // DAP_Info, for the packet size. Its answer shows that this client is being served.
+    client.write_all(b"DAP\0\x02\0\x01\0\x00\xFF").unwrap();
+    client.read_exact(&mut [0; 12]).unwrap();
+    drop(server);
+    assert!(!matches!(client.read(&mut [0]), Ok(1..)), "the connection is still open");
 }

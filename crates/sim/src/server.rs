@@ -57,13 +57,17 @@ impl Drop for Server {
     fn drop(&mut self) {
         let mut control = self.control.lock();
         control.is_stopping = true;
-        if let Some(client) = control.client.take() {
+        let client = control.client.take();
+        if let Some(client) = &client {
             let _ = client.shutdown(Shutdown::Both);
         }
         drop(control);
+        // On Windows a shutdown does not end a read that has begun, so the thread lasts until the client leaves.
+        let will_end = !cfg!(windows) || client.is_none();
         // Only a connection gets the thread out of `accept`.
         if let Some(thread) = self.thread.take()
             && TcpStream::connect(self.address).is_ok()
+            && will_end
         {
             let _ = thread.join();
         }
