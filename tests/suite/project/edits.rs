@@ -179,8 +179,10 @@ fn many_sources_cost_no_more_readings_of_the_project_than_two() {
                 let edit = Edit::new(&project, only, &[change], None, &roots).unwrap();
                 edit.save(&edit.sha256(), &Job::default()).map(|_| xml::PARSED.get() - earlier).unwrap()
             };
-            let (before, mut paths) =
-                (sources(), Vec::from_iter((0..count).map(|number| roots.base().join(format!("more/{number}.c")))));
+            let (before, mut paths) = (
+                sources(),
+                Vec::from_iter((0..count).map(|number| roots.base().join("more").join(format!("{number}.c")))),
+            );
             paths.iter().for_each(|path| write(path, ""));
             paths.push(paths[0].clone());
             let adding = readings_for(Change::AddSources { paths: paths.clone(), group: None });

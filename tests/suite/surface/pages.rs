@@ -205,7 +205,7 @@ fn the_troubleshooting_page_quotes_real_messages() {
 fn the_readme_shows_what_the_demo_prints() {
     let readme = std::fs::read_to_string(repository("README.md")).unwrap();
     let shown = readme.split_once("$ stm32-mcp demo").unwrap().1.split_once("```").unwrap().0;
-    let printed = output_of(stm32_mcp().arg("demo"));
+    let printed = output_of(stm32_mcp().arg("demo")).replace(std::path::MAIN_SEPARATOR, "/");
     let mut printed_lines = printed.lines();
     for line in shown.trim().lines().filter(|line| *line != "[...]") {
         assert!(printed_lines.any(|printed| printed == line), "the demo does not go on to `{line}`:\n{printed}");
