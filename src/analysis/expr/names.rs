@@ -172,8 +172,8 @@ impl<'a> Names<'a> {
             _ if !name.contains(char::is_lowercase) => {
                 ("here", Some(Means::ReadRegisters), "If it is a macro, build with -g3, or read the register by name.")
             }
-            (true, true) => ("in this frame", search, "Give another `frame`, or search."),
-            (true, false) => ("among the globals", search, "A local needs a halted core. Otherwise search."),
+            (true, true) => ("in this frame", search, "Give another `frame`, or look the name up."),
+            (true, false) => ("among the globals", search, "A local needs a halted core. Otherwise look the name up."),
         };
         self.suggest(
             Error::new(ErrorCode::SymbolNotFound, format!("there is no `{name}` {place}")).hint_by(means, hint),

@@ -161,7 +161,7 @@ fn a_project_that_is_past_a_limit_is_refused_with_the_cause() {
         let roots = Roots::only(folder.path()).unwrap();
         write(&roots.base().join(name), text);
         write(&roots.base().join("b.yml"), other);
-        let error = Project::open(&roots.base().join(name), &roots).err().expect(cause);
+        let error = Project::open(&roots.base().join(name), &roots).expect_err(cause);
         assert!(format!("{error} {}", error.hint).contains(cause), "{error:?}");
     }
     assert!(
