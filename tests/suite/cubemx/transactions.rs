@@ -140,7 +140,8 @@ fn an_installed_database_gives_spellings_boards_and_its_version() {
     let client = builder.env("CUBEMX_MCP_CUBEMX_PATH", &home).start();
 
     let assign = |pin, signal| json!({"path": "board.ioc", "pin_assignments": [{"pin": pin, "signal": signal}]});
-    assert_says(&client.call("cubemx_plan_ioc_changes", assign("PA0", "ADC1_IN0")), "+PA0-WKUP.Signal=ADCx_IN0");
+    let planned = client.call("cubemx_plan_ioc_changes", assign("PA0", "ADC1_IN0"));
+    assert_says(&planned, r#"{"key":"PA0-WKUP.Signal","before":null,"after":"ADCx_IN0""#);
     assert_says(&client.refused("cubemx_plan_ioc_changes", assign("PA1", "GPIO_Input"), "PLAN_REFUSED"), "no pin");
 
     let board =
