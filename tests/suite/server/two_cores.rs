@@ -147,7 +147,8 @@ fn flashing_one_cores_image_keeps_the_others_and_both_start_again() {
         if flashed == 1 {
             // The first core has no ELF file here, so its log is searched for. The second core's must not be found.
             let first = &ran["other_sessions"][pair.cores[0]];
-            let log = rig.call("console_read", json!({"session_id": first, "until": "first sees 4000"}));
+            let awaited = json!({"session_id": first, "until": "first sees 4000", "timeout_ms": 40_000});
+            let log = rig.call("console_read", awaited);
             assert!(log["ok"] == true && !log["text"].as_str().unwrap().contains("second"), "{log}");
         }
     }
