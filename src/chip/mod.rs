@@ -148,6 +148,11 @@ impl Chip {
         self.0.origin.clone().with_core(core)
     }
 
+    /// This core's name, on a chip that has two.
+    pub fn distinct_core_name(&self) -> Option<String> {
+        (self.cores().len() > 1).then(|| self.core().name.clone())
+    }
+
     pub fn core_at(&self, index: usize) -> Result<Self> {
         self.with_core(&index.to_string())
     }

@@ -16,8 +16,20 @@ const NEARBY: u32 = 0x1000;
 const MAX_STORE_DELAY: usize = 12;
 const MEMORY_CONTROLLERS: [&str; 6] = ["FSMC", "FMC", "QUADSPI", "OCTOSPI", "HSPI", "XSPI"];
 
+/// Zero stands for a register that the frame has lost.
+pub fn registers_of(frame: &Frame) -> [u32; 16] {
+    std::array::from_fn(|number| frame.register(number).unwrap_or(0))
+}
+
 fn access_of(instruction: &Instruction, frame: &Frame) -> Option<MemoryAccess> {
-    instruction.access(&std::array::from_fn(|number| frame.register(number).unwrap_or(0)))
+    instruction.access(&registers_of(frame))
+}
+
+/// Whether the address of an access does not depend on any of the `unknown` registers, which have a bit each.
+pub fn has_known_address(instruction: &Instruction, registers: &[u32; 16], unknown: u16) -> bool {
+    let disturbed = std::array::from_fn(|number| registers[number] ^ u32::from(unknown >> number & 1) << 8);
+    let address = |registers| instruction.access(registers).map(|access| access.address);
+    address(registers) == address(&disturbed)
 }
 
 /// A fault raised by the access of `instruction` itself.
@@ -249,10 +261,7 @@ fn failed_store(case: &mut Case, frame: &Frame) -> Result<Option<(Instruction, M
         let Some(access) = access_of(&earlier, frame).filter(|access| access.direction == Direction::Store) else {
             continue;
         };
-        // The address is still known if it does not depend on a register that has changed since.
-        let disturbed =
-            std::array::from_fn(|n| frame.register(n).unwrap_or(0) ^ if changed >> n & 1 == 1 { 0x100 } else { 0 });
-        let is_known = earlier.access(&disturbed).is_some_and(|other| other.address == access.address);
+        let is_known = has_known_address(&earlier, &registers_of(frame), changed);
         if is_known && !earlier.is_conditional() && !exists(case, access.address, Direction::Store) {
             suspects.push((earlier, access));
         }

@@ -1,5 +1,6 @@
 //! What a loop such as `while (!flag) {}` is waiting for.
 
+use super::access::{has_known_address, registers_of};
 use super::case::Case;
 use crate::analysis::unwind::Frame;
 use base::Result;
@@ -11,7 +12,7 @@ const LONGEST_TURN: usize = 10;
 /// The one variable or register that the short loop around `frame` reads, if it calls and writes nothing.
 pub fn polled(case: &mut Case, frame: &Frame) -> Result<Option<String>> {
     let Some(turn) = turn(case, frame.pc)? else { return Ok(None) };
-    let mut registers: [u32; 16] = std::array::from_fn(|number| frame.register(number).unwrap_or(0));
+    let mut registers = registers_of(frame);
     let mut unknown = turn.iter().fold(0, |all, instruction| all | instruction.written_registers());
     let mut read = Vec::new();
     // The core may stand after the instruction that loads the address, so the first turn only finds the constants.
@@ -24,8 +25,7 @@ pub fn polled(case: &mut Case, frame: &Frame) -> Result<Option<String>> {
             continue;
         }
         if let Some(access) = instruction.access(&registers).filter(|_| index >= turn.len()) {
-            let disturbed = std::array::from_fn(|number| registers[number] ^ u32::from(unknown >> number & 1) << 8);
-            let is_known = instruction.access(&disturbed).is_some_and(|other| other.address == access.address);
+            let is_known = has_known_address(instruction, &registers, unknown);
             read.push((is_known && access.direction == Direction::Load).then_some(access.address));
         }
         unknown |= written;

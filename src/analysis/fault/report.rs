@@ -129,7 +129,7 @@ const PATHS_MERGED: &str =
     "The optimiser merged these paths, so the frame's line may be any of them. Build with -Og to tell.";
 
 fn one_of(tests: &[Location]) -> String {
-    const LISTED: usize = 12;
+    const LISTED: usize = 16;
     let Some(Location { function, file, .. }) = tests.first() else { return String::new() };
     let mut lines: Vec<String> = tests.iter().filter_map(|test| Some(test.line?.to_string())).collect();
     lines.dedup();

@@ -143,7 +143,7 @@ fn firmware_run(call: &Call, args: Args) -> Result<Report> {
         judged,
         core: Some(verdict.status.into()),
         session_id: Some(handle.id().into()),
-        core_name: (handle.chip().cores().len() > 1).then(|| handle.chip().core().name.clone()),
+        core_name: handle.chip().distinct_core_name(),
         other_sessions: handle.others().iter().map(|it| (it.chip().core().name.clone(), it.id().into())).collect(),
         device: Some(handle.chip().name().into()),
         plan: None,

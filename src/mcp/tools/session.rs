@@ -121,7 +121,7 @@ pub struct SessionState {
 
 pub fn state_of(call: &Call, handle: &SessionHandle) -> Result<SessionState> {
     Ok(SessionState {
-        core_name: (handle.chip().cores().len() > 1).then(|| handle.chip().core().name.clone()),
+        core_name: handle.chip().distinct_core_name(),
         session_id: handle.id().into(),
         device: handle.chip().name().into(),
         probe: handle.probe_name().map(Into::into),
@@ -233,7 +233,7 @@ pub fn status(call: &Call, args: SessionOnly) -> Result<Sessions> {
     let summary = |handle: &SessionHandle| Summary {
         session_id: handle.id().into(),
         device: handle.chip().name().into(),
-        core: (handle.chip().cores().len() > 1).then(|| handle.chip().core().name.clone()),
+        core: handle.chip().distinct_core_name(),
         probe: handle.probe_name().map(Into::into),
         simulated: handle.is_simulated(),
         state: CoreState::from(handle.status()).state,
